@@ -1,0 +1,255 @@
+"""Derive the constants of the elementary functions.
+
+python scripts/fit_polynomials.py > opgen/runtime/simd/coefficients.py
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import mpmath as mp
+
+Real: TypeAlias = Any
+PRECISION = {"float32": 24, "float64": 53}
+GRID_POINTS = 400
+mp.mp.dps = 60
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A polynomial P for `target` that minimises the largest |weight * (P - target)|.
+
+    The weight turns an error in P into the relative error of the function that uses it.
+    """
+
+    name: str
+    meaning: str
+    target: Callable[[Real], Real]
+    weight: Callable[[Real], Real]
+    low: Real
+    high: Real
+    terms: dict[str, int]
+
+
+def rounded(number: Real, bits: int) -> Real:
+    with mp.workprec(bits):
+        return +number
+
+
+def remez(points: list[Real], targets: list[Real], weights: list[Real], terms: int) -> list[Real]:
+    """The exchange algorithm on a grid."""
+    reference = [(2 * i + 1) * len(points) // (2 * terms + 2) for i in range(terms + 1)]
+    for _ in range(40):
+        rows = [
+            [*(points[at] ** power for power in range(terms)), (-1) ** row / weights[at]]
+            for row, at in enumerate(reference)
+        ]
+        *solution, _ = mp.lu_solve(rows, [targets[at] for at in reference])
+        errors = residuals(points, targets, weights, solution)
+        runs = groupby(range(len(points)), key=lambda at: errors[at] > 0)
+        peaks = [max(run, key=lambda at: abs(errors[at])) for _, run in runs]
+        while len(peaks) > terms + 1:
+            peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
+        if peaks == reference:
+            return solution
+        reference = peaks
+    raise ArithmeticError("the exchange did not settle")
+
+
+def residuals(
+    points: list[Real], targets: list[Real], weights: list[Real], solution: list[Real]
+) -> list[Real]:
+    return [
+        weight * (mp.fsum(term * point**power for power, term in enumerate(solution)) - target)
+        for point, target, weight in zip(points, targets, weights, strict=True)
+    ]
+
+
+def solve(fit: Fit, dtype: str) -> tuple[list[Real], Real]:
+    """Coefficients in the float type, and the relative error that they leave."""
+    angles = (mp.pi * (i + 0.5) / GRID_POINTS for i in range(GRID_POINTS))
+    points = [fit.low + (fit.high - fit.low) * (1 - mp.cos(angle)) / 2 for angle in angles]
+    targets, weights = [fit.target(x) for x in points], [abs(fit.weight(x)) for x in points]
+    solution = [
+        rounded(c, PRECISION[dtype]) for c in remez(points, targets, weights, fit.terms[dtype])
+    ]
+    return solution, max(map(abs, residuals(points, targets, weights, solution)))
+
+
+def of_root(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
+    """For polynomials in the square of the argument."""
+    return lambda square: function(mp.sqrt(square))
+
+
+def both(single: int, double: int) -> dict[str, int]:
+    return {"float32": single, "float64": double}
+
+
+def inverse_erfcx(x: Real) -> Real:
+    return mp.exp(-x * x) / mp.erfc(x)
+
+
+def fits() -> Iterator[Fit]:
+    # A little over ln(2) / 2, since the nearest multiple is found in working precision.
+    r = mp.mpf("0.3467")
+    s = 3 - 2 * mp.sqrt(2)
+    yield Fit(
+        "EXP",
+        "exp(r) = 1 + r P(r)",
+        lambda r: mp.expm1(r) / r,
+        lambda r: r / mp.exp(r),
+        -r,
+        r,
+        both(5, 11),
+    )
+    yield Fit(
+        "EXPM1",
+        "expm1(r) = r + r^2 P(r)",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / mp.expm1(r),
+        -r,
+        r,
+        both(5, 10),
+    )
+    yield Fit(
+        "TANH",
+        "tanh(r) = r + r^3 P(r^2)",
+        of_root(lambda r: (mp.tanh(r) - r) / r**3),
+        of_root(lambda r: r**3 / mp.tanh(r)),
+        0,
+        r**2 / 4,
+        both(2, 6),
+    )
+    yield Fit(
+        "COTH",
+        "r coth(r / 2) = 2 + r^2 P(r^2)",
+        of_root(lambda r: (r * mp.coth(r / 2) - 2) / r**2),
+        of_root(lambda r: r**3 / 2),
+        0,
+        r**2,
+        both(2, 5),
+    )
+    for name, high, terms in ("LOG", s**2, both(3, 7)), ("LOG_TO_TWO", 1 / mp.mpf(9), both(4, 10)):
+        yield Fit(
+            name,
+            f"2 atanh(s) = 2 s + s^3 P(s^2), s^2 < {float(high):.3f}",
+            of_root(lambda s: 2 * (mp.atanh(s) - s) / s**3),
+            lambda square: square / 2,
+            0,
+            high,
+            terms,
+        )
+    yield Fit(
+        "LOG_TAIL",
+        "2 atanh(s) = 2 s + 2 s^3 / 3 + s^5 P(s^2)",
+        of_root(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5),
+        lambda square: square**2 / 2,
+        0,
+        s**2,
+        {"float64": 7},
+    )
+    yield Fit(
+        "WIDE_LOG2",
+        "2 atanh(s) / ln(2) = s P(s^2), for float32 results",
+        of_root(lambda s: 2 * mp.atanh(s) / s / mp.ln2),
+        lambda _: mp.ln2 / 2,
+        0,
+        s**2,
+        {"float64": 5},
+    )
+    yield Fit(
+        "WIDE_EXP2",
+        "2^r = 1 + r P(r), for float32 results",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        -0.5,
+        0.5,
+        {"float64": 6},
+    )
+    yield Fit(
+        "SIN",
+        "sin(r) = r + r^3 P(r^2)",
+        of_root(lambda r: (mp.sin(r) - r) / r**3),
+        of_root(lambda r: r**3 / mp.sin(r)),
+        0,
+        1.572**2,
+        both(4, 8),
+    )
+    yield Fit(
+        "ERF",
+        "erf(x) / erfc(x) = x + x P(x)",
+        lambda x: mp.erf(x) / mp.erfc(x) / x - 1,
+        lambda x: x * mp.erfc(x) ** 2 / mp.erf(x),
+        0,
+        3.5,
+        {"float32": 12},
+    )
+    yield Fit(
+        "ERF_BY_LOG",
+        "-log(erfc(x)) = x + x P(x)",
+        lambda x: -mp.log(mp.erfc(x)) / x - 1,
+        lambda x: x * mp.erfc(x) / mp.erf(x),
+        0,
+        6,
+        {"float64": 21},
+    )
+
+    def unbounded(q: Real) -> Real:
+        return 3 * q / (1 - q)
+
+    yield Fit(
+        "ERFC",
+        "exp(-x^2) / erfc(x) = sqrt(pi) x + 1 + q P(q), q = x / (x + 3)",
+        lambda q: (inverse_erfcx(unbounded(q)) - mp.sqrt(mp.pi) * unbounded(q) - 1) / q,
+        lambda q: q / inverse_erfcx(unbounded(q)),
+        0,
+        0.902,
+        both(9, 21),
+    )
+
+
+def parts(number: Real, bits: list[int]) -> list[Real]:
+    """Numbers of so many significant bits, which add up to `number`."""
+    found: list[Real] = []
+    for count in bits:
+        found.append(rounded(number - sum(found), count))
+    return found
+
+
+def print_table(name: str, meaning: str, rows: dict[str, tuple[list[Real], str]]) -> None:
+    print(f"\n# {meaning}\n{name} = {{")
+    for dtype, (numbers, note) in rows.items():
+        print(
+            f'    "{dtype}": ({note}',
+            *(f"        {float(each)!r}," for each in numbers),
+            "    ),",
+            sep="\n",
+        )
+    print("}")
+
+
+def main() -> None:
+    print('"""Written by scripts/fit_polynomials.py. Polynomials start with the constant term."""')
+    print(f"\nSQRT_PI_LESS_TWO = {float(mp.sqrt(mp.pi) - 2)!r}")
+    for name, number, widths in (
+        ("LN2_PARTS", mp.ln2, ([15, 24], [41, 53])),
+        ("PI_PARTS", mp.pi, ([12, 12, 12, 24], [29, 29, 29, 53])),
+    ):
+        rows = {
+            dtype: (parts(number, bits), "") for dtype, bits in zip(PRECISION, widths, strict=True)
+        }
+        print_table(
+            name, "All parts but the last are short, so that their multiples are exact.", rows
+        )
+    for fit in fits():
+        solved = {dtype: solve(fit, dtype) for dtype in fit.terms}
+        rows = {
+            dtype: (terms, f"  # relative error {float(error):.1e}")
+            for dtype, (terms, error) in solved.items()
+        }
+        print_table(fit.name, fit.meaning, rows)
+
+
+if __name__ == "__main__":
+    main()
