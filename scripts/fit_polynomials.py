@@ -13,7 +13,7 @@ import mpmath as mp
 Real: TypeAlias = Any
 PRECISION = {"float32": 24, "float64": 53}
 GRID_POINTS = 400
-mp.mp.dps = 60
+mp.mp.dps = 100
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,11 @@ def both(single: int, double: int) -> dict[str, int]:
     return {"float32": single, "float64": double}
 
 
-def inverse_erfcx(x: Real) -> Real:
-    return mp.exp(-x * x) / mp.erfc(x)
+def erfc_terms(q: Real) -> tuple[Real, Real]:
+    """The target and the weight."""
+    x = 2.5 * q / (1 - q)
+    divisor = mp.exp(-x * x) / mp.erfc(x)
+    return (divisor - mp.sqrt(mp.pi) * x - 1) / q, q / divisor
 
 
 def fits() -> Iterator[Fit]:
@@ -101,7 +104,7 @@ def fits() -> Iterator[Fit]:
         lambda r: r / mp.exp(r),
         -r,
         r,
-        both(5, 11),
+        {"float32": 5},
     )
     yield Fit(
         "EXPM1",
@@ -173,40 +176,29 @@ def fits() -> Iterator[Fit]:
         of_root(lambda r: (mp.sin(r) - r) / r**3),
         of_root(lambda r: r**3 / mp.sin(r)),
         0,
-        1.572**2,
+        1.571**2,
         both(4, 8),
     )
-    yield Fit(
-        "ERF",
-        "erf(x) / erfc(x) = x + x P(x)",
-        lambda x: mp.erf(x) / mp.erfc(x) / x - 1,
-        lambda x: x * mp.erfc(x) ** 2 / mp.erf(x),
-        0,
-        3.5,
-        {"float32": 12},
-    )
-    yield Fit(
-        "ERF_BY_LOG",
-        "-log(erfc(x)) = x + x P(x)",
-        lambda x: -mp.log(mp.erfc(x)) / x - 1,
-        lambda x: x * mp.erfc(x) / mp.erf(x),
-        0,
-        6,
-        {"float64": 21},
-    )
-
-    def unbounded(q: Real) -> Real:
-        return 3 * q / (1 - q)
-
-    yield Fit(
-        "ERFC",
-        "exp(-x^2) / erfc(x) = sqrt(pi) x + 1 + q P(q), q = x / (x + 3)",
-        lambda q: (inverse_erfcx(unbounded(q)) - mp.sqrt(mp.pi) * unbounded(q) - 1) / q,
-        lambda q: q / inverse_erfcx(unbounded(q)),
-        0,
-        0.902,
-        both(9, 21),
-    )
+    for dtype, reach, terms in ("float32", 3.9, 9), ("float64", 5.9, 28):
+        yield Fit(
+            "ERF",
+            "erf(x) = y / sqrt(1 + y^2), y = x + x P(x^2)",
+            of_root(lambda x: mp.erf(x) / mp.sqrt(1 - mp.erf(x) ** 2) / x - 1),
+            of_root(lambda x: x * (1 - mp.erf(x) ** 2) ** 1.5 / mp.erf(x)),
+            0,
+            reach**2,
+            {dtype: terms},
+        )
+    for dtype, reach, terms in ("float32", 10.1, 9), ("float64", 27.3, 24):
+        yield Fit(
+            "ERFC",
+            "exp(-x^2) / erfc(x) = sqrt(pi) x + 1 + q P(q - 1/2), q = x / (x + 2.5)",
+            lambda t: erfc_terms(t + 0.5)[0],
+            lambda t: erfc_terms(t + 0.5)[1],
+            -0.5,
+            reach / (reach + 2.5) - 0.5,
+            {dtype: terms},
+        )
 
 
 def parts(number: Real, bits: list[int]) -> list[Real]:
@@ -242,13 +234,13 @@ def main() -> None:
         print_table(
             name, "All parts but the last are short, so that their multiples are exact.", rows
         )
-    for fit in fits():
-        solved = {dtype: solve(fit, dtype) for dtype in fit.terms}
+    for (name, meaning), group in groupby(fits(), key=lambda fit: (fit.name, fit.meaning)):
+        solved = {dtype: solve(fit, dtype) for fit in group for dtype in fit.terms}
         rows = {
             dtype: (terms, f"  # relative error {float(error):.1e}")
             for dtype, (terms, error) in solved.items()
         }
-        print_table(fit.name, fit.meaning, rows)
+        print_table(name, meaning, rows)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,19 @@ def expm1_near_zero(r: Value) -> Value:
     return fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), r)
 
 
+def _scaled_coth(r: Value) -> Value:
+    """r coth(r / 2), which makes exp(r) the quotient of this plus r and this minus r."""
+    return polynomial(r * r, (2.0, *coefficients.COTH[r.dtype]))
+
+
+def _exp_near_zero(r: Value, factor: float = 1.0) -> Value:
+    """factor * exp(r), for a power of two that folds into the constants."""
+    if r.dtype == "float32":
+        return polynomial(r, [factor * term for term in (1.0, *coefficients.EXP[r.dtype])])
+    # The division saves five multiplications.
+    return fma(r / (_scaled_coth(r) - r), 2 * factor, factor)
+
+
 def _scale(near_one: Value, raised_power: Value, x: Value) -> Value:
     """Multiply by 2**n in two steps, since no one float spans subnormals to overflow."""
     # The sign bit selects directly, with no comparison.
@@ -70,7 +83,7 @@ def _scale(near_one: Value, raised_power: Value, x: Value) -> Value:
 def exp(x: Value) -> Value:
     x = _clamp(x, _overflow_point(x))
     n, power = binary_steps(x, exponent_bias(x))
-    return _scale(polynomial(remainder(x, n), (1.0, *coefficients.EXP[x.dtype])), power, x)
+    return _scale(_exp_near_zero(remainder(x, n)), power, x)
 
 
 def exp_of_sum(head: Value, tail: Value) -> Value:
@@ -80,18 +93,11 @@ def exp_of_sum(head: Value, tail: Value) -> Value:
     return _scale(1.0 + expm1_near_zero(remainder(x, n, where(x == head, tail, 0.0))), power, x)
 
 
-def exp_nonpositive(x: Value) -> Value:
+def exp_nonpositive(x: Value, tail: Value | None = None) -> Value:
     """The bits of `exp` in fewer instructions, for x <= 0 or NaN only."""
     x = at_least(x, vanishing_point(x))
     n, power = binary_steps(x, headroom(x))
-    lowered = [term * 2.0 ** -headroom(x) for term in (1.0, *coefficients.EXP[x.dtype])]
-    return polynomial(remainder(x, n), lowered) * power
-
-
-def expm1_moderate(x: Value) -> Value:
-    """exp(x) - 1 where 2**n is a normal number."""
-    n, power = binary_steps(x, 0)
-    return fma(power, expm1_near_zero(remainder(x, n)), power - 1.0)
+    return _exp_near_zero(remainder(x, n, tail), 2.0 ** -headroom(x)) * power
 
 
 def expm1(x: Value) -> Value:
@@ -118,7 +124,7 @@ def sigmoid(x: Value) -> Value:
     x = _clamp(x, 40.0)
     n, power = binary_steps(x, headroom(x))
     r = remainder(x, n)
-    # exp(r) = (even + r) / (even - r), and that division merges with the one needed anyway.
-    even = polynomial(r * r, (2.0, *coefficients.COTH[x.dtype]))
+    # The division of exp(r) merges with the one that is needed anyway.
+    even = _scaled_coth(r)
     numerator = (even + r) * power
     return numerator / fma(even - r, 2.0 ** headroom(x), numerator)

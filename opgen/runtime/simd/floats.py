@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from .values import Operand, Value, fma, where
+from .values import Operand, Value, Variable, fma, intrinsic, llvm_type, target, when, where
 
 _T = TypeVar("_T")
 
@@ -42,11 +42,36 @@ def at_least(x: Value, limit: float) -> Value:
     return where(x < limit, limit, x)
 
 
-def outside(x: Value, low: float, high: float) -> Value:
-    """True unless low <= x < high, for positive bounds. One comparison, and true for NaN."""
+def _fold_largest(rank: Value) -> Value:
+    """One 256-bit register that holds the largest high word of any lane."""
+    words = rank.lanes * {"int32": 1, "int64": 2}[rank.dtype]
+    if words <= 8:
+        return rank
+    bitcast = target().builder.bitcast
+    folded = Value(bitcast(rank.ir, llvm_type("int32", words)), "int32", words)
+    while folded.lanes > 8:
+        half = folded.lanes // 2
+        folded = intrinsic(
+            "smax", folded.shuffle(range(half)), folded.shuffle(range(half, 2 * half))
+        )
+    lanes = 8 * rank.lanes // words
+    return Value(bitcast(folded.ir, llvm_type(rank.dtype, lanes)), rank.dtype, lanes)
+
+
+def unless_outside(
+    usual: Value, x: Value, low: float, high: float, compute: Callable[[], Value]
+) -> Value:
+    """`compute()` unless low <= x < high. The bounds are +0.0, powers of two or infinity.
+
+    Testing the largest rank spares the usual path from packing a mask of several registers.
+    """
     lowest = bits_of(-0.0, x)
-    wrapped = x.reinterpret() + (-lowest - bits_of(low, x))
-    return wrapped >= lowest + bits_of(high, x) - bits_of(low, x)
+    rank = x.reinterpret() + (-lowest - bits_of(low, x))  # Whatever is below `low` wraps round.
+    limit = lowest + bits_of(high, x) - bits_of(low, x)
+    result = Variable(usual)
+    with when(_fold_largest(rank) >= limit, likely=False):
+        result.set(where(rank >= limit, compute(), usual))
+    return result.get()
 
 
 def sign_bit(x: Value) -> Value:

@@ -15,9 +15,9 @@ from .floats import (
     bits_of,
     exponent_bias,
     fraction_bits,
-    outside,
     polynomial,
     smallest_normal,
+    unless_outside,
 )
 from .values import Value, align, fma, unless_rare, where
 
@@ -69,8 +69,7 @@ def _log_unusual(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    unusual = outside(x, smallest_normal(x), math.inf)
-    return unless_rare(_log_normal(x), unusual, lambda: _log_unusual(x))
+    return unless_outside(_log_normal(x), x, smallest_normal(x), math.inf, lambda: _log_unusual(x))
 
 
 def log1p(x: Value) -> Value:
@@ -80,20 +79,22 @@ def log1p(x: Value) -> Value:
     # f comes from x, not from the rounded sum. The negation keeps the sign of -0.0.
     f = fma(x, scale, -(1.0 - scale))
     usual = fma(*shift_times(shift, LN2), _log1p_series(f, f + 2.0, coefficients.LOG[x.dtype]))
-    unusual = outside(rounded, smallest_normal(x), 2.0 ** (exponent_bias(x) - 2))
-    return unless_rare(usual, unusual, lambda: log(rounded))
+    huge = 2.0 ** (exponent_bias(x) - 2)
+    return unless_outside(usual, rounded, smallest_normal(x), huge, lambda: log(rounded))
 
 
-def _log1p_exp_of_minus_size(x: Value) -> Value:
-    f = exp_nonpositive(-abs(x))
-    return _log1p_series(f, f + 2.0, coefficients.LOG_TO_TWO[x.dtype])
+def _log1p_up_to_one(f: Value) -> Value:
+    return _log1p_series(f, f + 2.0, coefficients.LOG_TO_TWO[f.dtype])
 
 
 def softplus(x: Value) -> Value:
-    return at_least(x, 0.0) + _log1p_exp_of_minus_size(x)
+    return at_least(x, 0.0) + _log1p_up_to_one(exp_nonpositive(-abs(x)))
 
 
 def logaddexp(a: Value, b: Value) -> Value:
     a, b = align(a, b)
-    gap = where(a == b, 0.0, a - b)  # Equal infinities would differ by NaN.
-    return where(a > b, a, b) + _log1p_exp_of_minus_size(gap)
+    larger, smaller = where(a > b, a, b), where(b < a, b, a)
+    gap = where(a == b, 0.0, smaller - larger)  # Equal infinities would differ by NaN.
+    # What the subtraction rounded off matters when `larger` is near 0. Infinities make it NaN.
+    lost = (smaller - gap) - larger
+    return larger + _log1p_up_to_one(exp_nonpositive(gap, where(abs(lost) < 0.01, lost, 0.0)))

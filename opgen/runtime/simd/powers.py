@@ -6,9 +6,9 @@ import math
 
 from . import coefficients
 from .exponential import binary_steps, exp_of_sum
-from .floats import at_least, at_most, leading_bits, outside, polynomial, smallest_normal
+from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
 from .logarithmic import normalising_shift, shift_times, shifted
-from .values import Value, align, each_lane, fma, intrinsic, unless_rare, where
+from .values import Value, align, each_lane, fma, intrinsic, where
 
 
 def _single_power(a: Value, b: Value) -> Value:
@@ -62,5 +62,12 @@ def power(a: Value, b: Value) -> Value:
     is_odd = is_integer & (intrinsic("trunc", b * 0.5) != b * 0.5)
     result = where(is_odd, intrinsic("copysign", result, a), result)
     result = where((a < 0.0) & ~is_integer, math.nan, result)
-    rare = (outside(size, smallest_normal(a), math.inf) & ~is_zero) | ~(abs(b) < math.inf)
-    return unless_rare(result, rare, lambda: each_lane(lambda *ab: intrinsic("pow", *ab), a, b))
+    # b - b is NaN unless b is finite, so one test covers both operands.
+    probe = where(is_zero, 1.0, size) + (b - b)
+    return unless_outside(
+        result, probe, smallest_normal(a), math.inf, lambda: each_lane(_libm_power, a, b)
+    )
+
+
+def _libm_power(a: Value, b: Value) -> Value:
+    return intrinsic("pow", a, b)

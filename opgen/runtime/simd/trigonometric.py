@@ -6,8 +6,17 @@ import math
 from collections.abc import Callable
 
 from . import coefficients
-from .floats import at_least, at_most, by_type, flip_sign, polynomial, round_product, sign_bit
-from .values import Value, each_lane, fma, intrinsic, unless_rare
+from .floats import (
+    at_least,
+    at_most,
+    by_type,
+    flip_sign,
+    polynomial,
+    round_product,
+    sign_bit,
+    unless_outside,
+)
+from .values import Value, each_lane, fma, intrinsic
 
 
 def _sine_after(size: Value, half_turns: Value, parity: Value) -> Value:
@@ -28,7 +37,7 @@ def _unless_huge(usual: Value, x: Value, function: Callable[[Value], Value], nam
             return function(x.to("float64")).to("float32")
         return each_lane(lambda lane: intrinsic(name, lane), x)
 
-    return unless_rare(usual, abs(x) > by_type(x, 2.0**12, 2.0**24), of_huge)
+    return unless_outside(usual, abs(x), 0.0, by_type(x, 2.0**12, 2.0**24), of_huge)
 
 
 def sin(x: Value) -> Value:
