@@ -52,7 +52,7 @@ def remez(points: list[Real], targets: list[Real], weights: list[Real], terms: i
         while len(peaks) > terms + 1:
             peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
         if peaks == reference:
-            return solution
+            return list(solution)
         reference = peaks
     raise ArithmeticError("the exchange did not settle")
 
@@ -179,7 +179,7 @@ def fits() -> Iterator[Fit]:
         1.571**2,
         both(4, 8),
     )
-    for dtype, reach, terms in ("float32", 3.9, 9), ("float64", 5.9, 28):
+    for dtype, reach, count in ("float32", 3.9, 9), ("float64", 5.9, 28):
         yield Fit(
             "ERF",
             "erf(x) = y / sqrt(1 + y^2), y = x + x P(x^2)",
@@ -187,9 +187,9 @@ def fits() -> Iterator[Fit]:
             of_root(lambda x: x * (1 - mp.erf(x) ** 2) ** 1.5 / mp.erf(x)),
             0,
             reach**2,
-            {dtype: terms},
+            {dtype: count},
         )
-    for dtype, reach, terms in ("float32", 10.1, 9), ("float64", 27.3, 24):
+    for dtype, reach, count in ("float32", 10.1, 9), ("float64", 27.3, 24):
         yield Fit(
             "ERFC",
             "exp(-x^2) / erfc(x) = sqrt(pi) x + 1 + q P(q - 1/2), q = x / (x + 2.5)",
@@ -197,7 +197,7 @@ def fits() -> Iterator[Fit]:
             lambda t: erfc_terms(t + 0.5)[1],
             -0.5,
             reach / (reach + 2.5) - 0.5,
-            {dtype: terms},
+            {dtype: count},
         )
 
 

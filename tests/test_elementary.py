@@ -1,4 +1,7 @@
-"""The elementary functions against SciPy in higher precision, and against mpmath."""
+"""The elementary functions against SciPy in higher precision, and against mpmath.
+
+Run as a script, this prints the figures of docs/accuracy.md from a larger sample.
+"""
 
 import ctypes
 import functools
@@ -12,7 +15,7 @@ from llvmlite import ir
 from scipy import special
 
 from opgen.runtime.simd import elementary
-from opgen.runtime.simd.values import Target, Value, count_to, emitting, llvm_type
+from opgen.runtime.simd.values import Target, Value, constant, count_to, emitting, llvm_type
 
 BOUND = 4
 LANES = {"float32": 16, "float64": 8}
@@ -73,10 +76,11 @@ def compile_loop(function, arity, dtype, lanes, cpu):
     return engine
 
 
-def evaluate(name, *arrays, cpu="host", lanes=None):
+def evaluate(function, *arrays, cpu="host", lanes=None):
+    function = getattr(elementary, function) if isinstance(function, str) else function
     dtype, size = arrays[0].dtype.name, arrays[0].size
     lanes = lanes or LANES[dtype]
-    engine = compile_loop(getattr(elementary, name), len(arrays), dtype, lanes, cpu)
+    engine = compile_loop(function, len(arrays), dtype, lanes, cpu)
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * (len(arrays) + 1))
     padded = [np.pad(array, (0, -size % lanes)) for array in arrays]
     out = np.empty_like(padded[0])
@@ -228,3 +232,33 @@ def test_special_powers_are_those_of_c(dtype, cpu):
 def test_the_shortcut_for_nonpositive_arguments_matches_exp(dtype, cpu):
     x = -abs(arguments("exp", dtype, 2000)[0])
     assert_same_bits(evaluate("exp_nonpositive", x, cpu=cpu), evaluate("exp", x, cpu=cpu))
+
+
+@each_type
+def test_power_takes_a_scalar_beside_a_vector(dtype):
+    a = np.arange(-9, 10, dtype=dtype)
+    cubes = evaluate(lambda x: elementary.power(x, constant(3, dtype)), a)
+    doublings = evaluate(lambda x: elementary.power(constant(2, dtype), x), a)
+    np.testing.assert_array_max_ulp(cubes, a * a * a, 1)
+    np.testing.assert_array_equal(doublings, np.ldexp(np.ones_like(a), a.astype(int)))
+
+
+@pytest.mark.parametrize("lanes", [4, 32])
+@each_type
+def test_one_unusual_lane_is_noticed_at_any_position(dtype, lanes):
+    x = 1 - np.eye(lanes, dtype=dtype).ravel()
+    np.testing.assert_array_equal(evaluate("log", x, lanes=lanes), np.log(x))
+
+
+def worst_errors(name):
+    for dtype, count in ("float32", 1_000_000), ("float64", 10_000):
+        inputs = arguments(name, dtype, count)
+        expected = reference(name, inputs)
+        for cpu in "host", "generic":
+            yield ulp_errors(name, inputs, evaluate(name, *inputs, cpu=cpu), *expected).max()
+
+
+if __name__ == "__main__":
+    with np.errstate(all="ignore"):
+        for function_name in REFERENCES:
+            print(function_name, *(f"{error:.2f}" for error in worst_errors(function_name)))
