@@ -1,0 +1,75 @@
+"""Mistakes in declarations, reported at the user's own line."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+from opgen.ir.operator import Location
+
+_NOT_THE_USERS = (
+    f"{Path(__file__).parent}{os.sep}",
+    *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib")),
+    "<frozen",
+)
+
+
+class DeclarationError(Exception):
+    """A mistake in a declaration: where it is, its cause, and how to mend it."""
+
+    def __init__(self, cause: str, fix: str = "", location: Location | None = None) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+        self.location = location or caller_location()
+        self.operator: str | None = None
+
+    def __str__(self) -> str:
+        file, line = self.location.file, self.location.line
+        inside = f"in {self.operator}: " if self.operator else ""
+        source = source_line(self.location)
+        shown = (
+            Path(file).relative_to(Path.cwd()) if Path(file).is_relative_to(Path.cwd()) else file
+        )
+        lines = [f"{shown}:{line}: {inside}{self.cause}", source and f"    {source}", self.fix]
+        return "\n".join(filter(None, lines))
+
+
+class BuildError(Exception):
+    """Everything that stopped a build."""
+
+    def __init__(self, *problems: object) -> None:
+        super().__init__("\n\n".join(map(str, problems)))
+
+
+def source_line(location: Location) -> str:
+    linecache.checkcache(location.file)
+    return linecache.getline(location.file, location.line).strip()
+
+
+def _first_of_the_users(frames: Iterable[tuple[str, int]]) -> Location | None:
+    return next(
+        (Location(*each) for each in frames if not each[0].startswith(_NOT_THE_USERS)), None
+    )
+
+
+def caller_location() -> Location:
+    """The innermost line of the user's code that is running."""
+    frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+    return _first_of_the_users(frames) or Location("<unknown>", 0)
+
+
+def explain(error: BaseException, fallback: Location) -> DeclarationError:
+    """Any exception from a user's file, as a mistake at the line that raised it."""
+    if isinstance(error, DeclarationError):
+        return error
+    if isinstance(error, SyntaxError):
+        location = Location(error.filename or fallback.file, error.lineno or 1)
+        return DeclarationError(f"SyntaxError: {error.msg}", "Mend the Python syntax.", location)
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    fix = "Install that module, or correct the import." if isinstance(error, ImportError) else ""
+    location = _first_of_the_users(reversed(frames)) or fallback
+    return DeclarationError(f"{type(error).__name__}: {error}", fix, location)

@@ -1,0 +1,255 @@
+"""The table of scalar functions. Adding a function to the language is adding a row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from opgen.ir.nodes import FALSE, TRUE, Node, Term, as_node, axes_of, const, intern
+from opgen.runtime import scalars
+
+
+class Only(NamedTuple):
+    """A gradient that exists only where a condition holds; elsewhere it is never evaluated."""
+
+    condition: Node
+    gradient: Node
+
+
+# float: takes and gives floats. number: keeps integers. compare: numbers to bool.
+# logic: bool to bool. Any other signature is handled by name in `_typed`.
+Signature = Literal["float", "number", "compare", "logic", "special"]
+
+
+@dataclass(frozen=True)
+class Function:
+    """`{0}`, `{1}` in the three forms are the operands.
+
+    `derivative(g, y, *operands)` gives the gradient of each operand from the gradient `g` of
+    the result `y`. `cost` is a rough count of vector instructions.
+    """
+
+    name: str
+    signature: Signature
+    numpy: str
+    kernel: str
+    latex: str
+    derivative: Callable[..., tuple[Node | Only | None, ...]] | None = None
+    cost: int = 1
+
+
+def apply(name: str, *terms: Term) -> Node:
+    """A table function of some operands, converted to its types and simplified."""
+    operands, dtype = _typed(FUNCTIONS[name], [as_node(term) for term in terms])
+    if all(operand.kind == "const" for operand in operands):
+        with np.errstate(all="ignore"):
+            return const(dtype(numpy_form(name)(*(operand.data for operand in operands))))
+    simpler = _simplified(name, operands)
+    return simpler or intern("map", name, tuple(operands), dtype, axes_of(operands))
+
+
+def where(condition: Term, then: Term, otherwise: Term) -> Node:
+    return apply("where", condition, then, otherwise)
+
+
+def cast(node: Node, dtype: type) -> Node:
+    if node.dtype is dtype:
+        return node
+    return apply("ne", node, 0) if dtype is bool else apply(f"to_{dtype.__name__}", node)
+
+
+def zero(dtype: type) -> Node:
+    return const(dtype(0))
+
+
+@cache
+def numpy_form(name: str) -> Callable[..., Any]:
+    body = FUNCTIONS[name].numpy.format("x[0]", "x[1]", "x[2]")
+    return eval(f"lambda *x: {body}", {"np": np, "scalars": scalars})  # type: ignore[no-any-return]
+
+
+def _widest(operands: list[Node]) -> type:
+    return max((operand.dtype for operand in operands), key=[bool, int, float, str].index)
+
+
+def _typed(function: Function, operands: list[Node]) -> tuple[list[Node], type]:
+    name, signature = function.name, function.signature
+    if name == "where":
+        dtype = _widest(operands[1:])
+        return [cast(operands[0], bool), *(cast(each, dtype) for each in operands[1:])], dtype
+    if signature == "special":
+        return operands, {"to_int": int, "stop_grad": operands[0].dtype}.get(name, float)
+    common = {"float": float, "logic": bool}.get(signature) or _widest(operands)
+    if common is bool and signature == "number":
+        common = int
+    return [cast(each, common) for each in operands], bool if signature == "compare" else common
+
+
+def _simplified(name: str, operands: list[Node]) -> Node | None:
+    """Rules that hold for every value, NaN and infinity included."""
+    a, b = operands[0], operands[-1]
+    if name == "where":
+        then = operands[1]
+        if a.kind == "const" or then is b:
+            return then if a is TRUE else b
+        if a.calls("not"):
+            return where(a.args[0], b, then)
+        if then.calls("where") and then.args[0] is a:
+            return where(a, then.args[1], b)
+        if b.calls("where") and b.args[0] is a:
+            return where(a, then, b.args[2])
+    elif name in ("and", "or"):
+        neutral, absorbing = (TRUE, FALSE) if name == "and" else (FALSE, TRUE)
+        if absorbing in (a, b) or any(
+            x.calls("not") and x.args[0] is y for x, y in [(a, b), (b, a)]
+        ):
+            return absorbing
+        if neutral in (a, b) or a is b:
+            return b if a is neutral else a
+    elif name in ("neg", "not") and a.calls(name):
+        return a.args[0]
+    elif name in ("add", "sub") and b.calls("neg"):
+        return apply("sub" if name == "add" else "add", a, b.args[0])
+    elif name in ("add", "sub") and b.equals(0):
+        return a
+    elif name in ("mul", "div", "power") and b.equals(1):
+        return a
+    elif (name == "add" and a.equals(0)) or (name == "mul" and a.equals(1)):
+        return b
+    elif name in ("mul", "div") and (a.calls("neg") or b.calls("neg")):
+        return -(apply(name, -a, b) if a.calls("neg") else apply(name, a, -b))
+    elif name == "power" and b.equals(0):
+        return const(1.0)
+    elif name in ("floor", "ceil", "round") and a.dtype is int:
+        return a
+    return None
+
+
+def _first_wins(g: Node, beats: Node, first: Node) -> tuple[Only, Only]:
+    wins = beats | apply("isnan", first)
+    return Only(wins, g), Only(~wins, g)
+
+
+def _clip_gradient(g: Node, _: Node, x: Node, low: Node, high: Node) -> tuple[Only, ...]:
+    above = (x > high) | (low > high)
+    return Only(~(above | (x < low)), g), Only((x < low) & ~above, g), Only(above, g)
+
+
+def _power_gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Only, Only]:
+    flat_in_b = apply("eq", a, 0) & (b >= 0)
+    return Only(apply("ne", b, 0), g * (b * a ** (b - 1))), Only(~flat_in_b, g * y * _log(a))
+
+
+def _logaddexp_gradient(g: Node, _: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    # Equal infinities would otherwise give NaN.
+    gap = where(apply("eq", a, b) & apply("eq", apply("abs", a), math.inf), 0, a - b)
+    return g * apply("sigmoid", gap), g * apply("sigmoid", -gap)
+
+
+def _log(x: Node) -> Node:
+    return apply("log", x)
+
+
+def _bell(x: Node) -> Node:
+    return 2 / math.sqrt(math.pi) * apply("exp", -(x * x))
+
+
+def _named(
+    name: str,
+    derivative: Callable[..., tuple[Node | Only | None, ...]] | None = None,
+    cost: int = 1,
+    *,
+    signature: Signature = "float",
+    arity: int = 1,
+    numpy: str = "",
+    latex: str = "",
+) -> Function:
+    """A row for a function that is written as a call in all three forms."""
+    operands = ", ".join(f"{{{number}}}" for number in range(arity))
+    call = f"{name}({operands})"
+    latex = latex or rf"\mathrm{{{{{name}}}}}\left({operands}\right)"
+    return Function(name, signature, numpy or f"np.{call}", call, latex, derivative, cost)
+
+
+def _infix(
+    name: str,
+    signature: Signature,
+    symbol: str,
+    latex: str,
+    derivative: Callable[..., tuple[Node | None, ...]] | None = None,
+) -> Function:
+    form = f"{{0}} {symbol} {{1}}"
+    return Function(name, signature, form, form, f"{{0}} {latex} {{1}}", derivative)
+
+
+# fmt: off
+_ROWS = [
+    _infix("add", "number", "+", "+", lambda g, y, a, b: (g, g)),
+    _infix("sub", "number", "-", "-", lambda g, y, a, b: (g, -g)),
+    _infix("mul", "number", "*", r"\cdot", lambda g, y, a, b: (g * b, g * a)),
+    Function("neg", "number", "-{0}", "-{0}", "-{0}", lambda g, y, x: (-g,)),
+    Function("div", "float", "np.divide({0}, {1})", "{0} / {1}", r"\frac{{{0}}}{{{1}}}",
+             lambda g, y, a, b: (g / b, -(g * y / b)), cost=4),
+    _named("floor_divide", None, 30, signature="number", arity=2,
+           latex=r"\left\lfloor \frac{{{0}}}{{{1}}} \right\rfloor"),
+    _named("remainder", lambda g, y, a, b: (g, -(g * apply("floor_divide", a, b))), 30,
+           signature="number", arity=2, latex=r"\mathrm{{mod}}\left({0}, {1}\right)"),
+    _named("power", _power_gradient, 60, arity=2, latex="{{{0}}}^{{{1}}}"),
+    _infix("lt", "compare", "<", r"\lt"),
+    _infix("le", "compare", "<=", r"\le"),
+    _infix("gt", "compare", ">", r"\gt"),
+    _infix("ge", "compare", ">=", r"\ge"),
+    _infix("eq", "compare", "==", "="),
+    _infix("ne", "compare", "!=", r"\ne"),
+    _named("isnan", signature="compare"),
+    _infix("and", "logic", "&", r"\land"),
+    _infix("or", "logic", "|", r"\lor"),
+    _infix("xor", "logic", "^", r"\oplus"),
+    Function("not", "logic", "np.logical_not({0})", "~{0}", r"\lnot {0}"),
+    _named("where", lambda g, y, c, a, b: (None, Only(c, g), Only(~c, g)), signature="special",
+           arity=3, numpy="np.where({0}, {1}, {2})[()]"),
+    _named("to_float", signature="special", numpy="np.float64({0})", latex="{0}"),
+    _named("to_int", signature="special", numpy="scalars.to_int({0})",
+           latex=r"\mathrm{{int}}\left({0}\right)"),
+    _named("stop_grad", signature="special", numpy="({0})", latex=r"\mathrm{{const}}\left({0}\right)"),
+    # Operands: the key, the number of the draw within its operator, and the element's position.
+    _named("uniform", None, 16, signature="special", arity=3,
+           numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),
+    _named("abs", lambda g, y, x: (g * apply("sign", x),), signature="number",
+           latex=r"\left\lvert {0} \right\rvert"),
+    _named("sign", None, 3, signature="number"),
+    _named("floor", signature="number", latex=r"\left\lfloor {0} \right\rfloor"),
+    _named("ceil", signature="number", latex=r"\left\lceil {0} \right\rceil"),
+    _named("round", signature="number"),
+    _named("maximum", lambda g, y, a, b: _first_wins(g, a >= b, a), 3, signature="number",
+           arity=2, latex=r"\max\left({0}, {1}\right)"),
+    _named("minimum", lambda g, y, a, b: _first_wins(g, a <= b, a), 3, signature="number",
+           arity=2, latex=r"\min\left({0}, {1}\right)"),
+    _named("clip", _clip_gradient, 6, signature="number", arity=3),
+    _named("relu", lambda g, y, x: (Only(~(y <= 0), g),), signature="number",
+           numpy="np.maximum({0}, 0)"),
+    _named("sqrt", lambda g, y, x: (g / (2 * y),), 6, latex=r"\sqrt{{{0}}}"),
+    _named("rsqrt", lambda g, y, x: (g * -0.5 * (y / x),), 10, numpy="(1 / np.sqrt({0}))",
+           latex=r"\frac{{1}}{{\sqrt{{{0}}}}}"),
+    _named("exp", lambda g, y, x: (g * y,), 14),
+    _named("expm1", lambda g, y, x: (g * apply("exp", x),), 18),
+    _named("log", lambda g, y, x: (g / x,), 20),
+    _named("log1p", lambda g, y, x: (g / (1 + x),), 24),
+    _named("logaddexp", _logaddexp_gradient, 40, arity=2),
+    _named("sin", lambda g, y, x: (g * apply("cos", x),), 20),
+    _named("cos", lambda g, y, x: (-(g * apply("sin", x)),), 20),
+    _named("tanh", lambda g, y, x: (g * (1 - y * y),), 20),
+    _named("erf", lambda g, y, x: (g * _bell(x),), 24, numpy="scalars.erf({0})"),
+    _named("erfc", lambda g, y, x: (-(g * _bell(x)),), 40, numpy="scalars.erfc({0})"),
+    _named("sigmoid", lambda g, y, x: (g * (y * (1 - y)),), 20,
+           numpy="np.exp(-np.logaddexp(0, np.negative({0})))"),
+    _named("softplus", lambda g, y, x: (g * apply("sigmoid", x),), 36,
+           numpy="np.logaddexp(0, {0})"),
+]
+# fmt: on
+FUNCTIONS = {row.name: row for row in _ROWS}
