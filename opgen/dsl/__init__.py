@@ -1,0 +1,1 @@
+"""The declaration language: a function on symbolic values becomes an `Operator`."""

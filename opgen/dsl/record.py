@@ -1,0 +1,167 @@
+"""What a declaration has said so far, and its completion into an `Operator`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from opgen.dsl.index_checks import drop_check, index_checks
+from opgen.dsl.shape_order import Statement, order_shape_rules
+from opgen.errors import DeclarationError, caller_location
+from opgen.ir import demand, nodes
+from opgen.ir.build import rewrite
+from opgen.ir.nodes import Node
+from opgen.ir.operator import Declare, Gradient, Location, Operator, Require, Tensor
+from opgen.runtime import patterns
+from opgen.runtime.schema import AttrSpec
+
+IMPLICIT_RUN = "dims"  # the axis of the inputs that have no pattern
+MOST_OPERATIONS = 10_000
+
+
+@dataclass
+class Record:
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    outputs: dict[str, Tensor] = field(default_factory=dict)
+    attrs: dict[str, AttrSpec] = field(default_factory=dict)
+    formulas: dict[str, Node] = field(default_factory=dict)
+    gradients: dict[str, Gradient] = field(default_factory=dict)
+    checkers: dict[str, Any] = field(default_factory=dict)
+    samples: dict[str, Any] = field(default_factory=dict)
+    rules: dict[Statement, Location] = field(default_factory=dict)
+    runs: dict[str, bool] = field(default_factory=dict)  # every axis, and whether it is a run
+    grouped_only: set[str] = field(default_factory=set)
+    locations: dict[str, Location] = field(default_factory=dict)
+    names: dict[Node, str] = field(default_factory=dict)
+
+    def add_rule(self, rule: Statement) -> None:
+        self.rules.setdefault(rule, caller_location())
+
+    def check_axis(self, name: str) -> None:
+        if name not in self.runs:
+            raise DeclarationError(
+                f"unknown axis {name!r}: the axes so far are {', '.join(self.runs) or 'none'}",
+                f'Put it in an input\'s pattern, or declare it with op.axis("{name}", size=...).',
+            )
+
+    def note_runs(
+        self, alternatives: tuple[patterns.Pattern, ...], text: str, introduces: bool = True
+    ) -> None:
+        """Learn the axes of a pattern, and see that each is always a run or never one."""
+        for item in (item for pattern in alternatives for item in pattern):
+            for axis in item.axes:
+                if not introduces:
+                    self.check_axis(axis)
+                if axis not in self.runs or (axis in self.grouped_only and not item.group):
+                    self.runs[axis] = item.run
+                    (self.grouped_only.add if item.group else self.grouped_only.discard)(axis)
+                elif not item.group and self.runs[axis] != item.run:
+                    raise DeclarationError(
+                        f"{axis} is a run in one pattern and one dimension in another ({text!r})",
+                        f"Write *{axis} in both, or ({axis}) to flatten the run.",
+                    )
+
+    def implied_pattern(self, axes: nodes.Axes) -> str:
+        """The pattern of an output that has none: that of the inputs whose axes it has."""
+        for tensor in self.inputs.values():
+            pattern = patterns.parse(tensor.spec.pattern)[0]
+            if axes == frozenset(patterns.axes_in(pattern)) or (
+                not axes and len(self.runs) == 1 and IMPLICIT_RUN in self.runs
+            ):
+                return " ".join(item.text.replace("#", "") for item in pattern)
+        if len(axes) > 1:
+            raise DeclarationError(
+                f"this output needs a pattern, as no input has just its axes ({', '.join(sorted(axes))})",
+                "Pass one after the formula, and give every input a pattern too.",
+            )
+        return "".join("*" * self.runs[axis] + axis for axis in axes)
+
+    def axis_order(self) -> tuple[str, ...]:
+        """One order of all axes that agrees with the patterns, the outputs' first, where it can."""
+        order: list[str] = []
+        outputs = sorted(self.outputs.values(), key=lambda tensor: -len(tensor.axes))
+        for tensor in [*outputs, *self.inputs.values()]:
+            axes = patterns.axes_in(*patterns.parse(tensor.spec.pattern))
+            for number, axis in enumerate(axes):
+                if axis not in order:
+                    later = [order.index(other) for other in axes[number:] if other in order]
+                    after = order.index(axes[number - 1]) + 1 if number else len(order)
+                    order.insert(later[0] if later else after, axis)
+        return (*order, *(axis for axis in self.runs if axis not in order))
+
+    def finish(self, name: str, doc: str, location: Location, order: int) -> Operator:
+        self._check_formulas(location)
+        roots = [*self.formulas.values(), *(each.formula for each in self.gradients.values())]
+        sizes = {rule.axis: rule.size for rule in self.rules if isinstance(rule, Declare)}
+        plain = rewrite(roots, drop_check, self.names)
+        self._require_optional_attrs(location)
+        return Operator(
+            name,
+            doc,
+            location,
+            tuple(replace(each, repeats=self._repeats(each)) for each in self.inputs.values()),
+            tuple(self.outputs.values()),
+            tuple(self.attrs.values()),
+            {output: plain[node] for output, node in self.formulas.items()},
+            order_shape_rules(self.inputs, self.rules, self.locations),
+            tuple(index_checks(self.formulas.values(), sizes)),
+            self.axis_order(),
+            self.names,
+            order,
+            {name: replace(g, formula=plain[g.formula]) for name, g in self.gradients.items()},
+            self.checkers,
+            self.samples,
+            gradient_checks=tuple(index_checks(roots, sizes)),
+        )
+
+    def _check_formulas(self, location: Location) -> None:
+        if all(tensor.spec.intermediate for tensor in self.outputs.values()):
+            fix = 'Add op.output("out", formula).'
+            raise DeclarationError("the declaration has no visible output", fix, location)
+        known = {*self.inputs, nodes.RANDOM_KEY.data, nodes.RANDOM_OFFSET.data}
+        for output, formula in self.formulas.items():
+            if any(n.kind == "tensor" and n.data not in known for n in nodes.walk([formula])):
+                cause = f"{output} depends on an incoming gradient, or on another operator's input"
+                raise DeclarationError(
+                    cause, "Use `.grad` in op.grad only.", self.locations[output]
+                )
+        roots = [*self.formulas.values(), *(each.formula for each in self.gradients.values())]
+        operations = sum(bool(node.args) for node in nodes.walk(roots))
+        if operations > MOST_OPERATIONS:
+            raise DeclarationError(
+                f"the formulas have {operations:,} operations, and the limit is {MOST_OPERATIONS:,}",
+                "Replace a Python loop with og.sum or og.recur, or split the operator.",
+                location,
+            )
+        inputs = list(self.inputs.values())
+        for earlier, tensor in zip(inputs, inputs[1:], strict=False):
+            if earlier.spec.optional and not tensor.spec.optional:
+                cause = f"the required input {tensor.name} follows the optional {earlier.name}"
+                fix = "Declare the optional inputs last."
+                raise DeclarationError(cause, fix, self.locations[tensor.name])
+
+    def _require_optional_attrs(self, location: Location) -> None:
+        """Refuse None for an optional attr wherever a formula would go on to use it."""
+        sizes = [rule.size for rule in self.rules if isinstance(rule, Declare)]
+        roots = [*self.formulas.values(), *sizes]
+        order = {node: number for number, node in enumerate(nodes.walk(roots))}
+        demands = demand.demands_of((root, demand.ALWAYS) for root in roots)
+        for node, needed in demands.items():
+            if node.kind == "attr" and self.attrs[node.data[0]].optional:
+                given = nodes.given(node.data[0])
+                # An author who tests `.given` anywhere has thought of None.
+                if given not in order and needed:
+                    condition = given | ~demand.as_condition(needed, order)
+                    self.rules.setdefault(Require(condition, f"{node.data[0]} is needed"), location)
+
+    def _repeats(self, tensor: Tensor) -> bool:
+        """Whether one element of an input can stand for several."""
+        alternatives = patterns.parse(tensor.spec.pattern)
+        others = [each for each in self.inputs.values() if each is not tensor]
+        shared = {axis for each in others for axis in each.axes}
+        shared |= {rule.axis for rule in self.rules if isinstance(rule, Declare)}
+        return any(
+            len(patterns.axes_in(pattern)) < len(tensor.axes)
+            or any(item.broadcasts and item.axes[0] in shared for item in pattern)
+            for pattern in alternatives
+        )
