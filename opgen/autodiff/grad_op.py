@@ -1,0 +1,151 @@
+"""Make an operator's grad op, which is an ordinary operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from opgen.autodiff.cotangent import Cotangent
+from opgen.autodiff.reverse import Differentiator
+from opgen.ir import build, nodes
+from opgen.ir.functions import FUNCTIONS, where
+from opgen.ir.nodes import TRUE, Node, walk
+from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
+from opgen.runtime.schema import GradMaker
+
+# Reading a saved output costs about as much as this many instructions of recomputing it.
+_WORTH_SAVING = 8
+
+
+def family(operator: Operator) -> list[Operator]:
+    """An operator and its grad ops, as far as its order goes."""
+    members, subject = [operator], operator
+    while subject.order and _differentiable(subject.inputs) and _differentiable(subject.outputs):
+        grad_op = _grad_op(subject, final=True)
+        members.append(replace(_reading_saved_outputs(grad_op, operator), forward=members[-1]))
+        # The next order differentiates formulas of the inputs alone, which is how it reaches
+        # through the intermediates.
+        subject = _grad_op(subject, final=False) if grad_op.order else grad_op
+    return members
+
+
+def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]:
+    """The gradient of each differentiable input, whatever the declaration says it is."""
+    outputs = _differentiable(operator.outputs)
+    seeds = [
+        (
+            operator.formulas[output.name],
+            Cotangent(
+                leaf := incoming_gradient(output), nodes.given(leaf.data) if outputs[1:] else TRUE
+            ),
+        )
+        for output in outputs
+    ]
+    leaves = {tensor.leaf: tensor.name for tensor in _differentiable(operator.inputs)}
+    found = Differentiator(operator.axis_rank, final).gradients(seeds, leaves)
+    return {leaves[leaf]: gradient for leaf, gradient in found.items()}
+
+
+def maker_of(grad_op: Operator) -> GradMaker:
+    checked = [part for check in grad_op.index_checks for part in (check.index, check.reached)]
+    read = {n.data for n in walk([*grad_op.formulas.values(), *checked]) if n.kind == "tensor"}
+    return GradMaker(
+        grad_op.name,
+        tuple(tensor.name for tensor in grad_op.inputs),
+        tuple(tensor.name for tensor in grad_op.outputs),
+        tuple(attr.name for attr in grad_op.attrs),
+        tuple(tensor.name for tensor in grad_op.inputs if tensor.name in read),
+        tuple(t.name.removeprefix("saved_") for t in grad_op.saved if t.name in read),
+    )
+
+
+def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [tensor for tensor in tensors if tensor.spec.grad]
+
+
+def _variant(tensor: Tensor, name: str, doc: str, **flags: bool) -> Tensor:
+    """A tensor of the same shape in another role."""
+    flags = {"intermediate": False, "extra": False, "optional": False} | flags
+    return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0, **flags))
+
+
+def _grad_op(forward: Operator, final: bool) -> Operator:
+    inputs = _differentiable(forward.inputs)
+    formulas: dict[str, Node] = {}
+    if any(tensor.name not in forward.gradients for tensor in inputs):
+        formulas = derived_gradients(forward, final)
+    for tensor in inputs:
+        if declared := forward.gradients.get(tensor.name):
+            lacking = declared.formula.axes.difference(tensor.axes)
+            formulas[tensor.name] = build.reduce("sum", declared.formula, lacking)
+    kept = [
+        _variant(t, t.name, t.spec.doc, grad=False, extra=t.spec.extra)
+        for t in forward.outputs
+        if t.spec.intermediate
+    ]
+    incoming = [
+        _variant(t, gradient_name(t.name), f"Gradient of {t.name}.", optional=True)
+        for t in _differentiable(forward.outputs)
+    ]
+    saved = forward.saved or tuple(
+        _variant(
+            t, f"saved_{t.name}", f"{t.name}, to spare recomputing it.", optional=True, grad=False
+        )
+        for t in forward.outputs
+        if not t.spec.intermediate
+    )
+    declared_inputs = (forward.forward or forward).inputs
+    outputs = [
+        replace(
+            _variant(t, gradient_name(t.name), f"Gradient of {t.name}."),
+            like=t.name if t in declared_inputs else None,
+        )
+        for t in inputs
+    ]
+    return replace(
+        forward,
+        name=gradient_name(forward.name),
+        doc=f"Gradients of `{forward.name}`.",
+        inputs=(*forward.inputs, *kept, *incoming),
+        outputs=tuple(outputs),
+        formulas={gradient_name(tensor.name): formulas[tensor.name] for tensor in inputs},
+        index_checks=forward.gradient_checks,
+        order=forward.order - 1,
+        gradients={},
+        saved=saved,
+        forward=forward,
+    )
+
+
+def _reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
+    """Read the intermediates, and the visible outputs when they are passed, in place of their formulas."""
+    cost: dict[Node, int] = {}
+    for node in walk(declared.formulas.values()):
+        own = FUNCTIONS[node.data].cost if node.kind == "map" else _WORTH_SAVING * bool(node.args)
+        cost[node] = (
+            0 if node.uniform else min(_WORTH_SAVING, own + sum(map(cost.__getitem__, node.args)))
+        )
+    stored: dict[Node, tuple[Node, Node]] = {}
+    for output in sorted(declared.outputs, key=lambda tensor: not tensor.spec.intermediate):
+        name = output.name if output.spec.intermediate else f"saved_{output.name}"
+        leaf = nodes.tensor(name, output.spec.dtype, output.axes)
+        pending = [
+            (declared.formulas[output.name], TRUE if name == output.name else nodes.given(name))
+        ]
+        while pending:
+            node, condition = pending.pop()
+            worthwhile = cost[node] >= (1 if output.spec.intermediate else _WORTH_SAVING)
+            if node.axes == leaf.axes and worthwhile and node not in stored:
+                stored[node] = condition, leaf
+                # When attrs choose between formulas, the output is the one that they chose.
+                if node.calls("where") and node.args[0].uniform:
+                    choice, then, otherwise = node.args
+                    pending += [(then, condition & choice), (otherwise, condition & ~choice)]
+    names = dict(grad_op.names)
+    new = build.rewrite(
+        grad_op.formulas.values(),
+        lambda old, rebuilt: where(*stored[old], rebuilt) if old in stored else rebuilt,
+        names,
+    )
+    formulas = {name: new[formula] for name, formula in grad_op.formulas.items()}
+    return replace(grad_op, formulas=formulas, names=names)

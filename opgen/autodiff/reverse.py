@@ -1,0 +1,185 @@
+"""One reverse walk, with a rule for each kind of node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+
+from opgen.autodiff.cotangent import Cotangent, total
+from opgen.ir import affine, build, guards, nodes
+from opgen.ir.functions import FUNCTIONS, Only, apply
+from opgen.ir.nodes import TRUE, Node, axes_of, bound_axes, const, indices_of, position, walk
+
+Flow = Iterator[tuple[Node, Cotangent]]
+
+
+class Differentiator:
+    """Derives gradients with respect to some leaves.
+
+    `axis_rank` orders axes, which decides the first of several maxima. With `final`, the result
+    will not be differentiated again, so a gradient that is zero may be treated as absent.
+    """
+
+    def __init__(self, axis_rank: Callable[[str], tuple[int, str]], final: bool) -> None:
+        self._axis_rank, self._final = axis_rank, final
+        self._active: set[Node] = set()
+
+    def gradients(
+        self, seeds: Iterable[tuple[Node, Cotangent]], leaves: Collection[Node]
+    ) -> dict[Node, Node]:
+        seeds = list(seeds)
+        for node in walk(root for root, _ in seeds):
+            blocked = node.kind == "map" and FUNCTIONS[node.data].derivative is None
+            follows = (
+                node in leaves or node.kind == "state" or not self._active.isdisjoint(node.args)
+            )
+            if follows and node.dtype is float and not blocked:
+                self._active.add(node)
+        reached = self._propagate(seeds, lambda node: node.kind != "tensor")
+        return {leaf: reached[leaf].formula if leaf in reached else const(0.0) for leaf in leaves}
+
+    def _propagate(
+        self, seeds: list[tuple[Node, Cotangent]], opens: Callable[[Node], bool]
+    ) -> dict[Node, Cotangent]:
+        """Carry gradients down to the nodes for which `opens` is false."""
+        arriving: dict[Node, list[Cotangent]] = {}
+
+        def send(flow: Iterable[tuple[Node, Cotangent]]) -> None:
+            for node, cotangent in flow:
+                if node in self._active:
+                    arriving.setdefault(node, []).append(cotangent)
+
+        send((root, each.summed(each.value.axes - root.axes)) for root, each in seeds)
+        order = list(walk([root for root, _ in seeds], lambda n: n.args if opens(n) else ()))
+        for node in reversed(order):
+            if node in arriving and opens(node):
+                send(getattr(self, f"_{node.kind}")(node, total(arriving.pop(node))))
+        return {node: total(cotangents) for node, cotangents in arriving.items()}
+
+    def _map(self, node: Node, incoming: Cotangent) -> Flow:
+        derivative = FUNCTIONS[node.data].derivative
+        assert derivative is not None
+        for operand, part in zip(
+            node.args, derivative(incoming.value, node, *node.args), strict=True
+        ):
+            if part is not None and operand in self._active:
+                condition, value = part if isinstance(part, Only) else (TRUE, part)
+                yield operand, incoming.through(value, condition).summed(node.axes - operand.axes)
+
+    def _reduce(self, node: Node, incoming: Cotangent) -> Flow:
+        operand, over = node.args[0], sorted(bound_axes(node), key=self._axis_rank)
+        if node.data[0] != "sum":
+            first = apply("eq", build.flat_position(over), build.first_extreme(node, over))
+            incoming = incoming.through(incoming.value, first)
+        yield operand, incoming.summed(bound_axes(node) - operand.axes)
+
+    def _gather(self, node: Node, incoming: Cotangent) -> Flow:
+        source, indices = node.args[0], indices_of(node)
+        over = axes_of(indices.values()) - source.axes.difference(indices)
+        yield source, self._scattered(incoming, over, indices)
+
+    def _scatter(self, node: Node, incoming: Cotangent) -> Flow:
+        source, indices = node.args[0], indices_of(node)
+        domain = axes_of(node.args) | bound_axes(node)
+        outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(indices))
+        value = build.gather(guards.masked(inside, incoming.value), indices)
+        support = TRUE if inside is TRUE else build.gather(inside, indices)
+        yield source, Cotangent(value, outside, support).summed(domain - source.axes)
+
+    def _scattered(
+        self, incoming: Cotangent, over: nodes.Axes, indices: Mapping[str, Node]
+    ) -> Cotangent:
+        """The transpose of a lookup. Where positions can be solved for, it is a lookup too."""
+        involved = over.union(indices)
+        outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(involved))
+        value = incoming.value
+        solved, unsolved = _solve(indices, over)
+        if unsolved and not value.states and over.difference(solved):
+            result = build.scatter(guards.masked(inside, value), over, indices)
+            return Cotangent(result, outside, self._nonzero(result, inside & incoming.support))
+        # An axis that stays summed must not be mistaken for the one of that name being written.
+        taken = [*indices, *value.axes, *over]
+        renamed = {
+            a: build.unused_prime(a, taken) for a in over.intersection(indices) - set(solved)
+        }
+        moves = {axis: position(name) for axis, name in renamed.items()}
+        moves |= solved
+
+        def moved(node: Node) -> Node:
+            return build.substitute(node, moves, lambda n: bool(n.states) or n.dtype is not float)
+
+        lands = build.all_of(apply("eq", position(k), moved(i)) for k, i in unsolved.items())
+        guard = build.in_range(solved) & lands & moved(inside)
+        summed = frozenset(renamed.get(axis, axis) for axis in over.difference(solved))
+        return Cotangent(moved(value), outside & guard, moved(incoming.support)).summed(summed)
+
+    def _nonzero(self, gradient: Node, guard: Node) -> Node:
+        """Where a guarded gradient has arrived, after it was spread over other positions."""
+        return apply("ne", gradient, 0) if self._final and not guard.uniform else TRUE
+
+    def _recur(self, node: Node, incoming: Cotangent) -> Flow:
+        """The gradient is a recurrence that runs the other way."""
+        state, step = node.args
+        adjoint = nodes.state((state.data, "adjoint"), float, state.axes)
+        outside, inside = guards.split(incoming.guard, lambda condition: condition.uniform)
+        sparse = inside & incoming.support
+        finished = {state: node, step: node} if step.axes == state.axes else {state: node}
+
+        def through_step(seed: Cotangent, stops: Collection[Node] = ()) -> dict[Node, Cotangent]:
+            def opens(each: Node) -> bool:
+                return state in each.states and each is not state and each not in stops
+
+            reached = self._propagate([(step, seed.summed(state.axes - step.axes))], opens)
+            return {
+                end: Cotangent(*(build.replace(part, finished) for part in vars(each).values()))
+                for end, each in reached.items()
+            }
+
+        reads = affine.state_reads(node)
+        elementwise = all(each.kind != "reduce" for each in walk([step]) if state in each.states)
+        carried = [Cotangent(incoming.value, inside)]
+        if elementwise:
+            # Weights that do not involve the adjoint can be computed ahead of the sweep.
+            weights = through_step(Cotangent(const(1.0)), reads)
+            flows = {
+                read: Cotangent(
+                    adjoint * weights[read].formula,
+                    TRUE if weights[read].value.uniform else self._nonzero(adjoint, sparse),
+                )
+                for read in reads
+                if read in weights
+            }
+        else:
+            flows = through_step(Cotangent(adjoint, self._nonzero(adjoint, sparse)), reads)
+        for read in reads:
+            if read in flows:
+                lookup = build.replace(read, {state: node})
+                carried += [each for _, each in self._gather(lookup, flows.pop(read))]
+        backward = sum((each.formula for each in carried), const(0.0))
+        gradient = build.recur(adjoint, backward) if adjoint in backward.states else backward
+        ends = through_step(Cotangent(gradient, outside, self._nonzero(gradient, sparse)), reads)
+        yield from ((end, each) for end, each in ends.items() if state not in end.states)
+
+
+def _solve(
+    indices: Mapping[str, Node], over: nodes.Axes
+) -> tuple[dict[str, Node], dict[str, Node]]:
+    """Solve `position(key) == index` for summed axes; also give the indices that resist.
+
+    In `i + r` either axis could be solved for, and the wrong choice makes the work quadratic.
+    So it takes an axis that is alone in its index, or that is the key itself.
+    """
+    solved: dict[str, Node] = {}
+    unsolved: dict[str, Node] = {}
+    for key, index in indices.items():
+        summed = index.axes & over
+        axis = key if key in summed else next(iter(summed)) if len(summed) == 1 else None
+        terms = affine.terms_of(index)
+        sign = terms.pop(position(axis), 0) if axis else 0
+        others = [*terms, *(other for k, other in indices.items() if k != key)]
+        clashes = not axes_of(terms).isdisjoint(over.intersection(indices))
+        if axis is None or abs(sign) != 1 or axis in axes_of(others) or clashes:
+            unsolved[key] = index
+        else:
+            rest = {term: -sign * multiple for term, multiple in terms.items()}
+            solved[axis] = affine.from_terms({position(key): sign} | rest)
+    return solved, unsolved
