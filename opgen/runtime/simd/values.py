@@ -238,6 +238,17 @@ def any_lane(mask: Value) -> Value:
     return mask if mask.lanes == 1 else lane_bits(mask) != 0
 
 
+def read_memory(address: Value, dtype: str, lanes: int = 1) -> Value:
+    builder = target().builder
+    pointer = builder.inttoptr(address.ir, llvm_type(dtype, lanes).as_pointer())
+    return Value(builder.load(pointer, align=1), dtype, lanes)
+
+
+def write_memory(address: Value, value: Value) -> None:
+    builder, data = target().builder, value.ir
+    builder.store(data, builder.inttoptr(address.ir, data.type.as_pointer()), align=1)
+
+
 class Variable:
     """A value that branches and loops can change."""
 
@@ -245,20 +256,30 @@ class Variable:
         builder = target().builder
         with builder.goto_block(builder.function.entry_basic_block):
             builder.position_at_start(builder.function.entry_basic_block)
-            self.address = builder.alloca(initial.ir.type)
-        self._initial = initial
+            self.address = builder.alloca(llvm_type(initial.dtype, initial.lanes))
+        self.dtype, self.lanes = initial.dtype, initial.lanes
         self.set(initial)
 
     def get(self) -> Value:
-        return self._initial.like(target().builder.load(self.address))
+        return Value(target().builder.load(self.address), self.dtype, self.lanes)
 
     def set(self, value: Operand) -> None:
-        target().builder.store(align(value, self._initial)[0].ir, self.address)
+        value = value.to(self.dtype) if isinstance(value, Value) else constant(value, self.dtype)
+        target().builder.store(value.spread(self.lanes).ir, self.address)
+
+    def location(self) -> Value:
+        """The address as a number. Taking it keeps the variable out of registers."""
+        return Value(target().builder.ptrtoint(self.address, ELEMENTS["int64"]), "int64")
 
 
 def when(condition: Value, likely: bool | None = None) -> Any:
     """A `with` block that runs if any lane of the condition is true."""
     return target().builder.if_then(any_lane(condition).ir, likely=likely)
+
+
+def branch(condition: Value, likely: bool | None = None) -> Any:
+    """Gives two `with` blocks: for when any lane of the condition is true, and for when none is."""
+    return target().builder.if_else(any_lane(condition).ir, likely=likely)
 
 
 def unless_rare(usual: Value, rare: Value, compute: Callable[[], Value]) -> Value:
@@ -301,3 +322,12 @@ def each_lane(compute: Callable[..., Value], *operands: Value) -> Value:
         updated = target().builder.insert_element(result.get().ir, scalar.ir, number.ir)
         result.set(values[0].like(updated))
     return result.get()
+
+
+@contextmanager
+def defining(module: ir.Module, name: str, arity: int) -> Iterator[list[Value]]:
+    """Emit a C function whose parameters and result are machine words."""
+    word = ELEMENTS["int64"]
+    function = ir.Function(module, ir.FunctionType(word, [word] * arity), name)
+    with emitting(Target(ir.IRBuilder(function.append_basic_block("entry")), "float64", 1)):
+        yield [Value(argument, "int64") for argument in function.args]

@@ -1,0 +1,37 @@
+"""The package's stream of random keys: one for each call that draws afresh."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import os
+import random
+
+_keys = random.Random()
+_forks = itertools.count()
+_this_fork = 0
+
+
+def seed(value: int) -> None:
+    """Restart the stream that random operators draw from when their seed is not fixed."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"seed: the seed must be an integer, but is {value!r}")
+    _keys.seed(str(operator.index(value)))
+
+
+def next_key() -> int:
+    return _keys.getrandbits(63)
+
+
+def _count_fork() -> None:
+    global _this_fork
+    _this_fork = next(_forks)
+
+
+def _branch_off() -> None:
+    """Give a child a stream of its own, which the parent's seed still determines."""
+    _keys.seed(f"{next_key()} {_this_fork}")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork, after_in_child=_branch_off)
