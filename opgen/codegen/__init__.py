@@ -1,0 +1,1 @@
+"""From operators to the text of the generated package."""

@@ -1,0 +1,289 @@
+"""An operator's formulas as LaTeX equations.
+
+A subexpression gets an equation of its own if the declaration named it, if it is shared, or if
+it is long. So the text grows in proportion to the formula.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from opgen.codegen.symbols import constant, symbol
+from opgen.ir import build, nodes
+from opgen.ir.functions import FUNCTIONS
+from opgen.ir.nodes import Node, indices_of, walk
+from opgen.ir.operator import Operator, Tensor
+
+_LONGEST_REPEATED = 3  # in symbols, as is the next
+_LONGEST_OPERAND = 14
+
+
+class _Binding(IntEnum):
+    """How tightly an expression holds together."""
+
+    CASES = auto()
+    BIG_OPERATOR = auto()
+    LOGIC = auto()
+    AND = auto()
+    COMPARISON = auto()
+    SUM = auto()
+    PRODUCT = auto()
+    STACKED = auto()
+    ATOM = auto()
+
+
+# The binding of the result, then the least that each operand needs to go without parentheses.
+# Any other function encloses its operands.
+_B = _Binding
+_BINDINGS = {
+    "add": (_B.SUM, _B.SUM, _B.PRODUCT),
+    "sub": (_B.SUM, _B.SUM, _B.PRODUCT),
+    "neg": (_B.SUM, _B.PRODUCT),
+    "mul": (_B.PRODUCT, _B.PRODUCT, _B.PRODUCT),
+    "power": (_B.STACKED, _B.ATOM, _B.CASES),
+    "and": (_B.AND, _B.AND, _B.AND),
+    "or": (_B.LOGIC, _B.COMPARISON, _B.COMPARISON),
+    "xor": (_B.LOGIC, _B.COMPARISON, _B.COMPARISON),
+    "not": (_B.PRODUCT, _B.ATOM),
+    **dict.fromkeys(["lt", "le", "gt", "ge", "eq", "ne"], (_B.COMPARISON, _B.SUM, _B.SUM)),
+}
+
+
+class _Term(NamedTuple):
+    text: str
+    binding: _Binding = _Binding.ATOM
+    length: int = 1
+
+    def within(self, needed: _Binding) -> str:
+        return self.text if self.binding >= needed else rf"\left({self.text}\right)"
+
+
+class Equations(NamedTuple):
+    """The lines of two `aligned` environments. The gradient uses the names of the formula."""
+
+    formula: list[str]
+    gradient: list[str]
+
+
+def equations(op: Operator, grad_op: Operator | None = None) -> Equations:
+    members = [op, grad_op] if grad_op else [op]
+    names = {node: name for member in members for node, name in member.names.items()}
+    plain = _without_plumbing(members, names)
+    blocks = [[(t, plain[member.formulas[t.name]]) for t in member.outputs] for member in members]
+    writer = _Writer(members, names, [pair for block in blocks for pair in block])
+    formula = _aligned(writer.write(blocks[0]))
+    return Equations(formula, _aligned(writer.write(blocks[1])) if grad_op else [])
+
+
+def _aligned(rows: list[str]) -> list[str]:
+    if len(rows) == 1:
+        return [rows[0].replace(" &= ", " = ", 1)]
+    return [r"\begin{aligned}", *(rf"{row} \\" for row in rows[:-1]), rows[-1], r"\end{aligned}"]
+
+
+def _without_plumbing(members: list[Operator], names: dict[Node, str]) -> dict[Node, Node]:
+    """The formulas as they are when no output was saved and every gradient comes in."""
+    op, last = members[0], members[-1]
+    fixed = {nodes.given(tensor.name): nodes.FALSE for tensor in last.saved}
+    fixed |= {nodes.given(t.name): nodes.TRUE for t in last.inputs if t.name.endswith("_grad")}
+    fixed |= {t.leaf: op.formulas[t.name] for t in op.outputs if t.spec.intermediate}
+    owners: dict[Node, Node] = {}
+
+    def rule(old: Node, new: Node) -> Node:
+        if new.kind == "scatter":
+            new = _with_distinct_axes(new)
+        if new.kind == "recur" and owners.setdefault(new.args[0], new) is not new:
+            # A state is written with the name of its recurrence, so two cannot share one.
+            state = nodes.state(new, new.dtype, new.axes)
+            return build.recur(state, build.replace(new.args[1], {new.args[0]: state}))
+        return fixed.get(old, new)
+
+    return build.rewrite((f for member in members for f in member.formulas.values()), rule, names)
+
+
+def _with_distinct_axes(scatter: Node) -> Node:
+    """Put a prime on each axis that a scatter both sums over and writes along."""
+    over, indices = nodes.bound_axes(scatter), indices_of(scatter)
+    taken = nodes.axes_of(scatter.args).union(over, indices)
+    primed = {axis: build.unused_prime(axis, taken) for axis in over.intersection(indices)}
+    moves = {axis: nodes.position(name) for axis, name in primed.items()}
+    source, *places = (build.substitute(arg, moves) for arg in scatter.args)
+    summed = (primed.get(axis, axis) for axis in over)
+    return build.scatter(source, summed, dict(zip(indices, places, strict=True)))
+
+
+def _extreme_located_by(node: Node) -> Node | None:
+    """The max or min whose position this node is, if `build.first_extreme` made it."""
+    if node.kind != "reduce" or not (choice := node.args[0]).calls("where"):
+        return None
+    reached = choice.args[0].args[0] if choice.args[0].calls("or") else choice.args[0]
+    if not (choice.args[2].equals(nodes.LARGEST_INT) and reached.calls("eq")):
+        return None
+    value, extreme = reached.args
+    same = extreme.kind == "reduce" and (extreme.args[0], extreme.data[1]) == (value, node.data[1])
+    return extreme if same else None
+
+
+def _shown_operands(node: Node) -> Sequence[Node]:
+    if node.kind == "map":
+        form = FUNCTIONS[node.data].latex
+        return [arg for number, arg in enumerate(node.args) if f"{{{number}}}" in form]
+    return (_extreme_located_by(node) or node).args
+
+
+class _Writer:
+    def __init__(
+        self, members: list[Operator], names: dict[Node, str], results: list[tuple[Tensor, Node]]
+    ) -> None:
+        op = self._op = members[-1]
+        tensors = [t for member in members for t in (*member.inputs, *member.outputs)]
+        self._axes = {tensor.name: tensor.axes for tensor in tensors}
+        self._taken = {*self._axes, *(attr.name for attr in op.attrs), *op.axis_order}
+        self._declared_names = names
+        self._counters: dict[str, Iterator[int]] = {}
+        # The first output with a formula lends it its name.
+        self._names = {
+            node: tensor.name
+            for tensor, node in reversed(results)
+            if node.args and node.axes == frozenset(tensor.axes)
+        }
+        every = list(walk((node for _, node in results), _shown_operands))
+        self._uses = Counter(operand for node in every for operand in _shown_operands(node))
+        self._uses.update(node for _, node in results)
+        self._recurrences = {node.args[0]: node for node in every if node.kind == "recur"}
+        self._needs_name = {node.args[0] for node in every if node.kind == "gather"}
+        self._needs_name.update(self._recurrences.values())
+        for node in every:  # cases read well only at the end of an equation
+            operands = node.args[:1] if node.calls("where") else _shown_operands(node)
+            if node.kind not in ("recur", "reduce"):
+                self._needs_name.update(each for each in operands if each.calls("where"))
+        self._indexed = len(op.axis_order) > 1 or any(
+            node.kind in ("position", "reduce", "gather", "scatter") for node in every
+        )
+        self._terms: dict[Node, _Term] = {}
+
+    def write(self, results: list[tuple[Tensor, Node]]) -> list[str]:
+        rows = []
+        for tensor, root in results:
+            for node in walk([root], lambda n: () if n in self._terms else _shown_operands(n)):
+                if node in self._terms:
+                    continue
+                term = self._term(node)
+                if node.args and self._stands_alone(node, term):
+                    definition, term = term, _Term(self._element(node))
+                    rows.append(_equation(term.text, definition))
+                self._terms[node] = term
+            if self._names.get(root) != tensor.name:
+                left = self._subscripted(tensor.name, list(map(symbol, tensor.axes)))
+                rows.append(_equation(left, self._terms[root]))
+        return rows
+
+    def _stands_alone(self, node: Node, term: _Term) -> bool:
+        longest = _LONGEST_REPEATED if self._uses[node] > 1 else _LONGEST_OPERAND
+        named = node in self._names or node in self._declared_names
+        return named or node in self._needs_name or term.length > longest
+
+    def _name(self, node: Node) -> str:
+        if node.kind == "tensor":
+            return str(node.data)
+        node = self._recurrences.get(node, node)
+        if node not in self._names:
+            stem = self._declared_names.get(node, "h" if node.kind == "recur" else "v")
+            name, numbers = stem, self._counters.setdefault(stem, itertools.count(2))
+            while name in self._taken:
+                name = f"{stem}{next(numbers)}"
+            self._taken.add(name)
+            self._names[node] = name
+        return self._names[node]
+
+    def _element(self, node: Node, places: dict[str, Node] | None = None) -> str:
+        """A tensor or a named value, at its own position or at `places`."""
+        name, moved = self._name(node), places or {}
+        axes = self._axes.get(name) or sorted(node.axes, key=self._op.axis_rank)
+        indices = [self._terms[moved[a]].text if a in moved else symbol(a) for a in axes]
+        return self._subscripted(name, indices)
+
+    def _subscripted(self, name: str, indices: list[str]) -> str:
+        return symbol(name) + (_subscript(indices) if indices and self._indexed else "")
+
+    def _term(self, node: Node) -> _Term:
+        if not node.args:
+            return self._leaf(node)
+        operands = [self._terms[operand] for operand in _shown_operands(node)]
+        length = 1 + sum(operand.length for operand in operands)
+        if node.kind == "recur":
+            return operands[1]
+        if node.kind == "gather":
+            source = node.args[0]
+            if source.kind == "position":  # the position at an index is that index
+                return operands[1]
+            return _Term(self._element(source, indices_of(node)), length=length - 1)
+        if node.kind != "map":
+            return _Term(self._big_operator(node, operands[0]), _Binding.BIG_OPERATOR, length)
+        if node.calls("where"):
+            return _Term(_cases(*operands), _Binding.CASES, length)
+        if node.calls("to_float", "to_int") and node.args[0].dtype is bool:
+            return _Term(rf"\left[{operands[0].text}\right]", length=length)
+        if node.calls("to_float"):
+            return operands[0]
+        form = FUNCTIONS[node.data].latex
+        enclosing = _Binding.STACKED if form.startswith(r"\frac") else _Binding.ATOM
+        binding, *needs = _BINDINGS.get(node.data, (enclosing, *[_Binding.CASES] * len(node.args)))
+        shown = dict(zip(_shown_operands(node), operands, strict=True))
+        texts = [
+            shown[arg].within(need) if arg in shown else ""
+            for arg, need in zip(node.args, needs, strict=True)
+        ]
+        return _Term(form.format(*texts), binding, length)
+
+    def _leaf(self, node: Node) -> _Term:
+        if node.kind == "const":
+            text = constant(node.data)
+            stacked = _Binding.PRODUCT if "^" in text else _Binding.ATOM
+            return _Term(text, _Binding.SUM if text.startswith("-") else stacked)
+        if node.kind == "attr":
+            name, item = node.data
+            return _Term(symbol(name) + ("" if item is None else f"[{item}]"))
+        if node.kind == "position":
+            return _Term(symbol(node.data))
+        if node.kind in ("tensor", "state"):
+            return _Term(self._element(node))
+        return _Term(rf"\mathrm{{{node.kind}}}({symbol(node.data)})")
+
+    def _big_operator(self, node: Node, operand: _Term) -> str:
+        over = sorted(nodes.bound_axes(node), key=self._op.axis_rank)
+        limits = list(map(symbol, over))
+        if node.kind == "scatter":
+            lands = [
+                f"{self._terms[index].text} = {symbol(axis)}"
+                for axis, index in indices_of(node).items()
+            ]
+            sign = rf"\sum_{{{','.join(limits)} \,:\, {', '.join(lands)}}}"
+        elif extreme := _extreme_located_by(node):
+            sign = rf"\arg\{extreme.data[0]}{_subscript(limits)}"
+        else:
+            sign = rf"\{node.data[0]}{_subscript(limits)}"
+        bare = operand.binding <= _Binding.BIG_OPERATOR
+        return f"{sign} {operand.text if bare else operand.within(_Binding.PRODUCT)}"
+
+
+def _equation(left: str, right: _Term) -> str:
+    condition = _Binding.LOGIC <= right.binding <= _Binding.COMPARISON
+    return f"{left} &= {right.within(_Binding.ATOM) if condition else right.text}"
+
+
+def _subscript(indices: list[str]) -> str:
+    text = ",".join(indices)
+    return f"_{text}" if len(text) == 1 else f"_{{{text}}}"
+
+
+def _cases(condition: _Term, then: _Term, otherwise: _Term) -> str:
+    opening = r"\begin{cases} "
+    rest = rf"{otherwise.text} & \text{{otherwise}} \end{{cases}}"
+    if otherwise.binding is _Binding.CASES:  # a chain of choices is one list
+        rest = otherwise.text.removeprefix(opening)
+    return rf"{opening}{then.text} & \text{{if }} {condition.text} \\ {rest}"
