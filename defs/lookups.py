@@ -1,0 +1,28 @@
+import opgen as og
+
+
+@og.define
+def embedding(op: og.Op) -> None:
+    """Rows of a table. An id outside it raises IndexError."""
+    ids = op.input("ids", "*batch", dtype=int, doc="Row numbers.")
+    weight = op.input("weight", "v d", doc="The table.")
+    op.output("out", weight.at(v=ids), "*batch d", doc="A row for each id.")
+
+
+@og.define
+def gather(op: og.Op) -> None:
+    """Pick elements along one dimension. An index outside it raises IndexError."""
+    x = op.input("x", "*pre k *post", doc="Source.")
+    index = op.input("index", "*pre j *post", dtype=int, doc="Positions along that dimension.")
+    op.locate("k", at=op.attr("axis", -1, doc="The dimension to pick along."))
+    op.output("out", x.at(k=index), "*pre j *post", doc="An element for each index.")
+
+
+@og.define
+def segment_sum(op: og.Op) -> None:
+    """Sum the rows that share an id, in any order. An id out of range raises IndexError."""
+    x = op.input("x", "n *rest", doc="Rows.")
+    ids = op.input("ids", "n", dtype=int, doc="The segment of each row.")
+    count = op.attr("num_segments", type=int, check=og.ge(0), doc="Number of segments.")
+    op.axis("s", size=count)
+    op.output("out", og.scatter_add(x, "n", s=ids), "s *rest", doc="Sum of each segment.")
