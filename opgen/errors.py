@@ -43,6 +43,7 @@ class BuildError(Exception):
 
     def __init__(self, *problems: object) -> None:
         super().__init__("\n\n".join(map(str, problems)))
+        self.problems = problems
 
 
 def source_line(location: Location) -> str:

@@ -1,0 +1,72 @@
+"""The `opgen` command. It exits with 0 on success, 1 on failure and 2 on wrong usage."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from opgen import __version__
+from opgen.errors import BuildError, DeclarationError
+from opgen.project import commands
+from opgen.project.settings import find_folders
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="opgen",
+        description="Turn the operator declarations in defs/ into a Python package of fast CPU"
+        " kernels, with gradients, shape inference and docs.",
+        epilog="Start with `opgen init`. Exit status: 0 success, 1 failure, 2 wrong usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"opgen {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Callable[..., bool], summary: str) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(name, help=summary, description=run.__doc__)
+        added.set_defaults(run=run)
+        folders = added.add_argument_group(
+            "folders", "These override [tool.opgen] in pyproject.toml."
+        )
+        folders.add_argument(
+            "--defs", type=Path, metavar="DIR", help="the declarations (default: defs)"
+        )
+        folders.add_argument(
+            "--out", type=Path, metavar="DIR", help="the generated package (default: generated)"
+        )
+        return added
+
+    command("build", commands.build, "generate the package").add_argument(
+        "--check", action="store_true", help="write nothing, and fail if the package is stale"
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    run, defs, out = (options.pop(name) for name in ("run", "defs", "out"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # As an exception, termination lets a build undo what it began.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: _terminate())
+    try:
+        return 0 if run(find_folders(defs, out), **options) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (BuildError, DeclarationError, OSError) as error:
+        print(f"opgen: {error}" if isinstance(error, OSError) else error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print("opgen: interrupted", file=sys.stderr)
+        return 128 + (signal.SIGTERM if interrupt.args else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _terminate() -> None:
+    raise KeyboardInterrupt(signal.SIGTERM)

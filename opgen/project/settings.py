@@ -1,0 +1,61 @@
+"""Where a project keeps its declarations and its generated package."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgen.errors import BuildError
+
+_DEFAULTS = {"defs": "defs", "out": "generated"}
+
+
+@dataclass(frozen=True)
+class Folders:
+    defs: Path
+    out: Path
+
+
+def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool = True) -> Folders:
+    """Flags first, then `[tool.opgen]`, then the defaults.
+
+    With `climb`, the project is the nearest folder from here upwards that has a `defs/` or a
+    pyproject.toml.
+    """
+    here = Path.cwd()
+    candidates = (here, *here.parents) if climb and defs is None else ()
+    root = next(filter(_is_project, candidates), here)
+    chosen = {
+        key: root / value for key, value in (_DEFAULTS | _read(root / "pyproject.toml")).items()
+    }
+    defs, out = (Path(os.path.abspath(p)) for p in (defs or chosen["defs"], out or chosen["out"]))
+    if out.resolve().is_relative_to(defs.resolve()):
+        raise BuildError(
+            f"the package {out} would lie inside the declarations folder {defs}\n"
+            "Choose folders side by side."
+        )
+    return Folders(defs, out)
+
+
+def _is_project(folder: Path) -> bool:
+    return (folder / _DEFAULTS["defs"]).is_dir() or (folder / "pyproject.toml").is_file()
+
+
+def _read(file: Path) -> dict[str, str]:
+    if not file.is_file():
+        return {}
+    try:
+        tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
+    except ValueError as error:
+        raise BuildError(f"{file} is not valid TOML: {error}") from None
+    table = tools.get("opgen", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise BuildError(f"{file}: tool.opgen must be a table")
+    for key, value in table.items():
+        if key not in _DEFAULTS:
+            raise BuildError(f"{file}: [tool.opgen] has no setting {key!r}, only 'defs' and 'out'")
+        if not isinstance(value, str) or not value:
+            raise BuildError(f"{file}: tool.opgen.{key} must name a folder, but is {value!r}")
+    return table
