@@ -46,6 +46,10 @@ class AttrSpec:
     def optional(self) -> bool:
         return self.default is None and not self.required
 
+    @property
+    def holds_several(self) -> bool:
+        return self.length is not None or self.type is Axes
+
 
 @dataclass(frozen=True)
 class Schema:

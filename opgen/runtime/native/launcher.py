@@ -37,7 +37,8 @@ class Job(IntEnum):
     TASKS = 1
     FRAME_WORDS = 2
     POOL = 3  # the address of the pool's state, or 0 for a job too short to release the GIL
-    FRAMES = 4
+    NONE = 4  # the address of None, which stands for an absent array
+    FRAMES = 5
 
 
 def system_functions() -> dict[str, int | None]:
@@ -156,10 +157,11 @@ def define(module: ir.Module) -> None:
     with defining(module, "launch", 3) as (_, arguments, count):
         builder = target().builder
         table = Value(builder.ptrtoint(builder.alloca(_WORD, count.ir), _WORD), "int64")
+        job = read_memory(read_memory(arguments, "int64") + _DATA_OFFSET, "int64")
         with count_to(count) as number:
             array = read_memory(arguments + number * 8, "int64")
-            write_memory(table + number * 8, read_memory(array + _DATA_OFFSET, "int64"))
-        job = read_memory(table, "int64")
+            with when(array != _get(job, Job.NONE)):
+                write_memory(table + number * 8, read_memory(array + _DATA_OFFSET, "int64"))
         pool, thread = _get(job, Job.POOL), Variable(lift(0))
         with when(pool != 0):
             thread.set(_call("opgen_PyEval_SaveThread"))
