@@ -1,0 +1,1 @@
+"""`opgen check`: test an operator with nothing but its declaration."""

@@ -1,0 +1,92 @@
+"""Tell a wrong value from one that rounding explains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from opgen.checking.interpreter import Call, Hook, interpret
+from opgen.ir.nodes import Node
+from opgen.ir.operator import Operator
+from opgen.runtime.arguments import Array
+
+_ULPS = 8  # the noise put on each operation
+_TRIALS = 8
+_MARGIN = 8
+# These pass a value on unchanged, and a gradient finds a maximum by comparing it with its terms.
+_EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "relu", "sign")
+
+
+class Mismatch(Exception):
+    """A fault, with the call of an operator or grad op that shows it."""
+
+    def __init__(self, problem: str, operator: Operator, call: Call, fix: str = "") -> None:
+        super().__init__(problem)
+        self.operator, self.call, self.fix = operator, call, fix
+
+
+def at_element(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}{list(index)}" if index else name
+
+
+def _noise(dtype: np.dtype[np.floating], trial: int) -> Hook:
+    """Round as the float type does, but more coarsely. Trials come in opposite pairs."""
+    rng = np.random.default_rng(trial // 2)
+    amplitude = (-1) ** trial * _ULPS * float(np.finfo(dtype).eps)
+
+    def hook(node: Node, _: tuple[int, ...], value: Array) -> Array:
+        summed = node.kind == "scatter" or (node.kind == "reduce" and node.data[0] == "sum")
+        rounds = summed or (node.kind in ("map", "tensor") and not node.calls(*_EXACT))
+        if node.dtype is not float or node.uniform or not rounds:
+            return value
+        noisy = value * (1 + amplitude * rng.uniform(-1, 1, value.shape))
+        return np.asarray(noisy).astype(dtype).astype(float)
+
+    return hook
+
+
+def _agree(actual: Array, expected: Array, tolerance: Array) -> Array:
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.asarray(same | (abs(actual - expected) <= tolerance))
+
+
+def mismatch(
+    actual: Array,
+    expected: Array,
+    name: str,
+    sources: Iterable[Operator],
+    call: Call,
+    relative: float = 0,
+) -> tuple[int, ...] | None:
+    """The first element that differs by more than rounding can explain.
+
+    What rounding can do is measured: `sources` compute the output `name` again with noise on each
+    operation. So cancellation, and a value that lies at a kink or a tie, excuse just the elements
+    that they touch.
+    """
+    floats = [x.dtype for x in (actual, *call.inputs.values()) if x.dtype.kind == "f"]
+    dtype = floats[0] if floats else np.dtype(float)
+    actual, expected = actual.astype(float), expected.astype(float)
+    with np.errstate(all="ignore"):
+        sizes = np.where(np.isfinite(expected), abs(expected), 0)
+        typical = np.median(sizes) if sizes.size else 0
+        limits = np.finfo(dtype)
+        closeness = max(relative, 2 * _ULPS * float(limits.eps))
+        tolerance = closeness * (sizes + typical) + _ULPS * float(limits.tiny)
+        wrong = ~_agree(actual, expected, tolerance)
+        for source in sources if wrong.any() else ():
+            clean = interpret(source, call)[name].astype(float)
+            for trial in range(_TRIALS):
+                try:
+                    noisy = interpret(source, call, _noise(dtype, trial))[name].astype(float)
+                except IndexError:
+                    continue
+                shift = np.where(_agree(noisy, clean, np.zeros(())), 0, abs(noisy - clean))
+                excused = ~np.isfinite(shift) | _agree(
+                    actual, expected, tolerance + _MARGIN * shift
+                )
+                wrong = wrong & ~excused
+                if not wrong.any():
+                    return None
+    return tuple(np.argwhere(wrong)[0].tolist()) if wrong.any() else None

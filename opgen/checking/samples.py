@@ -1,0 +1,171 @@
+"""Valid calls of any operator, drawn from its patterns and checkers. They are seeded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from opgen.autodiff.grad_op import family
+from opgen.checking.candidates import SPREADS, InputDrawer, NoSampleError, pick
+from opgen.checking.inference import sizes_of
+from opgen.checking.interpreter import Arrays, Call, check_indices, interpret
+from opgen.checking.shape_search import Draft, ShapeSearch
+from opgen.ir import affine
+from opgen.ir.nodes import base_axis, bound_axes, walk
+from opgen.ir.operator import Operator
+from opgen.runtime.shapes import Shapes
+
+# A large call grows until it reaches one of these, which bound the interpreter's time and memory.
+_MOST_ELEMENTS = 150_000
+_MOST_VALUES = 12_000_000
+_VALUES_PER_STEP = 1_000  # what one NumPy call in a recurrence costs, in array elements
+_CAUTIONS = 8
+
+
+class Sampler:
+    def __init__(self, operator: Operator, seed: int = 0) -> None:
+        self._operator = operator
+        self.rng = np.random.default_rng(seed)
+        self._search = ShapeSearch(operator, self.rng)
+        self._drawers = {t.name: InputDrawer(operator, t) for t in operator.inputs}
+        self._nodes = [list(walk(member.formulas.values())) for member in family(operator)]
+
+    def small(self, largest: int = 4, plain: bool = False, spread: str = "normal") -> Call:
+        """A call with a few elements. A `plain` one has the default attrs and no broadcasting."""
+        return self._retrying(lambda: self._filled(self._find(largest, plain)[1], spread))
+
+    def large(self) -> Call:
+        """A plain call that is large enough for threads and for whole vectors."""
+
+        def attempt() -> Call:
+            draft, shapes = self._find(4, plain=True)
+            growing = [axis for axis in self._search.axes if draft.extents[axis]]
+            while growing:
+                axis = growing.pop(0)
+                length = draft.extents[axis][-1]
+                # An odd length leaves a partial vector, but a rule may ask for a multiple.
+                options = (self._search.resized(draft, axis, 2 * length + n) for n in (1, 0))
+                grown = next(filter(None, options), None)
+                if grown and grown[1].shapes != shapes.shapes and self._affordable(grown[1]):
+                    draft, shapes = grown
+                    growing.append(axis)
+            return self._filled(shapes, "normal")
+
+        return self._retrying(attempt)
+
+    def empty(self) -> Iterator[Call]:
+        """For each axis that may be empty, a plain call in which it is."""
+        draft, _ = self._find(4, plain=True)
+        for axis in self._search.axes:
+            if emptied := self._search.resized(draft, axis, 0):
+                try:
+                    yield self._filled(emptied[1], "normal", finite=False)
+                except NoSampleError:
+                    continue
+
+    def _find(self, largest: int, plain: bool) -> tuple[Draft, Shapes]:
+        def accepts(shapes: Shapes) -> bool:
+            return all(map(shapes.size, shapes.extents)) and self._affordable(shapes)
+
+        return self._search.find(largest, plain, accepts)
+
+    def _retrying(self, attempt: Callable[[], Call]) -> Call:
+        for _ in range(20):
+            try:
+                return attempt()
+            except _OutOfRangeError:
+                continue
+        return attempt()
+
+    def _affordable(self, shapes: Shapes) -> bool:
+        def count(axes: Any) -> int:
+            return math.prod(shapes.size(base_axis(axis)) for axis in axes)
+
+        def values(nodes: list[Any]) -> int:
+            total = sum(count(node.axes | bound_axes(node)) for node in nodes)
+            for node in (each for each in nodes if each.kind == "recur"):
+                body = sum(node.args[0] in each.states for each in nodes)
+                total += count(affine.sweep_of(node).steps) * body * _VALUES_PER_STEP * 8
+            return total
+
+        tensors = (*self._operator.inputs, *self._operator.outputs)
+        elements = max(count(tensor.axes) for tensor in tensors)
+        return elements <= _MOST_ELEMENTS and max(map(values, self._nodes)) <= _MOST_VALUES
+
+    def _filled(self, shapes: Shapes, spread: str, finite: bool = True) -> Call:
+        """Draw values, moving to narrower ranges until indices are inside and results finite."""
+        spreads = dict.fromkeys(shapes.shapes, spread)
+        fallbacks = [name for name in SPREADS if name not in ("normal", "wide")]
+        best: tuple[float, Call] | None = None
+        caution, problem = 0, ""
+        for attempt in range(2 * _CAUTIONS + 2 * len(fallbacks)):
+            inputs = {
+                name: self._drawers[name].draw(
+                    self.rng, shapes, sizes_of(shape), spreads[name], caution % _CAUTIONS
+                )
+                for name, shape in shapes.shapes.items()
+            }
+            call = Call(inputs, shapes.attrs, int(self.rng.integers(2**63)))
+            try:
+                check_indices(self._operator, call)
+            except IndexError as error:
+                caution, problem = caution + 1, str(error)
+                if caution < 3:
+                    continue
+            else:
+                share = _finite_share(interpret(self._operator, call)) if finite else 1
+                if share == 1:
+                    return call
+                best = best if best and best[0] >= share else (share, call)
+                caution = min(caution + 1, 3) if caution < 3 else caution
+            common = fallbacks[attempt % len(fallbacks)]
+            mixed = attempt >= 2 * len(fallbacks)
+            spreads = {n: pick(self.rng, list(SPREADS)) if mixed else common for n in spreads}
+        if best is None:
+            raise _OutOfRangeError(f"found no inputs that keep its indices in range: {problem}")
+        return best[1]
+
+
+class _OutOfRangeError(NoSampleError):
+    """No values suit these shapes, though some may suit others."""
+
+
+def _finite_share(outputs: Arrays) -> float:
+    return min((float(np.isfinite(x).mean()) for x in outputs.values() if x.size), default=1)
+
+
+def in_dtype(call: Call, dtype: type) -> Call:
+    with np.errstate(over="ignore"):
+        floats = {n: x.astype(dtype) for n, x in call.inputs.items() if x.dtype.kind == "f"}
+    return call.with_inputs(floats)
+
+
+def grad_call(operator: Operator, call: Call, results: Arrays, incoming: Arrays) -> Call:
+    """The call of an operator's grad op that follows a call of the operator."""
+    kept = {t.name: results[t.name] for t in operator.outputs if t.spec.intermediate}
+    return call.with_inputs(kept | {f"{name}_grad": x for name, x in incoming.items()})
+
+
+def random_gradients(operator: Operator, results: Arrays, rng: np.random.Generator) -> Arrays:
+    """A gradient for each differentiable result, which is zero where that is not finite."""
+    return {
+        t.name: np.where(np.isfinite(x), rng.normal(size=x.shape).astype(np.float32), np.float64(0))
+        for t in operator.outputs
+        if t.spec.grad and (x := results.get(t.name)) is not None
+    }
+
+
+def example_calls(operator: Operator) -> Iterator[tuple[Arrays, Mapping[str, Any]]]:
+    """The inputs and attrs of a small call and of a large one, in float32. It may be a grad op."""
+    chain = [operator]
+    while chain[0].forward:
+        chain.insert(0, chain[0].forward)
+    sampler = Sampler(chain[0])
+    for call in (sampler.small(plain=True), sampler.large()):
+        for member in chain[:-1]:
+            results = interpret(member, call)
+            call = grad_call(member, call, results, random_gradients(member, results, sampler.rng))
+        yield in_dtype(call, np.float32).inputs, call.attrs
