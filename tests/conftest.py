@@ -1,0 +1,27 @@
+"""Settings for all tests. They are in place before NumPy or a framework is imported."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Kernels are keyed by content, so every package and process of the tests can share one cache.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# Test processes already fill the cores, and idle BLAS and OpenMP threads spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
+settings.load_profile("repeatable")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--installs", action="store_true", help="also install opgen into clean environments"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("installs") and not item.config.getoption("--installs"):
+        pytest.skip("needs a package index; run with --installs")
