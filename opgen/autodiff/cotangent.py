@@ -48,10 +48,12 @@ def total(cotangents: Iterable[Cotangent]) -> Cotangent:
             (g for g in by_guard if g is each.guard or guards.fork_of(g, each.guard)), None
         ):
             other = by_guard.pop(twin)
-            support = guards.union(other.support, each.support)
             if fork := guards.fork_of(twin, each.guard):
-                each = Cotangent(where(fork[1], other.value, each.value), fork[0], support)
+                parent, side = fork
+                support = where(side, other.support, each.support)
+                each = Cotangent(where(side, other.value, each.value), parent, support)
             else:
+                support = guards.union(other.support, each.support)
                 each = Cotangent(other.value + each.value, twin, support)
         by_guard[each.guard] = each
     result, *rest = by_guard.values()

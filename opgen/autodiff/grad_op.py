@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -117,6 +118,20 @@ def _grad_op(forward: Operator, final: bool) -> Operator:
     )
 
 
+def _rounds(node: Node) -> bool:
+    """Whether this is a max or min that, once stored, might no longer equal any of its terms."""
+    if node.kind != "reduce" or node.data[0] == "sum":
+        return False
+    terms = walk(node.args, lambda each: each.args if each.dtype is float else ())
+    return not all(
+        each.dtype is not float
+        or each.kind in ("tensor", "gather")
+        or each.calls("where", "neg", "abs")
+        or (each.kind == "const" and each.data in (0, math.inf, -math.inf))
+        for each in terms
+    )
+
+
 def _reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     """Read the intermediates, and the visible outputs when they are passed, in place of their formulas."""
     cost: dict[Node, int] = {}
@@ -135,7 +150,7 @@ def _reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
         while pending:
             node, condition = pending.pop()
             worthwhile = cost[node] >= (1 if output.spec.intermediate else _WORTH_SAVING)
-            if node.axes == leaf.axes and worthwhile and node not in stored:
+            if node.axes == leaf.axes and worthwhile and node not in stored and not _rounds(node):
                 stored[node] = condition, leaf
                 # When attrs choose between formulas, the output is the one that they chose.
                 if node.calls("where") and node.args[0].uniform:

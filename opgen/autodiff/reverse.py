@@ -22,12 +22,14 @@ class Differentiator:
     def __init__(self, axis_rank: Callable[[str], tuple[int, str]], final: bool) -> None:
         self._axis_rank, self._final = axis_rank, final
         self._active: set[Node] = set()
+        self._states: set[Node] = set()
 
     def gradients(
         self, seeds: Iterable[tuple[Node, Cotangent]], leaves: Collection[Node]
     ) -> dict[Node, Node]:
         seeds = list(seeds)
         for node in walk(root for root, _ in seeds):
+            self._states |= node.states
             blocked = node.kind == "map" and FUNCTIONS[node.data].derivative is None
             follows = (
                 node in leaves or node.kind == "state" or not self._active.isdisjoint(node.args)
@@ -82,7 +84,8 @@ class Differentiator:
         domain = axes_of(node.args) | bound_axes(node)
         outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(indices))
         value = build.gather(guards.masked(inside, incoming.value), indices)
-        support = TRUE if inside is TRUE else build.gather(inside, indices)
+        arrived = inside & incoming.support
+        support = TRUE if arrived is TRUE else build.gather(arrived, indices)
         yield source, Cotangent(value, outside, support).summed(domain - source.axes)
 
     def _scattered(
@@ -119,10 +122,15 @@ class Differentiator:
     def _recur(self, node: Node, incoming: Cotangent) -> Flow:
         """The gradient is a recurrence that runs the other way."""
         state, step = node.args
-        adjoint = nodes.state((state.data, "adjoint"), float, state.axes)
+        adjoint = state
+        while adjoint in self._states:
+            adjoint = nodes.state((adjoint.data, "adjoint"), float, state.axes)
+        self._states.add(adjoint)
         outside, inside = guards.split(incoming.guard, lambda condition: condition.uniform)
         sparse = inside & incoming.support
-        finished = {state: node, step: node} if step.axes == state.axes else {state: node}
+        # A maximum is found by comparing it with its terms, so both must be computed alike.
+        reusable = step.axes == state.axes and step.kind != "reduce"
+        finished = {state: node, step: node} if reusable else {state: node}
 
         def through_step(seed: Cotangent, stops: Collection[Node] = ()) -> dict[Node, Cotangent]:
             def opens(each: Node) -> bool:
@@ -135,7 +143,11 @@ class Differentiator:
             }
 
         reads = affine.state_reads(node)
-        elementwise = all(each.kind != "reduce" for each in walk([step]) if state in each.states)
+        elementwise = all(
+            each.kind != "reduce" and each.axes == state.axes
+            for each in walk([step], lambda n: n.args if n.states else ())
+            if each.states
+        )
         carried = [Cotangent(incoming.value, inside)]
         if elementwise:
             # Weights that do not involve the adjoint can be computed ahead of the sweep.

@@ -136,7 +136,7 @@ class InputDrawer:
             values = self._integers(rng, shapes, shape, caution)
         # Rounding first keeps the checker true of the values in either float type.
         values = np.array(values, np.float32).astype(dtype) if dtype is float else np.array(values)
-        return self._narrowed(rng, shapes, values) if self._checker else values
+        return values if self._checker is None else self._narrowed(rng, shapes, values)
 
     def _integers(self, rng: Generator, shapes: Shapes, shape: Sizes, caution: int) -> Array:
         limit = min(map(shapes.size, self._axes), default=5)
@@ -179,7 +179,7 @@ def attr_conditions(operator: Operator) -> Mapping[str, Node]:
     """What `sample=` asks of each attr."""
     conditions = {}
     for spec in operator.attrs:
-        if checker := operator.samples.get(spec.name):
+        if (checker := operator.samples.get(spec.name)) is not None:
             holds = nodes.TRUE
             for item in range(spec.length) if spec.length else [None]:
                 holds &= checker.holds(Formula(nodes.attr(spec.name, spec.type, item))).node
