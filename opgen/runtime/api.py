@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from . import streams
 from .operator import Operator
 from .schema import GradMaker, Schema
 from .shapes import Shape
@@ -103,6 +102,26 @@ def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
+def kept_for_backward(
+    operator: Operator, inputs: Sequence[Any], outputs: Mapping[str, Any]
+) -> tuple[list[Any], list[Any]]:
+    """The grad op's inputs that come before the incoming gradients, and those after them."""
+    grad, maker = operator.grad, operator.maker
+    assert maker is not None
+    # The grad op may be differentiated in turn, and that can read more than it does itself.
+    reads = maker.reads + (grad.maker.reads if grad.maker else ())
+    tensors = dict(zip([spec.name for spec in operator.tensors], inputs, strict=True))
+    tensors |= outputs
+    tensors |= {f"saved_{name}": outputs[name] for name in maker.saved if name in outputs}
+    leading = [
+        stand_in(each.shape, each.dtype)
+        if type(each := tensors[name]) is np.ndarray and name not in reads
+        else each
+        for name in maker.inputs[: -len(grad.incoming)]
+    ]
+    return leading, [tensors.get(spec.name) for spec in grad.schema.saved]
+
+
 def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., Any]]:
     """The result of a call, and its pullback.
 
@@ -110,22 +129,14 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     `wrt=` to name the inputs of interest. It returns their gradients as a named tuple.
     """
     operator, inputs, attrs = bind(op, args, kwargs)
-    grad, maker = operator.grad, grad_op(op)
+    grad = operator.grad
     if not all(
         type(each) is np.ndarray or each is None or hasattr(each, "_opgen_call") for each in inputs
     ):
         inputs = operator.arrays(inputs)
-    key = streams.next_key() if operator.random else None
-    tensors = dict(zip([spec.name for spec in operator.tensors], inputs, strict=True))
+    key = operator.lazy_key()
     outputs = operator.run(inputs, attrs, key=key)
-    tensors |= outputs | {f"saved_{name}": outputs[name] for name in maker.saved if name in outputs}
-    leading = [
-        stand_in(each.shape, each.dtype)
-        if type(each := tensors[name]) is np.ndarray and name not in maker.reads
-        else each
-        for name in maker.inputs[: -len(grad.incoming)]
-    ]
-    saved = [tensors.get(spec.name) for spec in grad.schema.saved]
+    leading, saved = kept_for_backward(operator, inputs, outputs)
 
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
         if len(gradients) != len(grad.incoming):

@@ -30,6 +30,11 @@ _MOST_SIGNATURES = 512
 _NO_DESTINATIONS: Mapping[int, Array] = {}
 
 
+def level_of(value: object) -> int:
+    """How early an input takes over a call; -1 for one that does not."""
+    return getattr(value, "_opgen_level", -1)
+
+
 def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
     if len(cache) >= _MOST_SIGNATURES:
         cache.clear()
@@ -39,8 +44,9 @@ def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
 class Operator:
     """`inputs` are always in the schema's order, followed by the saved outputs; `attrs` likewise.
 
-    An input may take over a call by having a method `_opgen_call(operator, inputs, attrs, wanted)`
-    that returns the wanted outputs by name. Traced values and LoD tensors do.
+    An input may take over a call by having a method `_opgen_call`, which gets the operator and
+    the first four arguments of `run`, and returns the wanted outputs by name. Traced values and
+    LoD tensors do. Among several, the one with the highest `_opgen_level` goes first.
     """
 
     def __init__(
@@ -214,7 +220,7 @@ class Operator:
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         wanted: tuple[str, ...] | None = None,
-        key: int | None = None,
+        key: int | streams.LazyKey | None = None,
         offset: int = 0,
         out: Any = None,
     ) -> dict[str, Any]:
@@ -227,11 +233,13 @@ class Operator:
         if resolved is None:
             if out is not None:
                 raise TypeError(f"{self.name}: out= needs plain arrays as inputs")
-            owner = next(each for each in inputs if hasattr(each, "_opgen_call"))
-            return owner._opgen_call(self, inputs, attrs, wanted)  # type: ignore[no-any-return]
+            owner = max(inputs, key=level_of)
+            return owner._opgen_call(self, inputs, attrs, wanted, key)  # type: ignore[no-any-return]
         program, arrays = resolved
         hidden = []
         if program.takes_hidden:
+            if callable(key):
+                key = key() if program.draws else None
             if program.draws and key is None:
                 key = self._fresh_key()
             hidden = [np.array(key or 0, np.int64), np.array(offset, np.int64)]
@@ -249,6 +257,10 @@ class Operator:
                 f"{self.name}: the random draws of the forward call are needed; use vjp, or fix the seed"
             )
         return streams.next_key()
+
+    def lazy_key(self) -> streams.LazyKey | None:
+        """A key for one call and its grad op. It leaves the stream alone unless they draw."""
+        return streams.LazyKey() if self.random and not self.gradient_of else None
 
     def package(self, outputs: Mapping[str, Any]) -> Any:
         """The visible outputs as the generated function returns them."""

@@ -6,7 +6,9 @@ import itertools
 import operator
 import os
 import random
+from contextvars import ContextVar
 
+tracing = ContextVar("tracing", default=False)  # whether a static program is being recorded
 _keys = random.Random()
 _forks = itertools.count()
 _this_fork = 0
@@ -20,7 +22,23 @@ def seed(value: int) -> None:
 
 
 def next_key() -> int:
+    if tracing.get():
+        raise ValueError(
+            "trace: a random operator got constants only, so every run would repeat its draws; "
+            "make its input an argument of the traced function"
+        )
     return _keys.getrandbits(63)
+
+
+class LazyKey:
+    """Gives the same key at every call, and takes it from the stream at the first."""
+
+    _key: int | None = None
+
+    def __call__(self) -> int:
+        if self._key is None:
+            self._key = next_key()
+        return self._key
 
 
 def _count_fork() -> None:
