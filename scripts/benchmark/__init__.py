@@ -1,0 +1,1 @@
+"""The stock library against PyTorch, torch.compile, JAX and NumPy."""

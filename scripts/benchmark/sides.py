@@ -1,0 +1,112 @@
+"""How each side runs a job.
+
+A side returns a call without arguments. That gives the first output and then, if a gradient
+comes in, a gradient of its own for each differentiated input.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import torch
+
+from .case import Array, Function, Job
+
+Call = Callable[[], Sequence[Any]]
+
+
+def library(binding: str = "") -> Any:
+    return importlib.import_module(f"generated.{binding}" if binding else "generated")
+
+
+def first(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) else result
+
+
+def opgen_side(job: Job, incoming: Array | None) -> Call:
+    ops, arrays, attrs = library(), job.arrays, job.case.attrs
+    operator = getattr(ops, job.case.operator)
+    if incoming is None:
+        return lambda: [first(operator(*arrays, **attrs))]
+    wrt = tuple(ops.schema(operator).inputs[n].name for n in job.differentiated)
+
+    def call() -> Sequence[Any]:
+        out, pullback = ops.vjp(operator, *arrays, **attrs)
+        return [first(out), *(each for each in pullback(incoming, wrt=wrt) if each is not None)]
+
+    return call
+
+
+def numpy_side(job: Job, incoming: Array | None) -> Call | None:
+    function, arrays, attrs = job.case.numpy, job.arrays, job.case.attrs
+    return (lambda: [first(function(*arrays, **attrs))]) if incoming is None else None
+
+
+def torch_call(function: Function, job: Job, incoming: Array | None) -> Call:
+    tensors, attrs = [torch.tensor(array) for array in job.arrays], job.case.attrs
+    if incoming is None:
+        return lambda: [first(function(*tensors, **attrs))]
+    leaves = [tensors[n].requires_grad_() for n in job.differentiated]
+    gradient = torch.tensor(incoming)
+
+    def call() -> Sequence[Any]:
+        out = first(function(*tensors, **attrs))
+        out.backward(gradient)
+        results = [out.detach(), *(leaf.grad for leaf in leaves)]
+        for leaf in leaves:
+            leaf.grad = None
+        return results
+
+    return call
+
+
+def torch_side(job: Job, incoming: Array | None) -> Call:
+    return torch_call(job.case.torch, job, incoming)
+
+
+def compile_side(job: Job, incoming: Array | None) -> Call:
+    # Otherwise each call would first try the guards of earlier jobs.
+    torch.compiler.reset()
+    compiled = job.case.compiled or torch.compile(job.case.torch, fullgraph=True, dynamic=False)
+    return torch_call(compiled, job, incoming)
+
+
+def jax_call(function: Function, job: Job, incoming: Array | None) -> Call:
+    jax.config.update("jax_enable_x64", any(array.dtype == "float64" for array in job.arrays))
+    function = partial(function, **job.case.attrs)
+
+    def forward(arrays: list[Any], key: dict[str, Any]) -> Any:
+        return [first(function(*arrays, **key))]
+
+    def both(arrays: list[Any], key: dict[str, Any], gradient: Any) -> Any:
+        def of_leaves(*leaves: Any) -> Any:
+            given = dict(zip(job.differentiated, leaves, strict=True))
+            return forward([given.get(n, array) for n, array in enumerate(arrays)], key)[0]
+
+        out, pullback = jax.vjp(of_leaves, *(arrays[n] for n in job.differentiated))
+        return [out, *pullback(gradient)]
+
+    arguments = [
+        [jax.numpy.array(array) for array in job.arrays],
+        {"key": jax.random.key(0)} if job.case.random else {},
+        *([] if incoming is None else [jax.numpy.array(incoming)]),
+    ]
+    jitted: Function = jax.jit(forward) if incoming is None else jax.jit(both)
+    return lambda: [each.block_until_ready() for each in jitted(*arguments)]
+
+
+def jax_side(job: Job, incoming: Array | None) -> Call:
+    return jax_call(job.case.jax, job, incoming)
+
+
+SIDES: dict[str, Callable[[Job, Array | None], Call | None]] = {
+    "opgen": opgen_side,
+    "torch": torch_side,
+    "compile": compile_side,
+    "jax": jax_side,
+    "numpy": numpy_side,
+}
