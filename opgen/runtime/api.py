@@ -69,7 +69,7 @@ def forward(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _checked_shape(operator: str, name: str, shape: Any) -> Shape:
+def checked_shape(operator: str, name: str, shape: Any) -> Shape:
     valid = isinstance(shape, tuple | list) and all(
         dim is None
         or isinstance(dim, str)
@@ -89,7 +89,7 @@ def infer_shape(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[st
     """The shape of each output, from shapes in place of inputs. None or -1 is an unknown size."""
     operator, shapes, attrs = bind(op, args, kwargs)
     checked = [
-        None if shape is None and spec.optional else _checked_shape(operator.name, spec.name, shape)
+        None if shape is None and spec.optional else checked_shape(operator.name, spec.name, shape)
         for spec, shape in zip(operator.tensors, shapes, strict=True)
     ]
     derived = operator.infer(checked, operator.checked_attrs(attrs)).derived
