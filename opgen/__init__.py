@@ -20,6 +20,7 @@ __all__ = [
     "le", "logsumexp", "lt", "max", "mean", "min", "one_of", "recur", "satisfies", "scatter_add",
     "sum",
 ]  # fmt: skip
+__all__ += list(_SCALAR_FUNCTIONS)
 
 
 def compile(declaration: _Declaration) -> _Callable[..., _Any]:
@@ -42,4 +43,4 @@ def __getattr__(name: str) -> _Callable[..., Formula]:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SCALAR_FUNCTIONS]
+    return __all__

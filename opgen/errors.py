@@ -16,6 +16,7 @@ _NOT_THE_USERS = (
     *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib")),
     "<frozen",
 )
+_ENCODING_PROBLEMS = ("codec can't decode", "Non-UTF-8 code", "cannot contain null bytes")
 
 
 class DeclarationError(Exception):
@@ -28,14 +29,16 @@ class DeclarationError(Exception):
         self.operator: str | None = None
 
     def __str__(self) -> str:
-        file, line = self.location.file, self.location.line
+        file = Path(self.location.file)
+        shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
         inside = f"in {self.operator}: " if self.operator else ""
         source = source_line(self.location)
-        shown = (
-            Path(file).relative_to(Path.cwd()) if Path(file).is_relative_to(Path.cwd()) else file
-        )
-        lines = [f"{shown}:{line}: {inside}{self.cause}", source and f"    {source}", self.fix]
-        return "\n".join(filter(None, lines))
+        heading = f"{shown}:{self.location.line}: {inside}{self.cause}"
+        return "\n".join(filter(None, [heading, source and f"    {source}", self.fix]))
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython prints in place of a traceback."""
+        return str(self).splitlines()
 
 
 class BuildError(Exception):
@@ -63,14 +66,30 @@ def caller_location() -> Location:
     return _first_of_the_users(frames) or Location("<unknown>", 0)
 
 
-def explain(error: BaseException, fallback: Location) -> DeclarationError:
+def explain(error: BaseException, fallback: Location, fix: str | None = None) -> DeclarationError:
     """Any exception from a user's file, as a mistake at the line that raised it."""
     if isinstance(error, DeclarationError):
         return error
     if isinstance(error, SyntaxError):
         location = Location(error.filename or fallback.file, error.lineno or 1)
-        return DeclarationError(f"SyntaxError: {error.msg}", "Mend the Python syntax.", location)
-    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
-    fix = "Install that module, or correct the import." if isinstance(error, ImportError) else ""
-    location = _first_of_the_users(reversed(frames)) or fallback
-    return DeclarationError(f"{type(error).__name__}: {error}", fix, location)
+        cause = f"{type(error).__name__}: {error.msg}"
+    else:
+        stack = traceback.walk_tb(error.__traceback__)
+        frames = [(frame.f_code.co_filename, line) for frame, line in stack]
+        location = _first_of_the_users(reversed(frames)) or fallback
+        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return DeclarationError(cause, fix or _usual_fix(error), location)
+
+
+def _usual_fix(error: BaseException) -> str:
+    if any(words in str(error) for words in _ENCODING_PROBLEMS):
+        return "Save the file as UTF-8."
+    if isinstance(error, SyntaxError):
+        return "Mend the Python syntax."
+    if isinstance(error, ImportError):
+        return "Install that module, or correct the import."
+    if isinstance(error, NameError):
+        if error.name == "og":
+            return "Add `import opgen as og` to the file."
+        return "Define or import it first. An axis is named by a string, in quotes."
+    return "Mend this line, which runs as ordinary Python when the operator is built."

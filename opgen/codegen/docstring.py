@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import textwrap
 
@@ -13,6 +14,12 @@ from opgen.runtime.schema import AttrSpec, Axes, TensorSpec
 _WIDTH = 92
 _HEADING = re.compile(r"^(\S.*)\n-{3,}[ ]*(?:\n|$)", re.MULTILINE)
 _ELEMENTS = {float: "float", int: "integer", bool: "boolean"}
+_EXTRA = "Extra: outside the portable definition."
+_MARKS = {
+    "*": "``*a`` is any number of dimensions",
+    "#": "``#`` lets a tensor broadcast there, as in NumPy",
+    "(": "``(a b)`` is one dimension, whose size is the product of those named",
+}
 
 
 def docstring(op: Operator, grad_op: Operator | None) -> str:
@@ -42,37 +49,48 @@ def docstring(op: Operator, grad_op: Operator | None) -> str:
 
 def _entry(heading: str, doc: str, *remarks: str | bool) -> str:
     """A remark that is false or empty is left out."""
-    body = [
-        doc.strip(),
-        " ".join(remark for remark in remarks if isinstance(remark, str) and remark),
-    ]
-    return "\n".join([heading, *(textwrap.indent(part, "    ") for part in body if part)])
+    added = " ".join(remark for remark in remarks if isinstance(remark, str) and remark)
+    body = [textwrap.indent(part, "    ") for part in (inspect.cleandoc(doc), added) if part]
+    return "\n".join([heading, *body])
 
 
-def _tensor_entry(spec: TensorSpec) -> str:
-    shapes = " or ".join(f"``{text.strip() or '()'}``" for text in spec.pattern.split("|"))
-    heading = f"{spec.name} : {_ELEMENTS[spec.dtype]} array, shape {shapes}"
-    plumbing = spec.name.startswith("saved_") or spec.name.endswith("_grad")
+def shapes_of(spec: TensorSpec, quote: str) -> str:
+    """The pattern's alternatives as code spans."""
+    return " or ".join(f"{quote}{text.strip() or '()'}{quote}" for text in spec.pattern.split("|"))
+
+
+def _tensor_entry(spec: TensorSpec, *, mention_gradient: bool = True) -> str:
+    heading = f"{spec.name} : {_ELEMENTS[spec.dtype]} array, shape {shapes_of(spec, '``')}"
+    constant = spec.dtype is float and not (spec.grad or spec.intermediate)
     return _entry(
         heading + ", optional" * spec.optional,
         spec.doc,
         spec.optional and bool(spec.default) and f"If absent, it is {spec.default!r} everywhere.",
-        spec.dtype is float and not (spec.grad or spec.intermediate or plumbing) and "No gradient.",
-        spec.extra and "Extra: outside the portable definition.",
+        constant and mention_gradient and "No gradient.",
+        spec.extra and _EXTRA,
     )
 
 
+def attr_type(attr: AttrSpec) -> str:
+    if attr.type is Axes:
+        return "int, tuple of int or None"
+    kind = attr.type.__name__
+    return f"{kind} or tuple of {attr.length} {kind}s" if attr.length else kind
+
+
+def attr_rule(attr: AttrSpec) -> str:
+    """The checker as a sentence, if there is one."""
+    return attr.check and f"{'Each item' if attr.length else 'It'} {attr.check}."
+
+
 def _attr_entry(attr: AttrSpec) -> str:
-    kind = "int, tuple of int or None" if attr.type is Axes else attr.type.__name__
-    if attr.length:
-        kind += f" or tuple of {attr.length} {kind}s"
     default = ", optional" if attr.optional else f", default {attr.default!r}"
     return _entry(
-        f"{attr.name} : {kind}{'' if attr.required else default}",
+        f"{attr.name} : {attr_type(attr)}{'' if attr.required else default}",
         attr.doc,
-        attr.check and f"{'Each item' if attr.length else 'It'} {attr.check}.",
+        attr_rule(attr),
         attr.inference is not None and f"For inference it is {attr.inference!r}.",
-        attr.extra and "Extra: outside the portable definition.",
+        attr.extra and _EXTRA,
     )
 
 
@@ -82,7 +100,7 @@ def _keyword_entries(op: Operator) -> list[str]:
         wrt = "The inputs whose gradients are wanted; all by default. The others are None."
         return [
             _entry("wrt : tuple of str, optional", wrt),
-            *(_tensor_entry(tensor.spec) for tensor in op.saved),
+            *(_tensor_entry(tensor.spec, mention_gradient=False) for tensor in op.saved),
         ]
     kind = "tuple of arrays" if visible[1:] else "array"
     return [_entry(f"out : {kind}, optional", "Where to write the result.")]
@@ -106,7 +124,14 @@ def _notes(op: Operator, grad_op: Operator | None) -> list[str]:
         notes += [f"The gradient, `{grad_op.name}`, is {_provenance(op)}:", _math(gradient)]
     if kept := [_tensor_entry(tensor.spec) for tensor in op.outputs if tensor.spec.intermediate]:
         notes += ["Intermediate outputs, which only `forward` returns:", "\n".join(kept)]
-    return ["\n\n".join(notes)]
+    return ["\n\n".join([*notes, *_legend(op)])]
+
+
+def _legend(op: Operator) -> list[str]:
+    """What the marks in this operator's patterns mean."""
+    patterns = "".join(tensor.spec.pattern for tensor in (*op.inputs, *op.outputs))
+    meanings = [meaning for mark, meaning in _MARKS.items() if mark in patterns]
+    return [textwrap.fill(f"In a shape, {'; '.join(meanings)}.", _WIDTH)] if meanings else []
 
 
 def _provenance(op: Operator) -> str:

@@ -100,9 +100,22 @@ def _without_plumbing(members: list[Operator], names: dict[Node, str]) -> dict[N
             # A state is written with the name of its recurrence, so two cannot share one.
             state = nodes.state(new, new.dtype, new.axes)
             return build.recur(state, build.replace(new.args[1], {new.args[0]: state}))
-        return fixed.get(old, new)
+        return nodes.TRUE if _goes_without_saying(new) else fixed.get(old, new)
 
     return build.rewrite((f for member in members for f in member.formulas.values()), rule, names)
+
+
+def _goes_without_saying(node: Node) -> bool:
+    """Whether a condition is the half of a range check that a step along an axis cannot fail."""
+    if not (node.calls("ge", "lt") and node.args[0].calls("add", "sub")):
+        return False
+    index, bound = node.args
+    position, step = index.args
+    if position.kind != "position" or step.kind != "const" or step.data < 0:
+        return False
+    if node.calls("ge"):
+        return index.calls("add") and bound.equals(0)
+    return index.calls("sub") and bound is nodes.size(position.data)
 
 
 def _with_distinct_axes(scatter: Node) -> Node:

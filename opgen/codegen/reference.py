@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
+from opgen.codegen.docstring import attr_rule, attr_type, shapes_of
 from opgen.codegen.latex import equations
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.operator import Operator
-from opgen.runtime.schema import TensorSpec
+from opgen.runtime.schema import AttrSpec, TensorSpec
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~#]|^[-+=]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|~#]|^[-+=]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])")
 
 
 def reference_page(families: list[list[Operator]]) -> str:
@@ -25,14 +27,18 @@ def reference_page(families: list[list[Operator]]) -> str:
 def reference_entry(family: list[Operator]) -> str:
     op, *grad_ops = family
     signature = _signature(op)
-    tensors = [(t.spec, "input") for t in op.inputs] + [(t.spec, "output") for t in op.outputs]
+    rows = [
+        *(_tensor_row(tensor.spec, "input") for tensor in op.inputs),
+        *map(_attr_row, op.attrs),
+        *(_tensor_row(tensor.spec, "output") for tensor in op.outputs),
+    ]
     entry = TEMPLATES.get_template("reference_entry.md.jinja").render(
         title=f"`{op.name}`",
         summary=_as_text(op.doc.split("\n\n")[0]),
         fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", signature))]),
         signature=signature,
         formula=equations(op).formula,
-        tensors=[(spec.name, _shapes(spec), _role(spec, role)) for spec, role in tensors],
+        rows=rows,
         gradients=f"Grad ops: {', '.join(f'`{each.name}`' for each in grad_ops) or 'none'}.",
     )
     return entry.rstrip()
@@ -41,6 +47,7 @@ def reference_entry(family: list[Operator]) -> str:
 def _as_text(words: str) -> str:
     """One line of Markdown that shows these very characters."""
     escaped = _MARKUP.sub(lambda found: f"\\{found[0]}", " ".join(words.split()))
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", escaped)
     # A backslash does not keep GitHub from reading $ as mathematics, but an element does.
     return escaped.replace("$", "<span>$</span>")
 
@@ -51,11 +58,12 @@ def _signature(op: Operator) -> str:
     return f"{op.name}({', '.join([*inputs, '*', *attrs, 'out=None'])})"
 
 
-def _shapes(spec: TensorSpec) -> str:
-    return " or ".join(f"`{' '.join(text.split()) or '()'}`" for text in spec.pattern.split("|"))
-
-
-def _role(spec: TensorSpec, role: str) -> str:
+def _tensor_row(spec: TensorSpec, role: str) -> tuple[str, str, str]:
     flags = [flag for flag in ("optional", "intermediate", "extra") if getattr(spec, flag)]
     kind = " ".join([*flags, *[spec.dtype.__name__] * (spec.dtype is not float), role])
-    return f"{kind.capitalize()}. {_as_text(spec.doc)}".rstrip()
+    return spec.name, shapes_of(spec, "`"), _as_text(f"{kind.capitalize()}. {spec.doc}")
+
+
+def _attr_row(attr: AttrSpec) -> tuple[str, str, str]:
+    kind = "Extra attr" if attr.extra else "Attr"
+    return attr.name, attr_type(attr), _as_text(f"{kind}. {attr.doc} {attr_rule(attr)}")

@@ -33,21 +33,19 @@ def symbol(name: str) -> str:
         return f"\\{name}"
     if not base.isascii():
         return _text(base) + primes
-    return (
-        name
-        if len(base) == 1 and base != "_"
-        else rf"\mathrm{{{base}}}".replace("_", r"\_") + primes
-    )
+    if len(base) == 1 and base != "_":
+        return name
+    return rf"\mathrm{{{base}}}".replace("_", r"\_") + primes
 
 
 def constant(value: float | str) -> str:
     if isinstance(value, str):
-        return _text(repr(value))
+        return _text(repr(value))  # repr spells out line breaks
     if isinstance(value, bool) or math.isnan(value):
         return rf"\mathrm{{{value}}}"
     if abs(value) in (math.inf, LARGEST_INT):
         return r"\infty" if value > 0 else r"-\infty"
     digits, _, exponent = (str(value) if isinstance(value, int) else f"{value:.7g}").partition("e")
-    return (
-        rf"{digits} \cdot 10^{{{int(exponent)}}}".removeprefix(r"1 \cdot ") if exponent else digits
-    )
+    if not exponent:
+        return digits
+    return rf"{digits} \cdot 10^{{{int(exponent)}}}".removeprefix(r"1 \cdot ")

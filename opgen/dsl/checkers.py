@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from opgen.dsl.formula import Formula, as_formula, call
+from opgen.dsl.formula import Attr, Formula, as_formula, call
 from opgen.errors import DeclarationError
 
 _SYMBOLS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
@@ -20,19 +21,35 @@ class Checker:
         raise NotImplementedError
 
     def __and__(self, other: Checker) -> Checker:
-        return Combined("and", self, other)
+        return Combined("and", self, as_checker(other))
 
     def __or__(self, other: Checker) -> Checker:
-        return Combined("or", self, other)
+        return Combined("or", self, as_checker(other))
 
     def __bool__(self) -> bool:
         raise DeclarationError("checkers cannot be joined with `and` or `or`", "Use & or |.")
+
+
+def as_checker(value: object) -> Checker:
+    if not isinstance(value, Checker):
+        raise DeclarationError(
+            f"a value of type {type(value).__name__} is not a checker",
+            "Use og.ge, og.gt, og.le, og.lt, og.one_of or og.satisfies(function, message).",
+        )
+    return value
 
 
 @dataclass(frozen=True)
 class Bound(Checker):
     comparison: str
     limit: Any
+
+    def __post_init__(self) -> None:
+        if as_formula(self.limit).node.kind != "const" and not isinstance(self.limit, Attr):
+            raise DeclarationError(
+                "the limit of a checker must be a number or an attr",
+                "Use op.require(condition, message).",
+            )
 
     def holds(self, value: Formula) -> Formula:
         return call(self.comparison, value, self.limit)
@@ -104,7 +121,10 @@ def lt(limit: float) -> Checker:
 
 def one_of(*choices: float | str) -> Checker:
     """The value equals one of the choices."""
-    return OneOf(choices)
+    if not choices or not all(isinstance(each, numbers.Real | str) for each in choices):
+        fix = 'Pass each on its own, as in og.one_of("a", "b").'
+        raise DeclarationError("the choices must be numbers or strings", fix)
+    return OneOf(tuple(as_formula(each).node.data for each in choices))
 
 
 def satisfies(predicate: Callable[[Any], Any], message: str) -> Checker:

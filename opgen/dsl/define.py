@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
-from typing import overload
+from contextvars import ContextVar, copy_context
+from typing import NoReturn, overload
 
+from opgen.dsl.hints import fix_for
 from opgen.dsl.naming import check_name
-from opgen.dsl.op import Op, tracing
+from opgen.dsl.op import Op, declaring
+from opgen.dsl.tracing import Watcher, watching
 from opgen.errors import DeclarationError, caller_location, explain
 from opgen.ir.operator import Operator
 
@@ -24,34 +26,65 @@ class Declaration:
         self._function, self._order = function, order
         self._location = caller_location()
         # Traced at once, so that a declaration in a loop sees that turn's variables.
-        self._traced = self._trace()
+        self._traced = copy_context().run(self._trace)
 
     def _trace(self) -> Operator | Exception:
-        op = Op()
-        token = tracing.set(op)
+        op, watcher = Op(), Watcher()
+        declaring.set(op)
+        watching.set(watcher)
         try:
-            check_name(self.name, "operator")
-            if self._order not in (1, 2):
-                raise DeclarationError(f"order={self._order!r} is not offered", "Use 1 or 2.")
+            self._check_heading()
             self._function(op)
+            op._record.learn_names(watcher.variables())
             doc = inspect.cleandoc(self._function.__doc__ or "")
             return op._record.finish(self.name, doc, self._location, self._order)
         except Exception as error:
             return error
-        finally:
-            tracing.reset(token)
+
+    def _check_heading(self) -> None:
+        check_name(self.name, "operator")
+        if self._order not in (1, 2):
+            raise DeclarationError(f"order={self._order!r} is not offered", "Use 1 or 2.")
+        try:
+            inspect.signature(self._function).bind("op")
+        except TypeError:
+            raise DeclarationError(
+                "a declaration takes one parameter, op",
+                f'Write def {self.name}(op), and declare each input with op.input("x").',
+            ) from None
 
     def _operator(self) -> Operator:
         if isinstance(self._traced, NameError):  # a helper further down the file exists by now
-            self._traced = self._trace()
+            self._traced = copy_context().run(self._trace)
         if isinstance(self._traced, Operator):
             return self._traced
-        mistake = explain(self._traced, self._location)
+        mistake = explain(self._traced, self._location, fix_for(self._traced))
         mistake.operator = self.name
         raise mistake from None
 
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise DeclarationError(
+            f"{self.name} is a declaration, which cannot be called",
+            "Share a formula through a plain function. To call the operator, import it from the"
+            f" generated package, or use og.compile({self.name}).",
+        )
+
     def __repr__(self) -> str:
+        try:
+            self._operator()
+        except DeclarationError as mistake:
+            return str(mistake)
         return f"<declaration of {self.name}>"
+
+    def _repr_latex_(self) -> str | None:
+        """What a notebook displays. After a mistake it falls back on `repr`, which shows it."""
+        from opgen.codegen.latex import equations  # declaring needs none of the compiler
+
+        try:
+            rows = equations(self._operator()).formula
+        except DeclarationError:
+            return None
+        return "\n".join(["$$", *rows, "$$"])
 
 
 @overload
@@ -71,6 +104,11 @@ def define(
     """
 
     def declare(function: Callable[[Op], object]) -> Declaration:
+        if not callable(function) or isinstance(function, Declaration):
+            raise DeclarationError(
+                f"og.define needs a function, but got {function!r}",
+                'Write @og.define, or @og.define(name="...", order=2), above a function.',
+            )
         declaration = Declaration(function, function.__name__ if name is None else name, order)
         collected.get([]).append(declaration)
         return declaration

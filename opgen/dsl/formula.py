@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError, caller_location, source_line
 from opgen.ir import build, nodes
-from opgen.ir.functions import FUNCTIONS, apply, where
+from opgen.ir.functions import FUNCTIONS, apply
 from opgen.ir.nodes import NO_AXES, Axes, Node
 from opgen.runtime import schema
 
 Operand: TypeAlias = "Formula | float | str"
+
+IMPLICIT_RUN = "dims"  # the axis of the inputs that have no pattern
+REDUCTIONS = ("sum", "mean", "max", "min", "argmax", "logsumexp")
 
 _OPERATOR_UFUNCS = {
     "add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "power": "power",
@@ -28,6 +32,22 @@ _TRUTH_MISTAKES = [
     (r"\b(assert)\b", "`{0}`", "Use op.require(condition, message)."),
     (r"\b(if|elif|while)\b", "`{0}`", "Use og.where(condition, then, otherwise)."),
 ]
+_STRINGS_AND_COMMENTS = re.compile(r"""".*?"|'.*?'|#.*""")
+_OTHER_SPELLINGS = {"absolute": "abs", "fabs": "abs", "pow": "power", "clamp": "clip"}
+
+
+def opgen_equivalent(name: str) -> str:
+    """The fix for a function of another library."""
+    name = _OTHER_SPELLINGS.get(name, name)
+    if name in REDUCTIONS:
+        return f"Use og.{name}(x, axis)."
+    if name in FUNCTIONS and FUNCTIONS[name].kernel.startswith(f"{name}("):
+        return f"Use og.{name}."
+    return "Write it with opgen's own functions, which dir(og) lists."
+
+
+def _running_code() -> str:
+    return _STRINGS_AND_COMMENTS.sub("", source_line(caller_location()))
 
 
 def as_formula(value: object) -> Formula:
@@ -41,36 +61,54 @@ def as_formula(value: object) -> Formula:
         value = value.item()
     if isinstance(value, TupleAttr):
         raise DeclarationError(f"{value.name} is a tuple", f"Pick an item, as in {value.name}[0].")
-    if type(value) not in (bool, int, float, str):
+    if value is None:
         raise DeclarationError(
-            f"a formula cannot hold a {type(value).__name__}",
+            "a formula cannot hold None",
+            "Return a value from each helper. Test an optional input or attr with `.given`.",
+        )
+    if not isinstance(value, int | float | str):
+        raise DeclarationError(
+            f"a formula cannot hold a value of type {type(value).__name__}",
             "Use numbers and the values that op gives; declare an array with op.input.",
         )
-    if type(value) is int and not -nodes.LARGEST_INT - 1 <= value <= nodes.LARGEST_INT:
-        value = float(value)
-    return Formula(nodes.const(value))  # type: ignore[arg-type]
+    return Formula(nodes.const(_plain(value)))
+
+
+def _plain(value: float | str) -> float | str:
+    """A built-in value in place of a subclass, such as a member of an enum."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int) and -nodes.LARGEST_INT - 1 <= value <= nodes.LARGEST_INT:
+        return value if isinstance(value, bool) else int(value)
+    return float(value)
 
 
 def call(name: str, *operands: object) -> Formula:
     """A table function of formulas and numbers."""
+    note_operation()
     formulas = [as_formula(operand) for operand in operands]
     args = [formula.node for formula in formulas]
-    texts = [arg.dtype is str for arg in (args[1:] if name == "where" else args)]
-    if any(texts) and not (all(texts) and name in ("eq", "ne", "where")):
-        raise DeclarationError("a string is used as a number", "Compare it with another: ==, !=.")
-    if args[0].dtype is str and name == "where":
-        raise DeclarationError("a string is used as a condition", "Compare it with ==.")
-    if all(texts) and not args[0].uniform:
-        raise DeclarationError("data cannot choose between strings", "Let an attr choose.")
-    if FUNCTIONS[name].signature == "logic" and any(arg.dtype is not bool for arg in args):
-        raise DeclarationError(
-            "&, |, ^ and ~ take conditions, not numbers",
-            "Put each comparison in parentheses: (a < b) & (b < c).",
-        )
+    _check_types(name, args)
     whole_power = name == "power" and args[0].dtype is args[1].dtype is int
     if whole_power and args[1].kind == "const" and 0 <= args[1].data < 64:
         return Formula.of(build.product([args[0]] * args[1].data), *formulas)
     return Formula.of(apply(name, *args), *formulas)
+
+
+def _check_types(name: str, args: list[Node]) -> None:
+    texts = [arg.dtype is str for arg in (args[1:] if name == "where" else args)]
+    if any(texts) and not (all(texts) and name in ("eq", "ne", "where")):
+        raise DeclarationError("a string is used as a number", "Compare it with another: ==, !=.")
+    if name == "where" and args[0].dtype is str:
+        raise DeclarationError("a string is used as a condition", "Compare it with ==.")
+    if all(texts) and not args[0].uniform:
+        raise DeclarationError("data cannot choose between strings", "Let an attr choose.")
+    if FUNCTIONS[name].signature == "logic" and any(arg.dtype is not bool for arg in args):
+        fix = "Put each comparison in parentheses: (a < b) & (b < c)."
+        raise DeclarationError(
+            "&, |, ^ and ~ take conditions, not numbers",
+            "Write a power as a ** b." if name == "xor" else fix,
+        )
 
 
 def _method(name: str, reflected: bool = False) -> Callable[..., Formula]:
@@ -113,32 +151,49 @@ class Formula:
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs"), _method("not")
     __hash__ = object.__hash__
 
-    __float__ = __floor__ = __ceil__ = __round__ = _refusal(
-        "a formula is not a Python number, so `math` functions, `float` and `round` cannot take it",
-        "Use opgen's own function, such as og.exp for math.exp, or og.cast(v, float).",
-    )
+    __round__ = _refusal("Python's `round` cannot take a formula", "Use og.round.")
     __index__ = _refusal(
         "a formula is not a Python integer, because its value comes only with a call",
         "Use og.cast(v, int) to convert, or op.axis(name, size=v) in place of a loop.",
     )
     __getitem__ = __iter__ = __len__ = _refusal(
         "a formula cannot be indexed or iterated",
-        "Use x.at(axis=index) to look up, and og.sum(x, axis) to add up.",
+        "Use x.at(axis=index) to look up, og.sum(x, axis) to add up, and op.size(axis) to count.",
     )
-    __matmul__ = _refusal("a formula has no `@`", "Use og.sum(a * b, axis) over the shared axis.")
+    __setitem__ = _refusal(
+        "a formula cannot be changed in place", "Use og.where(condition, new, old)."
+    )
+    __matmul__ = __rmatmul__ = _refusal(
+        "a formula has no `@`", "Use og.sum(a * b, axis) over the shared axis."
+    )
+    __array__ = _refusal(
+        "a formula cannot become an array, because its value comes only with a call",
+        "Write it with opgen's own functions, which dir(og) lists.",
+    )
+
+    def __repr__(self) -> str:
+        return f"<formula of type {self.node.dtype.__name__} over [{' '.join(sorted(self.axes))}]>"
+
+    def __float__(self) -> NoReturn:
+        if found := re.search(r"\bmath\.(\w+)\(", _running_code()):
+            cause = f"math.{found[1]} cannot take a formula"
+            raise DeclarationError(cause, opgen_equivalent(found[1]))
+        raise DeclarationError(
+            "a formula is not a Python number, so `float` and `math` functions cannot take it",
+            "Use og.cast(v, float), or opgen's own function, such as og.exp for math.exp.",
+        )
 
     def __pos__(self) -> Formula:
         return self
 
     def __bool__(self) -> NoReturn:
-        line = source_line(caller_location())
         for pattern, construct, fix in _TRUTH_MISTAKES:
-            if found := re.search(pattern, line):
+            if found := re.search(pattern, _running_code()):
                 cause = f"a formula cannot be used in {construct.format(found[1])}"
                 raise DeclarationError(cause, fix.format(found[1]))
         raise DeclarationError(
             "a formula is neither true nor false until the operator is called",
-            "Use og.where to choose, and (a < b) & (b < c) for a < b < c.",
+            "Use og.where to choose. Write (a < b) & (b < c) for a chain, and == with | for `in`.",
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Formula:
@@ -149,56 +204,59 @@ class Formula:
         self.__array_function__(ufunc)
 
     def __array_function__(self, function: Any, *_: object) -> NoReturn:
-        name = {"absolute": "abs"}.get(function.__name__, function.__name__)
-        known = name in FUNCTIONS or name in ("sum", "mean", "max", "min", "argmax")
-        fix = f"Use og.{name}." if known else "Write it with opgen's own functions."
-        raise DeclarationError(f"np.{function.__name__} cannot take a formula", fix)
+        cause = f"np.{function.__name__} cannot take a formula"
+        raise DeclarationError(cause, opgen_equivalent(function.__name__))
 
     def at(self, /, *, fill: Operand | None = None, **indices: Operand) -> Formula:
         """This value at other positions along the named axes.
 
         Out of range it is `fill`; without one, the call raises IndexError.
         """
-        self.check_axes(indices)
+        if not indices:
+            raise DeclarationError(".at names no axis", "Write x.at(axis=position).")
+        note_operation()
+        check_axes(self, indices)
         formulas = {axis: as_index(axis, index) for axis, index in indices.items()}
         places = {axis: formula.node for axis, formula in formulas.items()}
         if fill is None:
             source = self.node.data if self.node.kind == "tensor" else "a lookup"
             places = {axis: checked(place, axis, source) for axis, place in places.items()}
-        if self.node.states:
+        if self.node.states:  # the order of a recurrence follows from lookups of the state itself
             value = build.substitute(self.node, places, lambda node: bool(node.states))
         else:
             value = build.gather(self.node, places)
-        result = Formula.of(
-            value, Formula.of(value, self, without=frozenset(places)), *formulas.values()
-        )
+        unmoved = Formula.of(value, self, without=frozenset(places))
+        result = Formula.of(value, unmoved, *formulas.values())
         if fill is None:
             return result
         filler = as_formula(fill)
         if filler.node.equals(0) and value.kind == "gather" and value.args[0] is self.node:
-            filled = where(
-                build.in_range({a: places[a] for a in places if a not in value.data}),
-                value,
-                filler.node,
-            )
-            return Formula.of(filled, result, filler)
+            # A gather is zero outside its own axes already.
+            places = {axis: place for axis, place in places.items() if axis not in value.data}
         return call("where", Formula(build.in_range(places)), result, filler)
 
-    def check_axes(self, names: Any) -> None:
-        for name in names:
-            if name not in self.axes:
-                have = ", ".join(sorted(self.axes)) or "none"
-                raise DeclarationError(
-                    f"unknown axis {name!r}: the axes of this formula are {have}",
-                    "Name an axis from an input's pattern or from op.axis.",
-                )
+
+def check_axes(formula: Formula, names: Iterable[str]) -> None:
+    for name in names:
+        if name in formula.axes:
+            continue
+        if formula.axes == {IMPLICIT_RUN}:
+            raise DeclarationError(
+                f"unknown axis {name!r}: an input without a pattern has no named axes",
+                f'Give the input a pattern, such as "*rest {name}".',
+            )
+        have = ", ".join(sorted(formula.axes)) or "none"
+        raise DeclarationError(
+            f"unknown axis {name!r}: the axes of this formula are {have}",
+            "Name an axis from an input's pattern or from op.axis.",
+        )
 
 
 def as_index(axis: str, index: object) -> Formula:
     formula = as_formula(index)
     if formula.node.dtype is not int:
         raise DeclarationError(
-            f"the position along {axis!r} is a {formula.node.dtype.__name__}, not an integer",
+            f"the position along {axis!r} must be int, not {formula.node.dtype.__name__}",
             "Use // for /, declare the input with dtype=int, or use og.cast(v, int).",
         )
     return formula
@@ -237,13 +295,22 @@ class TupleAttr:
         ]
 
     def __getitem__(self, item: int) -> Formula:
-        return self._items[item]
+        try:
+            return self._items[item]
+        except IndexError:
+            cause = f"{self.name} has {len(self)} items, so it has no item {item}"
+            raise DeclarationError(cause, "Count from 0, or lengthen its default.") from None
 
     def __iter__(self) -> Iterator[Formula]:
         return iter(self._items)
 
     def __len__(self) -> int:
         return len(self._items)
+
+    __bool__ = __eq__ = _refusal(
+        "a tuple attr cannot be tested as a whole", "Compare its items, or use `.given`."
+    )
+    __hash__ = object.__hash__
 
 
 class Output(Formula):

@@ -5,9 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from opgen.dsl.formula import Formula, Operand, as_formula, as_index, call, checked
+from opgen.dsl.formula import (
+    REDUCTIONS,
+    Formula,
+    Operand,
+    as_formula,
+    as_index,
+    call,
+    check_axes,
+    checked,
+)
 from opgen.dsl.index_checks import drop_check
-from opgen.dsl.op import current_op, parse_pattern
+from opgen.dsl.op import current_op, is_element_type, parse_pattern
+from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError
 from opgen.ir import affine, build, functions, nodes
 from opgen.runtime.patterns import axes_in
@@ -34,29 +44,36 @@ SCALAR_FUNCTIONS = {
     for name, row in functions.FUNCTIONS.items()
     if row.kernel.startswith(f"{name}(") and name not in _OPERATORS_ONLY
 }
+OTHER_FUNCTIONS = (*REDUCTIONS, "cast", "scatter_add", "recur")
 
 
 def cast(value: Operand, dtype: type) -> Formula:
     """Convert to `int` (rounding towards zero), `float` or `bool`."""
     formula = as_formula(value)
-    if dtype not in (int, float, bool) or formula.node.dtype is str:
+    if not is_element_type(dtype) or formula.node.dtype is str:
         raise DeclarationError(f"cannot cast to {dtype!r}", "Cast a number to int, float or bool.")
     return Formula.of(functions.cast(formula.node, dtype), formula)
 
 
 def _axis_names(formula: Formula, axes: tuple[str, ...]) -> list[str]:
-    if not axes or not all(isinstance(axis, str) for axis in axes):
+    if not axes or not all(isinstance(axis, str) and axis.strip() for axis in axes):
         raise DeclarationError(
             "a reduction must name its axes",
             'Name them in the input\'s pattern, as "*rest k", and write og.sum(x, "k").',
         )
     names = list(dict.fromkeys(name.lstrip("*") for axis in axes for name in axis.split()))
-    formula.check_axes(names)
+    check_axes(formula, names)
     return names
 
 
 def _reduce(how: str, value: Operand, axes: tuple[str, ...]) -> Formula:
+    note_operation()
     formula = as_formula(value)
+    if how != "sum" and any(isinstance(axis, Formula | int | float) for axis in axes):
+        raise DeclarationError(
+            f"og.{how} is a reduction, and takes the names of axes",
+            f'Write og.{how}(x, "k"), or og.{how}imum(a, b) to compare two values.',
+        )
     over = frozenset(_axis_names(formula, axes))
     node = build.reduce(how, formula.node, over)
     return Formula(node, formula.axes - over, formula.reduced | over)
@@ -84,14 +101,15 @@ def min(value: Operand, *axes: str) -> Formula:
 
 def argmax(value: Operand, *axes: str) -> Formula:
     """The position of the first maximum, counted in C order over the named axes."""
-    peak, names = max(value, *axes), _axis_names(as_formula(value), axes)
+    names = _axis_names(as_formula(value), axes)
+    peak = max(value, *names)
     current_op().require(Formula(build.count(names) > 0), "an empty axis has no maximum")
     return Formula.of(build.first_extreme(peak.node, names), peak)
 
 
 def logsumexp(value: Operand, *axes: str) -> Formula:
     """log(sum(exp(value))) over the named axes, without overflow."""
-    peak = call("stop_grad", max(cast(value, float), *axes))
+    peak = call("stop_grad", max(cast(value, float), *_axis_names(as_formula(value), axes)))
     shift = call("where", abs(peak) < math.inf, peak, 0)
     total = sum(call("exp", value - shift), *axes)
     # Where every term is -inf, the gradient would otherwise be 0 / 0.
@@ -117,30 +135,61 @@ def scatter_add(value: Operand, /, *axes: str, **indices: Operand) -> Formula:
     return Formula.of(build.scatter(source, over, places), terms, without=over)
 
 
-def recur(
-    pattern: str, step: Callable[[Formula], Operand], *, dtype: type | None = None
-) -> Formula:
-    """The tensor `h`, over the axes of `pattern`, for which `h == step(h)`.
+def _floats_flow_in(step: nodes.Node, state: nodes.Node) -> bool:
+    """Whether a float input or attr reaches the result of a step, other than as a condition."""
+    floats = nodes.walk([step], lambda node: [arg for arg in node.args if arg.dtype is float])
+    return any(
+        node.dtype is float and node.kind in ("tensor", "attr", "state") and node is not state
+        for node in floats
+    )
 
-    The step reads `h` at earlier positions with `h.at(...)`. The state is an integer if no
-    float enters the step, or if `dtype=int`.
-    """
-    op = current_op()
-    axes = axes_in(*parse_pattern(pattern))
-    for axis in axes:
-        op.axis(axis)
-    identity = op._new_identity()
+
+def _trace_step(
+    step: Callable[[Formula], Operand], axes: tuple[str, ...], dtype: type | None
+) -> tuple[nodes.Node, Formula]:
+    """The state and the step. The state is an integer if the step keeps it one."""
+    identity = current_op()._new_identity()
 
     def trace(dtype: type) -> tuple[nodes.Node, Formula]:
         state = nodes.state(identity, dtype, axes)
         return state, as_formula(step(Formula(state)))
 
-    state, body = trace(dtype or float)
-    leaves = [node for node in nodes.walk([body.node]) if not node.args and node is not state]
-    if dtype is None and all(n.dtype is not float or n.kind == "const" for n in leaves):
+    if dtype is not None:
+        return trace(dtype)
+    try:
+        state, body = trace(float)
+    except DeclarationError:  # perhaps the state is used as a position
+        state, body = trace(int)
+        if body.node.dtype is float:
+            raise
+        return state, body
+    if not _floats_flow_in(body.node, state):
         whole_state, whole_body = trace(int)
         if whole_body.node.dtype is not float:
-            state, body = whole_state, whole_body
+            return whole_state, whole_body
+    return state, body
+
+
+def recur(
+    pattern: str, step: Callable[[Formula], Operand], *, dtype: type | None = None
+) -> Formula:
+    """The tensor `h`, over the axes of `pattern`, for which `h == step(h)`.
+
+    The step reads `h` at earlier positions with `h.at(...)`. The type of the state is int if the
+    step keeps it so, else float, unless `dtype` says otherwise.
+    """
+    if not isinstance(pattern, str) or not callable(step):
+        raise DeclarationError(
+            "og.recur takes a pattern, then a function of the state",
+            'Write og.recur("t", lambda h: h.at(t=op.axis("t") - 1, fill=0) + x).',
+        )
+    if dtype is not None and not is_element_type(dtype):
+        raise DeclarationError(f"a state cannot be {dtype!r}", "Use dtype=float, int or bool.")
+    op = current_op()
+    axes = axes_in(*parse_pattern(pattern))
+    for axis in axes:
+        op.axis(axis)
+    state, body = _trace_step(step, axes, dtype)
     if extra := body.axes.difference(axes):
         cause = f"the step has the axis {sorted(extra)[0]!r}, which {pattern!r} lacks"
         raise DeclarationError(cause, "Add it to the pattern, or reduce over it.")
@@ -161,4 +210,4 @@ def recur(
         ) from None
     for condition in sweep.assumes:
         op.require(Formula(condition), "the recurrence must look back by at least one step")
-    return Formula(node)
+    return Formula(node, reduced=body.reduced - state.axes)

@@ -7,15 +7,17 @@ import unicodedata
 
 from opgen.errors import DeclarationError
 
-RESERVED_OPERATORS = frozenset(
-    "forward vjp infer_shape schema grad_op seed set_num_threads grad value_and_grad trace"
-    " LoDTensor torch jax dask cuda jvp".split()
-)
+RESERVED_OPERATORS = frozenset({
+    "forward", "vjp", "infer_shape", "schema", "grad_op", "seed", "set_num_threads", "grad",
+    "value_and_grad", "trace", "LoDTensor", "torch", "jax", "dask", "cuda", "jvp",
+})  # fmt: skip
 
 
 def check_name(name: object, role: str) -> None:
     """Refuse a name that generated code could not use for an operator, input, output or attr."""
-    if not isinstance(name, str) or not name.isidentifier():
+    if not isinstance(name, str):
+        raise DeclarationError(f"the {role} has no name", "Pass its name first, as a string.")
+    if not name.isidentifier():
         problem = "is not a Python identifier"
     elif name != unicodedata.normalize("NFKC", name):
         problem = f"would be read by Python as {unicodedata.normalize('NFKC', name)!r}"
@@ -29,8 +31,8 @@ def check_name(name: object, role: str) -> None:
         problem = "is reserved for the generated package's own use"
     elif role in ("input", "attr") and name == "out":
         problem = "is reserved for the destination of a call"
-    elif role != "operator" and (name == "wrt" or name.startswith("saved_")):
-        problem = "is reserved for the keywords of grad ops"
+    elif role != "operator" and name == "wrt":
+        problem = "is reserved for a keyword of the grad op"
     else:
         return
     raise DeclarationError(f"the {role} name {name!r} {problem}", "Choose another name.")

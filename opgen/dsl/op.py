@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
-import numbers
 from contextvars import ContextVar
 from typing import Any
 
 from opgen.dsl.attrs import REQUIRED, typed_attr
-from opgen.dsl.checkers import Checker
-from opgen.dsl.formula import Attr, Formula, Input, Operand, Output, TupleAttr, as_formula, call
+from opgen.dsl.checkers import Checker, as_checker
+from opgen.dsl.formula import (
+    IMPLICIT_RUN,
+    Attr,
+    Formula,
+    Input,
+    Operand,
+    Output,
+    TupleAttr,
+    as_formula,
+    call,
+)
 from opgen.dsl.naming import check_name
-from opgen.dsl.record import IMPLICIT_RUN, Record
+from opgen.dsl.record import Record
+from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError, caller_location
 from opgen.ir import build, functions, nodes
 from opgen.ir.nodes import Node
@@ -20,20 +29,34 @@ from opgen.ir.operator import Declare, Gradient, Locate, Require, Tensor, incomi
 from opgen.runtime import patterns
 from opgen.runtime.schema import AttrSpec, Axes, TensorSpec
 
-tracing: ContextVar[Op] = ContextVar("tracing")
+declaring: ContextVar[Op] = ContextVar("declaring")
 
 
 def current_op() -> Op:
-    if (op := tracing.get(None)) is None:
+    if (op := declaring.get(None)) is None:
         raise DeclarationError("this works only inside a declaration", "Use it under @og.define.")
     return op
 
 
+def is_element_type(dtype: object) -> bool:
+    # By identity, because a NumPy dtype equals the Python type that it resembles.
+    return dtype is float or dtype is int or dtype is bool
+
+
+def _pattern_text(pattern: Any) -> str:
+    if pattern is None:
+        return f"*#{IMPLICIT_RUN}"
+    choices = pattern if isinstance(pattern, tuple | list) else [pattern]
+    if not choices or not all(isinstance(choice, str) for choice in choices):
+        raise DeclarationError(f"{pattern!r} is not a pattern", 'Write a string, such as "n 3".')
+    return " | ".join(" ".join(choice.split()) for choice in choices)
+
+
 def parse_pattern(text: str) -> tuple[patterns.Pattern, ...]:
-    fix = "Write a pattern from n, *run, #n, *#run, (a b) and whole numbers."
+    fix = "Write a pattern from n, *run, #n, *#run, (a b) and whole numbers, with spaces between."
     try:
         alternatives = patterns.parse(text)
-    except (ValueError, TypeError, AttributeError) as error:
+    except ValueError as error:
         raise DeclarationError(f"cannot read the pattern {text!r}: {error}", fix) from None
     for pattern in alternatives:
         if len(patterns.axes_in(pattern)) != sum(len(item.axes) for item in pattern):
@@ -74,17 +97,16 @@ class Op:
         grad: bool = True,
         sample: Checker | None = None,
     ) -> Input:
-        """Declare a tensor argument. It is optional if it has a default, which then stands for it."""
-        self._claim(name, "input")
-        if dtype not in (float, int, bool):
+        """Declare a tensor argument. With a default, which then stands for it, it is optional."""
+        self._claim(name, "input", doc)
+        if not is_element_type(dtype):
             raise DeclarationError(f"{name} cannot be {dtype!r}", "Use dtype=float, int or bool.")
-        text = f"*#{IMPLICIT_RUN}" if pattern is None else pattern
-        text = " | ".join(text) if isinstance(text, tuple | list) else text
+        text = _pattern_text(pattern)
         alternatives = parse_pattern(text)
         self._record.note_runs(alternatives, text)
         optional = optional or default is not REQUIRED
         stand_in = as_formula(0 if default is REQUIRED or default is None else default)
-        constant = stand_in.node.kind == "const" and isinstance(stand_in.node.data, numbers.Real)
+        constant = stand_in.node.kind == "const" and stand_in.node.dtype is not str
         number = dtype(stand_in.node.data) if constant else 0
         spec = TensorSpec(name, text, dtype, doc, grad and dtype is float, optional, number)
         tensor = Tensor(spec, patterns.axes_in(*alternatives), nodes.const(text))
@@ -108,8 +130,8 @@ class Op:
         sample: Checker | None = None,
     ) -> Any:
         """Declare a keyword argument. Without a default it is required; with None, optional."""
-        self._claim(name, "attr")
-        wording = "" if check is None else str(check)
+        self._claim(name, "attr", doc)
+        wording = "" if check is None else str(as_checker(check))
         spec = typed_attr(
             AttrSpec(name, type, default, doc, check=wording, extra=extra, inference=inference)
         )
@@ -123,23 +145,37 @@ class Op:
     def require(self, condition: Formula | bool, message: str) -> None:
         """Refuse a call unless a condition on attrs and shapes holds."""
         node = _known_before_the_call(condition, "the condition of op.require", bool)
+        if node is nodes.FALSE:
+            raise DeclarationError(
+                "the condition of op.require is always false",
+                "Compare formulas with == and <, and test for None with `.given`.",
+            )
         self._record.add_rule(Require(node, str(message)))
 
     def locate(self, axis: str, *, at: Operand | None = None, dims: Any = None) -> None:
         """Say at which dimension an axis starts, or which dimensions a run takes."""
         if (at is None) == (dims is None):
             raise DeclarationError("op.locate needs either at= or dims=", "Pass one of them.")
+        axis = _axis_name(axis)
+        if any(isinstance(rule, Locate) and rule.axis == axis for rule in self._record.rules):
+            fix = "Locate it once, and choose the place with og.where."
+            raise DeclarationError(f"the axis {axis!r} is already located", fix)
+        if isinstance(dims, tuple | list | TupleAttr):
+            fix = f'Pass op.attr("{axis}_dims", (0, 2), type=og.Axes), or a single dimension.'
+            raise DeclarationError("several dimensions need an attr of type og.Axes", fix)
         if isinstance(dims, Formula) and dims.node.dtype is Axes:
             place = dims.node
         else:
             place = _known_before_the_call(at if dims is None else dims, "a dimension", int)
-        self._record.add_rule(Locate(axis.lstrip("*"), place, scattered=dims is not None))
+        self._record.add_rule(Locate(axis, place, scattered=dims is not None))
 
     def axis(self, name: str, *, size: Operand | None = None) -> Formula:
         """The position along an axis. With `size`, this declares the axis."""
+        name = _axis_name(name)
         if size is not None:
-            if not name.isidentifier():
-                raise DeclarationError(f"{name!r} cannot name an axis", "Use an identifier.")
+            if self._record.runs.get(name):
+                fix = f'Use op.require(op.size("{name}") == size, message), or a new name.'
+                raise DeclarationError(f"{name} is a run, so it cannot be given a size", fix)
             length = _known_before_the_call(size, f"the size of {name}", int)
             self._record.runs.setdefault(name, False)
             self._record.add_rule(Declare(name, length))
@@ -148,6 +184,7 @@ class Op:
 
     def size(self, axis: str) -> Formula:
         """The number of elements along an axis; for a run, the product of its dimensions."""
+        axis = _axis_name(axis)
         self._record.check_axis(axis)
         return Formula(nodes.size(axis))
 
@@ -182,13 +219,16 @@ class Op:
         grad: bool = True,
     ) -> Output:
         """Declare a result. An intermediate one is kept for the gradient, and hidden from calls."""
-        self._claim(name, "output")
-        value = self._finished(formula)
-        shape = as_formula(self._record.implied_pattern(value.axes) if pattern is None else pattern)
+        self._claim(name, "output", doc)
+        value = _finished(formula)
+        if pattern is None:
+            pattern = self._record.implied_pattern(value)
+        shape = as_formula(pattern if isinstance(pattern, Formula) else _pattern_text(pattern))
         texts = _pattern_choices(shape.node)
         listed: list[str] = []
         for text in texts:
             listed += self._output_axes(name, text, value)
+        # An axis that was reduced stays in the shape with size 1; any other repeats the value.
         axes = tuple(a for a in dict.fromkeys(listed) if a in value.axes or a not in value.reduced)
         differentiable = grad and value.node.dtype is float and not intermediate
         spec = TensorSpec(
@@ -209,11 +249,13 @@ class Op:
             )
         if input.name in self._record.gradients:
             raise DeclarationError(f"{input.name} already has a gradient", "Add the two formulas.")
-        node = functions.cast(self._finished(formula).node, float)
+        node = functions.cast(_finished(formula).node, float)
         self._record.gradients[input.name] = Gradient(node, surrogate)
 
-    def _claim(self, name: str, role: str) -> None:
+    def _claim(self, name: str, role: str, doc: object) -> None:
         check_name(name, role)
+        if not isinstance(doc, str):
+            raise DeclarationError(f"the doc of {name} is not a string", 'Write doc="...".')
         if name in self._record.locations:
             first = self._record.locations[name].line
             cause = f"the name {name!r} is already taken, on line {first}"
@@ -222,10 +264,10 @@ class Op:
 
     def _note_sample(self, name: str, sample: Checker | None) -> None:
         if sample is not None:
-            self._record.samples[name] = _as_checker(sample)
+            self._record.samples[name] = as_checker(sample)
 
     def _check_attr(self, spec: AttrSpec, value: Attr | TupleAttr, check: Checker) -> None:
-        self._record.checkers[spec.name] = _as_checker(check)
+        self._record.checkers[spec.name] = check
         items = list(value) if isinstance(value, TupleAttr) else [value]
         holds = build.all_of(check.holds(item).node for item in items)
         self.require(~value.given | Formula(holds), f"{spec.name} {check}")
@@ -239,43 +281,39 @@ class Op:
         alternatives = parse_pattern(text)
         if len(alternatives) > 1:
             raise DeclarationError("an output has one shape", "Choose its pattern with og.where.")
-        self._record.note_runs(alternatives, text, introduces=False)
         axes = patterns.axes_in(*alternatives)
         if left := sorted(value.axes.difference(axes)):
-            omitted = left[0] == IMPLICIT_RUN
-            raise DeclarationError(
-                f"the axis {left[0]!r} is left over: {name} has it, but its pattern {text!r} does not",
-                "Give every input a pattern."
-                if omitted
-                else f'Add it to the pattern, or reduce it with og.sum(..., "{left[0]}").',
-            )
+            axis = left[0]
+            cause = f"the axis {axis!r} is left over: {name} has it, but {text!r} does not"
+            fix = f'Add it to the pattern, or reduce it with og.sum(..., "{axis}").'
+            if axis == IMPLICIT_RUN:
+                cause = f"{name} has a pattern, but depends on an input that has none"
+                fix = 'Give every input a pattern; "" is that of a scalar.'
+            raise DeclarationError(cause, fix)
+        self._record.note_runs(alternatives, text, introduces=False)
         return axes
-
-    def _finished(self, formula: Operand) -> Formula:
-        """Check a complete formula, and learn the names of the declaration's variables."""
-        value = as_formula(formula)
-        if value.node.dtype is str or value.node.states:
-            what = "a string" if value.node.dtype is str else "the state of a recurrence"
-            raise DeclarationError(f"this formula is {what}", "Use numbers, and og.recur's result.")
-        frame = inspect.currentframe()
-        while (frame := frame and frame.f_back) and frame.f_globals.get(
-            "__name__"
-        ) != "opgen.dsl.define":
-            if not frame.f_globals.get("__name__", "").startswith("opgen."):
-                for variable, held in frame.f_locals.items():
-                    if isinstance(held, Formula) and held.node.args:
-                        self._record.names.setdefault(held.node, variable)
-        return value
 
     def _new_identity(self) -> int:
         return next(self._identities)
 
 
-def _as_checker(checker: object) -> Checker:
-    if not isinstance(checker, Checker):
-        fix = "Use og.ge, og.gt, og.le, og.lt, og.one_of or og.satisfies(function, message)."
-        raise DeclarationError(f"a {type(checker).__name__} is not a checker", fix)
-    return checker
+def _axis_name(name: object) -> str:
+    if not isinstance(name, str) or not name.removeprefix("*").isidentifier():
+        fix = 'Use the name that a pattern gives it, as a string: "k".'
+        raise DeclarationError(f"{name!r} does not name an axis", fix)
+    return name.removeprefix("*")
+
+
+def _finished(formula: Operand) -> Formula:
+    """A formula that is fit to be an output or a gradient."""
+    note_operation()
+    value = as_formula(formula)
+    if value.node.dtype is str:
+        raise DeclarationError("a string cannot be a result", "Pass the name, then a formula.")
+    if value.node.states:
+        cause = "the state of a recurrence is used outside its step"
+        raise DeclarationError(cause, "Use the value that og.recur returns.")
+    return value
 
 
 def _pattern_choices(pattern: Node) -> list[str]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
+from opgen.dsl.formula import IMPLICIT_RUN, Formula
 from opgen.dsl.index_checks import drop_check, index_checks
 from opgen.dsl.shape_order import Statement, order_shape_rules
 from opgen.errors import DeclarationError, caller_location
 from opgen.ir import demand, nodes
 from opgen.ir.build import rewrite
 from opgen.ir.nodes import Node
-from opgen.ir.operator import Declare, Gradient, Location, Operator, Require, Tensor
+from opgen.ir.operator import Declare, Gradient, Locate, Location, Operator, Require, Tensor
 from opgen.runtime import patterns
 from opgen.runtime.schema import AttrSpec
-
-IMPLICIT_RUN = "dims"  # the axis of the inputs that have no pattern
-MOST_OPERATIONS = 10_000
 
 
 @dataclass
@@ -30,12 +30,17 @@ class Record:
     samples: dict[str, Any] = field(default_factory=dict)
     rules: dict[Statement, Location] = field(default_factory=dict)
     runs: dict[str, bool] = field(default_factory=dict)  # every axis, and whether it is a run
-    grouped_only: set[str] = field(default_factory=set)
+    grouped_only: set[str] = field(default_factory=set)  # these may yet turn out to be runs
     locations: dict[str, Location] = field(default_factory=dict)
     names: dict[Node, str] = field(default_factory=dict)
 
     def add_rule(self, rule: Statement) -> None:
         self.rules.setdefault(rule, caller_location())
+
+    def learn_names(self, variables: Iterable[tuple[str, object]]) -> None:
+        for name, value in variables:
+            if isinstance(value, Formula) and value.node.args:
+                self.names.setdefault(value.node, name)
 
     def check_axis(self, name: str) -> None:
         if name not in self.runs:
@@ -54,27 +59,32 @@ class Record:
                     self.check_axis(axis)
                 if axis not in self.runs or (axis in self.grouped_only and not item.group):
                     self.runs[axis] = item.run
-                    (self.grouped_only.add if item.group else self.grouped_only.discard)(axis)
+                    if item.group:
+                        self.grouped_only.add(axis)
+                    else:
+                        self.grouped_only.discard(axis)
                 elif not item.group and self.runs[axis] != item.run:
                     raise DeclarationError(
                         f"{axis} is a run in one pattern and one dimension in another ({text!r})",
                         f"Write *{axis} in both, or ({axis}) to flatten the run.",
                     )
 
-    def implied_pattern(self, axes: nodes.Axes) -> str:
-        """The pattern of an output that has none: that of the inputs whose axes it has."""
+    def implied_pattern(self, value: Formula) -> str:
+        """The pattern of an output that has none: that of the input whose axes it has."""
+        if list(self.runs) == [IMPLICIT_RUN] and not value.reduced:
+            return "*" * self.runs[IMPLICIT_RUN] + IMPLICIT_RUN
         for tensor in self.inputs.values():
             pattern = patterns.parse(tensor.spec.pattern)[0]
-            if axes == frozenset(patterns.axes_in(pattern)) or (
-                not axes and len(self.runs) == 1 and IMPLICIT_RUN in self.runs
-            ):
+            if value.axes and value.axes == frozenset(patterns.axes_in(pattern)):
                 return " ".join(item.text.replace("#", "") for item in pattern)
-        if len(axes) > 1:
+        if len(value.axes) > 1:
+            axes = ", ".join(sorted(value.axes - {IMPLICIT_RUN}))
+            also = ", and give every input a pattern too" * (IMPLICIT_RUN in value.axes)
             raise DeclarationError(
-                f"this output needs a pattern, as no input has just its axes ({', '.join(sorted(axes))})",
-                "Pass one after the formula, and give every input a pattern too.",
+                f"this output needs a pattern, as no input has just its axes ({axes})",
+                f"Pass one after the formula{also}.",
             )
-        return "".join("*" * self.runs[axis] + axis for axis in axes)
+        return "".join("*" * self.runs[axis] + axis for axis in value.axes)
 
     def axis_order(self) -> tuple[str, ...]:
         """One order of all axes that agrees with the patterns, the outputs' first, where it can."""
@@ -90,7 +100,9 @@ class Record:
         return (*order, *(axis for axis in self.runs if axis not in order))
 
     def finish(self, name: str, doc: str, location: Location, order: int) -> Operator:
-        self._check_formulas(location)
+        self._check_outputs(location)
+        self._check_arguments()
+        self._check_scattered_axes()
         roots = [*self.formulas.values(), *(each.formula for each in self.gradients.values())]
         sizes = {rule.axis: rule.size for rule in self.rules if isinstance(rule, Declare)}
         plain = rewrite(roots, drop_check, self.names)
@@ -114,31 +126,40 @@ class Record:
             gradient_checks=tuple(index_checks(roots, sizes)),
         )
 
-    def _check_formulas(self, location: Location) -> None:
+    def _check_outputs(self, location: Location) -> None:
         if all(tensor.spec.intermediate for tensor in self.outputs.values()):
-            fix = 'Add op.output("out", formula).'
+            fix = 'Add op.output("out", formula). What the function returns is ignored.'
             raise DeclarationError("the declaration has no visible output", fix, location)
-        known = {*self.inputs, nodes.RANDOM_KEY.data, nodes.RANDOM_OFFSET.data}
+        known = {*self.inputs, *self.attrs, nodes.RANDOM_KEY.data, nodes.RANDOM_OFFSET.data}
         for output, formula in self.formulas.items():
-            if any(n.kind == "tensor" and n.data not in known for n in nodes.walk([formula])):
-                cause = f"{output} depends on an incoming gradient, or on another operator's input"
-                raise DeclarationError(
-                    cause, "Use `.grad` in op.grad only.", self.locations[output]
-                )
-        roots = [*self.formulas.values(), *(each.formula for each in self.gradients.values())]
-        operations = sum(bool(node.args) for node in nodes.walk(roots))
-        if operations > MOST_OPERATIONS:
-            raise DeclarationError(
-                f"the formulas have {operations:,} operations, and the limit is {MOST_OPERATIONS:,}",
-                "Replace a Python loop with og.sum or og.recur, or split the operator.",
-                location,
-            )
-        inputs = list(self.inputs.values())
-        for earlier, tensor in zip(inputs, inputs[1:], strict=False):
+            leaves = (node for node in nodes.walk([formula]) if node.kind in ("tensor", "attr"))
+            for name in (leaf.data if leaf.kind == "tensor" else leaf.data[0] for leaf in leaves):
+                if name in known:
+                    continue
+                cause = f"{output} depends on {name}, which belongs to another declaration"
+                fix = "Share a function that builds the formula, not the formula itself."
+                if name.endswith("_grad"):
+                    cause = f"{output} depends on an incoming gradient"
+                    fix = "Use `.grad` in op.grad only."
+                raise DeclarationError(cause, fix, self.locations[output])
+
+    def _check_arguments(self) -> None:
+        for keyword in (f"saved_{output}" for output in self.outputs):
+            if keyword in self.locations:
+                cause = f"the name {keyword!r} is reserved for a keyword of the grad op"
+                raise DeclarationError(cause, "Choose another name.", self.locations[keyword])
+        for earlier, tensor in pairwise(self.inputs.values()):
             if earlier.spec.optional and not tensor.spec.optional:
                 cause = f"the required input {tensor.name} follows the optional {earlier.name}"
                 fix = "Declare the optional inputs last."
                 raise DeclarationError(cause, fix, self.locations[tensor.name])
+
+    def _check_scattered_axes(self) -> None:
+        for rule, location in self.rules.items():
+            if isinstance(rule, Locate) and rule.scattered and not self.runs.get(rule.axis, True):
+                cause = f"dims= places a run, but {rule.axis} is one dimension"
+                fix = f"Use at=, or write *{rule.axis} in the patterns."
+                raise DeclarationError(cause, fix, location)
 
     def _require_optional_attrs(self, location: Location) -> None:
         """Refuse None for an optional attr wherever a formula would go on to use it."""

@@ -12,6 +12,9 @@ from opgen.runtime.patterns import Item, Pattern, parse
 
 Statement: TypeAlias = Require | Declare | Locate
 
+_UNBOUND = "where its runs end", "Say where an axis starts: op.locate(axis, at=...)."
+_UNDIVIDED = "how to split a dimension", "Give one size: op.axis(name, size=...)."
+
 
 class _Resolver:
     """Plays through shape inference with no numbers, tracking only what is known."""
@@ -25,7 +28,7 @@ class _Resolver:
         self.undivided = [name for name in self.unbound if any(i.group for i in self._items(name))]
         self.used_locates: set[str] = set()
         self.exact: set[str] = set()  # axes with a size that no later input can change
-        self.seen: set[str] = set()
+        self.seen: set[str] = set()  # axes of inputs that may broadcast or be absent
 
     def next_rule(self) -> ShapeRule | None:
         """Requirements come first, because they keep the other rules from meeting nonsense."""
@@ -35,7 +38,9 @@ class _Resolver:
                 if isinstance(rule, Declare):
                     self.exact.add(rule.axis)
                 return rule
-        return self._bind(trust_broadcasts=False) or self._divide() or self._bind(True)
+        sure = self._bind(trust_broadcasts=False) or self._divide()
+        # A run that may broadcast tells the rank of its match only when nothing surer is left.
+        return sure or self._bind(trust_broadcasts=True)
 
     def _items(self, name: str) -> list[Item]:
         return [item for pattern in self.patterns[name] for item in pattern]
@@ -116,17 +121,12 @@ def order_shape_rules(
         if not any(axis in tensor.axes for tensor in inputs.values()):
             cause = f"unknown axis {axis!r}: no input's pattern has it"
             raise DeclarationError(cause, "Locate an axis of an input.", statements[rule])
-    for names, problem, fix in [
-        (
-            resolver.unbound,
-            "where its runs end",
-            "Say where an axis starts: op.locate(axis, at=...).",
-        ),
-        (resolver.undivided, "how to split a dimension", "Give one size: op.axis(name, size=...)."),
-    ]:
-        for name in names:
-            cause = f"cannot resolve {name}'s pattern {inputs[name].spec.pattern!r}: nothing says {problem}"
-            raise DeclarationError(cause, fix, locations[name])
+    unresolved = [(name, _UNBOUND) for name in resolver.unbound]
+    unresolved += [(name, _UNDIVIDED) for name in resolver.undivided]
+    for name, (missing, fix) in unresolved:
+        pattern = inputs[name].spec.pattern
+        cause = f"cannot resolve {name}'s pattern {pattern!r}: nothing says {missing}"
+        raise DeclarationError(cause, fix, locations[name])
     for waiting in resolver.pending:
         fix = "Compute sizes from attrs and from axes that inputs have."
         raise DeclarationError("this needs a size that depends on itself", fix, statements[waiting])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,10 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 _WANTED = {bool: "True or False", int: "an integer", float: "a number", str: "a string"}
 
 
+def _exceeds_floats(value: object) -> bool:
+    return isinstance(value, int) and abs(value) > sys.float_info.max
+
+
 def _item(spec: AttrSpec, dtype: type, value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         value = float(value) if value.dtype.name in FLOATS else value.item()
@@ -27,7 +32,7 @@ def _item(spec: AttrSpec, dtype: type, value: Any) -> Any:
     }
     if not accepted[dtype]:
         raise TypeError(f"{spec.name} must be {_WANTED[dtype]}, but is {value!r}")
-    if dtype is int and not -(2**63) <= value < 2**63:
+    if (dtype is int and not -(2**63) <= value < 2**63) or _exceeds_floats(value):
         raise ValueError(f"{spec.name} must fit in 64 bits, but is {value}")
     # Adding zero turns -0.0 into 0.0, which a cache of plans could not tell apart.
     return str.__str__(value) if dtype is str else dtype(value + 0)
@@ -67,19 +72,18 @@ def as_array(spec: TensorSpec, value: Any) -> Array:
         raise TypeError(f"{name} is required, but is None")
     if type(value) is not np.ndarray and _holds_masked(value):
         raise TypeError(f"{name} is a masked array, and its mask would be ignored; use .filled()")
+    if type(value) is int and spec.dtype is float and not _exceeds_floats(value):
+        value = float(value)  # it may be too large for NumPy's integers
     try:
         only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        huge = type(value) is int and spec.dtype is float
-        array = (
-            np.from_dlpack(value) if only_dlpack else np.asarray(float(value) if huge else value)
-        )
+        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged, or is not an array: {error}") from None
     except (TypeError, RuntimeError, BufferError) as error:
         raise TypeError(f"{name} cannot be read as an array on the CPU: {error}") from None
     kinds = {bool: "b", int: "biu", float: "biu"}[spec.dtype]
     is_float = array.dtype.name in FLOATS
-    if is_float and not array.size and isinstance(value, list | tuple):
+    if is_float and not array.size and isinstance(value, list | tuple):  # [] has no type of its own
         return array.astype(spec.dtype)
     if array.dtype.kind not in kinds and not (is_float and spec.dtype is float):
         wanted = {bool: "booleans", int: "integers", float: "real numbers of 64 bits at most"}

@@ -1,4 +1,4 @@
-"""`out=`: write straight into the caller's array where that is safe, and through a copy elsewhere."""
+"""`out=`: write straight into the caller's array where that is safe, else through a copy."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
-        raise TypeError(f"{label} must be a NumPy array, but is a {type(out).__name__}")
+        raise TypeError(f"{label} must be a plain NumPy array, but is a {type(out).__name__}")
     if out.shape != shape:
         raise ValueError(f"{label} must have the shape {shape}, but has {out.shape}")
     if out.dtype != dtype and out.dtype.name != dtype.name:
@@ -25,16 +25,36 @@ def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
 
 
 def _is_safe(program: Program, name: str, out: Array, inputs: Mapping[str, Array | None]) -> bool:
+    """Whether the kernels may write into `out` itself."""
     if program.checks_late or not (out.flags.c_contiguous and out.dtype.isnative):
         return False
-    for source, array in inputs.items():
-        if array is not None and np.may_share_memory(array, out):
-            same = array.__array_interface__ == out.__array_interface__
-            if not (
-                same and program.is_one_pass and program.strides[source] == program.strides[name]
-            ):
-                return False
-    return True
+    # An input may be overwritten only if each element is read just before its place is written.
+    return all(
+        program.is_one_pass
+        and array.__array_interface__ == out.__array_interface__
+        and program.strides[source] == program.strides[name]
+        for source, array in inputs.items()
+        if array is not None and np.may_share_memory(array, out)
+    )
+
+
+def _checked(operator: str, program: Program, names: Sequence[str], out: Any) -> dict[str, Array]:
+    """The destinations by the name of their output. None in a tuple asks for a new array."""
+    outs = out if isinstance(out, tuple) else (out,)
+    if len(outs) != len(names):
+        expected = f"a tuple with an item for each of {', '.join(names)}"
+        came = f"has {len(out)}" if outs is out else f"is a {type(out).__name__}"
+        raise TypeError(f"{operator}: out must be {expected}, but {came}")
+    chosen: dict[str, Array] = {}
+    for name, each in zip(names, outs, strict=True):
+        if each is None:
+            continue
+        label = f"{operator}: out for {name}" if len(names) > 1 else f"{operator}: out"
+        _check(label, each, program.shapes[name], program.dtypes[name])
+        if any(np.shares_memory(each, other) for other in chosen.values()):
+            raise ValueError(f"{label} overlaps the destination of another output")
+        chosen[name] = each
+    return chosen
 
 
 def run_into(
@@ -45,21 +65,12 @@ def run_into(
     names: Sequence[str],
     out: Any,
 ) -> dict[str, Any]:
-    outs = out if isinstance(out, tuple) else (out,)
-    if len(outs) != len(names):
-        raise TypeError(
-            f"{operator}: out must be a tuple of {len(names)} for {', '.join(names)}, but has {len(outs)}"
-        )
-    chosen = {name: each for name, each in zip(names, outs, strict=True) if each is not None}
-    for number, (name, each) in enumerate(chosen.items()):
-        label = f"{operator}: out" + (f" for {name}" if len(names) > 1 else "")
-        _check(label, each, program.shapes[name], program.dtypes[name])
-        if any(np.shares_memory(each, other) for other in list(chosen.values())[:number]):
-            raise ValueError(f"{label} overlaps the destination of another output")
+    """Run a program with the destinations that a caller gave, and return the outputs by name."""
+    chosen = _checked(operator, program, names, out)
     direct = {
-        program.slots[n]: np.asarray(each)
-        for n, each in chosen.items()
-        if _is_safe(program, n, each, inputs)
+        program.slots[name]: np.asarray(each)
+        for name, each in chosen.items()
+        if _is_safe(program, name, each, inputs)
     }
     arrays = program.run([*inputs.values(), *hidden], direct)
     for name, each in chosen.items():
