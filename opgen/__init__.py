@@ -1,7 +1,10 @@
 """Declare a tensor operator once; `opgen build` writes its kernels, gradient, shapes and docs."""
 
 from collections.abc import Callable as _Callable
+from collections.abc import Sequence as _Sequence
+from types import ModuleType as _ModuleType
 from typing import Any as _Any
+from typing import overload as _overload
 
 from opgen.dsl.checkers import ge, gt, le, lt, one_of, satisfies
 from opgen.dsl.define import Declaration as _Declaration
@@ -23,16 +26,25 @@ __all__ = [
 __all__ += list(_SCALAR_FUNCTIONS)
 
 
-def compile(declaration: _Declaration) -> _Callable[..., _Any]:
-    """Build one declaration in memory and return its operator, as in a notebook."""
+@_overload
+def compile(declaration: _Declaration, /) -> _Callable[..., _Any]: ...
+@_overload
+def compile(declarations: _Sequence[_Declaration], /) -> _ModuleType: ...
+def compile(declared: _Declaration | _Sequence[_Declaration], /) -> _Any:
+    """Build a declaration in memory and return its operator, as in a notebook.
+
+    A list of declarations gives a whole package, with `vjp` and the other helpers.
+    """
     from opgen.project.scratch import build_in_memory  # declaring needs none of the compiler
 
-    if not isinstance(declaration, _Declaration):
-        raise TypeError(
-            f"og.compile needs a function decorated with @og.define, but got {declaration!r}"
-        )
-    operator: _Callable[..., _Any] = getattr(build_in_memory([declaration]), declaration.name)
-    return operator
+    if isinstance(declared, _Declaration):
+        return getattr(build_in_memory([declared]), declared.name)
+    if isinstance(declared, list | tuple) and all(isinstance(d, _Declaration) for d in declared):
+        return build_in_memory(declared)
+    raise TypeError(
+        "og.compile needs a function decorated with @og.define, or a list of them,"
+        f" but got {declared!r}"
+    )
 
 
 def __getattr__(name: str) -> _Callable[..., Formula]:

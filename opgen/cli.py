@@ -40,8 +40,27 @@ def _parser() -> argparse.ArgumentParser:
         )
         return added
 
+    command("init", commands.init, "start a project in this folder")
+    command("add", commands.add, "copy stock declarations into the project").add_argument(
+        "names", nargs="+", metavar="NAME", help="a stock operator; an unknown name lists them all"
+    )
     command("build", commands.build, "generate the package").add_argument(
         "--check", action="store_true", help="write nothing, and fail if the package is stale"
+    )
+    command("list", commands.list_operators, "list the declared operators")
+    command(
+        "show", commands.show, "print one operator's schema, formulas and kernels"
+    ).add_argument("name", metavar="NAME", help="an operator, or its grad op NAME_grad")
+    check = command("check", commands.check, "test operators and their gradients")
+    ahead = command("compile", commands.compile_ahead, "compile kernels ahead of time")
+    for each in (check, ahead):
+        each.add_argument("names", nargs="*", metavar="NAME", help="an operator (default: all)")
+    ahead.add_argument(
+        "--dtype",
+        action="append",
+        dest="dtypes",
+        choices=("float16", "float32", "float64"),
+        help="a float type to compile for; may be repeated (default: float32 and float64)",
     )
     return parser
 
@@ -54,7 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # As an exception, termination lets a build undo what it began.
     previous = signal.signal(signal.SIGTERM, lambda number, _: _terminate())
     try:
-        return 0 if run(find_folders(defs, out), **options) else 1
+        # A new project starts here, even inside another one.
+        folders = find_folders(defs, out, climb=run is not commands.init)
+        return 0 if run(folders, **options) else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

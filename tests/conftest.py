@@ -16,6 +16,13 @@ settings.register_profile("repeatable", derandomize=True, database=None, deadlin
 settings.load_profile("repeatable")
 
 
+@pytest.fixture
+def project(tmp_path):
+    from projects import Project  # imports NumPy, so only after the settings above
+
+    return Project(tmp_path / "my project")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--installs", action="store_true", help="also install opgen into clean environments"

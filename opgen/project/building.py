@@ -3,48 +3,82 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from opgen.codegen import render
 from opgen.dsl.define import Declaration
 from opgen.errors import BuildError, DeclarationError
+from opgen.ir.operator import Operator
 from opgen.project import loading, manifest, writing
+from opgen.project.memo import Memo
+from opgen.project.progress import counted
 from opgen.project.settings import Folders
 
 
 def render_files(
-    declarations: Sequence[Declaration],
+    declarations: Iterable[Declaration],
     defs: Path | None = None,
     mistakes: Sequence[object] = (),
-    progress: Callable[[str], None] = lambda name: None,
+    memo: Memo | None = None,
 ) -> dict[str, str]:
     """The unformatted text of a package. Raises `BuildError` with these mistakes and its own."""
-    operators = [loading.portable(each._operator(), defs) for each in declarations]
+    render_operator: Callable[[Operator], dict[str, str]] = render.render_operator
+    if memo:
+        render_operator = partial(memo.rendered, render=render_operator)
+    operators, problems = [], list(mistakes)
     files: dict[str, str] = {}
-    problems = list(mistakes)
-    for declaration, operator in zip(declarations, operators, strict=True):
-        progress(operator.name)
+    for declaration in declarations:
+        operators.append(loading.portable(declaration._operator(), defs))
         try:
-            files |= render.render_operator(operator)
+            files |= render_operator(operators[-1])
         except DeclarationError as mistake:
-            mistake.location, mistake.operator = declaration._location, operator.name
+            mistake.location, mistake.operator = declaration._location, declaration.name
             problems.append(mistake)
     if problems:
         raise BuildError(*problems)
     return files | render.render_package(operators)
 
 
-def build(
-    folders: Folders, check: bool = False, progress: Callable[[str], None] = lambda name: None
-) -> tuple[list[Declaration], writing.Changes]:
-    """Update the package, or with `check` only find out what an update would change."""
+def _render_folder(defs: Path, memo: Memo | None) -> tuple[list[Declaration], dict[str, str]]:
+    declarations, mistakes = loading.load_leniently(defs)
+    in_turn = counted("Generating", declarations, lambda each: each.name)
+    return declarations, render_files(in_turn, defs, mistakes, memo)
+
+
+def compare(folders: Folders) -> tuple[list[Declaration], writing.Changes]:
+    """What a build would change. Everything is rendered afresh, and nothing is written."""
+    declarations, files = _render_folder(folders.defs, None)
+    return declarations, writing.compare(folders.out, files)
+
+
+def build(folders: Folders) -> tuple[list[Declaration], writing.Changes]:
     # Loading is under the lock too, so that the last build to finish saw the latest declarations.
-    name = f"opgen-{manifest.digest(os.fsencode(folders.out.resolve()))}.lock"
-    with FileLock(Path(tempfile.gettempdir(), name)):
-        declarations, mistakes = loading.load_leniently(folders.defs)
-        files = render_files(declarations, folders.defs, mistakes, progress)
-        return declarations, (writing.compare if check else writing.update)(folders.out, files)
+    with _alone(folders.out):
+        memo = Memo(folders.out / "__pycache__" / "rendered")
+        declarations, files = _render_folder(folders.defs, memo)
+        changes = writing.update(folders.out, files)
+        memo.save()
+    return declarations, changes
+
+
+@contextmanager
+def _alone(package: Path) -> Iterator[None]:
+    # One user may not open another's file in the temporary folder, hence the home in the name.
+    identity = os.fsencode(f"{os.path.expanduser('~')} {package.resolve()}")
+    lock = FileLock(Path(tempfile.gettempdir(), f"opgen-{manifest.digest(identity)}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print(f"Waiting for another build of {package}", file=sys.stderr, flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -2,24 +2,120 @@
 
 from __future__ import annotations
 
-import os
 import sys
+from collections.abc import Sequence, Sized
+from pathlib import Path
 
-from opgen.project import building
-from opgen.project.settings import Folders
+from opgen.errors import BuildError
+from opgen.project import building, describing, loading, starting
+from opgen.project.progress import counted
+from opgen.project.settings import Folders, find_folders, shown
+from opgen.project.writing import EDITED, Changes
+
+
+def _count(things: Sized, noun: str) -> str:
+    return f"{len(things)} {noun}{'s' * (len(things) != 1)}"
+
+
+def _warn(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def build(folders: Folders, check: bool = False) -> bool:
     """Generate the package from the declarations, rewriting only the files that changed."""
-    declarations, changes = building.build(folders, check)
-    out = os.path.relpath(folders.out)
-    if not changes.stale and not changes.obsolete:
-        print(f"{out} is up to date ({len(declarations)} operators)")
-    elif check:
+    declarations, changes = (building.compare if check else building.build)(folders)
+    if check and changes:
         for path, reason in (changes.stale | dict.fromkeys(changes.obsolete, "obsolete")).items():
-            print(f"{os.path.join(out, path)}: {reason}", file=sys.stderr)
-        print(f"{out} is stale. Run `opgen build`.", file=sys.stderr)
+            _warn(f"{shown(folders.out / path)}: {reason}")
+        _warn(f"{shown(folders.out)}/ is stale. Run `opgen build`.")
         return False
+    _report(folders, declarations, changes)
+    return True
+
+
+def _report(folders: Folders, declarations: Sized, changes: Changes) -> None:
+    for path, reason in changes.stale.items():
+        if reason == EDITED:
+            _warn(f"{shown(folders.out / path)} had been edited by hand, and was written again")
+    for path in changes.disowned:
+        _warn(f"{shown(folders.out / path)} is no longer generated, but was edited, so it stays")
+    removed = len(changes.obsolete) - len(changes.disowned)
+    outcome = f"{_count(changes.stale, 'file')} written" + f", {removed} removed" * bool(removed)
+    print(
+        f"{shown(folders.defs)}/ -> {shown(folders.out)}/: {_count(declarations, 'operator')},"
+        f" {outcome if changes else 'up to date'}"
+    )
+
+
+def list_operators(folders: Folders) -> bool:
+    """Print each declared operator with the summary of its doc."""
+    for line in describing.listing(loading.load(folders.defs)):
+        print(line)
+    return True
+
+
+def show(folders: Folders, name: str) -> bool:
+    """Print an operator's schema, its formula and gradient as LaTeX, and its kernels."""
+    print(describing.description(loading.load(folders.defs), name, folders.defs))
+    return True
+
+
+def check(folders: Folders, names: Sequence[str]) -> bool:
+    """Test operators on drawn inputs: values, gradients and shapes. It needs no build."""
+    from opgen import checking  # slow to import
+
+    declarations = loading.select(loading.load(folders.defs), names)
+    if not declarations:
+        raise BuildError(f"{shown(folders.defs)}/ declares no operator, so nothing was checked")
+    return checking.run(declarations, print)
+
+
+def init(folders: Folders) -> bool:
+    """Start a project here, with one example declaration, and build it. Nothing is overwritten."""
+    if example := starting.write_example(folders.defs):
+        print(f"Created {shown(example)}")
+    if folders != find_folders(climb=False):
+        table, file = starting.settings_table(folders), Path("pyproject.toml")
+        if file.exists():
+            print(f"To use these folders without flags, put this in {file}:\n\n{table}")
+        else:
+            starting.create(file, table.encode())
+            print(f"Created {file}")
+    if folders.out.exists():
+        print(f"Left {shown(folders.out)}/ as it is")
     else:
-        print(f"Built {len(declarations)} operators: {len(changes.stale)} files written")
+        build(folders)
+    print(f"Next: edit {shown(folders.defs)}/ or run `opgen add NAME`, then run `opgen build`.")
+    return True
+
+
+def add(folders: Folders, names: Sequence[str]) -> bool:
+    """Copy the stock files that declare these operators into the project, to use or to edit."""
+    for file, declared, is_new in starting.add_stock(folders.defs, names):
+        contents = f" ({', '.join(declared)})" if declared else ""
+        print(f"{'Added' if is_new else 'Already there:'} {shown(file)}{contents}")
+    print("Next: run `opgen build`.")
+    return True
+
+
+def compile_ahead(folders: Folders, names: Sequence[str], dtypes: Sequence[str] | None) -> bool:
+    """Build, then compile operators and their gradients for this CPU, as for a deployment image."""
+    from opgen.checking.candidates import NoSampleError  # slow to import
+    from opgen.project import precompiling
+
+    declarations, changes = building.build(folders)
+    _report(folders, declarations, changes)
+    package, compiled = precompiling.import_package(folders.out), []
+    if not (cache := precompiling.cache_folder(package)):
+        raise BuildError("there is no folder to store kernels in\nName one in NUMBA_CACHE_DIR.")
+    chosen, problems = loading.select(declarations, names), []
+    for each in counted("Compiling", chosen, lambda each: each.name):
+        try:
+            precompiling.precompile(package, each._operator(), dtypes or ("float32", "float64"))
+            compiled.append(each)
+        except NoSampleError as error:
+            problems.append(f"{each.name} was not compiled: {error}")
+    print(f"Compiled {_count(compiled, 'operator')} into {shown(cache)}/")
+    if problems:
+        raise BuildError(*problems)
     return True

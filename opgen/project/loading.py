@@ -27,17 +27,23 @@ def load_leniently(folder: Path) -> tuple[list[Declaration], list[str]]:
         raise BuildError(
             f"there is no folder {folder}\nRun `opgen init`, or name the folder with --defs."
         )
-    importer = Importer(folder.absolute())
-    files, mistakes = source_files(importer.root), []
-    for file in files:
-        try:
-            importer.run(file)
-        except (Exception, SystemExit) as error:
-            mistakes.append(explain(error, Location(str(file), 1)))
+    importer, mistakes = run_files(folder)
+    files = source_files(importer.root)
     sound, faults = sift(each for file in files for each in importer.declarations[file])
     in_order = sorted([*mistakes, *faults], key=lambda m: (m.location.file, m.location.line))
     # A broken helper fails every file that imports it, with the same words.
     return sorted(sound, key=lambda each: each.name), list(dict.fromkeys(map(str, in_order)))
+
+
+def run_files(folder: Path) -> tuple[Importer, list[DeclarationError]]:
+    """Run every file under a folder, whichever of them fail."""
+    importer, mistakes = Importer(folder.absolute()), []
+    for file in source_files(importer.root):
+        try:
+            importer.run(file)
+        except (Exception, SystemExit) as error:
+            mistakes.append(explain(error, Location(str(file), 1)))
+    return importer, mistakes
 
 
 def sift(declarations: Iterable[Declaration]) -> tuple[list[Declaration], list[DeclarationError]]:

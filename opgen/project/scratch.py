@@ -1,11 +1,14 @@
 """Packages that exist in memory only, for notebooks and for checking.
 
-They all use opgen's own runtime, and so share its thread pool and its cache of kernels.
+They all use opgen's own runtime, and so share its thread pool and its cache of kernels. Each is
+a submodule of this one, named by its content and kept in that cache, so that any process on the
+machine can import it to unpickle an operator.
 """
 
 from __future__ import annotations
 
 import importlib
+import json
 import linecache
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +18,16 @@ from types import ModuleType
 
 from opgen.dsl.define import Declaration
 from opgen.errors import BuildError, DeclarationError
-from opgen.project import building, loading, manifest
+from opgen.project import building, loading
+from opgen.runtime.native import cache
+
+__path__: list[str] = []
+_PREFIX = f"{__name__}._"
+
+
+def _split(module_name: str) -> list[str]:
+    """The key of a module's package, then the parts of its path."""
+    return module_name.removeprefix(_PREFIX).split(".")
 
 
 class _MemoryImporter(MetaPathFinder, Loader):
@@ -25,12 +37,16 @@ class _MemoryImporter(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        package, *parts = fullname.split(".")
-        if package not in self.packages:
+        if not fullname.startswith(_PREFIX):
             return None
+        key, *parts = _split(fullname)
+        if key not in self.packages:
+            if (stored := cache.load(key)) is None:
+                return None
+            self.packages[key] = json.loads(stored)
         if parts[:1] == ["_runtime"]:
             return ModuleSpec(fullname, self)
-        files, folder = self.packages[package], "".join(f"{part}/" for part in parts)
+        files, folder = self.packages[key], "".join(f"{part}/" for part in parts)
         if any(file.startswith(folder) for file in files):
             return ModuleSpec(fullname, self, origin=f"{folder}__init__.py", is_package=True)
         file = "/".join(parts) + ".py"
@@ -38,12 +54,11 @@ class _MemoryImporter(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         name, origin = module.__name__, module.__spec__ and module.__spec__.origin
-        package = name.partition(".")[0]
+        key, *parts = _split(name)
         if not isinstance(origin, str):
-            shared = name.replace(f"{package}._runtime", "opgen.runtime", 1)
-            sys.modules[name] = importlib.import_module(shared)
+            sys.modules[name] = importlib.import_module(".".join(["opgen.runtime", *parts[1:]]))
             return
-        text, file = self.packages[package].get(origin, ""), f"<{package}>/{origin}"
+        text, file = self.packages[key].get(origin, ""), f"<opgen {key}>/{origin}"
         # Tracebacks and `inspect.getsource` read from here.
         linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
         module.__file__ = file
@@ -64,7 +79,7 @@ def build_in_memory(declarations: Iterable[Declaration]) -> ModuleType:
             raise error.problems[0] from None
         raise
     files = {path: text for path, text in rendered.items() if not path.startswith("_runtime/")}
-    # Named by content, so that a spawned process that builds the same package can unpickle from it.
-    name = f"_opgen_{manifest.digest(repr(sorted(files.items())).encode())}"
-    _importer.packages[name] = files
-    return importlib.import_module(name)
+    key = cache.key_of(sorted(files.items()))
+    cache.cached(key, lambda: json.dumps(files).encode())
+    _importer.packages[key] = files
+    return importlib.import_module(_PREFIX + key)

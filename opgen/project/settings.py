@@ -31,12 +31,20 @@ def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool 
         key: root / value for key, value in (_DEFAULTS | _read(root / "pyproject.toml")).items()
     }
     defs, out = (Path(os.path.abspath(p)) for p in (defs or chosen["defs"], out or chosen["out"]))
+    for folder in (defs, out):
+        if folder.exists() and not folder.is_dir():
+            raise BuildError(f"{folder} is not a folder")
     if out.resolve().is_relative_to(defs.resolve()):
         raise BuildError(
             f"the package {out} would lie inside the declarations folder {defs}\n"
             "Choose folders side by side."
         )
     return Folders(defs, out)
+
+
+def shown(path: Path) -> str:
+    """A path for a message: relative if it lies under the current folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _is_project(folder: Path) -> bool:

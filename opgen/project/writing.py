@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import importlib.util
+import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,15 +13,25 @@ from pathlib import Path
 
 from opgen.errors import BuildError
 from opgen.project import manifest
+from opgen.project.progress import counted
+
+EDITED = "edited by hand"
 
 
 @dataclass(frozen=True)
 class Changes:
-    """`stale` says why each file must be written. `foreign` ones are in the way."""
+    """`stale` says why each file must be written. `foreign` ones are in the way.
+
+    Of the `obsolete` files, the `disowned` ones no longer hold what opgen wrote, so they stay.
+    """
 
     stale: dict[str, str]
     obsolete: list[str]
+    disowned: list[str]
     foreign: list[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.stale or self.obsolete)
 
 
 def compare(package: Path, files: Mapping[str, str]) -> Changes:
@@ -31,13 +43,19 @@ def compare(package: Path, files: Mapping[str, str]) -> Changes:
             stale[path] = "missing"
         elif entry is None:
             stale[path] = f"not listed in {manifest.NAME}"
-            if not file.is_file() or _on_disk(file) != manifest.digest(_format(path, text)):
+            if _on_disk(file) != manifest.digest(formatted(path, text)):
                 foreign.append(path)
         elif entry.rendered != manifest.digest(text.encode()):
             stale[path] = "out of date"
         elif entry.written != _on_disk(file):
-            stale[path] = "edited by hand"
-    return Changes(stale, sorted(entries.keys() - files.keys()), foreign)
+            stale[path] = EDITED
+    obsolete = sorted(entries.keys() - files.keys())
+    disowned = [
+        path
+        for path in obsolete
+        if (package / path).exists() and _on_disk(package / path) != entries[path].written
+    ]
+    return Changes(stale, obsolete, disowned, foreign)
 
 
 def update(package: Path, files: Mapping[str, str]) -> Changes:
@@ -49,9 +67,9 @@ def update(package: Path, files: Mapping[str, str]) -> Changes:
             f"opgen would have to overwrite files that it did not write:{listed}\n"
             "Move them away, or choose another folder with --out."
         )
-    if not changes.stale and not changes.obsolete:
+    if not changes:
         return changes
-    contents = {path: _format(path, files[path]) for path in changes.stale}
+    contents = {path: formatted(path, files[path]) for path in counted("Formatting", changes.stale)}
     old = manifest.read(package)
     new = {
         path: manifest.Entry(manifest.digest(files[path].encode()), manifest.digest(content))
@@ -66,18 +84,18 @@ def update(package: Path, files: Mapping[str, str]) -> Changes:
         [
             (manifest.NAME, manifest.encode(new | old)),
             *((path, contents[path]) for path in order),
-            *((path, None) for path in changes.obsolete),
+            *((path, None) for path in changes.obsolete if path not in changes.disowned),
             (manifest.NAME, manifest.encode(kept | new)),
         ],
     )
     return changes
 
 
-def _on_disk(file: Path) -> str:
-    return manifest.digest(file.read_bytes())
+def _on_disk(file: Path) -> str | None:
+    return manifest.digest(file.read_bytes()) if file.is_file() else None
 
 
-def _format(path: str, text: str) -> bytes:
+def formatted(path: str, text: str) -> bytes:
     if path.endswith((".py", ".pyi")) and not path.startswith("_runtime/"):
         import black  # slow to import, and most builds change few files or none
 
@@ -102,6 +120,8 @@ def _replace_files(package: Path, steps: list[tuple[str, bytes | None]]) -> None
                 file.parent.mkdir(parents=True, exist_ok=True)
             if file.is_file():
                 shutil.copy2(file, backup)
+                if content is not None:
+                    _date_after(draft, file)
         for file, draft, backup in moves:
             begun.append((file, backup))
             _move(draft, file)
@@ -120,14 +140,20 @@ def _replace_files(package: Path, steps: list[tuple[str, bytes | None]]) -> None
 
 def _move(source: Path, file: Path) -> None:
     """Make `file` what `source` is, which may be nothing."""
-    _forget_bytecode(file)
     if source.exists():
         source.replace(file)
     else:
         file.unlink(missing_ok=True)
 
 
-def _forget_bytecode(file: Path) -> None:
+def _date_after(draft: Path, file: Path) -> None:
     """Python trusts a `.pyc` whose source has the same size and the same second."""
+    earliest = int(file.stat().st_mtime) + 1
+    if draft.stat().st_mtime < earliest:
+        os.utime(draft, (earliest, earliest))
+
+
+def _forget_bytecode(file: Path) -> None:
+    Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
     for compiled in file.parent.glob(f"__pycache__/{glob.escape(file.stem)}.*.pyc"):
         compiled.unlink(missing_ok=True)

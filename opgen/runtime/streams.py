@@ -6,19 +6,22 @@ import itertools
 import operator
 import os
 import random
+import threading
 from contextvars import ContextVar
 
 tracing = ContextVar("tracing", default=False)  # whether a static program is being recorded
 _keys = random.Random()
 _forks = itertools.count()
-_this_fork = 0
+_this_fork = threading.local()
 
 
 def seed(value: int) -> None:
     """Restart the stream that random operators draw from when their seed is not fixed."""
+    global _forks
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"seed: the seed must be an integer, but is {value!r}")
     _keys.seed(str(operator.index(value)))
+    _forks = itertools.count()
 
 
 def next_key() -> int:
@@ -42,13 +45,12 @@ class LazyKey:
 
 
 def _count_fork() -> None:
-    global _this_fork
-    _this_fork = next(_forks)
+    _this_fork.number = next(_forks)
 
 
 def _branch_off() -> None:
     """Give a child a stream of its own, which the parent's seed still determines."""
-    _keys.seed(f"{next_key()} {_this_fork}")
+    _keys.seed(f"{next_key()} {_this_fork.number}")
 
 
 if hasattr(os, "register_at_fork"):

@@ -42,8 +42,15 @@ def _forget_workers() -> None:
     state[Word.STARTED :] = [0] * (len(state) - Word.STARTED)
 
 
-set_num_threads(
-    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-)
+def _default_count() -> int:
+    if not (chosen := os.environ.get("NUMBA_NUM_THREADS", "").strip()):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return cores or 1
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise ValueError(f"NUMBA_NUM_THREADS must be an integer of at least 1, but is {chosen!r}")
+    return int(chosen)
+
+
+set_num_threads(_default_count())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)

@@ -15,8 +15,20 @@ from typing import Any
 from llvmlite import ir
 
 from ..simd.values import (
-    ELEMENTS, Operand, Value, Variable, branch, count_to, declare, defining, lift, loop_while,
-    read_memory, target, when, write_memory,
+    ELEMENTS,
+    Operand,
+    Value,
+    Variable,
+    branch,
+    count_to,
+    declare,
+    defining,
+    lift,
+    loop_while,
+    read_memory,
+    target,
+    when,
+    write_memory,
 )  # fmt: skip
 from ..threads import WORKER_WORDS, Word
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from ..locking import compiling
+from ..locking import compiling, deferring_interrupts
 from ..simd import scattered
 from ..simd.frame import ParameterClass
 from . import cache as disk
@@ -61,7 +61,7 @@ def _engine() -> binding.ExecutionEngine:
 @cache
 def launch_function() -> Any:
     """`launch(job, *arrays)`, as a built-in function."""
-    with compiling():
+    with compiling(), deferring_interrupts():
         return launcher.as_builtin(_engine().get_function_address("launch"))
 
 
@@ -77,7 +77,10 @@ def kernel_address(function: FunctionType, real: str, parameters: Sequence[Param
         symbol, object_code = compile_kernel(function, f"kernel_{key}", real, parameters)
         return symbol.encode() + b"\n" + object_code
 
-    with compiling():
+    # A kernel that is already loaded must not wait for another thread's compiler.
+    if key in _addresses:
+        return _addresses[key]
+    with compiling(), deferring_interrupts():
         if key not in _addresses:
             engine = _engine()
             symbol, _, object_code = disk.cached(key, make).partition(b"\n")

@@ -1,0 +1,47 @@
+"""`opgen compile`: fill a package's cache of kernels by calling its operators on drawn inputs."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from opgen.checking.samples import example_calls
+from opgen.ir.operator import Operator
+from opgen.project import manifest
+
+
+def import_package(folder: Path) -> ModuleType:
+    """A generated package from anywhere, under a name that nothing else has."""
+    name = f"_opgen_built_{manifest.digest(os.fsencode(folder))}"
+    spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
+    assert spec and spec.loader
+    package = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return package
+
+
+def cache_folder(package: ModuleType) -> Path | None:
+    """Where the package stores the kernels that it compiles, if anywhere."""
+    cache = importlib.import_module("._runtime.native.cache", package.__name__)
+    return cache.writable_folder()  # type: ignore[no-any-return]
+
+
+def precompile(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> None:
+    """Run the plain call and the pullback, small and large, in each float type."""
+    function = getattr(package, operator.name)
+    differentiable = function._operator.maker is not None
+    for drawn, attrs in example_calls(operator):
+        for dtype in dtypes:
+            inputs = {n: x.astype(dtype) if x.dtype.kind == "f" else x for n, x in drawn.items()}
+            function(**inputs, **attrs)
+            if differentiable:
+                outputs = package.forward(function, **inputs, **attrs)
+                incoming = function._operator.grad.incoming
+                results = (getattr(outputs, name.removesuffix("_grad")) for name in incoming)
+                package.vjp(function, **inputs, **attrs)[1](*map(np.ones_like, results))
