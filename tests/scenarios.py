@@ -1,0 +1,212 @@
+"""Programs that tests run in processes of their own, as `python scenarios.py NAME`.
+
+Each asserts as it goes. A hang or a crash then fails one test, not the whole run.
+"""
+
+import faulthandler
+import itertools
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import generated as ops
+
+LARGE = 2**19  # elements; enough to be divided among threads
+
+
+def check_mish(dtype=np.float32, size=LARGE, seed=0, function=None):
+    x = np.random.default_rng(seed).standard_normal(size, dtype)
+    np.testing.assert_allclose((function or ops.mish)(x), x * np.tanh(np.log1p(np.exp(x))), 1e-5)
+
+
+def draw(_=None):
+    """Check a threaded call, and return a fresh random result."""
+    check_mish()
+    return ops.rrelu(-np.ones(8, np.float32)).tobytes()
+
+
+def in_a_fork(function):
+    if (child := os.fork()) == 0:
+        signal.alarm(200)
+        try:
+            function()
+            os._exit(0)
+        finally:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def one_call(dtype="float32"):
+    check_mish(np.dtype(dtype).type)
+    print("compiled" if "numba" in sys.modules else "loaded")
+
+
+def calls_on_cue(*dtypes):
+    print("ready", flush=True)
+    sys.stdin.readline()
+    for dtype in dtypes:
+        check_mish(np.dtype(dtype).type)
+
+
+def killed_while_storing():
+    write_bytes = Path.write_bytes
+
+    def half(file, content):
+        write_bytes(file, content[: len(content) // 2])
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    Path.write_bytes = half
+    check_mish()
+
+
+def many_threads():
+    """First use, imports included, and then calls that compete for the pool."""
+    sys.setswitchinterval(1e-5)
+    together = threading.Barrier(8)
+
+    def work(number):
+        together.wait()
+        check_mish([np.float32, np.float64][number % 2], seed=number)
+        x = np.random.default_rng(number).standard_normal(LARGE // 4 + number, np.float32)
+        expected, draws = ops.mish(x), []
+        for turn in range(100):
+            ops.set_num_threads(1 + (turn + number) % 5)
+            assert np.array_equal(ops.mish(x), expected)
+            draws.append(ops.rrelu(-np.ones(8, np.float32)).tobytes())
+        return draws
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len({*itertools.chain(*pool.map(work, range(8)))}) == 800
+
+
+def thread_counts():
+    """Workers start on need, up to the limit, and again in a forked child."""
+
+    def workers_started_by_a_call():
+        before = len(os.listdir("/proc/self/task"))
+        ops.mish(np.ones(LARGE, np.float32))
+        return len(os.listdir("/proc/self/task")) - before
+
+    def in_the_child():
+        assert workers_started_by_a_call() == 3
+
+    assert workers_started_by_a_call() == int(os.environ["NUMBA_NUM_THREADS"]) - 1 == 0
+    ops.set_num_threads(4)
+    assert [workers_started_by_a_call(), workers_started_by_a_call()] == [3, 0]
+    in_a_fork(in_the_child)
+
+
+def workers(method):
+    ops.set_num_threads(3)
+    ops.seed(0)
+    draws = [draw()]
+    context = multiprocessing.get_context(method)
+    with ProcessPoolExecutor(1, context) as first, ProcessPoolExecutor(1, context) as second:
+        draws += [pool.submit(draw).result() for pool in (first, second)]
+        first.submit(check_mish, function=ops.mish).result()
+    assert len({*draws, draw()}) == 4
+
+
+def seeded_forks():
+    def children_draw():
+        ops.seed(7)
+        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+            return pool.apply(draw)
+
+    assert children_draw() == children_draw()
+
+
+class Draws:
+    def __len__(self):
+        return 4
+
+    __getitem__ = staticmethod(draw)
+
+
+def data_loader(method):
+    from torch.utils.data import DataLoader
+
+    ops.seed(0)
+    loader = DataLoader(Draws(), None, num_workers=2, multiprocessing_context=method)
+    epochs = 2 if method == "fork" else 1
+    draws = [draw(), *(each for _ in range(epochs) for each in loader)]
+    assert len(set(draws)) == 1 + 4 * epochs
+
+
+def fork_while_compiling():
+    """The cache is empty, so the other thread imports Numba and compiles."""
+    thread = threading.Thread(target=check_mish)
+    thread.start()
+    while "numba" not in sys.modules:
+        time.sleep(0.001)
+    in_a_fork(lambda: check_mish(np.float64))
+    thread.join()
+
+
+def fork_and_exit_while_calling():
+    ops.set_num_threads(3)
+    check_mish()
+    x = np.ones(LARGE, np.float32)
+
+    def call_for_ever():
+        while True:
+            ops.mish(x)
+
+    threading.Thread(target=call_for_ever, daemon=True).start()
+    for _ in range(10):
+        in_a_fork(check_mish)
+
+
+def unpickle_first(file):
+    check_mish(function=pickle.loads(Path(file).read_bytes()))
+
+
+def interrupted_call():
+    """Ctrl-C comes once the pool is at work, and the call has most of its work still to do."""
+    from generated._runtime import threads
+
+    ops.set_num_threads(2)
+    rows, out = np.ones((2**12, 2**13), np.float32), np.full((2**12, 2**12), -1, np.float32)
+
+    def press_keys():
+        while not threads.state[threads.Word.BUSY]:
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=press_keys, daemon=True).start()
+    try:
+        ops.pairwise_distance(rows, rows, out=out)
+    except KeyboardInterrupt:
+        assert np.mean(out == -1) > 0.5
+        check_mish()
+        print("interrupted")
+
+
+def interrupted_compiler():
+    def press_keys():
+        while "numba" not in sys.modules:
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=press_keys, daemon=True).start()
+    try:
+        check_mish()
+    except KeyboardInterrupt:
+        check_mish()
+        check_mish(np.float64)
+        print("interrupted")
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,157 @@
+"""Threads, forks, spawns and signals, and the cache of kernels that processes share."""
+
+import os
+import pickle
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from projects import ROOT, Project, environment, finish, output_of, start
+
+import generated as ops
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    """The stock package without its cache, so that each test decides what is compiled."""
+    copy = Project(tmp_path_factory.mktemp("library"))
+    shutil.copytree(ROOT / "generated", copy.package, ignore=shutil.ignore_patterns("*.kernel"))
+    return copy
+
+
+def begin(library, *arguments, **variables):
+    script = Path(__file__).with_name("scenarios.py")
+    return start(sys.executable, script, *arguments, env=environment(library.root, **variables))
+
+
+def run(library, *arguments, **variables):
+    return output_of(begin(library, *arguments, **variables))
+
+
+@pytest.fixture(scope="module")
+def filled_cache(library, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    assert run(library, "one_call", NUMBA_CACHE_DIR=cache) == "compiled"
+    return cache
+
+
+@pytest.fixture
+def cache(filled_cache, tmp_path):
+    return shutil.copytree(filled_cache, tmp_path / "cache")
+
+
+def test_many_threads_call_at_once(library, cache):
+    run(library, "many_threads", NUMBA_CACHE_DIR=cache)
+
+
+@needs_proc
+def test_the_pool_follows_the_limit_and_restarts_after_a_fork(library):
+    run(library, "thread_counts", NUMBA_NUM_THREADS=1)
+
+
+def test_a_bad_thread_count_is_refused(library):
+    for count, error in [(0, ValueError), (1.5, TypeError), (True, TypeError)]:
+        with pytest.raises(error, match=f"count must be .*, but is {count}"):
+            ops.set_num_threads(count)
+    status, _, err = finish(begin(library, "one_call", NUMBA_NUM_THREADS="all"))
+    assert status == 1 and "NUMBA_NUM_THREADS must be an integer of at least 1" in err
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_started_after_use_compute_and_draw_differently(library, method):
+    run(library, "workers", method)
+
+
+def test_a_seed_determines_the_draws_of_forked_children(library):
+    run(library, "seeded_forks")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers_compute_and_draw_differently(library, method):
+    run(library, "data_loader", method)
+
+
+def test_a_fork_while_another_thread_compiles(library, tmp_path):
+    run(library, "fork_while_compiling", NUMBA_CACHE_DIR=tmp_path)
+
+
+def test_a_fork_and_the_exit_while_another_thread_is_in_a_kernel(library):
+    run(library, "fork_and_exit_while_calling")
+
+
+def test_operators_pickle(library, tmp_path):
+    for function in (ops.mish, ops.fc_grad, ops.vjp):
+        assert pickle.loads(pickle.dumps(function)) is function
+    (tmp_path / "pickled").write_bytes(pickle.dumps(ops.mish))
+    run(library, "unpickle_first", tmp_path / "pickled")
+
+
+def test_ctrl_c_stops_a_long_call_and_the_next_call_works(library):
+    assert run(library, "interrupted_call") == "interrupted"
+
+
+def test_ctrl_c_while_compiling_leaves_the_compiler_working(library, tmp_path):
+    assert run(library, "interrupted_compiler", NUMBA_CACHE_DIR=tmp_path) == "interrupted"
+
+
+def test_several_processes_compile_at_once(library, tmp_path):
+    orders = [("float32", "float64"), ("float64", "float32"), ("float32",)]
+    racers = [begin(library, "calls_on_cue", *each, NUMBA_CACHE_DIR=tmp_path) for each in orders]
+    assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 3
+    for racer in racers:
+        print(file=racer.stdin, flush=True)
+    for racer in racers:
+        output_of(racer)
+    for dtype in orders[0]:
+        assert run(library, "one_call", dtype, NUMBA_CACHE_DIR=tmp_path) == "loaded"
+
+
+def test_a_process_killed_while_it_writes_the_cache(library, tmp_path):
+    killed = finish(begin(library, "killed_while_storing", NUMBA_CACHE_DIR=tmp_path))
+    assert killed.status == -signal.SIGKILL
+    assert run(library, "one_call", NUMBA_CACHE_DIR=tmp_path) == "compiled"
+    assert run(library, "one_call", NUMBA_CACHE_DIR=tmp_path) == "loaded"
+
+
+DAMAGE = {
+    "emptied or cut": lambda a, b: (b"", b[: len(b) // 2]),
+    "one bit flipped": lambda *each: (x[:-99] + bytes([x[-99] ^ 1]) + x[-98:] for x in each),
+    "swapped": lambda a, b: (b, a),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_is_mended(library, cache, damage):
+    files = sorted(cache.rglob("*.kernel"))  # the thread pool's code, and one kernel
+    for file, content in zip(files, DAMAGE[damage](*map(Path.read_bytes, files)), strict=True):
+        file.write_bytes(content)
+    assert run(library, "one_call", NUMBA_CACHE_DIR=cache) == "compiled"
+    assert run(library, "one_call", NUMBA_CACHE_DIR=cache) == "loaded"
+
+
+def test_a_change_to_a_helper_of_the_kernels_is_never_served_from_the_cache(
+    library, cache, project
+):
+    shutil.copytree(library.package, project.package)
+    assert run(project, "one_call", NUMBA_CACHE_DIR=cache) == "loaded"
+    with (project.package / "_runtime/simd/exponential.py").open("a") as helper:
+        helper.write("# changed\n")
+    assert run(project, "one_call", NUMBA_CACHE_DIR=cache) == "compiled"
+
+
+def test_a_read_only_install_caches_in_the_home_or_else_nowhere(library, project, tmp_path):
+    shutil.copytree(library.package, project.package)
+    if os.geteuid() == 0:  # modes do not stop root, but a file in the folder's place does
+        shutil.rmtree(project.package / "__pycache__", ignore_errors=True)
+        project.write("generated/__pycache__", "")
+    for path in [project.package, *project.package.rglob("*")]:
+        path.chmod(0o555)
+    places = {"NUMBA_CACHE_DIR": None, "XDG_CACHE_HOME": None}
+    assert run(project, "one_call", HOME=os.devnull, **places) == "compiled"
+    assert run(project, "one_call", HOME=tmp_path, **places) == "compiled"
+    assert run(project, "one_call", HOME=tmp_path, **places) == "loaded"
+    assert not list(project.package.rglob("*.kernel"))
