@@ -19,9 +19,9 @@ from opgen.runtime.schema import Axes
 __version__ = "0.1.0"
 
 __all__ = [
-    "Axes", "DeclarationError", "Formula", "Op", "argmax", "cast", "compile", "define", "ge", "gt",
-    "le", "logsumexp", "lt", "max", "mean", "min", "one_of", "recur", "satisfies", "scatter_add",
-    "sum",
+    "Axes", "DeclarationError", "Formula", "Op", "argmax", "cast", "check", "compile", "define",
+    "ge", "gt", "le", "logsumexp", "lt", "max", "mean", "min", "one_of", "recur", "satisfies",
+    "scatter_add", "sum",
 ]  # fmt: skip
 __all__ += list(_SCALAR_FUNCTIONS)
 
@@ -45,6 +45,16 @@ def compile(declared: _Declaration | _Sequence[_Declaration], /) -> _Any:
         "og.compile needs a function decorated with @og.define, or a list of them,"
         f" but got {declared!r}"
     )
+
+
+def check(*operators: _Declaration | str) -> None:
+    """Do what `opgen check` does, and raise AssertionError with its report if an operator fails.
+
+    Pass declarations, or names from the project's folder; with neither it checks the whole folder.
+    """
+    from opgen.checking import require_sound
+
+    require_sound(operators)
 
 
 def __getattr__(name: str) -> _Callable[..., Formula]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from opgen.autodiff.cotangent import Cotangent
 from opgen.autodiff.reverse import Differentiator
+from opgen.autodiff.simplify import simplified
 from opgen.ir import build, nodes
 from opgen.ir.functions import FUNCTIONS, where
 from opgen.ir.nodes import TRUE, Node, walk
@@ -44,7 +46,8 @@ def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]
     ]
     leaves = {tensor.leaf: tensor.name for tensor in _differentiable(operator.inputs)}
     found = Differentiator(operator.axis_rank, final).gradients(seeds, leaves)
-    return {leaves[leaf]: gradient for leaf, gradient in found.items()}
+    named = {leaves[leaf]: gradient for leaf, gradient in found.items()}
+    return simplified(named, operator.formulas.values())
 
 
 def maker_of(grad_op: Operator) -> GradMaker:
@@ -64,7 +67,7 @@ def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor.spec.grad]
 
 
-def _variant(tensor: Tensor, name: str, doc: str, **flags: bool) -> Tensor:
+def _variant(tensor: Tensor, name: str, doc: str, **flags: Any) -> Tensor:
     """A tensor of the same shape in another role."""
     flags = {"intermediate": False, "extra": False, "optional": False} | flags
     return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0, **flags))
@@ -133,7 +136,7 @@ def _rounds(node: Node) -> bool:
 
 
 def _reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
-    """Read the intermediates, and the visible outputs when they are passed, in place of their formulas."""
+    """Read the intermediates, and any visible outputs passed, in place of their formulas."""
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):
         own = FUNCTIONS[node.data].cost if node.kind == "map" else _WORTH_SAVING * bool(node.args)

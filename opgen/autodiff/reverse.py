@@ -77,7 +77,7 @@ class Differentiator:
     def _gather(self, node: Node, incoming: Cotangent) -> Flow:
         source, indices = node.args[0], indices_of(node)
         over = axes_of(indices.values()) - source.axes.difference(indices)
-        yield source, self._scattered(incoming, over, indices)
+        yield source, self._scattered(incoming.unbounded(indices), over, indices)
 
     def _scatter(self, node: Node, incoming: Cotangent) -> Flow:
         source, indices = node.args[0], indices_of(node)
@@ -154,7 +154,7 @@ class Differentiator:
             weights = through_step(Cotangent(const(1.0)), reads)
             flows = {
                 read: Cotangent(
-                    adjoint * weights[read].formula,
+                    adjoint * weights[read].unbounded(indices_of(read)).formula,
                     TRUE if weights[read].value.uniform else self._nonzero(adjoint, sparse),
                 )
                 for read in reads

@@ -37,7 +37,7 @@ class NoSampleError(Exception):
 
 
 def pick(rng: Generator, choices: Sequence[T]) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def constants_in(roots: Iterable[Node]) -> list[Any]:

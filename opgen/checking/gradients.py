@@ -6,19 +6,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.random import Generator
 
 from opgen.autodiff.grad_op import family
+from opgen.checking.findings import Mismatch, at_element
 from opgen.checking.interpreter import Arrays, Call, interpret
-from opgen.checking.rounding import Mismatch, at_element, mismatch
+from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, random_gradients
 from opgen.ir.nodes import Node
 from opgen.ir.operator import Operator, gradient_name
 from opgen.runtime.arguments import Array
 
-_STEP = 1e-5
+_STEP, _SECOND_STEP = 1e-5, 7.3e-5
 _TOLERANCE = 1e-5
+_NEGLIGIBLE = 1e-9  # a slope that cancellation within the formula can hide
 _LOOSEST = 1e-3  # a difference that is less certain than this proves nothing
+_MOST_SUSPECTS = 32
+
+Loss = Callable[[Array], Array]
 
 
 class _Constants:
@@ -36,77 +40,99 @@ class _Slope:
     value: float
     error: float
 
+    def is_sharp(self, scale: float) -> bool:
+        return self.error <= _LOOSEST * scale + 100 * _NEGLIGIBLE
+
     def refutes(self, claimed: float, scale: float) -> bool:
-        return not abs(claimed - self.value) <= self.error + _TOLERANCE * scale
+        return not abs(claimed - self.value) <= self.error + _TOLERANCE * scale + _NEGLIGIBLE
 
 
-def _slope(loss_terms: Callable[[float], Array]) -> _Slope:
-    """A central difference. Its error is taken from the higher differences, which a kink, a jump
-    or rounding all make large."""
-    with np.errstate(all="ignore"):
-        try:
-            a, b, c, d, e = (loss_terms(multiple * _STEP) for multiple in range(-2, 3))
-        except IndexError:
-            return _Slope(0, np.inf)
-        third, fourth = (e - a) - 2 * (d - b), (a - c) + (e - c) - 4 * ((b - c) + (d - c))
-        rough = abs(third).sum() + abs(fourth).sum() + 1e-15 * abs(c).sum()
-        error = 4 * float(rough) / _STEP
-        return _Slope(float((d - b).sum()) / (2 * _STEP), error if np.isfinite(error) else np.inf)
+def _slope(loss: Loss, direction: Array, step: float = _STEP) -> _Slope:
+    """A central difference.
+
+    Its error is taken from the higher differences, which a kink, a jump or rounding make large.
+    """
+    try:
+        a, b, c, d, e = (loss(multiple * step * direction) for multiple in range(-2, 3))
+    except IndexError:
+        return _Slope(0, np.inf)
+    third, fourth = (e - a) - 2 * (d - b), (a - c) + (e - c) - 4 * ((b - c) + (d - c))
+    error = 4 * float(abs(third).sum() + abs(fourth).sum() + 1e-15 * abs(c[a != e]).sum()) / step
+    return _Slope(float((d - b).sum()) / (2 * step), error if np.isfinite(error) else np.inf)
 
 
 class GradientCheck:
-    """`confirmed` and `finite` gather, over calls, the inputs whose gradient was so."""
+    """Checks the formulas of an operator's grad ops, in the interpreter.
 
-    def __init__(self, members: Sequence[Operator], rng: Generator) -> None:
-        self._members, self._rng = members, rng
+    Over all calls, `tried`, `finite` and `confirmed` gather the outputs and gradients that were so.
+    """
+
+    def __init__(self, members: Sequence[Operator]) -> None:
+        self._members = members
         declared = members[0]
-        self._surrogates = {name for name, g in declared.gradients.items() if g.surrogate}
-        self._derived = family(replace(declared, gradients={}, order=1))[-1]
+        self.surrogates = {name for name, g in declared.gradients.items() if g.surrogate}
+        self._declared = sorted(declared.gradients.keys() - self.surrogates)
+        underived = replace(declared, gradients={}, order=1)
+        self._derived = family(underived)[-1] if self._declared else declared
         self.tried: set[str] = set()
         self.finite: set[str] = set()
         self.confirmed: set[str] = set()
 
-    def __call__(self, call: Call) -> None:
-        """Raises Mismatch."""
-        for order in range(1, len(self._members)):
-            results = self._results(order - 1, call, _Constants())
-            incoming = random_gradients(self._members[order - 1], results, self._rng)
-            if len(incoming) > 1 and self._rng.random() < 0.3:
-                del incoming[str(self._rng.choice(list(incoming)))]
-            backward = grad_call(self._members[order - 1], call, results, incoming)
-            gradients = interpret(self._members[order], backward)
+    def __call__(self, call: Call, extreme: bool = False) -> None:
+        """Raises Mismatch. At `extreme` values a gradient may overflow though no result does."""
+        rng = np.random.default_rng(call.key)
+        results = self._results(0, call, _Constants())
+        for name, values in results.items():
+            self._note(name, np.isfinite(values).any() or not values.size, confirmed=True)
+        # A NaN in one result rightly spreads to the gradient of all that it depends on.
+        must_be_finite = not extreme
+        for order, grad_op in enumerate(self._members[1:], 1):
+            subject = self._members[order - 1]
+            must_be_finite &= all(np.isfinite(x).all() for x in results.values())
+            incoming = random_gradients(subject, results, rng)
+            if not incoming:
+                return
+            if len(incoming) > 1 and rng.random() < 0.3:
+                del incoming[str(rng.choice(list(incoming)))]
+            backward = grad_call(subject, call, results, incoming)
+            gradients = interpret(grad_op, backward)
             if order == 1:
                 self._against_derived(backward, gradients)
-            # A NaN in one result rightly spreads to the gradient of all that it depends on.
-            sound = all(np.isfinite(x).all() for x in results.values())
-            for tensor in self._members[order - 1].inputs:
-                gradient = gradients.get(gradient_name(tensor.name))
-                surrogate = order == 1 and tensor.name in self._surrogates
-                if gradient is not None and tensor.name in call.inputs and not surrogate:
-                    loss = self._loss(order - 1, call, tensor.name, results, incoming)
-                    self._against_differences(order, backward, tensor.name, gradient, loss, sound)
-            call = backward
+            for name in call.inputs:
+                gradient = gradients.get(gradient_name(name))
+                if gradient is None or not gradient.size:
+                    continue
+                if order == 1 and name in self.surrogates:
+                    self._note(gradient_name(name), np.isfinite(gradient).any(), confirmed=True)
+                    continue
+                loss = self._loss(order - 1, call, name, results, incoming)
+                self._against_differences(grad_op, backward, name, gradient, loss, must_be_finite)
+            call, results = backward, gradients
+
+    def _note(self, label: str, finite: object, confirmed: bool) -> None:
+        self.tried.add(label)
+        if finite:
+            self.finite.add(label)
+            if confirmed:
+                self.confirmed.add(label)
 
     def _results(self, order: int, call: Call, constants: _Constants) -> Arrays:
         """Intermediates are computed anew, because a second derivative reaches through them."""
-        if order:
-            declared = self._members[0]
+        declared = self._members[0]
+        if order and any(tensor.spec.intermediate for tensor in declared.outputs):
             own = {t.name: call.inputs[t.name] for t in declared.inputs if t.name in call.inputs}
-            if any(tensor.spec.intermediate for tensor in declared.outputs):
-                results = interpret(declared, replace(call, inputs=own), constants)
-                call = grad_call(declared, call, results, {})
+            results = interpret(declared, replace(call, inputs=own), constants)
+            call = grad_call(declared, call, results, {})
         return interpret(self._members[order], call, constants)
 
-    def _loss(
-        self, order: int, call: Call, name: str, results: Arrays, incoming: Arrays
-    ) -> Callable[[Array], Array]:
-        """The terms of the loss whose gradient is `incoming`, as a function of a step in one input."""
+    def _loss(self, order: int, call: Call, name: str, results: Arrays, incoming: Arrays) -> Loss:
+        """The terms of the loss whose gradient is `incoming`, given a step in one input."""
         constants = _Constants()
         self._results(order, call, constants)
 
         def terms(step: Array) -> Array:
             moved = call.with_inputs({name: np.asarray(call.inputs[name] + step)})
-            new = self._results(order, moved, constants)
+            new = self._results(order, moved, constants) if step.any() else results
             return np.concatenate(
                 [(new[n] * g)[np.isfinite(results[n])] for n, g in incoming.items()]
             )
@@ -114,19 +140,16 @@ class GradientCheck:
         return terms
 
     def _against_derived(self, call: Call, gradients: Arrays) -> None:
-        declared = self._members[0].gradients.keys() - self._surrogates
-        names = [gradient_name(name) for name in sorted(declared) if name in call.inputs]
-        if not names:
-            return
-        derived = interpret(self._derived, call)
+        names = [gradient_name(name) for name in self._declared if name in call.inputs]
+        derived = interpret(self._derived, call) if names else {}
         for name in names:
             # A gradient is often declared to be finite where the derived one is not.
             expected = np.where(np.isfinite(derived[name]), derived[name], gradients[name])
             sources = [self._derived, self._members[1]]
-            index = mismatch(gradients[name], expected, name, sources, call, _TOLERANCE / 10)
+            index = first_difference(gradients[name], expected, name, sources, call, _TOLERANCE)
             if index is not None:
                 raise Mismatch(
-                    f"the declared gradient differs from the derived one: "
+                    "the declared gradient differs from the derived one: "
                     f"{at_element(name, index)} is {gradients[name][index]:.8g}, "
                     f"but should be {expected[index]:.8g}",
                     self._members[1],
@@ -136,41 +159,49 @@ class GradientCheck:
 
     def _against_differences(
         self,
-        order: int,
+        grad_op: Operator,
         call: Call,
         name: str,
         gradient: Array,
-        loss: Callable[[Array], Array],
-        sound: bool,
+        loss: Loss,
+        must_be_finite: bool,
     ) -> None:
-        label = gradient_name(name) + " of " + self._members[order].name
+        """Step along one random direction, and only if that fails, element by element."""
+        rng = np.random.default_rng([call.key, 1])
         usable = np.isfinite(gradient)
-        self.tried.add(label)
-        if usable.any() and loss(np.zeros(())).size:
-            self.finite.add(label)
         # Steps are relative, so that a small value is not carried out of its domain.
         sizes = np.clip(abs(call.inputs[name]), 1e-3, 1)
-        signs = self._rng.choice([-1, 1], gradient.shape)
-        direction = np.where(usable, signs * sizes * self._rng.uniform(0.5, 1, sizes.shape), 0)
+        signs = rng.choice([-1, 1], gradient.shape)
+        direction = np.where(usable, signs * sizes * rng.uniform(0.5, 1, sizes.shape), 0)
         claims = np.where(usable, gradient, 0) * direction
-        slope, scale = _slope(lambda step: loss(step * direction)), float(abs(claims).sum())
-        suspects = np.argwhere(~usable)[: 4 * sound].tolist()
-        if slope.refutes(claims.sum(), scale):
+        slope, scale = _slope(loss, direction), float(abs(claims).sum())
+        refuted = slope.refutes(claims.sum(), scale)
+        self._note(
+            gradient_name(name)
+            + (f" of {grad_op.name}" if grad_op is not self._members[1] else ""),
+            usable.any() and loss(np.zeros(())).size,
+            slope.is_sharp(scale) and not refuted,
+        )
+        suspects = np.argwhere(~usable)[: 4 * must_be_finite].tolist()
+        if refuted:
             suspects += np.argwhere(usable).tolist()
-        elif slope.error <= _LOOSEST * scale + 1e-7:
-            self.confirmed.add(label)
-        for index in map(tuple, suspects):
+        elif not slope.is_sharp(scale):
+            # Some element is at a kink, which must not excuse the others.
+            suspects += rng.permutation(np.argwhere(usable))[:3].tolist()
+        for index in map(tuple, suspects[:_MOST_SUSPECTS]):
             unit = np.zeros(gradient.shape)
             unit[index] = size = sizes[index]
-            slope = _slope(lambda step, unit=unit: loss(step * unit))  # type: ignore[misc]
-            smooth = slope.error <= _LOOSEST * abs(slope.value) + 1e-7
-            floor = scale / gradient.size * 1e-2
-            if smooth and slope.refutes(gradient[index] * size, abs(slope.value) + floor):
+            for step in (_SECOND_STEP, _STEP):
+                slope = _slope(loss, unit, step)
+                local = abs(slope.value) + scale / gradient.size / 100
+                if not (slope.is_sharp(local) and slope.refutes(gradient[index] * size, local)):
+                    break
+            else:
                 raise Mismatch(
-                    f"the gradient differs from finite differences: "
+                    "the gradient differs from finite differences: "
                     f"{at_element(gradient_name(name), index)} is {gradient[index]:.8g}, "
-                    f"but should be {slope.value / size:.8g}",
-                    self._members[order],
+                    f"but should be {slope.value / size:.6g}",
+                    grad_op,
                     call,
                     "" if usable[index] else "Guard the step that gives 0 * inf with og.where.",
                 )

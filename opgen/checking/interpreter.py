@@ -96,7 +96,7 @@ class _Evaluator:
     def output(self, tensor: Tensor, formula: Node) -> Array:
         self._evaluate([formula])
         values = self._spread(formula, sorted(tensor.axes))
-        result = np.zeros(sizes_of(self.shapes.derived[tensor.name]), tensor.spec.dtype)
+        result: Array = np.zeros(sizes_of(self.shapes.derived[tensor.name]), tensor.spec.dtype)
         numbers = element_numbers(tensor, self.shapes)
         # Adding is what sums a gradient back to the shape of an input that was broadcast.
         terms = np.broadcast_to(values[..., None], numbers.shape)
@@ -204,7 +204,7 @@ class _Evaluator:
         places, inside = self._places(node, node.axes, axes)
         terms = self._spread(node.args[0], axes)
         kept = np.broadcast_to(inside, terms.shape)
-        result = np.zeros(self._extent(sorted(node.axes)), node.dtype)
+        result: Array = np.zeros(self._extent(sorted(node.axes)), node.dtype)
         np.add.at(result, tuple(np.broadcast_to(p, kept.shape)[kept] for p in places), terms[kept])
         return result
 

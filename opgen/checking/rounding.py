@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -12,22 +13,10 @@ from opgen.ir.operator import Operator
 from opgen.runtime.arguments import Array
 
 _ULPS = 8  # the noise put on each operation
-_TRIALS = 8
+_TRIALS = 16
 _MARGIN = 8
 # These pass a value on unchanged, and a gradient finds a maximum by comparing it with its terms.
 _EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "relu", "sign")
-
-
-class Mismatch(Exception):
-    """A fault, with the call of an operator or grad op that shows it."""
-
-    def __init__(self, problem: str, operator: Operator, call: Call, fix: str = "") -> None:
-        super().__init__(problem)
-        self.operator, self.call, self.fix = operator, call, fix
-
-
-def at_element(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}{list(index)}" if index else name
 
 
 def _noise(dtype: np.dtype[np.floating], trial: int) -> Hook:
@@ -51,7 +40,7 @@ def _agree(actual: Array, expected: Array, tolerance: Array) -> Array:
     return np.asarray(same | (abs(actual - expected) <= tolerance))
 
 
-def mismatch(
+def first_difference(
     actual: Array,
     expected: Array,
     name: str,
@@ -66,7 +55,7 @@ def mismatch(
     that they touch.
     """
     floats = [x.dtype for x in (actual, *call.inputs.values()) if x.dtype.kind == "f"]
-    dtype = floats[0] if floats else np.dtype(float)
+    dtype: np.dtype[Any] = floats[0] if floats else np.dtype(float)
     actual, expected = actual.astype(float), expected.astype(float)
     with np.errstate(all="ignore"):
         sizes = np.where(np.isfinite(expected), abs(expected), 0)

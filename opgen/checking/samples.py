@@ -139,7 +139,7 @@ def _finite_share(outputs: Arrays) -> float:
 
 def in_dtype(call: Call, dtype: type) -> Call:
     with np.errstate(over="ignore"):
-        floats = {n: x.astype(dtype) for n, x in call.inputs.items() if x.dtype.kind == "f"}
+        floats: Arrays = {n: x.astype(dtype) for n, x in call.inputs.items() if x.dtype.kind == "f"}
     return call.with_inputs(floats)
 
 

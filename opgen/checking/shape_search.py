@@ -139,7 +139,7 @@ class ShapeSearch:
         return tuple(shape)
 
     def _try(self, draft: Draft) -> Shapes | _Refusal:
-        """Apply the rules. An input that does not fit is remade once, from the sizes known by then."""
+        """Apply the rules. An input that does not fit is remade once, from the sizes known."""
         passed = {
             name: self._shape(tensor, draft.extents, draft.style)
             for name, tensor in self._inputs.items()

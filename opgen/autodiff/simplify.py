@@ -1,0 +1,64 @@
+"""Tidy derived gradients, so that they reuse what the forward formulas compute."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
+
+from opgen.ir import build
+from opgen.ir.functions import apply, where
+from opgen.ir.nodes import Node, bound_axes, walk
+
+Key = TypeVar("Key")
+
+
+def simplified(gradients: Mapping[Key, Node], formulas: Iterable[Node]) -> dict[Key, Node]:
+    """The nodes of `formulas` stay as they are, so that stored outputs can still replace them."""
+    forward = set(walk(formulas))
+
+    def rule(old: Node, node: Node) -> Node:
+        if old in forward:
+            return old
+        if node.kind == "reduce" and node.data[0] == "sum":
+            return _sum(node)
+        if node.calls("add", "sub") and node.dtype is float:
+            return _addition(node)
+        if node.calls("neg") and node.args[0].calls("mul"):
+            return -_product(node.args[0], forward)
+        return _product(node, forward) if node.calls("mul") else node
+
+    new = build.rewrite(gradients.values(), rule)
+    return {key: new[gradient] for key, gradient in gradients.items()}
+
+
+def _sum(node: Node) -> Node:
+    """Move a sign out of a sum, and a division by another sum over the same axes."""
+    term, over = node.args[0], bound_axes(node)
+    if term.calls("neg"):
+        return -_sum(build.reduce("sum", term.args[0], over))
+    # Any other divisor could be zero while the axes are empty, which would turn 0 into NaN.
+    if term.calls("div") and term.args[1].kind == "reduce" and bound_axes(term.args[1]) == over:
+        return build.reduce("sum", term.args[0], over) / term.args[1]
+    return node
+
+
+def _addition(node: Node) -> Node:
+    """Share a divisor, or a condition, between two terms."""
+    a, b = node.args
+    if a.calls("div") and b.calls("div") and a.args[1] is b.args[1]:
+        return apply(node.data, a.args[0], b.args[0]) / a.args[1]
+    if node.calls("add") and a.calls("where") and b.calls("where") and a.args[0] is b.args[0]:
+        return where(a.args[0], a.args[1] + b.args[1], a.args[2] + b.args[2])
+    return node
+
+
+def _product(node: Node, forward: Collection[Node]) -> Node:
+    """(a / s) * e is a * (e / s), where the forward pass has that quotient or its logarithm."""
+    quotient, factor = node.args
+    if quotient.calls("div"):
+        numerator, divisor = quotient.args
+        if (share := factor / divisor) in forward:
+            return numerator * share
+        if factor.calls("exp") and (log_share := factor.args[0] - apply("log", divisor)) in forward:
+            return numerator * apply("exp", log_share)
+    return node
