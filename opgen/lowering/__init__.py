@@ -1,0 +1,1 @@
+"""From formulas to loop nests, BLAS calls and the temporaries between them."""

@@ -1,0 +1,145 @@
+"""Find the sums of products that BLAS can do, and bring them to the form sum(left * right)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from opgen.ir import guards
+from opgen.ir.build import all_of, count, product, reduce
+from opgen.ir.functions import apply, where
+from opgen.ir.nodes import Axes, Node, axes_of, bound_axes
+
+_MOST_FACTORS = 16
+_DEEPEST_SUM = 8
+
+
+def is_contraction(node: Node) -> bool:
+    if node.kind != "reduce" or node.data[0] != "sum" or node.dtype is not float or node.states:
+        return False
+    if not node.args[0].calls("mul"):
+        return False
+    left, right = node.args[0].args
+    return bound_axes(node) <= left.axes & right.axes and _cross(left.axes, right.axes)
+
+
+def _cross(left: Axes, right: Axes) -> bool:
+    return not (left <= right or right <= left)
+
+
+@dataclass
+class _Product:
+    """Where all `conditions` hold it is `factors` over `divisors`; elsewhere it is zero."""
+
+    factors: list[Node] = field(default_factory=list)
+    divisors: list[Node] = field(default_factory=list)
+    conditions: list[Node] = field(default_factory=list)
+    negative: bool = False
+
+    @property
+    def parts(self) -> list[Node]:
+        return [*self.factors, *self.divisors, *self.conditions]
+
+    def take(self, axes: Axes) -> _Product:
+        """Remove and return the parts that have no other axes than these."""
+        taken = _Product()
+        for name in ("factors", "divisors", "conditions"):
+            parts = getattr(self, name)
+            setattr(taken, name, [part for part in parts if part.axes <= axes])
+            setattr(self, name, [part for part in parts if not part.axes <= axes])
+        return taken
+
+    @property
+    def value(self) -> Node:
+        value = product(self.factors)
+        for divisor in self.divisors:
+            value = value / divisor
+        return guards.masked(all_of(self.conditions), -value if self.negative else value)
+
+
+def _factorise(term: Node) -> _Product | None:
+    """Open the products that span all of a term's axes, which must never be stored."""
+    found, pending = _Product(), [term]
+    while pending:
+        node = pending.pop()
+        if node.axes != term.axes:
+            (found.conditions if node.dtype is bool else found.factors).append(node)
+        elif len(pending) + len(found.parts) > _MOST_FACTORS:
+            return None
+        elif node.calls("mul", "and"):
+            pending += node.args[::-1]
+        elif node.calls("neg"):
+            found.negative ^= True
+            pending += node.args
+        elif node.calls("div") and node.args[1].axes != term.axes:
+            found.divisors.append(node.args[1])
+            pending.append(node.args[0])
+        elif node.calls("where") and node.args[2].equals(0):
+            pending += node.args[:2]
+        elif node.calls("where") and node.args[1].equals(0):
+            pending += [~node.args[0], node.args[2]]
+        else:
+            return None
+    return found
+
+
+def _contracted(whole: _Product, over: Axes) -> Node | None:
+    """The sum of a product, with at least one step of it as a contraction."""
+    outside = whole.take(axes_of(whole.parts) - over)
+    outside.negative, whole.negative = whole.negative, False
+    spans = list(dict.fromkeys(part.axes for part in whole.parts))
+    widest = [axes for axes in spans if not any(axes < other for other in spans)]
+    total = _pair(whole, over, *widest) if len(widest) == 2 else _in_steps(whole, over)
+    if total is None:
+        return None
+    if outside.factors or outside.divisors:
+        outside.conditions.append(count(over) > 0)  # an infinite factor of no terms gives zero
+    outside.factors.append(total)
+    return outside.value
+
+
+def _pair(whole: _Product, over: Axes, left_axes: Axes, right_axes: Axes) -> Node | None:
+    shared = over & left_axes & right_axes
+    if not shared or not _cross(left_axes - over, right_axes - over):
+        return None
+    left, right = whole.take(left_axes), whole.take(right_axes)
+    # An element that meets only masked terms may be NaN, and zero times NaN would leak it.
+    left.conditions, right.conditions = (
+        [*own.conditions, guards.anywhere(all_of(other.conditions), other_axes - own_axes)]
+        for own, own_axes, other, other_axes in [
+            (left, left_axes, right, right_axes),
+            (right, right_axes, left, left_axes),
+        ]
+    )
+    first = reduce("sum", left.value * 1.0, over & left_axes - shared)
+    second = reduce("sum", right.value * 1.0, over & right_axes - shared)
+    return reduce("sum", first * second, shared)
+
+
+def _in_steps(whole: _Product, over: Axes) -> Node | None:
+    """Three or more factors: first sum an axis that only some of them have."""
+    if whole.conditions or whole.divisors:
+        return None
+    for axis in sorted(over):
+        inner = [factor for factor in whole.factors if axis in factor.axes]
+        rest = [factor for factor in whole.factors if axis not in factor.axes]
+        early = over - axes_of(rest)
+        if rest and (partial := _contracted(_Product(inner), early)):
+            later = _Product([partial, *rest])
+            plain = reduce("sum", later.value, over - early)
+            return _contracted(later, over - early) or plain
+    return None
+
+
+def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
+    """The sum of `term` over some of its axes in a form for BLAS, if it has one."""
+    if term.dtype is not float or term.states or not over <= term.axes:
+        return None
+    if whole := _factorise(term):
+        return _contracted(whole, over)
+    chooses = term.calls("where") and term.args[0].axes.isdisjoint(over)
+    if depth < _DEEPEST_SUM and (chooses or term.calls("add", "sub")):
+        sides = [as_contractions(side, over, depth + 1) for side in term.args[-2:]]
+        if sides[0] and sides[1]:
+            first, second = sides[0], sides[1]
+            return where(term.args[0], first, second) if chooses else apply(term.data, first, second)
+    return None

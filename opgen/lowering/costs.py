@@ -1,0 +1,18 @@
+"""Rough prices, in vector instructions, by which lowering weighs recomputing against storing."""
+
+from __future__ import annotations
+
+from opgen.ir.functions import FUNCTIONS
+from opgen.ir.nodes import Node
+
+HEAVY = 12  # about one exponential: worth a branch, or a trip through memory, to avoid
+
+
+def own_cost(node: Node) -> int:
+    if node.uniform:
+        return 0
+    return FUNCTIONS[node.data].cost if node.kind == "map" else 1
+
+
+def is_heavy(node: Node) -> bool:
+    return node.kind == "reduce" or own_cost(node) >= HEAVY

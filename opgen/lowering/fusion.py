@@ -1,0 +1,80 @@
+"""Put tasks that go over the same data into one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from opgen.ir.nodes import Node, bound_axes
+from opgen.lowering.costs import is_heavy
+from opgen.lowering.tasks import Task
+
+_CANDIDATES = 8  # the latest kernels that a task may join, which keeps long formulas linear
+
+
+@dataclass(eq=False)
+class Group:
+    """`leaders` settle the order of the loops; `followers` are sums that add up along the way."""
+
+    leaders: list[Task] = field(default_factory=list)
+    followers: list[Task] = field(default_factory=list)
+    nodes: set[Node] = field(default_factory=set)
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [*self.leaders, *self.followers]
+
+    def admit(self, task: Task) -> bool:
+        first = self.leaders[0]
+        if any(each.is_contraction or each.is_recurrence for each in (first, task)):
+            return False
+        shared = [node for node in task.nodes if node in self.nodes]
+        if self._can_follow(task, shared):
+            self.followers.append(task)
+        elif self._can_lead(task, shared):
+            self.leaders.append(task)
+        else:
+            return False
+        self.nodes.update(task.nodes)
+        return True
+
+    def _can_follow(self, task: Task, shared: list[Node]) -> bool:
+        if task.as_sum is None:
+            return False
+        domain = task.loops | bound_axes(task.as_sum)
+        return any(each.loops == domain for each in self.leaders) and any(
+            node.axes == domain for node in shared
+        )
+
+    def _can_lead(self, task: Task, shared: list[Node]) -> bool:
+        others = {each.loops for each in self.leaders}
+        if others == {task.loops}:
+            return any(node.axes and node.axes >= task.loops for node in shared)
+        nested = all(axes <= task.loops or task.loops <= axes for axes in others)
+        # A smaller store puts its axes outermost, which only a costly shared value makes up for.
+        smallest = min([task.loops, *others], key=len)
+        saves = any(is_heavy(node) and node.axes >= smallest for node in shared)
+        return nested and bool(smallest) and saves
+
+
+def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Group]:
+    """Groups in an order to run them in. No task joins the kernel that makes a `sealed` input."""
+    groups: list[Group] = []
+    made_in: dict[Node, int] = {}
+    for task in tasks:
+        earliest = max(0, len(groups) - _CANDIDATES)
+        for node in filter(made_in.__contains__, task.needs):
+            in_passing = (
+                node.kind in ("map", "gather")
+                and node.axes >= task.loops
+                and node not in sealed
+                and node not in task.looks_up
+            )
+            earliest = max(earliest, made_in[node] + (not in_passing))
+        place = next((n for n in range(earliest, len(groups)) if groups[n].admit(task)), None)
+        if place is None:
+            place = len(groups)
+            groups.append(Group([task], nodes=set(task.nodes)))
+        if task.defines:
+            made_in[task.node] = place
+    return groups

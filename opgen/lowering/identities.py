@@ -1,0 +1,81 @@
+"""Cheaper forms of scalar formulas that keep their accuracy. Every operator gets them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from opgen.ir.functions import apply, where
+from opgen.ir.nodes import Node
+
+# Past this, 1 - tanh(softplus(x)) and 1 - sigmoid(x) are below float64's resolution.
+_SATURATED = 40.0
+_DEEPEST_CHOICE = 3
+
+_POWERS: dict[float, Callable[[Node], Node]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+    0.5: lambda x: apply("sqrt", x),
+    -0.5: lambda x: apply("rsqrt", x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: (1 / x) * (1 / x),
+}
+
+
+def _power(base: Node, exponent: Node) -> Node | None:
+    if exponent.kind == "const":
+        return _POWERS[exponent.data](base) if exponent.data in _POWERS else None
+    if not exponent.uniform:
+        return None
+    general = where(apply("eq", exponent, 1), base, base**exponent)
+    return where(apply("eq", exponent, 2), base * base, general)
+
+
+def _division(dividend: Node, divisor: Node) -> Node | None:
+    """Only a power of two has an exact reciprocal."""
+    if divisor.kind != "const" or not 2**-100 < abs(divisor.data) < 2**100:
+        return None
+    return dividend * (1 / divisor.data) if abs(math.frexp(divisor.data)[0]) == 0.5 else None
+
+
+def _of_softplus(
+    value: Node,
+    general: Callable[[Node], Node],
+    from_exp: Callable[[Node], Node],
+    depth: int = 0,
+) -> Node | None:
+    """A function of softplus(x) in terms of exp(x), also where a `where` stands between them."""
+    if value.calls("softplus"):
+        (x,) = value.args
+        return where(x > _SATURATED, 1.0, from_exp(apply("exp", x)))
+    if not value.calls("where") or depth == _DEEPEST_CHOICE:
+        return None
+    condition, *sides = value.args
+    cheaper = [_of_softplus(side, general, from_exp, depth + 1) for side in sides]
+    if not any(cheaper):
+        return None
+    then, otherwise = (new or general(old) for new, old in zip(cheaper, sides, strict=True))
+    return where(condition, then, otherwise)
+
+
+def _tanh(value: Node) -> Node | None:
+    return _of_softplus(
+        value, lambda side: apply("tanh", side), lambda e: e * (e + 2) / (e * (e + 2) + 2)
+    )
+
+
+def _expm1(value: Node) -> Node | None:
+    if not value.calls("neg"):
+        return None
+    rise = _of_softplus(-value, lambda side: -apply("expm1", -side), lambda e: e / (1 + e))
+    return rise and -rise
+
+
+# For each function: its cheaper form for these operands, if there is one.
+IDENTITIES: dict[str, Callable[..., Node | None]] = {
+    "power": _power,
+    "div": _division,
+    "tanh": _tanh,
+    "expm1": _expm1,
+}

@@ -1,0 +1,374 @@
+"""Build a kernel's loops, with each value in the outermost one that binds its axes."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from opgen.ir import affine
+from opgen.ir.demand import Demand, demands_of, either
+from opgen.ir.nodes import (
+    LARGEST_INT,
+    Node,
+    base_axis,
+    bound_axes,
+    const,
+    indices_of,
+    position,
+    walk,
+)
+from opgen.lowering import indices
+from opgen.lowering.costs import HEAVY, is_heavy, own_cost
+from opgen.lowering.fusion import Group
+from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
+from opgen.lowering.loops import (
+    Do,
+    Element,
+    For,
+    If,
+    Index,
+    Nest,
+    Operand,
+    Spans,
+    Statement,
+    Variable,
+    cost_of,
+)
+from opgen.lowering.recurrences import scan_operands
+from opgen.lowering.sinks import Include, Sink, Write, reduction_operands, write_for
+from opgen.runtime.kernel import Use
+
+Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
+_EXTREMES: dict[type, tuple[float, float]] = {
+    float: (-math.inf, math.inf),
+    int: (-LARGEST_INT - 1, LARGEST_INT),
+    bool: (False, True),
+}
+
+
+class MisplacedError(Exception):
+    """These nodes would be computed over and over, so they need kernels of their own."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+
+
+@dataclass(frozen=True)
+class Context:
+    """`borrow(node, output, demand)` gives a buffer that shares an output's memory, if it can."""
+
+    places: Mapping[Node, Place]
+    names: Mapping[Node, str]
+    order: Mapping[Node, int]
+    axis_rank: Callable[[str], tuple[int, str]]
+    borrow: Callable[[Node, str, Demand], Place | None]
+
+
+def nest_of(group: Group, context: Context) -> Nest:
+    kernel = _Kernel(context, {n: context.places[n] for n in group.nodes if n in context.places})
+    for task in group.tasks:
+        if task.defines:
+            del kernel.places[task.node]
+        if task.is_recurrence:
+            kernel.follow(task.node, (task.tensor, task.axes))
+    sinks = [write_for(task, task in group.followers) for task in group.tasks]
+    demand = either(*(sink.demand for sink in sinks))
+    body = _Scope(kernel, (), sinks, ChainMap(), demand, divisible=True).statements()
+    return Nest(body, tuple(kernel.uses.values()), tuple(kernel.outer))
+
+
+@dataclass
+class _Kernel:
+    """What the scopes of one kernel share."""
+
+    context: Context
+    places: dict[Node, Place]  # the nodes that are read from memory
+    uses: dict[str, Use] = field(default_factory=dict)
+    outer: list[str] = field(default_factory=list)
+    loop_order: list[str] = field(default_factory=list)  # if a recurrence dictates one
+    sweep: affine.Sweep | None = None
+    scan: tuple[Node, ...] | None = None
+    carry: Variable = field(default_factory=lambda: Variable("carry"))
+
+    def follow(self, recurrence: Node, place: Place) -> None:
+        sweep = self.sweep = affine.sweep_of(recurrence)
+        self.scan = scan_operands(recurrence)
+        axes = sorted(recurrence.axes.difference(sweep.steps), key=self.context.axis_rank)
+        apart = [axis for axis in axes if axis not in sweep.coupled]
+        self.loop_order = [*apart, *sweep.steps, *(axis for axis in axes if axis not in apart)]
+        if self.scan is None:
+            self.places[recurrence.args[0]] = place
+
+    def element(self, use: Use, axes: Sequence[str], at: Sequence[Node], value: _Values) -> Element:
+        moved = {axis: i for axis, i in zip(axes, at, strict=True) if i is not position(axis)}
+        moves: dict[str, str | None] = {}
+        for axis, index in zip(axes, at, strict=True):
+            for loop in sorted(index.axes):
+                even = loop not in moves and indices.is_affine(index, frozenset([loop]))
+                moves[loop] = axis if even else None
+        known = self.uses.get(use.name, use)
+        self.uses[use.name] = use._replace(
+            mode=use.mode if known.mode == use.mode else "update",
+            moved=" ".join(sorted({*known.moved.split(), *moved})),
+            lookup=known.lookup or any(map(indices.reads_data, moved.values())),
+        )
+        subscripts = tuple(
+            Index(i.data) if _is_bare(axis, i) else value(i)
+            for axis, i in zip(axes, at, strict=True)
+        )
+        return Element(use.name, subscripts, moves if moved else None)
+
+
+_Values = Callable[[Node], Operand]
+
+
+def _is_bare(axis: str, index: Node) -> bool:
+    return index.kind == "position" and base_axis(index.data) == base_axis(axis)
+
+
+class _Scope:
+    """The body of one loop. A value that waits for a reduction here belongs to a later level."""
+
+    def __init__(
+        self,
+        kernel: _Kernel,
+        path: tuple[str, ...],
+        sinks: Sequence[Sink],
+        known: ChainMap[Node, Operand],
+        demand: Demand,
+        divisible: bool,
+    ) -> None:
+        self.kernel, self.path, self.demand, self.divisible = kernel, path, demand, divisible
+        self.axes, self.known = frozenset(path), known.new_child()
+        self.sinks = [sink.within(self.axes) for sink in sinks]
+        self.roots = [(node, sink.demand) for sink in self.sinks for node in self._needs(sink)]
+        self.nodes = list(walk([node for node, _ in self.roots], self._operands))
+        self.demands = demands_of(self.roots, self._operands)
+        self.levels: dict[Node, int] = {}
+        self.here: dict[Node, int] = {}  # the level of each node that is computed in this scope
+        for node in self.nodes:
+            level = max((self.levels[each] for each in self._operands(node)), default=0)
+            if node.axes <= self.axes and not node.uniform and node not in self.known:
+                level = self.here[node] = level + self._is_reduced(node)
+            self.levels[node] = level
+        self._refuse_misplaced()
+        self.reductions = [node for node in self.here if self._is_reduced(node)]
+        self.splits = False  # whether tasks may share the reductions here among themselves
+
+    def _needs(self, sink: Sink) -> tuple[Node, ...]:
+        if isinstance(sink, Include):
+            return sink.needs
+        pairs = zip(sink.axes, sink.subscripts, strict=True)
+        return sink.term, *(index for axis, index in pairs if not _is_bare(axis, index))
+
+    def _operands(self, node: Node) -> Sequence[Node]:
+        if node.uniform or node in self.known or node in self.kernel.places:
+            return ()
+        if node.kind == "gather":
+            return [index for axis, index in indices_of(node).items() if not _is_bare(axis, index)]
+        if node.kind == "recur":
+            return self.kernel.scan or node.args[1:]
+        return reduction_operands(node) if node.kind == "reduce" else node.args
+
+    def _is_reduced(self, node: Node) -> bool:
+        return node.kind == "reduce" and node not in self.kernel.places
+
+    def _refuse_misplaced(self) -> None:
+        def misplaced(node: Node) -> bool:
+            if node not in self.here or node in self.kernel.places or node.states:
+                return False
+            # A sweep would keep a reduction from using the lanes in its own way.
+            hinders = self.kernel.sweep is not None and node.kind == "reduce"
+            return is_heavy(node) and (node.axes != self.axes or hinders)
+
+        if any(map(misplaced, self.here)):
+            roots = [node for node, _ in self.roots]
+            topmost = walk(roots, lambda node: () if misplaced(node) else self._operands(node))
+            raise MisplacedError(list(filter(misplaced, topmost)))
+
+    def statements(self) -> list[Statement]:
+        accumulators = {node: Variable("total") for node in self.reductions}
+        passes: dict[int, list[Sink]] = defaultdict(list)
+        for node, accumulator in accumulators.items():
+            loops = self.axes | bound_axes(node)
+            passes[self.here[node] - 1].append(
+                Include(node, accumulator, loops, self.demands[node])
+            )
+        local = [sink for sink in self.sinks if sink.loops == self.axes]
+        for sink in self.sinks:
+            if sink.loops != self.axes:
+                passes[self._level(sink)].append(sink)
+        stashes = self._stash(passes)
+        loops_by_level = {level: list(self._by_next_axis(each)) for level, each in passes.items()}
+        self._settle_division(local, sum(map(len, loops_by_level.values())))
+        steps = self._steps(local)
+        body: list[Demanded] = []
+        for level in range(max([*self.levels.values(), 0]) + 1):
+            for node in (node for node in self.reductions if self.here[node] == level):
+                body.append((self._do("result", [accumulators[node]], node), self.demand))
+            body += self._batch(steps[level], ())
+            for node in (node for node in self.reductions if self.here[node] == level + 1):
+                body.append((self._start(node, accumulators[node]), self.demand))
+            for axis, sinks in loops_by_level.get(level, ()):
+                body += self._loop(axis, sinks)
+            self.kernel.places |= stashes.get(level, {})
+        return guarded(body, self.demand, self.kernel.context.order)
+
+    def _level(self, sink: Sink) -> int:
+        return max(self.levels[node] for node in self._needs(sink))
+
+    def _stash(self, passes: dict[int, list[Sink]]) -> dict[int, dict[Node, Place]]:
+        """Keep a costly value that two passes need in the output that the last of them writes."""
+        if len(passes) < 2:
+            return {}
+        *earlier, last = sorted(passes)
+
+        def computed(sinks: Sequence[Sink]) -> list[Node]:
+            roots = [node for sink in sinks for node in self._needs(sink)]
+            inner = walk(roots, lambda node: () if node in self.here else self._operands(node))
+            return [node for node in inner if node not in self.here and self._operands(node)]
+
+        for host in passes[last]:
+            if not isinstance(host, Write) or host.adds or host.loops != frozenset(host.axes):
+                continue
+            costly = [n for n in computed([host]) if is_heavy(n) and n.axes == host.loops]
+            for level in earlier if costly else ():
+                sooner = set(computed(passes[level]))
+                for node in filter(sooner.__contains__, reversed(costly)):
+                    demand = self.demands[node]
+                    if place := self.kernel.context.borrow(node, host.tensor, demand):
+                        at = tuple(map(position, place[1]))
+                        passes[level].append(Write(*place, at, node, node.axes, demand, False))
+                        return {level: {node: place}}
+        return {}
+
+    def _by_next_axis(self, sinks: list[Sink]) -> Iterator[tuple[str, list[Sink]]]:
+        """Share loops where sinks can, and keep the free axes of reductions outside."""
+        while sinks:
+            roots = [node for sink in sinks for node in self._needs(sink)]
+            inner = walk(roots, lambda node: () if node in self.here else self._operands(node))
+            reductions = [node for node in inner if self._operands(node) and node.kind == "reduce"]
+            left = frozenset().union(*(sink.loops for sink in sinks)) - self.axes
+            dictated = [axis for axis in self.kernel.loop_order if axis in left]
+            axis = min(
+                dictated[:1] or left,
+                key=lambda axis: (
+                    -sum(axis in sink.loops for sink in sinks),
+                    -sum(axis in node.axes for node in reductions),
+                    self.kernel.context.axis_rank(axis),
+                ),
+            )
+            yield axis, [sink for sink in sinks if axis in sink.loops]
+            sinks = [sink for sink in sinks if axis not in sink.loops]
+
+    def _settle_division(self, local: list[Sink], loops: int) -> None:
+        """Tasks may share a scope's only loop if nothing waits for it but plain stores of totals."""
+        totals = [
+            sink.term
+            for sink in local
+            if isinstance(sink, Write) and not sink.adds and sink.loops == frozenset(sink.axes)
+        ]
+        only_totals = len(totals) == len(local) and set(totals) == set(self.reductions)
+        self.divisible = self.divisible and loops == 1 and only_totals
+        self.splits = self.divisible and bool(totals)
+
+    def _loop(self, axis: str, sinks: list[Sink]) -> Iterator[Demanded]:
+        kernel, demand = self.kernel, either(*(sink.demand for sink in sinks))
+        step = kernel.sweep.steps.get(axis) if kernel.sweep else None
+        sums = any(isinstance(s, Include) and axis in bound_axes(s.reduction) for s in sinks)
+        role = "reduce" if sums else "map"
+        if step:
+            role = "scan" if kernel.scan else "serial"
+        if role == "scan":
+            yield Do("start_scan", (Spans(self.path),), kernel.carry), self.demand
+        divisible = self.divisible and not step
+        if divisible:
+            kernel.outer.append(axis)
+        inner = _Scope(kernel, (*self.path, axis), sinks, self.known, demand, divisible)
+        yield For(axis, role, step == -1, inner.statements()), demand
+
+    def _steps(self, local: list[Sink]) -> dict[int, dict[Branch, list[Node | Sink]]]:
+        """What to do at each level and in each branch; a value is stored as soon as it exists."""
+        roots = [node for node, _ in self.roots]
+        branches = branches_of(self.nodes, roots, self._operands, self.here)
+        rank = {node: number for number, node in enumerate(self.nodes)}
+        after: dict[Node, list[Sink]] = defaultdict(list)
+        for sink in local:
+            last = max(self._needs(sink), key=lambda node: (self.levels[node], rank[node]))
+            after[last].append(sink)
+        steps: dict[int, dict[Branch, list[Node | Sink]]] = defaultdict(lambda: defaultdict(list))
+        for node in self.nodes:
+            if node in self.here and not self._is_reduced(node):
+                steps[self.levels[node]][branches[node]].append(node)
+            steps[self.levels[node]][()] += after.get(node, ())
+        return steps
+
+    def _batch(self, steps: Mapping[Branch, list[Node | Sink]], branch: Branch) -> list[Demanded]:
+        body: list[Demanded] = []
+        for step in steps.get(branch, ()):
+            if not isinstance(step, Node):
+                body.append((self._finish(step), step.demand))
+                continue
+            for side in (1, 2):
+                if (inner := (*branch, (step, side))) in steps:
+                    body += self._skippable(step, side, self._batch(steps, inner))
+            body.append((self._compute(step), self.demands[step]))
+        return body
+
+    def _skippable(self, choice: Node, side: int, work: list[Demanded]) -> list[Demanded]:
+        """The work for one side of a `where`, skipped if it is costly and no lane takes it."""
+        if cost_of(statement for statement, _ in work) < HEAVY:
+            return work
+        demand, mask = self.demands[choice], self._value(choice.args[0])
+        body = guarded(work, demand, self.kernel.context.order)
+        if side == 1:
+            return [(If(mask, body), demand)]
+        others = Variable()
+        return [(Do("not", (mask,), others), demand), (If(others, body), demand)]
+
+    def _value(self, node: Node) -> Operand:
+        return node if node.uniform else self.known[node]
+
+    def _do(self, word: str, operands: Sequence[Operand], node: Node) -> Do:
+        loaded = word == "load" and node.kind == "tensor"
+        variable = Variable(None if loaded else self.kernel.context.names.get(node))
+        self.known[node] = variable
+        return Do(word, tuple(operands), variable, own_cost(node) if word != "load" else 0)
+
+    def _compute(self, node: Node) -> Do:
+        stored = node in self.kernel.places
+        if stored or node.kind == "gather":
+            name, axes = self.kernel.places[node if stored else node.args[0]]
+            moved = {} if stored else indices_of(node)
+            at = [moved.get(axis) or position(axis) for axis in axes]
+            return self._do("load", [self.kernel.element(Use(name), axes, at, self._value)], node)
+        operands = [self._value(each) for each in self._operands(node)]
+        if node.kind == "position":
+            return self._do("position", [Index(node.data)], node)
+        if node.kind == "recur" and self.kernel.scan:
+            word = "scan" if len(operands) > 1 else "running_sum"
+            return self._do(word, [self.kernel.carry, *operands, Index(self.path[-1])], node)
+        return self._do("same" if node.kind == "recur" else node.data, operands, node)
+
+    def _start(self, reduction: Node, accumulator: Variable) -> Do:
+        how, over = reduction.data
+        identity = reduction.dtype(0) if how == "sum" else _EXTREMES[reduction.dtype][how == "min"]
+        word = "start_first" if len(reduction_operands(reduction)) > 1 else f"start_{how}"
+        return Do(word, (const(identity), Spans(self.path), Spans(over)), accumulator)
+
+    def _finish(self, sink: Sink) -> Do:
+        if isinstance(sink, Include):
+            terms = [self._value(node) for node in sink.needs]
+            loops = map(Index, sink.reduction.data[1])
+            word = "include_first" if len(terms) > 1 else "include"
+            return Do(word, (sink.accumulator, *terms, *loops))
+        adds = sink.adds or sink.loops != frozenset(sink.axes)
+        use = Use(sink.tensor, "add", " ".join(self.path)) if adds else Use(sink.tensor, "write")
+        if self.splits:
+            use = Use(sink.tensor, sink.term.data[0], " ".join(sink.term.data[1]))
+        element = self.kernel.element(use, sink.axes, sink.subscripts, self._value)
+        if adds:
+            return Do("add_to", (element, self._value(sink.term), *map(Index, self.path)), cost=0)
+        return Do("store", (element, self._value(sink.term)), cost=0)

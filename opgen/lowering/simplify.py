@@ -1,0 +1,71 @@
+"""Rewrite formulas into the forms that are cheapest to run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opgen.errors import DeclarationError
+from opgen.ir import build
+from opgen.ir.functions import where, zero
+from opgen.ir.nodes import Node, bound_axes, indices_of, walk
+from opgen.lowering.contractions import as_contractions
+from opgen.lowering.costs import HEAVY, own_cost
+from opgen.lowering.identities import IDENTITIES
+
+
+def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
+    return build.rewrite(roots, _simplified, names)
+
+
+def _simplified(_: Node, node: Node) -> Node:
+    if node.calls("stop_grad"):
+        return node.args[0]
+    if node.uniform:
+        return node
+    if node.dtype is str:
+        raise DeclarationError("a string depends on the data of a tensor", "Choose numbers there.")
+    if node.kind == "map" and node.data in IDENTITIES:
+        return IDENTITIES[node.data](*node.args) or node
+    if node.kind == "gather":
+        return _lookup(node)
+    return _reduction(node) if node.kind == "reduce" else node
+
+
+def _lookup(node: Node) -> Node:
+    """Compute a formula at the positions looked up, unless storing it whole is cheaper."""
+    source, indices = node.args[0], indices_of(node)
+    if source.kind not in ("map", "gather", "position"):
+        return node
+    picks = node.axes < source.axes
+    if not (picks or source.states or _is_cheap(source, frozenset(indices))):
+        return node
+    moved = build.substitute(source, indices, lambda each: each.kind == "map" or bool(each.states))
+    return where(build.in_range(indices), moved, zero(node.dtype))
+
+
+def _is_cheap(source: Node, moved: frozenset[str]) -> bool:
+    def operands(node: Node) -> tuple[Node, ...]:
+        if node.axes.isdisjoint(moved) or node.kind not in ("map", "gather"):
+            return ()
+        return node.args[node.kind == "gather" :]
+
+    total = 0
+    for node in walk([source], operands):
+        total += 0 if node.axes.isdisjoint(moved) else own_cost(node)
+        if total >= HEAVY:
+            return False
+    return True
+
+
+def _reduction(node: Node) -> Node:
+    if node.states:
+        # It cannot be computed ahead, so it may have to run inside loops over its own axes.
+        return build.rename_bound(node, frozenset().union(*(s.axes for s in node.states)))
+    if node.data[0] != "sum":
+        return node
+    term, over = node.args[0], bound_axes(node) & node.args[0].axes
+    total = as_contractions(term, over) or build.reduce("sum", term, over)
+    if lacking := bound_axes(node) - over:
+        repeats = build.count(lacking)
+        return where(repeats > 0, repeats * total, zero(node.dtype))
+    return total

@@ -1,0 +1,83 @@
+"""Where the values of a kernel end up: in a tensor, or in the accumulator of a reduction."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from opgen.ir.build import flat_position, reduce
+from opgen.ir.demand import Demand
+from opgen.ir.nodes import (
+    LARGEST_INT,
+    Axes,
+    Node,
+    axes_of,
+    bound_axes,
+    indices_of,
+    position,
+)
+from opgen.lowering.loops import Variable
+from opgen.lowering.tasks import Task
+
+_MOST_ORDERED_AXES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """Sum `term` over those `loops` that the subscripts do not use, and put it in a tensor."""
+
+    tensor: str
+    axes: tuple[str, ...]
+    subscripts: tuple[Node, ...]
+    term: Node
+    loops: Axes
+    demand: Demand
+    adds: bool
+
+    def within(self, path: Axes) -> Write:
+        """Once its place is known, what is left to sum becomes a reduction."""
+        if self.loops == path or not axes_of(self.subscripts) <= path:
+            return self
+        return replace(self, term=reduce("sum", self.term, self.loops - path), loops=path)
+
+
+@dataclass(frozen=True, eq=False)
+class Include:
+    reduction: Node
+    accumulator: Variable
+    loops: Axes
+    demand: Demand
+
+    @property
+    def needs(self) -> tuple[Node, ...]:
+        return reduction_operands(self.reduction)
+
+    def within(self, path: Axes) -> Include:
+        return self
+
+
+Sink: TypeAlias = Write | Include
+
+
+def write_for(task: Task, follows: bool) -> Write:
+    term, loops = task.node, task.loops
+    moved = indices_of(term) if task.is_scatter else {}
+    if task.is_scatter:
+        term = term.args[0]
+    elif follows:
+        assert task.as_sum is not None
+        term, loops = task.as_sum.args[0], loops | bound_axes(task.as_sum)
+    subscripts = tuple(moved.get(axis) or position(axis) for axis in task.axes)
+    adds = task.repeats or task.is_scatter
+    return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds)
+
+
+def reduction_operands(reduction: Node) -> tuple[Node, ...]:
+    """The term; or for a search of the first place where something holds, that and the place."""
+    (how, over), term = reduction.data, reduction.args[0]
+    if how == "min" and term.calls("where") and term.args[2].equals(LARGEST_INT):
+        orders = itertools.permutations(over) if len(over) <= _MOST_ORDERED_AXES else ()
+        if any(term.args[1] is flat_position(order) for order in orders):
+            return term.args[:2]
+    return (term,)

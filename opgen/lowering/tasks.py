@@ -1,0 +1,135 @@
+"""Decide which values go through memory. Each of them, and each output, is a task."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from opgen.ir.build import reduce
+from opgen.ir.demand import Demand
+from opgen.ir.functions import where
+from opgen.ir.nodes import Axes, Node, axes_of, bound_axes, walk
+from opgen.lowering.contractions import is_contraction
+
+# Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
+_MOST_PASSES = 6
+
+
+def sources(node: Node) -> tuple[Node, ...]:
+    """The operands that are really computed; the product in a contraction is not."""
+    return node.args[0].args if is_contraction(node) else node.args
+
+
+def unavoidable(roots: Iterable[Node]) -> set[Node]:
+    """The nodes that cannot, or should not, be computed in the loops of their readers."""
+    stored: set[Node] = set()
+    passes: dict[Node, int] = {}
+    for node in walk(roots, sources):
+        before = max((passes[each] for each in sources(node) if each not in stored), default=0)
+        passes[node] = before + (node.kind == "reduce")
+        if is_contraction(node):
+            stored.update([node, *sources(node)])
+        elif node.kind == "gather":
+            stored.add(node.args[0])
+        elif node.kind in ("scatter", "recur") or (node.kind == "reduce" and not node.axes):
+            stored.add(node)
+        elif node.kind == "reduce" and passes[node] > _MOST_PASSES and not node.states:
+            stored.update(_widest_values(node.args[0], stored, passes))
+            passes[node] = 1
+    return {node for node in stored if node.kind != "tensor" and not node.states}
+
+
+def _widest_values(term: Node, stored: set[Node], passes: Mapping[Node, int]) -> list[Node]:
+    """The first values below a term that have waited for all the passes so far."""
+    deep = [
+        node
+        for node in walk([term], lambda node: () if node in stored else node.args)
+        if node not in stored and passes.get(node, 0) >= _MOST_PASSES
+    ]
+    wide = [node for node in deep if node.axes == term.axes]
+    return wide[:1] or [node for node in deep if node.kind == "reduce"]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Fill a tensor with a formula.
+
+    `repeats` says that several elements may fall on one, and are summed there. With `defines`,
+    this is where other tasks read the node from. `stored` holds all such nodes.
+    """
+
+    tensor: str
+    axes: tuple[str, ...]
+    node: Node
+    demand: Demand
+    stored: Collection[Node]
+    defines: bool
+    repeats: bool = False
+
+    def _operands(self, node: Node) -> tuple[Node, ...]:
+        own = node is self.node and self.defines
+        return () if node.uniform or (node in self.stored and not own) else sources(node)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """What the task computes or loads."""
+        return [node for node in walk([self.node], self._operands) if not node.uniform]
+
+    @cached_property
+    def needs(self) -> list[Node]:
+        """The stored nodes that it reads."""
+        own = self.node if self.defines else None
+        return [node for node in self.nodes if node in self.stored and node is not own]
+
+    @cached_property
+    def looks_up(self) -> set[Node]:
+        """The nodes that it reads at other positions than its own."""
+        if self.is_contraction:
+            return set(sources(self.node))
+        return {n.args[0] for n in self.nodes if n.kind == "gather" and self._operands(n)}
+
+    @cached_property
+    def reductions(self) -> list[Node]:
+        return [node for node in self.nodes if node.kind == "reduce" and self._operands(node)]
+
+    @property
+    def is_contraction(self) -> bool:
+        return self.defines and is_contraction(self.node)
+
+    @property
+    def is_recurrence(self) -> bool:
+        return self.defines and self.node.kind == "recur"
+
+    @property
+    def is_scatter(self) -> bool:
+        return self.defines and self.node.kind == "scatter"
+
+    @cached_property
+    def loops(self) -> Axes:
+        """The axes that its store lies within."""
+        if self.is_scatter:
+            return axes_of(self.node.args) | bound_axes(self.node)
+        return frozenset(self.axes)
+
+    @cached_property
+    def as_sum(self) -> Node | None:
+        """The formula as one sum, whose terms could be added up in any kernel that has them."""
+        node, conditions = self.node, []
+        while self._operands(node) and node.calls("where") and node.args[2].equals(0):
+            conditions.append(node.args[0])
+            node = node.args[1]
+        if node not in self.reductions or node.data[0] != "sum" or self.is_contraction:
+            return None
+        if not all(each.uniform for each in conditions) or not self.loops.isdisjoint(node.data[1]):
+            return None
+        term = node.args[0]
+        for condition in conditions:
+            term = where(condition, term, self.node.args[2])
+        return reduce("sum", term, bound_axes(node))
+
+
+def readers_of(roots: Collection[Node]) -> Counter[Node]:
+    """How many nodes, and outputs, use each node."""
+    return Counter([*roots, *(each for node in walk(roots, sources) for each in sources(node))])
