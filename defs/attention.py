@@ -7,7 +7,8 @@ import opgen as og
 def attention(op: og.Op) -> None:
     """Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).
 
-    A query whose keys are all masked out gives zeros.
+    A query whose keys are all masked out gives zeros. The mask is always added, so turn a
+    boolean one into `np.where(allowed, 0, -np.inf)`.
     """
     query = op.input("query", "*#batch t d", doc="Queries; heads are a batch dimension.")
     key = op.input("key", "*#batch s d", doc="Keys.")

@@ -8,15 +8,36 @@ def shifted_logits(op: og.Op) -> og.Formula:
     return x - og.stop_grad(og.max(x, "k"))
 
 
-@og.define
+def log_total(z: og.Formula) -> og.Formula:
+    """log(sum(exp(z))) for shifted logits. The peak's 1 is left out, or it would swamp the rest."""
+    peaks = og.where(z == 0, 1.0, 0.0)
+    return og.log1p(og.sum(og.exp(z) - peaks, "k") + (og.sum(peaks, "k") - 1))
+
+
+@og.define(order=2)
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
     e = og.exp(shifted_logits(op))
     op.output("out", e / og.sum(e, "k"), "*pre k *post", doc="Probabilities.")
 
 
-@og.define
+@og.define(order=2)
 def log_softmax(op: og.Op) -> None:
-    """Logarithm of softmax, accurate also where the probability underflows."""
+    """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
     z = shifted_logits(op)
-    op.output("out", z - og.log(og.sum(og.exp(z), "k")), "*pre k *post", doc="Log-probabilities.")
+    op.output("out", z - log_total(z), "*pre k *post", doc="Log-probabilities.")
+
+
+@og.define
+def softmax_cross_entropy(op: og.Op) -> None:
+    """Negative log-probability of each sample's class. A label out of range raises IndexError."""
+    logits = op.input(
+        "logits", "*n k *rest", doc="Classes are dimension 1, or a vector's only one."
+    )
+    labels = op.input("labels", "*n *rest", dtype=int, doc="The class of each sample.")
+    ignore_index = op.attr("ignore_index", -100, doc="This label gives no loss and no gradient.")
+    op.locate("k", at=og.where(logits.rank >= 2, 1, 0))
+
+    peak = og.stop_grad(og.max(logits, "k"))
+    loss = log_total(logits - peak) + (peak - logits.at(k=labels))
+    op.output("out", og.where(labels == ignore_index, 0, loss), "*n *rest", doc="Losses.")

@@ -76,7 +76,8 @@ def compile_side(job: Job, incoming: Array | None) -> Call:
 
 
 def jax_call(function: Function, job: Job, incoming: Array | None) -> Call:
-    jax.config.update("jax_enable_x64", any(array.dtype == "float64" for array in job.arrays))
+    double = any(array.dtype == "float64" for array in job.arrays)
+    jax.config.update("jax_enable_x64", double)  # type: ignore[no-untyped-call]
     function = partial(function, **job.case.attrs)
 
     def forward(arrays: list[Any], key: dict[str, Any]) -> Any:

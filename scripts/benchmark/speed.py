@@ -55,7 +55,7 @@ def bandwidth(section: str, options: Options, cases: Sequence[Case]) -> Iterator
     """The time of a plain copy is scaled to the bytes that the operator reads and writes."""
     source = aligned(np.ones(2**24, np.float32))
     target = aligned(source)
-    copies = {
+    copies: dict[str, Function] = {
         "numpy": partial(np.copyto, target, source),
         "torch": partial(torch.from_numpy(target).copy_, torch.from_numpy(source)),
     }

@@ -73,7 +73,7 @@ def run(options: Options) -> None:
     torch.set_num_threads(options.threads)
     torch._inductor.config.cpp.threads = options.threads
     # Each result is awaited at once, so that handing it to another thread would only cost time.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # type: ignore[no-untyped-call]
     failed = []
     for section in options.sections:
         print(f"\n== {section}", flush=True)

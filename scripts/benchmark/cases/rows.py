@@ -123,7 +123,7 @@ NORMS = [
     Case(
         "batch_norm",
         lambda n: [Floats(images(n)), *2 * [Floats((64,), (1, 2), False)], *2 * [Floats((64,))]],
-        lambda *inputs: F.batch_norm(*inputs, training=True),
+        partial(F.batch_norm, training=True),
         batch_norm,
         batch_norm,
         variant="training",
