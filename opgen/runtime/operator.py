@@ -17,6 +17,7 @@ from .schema import GradMaker, Schema
 from .shapes import Shape, Shapes
 
 if TYPE_CHECKING:
+    from .planning.plan import Plan
     from .planning.program import Program
 
 layout_of = attrgetter("__class__", "dtype", "shape", "strides")
@@ -164,6 +165,22 @@ class Operator:
             for spec, value in zip(self.schema.attrs, attrs, strict=True)
         ]  # fmt: skip
 
+    def _plan(
+        self, shapes: Sequence[Shape | None], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> Plan:
+        with compiling():
+            from .planning.plan import Plan
+        known = self.infer(shapes, attrs)
+        plan = Plan(known, [name for name in wanted if name in known.derived])
+        if plan.outputs and (not self.incoming or any(map(known.given, self.incoming))):
+            with np.errstate(all="ignore"):
+                self._schedule(plan, known, *self._filled(attrs))
+        return plan
+
+    def draws(self, shapes: Sequence[Shape | None], attrs: Sequence[Any]) -> bool:
+        """Whether a call with these shapes and checked attrs needs a random key."""
+        return self.random and self._plan(shapes, attrs, self.everything._fields).draws
+
     def _program(
         self, arrays: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
     ) -> Program:
@@ -172,13 +189,8 @@ class Operator:
         program = self._programs.get(key)
         if program is None:
             with compiling():
-                from .planning.plan import Plan
                 from .planning.program import Program
-            shapes = self.infer([None if array is None else array.shape for array in arrays], attrs)
-            plan = Plan(shapes, [name for name in wanted if name in shapes.derived])
-            if not self.incoming or any(map(shapes.given, self.incoming)):
-                with np.errstate(all="ignore"):
-                    self._schedule(plan, shapes, *self._filled(attrs))
+            plan = self._plan([None if a is None else a.shape for a in arrays], attrs, wanted)
             program = Program(
                 self.schema, plan, arrays, self.output_dtypes(arrays), self.float_type(arrays)
             )

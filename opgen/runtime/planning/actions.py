@@ -48,6 +48,9 @@ class RefuseBadIndex(NamedTuple):
     message: str
 
     def __call__(self, arrays: list[Any]) -> None:
-        index = arrays[self.slot].item()
-        if index != NO_BAD_INDEX:
-            raise IndexError(self.message.replace("{index}", str(index), 1))
+        refuse_bad_index(arrays[self.slot].item(), self.message)
+
+
+def refuse_bad_index(index: int, message: str) -> None:
+    if index != NO_BAD_INDEX:
+        raise IndexError(message.replace("{index}", str(index), 1))

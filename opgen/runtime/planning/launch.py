@@ -90,7 +90,8 @@ class _Tasks:
         inside = {
             base_axis(nest[-1].axis)
             for nest in self.kernel.nests()
-            if any(loop.axis in self.lanes for loop in nest[:-1]) and nest[-1].role == "map"
+            if any(loop.axis in self.lanes for loop in nest[:-1])
+            and nest[-1].role in ("map", "reduce")
         }
         vectorised = set(map(base_axis, self.lanes))
         return {axis: 0 for axis in inside - vectorised if self.layout.sizes(axis) == (1,)}

@@ -38,7 +38,7 @@ def strides_by_axis(
 ) -> Strides:
     """Spread a tensor's strides over the dimensions of its axes. Where it broadcasts they are 0."""
     found = {axis: [0] * len(extent_of(shapes, axis)) for axis in shapes.axes[name]}
-    for item, taken in shapes.cuts.get(name, ()):
+    for item, taken in shapes.cuts[name] if shape else ():
         axes = [axis for axis in item.axes if axis in found]
         if item.group:
             stride = strides[taken[0]]

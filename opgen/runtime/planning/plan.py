@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..kernel import Kernel, Use
 from ..shapes import Shapes
 from ..simd.frame import LANES
-from .actions import Action, RefuseBadIndex
+from .actions import Action, RefuseBadIndex, refuse_bad_index
 from .contraction import Contract
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
@@ -75,14 +75,17 @@ class Plan:
     def contract(self, result: str, left: str, right: str) -> None:
         self.steps.append(Contract(result, left, right))
 
-    def verify(self, name: str, axis: str, subject: str, source: str) -> None:
-        """Raise IndexError for the index that an earlier step has left in a temporary."""
+    def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
+        """Raise IndexError for a bad index, or for one that a step has left in a temporary."""
         size = self.shapes.size(axis)
         message = (
             f"{self.shapes.operator}: {subject} {{index}}, which is out of range for {source},"
             f" whose axis {axis} has size {size}"
         )
-        self.steps.append(_Verify(name, message))
+        if isinstance(found, str):
+            self.steps.append(_Verify(found, message))
+        else:
+            refuse_bad_index(found, message)
 
     def starves(self, kernel: Kernel) -> bool:
         """Whether a kernel has much work, but too few independent rows to share among threads."""

@@ -85,7 +85,9 @@ class Program:
             strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
             tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()))
         layout = self._layout(tensors)
-        self.dtypes, self.slots, finishing = dtypes, {}, self._place_outputs(layout)
+        self.dtypes = dtypes
+        self.slots: dict[str, int] = {}
+        finishing = self._place_outputs(layout)
         self._actions = [*self._place_steps(layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]

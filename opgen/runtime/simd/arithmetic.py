@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 
 from ..scalars import COUNTER_ROUNDS, KEY_ROUNDS, KEY_STEP
 from .indexing import Ramp
@@ -58,8 +59,10 @@ def rsqrt(x: Value) -> Value:
 
 def _or_nan(result: Value, other: Operand) -> Value:
     """`result`, or NaN where `other` is NaN. All bits set is a NaN, so this takes no blend."""
-    if not result.is_float or not isinstance(other, Value):
-        return result if other == other or not result.is_float else result + other
+    if not result.is_float:
+        return result
+    if not isinstance(other, Value):
+        return result + other if math.isnan(other) else result
     return (result.reinterpret() | -isnan(other).to(result.reinterpret().dtype)).reinterpret()
 
 

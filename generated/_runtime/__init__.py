@@ -1,0 +1,1 @@
+"""The code that every generated package carries. It needs NumPy and Numba only."""

@@ -1,0 +1,100 @@
+"""From what callers pass to arrays and attr values, or to an error that names the cause."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .schema import AttrSpec, Axes, TensorSpec
+
+Array = NDArray[Any]
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+_WANTED = {bool: "True or False", int: "an integer", float: "a number", str: "a string"}
+
+
+def _exceeds_floats(value: object) -> bool:
+    return isinstance(value, int) and abs(value) > sys.float_info.max
+
+
+def _item(spec: AttrSpec, dtype: type, value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+        value = float(value) if value.dtype.name in FLOATS else value.item()
+    accepted = {
+        bool: isinstance(value, int) and value in (0, 1),
+        int: isinstance(value, numbers.Integral) and not isinstance(value, bool),
+        float: isinstance(value, numbers.Real) and not isinstance(value, bool),
+        str: isinstance(value, str),
+    }
+    if not accepted[dtype]:
+        raise TypeError(f"{spec.name} must be {_WANTED[dtype]}, but is {value!r}")
+    if (dtype is int and not -(2**63) <= value < 2**63) or _exceeds_floats(value):
+        raise ValueError(f"{spec.name} must fit in 64 bits, but is {value}")
+    # Adding zero turns -0.0 into 0.0, which a cache of plans could not tell apart.
+    return str.__str__(value) if dtype is str else dtype(value + 0)
+
+
+def attr_value(spec: AttrSpec, value: Any) -> Any:
+    if value is None and (spec.optional or spec.type is Axes):
+        return None
+    several = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1
+    if spec.type is Axes:
+        return (
+            tuple(_item(spec, int, item) for item in value) if several else _item(spec, int, value)
+        )
+    if spec.length is None:
+        return _item(spec, spec.type, value)
+    if several and len(value) != spec.length:
+        raise ValueError(f"{spec.name} must have {spec.length} items, but is {value!r}")
+    return tuple(
+        _item(spec, spec.type, item) for item in (value if several else [value] * spec.length)
+    )
+
+
+def is_python_number(value: object) -> bool:
+    return type(value) in (bool, int, float)
+
+
+def _holds_masked(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_masked, value))
+    return isinstance(value, np.ndarray) and hasattr(value, "mask")
+
+
+def as_array(spec: TensorSpec, value: Any) -> Array:
+    """A plain array on the caller's data, of a dtype that the input accepts."""
+    name = spec.name
+    if value is None:
+        raise TypeError(f"{name} is required, but is None")
+    if type(value) is not np.ndarray and _holds_masked(value):
+        raise TypeError(f"{name} is a masked array, and its mask would be ignored; use .filled()")
+    if type(value) is int and spec.dtype is float and not _exceeds_floats(value):
+        value = float(value)  # it may be too large for NumPy's integers
+    try:
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged, or is not an array: {error}") from None
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(f"{name} cannot be read as an array on the CPU: {error}") from None
+    kinds = {bool: "b", int: "biu", float: "biu"}[spec.dtype]
+    is_float = array.dtype.name in FLOATS
+    if is_float and not array.size and isinstance(value, list | tuple):  # [] has no type of its own
+        return array.astype(spec.dtype)
+    if array.dtype.kind not in kinds and not (is_float and spec.dtype is float):
+        wanted = {bool: "booleans", int: "integers", float: "real numbers of 64 bits at most"}
+        raise TypeError(f"{name} must hold {wanted[spec.dtype]}, but its dtype is {array.dtype}")
+    return array
+
+
+def common_float(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
+    """The type of the results: NumPy's promotion of the floats, or float64 if there are none."""
+    floats = {dtype.name: dtype for dtype in dtypes if dtype.name in FLOATS}
+    if len(floats) == 1:
+        (only,) = floats.values()
+        return only if only.isnative else only.newbyteorder()
+    return np.dtype("float32" if floats and "float64" not in floats else "float64")

@@ -1,0 +1,79 @@
+"""`out=`: write straight into the caller's array where that is safe, else through a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .arguments import Array
+
+if TYPE_CHECKING:
+    from .planning.program import Program
+
+
+def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+        raise TypeError(f"{label} must be a plain NumPy array, but is a {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"{label} must have the shape {shape}, but has {out.shape}")
+    if out.dtype != dtype and out.dtype.name != dtype.name:
+        raise TypeError(f"{label} must have the dtype {dtype}, but has {out.dtype}")
+    if not out.flags.writeable:
+        raise ValueError(f"{label} must be writable, but is read-only")
+
+
+def _is_safe(program: Program, name: str, out: Array, inputs: Mapping[str, Array | None]) -> bool:
+    """Whether the kernels may write into `out` itself."""
+    if program.checks_late or not (out.flags.c_contiguous and out.dtype.isnative):
+        return False
+    # An input may be overwritten only if each element is read just before its place is written.
+    return all(
+        program.is_one_pass
+        and array.__array_interface__ == out.__array_interface__
+        and program.strides[source] == program.strides[name]
+        for source, array in inputs.items()
+        if array is not None and np.may_share_memory(array, out)
+    )
+
+
+def _checked(operator: str, program: Program, names: Sequence[str], out: Any) -> dict[str, Array]:
+    """The destinations by the name of their output. None in a tuple asks for a new array."""
+    outs = out if isinstance(out, tuple) else (out,)
+    if len(outs) != len(names):
+        expected = f"a tuple with an item for each of {', '.join(names)}"
+        came = f"has {len(out)}" if outs is out else f"is a {type(out).__name__}"
+        raise TypeError(f"{operator}: out must be {expected}, but {came}")
+    chosen: dict[str, Array] = {}
+    for name, each in zip(names, outs, strict=True):
+        if each is None:
+            continue
+        label = f"{operator}: out for {name}" if len(names) > 1 else f"{operator}: out"
+        _check(label, each, program.shapes[name], program.dtypes[name])
+        if any(np.shares_memory(each, other) for other in chosen.values()):
+            raise ValueError(f"{label} overlaps the destination of another output")
+        chosen[name] = each
+    return chosen
+
+
+def run_into(
+    operator: str,
+    program: Program,
+    inputs: Mapping[str, Array | None],
+    hidden: Sequence[Array],
+    names: Sequence[str],
+    out: Any,
+) -> dict[str, Any]:
+    """Run a program with the destinations that a caller gave, and return the outputs by name."""
+    chosen = _checked(operator, program, names, out)
+    direct = {
+        program.slots[name]: np.asarray(each)
+        for name, each in chosen.items()
+        if _is_safe(program, name, each, inputs)
+    }
+    arrays = program.run([*inputs.values(), *hidden], direct)
+    for name, each in chosen.items():
+        if program.slots[name] not in direct:
+            np.copyto(each, arrays[program.slots[name]])
+    return {name: arrays[slot] for name, slot in program.slots.items()} | chosen

@@ -1,0 +1,1 @@
+"""The bindings to PyTorch, JAX and Dask. Each imports its own framework and no other."""

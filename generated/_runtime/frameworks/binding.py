@@ -1,0 +1,113 @@
+"""What every framework needs to know of an operator."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..locking import compiling
+from ..operator import Operator
+from ..shapes import Shape
+from .dimensions import Independence
+
+
+class Result(NamedTuple):
+    shape: tuple[Any, ...]
+    dtype: np.dtype[Any]
+
+
+class Binding:
+    """An operator, found by name so that a graph or another process can refer to it."""
+
+    def __init__(self, package: str, name: str) -> None:
+        self.package, self.name = package, name
+        self.function = getattr(self._module(f"_ops.{name}"), name)
+        self.operator: Operator = self.function._operator
+        schema, maker = self.operator.schema, self.operator.maker
+        self.outputs = tuple(spec.name for spec in schema.outputs)
+        self.differentiable = tuple(
+            spec.name for spec in schema.outputs if spec.grad and any(i.grad for i in schema.inputs)
+        )
+        self._intermediates = tuple(spec.name for spec in schema.outputs if spec.intermediate)
+        # The outputs that the backward pass takes.
+        self.kept = (
+            (*self._intermediates, *maker.saved) if maker and not self.operator.incoming else ()
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return binding_of, (self.package, self.name)
+
+    def __repr__(self) -> str:
+        return f"{self.package}.{self.name}"
+
+    def _module(self, name: str) -> Any:
+        with compiling():
+            return importlib.import_module(f"{self.package}.{name}")
+
+    @cached_property
+    def independence(self) -> Independence:
+        return self._module("_independence").OPERATORS[self.name]  # type: ignore[no-any-return]
+
+    @cached_property
+    def grad(self) -> Binding:
+        return binding_of(self.package, self.operator.grad.name)
+
+    @cached_property
+    def gradient_positions(self) -> dict[str, int]:
+        """For each output of the grad op, the position of the input that it is the gradient of."""
+        names = [spec.name for spec in self.operator.tensors]
+        return {out: names.index(name) for out, name in self.operator.grad.gradient_of.items()}
+
+    def with_kept(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+        return (*wanted, *[name for name in self.kept if name not in wanted])
+
+    def grad_inputs(
+        self, inputs: Sequence[Any], outputs: Mapping[str, Any], gradients: Mapping[str, Any]
+    ) -> list[Any]:
+        """The grad op's inputs, from a call's inputs, its kept outputs and its outputs' gradients."""
+        count = len(self.operator.schema.inputs)
+        saved = inputs[count:] or [
+            outputs.get(spec.name.removeprefix("saved_"))
+            for spec in self.operator.grad.schema.saved
+        ]
+        return [
+            *inputs[:count],
+            *[outputs[name] for name in self._intermediates],
+            *map(gradients.get, self.differentiable),
+            *saved,
+        ]
+
+    def results(
+        self,
+        shapes: Sequence[Shape | None],
+        dtypes: Sequence[np.dtype[Any] | None],
+        attrs: Sequence[Any],
+    ) -> dict[str, Result]:
+        """Check a call that has no data, and say what it gives. The attrs are checked ones."""
+        samples = self.operator.arrays([None if d is None else np.zeros((), d) for d in dtypes])
+        derived = self.operator.infer(shapes, attrs).derived
+        return {
+            name: Result(derived[name], dtype)
+            for name, dtype in self.operator.output_dtypes(samples).items()
+            if name in derived
+        }
+
+    def wanted(self, wrt: Collection[str] | None) -> tuple[str, ...]:
+        return self.operator.visible if wrt is None else self.operator.wanted_for(wrt)
+
+
+binding_of = cache(Binding)
+
+
+@lru_cache(maxsize=1024)
+def draws(binding: Binding, shapes: tuple[Shape | None, ...], attrs: tuple[Any, ...]) -> bool:
+    """Whether a call needs a random key."""
+    return binding.operator.draws(shapes, attrs)
+
+
+def shapes_of(inputs: Sequence[Any]) -> tuple[Shape | None, ...]:
+    return tuple(None if each is None else tuple(each.shape) for each in inputs)

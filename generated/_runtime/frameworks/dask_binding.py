@@ -1,0 +1,189 @@
+"""Calls from Dask: map an operator over blocks, and sum the outputs that span several."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from .. import api
+from ..arguments import Array
+from ..shapes import Shapes
+from .binding import Binding, Result, binding_of, draws, shapes_of
+from .dask_chunks import Chunks, choose_chunks, draw_offsets
+from .dimensions import dimensions_of
+
+
+def call(
+    package: str,
+    name: str,
+    inputs: Sequence[Any],
+    attrs: Sequence[Any],
+    out: Any = None,
+    wrt: Collection[str] | None = None,
+) -> Any:
+    """What each function of the package's `dask` module does."""
+    if out is not None:
+        raise TypeError(f"{name}: out must be None; use dask.array.store to write a result")
+    binding = binding_of(package, name)
+    outputs = _apply(binding, *_prepare(binding, inputs, attrs), binding.wanted(wrt))
+    return binding.operator.package(outputs)
+
+
+def forward(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Every output of a call, the intermediate ones too, as a named tuple of Dask arrays."""
+    binding, inputs, attrs, key = _bind(op, args, kwargs)
+    outputs = _apply(binding, inputs, attrs, key, binding.outputs)
+    return binding.operator.everything._make(map(outputs.get, binding.outputs))
+
+
+def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., Any]]:
+    """The result of a call and its pullback, both of which give Dask arrays."""
+    binding, inputs, attrs, key = _bind(op, args, kwargs)
+    grad = binding.grad
+    outputs = _apply(binding, inputs, attrs, key, binding.outputs)
+
+    def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
+        if len(gradients) != len(binding.differentiable):
+            expected = ", ".join(grad.operator.incoming)
+            raise TypeError(f"{grad.name}: expected the gradients {expected}, but got {len(gradients)}")
+        incoming = dict(zip(binding.differentiable, gradients, strict=True))
+        kept = {name: outputs[name] for name in binding.kept}
+        arrays = _as_arrays(grad, binding.grad_inputs(inputs, kept, incoming))
+        return grad.operator.package(_apply(grad, arrays, attrs, key, grad.wanted(wrt)))
+
+    return binding.operator.package(outputs), pullback
+
+
+def _bind(
+    op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Binding, list[Any], tuple[Any, ...], int | None]:
+    """A call of an operator's Dask function, or of its NumPy one."""
+    module = getattr(op, "__module__", None) or ""
+    if not hasattr(op, "_operator") and module.endswith(".dask"):
+        op = binding_of(module.removesuffix(".dask"), op.__name__).function
+    operator, inputs, attrs = api.bind(op, args, kwargs)
+    binding = binding_of(op.__module__.rpartition("._ops.")[0], operator.name)
+    return binding, *_prepare(binding, inputs, attrs)
+
+
+def _prepare(
+    binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any]
+) -> tuple[list[Any], tuple[Any, ...], int | None]:
+    """The arrays, the checked attrs, and the one key that all blocks draw from."""
+    operator = binding.operator
+    arrays, attrs = _as_arrays(binding, inputs), operator.checked_attrs(attrs)
+    afresh = operator.random and draws(binding, shapes_of(arrays), attrs)
+    return arrays, attrs, operator.fresh_key() if afresh else None
+
+
+def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
+    samples = [each._meta if isinstance(each, da.Array) else each for each in inputs]
+    arrays: list[Any] = binding.operator.arrays(samples)
+    for number, (spec, each) in enumerate(zip(binding.operator.tensors, inputs, strict=True)):
+        if isinstance(each, da.Array):
+            if np.isnan(each.shape).any():
+                raise ValueError(
+                    f"{binding.name}: {spec.name} has chunks of unknown size;"
+                    " call its compute_chunk_sizes() first"
+                )
+            arrays[number] = each
+        elif each is not None:
+            arrays[number] = da.from_array(arrays[number], chunks=-1)
+    return arrays
+
+
+def _apply(
+    binding: Binding,
+    inputs: Sequence[Any],
+    attrs: tuple[Any, ...],
+    key: int | None,
+    wanted: tuple[str, ...],
+) -> dict[str, da.Array]:
+    operator, independence = binding.operator, binding.independence
+    dtypes = [None if each is None else each.dtype for each in inputs]
+    results = binding.results(shapes_of(inputs), dtypes, attrs)
+    shapes = operator.infer(shapes_of(inputs), attrs)
+    wanted = tuple(name for name in wanted if name in results)
+    arrays = {s.name: x for s, x in zip(operator.tensors, inputs, strict=True) if x is not None}
+    chosen = choose_chunks(shapes, independence, arrays)
+    labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
+    operands: list[Any] = []
+    for name, array in arrays.items():
+        cut = {place: d for d, place in dimensions_of(shapes, name).items() if d in chosen}
+        operands += [
+            array.rechunk(tuple(chosen[cut[p]] if p in cut else -1 for p in range(array.ndim))),
+            tuple(labels[cut[p]] if p in cut else f"{name} {p}" for p in range(array.ndim)),
+        ]
+    for digit, offsets in draw_offsets(shapes, independence, chosen).items():
+        operands += [da.from_array(np.array(offsets), chunks=1), (labels[digit],)]
+    # Each block of this array is a dict of outputs, so that one pass computes them all.
+    blocks = da.blockwise(
+        partial(_run_block, binding, tuple(arrays), attrs, wanted, key),
+        tuple(labels.values()),
+        *operands,
+        token=binding.name,
+        align_arrays=False,
+        adjust_chunks=dict.fromkeys(labels.values(), 1),
+        meta=np.empty((0,) * len(labels), object),
+    )
+    return {name: _collect(binding, blocks, shapes, chosen, name, results[name]) for name in wanted}
+
+
+def _run_block(
+    binding: Binding,
+    names: Sequence[str],
+    attrs: Sequence[Any],
+    wanted: tuple[str, ...],
+    key: int | None,
+    *blocks: Any,
+) -> dict[str, Array]:
+    given = dict(zip(names, map(_only, blocks), strict=False))
+    offset = sum(int(each[0]) for each in blocks[len(names) :])
+    inputs = [given.get(spec.name) for spec in binding.operator.tensors]
+    return binding.operator.run(inputs, attrs, wanted, key, offset)
+
+
+def _only(block: Any) -> Any:
+    """Dask wraps a block in a list for each dimension that is not mapped over."""
+    while isinstance(block, list):
+        (block,) = block
+    return block
+
+
+def _collect(
+    binding: Binding, blocks: da.Array, shapes: Shapes, chosen: Chunks, name: str, result: Result
+) -> da.Array:
+    """One output. The digits that it lacks come first, one element a block, and are then removed."""
+    own = {place: d for d, place in dimensions_of(shapes, name, True).items() if d in chosen}
+    lacking = [digit for digit in chosen if digit not in own.values()]
+    labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
+    places = [labels[own[p]] if p in own else f"whole{p}" for p in range(len(result.shape))]
+    parts = da.blockwise(
+        partial(_pick, name, len(lacking)),
+        (*(labels[digit] for digit in lacking), *places),
+        blocks,
+        tuple(labels.values()),
+        token=f"{binding.name}-{name}",
+        new_axes={places[p]: size for p, size in enumerate(result.shape) if p not in own},
+        adjust_chunks={labels[digit]: chosen[digit] for digit in own.values()},
+        meta=np.empty((0,) * (len(lacking) + len(places)), result.dtype),
+    )
+    # The gradient of an input that was broadcast has the axis, and is summed along it too.
+    summed = [
+        axis in shapes.axes[name] or name in binding.independence.summed[axis]
+        for axis, _ in lacking
+    ]
+    if not all(summed):
+        parts = parts[tuple(slice(None) if each else 0 for each in summed)]
+    if not any(summed):
+        return parts  # type: ignore[no-any-return]
+    wide = result.dtype if result.dtype.kind == "i" else np.float64
+    return parts.sum(tuple(range(sum(summed))), dtype=wide).astype(result.dtype)  # type: ignore[no-any-return]
+
+
+def _pick(name: str, leading: int, outputs: Mapping[str, Array]) -> Array:
+    return outputs[name].reshape((1,) * leading + outputs[name].shape)

@@ -1,0 +1,163 @@
+"""An operator as a PyTorch custom op, which is how compilers and transforms see it.
+
+It takes the inputs, the random key if there can be one, the attrs, and for a grad op a flag for
+each output. It returns every output; one that was not computed is an empty tensor.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..schema import AttrSpec, Axes
+from .batching import run_folded
+from .binding import Binding
+from .torch_tensors import results_of, to_array, to_tensor, torch_dtype
+
+
+class Call:
+    """All of a call but its tensors. It is no tuple, which transforms would take apart."""
+
+    __slots__ = ("attrs", "binding", "wanted")
+
+    def __init__(self, binding: Binding, attrs: Sequence[Any], wanted: tuple[str, ...]) -> None:
+        self.binding, self.attrs, self.wanted = binding, attrs, wanted
+
+    def run(self, inputs: Sequence[Tensor | None], key: Tensor | None) -> dict[str, Tensor]:
+        outputs = self.binding.operator.run(
+            [None if each is None else to_array(each) for each in inputs],
+            self.attrs,
+            self.wanted,
+            None if key is None else int(key),
+        )
+        return {name: to_tensor(array) for name, array in outputs.items()}
+
+
+def _ascii(name: str) -> str:
+    return re.sub(r"\W", lambda match: f"_{ord(match[0]):x}_", name, flags=re.ASCII)
+
+
+def _attr_type(spec: AttrSpec) -> str:
+    if spec.type is Axes:
+        return "int[]?"
+    return spec.type.__name__ + "[]" * spec.holds_several + "?" * spec.optional
+
+
+class CustomOp:
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+        operator = binding.operator
+        parameters = [
+            *(f"Tensor{'?' * spec.optional} {_ascii(spec.name)}" for spec in operator.tensors),
+            *["Tensor? _key"] * operator.random,
+            *(f"{_attr_type(spec)} {_ascii(spec.name)}" for spec in operator.schema.attrs),
+            *["bool[] _wanted"] * bool(operator.incoming),
+        ]
+        returns = ", ".join(["Tensor"] * len(binding.outputs))
+        self.definition = torch.library.custom_op(
+            f"{_ascii(binding.package.replace('.', '__'))}::{_ascii(binding.name)}",
+            lambda *args: self._kernel(*args),
+            mutates_args=(),
+            device_types="cpu",
+            schema=f"({', '.join(parameters)}) -> ({returns})",
+        )
+        self.definition.register_fake(partial(CustomOp._fake, self))
+        self.definition.register_vmap(self._vmap)
+
+    def __call__(
+        self, call: Call, inputs: Sequence[Tensor | None], key: Tensor | None
+    ) -> dict[str, Tensor]:
+        operator = self._binding.operator
+        attrs = [
+            [value] if spec.type is Axes and isinstance(value, int) else value
+            for spec, value in zip(operator.schema.attrs, call.attrs, strict=True)
+        ]
+        flags = [name in call.wanted for name in self._binding.outputs]
+        outputs = self.named(
+            self.definition(
+                *inputs, *[key] * operator.random, *attrs, *[flags] * bool(operator.incoming)
+            )
+        )
+        return {name: outputs[name] for name in call.wanted}
+
+    def parse(self, args: Sequence[Any]) -> tuple[Call, Sequence[Any], Any]:
+        """The call, the inputs and the key among the custom op's arguments."""
+        binding, operator = self._binding, self._binding.operator
+        count = len(operator.tensors)
+        attrs = args[count + operator.random :][: len(operator.schema.attrs)]
+        wanted = binding.outputs
+        if operator.incoming:
+            wanted = tuple(name for name, flag in zip(wanted, args[-1], strict=True) if flag)
+        call = Call(binding, operator.checked_attrs(attrs), wanted)
+        return call, args[:count], args[count] if operator.random else None
+
+    def named(self, returned: Any) -> dict[str, Tensor]:
+        tensors = [returned] if isinstance(returned, Tensor) else returned
+        return dict(zip(self._binding.outputs, tensors, strict=True))
+
+    def _returned(self, outputs: Mapping[str, Any], absent: Callable[[], Any]) -> Any:
+        every = tuple(outputs[n] if n in outputs else absent() for n in self._binding.outputs)
+        return every if every[1:] else every[0]
+
+    def _kernel(self, *args: Any) -> Any:
+        call, inputs, key = self.parse(args)
+        return self._returned(call.run(inputs, key), _nothing)
+
+    def _fake(self, *args: Any) -> Any:
+        call, inputs, _ = self.parse(args)
+        first = next(each for each in inputs if each is not None)
+        outputs = {
+            name: first.new_empty(shape, dtype=torch_dtype(dtype))
+            for name, (shape, dtype) in results_of(call.binding, inputs, call.attrs).items()
+            if name in call.wanted
+        }
+        return self._returned(outputs, lambda: first.new_empty(0, dtype=torch.float32))
+
+    def _vmap(self, info: Any, in_dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
+        batched = [isinstance(dim, int) for dim in in_dims]
+        args = tuple(
+            each.movedim(dim, 0) if mapped else each
+            for each, dim, mapped in zip(args, in_dims, batched, strict=True)
+        )
+        call, inputs, key = self.parse(args)
+        outputs = None
+        if not call.binding.operator.random:
+            outputs = run_folded(
+                torch,
+                call.binding,
+                lambda folded: self(call, folded, key),
+                inputs,
+                batched[: len(inputs)],
+                call.attrs,
+                call.wanted,
+            )
+        if outputs is None:
+            outputs = self._one_by_one(args, batched, info.batch_size)
+        dims = self._returned(dict.fromkeys(outputs, 0), lambda: None)
+        return self._returned(outputs, _nothing), dims
+
+    def _one_by_one(
+        self, args: Sequence[Any], batched: Sequence[bool], count: int
+    ) -> dict[str, Tensor]:
+        def sample(pick: Callable[[Tensor], Tensor]) -> tuple[Call, Sequence[Any], Any]:
+            return self.parse([pick(a) if b else a for a, b in zip(args, batched, strict=True)])
+
+        if not count:
+            call, inputs, _ = sample(lambda each: each.new_empty(each.shape[1:]))
+            results = results_of(call.binding, inputs, call.attrs)
+            return {
+                name: torch.empty((0, *shape), dtype=torch_dtype(dtype), device="cpu")
+                for name, (shape, dtype) in results.items()
+                if name in call.wanted
+            }
+        samples = [self(*sample(partial(torch.select, dim=0, index=n))) for n in range(count)]
+        return {name: torch.stack([each[name] for each in samples]) for name in samples[0]}
+
+
+def _nothing() -> Tensor:
+    return torch.empty(0, dtype=torch.float32, device="cpu")

@@ -1,0 +1,185 @@
+"""The native code that runs a kernel's tasks, on the calling thread and on a pool of workers.
+
+Waking a Python thread takes longer than many whole kernels. These workers never take the GIL:
+they poll briefly after a job, then sleep on a lock. The caller works too and waits only for tasks
+that have begun, so a slow or missing worker costs nothing. A second caller runs its job alone.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from enum import IntEnum
+from typing import Any
+
+from llvmlite import ir
+
+from ..simd.values import (
+    ELEMENTS,
+    Operand,
+    Value,
+    Variable,
+    branch,
+    count_to,
+    declare,
+    defining,
+    lift,
+    loop_while,
+    read_memory,
+    target,
+    when,
+    write_memory,
+)  # fmt: skip
+from ..threads import WORKER_WORDS, Word
+
+_WORD = ELEMENTS["int64"]
+_POLLS_BEFORE_SLEEP = 400
+_METH_FASTCALL = 0x80
+_DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object header
+_PYTHON_FUNCTIONS = (
+    "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "PyThread_allocate_lock",
+    "PyThread_acquire_lock", "PyThread_release_lock", "PyThread_start_new_thread",
+)  # fmt: skip
+
+
+class Job(IntEnum):
+    """The words at the head of a job; a frame for each task follows."""
+
+    KERNEL = 0
+    TASKS = 1
+    FRAME_WORDS = 2
+    POOL = 3  # the address of the pool's state, or 0 for a job too short to release the GIL
+    NONE = 4  # the address of None, which stands for an absent array
+    FRAMES = 5
+
+
+def system_functions() -> dict[str, int | None]:
+    functions = {name: getattr(ctypes.pythonapi, name) for name in _PYTHON_FUNCTIONS}
+    functions["yield"] = (
+        ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+    )
+    return {f"opgen_{name}": ctypes.cast(f, ctypes.c_void_p).value for name, f in functions.items()}
+
+
+def as_builtin(address: int) -> Any:
+    name = ctypes.create_string_buffer(b"launch")
+    definition = (ctypes.c_int64 * 4)(ctypes.addressof(name), address, _METH_FASTCALL, 0)
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    # The function holds its definition alive through `self`.
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(definition, (name, definition), None)
+
+
+def _call(name: str, *arguments: Operand) -> Value:
+    function = declare(name, _WORD, *[_WORD] * len(arguments))
+    return Value(target().builder.call(function, [lift(a).ir for a in arguments]), "int64")
+
+
+def _pointer(base: Value, word: Operand) -> ir.Value:
+    return target().builder.inttoptr((base + lift(word + 0) * 8).ir, _WORD.as_pointer())
+
+
+def _get(base: Value, word: Operand) -> Value:
+    return Value(target().builder.load_atomic(_pointer(base, word), "seq_cst", 8), "int64")
+
+
+def _update(how: str, base: Value, word: Operand, value: Operand) -> None:
+    target().builder.atomic_rmw(how, _pointer(base, word), lift(value).ir, "seq_cst")
+
+
+def _swap_if(base: Value, word: Operand, expected: Operand, new: Operand) -> Value:
+    builder = target().builder
+    outcome = builder.cmpxchg(_pointer(base, word), lift(expected).ir, lift(new).ir, "seq_cst")
+    return Value(builder.extract_value(outcome, 1), "bool")
+
+
+def _run_task(job: Value, addresses: Value, task: Value) -> None:
+    builder = target().builder
+    frame = job + (task * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8
+    # Numba's calling convention puts a place for the result and one for an exception first.
+    unused = Variable(lift(0)).location()
+    signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 4)
+    kernel = builder.inttoptr(_get(job, Job.KERNEL).ir, signature.as_pointer())
+    builder.call(kernel, [unused.ir, unused.ir, frame.ir, addresses.ir])
+
+
+def _take_tasks(pool: Value, number: Operand) -> None:
+    with loop_while(lambda: (_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
+        left = _get(pool, Word.UNCLAIMED)
+        with when(left > 0), when(_swap_if(pool, Word.UNCLAIMED, left, left - 1)):
+            # Read only now: a job cannot end while one of its tasks is claimed.
+            job = _get(pool, Word.JOB)
+            _run_task(job, _get(pool, Word.ADDRESSES), _get(job, Job.TASKS) - left)
+            _update("sub", pool, Word.UNFINISHED, 1)
+
+
+def _define_worker(module: ir.Module) -> None:
+    with defining(module, "worker", 1) as (own,):
+        lock, number, pool = (_get(own, word) for word in (1, 2, 3))
+        idle = Variable(lift(0))
+        with loop_while(lambda: lift(True)):
+            with when((_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
+                _take_tasks(pool, number)
+                idle.set(0)
+            _call("opgen_yield")
+            idle.set(idle.get() + 1)
+            with when(idle.get() > _POLLS_BEFORE_SLEEP):
+                _update("xchg", own, 0, 1)
+                _call("opgen_PyThread_acquire_lock", lock, 1)
+                idle.set(0)
+        target().builder.ret(lift(0).ir)
+
+
+def _rouse_workers(pool: Value, tasks: Value) -> None:
+    builder, limit = target().builder, _get(pool, Word.LIMIT)
+    with count_to(limit - 1) as worker, when(worker < tasks - 1):
+        own = pool + (worker * WORKER_WORDS + Word.WORKERS) * 8
+        with when(worker == _get(pool, Word.STARTED)):
+            lock = _call("opgen_PyThread_allocate_lock")
+            _call("opgen_PyThread_acquire_lock", lock, 1)
+            for word, value in enumerate([lock, worker + 1, pool], 1):
+                _update("xchg", own, word, value)
+            entry = Value(builder.ptrtoint(builder.module.globals["worker"], _WORD), "int64")
+            _call("opgen_PyThread_start_new_thread", entry, own)
+            _update("add", pool, Word.STARTED, 1)
+        with when(_swap_if(own, 0, 1, 0)):
+            _call("opgen_PyThread_release_lock", _get(own, 1))
+
+
+def _run_job(job: Value, addresses: Value, pool: Value) -> None:
+    tasks, shared = _get(job, Job.TASKS), Variable(lift(False))
+    with when((pool != 0) & (tasks > 1)), when(_get(pool, Word.LIMIT) > 1):
+        shared.set(_swap_if(pool, Word.BUSY, 0, 1))
+    with branch(shared.get()) as (together, alone):
+        with together:
+            words = [Word.JOB, Word.ADDRESSES, Word.UNFINISHED, Word.UNCLAIMED]
+            for word, value in zip(words, [job, addresses, tasks, tasks], strict=True):
+                _update("xchg", pool, word, value)
+            _rouse_workers(pool, tasks)
+            _take_tasks(pool, 0)
+            with loop_while(lambda: _get(pool, Word.UNFINISHED) > 0):
+                _call("opgen_yield")
+            _update("xchg", pool, Word.BUSY, 0)
+        with alone, count_to(tasks) as task:
+            _run_task(job, addresses, task)
+
+
+def define(module: ir.Module) -> None:
+    """Emit `launch(self, arguments, count)`. It returns its last argument."""
+    _define_worker(module)
+    with defining(module, "launch", 3) as (_, arguments, count):
+        builder = target().builder
+        table = Value(builder.ptrtoint(builder.alloca(_WORD, count.ir), _WORD), "int64")
+        job = read_memory(read_memory(arguments, "int64") + _DATA_OFFSET, "int64")
+        with count_to(count) as number:
+            array = read_memory(arguments + number * 8, "int64")
+            with when(array != _get(job, Job.NONE)):
+                write_memory(table + number * 8, read_memory(array + _DATA_OFFSET, "int64"))
+        pool, thread = _get(job, Job.POOL), Variable(lift(0))
+        with when(pool != 0):
+            thread.set(_call("opgen_PyEval_SaveThread"))
+        _run_job(job, table + 8, pool)
+        with when(pool != 0):
+            _call("opgen_PyEval_RestoreThread", thread.get())
+        last = read_memory(arguments + (count - 1) * 8, "int64")
+        _call("opgen_Py_IncRef", last)
+        builder.ret(last.ir)

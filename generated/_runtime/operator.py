@@ -1,0 +1,301 @@
+"""An operator at run time: check a call, plan it once for its signature, and run it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import arguments, destinations, streams
+from .arguments import Array
+from .locking import compiling
+from .schema import GradMaker, Schema
+from .shapes import Shape, Shapes
+
+if TYPE_CHECKING:
+    from .planning.plan import Plan
+    from .planning.program import Program
+
+layout_of = attrgetter("__class__", "dtype", "shape", "strides")
+UNSEEN = (
+    KeyError,
+    AttributeError,
+    TypeError,
+    RuntimeError,
+)  # what looking up a signature may raise
+_MOST_SIGNATURES = 512
+_NO_DESTINATIONS: Mapping[int, Array] = {}
+
+
+def level_of(value: object) -> int:
+    """How early an input takes over a call; -1 for one that does not."""
+    return getattr(value, "_opgen_level", -1)
+
+
+def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
+    if len(cache) >= _MOST_SIGNATURES:
+        cache.clear()
+    cache[key] = value
+
+
+class Operator:
+    """`inputs` are always in the schema's order, followed by the saved outputs; `attrs` likewise.
+
+    An input may take over a call by having a method `_opgen_call`, which gets the operator and
+    the first four arguments of `run`, and returns the wanted outputs by name. Traced values and
+    LoD tensors do. Among several, the one with the highest `_opgen_level` goes first.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        schema: Schema,
+        infer: Callable[..., None],
+        schedule: Callable[..., None],
+        *,
+        results: Any = None,
+        everything: Any,
+        maker: GradMaker | None = None,
+        gradient_of: Mapping[str, str] | None = None,
+        incoming: tuple[str, ...] = (),
+        declared_inputs: int,
+        random: bool = False,
+    ) -> None:
+        self.schema, self.name, self.maker, self.random = schema, schema.name, maker, random
+        self._module, self._infer, self._schedule = module, infer, schedule
+        self.results, self.everything = results, everything  # the named tuples, if any
+        self.gradient_of = gradient_of or {}  # for a grad op: the input behind each output
+        self.incoming = incoming  # for a grad op: the gradients that come in
+        self._declared_inputs = (
+            declared_inputs  # those of the declaration, which set the float type
+        )
+        self.tensors = (*schema.inputs, *schema.saved)
+        self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
+        self.shortcuts: dict[
+            Any, Callable[..., Any]
+        ] = {}  # the generated function looks here first
+        self._programs: dict[Any, Program] = {}
+
+    @cached_property
+    def grad(self) -> Operator:
+        """The grad op."""
+        if self.maker is None:
+            reason = (
+                "declare it with @og.define(order=2)"
+                if self.gradient_of
+                else "it has no differentiable input and output"
+            )
+            if self.name.endswith("_grad_grad"):
+                reason = "derivatives go no further than the second"
+            raise ValueError(f"{self.name}: no gradient was generated; {reason}")
+        with compiling():
+            module = importlib.import_module(f"{self._module.rpartition('.')[0]}.{self.maker.type}")
+        return module._operator  # type: ignore[no-any-return]
+
+    def checked_attrs(self, attrs: Sequence[Any]) -> tuple[Any, ...]:
+        try:
+            return tuple(map(arguments.attr_value, self.schema.attrs, attrs))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self.name}: {error}") from None
+
+    def arrays(self, inputs: Sequence[Any]) -> list[Array | None]:
+        """The inputs as arrays. A Python number takes the float type of the others."""
+        try:
+            arrays = [
+                None if value is None and spec.optional else arguments.as_array(spec, value)
+                for spec, value in zip(self.tensors, inputs, strict=True)
+            ]
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        weak = [
+            n
+            for n, spec in enumerate(self.tensors)
+            if spec.dtype is float and arguments.is_python_number(inputs[n])
+        ]
+        if weak:
+            dtype = self.float_type(
+                [None if n in weak else array for n, array in enumerate(arrays)]
+            )
+            with np.errstate(over="ignore"):
+                for number in weak:
+                    arrays[number] = np.array(inputs[number], float).astype(dtype)
+        return arrays
+
+    def float_type(self, inputs: Sequence[Any]) -> np.dtype[Any]:
+        """The type of the float results. Of each input, only its `dtype` is looked at."""
+        return arguments.common_float(
+            each.dtype for each in inputs[: self._declared_inputs] if each is not None
+        )
+
+    def output_dtypes(self, inputs: Sequence[Any]) -> dict[str, np.dtype[Any]]:
+        floating = self.float_type(inputs)
+        by_name = {spec.name: each for spec, each in zip(self.tensors, inputs, strict=True)}
+        dtypes = {}
+        for spec in self.schema.outputs:
+            source = by_name.get(self.gradient_of.get(spec.name, ""))
+            if source is not None and source.dtype.name in arguments.FLOATS:
+                dtypes[spec.name] = arguments.common_float([source.dtype])
+            else:
+                dtypes[spec.name] = (
+                    floating
+                    if spec.dtype is float
+                    else np.dtype(np.int64 if spec.dtype is int else bool)
+                )
+        return dtypes
+
+    def infer(self, shapes: Sequence[Shape | None], attrs: Sequence[Any]) -> Shapes:
+        """Check shapes and checked attrs; the outputs' shapes are then in `.derived`."""
+        named = {spec.name: value for spec, value in zip(self.schema.attrs, attrs, strict=True)}
+        known = Shapes(
+            self.name, {spec.name: s for spec, s in zip(self.tensors, shapes, strict=True)}, named
+        )
+        with np.errstate(all="ignore"):
+            self._infer(known, *self._filled(attrs))
+        return known
+
+    def _filled(self, attrs: Sequence[Any]) -> list[Any]:
+        """Formulas evaluate both sides of a `where`, so an absent attr needs some value."""
+        return [
+            value if value is not None or spec.type not in (bool, int, float, str)
+            else (spec.type(),) * spec.length if spec.length else spec.type()
+            for spec, value in zip(self.schema.attrs, attrs, strict=True)
+        ]  # fmt: skip
+
+    def _plan(
+        self, shapes: Sequence[Shape | None], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> Plan:
+        with compiling():
+            from .planning.plan import Plan
+        known = self.infer(shapes, attrs)
+        plan = Plan(known, [name for name in wanted if name in known.derived])
+        if plan.outputs and (not self.incoming or any(map(known.given, self.incoming))):
+            with np.errstate(all="ignore"):
+                self._schedule(plan, known, *self._filled(attrs))
+        return plan
+
+    def draws(self, shapes: Sequence[Shape | None], attrs: Sequence[Any]) -> bool:
+        """Whether a call with these shapes and checked attrs needs a random key."""
+        return self.random and self._plan(shapes, attrs, self.everything._fields).draws
+
+    def _program(
+        self, arrays: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> Program:
+        attrs = self.checked_attrs(attrs)
+        key = (wanted, attrs, *[array is not None and layout_of(array) for array in arrays])
+        program = self._programs.get(key)
+        if program is None:
+            with compiling():
+                from .planning.program import Program
+            plan = self._plan([None if a is None else a.shape for a in arrays], attrs, wanted)
+            program = Program(
+                self.schema, plan, arrays, self.output_dtypes(arrays), self.float_type(arrays)
+            )
+            _remember(self._programs, key, program)
+        return program
+
+    def _signature(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]:
+        """The key that generated functions build for `shortcuts`. 1 == 1.0 == True, hence the types."""
+        key: list[Any] = [None if each is None else layout_of(each) for each in inputs]
+        for spec, value in zip(self.schema.attrs, attrs, strict=True):
+            key += (value.__class__, repr(value) if spec.holds_several else value)
+        return tuple(key)
+
+    def _resolve(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> tuple[Program, Sequence[Any]] | None:
+        """The program for a call and its arrays, or None if an input wants to take the call over."""
+        try:
+            key = wanted, self._signature(inputs, attrs)
+            return self._programs[key], inputs
+        except UNSEEN:
+            if any(hasattr(each, "_opgen_call") for each in inputs):
+                return None
+        arrays = self.arrays(inputs)
+        program = self._program(arrays, attrs, wanted)
+        plain_attrs = all(
+            isinstance(a, int | float | str | tuple | np.generic | None) for a in attrs
+        )
+        if plain_attrs and all(array is given for array, given in zip(arrays, inputs, strict=True)):
+            _remember(self._programs, key, program)
+            if wanted == self.visible and self.results is None and not program.takes_hidden:
+                slot = program.slots[wanted[0]]
+                general = lambda *given: program.run(given, _NO_DESTINATIONS)[slot]  # noqa: E731
+                _remember(self.shortcuts, key[1], program.shortcut() or general)
+        return program, arrays
+
+    def run(
+        self,
+        inputs: Sequence[Any],
+        attrs: Sequence[Any],
+        wanted: tuple[str, ...] | None = None,
+        key: int | streams.LazyKey | None = None,
+        offset: int = 0,
+        out: Any = None,
+    ) -> dict[str, Any]:
+        """The wanted outputs by name, all by default. The gradient of an absent input is left out.
+
+        `key` replays a call's random draws, and `offset` is the position of its first element.
+        """
+        wanted = self.everything._fields if wanted is None else wanted
+        resolved = self._resolve(inputs, attrs, wanted)
+        if resolved is None:
+            if out is not None:
+                raise TypeError(f"{self.name}: out= needs plain arrays as inputs")
+            owner = max(inputs, key=level_of)
+            return owner._opgen_call(self, inputs, attrs, wanted, key)  # type: ignore[no-any-return]
+        program, arrays = resolved
+        hidden = []
+        if program.takes_hidden:
+            if callable(key):
+                key = key() if program.draws else None
+            if program.draws and key is None:
+                key = self._fresh_key()
+            hidden = [np.array(key or 0, np.int64), np.array(offset, np.int64)]
+        if out is None:
+            results = program.run([*arrays, *hidden] if hidden else arrays, _NO_DESTINATIONS)
+            return {name: results[slot] for name, slot in program.slots.items()}
+        names = [spec.name for spec in self.tensors]
+        return destinations.run_into(
+            self.name, program, dict(zip(names, arrays, strict=True)), hidden, wanted, out
+        )
+
+    def _fresh_key(self) -> int:
+        if self.gradient_of:
+            raise ValueError(
+                f"{self.name}: the random draws of the forward call are needed; use vjp, or fix the seed"
+            )
+        return streams.next_key()
+
+    def lazy_key(self) -> streams.LazyKey | None:
+        """A key for one call and its grad op. It leaves the stream alone unless they draw."""
+        return streams.LazyKey() if self.random and not self.gradient_of else None
+
+    def package(self, outputs: Mapping[str, Any]) -> Any:
+        """The visible outputs as the generated function returns them."""
+        if self.results is None:
+            return outputs[self.visible[0]]
+        return self.results._make(map(outputs.get, self.visible))
+
+    def call(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any) -> Any:
+        return self.package(self.run(inputs, attrs, self.visible, out=out))
+
+    def wanted_for(self, wrt: Collection[str] | str | None) -> tuple[str, ...]:
+        """The outputs of a grad op that are the gradients of these inputs."""
+        if wrt is None:
+            return self.visible
+        names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        for name in names:
+            if name not in self.gradient_of.values():
+                raise ValueError(
+                    f"{self.name}: wrt must be among {tuple(self.gradient_of.values())}, but has {name!r}"
+                )
+        return tuple(output for output, source in self.gradient_of.items() if source in names)
+
+    def call_grad(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], wrt: Collection[str] | None
+    ) -> Any:
+        return self.package(self.run(inputs, attrs, self.wanted_for(wrt)))

@@ -1,0 +1,56 @@
+"""The instructions of a program. Each works on the call's list of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..arguments import Array
+
+Action: TypeAlias = Callable[[list[Any]], object]
+NO_BAD_INDEX = -(2**63)
+
+
+class RunJob(NamedTuple):
+    launch: Callable[..., Any]
+    job: Array
+
+    def __call__(self, arrays: list[Any]) -> None:
+        self.launch(self.job, *arrays)
+
+
+class Fill(NamedTuple):
+    slot: int
+
+    def __call__(self, arrays: list[Any]) -> None:
+        arrays[self.slot].fill(0)
+
+
+class Combine(NamedTuple):
+    """Reduce the rows of partial results, in order, into the result."""
+
+    how: np.ufunc
+    parts: int
+    result: int
+
+    @np.errstate(all="ignore")
+    def __call__(self, arrays: list[Any]) -> None:
+        parts, result = arrays[self.parts], arrays[self.result].reshape(-1)
+        # Few terms cannot drift, and widening costs NumPy a buffered copy.
+        dtype = np.float64 if len(parts) > 64 and parts.dtype.kind == "f" else None
+        result[:] = parts[0] if len(parts) == 1 else self.how.reduce(parts, 0, dtype)
+
+
+class RefuseBadIndex(NamedTuple):
+    slot: int
+    message: str
+
+    def __call__(self, arrays: list[Any]) -> None:
+        refuse_bad_index(arrays[self.slot].item(), self.message)
+
+
+def refuse_bad_index(index: int, message: str) -> None:
+    if index != NO_BAD_INDEX:
+        raise IndexError(message.replace("{index}", str(index), 1))

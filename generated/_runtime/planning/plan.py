@@ -1,0 +1,113 @@
+"""What an operator's generated `schedule` function writes its steps into."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..kernel import Kernel, Use
+from ..shapes import Shapes
+from ..simd.frame import LANES
+from .actions import Action, RefuseBadIndex, refuse_bad_index
+from .contraction import Contract
+from .launch import Launch
+from .layout import Box, Digit, Layout, extent_of
+from .tiling import Step
+
+_FEWEST_ROWS, _LONG_ROW = 4, 2**17
+
+
+class Temporary(NamedTuple):
+    dtype: type
+    axes: tuple[str, ...]
+    host: str | None  # an output whose memory it may borrow
+    needed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Verify:
+    name: str
+    message: str
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        return (Use(self.name),)
+
+    def tileable(self, layout: Layout) -> list[Digit]:
+        return []
+
+    def actions(
+        self, layout: Layout, tiles: Sequence[Box]
+    ) -> tuple[list[Action], list[list[Action]], list[Action]]:
+        return [], [[RefuseBadIndex(layout.buffers[self.name].slot, self.message)]], []
+
+
+class Plan:
+    def __init__(self, shapes: Shapes, wanted: Collection[str]) -> None:
+        self.shapes, self.outputs = shapes, wanted
+        self.temporaries: dict[str, Temporary] = {}
+        self.needed: set[str] = set(wanted)
+        self.steps: list[Step] = []
+        self.draws = False
+
+    def wanted(self, output: str) -> bool:
+        return output in self.outputs
+
+    def temporary(
+        self, name: str, dtype: type, axes: str, needed: object = True, host: str | None = None
+    ) -> None:
+        self.temporaries[name] = Temporary(dtype, tuple(axes.split()), host, bool(needed))
+        self.keep(name, needed)
+
+    def keep(self, name: str, needed: object) -> None:
+        """Hold an output that later steps read, even if the caller did not ask for it."""
+        if needed:
+            self.needed.add(name)
+
+    def draw(self, afresh: object) -> None:
+        self.draws = bool(afresh)
+
+    def launch(self, kernel: Kernel, *scalars: Any) -> None:
+        self.steps.append(Launch(kernel, scalars))
+
+    def contract(self, result: str, left: str, right: str) -> None:
+        self.steps.append(Contract(result, left, right))
+
+    def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
+        """Raise IndexError for a bad index, or for one that a step has left in a temporary."""
+        size = self.shapes.size(axis)
+        message = (
+            f"{self.shapes.operator}: {subject} {{index}}, which is out of range for {source},"
+            f" whose axis {axis} has size {size}"
+        )
+        if isinstance(found, str):
+            self.steps.append(_Verify(found, message))
+        else:
+            refuse_bad_index(found, message)
+
+    def starves(self, kernel: Kernel) -> bool:
+        """Whether a kernel has much work, but too few independent rows to share among threads."""
+
+        def count(axes: Collection[str]) -> int:
+            return math.prod(math.prod(extent_of(self.shapes, axis)) for axis in axes)
+
+        work = max((count([loop.axis for loop in nest]) for nest in kernel.nests()), default=0)
+        rows = count(kernel.outer)
+        if work < _LONG_ROW or rows >= _FEWEST_ROWS * LANES["float32"]:
+            return False
+        # Rows that lie side by side in memory share the lanes of one vector.
+        name = max(self.shapes.shapes.keys() & self.shapes.cuts.keys(), key=self._elements)
+        shape = self.shapes.shapes[name]
+        _, last = max(
+            (d, item.axes)
+            for item, taken in self.shapes.cuts[name]
+            for d in taken
+            if shape[d] != 1 or not d
+        )
+        return rows < _FEWEST_ROWS or bool(set(last) & set(kernel.outer))
+
+    def _elements(self, name: str) -> tuple[int, int, str]:
+        shape: Any = self.shapes.shapes[name]
+        return math.prod(shape), len(shape), name

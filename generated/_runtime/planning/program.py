@@ -1,0 +1,246 @@
+"""A plan laid out for one signature: conversions, allocations and actions, ready to repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..arguments import Array
+from ..schema import Schema, TensorSpec
+from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob
+from .contraction import Contract
+from .launch import Launch
+from .layout import (
+    Buffer,
+    Layout,
+    Strides,
+    dense_strides,
+    extent_of,
+    merge_dimensions,
+    strides_by_axis,
+)
+from .memory import allocator
+from .plan import Plan
+from .tiling import groups
+
+HIDDEN_INPUTS = ("_key", "_offset")
+# A smaller view is copied, which costs less than compiling for its layout.
+_LARGE_VIEW = 2**16
+
+
+@np.errstate(all="ignore")
+def _clean_copy(dtype: np.dtype[Any], array: Array) -> Array:
+    if array.dtype.name == "uint64" and dtype.kind == "i":
+        array = np.minimum(array, np.uint64(2**63 - 1))
+    return array.astype(dtype, order="C")
+
+
+class Program:
+    """Its arrays are the constants, the inputs, the hidden inputs if it draws, then new ones."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        plan: Plan,
+        inputs: Sequence[Array | None],
+        dtypes: Mapping[str, np.dtype[Any]],
+        floating: np.dtype[Any],
+    ) -> None:
+        self._plan, self._floating = plan, floating
+        self._real = np.dtype("float64" if floating.itemsize == 8 else "float32")
+        uses = [(step, use) for step in plan.steps for use in step.uses]
+        self._read = {use.name for _, use in uses if use.mode in ("read", "update")}
+        self._in_blas = {use.name for step, use in uses if isinstance(step, Contract)}
+        self._in_kernels = {use.name for step, use in uses if isinstance(step, Launch)}
+        self.draws = plan.draws
+        self.takes_hidden = not self._read.isdisjoint(HIDDEN_INPUTS)
+        specs = [*schema.inputs, *schema.saved]
+        absent = [spec for spec, array in zip(specs, inputs, strict=True) if array is None]
+        self._constants = [
+            np.zeros(1),
+            *(np.full(1, s.default, self._dtype(s.dtype, s.name)) for s in absent),
+        ]
+        self._conversions: list[tuple[int, Callable[[Array], Array]]] = []
+        tensors = {
+            spec.name: self._input(spec, array, slot, absent)
+            for slot, (spec, array) in enumerate(
+                zip(specs, inputs, strict=True), len(self._constants)
+            )
+        }
+        first = len(self._constants) + len(inputs)
+        if self.takes_hidden:
+            tensors |= {
+                n: Buffer(s, np.dtype(np.int64), {}) for s, n in enumerate(HIDDEN_INPUTS, first)
+            }
+        self._first_new = first + len(HIDDEN_INPUTS) * self.takes_hidden
+        self.shapes: dict[str, Any] = {
+            s.name: plan.shapes.derived.get(s.name) for s in schema.outputs
+        }
+        for name, shape in self.shapes.items():
+            strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
+            tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()))
+        layout = self._layout(tensors)
+        self.dtypes = dtypes
+        self.slots: dict[str, int] = {}
+        finishing = self._place_outputs(layout)
+        self._actions = [*self._place_steps(layout), *finishing]
+        if not plan.steps:
+            self._actions = [Fill(slot) for slot in self.slots.values()]
+        self._allocators = [allocator(*each) for each in layout.allocations]
+        checks = [n for n, action in enumerate(self._actions) if isinstance(action, RefuseBadIndex)]
+        self.checks_late = bool(checks) and not self._read.isdisjoint(self.shapes)
+        self.is_one_pass = len(plan.steps) == 1 and len(self.slots) == 1 and all(
+            isinstance(step, Launch) and not use.moved and use.mode in ("read", "write")
+            and all(nest[-1].role == "map" for nest in step.kernel.nests())
+            for step, use in uses
+        )  # fmt: skip
+        self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
+        del self._plan
+
+    def _dtype(self, kind: type, name: str) -> np.dtype[Any]:
+        if kind is float:
+            return (
+                self._real
+                if name in self._in_blas or name in self._plan.temporaries
+                else self._floating
+            )
+        return np.dtype(np.int64 if kind is int else np.bool_)
+
+    def _input(
+        self, spec: TensorSpec, array: Array | None, slot: int, absent: list[TensorSpec]
+    ) -> Buffer:
+        """How an input is read: as it is, through a view, or from a clean copy."""
+        name, dtype = spec.name, self._dtype(spec.dtype, spec.name)
+        if array is None:
+            return Buffer(
+                1 + absent.index(spec), dtype, strides_by_axis(self._plan.shapes, name, (), ())
+            )
+        strides = dense_strides(array.shape)
+        if array.dtype != dtype:
+            dtype = self._real if spec.dtype is float else dtype
+        usable = array.dtype == dtype and all(
+            stride % dtype.itemsize == 0 for stride in array.strides
+        )
+        if name in self._read and not (usable and array.flags.c_contiguous):
+            order = tuple(np.argsort([-stride for stride in array.strides], kind="stable").tolist())
+            own = [stride // dtype.itemsize for stride in array.strides]
+            if not usable or array.size < _LARGE_VIEW:
+                self._conversions.append((slot, partial(_clean_copy, dtype)))
+            elif name not in self._in_kernels and array.transpose(order).flags.c_contiguous:
+                strides = own
+                self._conversions.append((slot, lambda each: each.transpose(order)))
+            elif name not in self._in_blas and own[-1] in (0, 1):
+                strides = own
+            else:
+                self._conversions.append((slot, partial(_clean_copy, dtype)))
+        return Buffer(
+            slot, dtype, strides_by_axis(self._plan.shapes, name, array.shape, strides), array.size
+        )
+
+    def _layout(self, tensors: dict[str, Buffer]) -> Layout:
+        shapes = self._plan.shapes
+        merged = {
+            axis: merge_dimensions(
+                extent_of(shapes, axis),
+                (t.strides[axis] for t in tensors.values() if axis in t.strides),
+            )
+            for axis in shapes.extents
+        }
+
+        def by_digit(strides: Strides) -> Strides:
+            return {
+                a: tuple(s[d] for d in merged.get(a, ((), ()))[1]) or (0,)
+                for a, s in strides.items()
+            }
+
+        layout = Layout(
+            {axis: each[0] for axis, each in merged.items()}, self._real.name, self._first_new
+        )
+        layout.buffers = {
+            name: replace(t, strides=by_digit(t.strides)) for name, t in tensors.items()
+        }
+        layout.active = self._plan.needed | (tensors.keys() - self.shapes.keys())
+        return layout
+
+    def _place_outputs(self, layout: Layout) -> list[Action]:
+        """Give each output an array. One that is worked on in another type is converted at the end."""
+        finishing: list[Action] = []
+        for name in self.shapes:
+            buffer = layout.buffers[name]
+            if self._plan.wanted(name):
+                buffer.slot = self.slots[name] = layout.allocate(self.shapes[name], buffer.dtype)
+            worked_on = name in self._read or name in self._in_blas
+            working = self._real if worked_on and buffer.dtype.kind not in "ib" else buffer.dtype
+            if name in layout.active and (working != buffer.dtype or name not in self.slots):
+                buffer.slot = layout.allocate((1, buffer.size), working)
+                if name in self.slots:
+                    finishing.append(Combine(np.add, buffer.slot, self.slots[name]))
+            buffer.dtype = working
+        return finishing
+
+    def _place_steps(self, layout: Layout) -> list[Action]:
+        plan = self._plan
+        operand_size = max(buffer.size for buffer in layout.buffers.values())
+        sizes = {}
+        for name, temporary in plan.temporaries.items():
+            dtype = self._dtype(temporary.dtype, name)
+            host = layout.buffers.get(temporary.host or "")
+            if (
+                host
+                and temporary.host in layout.active
+                and host.dtype == dtype
+                and temporary.needed
+                and host.size == math.prod(layout.digits(temporary.axes).values())
+            ):
+                layout.buffers[name] = replace(
+                    host, strides={a: host.strides[a] for a in temporary.axes}
+                )
+                continue
+            layout.buffers[name] = buffer = layout.dense(temporary.axes, dtype, {})
+            if temporary.needed:
+                sizes[name] = buffer.size
+            else:
+                layout.release(buffer)
+        actions: list[Action] = []
+        for group in groups(plan.steps, sizes, operand_size, layout):
+            for name in sorted(group.local):
+                whole = layout.buffers[name]
+                layout.release(whole)
+                layout.buffers[name] = layout.dense(list(whole.strides), whole.dtype, group.tile)
+            tiles = group.tiles(layout)
+            before, during, after = zip(
+                *(step.actions(layout, tiles) for step in group.steps), strict=True
+            )
+            for part in [
+                *before,
+                *(each for tile in zip(*during, strict=True) for each in tile),
+                *after,
+            ]:
+                actions += part
+        return actions
+
+    def run(self, inputs: Sequence[Any], destinations: Mapping[int, Array]) -> list[Any]:
+        """Carry out the program, and return all its arrays. `destinations` replace new ones."""
+        arrays = [*self._constants, *inputs]
+        for slot, convert in self._conversions:
+            arrays[slot] = convert(arrays[slot])
+        for slot, allocate in enumerate(self._allocators, self._first_new):
+            arrays.append(destinations[slot] if slot in destinations else allocate())
+        for action in self._actions:
+            action(arrays)
+        return arrays
+
+    def shortcut(self) -> Callable[..., Array] | None:
+        """A function from the inputs to the only output, if one native call does it all."""
+        job, *others = self._actions
+        if others or self._conversions or self.takes_hidden or not isinstance(job, RunJob):
+            return None
+        if len(self._allocators) > 1:
+            return None
+        launch, (allocate,) = partial(job.launch, job.job, *self._constants), self._allocators
+        return lambda *inputs: launch(*inputs, allocate())

@@ -1,0 +1,1 @@
+"""Programs of operators, without a framework: gradients, static programs and LoD tensors."""

@@ -1,0 +1,237 @@
+"""`grad` and `value_and_grad`: note each call on a tape, then run the grad ops in reverse.
+
+The backward pass is made of ordinary calls, so an outer `grad` or `trace` records it in turn.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import arguments
+from ..api import kept_for_backward
+from ..operator import level_of
+from ..schema import TensorSpec
+from ..shapes import Shape
+from .primitives import fill_like, plus
+from .trees import map_leaves
+from .values import Recorder, Traced, as_tensor
+
+# From the gradients of the outputs, and the names of the inputs of interest, to their gradients.
+Pullback = Callable[[Mapping[str, Any], Sequence[str]], dict[str, Any]]
+
+
+def _shape_of(value: Any) -> Shape:
+    return getattr(value, "shape", ())
+
+
+class Watched(Traced):
+    """A value that depends on an argument of the differentiated function."""
+
+    def __init__(self, tape: Tape, value: Any, number: int) -> None:
+        super().__init__(tape)
+        self._value, self._number = value, number
+
+    @property
+    def shape(self) -> Shape:
+        return _shape_of(self._value)
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(float) if type(self._value) is float else self._value.dtype
+
+    @property
+    def lod(self) -> Any:
+        return self._value.lod
+
+    def __repr__(self) -> str:
+        return f"Traced({self._value!r})"
+
+
+class _Entry(NamedTuple):
+    """A call. Values go by their numbers, so the tape holds only what a pullback reads."""
+
+    pullback: Pullback
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+def _pullback(operator: Any, inputs: Any, attrs: Any, outputs: Any, key: Any) -> Pullback:
+    if hasattr(operator, "gradients"):
+        return lambda incoming, wrt: {
+            name: operator.gradients[name](incoming["out"], *inputs, *attrs) for name in wrt
+        }
+    leading, saved = kept_for_backward(operator, inputs, outputs) if operator.maker else ([], [])
+    differentiable = [spec.name for spec in operator.schema.outputs if spec.grad]
+
+    def pullback(incoming: Mapping[str, Any], wrt: Sequence[str]) -> dict[str, Any]:
+        for name in incoming:
+            if name not in differentiable:
+                raise ValueError(
+                    f"{operator.name}: the result depends on {name}, but an intermediate output "
+                    "has no gradient; compute it with other operators, or make it a visible output"
+                )
+        grad_op = operator.grad
+        tensors = [*leading, *map(incoming.get, differentiable), *saved]
+        found = grad_op.run(tensors, attrs, grad_op.wanted_for(wrt), key)
+        return {grad_op.gradient_of[name]: gradient for name, gradient in found.items()}
+
+    return pullback
+
+
+class Tape(Recorder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: list[_Entry] = []
+        self._numbers = itertools.count()
+
+    def watch(self, value: Any) -> Watched:
+        return Watched(self, value, next(self._numbers))
+
+    def unwrap(self, value: Any, path: str = "") -> Any:
+        return value._value if self.owns(value) else value
+
+    def record(self, operator: Any, inputs: Any, attrs: Any, wanted: Any, key: Any) -> Any:
+        sources = {
+            spec.name: each._number
+            for spec, each in zip(operator.tensors, inputs, strict=True)
+            if spec.grad and self.owns(each)
+        }
+        inputs = [self.unwrap(each) for each in inputs]
+        if not sources:
+            return operator.run(inputs, attrs, wanted, key)
+        specs = operator.schema.outputs
+        key = operator.lazy_key() if key is None else key
+        computed = tuple(spec.name for spec in specs if spec.name in wanted or spec.intermediate)
+        outputs = operator.run(inputs, attrs, computed, key)
+        # Intermediates are watched too, so that a gradient which reaches one is an error, not zero.
+        watched = {
+            spec.name: self.watch(outputs[spec.name])
+            for spec in specs
+            if spec.name in outputs and (spec.grad or (spec.intermediate and spec.dtype is float))
+        }
+        if watched:
+            numbers = {name: each._number for name, each in watched.items()}
+            pullback = _pullback(operator, inputs, attrs, outputs, key)
+            self._entries.append(_Entry(pullback, sources, numbers))
+        return {name: watched.get(name, each) for name, each in outputs.items() if name in wanted}
+
+    def backward(self, result: Any) -> dict[int, Any]:
+        """The gradients of a scalar, by the number of each watched value that it depends on."""
+        gradients = {result._number: fill_like(1.0, result._value)} if self.owns(result) else {}
+        while self._entries:
+            pullback, inputs, outputs = self._entries.pop()
+            incoming = {name: gradients.pop(n) for name, n in outputs.items() if n in gradients}
+            if incoming:
+                for name, gradient in pullback(incoming, list(inputs)).items():
+                    earlier = gradients.get(inputs[name])
+                    gradients[inputs[name]] = (
+                        gradient if earlier is None else plus(earlier, gradient)
+                    )
+        return gradients
+
+
+def _is_float(value: Any) -> bool:
+    """A value of a static program has no dtype until it runs, and passes."""
+    if arguments.is_python_number(value):
+        return type(value) is float
+    return not hasattr(value, "dtype") or value.dtype.name in arguments.FLOATS
+
+
+def _argument(leaf: Any, path: str) -> Any:
+    value = as_tensor(TensorSpec(path, ""), leaf)
+    if not _is_float(value):
+        found = getattr(value, "dtype", type(value).__name__)
+        raise TypeError(f"{path} must hold floats to have a gradient, but its dtype is {found}")
+    return value
+
+
+def _check_result(value: Any) -> None:
+    is_tensor = level_of(value) >= 0 or isinstance(value, int | float | np.ndarray | np.generic)
+    if not is_tensor:
+        hint = "; with has_aux=True it may return a pair" if isinstance(value, tuple) else ""
+        found = f"a {type(value).__name__}{hint}"
+    elif _shape_of(value) != ():
+        found = f"the shape {value.shape}; reduce it first"
+    elif not _is_float(value):
+        found = f"the dtype {getattr(value, 'dtype', type(value).__name__)}"
+    else:
+        return
+    raise TypeError(f"grad: the function must return a float scalar, but returned {found}")
+
+
+def _positions(argnums: Any, count: int) -> list[int]:
+    numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(isinstance(number, int | np.integer) for number in numbers):
+        raise TypeError(f"grad: argnums must be an integer or a tuple of them, but is {argnums!r}")
+    if not all(-count <= number < count for number in numbers):
+        raise TypeError(f"grad: argnums is {argnums}, but got {count} arguments by position")
+    positions = [number % count for number in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"grad: argnums is {argnums}, which names an argument twice")
+    return positions
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that returns the scalar result of `fun`, and its gradient.
+
+    `argnums` is the position of the argument to differentiate by, or a tuple of them for a tuple
+    of gradients. An argument may be nested lists, tuples and dicts of arrays; its gradient has the
+    same form. With `has_aux`, `fun` returns `(result, aux)`, and that pair is the value.
+    """
+    if not callable(fun):
+        raise TypeError(f"grad: expected a function, but got {fun!r}")
+
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        tape, watched = Tape(), {}
+        for position in _positions(argnums, len(args)):
+            watched[position] = map_leaves(
+                lambda leaf, path: tape.watch(_argument(leaf, path)),
+                args[position],
+                f"grad: argument {position}",
+            )
+        # `fun` gets containers of its own, since it may rebind or pop their entries.
+        own = map_leaves(lambda leaf, _: leaf, watched)
+        with tape:
+            returned = fun(*(own.get(position, arg) for position, arg in enumerate(args)), **kwargs)
+        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise TypeError("grad: with has_aux=True the function must return (result, aux)")
+        result = returned[0] if has_aux else returned
+        _check_result(tape.unwrap(result))
+        found = tape.backward(result)
+
+        def gradient_of(leaf: Watched, path: str) -> Any:
+            return found[leaf._number] if leaf._number in found else fill_like(0.0, leaf._value)
+
+        gradients = map_leaves(gradient_of, tuple(watched.values()))
+        value = map_leaves(tape.unwrap, tuple(returned) if has_aux else returned)
+        return value, gradients if isinstance(argnums, Sequence) else gradients[0]
+
+    return _named_after(fun, differentiated)
+
+
+def grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that returns the gradient of `fun`, or with `has_aux` the pair (gradient, aux).
+
+    The arguments are those of `value_and_grad`.
+    """
+    both = value_and_grad(fun, argnums, has_aux)
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return _named_after(fun, gradient)
+
+
+def _named_after(fun: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    # Without the attributes of `fun`: the gradient of an operator must not pass for the operator.
+    return functools.update_wrapper(wrapper, fun, updated=())

@@ -1,0 +1,132 @@
+"""Sequences of different lengths, packed along the first axis, with their offsets beside them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import arguments
+from ..arguments import Array
+from ..schema import TensorSpec
+from ..shapes import Shapes
+from .values import Tensor
+
+_DATA = TensorSpec("LoDTensor: data", "")
+
+
+def _checked_levels(lod: Any, rows: int) -> tuple[tuple[int, ...], ...]:
+    try:
+        levels = [list(level) for level in lod]
+    except TypeError:
+        raise TypeError(
+            f"LoDTensor: lod must be a list of offsets for each level, such as [[0, 2, 5]], "
+            f"but is {lod!r}"
+        ) from None
+    end, unit = rows, "rows in data"
+    for number, level in reversed(list(enumerate(levels))):
+        label = f"LoDTensor: lod[{number}] must"
+        for offset in level:
+            if isinstance(offset, bool) or not isinstance(offset, int | np.integer):
+                raise TypeError(f"{label} hold integers, but has {offset!r}")
+        if not level or level[0] != 0:
+            found = f"starts at {level[0]}" if level else "is empty"
+            raise ValueError(f"{label} start at 0, but {found}")
+        for before, after in itertools.pairwise(level):
+            if after < before:
+                raise ValueError(f"{label} not decrease, but goes from {before} to {after}")
+        if level[-1] != end:
+            raise ValueError(f"{label} end at {end}, the number of {unit}, but ends at {level[-1]}")
+        end, unit = len(level) - 1, f"sequences in lod[{number}]"
+    return tuple(tuple(map(int, level)) for level in levels)
+
+
+def _first_axis(shapes: Shapes, name: str) -> tuple[tuple[str, int], ...]:
+    """What a tensor's first dimension is made of: axes, each with a dimension from its end."""
+    for item, taken in shapes.cuts.get(name, ()):
+        if 0 in taken:
+            axes = [axis for axis in item.axes if axis in shapes.axes[name]]
+            if item.group:
+                return tuple((a, n) for a in axes for n in range(len(shapes.extents[a]), 0, -1))
+            return tuple((axis, len(taken)) for axis in axes)
+    return ()
+
+
+class LoDTensor(Tensor):
+    """An array whose rows are packed sequences. `[[0, 2, 5]]` is two, of 2 and 3 rows.
+
+    `lod` has a list of offsets for each level of nesting. The last level counts rows, and each
+    other one counts the sequences of the next. An output or gradient whose first axis is this
+    tensor's first axis keeps the offsets. `data` is not copied.
+    """
+
+    _opgen_level = 0
+
+    def __init__(self, data: Any, lod: Iterable[Iterable[int]]) -> None:
+        self._data = arguments.as_array(_DATA, data)
+        if not self._data.ndim:
+            raise ValueError("LoDTensor: data must have rows, but its shape is ()")
+        self._levels = _checked_levels(lod, len(self._data))
+
+    @property
+    def data(self) -> Array:
+        return self._data
+
+    @property
+    def lod(self) -> list[list[int]]:
+        return [list(level) for level in self._levels]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._data.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._data.dtype
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._data, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"LoDTensor({self._data!r}, lod={self.lod})"
+
+    def _around(self, data: Array) -> LoDTensor:
+        """These offsets on other data, without checking each of them again."""
+        result = object.__new__(type(self))
+        result._data, result._levels = data, self._levels
+        return result
+
+    def _opgen_call(
+        self, operator: Any, inputs: Sequence[Any], attrs: Any, wanted: Any, key: Any
+    ) -> Any:
+        # isinstance would miss the LoD tensors of another package.
+        plain = [each.data if hasattr(each, "_opgen_call") else each for each in inputs]
+        outputs = operator.run(plain, attrs, wanted, key)
+        packed = {
+            spec.name: each
+            for spec, each in zip(operator.tensors, inputs, strict=True)
+            if hasattr(each, "_opgen_call") and each._levels
+        }
+        if hasattr(operator, "keeps_rows"):
+
+            def shares_rows(source: str, output: str) -> Any:
+                return operator.keeps_rows(packed[source].shape, outputs[output].shape, *attrs)
+
+        else:
+            packed = {name: packed[name] for name in operator.incoming if name in packed} | packed
+            shapes = operator.infer(
+                [None if each is None else np.shape(each) for each in plain],
+                operator.checked_attrs(attrs),
+            )
+
+            def shares_rows(source: str, output: str) -> Any:
+                return () != _first_axis(shapes, source) == _first_axis(shapes, output)
+
+        for name, data in outputs.items():
+            for source, tensor in packed.items():
+                if tensor.shape[:1] == data.shape[:1] and shares_rows(source, name):
+                    outputs[name] = tensor._around(data)
+                    break
+        return outputs

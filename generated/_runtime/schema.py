@@ -1,0 +1,79 @@
+"""What an operator takes and gives, as `ops.schema` and `ops.grad_op` report it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Axes:
+    """The type of an attr that names dimensions: an int, a tuple of ints, or None for all."""
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or an output. An absent optional input reads as `default` everywhere."""
+
+    name: str
+    pattern: str
+    dtype: type = float
+    doc: str = ""
+    grad: bool = True
+    optional: bool = False
+    default: float = 0
+    intermediate: bool = False
+    extra: bool = False
+
+
+@dataclass(frozen=True)
+class AttrSpec:
+    """An attr. With a `length` it is a tuple of that many values of `type`.
+
+    `inference` is its value in a program prepared for inference, if that differs from None.
+    """
+
+    name: str
+    type: type
+    default: Any = None
+    doc: str = ""
+    required: bool = False
+    length: int | None = None
+    check: str = ""
+    extra: bool = False
+    inference: Any = None
+
+    @property
+    def optional(self) -> bool:
+        return self.default is None and not self.required
+
+    @property
+    def holds_several(self) -> bool:
+        return self.length is not None or self.type is Axes
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`saved` holds a grad op's `saved_*` keywords: visible outputs that it can recompute."""
+
+    name: str
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    attrs: tuple[AttrSpec, ...] = ()
+    saved: tuple[TensorSpec, ...] = ()
+    doc: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class GradMaker:
+    """How to call an operator's grad op.
+
+    `reads` names the inputs whose values it uses; of the others it needs shape and dtype only.
+    `saved` names the visible outputs that spare it work when passed as `saved_<name>=`.
+    """
+
+    type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attrs: tuple[str, ...]
+    reads: tuple[str, ...]
+    saved: tuple[str, ...]

@@ -1,0 +1,166 @@
+"""The scalar functions that need no polynomial."""
+
+from __future__ import annotations
+
+import builtins
+import math
+
+from ..scalars import COUNTER_ROUNDS, KEY_ROUNDS, KEY_STEP
+from .indexing import Ramp
+from .values import (
+    Operand,
+    Value,
+    align,
+    constant,
+    each_lane,
+    intrinsic,
+    lane_numbers,
+    lift,
+    target,
+    unless_rare,
+    where,
+)
+
+_INT32_RANGE = 2**31 - 1
+
+
+def abs(x: Value) -> Value:
+    return builtins.abs(x)
+
+
+def isnan(x: Value) -> Value:
+    return x != x
+
+
+def sign(x: Value) -> Value:
+    one = x.like(constant(1, x.dtype).spread(x.lanes).ir)
+    return where(x > 0, one, where(x < 0, -one, x))
+
+
+def floor(x: Value) -> Value:
+    return intrinsic("floor", x)
+
+
+def ceil(x: Value) -> Value:
+    return intrinsic("ceil", x)
+
+
+def round(x: Value) -> Value:
+    return intrinsic("rint", x)
+
+
+def sqrt(x: Value) -> Value:
+    return intrinsic("sqrt", x)
+
+
+def rsqrt(x: Value) -> Value:
+    return 1 / sqrt(x)
+
+
+def _or_nan(result: Value, other: Operand) -> Value:
+    """`result`, or NaN where `other` is NaN. All bits set is a NaN, so this takes no blend."""
+    if not result.is_float:
+        return result
+    if not isinstance(other, Value):
+        return result + other if math.isnan(other) else result
+    return (result.reinterpret() | -isnan(other).to(result.reinterpret().dtype)).reinterpret()
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    first, second = align(a, b)
+    return _or_nan(where(second > first, second, first), b)
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    first, second = align(a, b)
+    return _or_nan(where(second < first, second, first), b)
+
+
+def relu(x: Value) -> Value:
+    return maximum(x, 0)
+
+
+def clip(x: Operand, low: Operand, high: Operand) -> Value:
+    return minimum(maximum(x, low), high)
+
+
+def _beyond_int32(x: Value) -> Value:
+    if isinstance(x, Ramp):
+        return _beyond_int32(x.lane(0)) | _beyond_int32(x.lane(x.lanes - 1))
+    return ~((x >= -_INT32_RANGE) & (x <= _INT32_RANGE))
+
+
+def _low_half(x: Value) -> Value:
+    if isinstance(x, Ramp):
+        return lane_numbers("int32", x.lanes) * x.step.to("int32") + x.start.to("int32")
+    return x.to("int32")
+
+
+def to_float(x: Value) -> Value:
+    real = target().real
+    if x.dtype == "bool" or x.lanes == 1:
+        return x.to(real)
+    # Before AVX-512, only 32-bit integers convert a vector at a time.
+    return unless_rare(_low_half(x).to(real), _beyond_int32(x), lambda: x.to(real))
+
+
+def to_int(x: Value) -> Value:
+    if not x.is_float:
+        return x.to("int64")
+
+    def saturated() -> Value:
+        inside = where(abs(x) < 2.0**63, x, 0).to("int64")
+        return where(x >= 2.0**63, 2**63 - 1, where(x <= -(2.0**63), -(2**63), inside))
+
+    small = abs(x) < 2.0**31
+    return unless_rare(where(small, x, 0).to("int32").to("int64"), ~small, saturated)
+
+
+def _divide_integers(a: Value, b: Value) -> Value:
+    """Floor division that never traps. As in NumPy, dividing by zero gives zero."""
+    safe = where((b == 0) | (b == -1), 1, b)
+    quotient = a / safe
+    floored = quotient - ((quotient * safe != a) & ((a < 0) ^ (safe < 0)))
+    return where(b == 0, 0, where(b == -1, -a, floored))
+
+
+def floor_divide(a: Operand, b: Operand) -> Value:
+    x, y = align(a, b)
+    if x.is_float:
+        exact = floor((x - remainder(x, y)) / y + 0.5)
+        unbounded = where((x < 0) ^ (y < 0), where(x == 0, x, -1), 0)
+        return where(y == 0, x / y, where(isnan(exact) & (abs(x) < abs(y)), unbounded, exact))
+    if x.lanes == 1:
+        return _divide_integers(x, y)
+    # float64 divides 32-bit integers exactly enough, and a vector at a time.
+    top, bottom = (_low_half(lift(each)).to("float64") for each in (a, b))
+    quick = floor(top / where(bottom == 0, 1, bottom)).to("int32").to("int64")
+    rare = _beyond_int32(lift(a)) | _beyond_int32(lift(b)) | (lift(b) == 0)
+    return unless_rare(quick, rare, lambda: each_lane(_divide_integers, x, y))
+
+
+def remainder(a: Operand, b: Operand) -> Value:
+    x, y = align(a, b)
+    if not x.is_float:
+        return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)
+    left = each_lane(lambda p, q: p.like(target().builder.frem(p.ir, q.ir)), x, y)
+    return where((left != 0) & ((left < 0) ^ (y < 0)), left + y, left)
+
+
+def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
+    for shift, multiplier in rounds:
+        bits = (bits ^ (bits >> shift)) * multiplier
+    return bits
+
+
+def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
+    """A counter-based draw from [0, 1); `scalars.uniform` is its NumPy twin."""
+    keys = _scramble(_scramble(lift(key), KEY_ROUNDS) + (lift(draw) + 1) * KEY_STEP, KEY_ROUNDS)
+    counter = lift(position)
+    high = (counter.lane(0) >> 32).to("int32").spread(counter.lanes)
+    straddles = counter.lane(0) >> 32 != counter.lane(counter.lanes - 1) >> 32
+    rare = straddles if isinstance(counter, Ramp) else lift(True)
+    high = unless_rare(high, rare, lambda: (counter >> 32).to("int32"))
+    first = _scramble(_low_half(counter) + keys.to("int32"), COUNTER_ROUNDS)
+    second = _scramble(first ^ ((keys >> 32).to("int32") + high), COUNTER_ROUNDS)
+    return (second >> 8).to(target().real) * 2.0**-24

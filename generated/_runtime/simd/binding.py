@@ -1,0 +1,216 @@
+"""Teach Numba the kernel vocabulary, and compile a kernel to object code.
+
+Each word of the vocabulary is a Python function that emits LLVM instructions. Its result type
+is found by running it once on a scratch module, so nothing is typed by hand.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, imputils, types
+from numba.core.typing import templates
+from numba.extending import lower_builtin, lower_cast, models, register_model
+
+from .. import simd
+from . import indexing, memory
+from .frame import LANES, ParameterClass
+from .packing import Description, Unset, leaf_types, pack, unpack
+from .values import ELEMENTS, Target, Value, any_lane, defining, emitting, read_memory
+
+_real: ContextVar[str] = ContextVar("real")
+_WORD = ELEMENTS["int64"]
+
+
+def _emitting(builder: ir.IRBuilder) -> AbstractContextManager[None]:
+    return emitting(Target(builder, _real.get(), LANES[_real.get()]))
+
+
+class Packed(types.IterableType):  # type: ignore[misc]
+    """Any value of the vocabulary. A parameter also knows where in the frame it starts."""
+
+    def __init__(
+        self, description: Description, source: tuple[ParameterClass, int] | None = None
+    ) -> None:
+        self.description, self.source = description, source
+        super().__init__(getattr(description[0], "__name__", "static"))
+
+    @property
+    def key(self) -> object:
+        return self.description, self.source
+
+    @property
+    def iterator_type(self) -> Loop:
+        return Loop(_result_of(indexing.start_loop, (self,), _real.get()).description)
+
+    def unify(self, context: object, other: types.Type) -> Packed | None:
+        return other if self.description == (Unset,) and isinstance(other, Packed) else None
+
+
+class Loop(Packed, types.IteratorType):  # type: ignore[misc]
+    @property
+    def iterator_type(self) -> Loop:
+        return self
+
+    @property
+    def yield_type(self) -> Packed:
+        return _result_of(_next_index, (self,), _real.get())  # type: ignore[no-any-return]
+
+
+def _next_index(cursor: indexing.Cursor) -> indexing.Index:
+    return indexing.advance(cursor)[0]
+
+
+@register_model(Loop)
+@register_model(Packed)
+class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
+    """Every kernel takes two words, its frame and a table of addresses, whatever it declares."""
+
+    def __init__(self, manager: object, packed: Packed) -> None:
+        super().__init__(manager, packed, ir.LiteralStructType(leaf_types(packed.description)))
+
+    def get_argument_type(self) -> tuple[ir.Type, ...]:
+        return () if self.fe_type.source[1] else (_WORD, _WORD)
+
+    def from_argument(self, builder: ir.IRBuilder, _: object) -> ir.Value:
+        frame, addresses = (Value(word, "int64") for word in builder.function.args[-2:])
+        with _emitting(builder):
+            return _to_numba(builder, _read_parameter(*self.fe_type.source, frame, addresses))
+
+
+def _read_parameter(kind: ParameterClass, start: int, frame: Value, addresses: Value) -> object:
+    words = (read_memory(frame + 8 * number, "int64") for number in itertools.count(start))
+    return kind.read(words, addresses)
+
+
+def _from_numba(builder: ir.IRBuilder, kind: types.Type, value: ir.Value | None) -> Any:
+    """The Python object for a Numba value, or a stand-in for it if `value` is None."""
+    if isinstance(kind, Packed):
+        leaves = [
+            ir.Constant(leaf, ir.Undefined) if value is None else builder.extract_value(value, n)
+            for n, leaf in enumerate(leaf_types(kind.description))
+        ]
+        return unpack(kind.description, iter(leaves))
+    if isinstance(kind, types.BaseTuple):
+        items = [None] * len(kind) if value is None else cgutils.unpack_tuple(builder, value)
+        return tuple(_from_numba(builder, *pair) for pair in zip(kind, items, strict=True))
+    dtype = {types.boolean: "bool", types.float64: "float64"}.get(types.unliteral(kind), "int64")
+    number = Value(ir.Constant(ELEMENTS[dtype], 0) if value is None else value, dtype)
+    return number.to(_real.get()) if number.is_float else number
+
+
+def _to_numba(builder: ir.IRBuilder, item: object) -> ir.Value:
+    leaves: list[ir.Value] = []
+    pack(item, leaves)
+    return cgutils.make_anonymous_struct(builder, leaves)
+
+
+@cache
+def _result_of(function: Callable[..., Any], kinds: tuple[types.Type, ...], real: str) -> Any:
+    with defining(ir.Module(), "scratch", 0):
+        builder = simd.values.target().builder
+        with _emitting(builder):
+            result = function(*(_from_numba(builder, kind, None) for kind in kinds))
+            return types.none if result is None else Packed(pack(result, []))
+
+
+def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any, ...]]) -> None:
+    """Make calls of `word` emit `function`, for each of these classes of operands."""
+
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key = word
+
+        def generic(self, args: tuple[types.Type, ...], _: object) -> Any:
+            if word is not function or word in _OPERATORS:
+                if not any(isinstance(arg, Packed) for arg in args[:2]):
+                    return None
+            # Numba goes round again once it has seen the branch that sets the variable.
+            if any(getattr(arg, "description", None) == (Unset,) for arg in args):
+                return Packed((Unset,))(*args)
+            args = tuple(map(types.unliteral, args))
+            result = _result_of(function, args, _real.get())
+            return (types.boolean if word is bool else result)(*args)
+
+    def emit(
+        context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]
+    ) -> ir.Value:
+        with _emitting(builder):
+            result = function(*map(_from_numba, itertools.repeat(builder), signature.args, values))
+            if result is None:
+                return context.get_dummy_value()
+            return result.ir if word is bool else _to_numba(builder, result)
+
+    templates.infer_global(word, types.Function(templates.infer(Typing)))
+    for classes in operands:
+        lower_builtin(word, *classes)(emit)
+
+
+_OPERATORS = [
+    getattr(operator, name) for name in "add sub mul truediv and_ or_ xor lt le gt ge eq ne".split()
+]
+for _operator in _OPERATORS:
+    _bind(_operator, _operator, [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)])
+_bind(operator.neg, lambda x: -x, [(Packed,)])
+_bind(operator.invert, lambda x: ~x, [(Packed,)])
+_bind(bool, any_lane, [(Packed,)])
+_bind(operator.getitem, memory.load, [(Packed, types.Any)])
+_bind(operator.setitem, memory.store, [(Packed, types.Any, types.Any)])
+for _word in (getattr(simd, name) for name in simd.__all__):
+    if callable(_word):
+        _bind(_word, _word, [(types.VarArg(types.Any),)])
+
+
+@lower_builtin("getiter", Packed)  # type: ignore[untyped-decorator]
+def _start_loop(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    with _emitting(builder):
+        span = _from_numba(builder, signature.args[0], values[0])
+        return _to_numba(builder, indexing.start_loop(span))
+
+
+@lower_builtin("iternext", Loop)  # type: ignore[untyped-decorator]
+@imputils.iternext_impl(imputils.RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _advance(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, result: Any) -> None:
+    with _emitting(builder):
+        index, valid = indexing.advance(_from_numba(builder, signature.args[0], values[0]))
+        result.set_valid(valid.ir)
+        result.yield_(_to_numba(builder, index))
+
+
+@lower_cast(Packed, Packed)  # type: ignore[untyped-decorator]
+def _settle(context: Any, builder: ir.IRBuilder, source: Packed, result: Packed, value: Any) -> Any:
+    return context.get_constant_null(result) if source.description == (Unset,) else value
+
+
+def compile_kernel(
+    function: FunctionType, name: str, real: str, parameters: Sequence[ParameterClass]
+) -> tuple[str, bytes]:
+    """The symbol and the object code of a kernel, for one class of each parameter."""
+    token = _real.set(real)
+    try:
+        kinds, start = [], 0
+        for kind in parameters:
+            with defining(ir.Module(), "scratch", 2) as (frame, addresses):
+                with _emitting(simd.values.target().builder):
+                    description = pack(_read_parameter(kind, start, frame, addresses), [])
+            kinds.append(Packed(description, (kind, start)))
+            start += kind.words
+        renamed = FunctionType(function.__code__, function.__globals__, name)
+        renamed.__qualname__ = name
+        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+        dispatcher = numba.core.registry.CPUDispatcher(
+            renamed, targetoptions=options | {"nopython": True}
+        )
+        dispatcher.compile(tuple(kinds))
+        (compiled,) = dispatcher.overloads.values()
+        return compiled.fndesc.mangled_name, compiled.library.serialize_using_object_code()[2][0]
+    finally:
+        _real.reset(token)

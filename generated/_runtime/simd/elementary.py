@@ -1,0 +1,24 @@
+"""Elementary functions on `Value`, each within 4 ulp in either float type."""
+
+from .exponential import exp, exp_nonpositive, expm1, sigmoid, tanh
+from .gaussian import erf, erfc
+from .logarithmic import log, log1p, logaddexp, softplus
+from .powers import power
+from .trigonometric import cos, sin
+
+__all__ = [
+    "cos",
+    "erf",
+    "erfc",
+    "exp",
+    "exp_nonpositive",
+    "expm1",
+    "log",
+    "log1p",
+    "logaddexp",
+    "power",
+    "sigmoid",
+    "sin",
+    "softplus",
+    "tanh",
+]

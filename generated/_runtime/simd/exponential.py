@@ -1,0 +1,130 @@
+"""The exponential and the functions that are quotients of it.
+
+Each writes its argument as n ln 2 + r, approximates on the small r, and builds 2**n from bits.
+"""
+
+from __future__ import annotations
+
+import math
+
+from . import coefficients
+from .floats import (
+    at_least,
+    at_most,
+    by_type,
+    exponent_bias,
+    flip_sign,
+    fraction_bits,
+    polynomial,
+    round_product,
+    sign_bit,
+)
+from .values import Value, constant, fma, where
+
+LN2 = math.log(2)
+
+
+def headroom(x: Value) -> int:
+    """How far to raise n so that 2**n is a normal number wherever the result is not zero."""
+    return fraction_bits(x) + 2
+
+
+def vanishing_point(x: Value) -> float:
+    """Here the raised 2**n has the bits of 0.0, so a result of zero needs no underflow."""
+    return -(exponent_bias(x) + headroom(x)) * LN2
+
+
+def _clamp(x: Value, high: float) -> Value:
+    return at_most(at_least(x, vanishing_point(x)), high)
+
+
+def _overflow_point(x: Value) -> float:
+    return (exponent_bias(x) + 1.25) * LN2
+
+
+def binary_steps(x: Value, raised: int, step: float = LN2) -> tuple[Value, Value]:
+    """The integer n nearest x / step, and 2**(n + raised)."""
+    n, bits = round_product(x, 1 / step, exponent_bias(x) + raised)
+    return n, (bits << fraction_bits(x)).reinterpret()
+
+
+def remainder(x: Value, n: Value, tail: Value | None = None) -> Value:
+    """x + tail - n ln 2."""
+    high, low = coefficients.LN2_PARTS[x.dtype]
+    exact = fma(n, -high, x)
+    return fma(n, -low, exact) if tail is None else exact + fma(n, -low, tail)
+
+
+def expm1_near_zero(r: Value) -> Value:
+    return fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), r)
+
+
+def _scaled_coth(r: Value) -> Value:
+    """r coth(r / 2), which makes exp(r) the quotient of this plus r and this minus r."""
+    return polynomial(r * r, (2.0, *coefficients.COTH[r.dtype]))
+
+
+def _exp_near_zero(r: Value, factor: float = 1.0) -> Value:
+    """factor * exp(r), for a power of two that folds into the constants."""
+    if r.dtype == "float32":
+        return polynomial(r, [factor * term for term in (1.0, *coefficients.EXP[r.dtype])])
+    # The division saves five multiplications.
+    return fma(r / (_scaled_coth(r) - r), 2 * factor, factor)
+
+
+def _scale(near_one: Value, raised_power: Value, x: Value) -> Value:
+    """Multiply by 2**n in two steps, since no one float spans subnormals to overflow."""
+    # The sign bit selects directly, with no comparison.
+    first = where(x.reinterpret() < 0, constant(2.0 ** -headroom(x), x.dtype), 2.0)
+    rest = raised_power.reinterpret() - first.reinterpret()
+    return near_one * first * rest.reinterpret()
+
+
+def exp(x: Value) -> Value:
+    x = _clamp(x, _overflow_point(x))
+    n, power = binary_steps(x, exponent_bias(x))
+    return _scale(_exp_near_zero(remainder(x, n)), power, x)
+
+
+def exp_of_sum(head: Value, tail: Value) -> Value:
+    """exp(head + tail), where `tail` holds the digits that do not fit in `head`."""
+    x = _clamp(head, _overflow_point(head))
+    n, power = binary_steps(x, exponent_bias(x))
+    return _scale(1.0 + expm1_near_zero(remainder(x, n, where(x == head, tail, 0.0))), power, x)
+
+
+def exp_nonpositive(x: Value, tail: Value | None = None) -> Value:
+    """The bits of `exp` in fewer instructions, for x <= 0 or NaN only."""
+    x = at_least(x, vanishing_point(x))
+    n, power = binary_steps(x, headroom(x))
+    return _exp_near_zero(remainder(x, n, tail), 2.0 ** -headroom(x)) * power
+
+
+def expm1(x: Value) -> Value:
+    clamped = at_most(at_least(x, -40.0), _overflow_point(x))
+    # 2**n overflows just before the result does, so work on half of it.
+    n, half_power = binary_steps(clamped, -1)
+    half = fma(half_power, expm1_near_zero(remainder(clamped, n)), half_power - 0.5)
+    return where(abs(x) < 2.0**-60, x, half + half)
+
+
+def tanh(x: Value) -> Value:
+    size = at_most(abs(x), by_type(x, 10.0, 20.0))
+    n, power = binary_steps(size, 0, LN2 / 2)
+    # One part of ln 2 is enough: the curve flattens faster than the error grows.
+    r = fma(n, -LN2 / 2, size)
+    square = r * r
+    small = fma(r * square, polynomial(square, coefficients.TANH[x.dtype]), r)
+    # The addition formula, with tanh(n ln 2 / 2) = below / above.
+    below, above = power - 1.0, power + 1.0
+    return flip_sign(fma(small, above, below) / fma(small, below, above), sign_bit(x))
+
+
+def sigmoid(x: Value) -> Value:
+    x = _clamp(x, 40.0)
+    n, power = binary_steps(x, headroom(x))
+    r = remainder(x, n)
+    # The division of exp(r) merges with the one that is needed anyway.
+    even = _scaled_coth(r)
+    numerator = (even + r) * power
+    return numerator / fma(even - r, 2.0 ** headroom(x), numerator)

@@ -1,0 +1,102 @@
+"""Small exact steps on the bits of floats, shared by the elementary functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from .values import Operand, Value, Variable, fma, intrinsic, llvm_type, target, when, where
+
+_T = TypeVar("_T")
+
+
+def by_type(x: Value, single: _T, double: _T) -> _T:
+    return {"float32": single, "float64": double}[x.dtype]
+
+
+def fraction_bits(x: Value) -> int:
+    return by_type(x, 23, 52)
+
+
+def exponent_bias(x: Value) -> int:
+    return by_type(x, 127, 1023)
+
+
+def smallest_normal(x: Value) -> float:
+    return 2.0 ** (1 - exponent_bias(x))
+
+
+def bits_of(number: float, x: Value) -> int:
+    """The bit pattern of a number in the float type of `x`."""
+    return int(np.array(number, x.dtype).view(by_type(x, "int32", "int64")))
+
+
+def at_most(x: Value, limit: float) -> Value:
+    """Keeps NaN, and is one instruction where a symmetric minimum is three."""
+    return where(x > limit, limit, x)
+
+
+def at_least(x: Value, limit: float) -> Value:
+    return where(x < limit, limit, x)
+
+
+def _fold_largest(rank: Value) -> Value:
+    """One 256-bit register that holds the largest high word of any lane."""
+    words = rank.lanes * {"int32": 1, "int64": 2}[rank.dtype]
+    if words <= 8:
+        return rank
+    bitcast = target().builder.bitcast
+    folded = Value(bitcast(rank.ir, llvm_type("int32", words)), "int32", words)
+    while folded.lanes > 8:
+        half = folded.lanes // 2
+        folded = intrinsic(
+            "smax", folded.shuffle(range(half)), folded.shuffle(range(half, 2 * half))
+        )
+    lanes = 8 * rank.lanes // words
+    return Value(bitcast(folded.ir, llvm_type(rank.dtype, lanes)), rank.dtype, lanes)
+
+
+def unless_outside(
+    usual: Value, x: Value, low: float, high: float, compute: Callable[[], Value]
+) -> Value:
+    """`compute()` unless low <= x < high. The bounds are +0.0, powers of two or infinity.
+
+    Testing the largest rank spares the usual path from packing a mask of several registers.
+    """
+    lowest = bits_of(-0.0, x)
+    rank = x.reinterpret() + (-lowest - bits_of(low, x))  # Whatever is below `low` wraps round.
+    limit = lowest + bits_of(high, x) - bits_of(low, x)
+    result = Variable(usual)
+    with when(_fold_largest(rank) >= limit, likely=False):
+        result.set(where(rank >= limit, compute(), usual))
+    return result.get()
+
+
+def sign_bit(x: Value) -> Value:
+    return x.reinterpret() & bits_of(-0.0, x)
+
+
+def flip_sign(x: Value, sign: Value) -> Value:
+    return (x.reinterpret() ^ sign).reinterpret()
+
+
+def leading_bits(x: Value, count: int) -> Value:
+    """Cut to `count` significant bits, so that products are exact even without hardware FMA."""
+    return (x.reinterpret() & -(1 << (fraction_bits(x) + 1 - count))).reinterpret()
+
+
+def round_product(x: Value, factor: float, offset: int = 0) -> tuple[Value, Value]:
+    """The integer n nearest x * factor, and an integer whose low bits hold n + offset."""
+    shifter = 1.5 * 2.0 ** fraction_bits(x) + offset
+    shifted = fma(x, factor, shifter)
+    return shifted - shifter, shifted.reinterpret()
+
+
+def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
+    """Horner's rule, on two or more coefficients that start with the constant term."""
+    total = fma(x, coefficients[-1], coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        total = fma(total, x, coefficient)
+    return total

@@ -1,0 +1,64 @@
+"""How a kernel's arguments lie in the row of int64 words that describes one task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from .indexing import Span
+from .memory import View
+from .values import Value, read_memory, target
+
+
+class TensorClass(NamedTuple):
+    """Words: the array's slot, a byte offset, then the stride and size of each digit."""
+
+    dtype: str
+    digits: tuple[int, ...]
+    sums: bool
+
+    def read(self, words: Iterator[Value], addresses: Value) -> View:
+        address = read_memory(addresses + next(words) * 8, "int64") + next(words)
+        pairs = [[(next(words), next(words)) for _ in range(depth)] for depth in self.digits]
+        strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
+        return View(address, strides, sizes, self.dtype, self.sums)
+
+    @property
+    def words(self) -> int:
+        return 2 + 2 * sum(self.digits)
+
+
+class SpanClass(NamedTuple):
+    """Words: the start, stop and size of each digit."""
+
+    digits: int
+    lane: int | None
+
+    def read(self, words: Iterator[Value], addresses: Value) -> Span:
+        triples = [(next(words), next(words), next(words)) for _ in range(self.digits)]
+        starts, stops, sizes = (tuple(triple[n] for triple in triples) for n in range(3))
+        return Span(starts, stops, sizes, self.lane)
+
+    @property
+    def words(self) -> int:
+        return 3 * self.digits
+
+
+class ScalarClass(NamedTuple):
+    """One word: a bool, an int, or the bits of a float64."""
+
+    dtype: str
+
+    def read(self, words: Iterator[Value], addresses: Value) -> Value:
+        word = next(words)
+        if self.dtype == "float":
+            return word.reinterpret().to(target().real)
+        return word != 0 if self.dtype == "bool" else word
+
+    @property
+    def words(self) -> int:
+        return 1
+
+
+ParameterClass: TypeAlias = TensorClass | SpanClass | ScalarClass
+LANES = {"float32": 32, "float64": 16}

@@ -1,0 +1,164 @@
+"""Loops and their indices. The same loop runs one position at a time, or a vector of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .values import Operand, Value, Variable, lane_numbers, lift, target, where
+
+
+def _ramp_comparison(name: str) -> Callable[[Ramp, Any], Value]:
+    def compare(self: Ramp, other: Operand) -> Value:
+        if not (self.unit and _is_scalar_integer(other)):
+            return getattr(Value, name)(self, other)  # type: ignore[no-any-return]
+        # Compared in 32-bit lanes, which take half the registers.
+        start, limit = self.start, lift(other)
+        near = where(
+            limit > start + self.lanes, self.lanes, where(limit < start, -1, limit - start)
+        )
+        return getattr(lane_numbers("int32", self.lanes), name)(near.to("int32"))  # type: ignore[no-any-return]
+
+    return compare
+
+
+def _is_scalar_integer(operand: Operand) -> bool:
+    value = lift(operand)
+    return value.dtype == "int64" and value.lanes == 1
+
+
+class Ramp(Value):
+    """The integers start, start + step, ... in the first `count` lanes.
+
+    Sums and multiples of a ramp are ramps, so a window is read with plain vector loads.
+    """
+
+    def __init__(self, start: Value, step: Value, count: Value, unit: bool) -> None:
+        self.start, self.step, self.count, self.unit = start, step, count, unit
+        self.dtype, self.lanes = "int64", target().lanes
+
+    @property
+    def ir(self) -> Any:  # type: ignore[override]
+        return (lane_numbers("int64", self.lanes) * self.step + self.start).ir
+
+    def lane(self, number: Operand) -> Value:
+        return self.start + self.step * number
+
+    def __add__(self, other: Operand) -> Value:
+        if isinstance(other, Ramp):
+            return Ramp(self.start + other.start, self.step + other.step, self.count, False)
+        if _is_scalar_integer(other):
+            return Ramp(self.start + other, self.step, self.count, self.unit)
+        return Value.__add__(self, other)
+
+    def __mul__(self, other: Operand) -> Value:
+        if _is_scalar_integer(other):
+            return Ramp(self.start * other, self.step * other, self.count, False)
+        return Value.__mul__(self, other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self + -other
+
+    def __rsub__(self, other: Operand) -> Value:
+        return -self + other
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+    def __radd__(self, other: Operand) -> Value:
+        return self + other
+
+    def __rmul__(self, other: Operand) -> Value:
+        return self * other
+
+    __lt__, __le__ = _ramp_comparison("__lt__"), _ramp_comparison("__le__")
+    __gt__, __ge__ = _ramp_comparison("__gt__"), _ramp_comparison("__ge__")
+    __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")  # type: ignore[assignment]
+
+
+class Span(NamedTuple):
+    """The part of an axis that one task covers.
+
+    An axis has a digit for each group of its dimensions that every tensor can cross with one
+    stride. `lane` is the digit that fills the lanes, if any does.
+    """
+
+    starts: tuple[Value, ...]
+    stops: tuple[Value, ...]
+    sizes: tuple[Value, ...]
+    lane: int | None
+    backwards: bool = False
+
+
+class Index(NamedTuple):
+    """A position in a span, or `live` consecutive ones if the span fills the lanes."""
+
+    digits: tuple[Value, ...]
+    span: Span
+    live: Value
+
+
+class Cursor(NamedTuple):
+    span: Span
+    counters: tuple[Variable, ...]
+
+
+def backwards(span: Span) -> Span:
+    return span._replace(backwards=True)
+
+
+def start_loop(span: Span) -> Cursor:
+    starts = list(span.starts or [lift(0)])
+    for start, stop in zip(span.starts[1:], span.stops[1:], strict=True):
+        starts[0] = where(start < stop, starts[0], span.stops[0])
+    return Cursor(span, tuple(map(Variable, starts)))
+
+
+def advance(cursor: Cursor) -> tuple[Index, Value]:
+    """The next index, and whether there is one."""
+    span, lanes = cursor.span, target().lanes
+    digits = [counter.get() for counter in cursor.counters]
+    if not span.starts:
+        cursor.counters[0].set(1)
+        return Index((), span, lift(1)), digits[0] == 0
+    valid, live = digits[0] < span.stops[0], lift(1)
+    if span.lane is not None:
+        left = span.stops[span.lane] - digits[span.lane]
+        live = where(left < lanes, left, lanes)
+    carries = lift(True)
+    for number in reversed(range(len(digits))):
+        following = where(
+            carries, digits[number] + (lanes if number == span.lane else 1), digits[number]
+        )
+        carries = following >= span.stops[number]
+        cursor.counters[number].set(
+            where(carries, span.starts[number], following) if number else following
+        )
+    if span.backwards:
+        for number, (start, stop) in enumerate(zip(span.starts, span.stops, strict=True)):
+            digits[number] = start + stop - digits[number] - (live if number == span.lane else 1)
+    return Index(tuple(digits), span, live), valid
+
+
+def position(index: Index) -> Value:
+    """The position along the axis, counted in C order over its digits."""
+    total = lift(0)
+    for number, (digit, size) in enumerate(zip(index.digits, index.span.sizes, strict=True)):
+        if number == index.span.lane:
+            digit = Ramp(digit, lift(1), index.live, True)
+        total = total * size + digit
+    return total
+
+
+def live_count(*indices: object) -> Value | None:
+    """How many lanes are in use, if one of these indices fills them."""
+    for index in indices:
+        if isinstance(index, Index) and index.span.lane is not None:
+            return index.live
+        if isinstance(index, Ramp):
+            return index.count
+    return None
+
+
+def live_lanes(count: Value) -> Value:
+    return lane_numbers("int32", target().lanes) < count.to("int32")

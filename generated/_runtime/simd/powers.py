@@ -1,0 +1,73 @@
+"""a ** b as exp(b log a), with the logarithm carried well past the precision of the result."""
+
+from __future__ import annotations
+
+import math
+
+from . import coefficients
+from .exponential import binary_steps, exp_of_sum
+from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
+from .logarithmic import normalising_shift, shift_times, shifted
+from .values import Value, align, each_lane, fma, intrinsic, where
+
+
+def _single_power(a: Value, b: Value) -> Value:
+    shift = normalising_shift(a)
+    m = shifted(a, shift).to("float64")
+    count, unit = shift_times(shift, 1.0)
+    s = (m - 1.0) / (m + 1.0)
+    log2 = fma(s, polynomial(s * s, coefficients.WIDE_LOG2["float64"]), (count * unit).to(m.dtype))
+    exponent = at_most(at_least(log2 * b.to("float64"), -200.0), 200.0)
+    n, scale = binary_steps(exponent, 0, 1.0)
+    near_one = polynomial(exponent - n, (1.0, *coefficients.WIDE_EXP2["float64"]))
+    return (near_one * scale).to("float32")
+
+
+def _log_in_two_parts(a: Value) -> tuple[Value, Value]:
+    """A head of 26 bits and a tail, whose sum is log(a) to about 63 bits."""
+    shift = normalising_shift(a)
+    f = shifted(a, shift) - 1.0
+    # atanh(f / (2 + f)) = atanh(s) + atanh(rest), with s short enough to cube exactly.
+    s, f_head = leading_bits(f / (f + 2.0), 17), leading_bits(f, 32)
+    residual = fma(-s, f - f_head, fma(-s, f_head, f - (s + s)))
+    rest = residual / fma(-s, f, f + 2.0)
+    square = s * s
+    cube = square * s
+    cubic = cube * (2 / 3)
+    cubic_error = (fma(cube - cubic, 2.0, -cubic)) * (1 / 3)
+    high, low = coefficients.LN2_PARTS["float64"]
+    count, unit = shift_times(shift, 1.0)
+    small = fma(rest, fma(rest * rest, 2 / 3, 2.0), fma(count, unit * low, cubic_error))
+    small = fma(cube * square, polynomial(square, coefficients.LOG_TAIL["float64"]), small)
+    whole = count * (unit * high)
+    head = leading_bits(whole + (s + s) + cubic + small, 26)
+    return head, whole - head + (s + s) + cubic + small
+
+
+def _double_power(a: Value, b: Value) -> Value:
+    head, tail = _log_in_two_parts(a)
+    b_head = leading_bits(b, 26)
+    return exp_of_sum(b_head * head, fma(b - b_head, head, b * tail))
+
+
+def power(a: Value, b: Value) -> Value:
+    """As C's pow."""
+    a, b = align(a, b)
+    size = abs(a)
+    result = (_single_power if a.dtype == "float32" else _double_power)(size, b)
+    is_zero = a == 0.0
+    of_zero = where(b > 0.0, 0.0, where(b < 0.0, math.inf, align(1.0, b)[0]))
+    result = where(is_zero, of_zero, result)
+    is_integer = intrinsic("trunc", b) == b
+    is_odd = is_integer & (intrinsic("trunc", b * 0.5) != b * 0.5)
+    result = where(is_odd, intrinsic("copysign", result, a), result)
+    result = where((a < 0.0) & ~is_integer, math.nan, result)
+    # b - b is NaN unless b is finite, so one test covers both operands.
+    probe = where(is_zero, 1.0, size) + (b - b)
+    return unless_outside(
+        result, probe, smallest_normal(a), math.inf, lambda: each_lane(_libm_power, a, b)
+    )
+
+
+def _libm_power(a: Value, b: Value) -> Value:
+    return intrinsic("pow", a, b)

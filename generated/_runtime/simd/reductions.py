@@ -1,0 +1,131 @@
+"""Accumulators. The order of their operations is fixed, so their bits are too."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .arithmetic import maximum, minimum
+from .indexing import Index, Span, live_count, live_lanes
+from .values import (
+    Operand,
+    Value,
+    Variable,
+    constant,
+    intrinsic,
+    lane_bits,
+    lift,
+    target,
+    when,
+    where,
+)
+
+# A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
+_BLOCK = 32
+_COMBINE: dict[str, Callable[[Value, Value], Value]] = {
+    "sum": operator.add,
+    "max": maximum,
+    "min": minimum,
+}
+
+
+class Accumulator(NamedTuple):
+    """`across` says that the lanes hold parts of one result, rather than a result each."""
+
+    how: str
+    across: bool
+    identity: Value
+    part: Variable
+    total: Variable
+    terms: Variable
+
+
+def fills_lanes(spans: tuple[Span, ...]) -> bool:
+    return any(span.lane is not None for span in spans)
+
+
+def across_lanes(how: str, value: Value) -> Value:
+    while value.lanes > 1:
+        half = value.lanes // 2
+        value = _COMBINE[how](value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
+    return value
+
+
+def keep_live(value: Value, otherwise: Operand, count: Value | None) -> Value:
+    """Replace the lanes beyond the end of a loop."""
+    if count is None:
+        return value
+    result = Variable(value.spread(target().lanes))
+    with when(count < target().lanes, likely=False):
+        result.set(where(live_lanes(count), value, otherwise))
+    return result.get()
+
+
+def _start(
+    how: str, identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]
+) -> Accumulator:
+    start, across = lift(identity), fills_lanes(over)
+    results = target().lanes if fills_lanes(kept) else 1
+    lanes = target().lanes if across and how != "first" else results
+    total = constant(0, "float64").spread(results)
+    return Accumulator(
+        how, across, start, Variable(start.spread(lanes)), Variable(total), Variable(lift(0))
+    )
+
+
+def start_sum(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
+    return _start("sum", identity, kept, over)
+
+
+def start_max(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
+    return _start("max", identity, kept, over)
+
+
+def start_min(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
+    return _start("min", identity, kept, over)
+
+
+def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
+    return _start("first", identity, kept, over)
+
+
+def _carries_total(accumulator: Accumulator) -> bool:
+    return accumulator.how == "sum" and accumulator.identity.is_float
+
+
+def _partial(accumulator: Accumulator) -> Value:
+    part = accumulator.part.get()
+    return across_lanes(accumulator.how, part) if accumulator.across else part
+
+
+def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
+    value = keep_live(lift(term), accumulator.identity, live_count(*indices))
+    accumulator.part.set(_COMBINE[accumulator.how](accumulator.part.get(), value))
+    if _carries_total(accumulator):
+        terms = accumulator.terms.get() + 1
+        accumulator.terms.set(terms)
+        with when((terms & (_BLOCK - 1)) == 0, likely=False):
+            accumulator.total.set(accumulator.total.get() + _partial(accumulator))
+            accumulator.part.set(0)
+
+
+def include_first(accumulator: Accumulator, found: Value, place: Operand, *indices: Index) -> None:
+    """Keep the least place where `found` holds. Places rise from one lane to the next."""
+    best, count = accumulator.part, live_count(*indices)
+    if count is None:
+        with when(found):
+            best.set(where(found & (place < best.get()), place, best.get()))
+        return
+    bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << count) - 1)
+    with when(bits != 0, likely=False):
+        lowest = intrinsic("ctpop", (bits & -bits) - 1)
+        best.set(minimum(best.get(), lift(place).lane(lowest)))
+
+
+def result(accumulator: Accumulator) -> Value:
+    value = Variable(_partial(accumulator))
+    if _carries_total(accumulator):
+        with when(accumulator.terms.get() >= _BLOCK):
+            value.set(accumulator.total.get() + value.get())
+    return value.get()

@@ -1,0 +1,134 @@
+"""Routines, shared by all kernels, that move the lanes which one vector access cannot.
+
+They take the last vector of a row, strides, windows that cross an edge, and lookups. Keeping
+them out of line keeps kernels small and quick to compile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from .values import (
+    ELEMENTS,
+    Value,
+    Variable,
+    constant,
+    count_to,
+    declare,
+    defining,
+    lane_numbers,
+    read_memory,
+    target,
+    type_suffix,
+    when,
+    write_memory,
+)
+
+_PIECE = 8  # lanes moved at a time
+_FULL = 2**_PIECE - 1
+_ELEMENT_OF_WIDTH = {1: "int8", 2: "int16", 4: "int32", 8: "int64"}
+_SHUFFLED_STEPS = (1, 2, 3, 4)
+ROUTINES = {
+    f"opgen_1_{direction}_{width}": (direction, width)
+    for direction in ("read", "write")
+    for width in _ELEMENT_OF_WIDTH
+}
+_NAMES = {routine: name for name, routine in ROUTINES.items()}
+
+
+def call(direction: str, width: int, arguments: Sequence[Value]) -> None:
+    """Arguments: buffer, address, step, table of offsets or 0, bits of the valid lanes, lanes."""
+    routine = declare(_NAMES[direction, width], ir.VoidType(), *[ELEMENTS["int64"]] * 6)
+    target().builder.call(routine, [argument.ir for argument in arguments], attrs=["nounwind"])
+
+
+def define_routines(module: ir.Module) -> None:
+    for name, (direction, width) in ROUTINES.items():
+        with defining(module, name, 6) as (buffer, address, step, table, bits, lanes):
+            with count_to(lanes >> 3) as piece:
+                first = piece * _PIECE
+                _move_piece(
+                    direction == "read",
+                    width,
+                    buffer + first * width,
+                    address + first * step * width,
+                    step,
+                    table,
+                    first,
+                    (bits >> first) & _FULL,
+                )
+            target().builder.ret(constant(0, "int64").ir)
+
+
+def _move_piece(
+    reads: bool,
+    width: int,
+    buffer: Value,
+    address: Value,
+    step: Value,
+    table: Value,
+    first: Value,
+    bits: Value,
+) -> None:
+    element = _ELEMENT_OF_WIDTH[width]
+    pending = Variable(bits != 0)
+
+    def move_one(lane: Value, place: Value) -> None:
+        source, destination = (place, buffer + lane * width)[:: 1 if reads else -1]
+        write_memory(destination, read_memory(source, element))
+
+    if reads:
+        write_memory(buffer, constant(0, element).spread(_PIECE))
+    with when((bits == _FULL) & (table == 0)):
+        for stride in _SHUFFLED_STEPS if reads else (1,):
+            with when(step == stride):
+                source, destination = (address, buffer)[:: 1 if reads else -1]
+                span = read_memory(source, element, (_PIECE - 1) * stride + 1)
+                write_memory(destination, span.shuffle(range(0, _PIECE * stride, stride)))
+                pending.set(False)
+        with when(pending.get()):
+            if reads:
+                write_memory(
+                    buffer, _collect([address + step * (n * width) for n in range(_PIECE)], element)
+                )
+            else:
+                for number in range(_PIECE):
+                    move_one(constant(number, "int64"), address + step * (number * width))
+            pending.set(False)
+    if reads:
+        with when(pending.get() & (bits == _FULL)):
+            offsets = [read_memory(table + (first + n) * 8, "int64") for n in range(_PIECE)]
+            write_memory(buffer, _collect([address + each * width for each in offsets], element))
+            pending.set(False)
+        with when(pending.get() & (step == 1)):
+            write_memory(buffer, _masked_load(address, element, bits))
+            pending.set(False)
+    with when(pending.get()), count_to(_PIECE) as lane, when(((bits >> lane) & 1) != 0):
+        offset = Variable(lane * step)
+        with when(table != 0):
+            offset.set(read_memory(table + (first + lane) * 8, "int64"))
+        move_one(lane, address + offset.get() * width)
+
+
+def _collect(addresses: list[Value], element: str) -> Value:
+    """One vector, so that the kernel's load of it is forwarded from a single store."""
+    vector = constant(0, element).spread(_PIECE)
+    for number, address in enumerate(addresses):
+        lane = constant(number, "int32").ir
+        vector = vector.like(
+            target().builder.insert_element(vector.ir, read_memory(address, element).ir, lane)
+        )
+    return vector
+
+
+def _masked_load(address: Value, element: str, bits: Value) -> Value:
+    builder, zeros = target().builder, constant(0, element).spread(_PIECE)
+    mask = ((bits.to("int32") >> lane_numbers("int32", _PIECE)) & 1) != 0
+    pointer = builder.inttoptr(address.ir, zeros.ir.type.as_pointer())
+    arguments = [pointer, constant(1, "int32").ir, mask.ir, zeros.ir]
+    name = f"llvm.masked.load.{type_suffix(element, _PIECE)}.p0"
+    return zeros.like(
+        builder.call(declare(name, zeros.ir.type, *(a.type for a in arguments)), arguments)
+    )

@@ -1,0 +1,57 @@
+"""The package's stream of random keys: one for each call that draws afresh."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import os
+import random
+import threading
+from contextvars import ContextVar
+
+tracing = ContextVar("tracing", default=False)  # whether a static program is being recorded
+_keys = random.Random()
+_forks = itertools.count()
+_this_fork = threading.local()
+
+
+def seed(value: int) -> None:
+    """Restart the stream that random operators draw from when their seed is not fixed."""
+    global _forks
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"seed: the seed must be an integer, but is {value!r}")
+    _keys.seed(str(operator.index(value)))
+    _forks = itertools.count()
+
+
+def next_key() -> int:
+    if tracing.get():
+        raise ValueError(
+            "trace: a random operator got constants only, so every run would repeat its draws; "
+            "make its input an argument of the traced function"
+        )
+    return _keys.getrandbits(63)
+
+
+class LazyKey:
+    """Gives the same key at every call, and takes it from the stream at the first."""
+
+    _key: int | None = None
+
+    def __call__(self) -> int:
+        if self._key is None:
+            self._key = next_key()
+        return self._key
+
+
+def _count_fork() -> None:
+    _this_fork.number = next(_forks)
+
+
+def _branch_off() -> None:
+    """Give a child a stream of its own, which the parent's seed still determines."""
+    _keys.seed(f"{next_key()} {_this_fork.number}")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork, after_in_child=_branch_off)

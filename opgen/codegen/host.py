@@ -1,0 +1,64 @@
+"""Print the formulas of attrs and shapes, which Python evaluates once for each signature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, choice, number
+from opgen.codegen.literals import literal
+from opgen.ir.functions import FUNCTIONS
+from opgen.ir.nodes import Names, Node, walk
+from opgen.ir.operator import Operator
+
+_LOGIC = {"and": "{0} and {1}", "or": "{0} or {1}", "not": "not {0}"}
+
+
+class Host:
+    """The body of a function of `_shapes` and the attrs. Helper variables join `lines`."""
+
+    def __init__(self, op: Operator, names: Names, reserved: Iterable[str] = ()) -> None:
+        self.lines: list[str] = []
+        self._names, self._namer = names, Namer(reserved)
+        self._attrs = {attr.name: self._namer.fresh(attr.name) for attr in op.attrs}
+        self._known: dict[Node, Expression] = {}
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self._attrs.values())
+
+    def text(self, root: Node) -> str:
+        for node in walk([root], lambda each: () if each in self._known else each.args):
+            if node not in self._known:
+                self._known[node] = self._named(node) if node.args else self._leaf(node)
+        return self._known[root].text
+
+    def _leaf(self, node: Node) -> Expression:
+        if node.kind == "const":
+            return number(literal(node.data))
+        if node.kind == "attr":
+            name, item = node.data
+            return Expression(self._attrs[name] + ("" if item is None else f"[{item}]"))
+        question = f"{'_plan' if node.kind == 'wanted' else '_shapes'}.{node.kind}({node.data!r})"
+        if node.dtype is bool:
+            return self._assigned(f"{node.data}_{node.kind}", question)
+        return Expression(question)
+
+    def _named(self, node: Node) -> Expression:
+        operands = [self._known[arg] for arg in node.args]
+        form = _LOGIC.get(node.data, FUNCTIONS[node.data].numpy)
+        form = form.replace("np.", "_np.").replace("scalars.", "_scalars.")
+        expression = choice(*operands) if node.calls("where") else applied(form, operands)
+        if node not in self._names and len(expression.text) <= 2 * LONGEST_INLINE:
+            return expression
+        return self._assigned(self._names.get(node), expression.text)
+
+    def _assigned(self, wish: str | None, text: str) -> Expression:
+        name = self._namer.fresh(wish)
+        self.lines.append(f"{name} = {text}")
+        return Expression(name)
+
+
+def host_imports(lines: Iterable[str]) -> dict[str, bool]:
+    """Which of the modules that these formulas may use they mention."""
+    text = "\n".join(lines)
+    return {"uses_numpy": "_np." in text, "uses_scalars": "_scalars." in text}

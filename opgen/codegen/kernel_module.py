@@ -1,0 +1,89 @@
+"""An operator's module of kernels, with the function that schedules them."""
+
+from __future__ import annotations
+
+from opgen.codegen.host import Host, host_imports
+from opgen.codegen.literals import literal
+from opgen.codegen.numba_printer import PrintedKernel, print_kernel
+from opgen.codegen.templating import TEMPLATES
+from opgen.ir.nodes import FALSE, TRUE, Node
+from opgen.ir.operator import IndexCheck, Operator
+from opgen.lowering.loops import Nest
+from opgen.lowering.schedule import Buffer, Contract, Launch, Schedule, Step, Verify, lower
+
+
+def kernel_module(op: Operator, header: str) -> str:
+    schedule, names = lower(op)
+    schedules = {"schedule": schedule} | ({"_staged": schedule.staged} if schedule.staged else {})
+    nests = [s.nest for each in schedules.values() for s in each.steps if isinstance(s, Launch)]
+    printed = {nest: print_kernel(nest, names) for nest in nests}
+    # The two schedules have many kernels in common.
+    by_text: dict[str, str] = {}
+    titles = {
+        nest: by_text.setdefault(repr([k.facts, k.parameters, k.lines]), f"_kernel_{len(by_text) + 1}")
+        for nest, k in printed.items()
+    }
+    functions = {}
+    for name, each in schedules.items():
+        functions[name] = host = Host(op, names, ["float", "int", "bool"])
+        _ScheduleWriter(host, printed, titles).write(each)
+    words = frozenset[str]().union(*(kernel.words for kernel in printed.values()))
+    return TEMPLATES.get_template("kernels.py.jinja").render(
+        header=header,
+        kernels={titles[nest]: kernel for nest, kernel in printed.items()},
+        classes=["Loop"] * any(k.facts["loops"] != "()" for k in printed.values()) + ["Use"],
+        words=sorted(words),
+        functions=functions,
+        **host_imports(line for host in functions.values() for line in host.lines),
+    )
+
+
+class _ScheduleWriter:
+    def __init__(
+        self, host: Host, kernels: dict[Nest, PrintedKernel], titles: dict[Nest, str]
+    ) -> None:
+        self._host, self._kernels, self._titles = host, kernels, titles
+
+    def write(self, schedule: Schedule) -> None:
+        if schedule.staged:
+            titles = dict.fromkeys(self._titles[nest] for nest in schedule.row_kernels)
+            arguments = ", ".join(["_plan", "_shapes", *self._host.parameters])
+            self._host.lines += [
+                f"if {' or '.join(f'_plan.starves({title})' for title in titles)}:",
+                f"    return _staged({arguments})",
+            ]
+        if schedule.draws is not FALSE:
+            self._tell("draw", [self._host.text(schedule.draws)])
+        for buffer in schedule.buffers:
+            self._buffer(buffer)
+        for step in schedule.steps:
+            self._step(step)
+
+    def _tell(self, method: str, arguments: list[str], condition: Node = TRUE) -> None:
+        call = f"_plan.{method}({', '.join(arguments)})"
+        guard = [] if condition is TRUE else [f"if {self._host.text(condition)}:"]
+        self._host.lines += [*guard, "    " * len(guard) + call]
+
+    def _buffer(self, buffer: Buffer) -> None:
+        needed = self._host.text(buffer.needed)
+        if buffer.is_output:
+            self._tell("keep", [repr(buffer.name), needed])
+            return
+        arguments = [*map(literal, (buffer.name, buffer.dtype, " ".join(buffer.axes)))]
+        arguments += [f"needed={needed}"] * (buffer.needed is not TRUE)
+        self._tell("temporary", arguments + [f"host={buffer.host!r}"] * bool(buffer.host))
+
+    def _step(self, step: Step) -> None:
+        if isinstance(step, Contract):
+            self._tell("contract", [*map(repr, (step.result, step.left, step.right))], step.condition)
+        elif isinstance(step, Verify):
+            found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
+            texts = step.check.axis, _subject(step.check), step.check.description
+            self._tell("verify", [found, *map(repr, texts)])
+        else:
+            scalars = map(self._host.text, self._kernels[step.nest].scalars)
+            self._tell("launch", [self._titles[step.nest], *scalars], step.condition)
+
+
+def _subject(check: IndexCheck) -> str:
+    return f"{check.index.data} has" if check.index.kind == "tensor" else "the position is"
