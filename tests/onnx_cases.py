@@ -8,10 +8,11 @@ import warnings
 from collections import Counter
 from functools import partial
 
-import generated as ops
 import numpy as np
 from onnx.backend.test.case.node import collect_testcases
 from onnx.helper import get_attribute_value
+
+import generated as ops
 
 
 class Beyond(Exception):

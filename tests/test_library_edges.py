@@ -2,10 +2,11 @@
 
 import os
 
-import generated as ops
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import generated as ops
 
 NAN, INF = np.nan, np.inf
 

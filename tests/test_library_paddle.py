@@ -6,9 +6,10 @@ data/record_paddle_cases.py made the recording, and describes its layout.
 import json
 from pathlib import Path
 
-import generated as ops
 import numpy as np
 import pytest
+
+import generated as ops
 
 with np.load(Path(__file__).parent / "data" / "paddle-cases.npz") as archive:
     RECORDED = dict(archive)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-import generated as ops
 import numpy as np
 import pytest
 import torch
 from torch_cases import ALL, TWICE_DIFFERENTIABLE
+
+import generated as ops
 
 
 def each_of(cases):

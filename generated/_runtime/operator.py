@@ -253,7 +253,7 @@ class Operator:
             if callable(key):
                 key = key() if program.draws else None
             if program.draws and key is None:
-                key = self._fresh_key()
+                key = self.fresh_key()
             hidden = [np.array(key or 0, np.int64), np.array(offset, np.int64)]
         if out is None:
             results = program.run([*arrays, *hidden] if hidden else arrays, _NO_DESTINATIONS)
@@ -263,7 +263,7 @@ class Operator:
             self.name, program, dict(zip(names, arrays, strict=True)), hidden, wanted, out
         )
 
-    def _fresh_key(self) -> int:
+    def fresh_key(self) -> int:
         if self.gradient_of:
             raise ValueError(
                 f"{self.name}: the random draws of the forward call are needed; use vjp, or fix the seed"

@@ -20,7 +20,9 @@ def kernel_module(op: Operator, header: str) -> str:
     # The two schedules have many kernels in common.
     by_text: dict[str, str] = {}
     titles = {
-        nest: by_text.setdefault(repr([k.facts, k.parameters, k.lines]), f"_kernel_{len(by_text) + 1}")
+        nest: by_text.setdefault(
+            repr([k.facts, k.parameters, k.lines]), f"_kernel_{len(by_text) + 1}"
+        )
         for nest, k in printed.items()
     }
     functions = {}
@@ -75,7 +77,9 @@ class _ScheduleWriter:
 
     def _step(self, step: Step) -> None:
         if isinstance(step, Contract):
-            self._tell("contract", [*map(repr, (step.result, step.left, step.right))], step.condition)
+            self._tell(
+                "contract", [*map(repr, (step.result, step.left, step.right))], step.condition
+            )
         elif isinstance(step, Verify):
             found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
             texts = step.check.axis, _subject(step.check), step.check.description

@@ -61,5 +61,8 @@ def _signature(op: Operator) -> str:
         for tensor in op.inputs
     ]
     for attr in op.attrs:
-        parts += [f"{attr.name}.__class__", f"f'{{{attr.name}!r}}'" if attr.holds_several else attr.name]
+        parts += [
+            f"{attr.name}.__class__",
+            f"f'{{{attr.name}!r}}'" if attr.holds_several else attr.name,
+        ]
     return tuple_of(parts)

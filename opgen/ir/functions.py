@@ -115,9 +115,7 @@ def _simplified(name: str, operands: list[Node]) -> Node | None:
         return a.args[0]
     elif name in ("add", "sub") and b.calls("neg"):
         return apply("sub" if name == "add" else "add", a, b.args[0])
-    elif name in ("add", "sub") and b.equals(0):
-        return a
-    elif name in ("mul", "div", "power") and b.equals(1):
+    elif (name in ("add", "sub") and b.equals(0)) or (name in ("mul", "div", "power") and b.equals(1)):
         return a
     elif (name == "add" and a.equals(0)) or (name == "mul" and a.equals(1)):
         return b

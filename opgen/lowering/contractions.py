@@ -141,5 +141,7 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
         sides = [as_contractions(side, over, depth + 1) for side in term.args[-2:]]
         if sides[0] and sides[1]:
             first, second = sides[0], sides[1]
-            return where(term.args[0], first, second) if chooses else apply(term.data, first, second)
+            return (
+                where(term.args[0], first, second) if chooses else apply(term.data, first, second)
+            )
     return None

@@ -71,7 +71,9 @@ def _summed(function: str, a: _Linear | Node, b: _Linear | Node) -> _Linear | No
     conditions = {side.continues for side in (a, b) if isinstance(side, _Linear)}
     if len(conditions) > 1:
         return None
-    ours, theirs = (side[1:] if isinstance(side, _Linear) else (_ZERO, side, side) for side in (a, b))
+    ours, theirs = (
+        side[1:] if isinstance(side, _Linear) else (_ZERO, side, side) for side in (a, b)
+    )
     parts = (apply(function, *pair) for pair in zip(ours, theirs, strict=True))
     return _Linear(conditions.pop(), *parts)
 

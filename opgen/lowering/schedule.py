@@ -102,7 +102,9 @@ class _Problem:
         self.op, self.names = op, dict(op.names)
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
-        self.checks = {simple[node]: check for node, check in zip(found, op.index_checks, strict=True)}
+        self.checks = {
+            simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
+        }
         self.formulas = {output: simple[op.formulas[output.name]] for output in op.outputs}
         self.roots = [*self.checks, *self.formulas.values()]
         self.nodes = list(walk(self.roots, sources))
@@ -171,7 +173,9 @@ class _Attempt:
         """Whether an output can be where a stored node is kept."""
         if frozenset(output.axes) != node.axes or output.spec.dtype is not node.dtype:
             return False
-        may_be_absent = any(t.name == output.like and t.spec.optional for t in self.problem.op.inputs)
+        may_be_absent = any(
+            t.name == output.like and t.spec.optional for t in self.problem.op.inputs
+        )
         read_back = self.problem.readers[node] > 1 or node.kind == "recur"
         return not (read_back and (output.repeats or may_be_absent))
 
@@ -187,7 +191,10 @@ class _Attempt:
 
     def _is_free(self, output: str, node: Node) -> bool:
         host = self.hosts.get(output)
-        return host is not None and (frozenset(host.axes), host.spec.dtype) == (node.axes, node.dtype)
+        return host is not None and (frozenset(host.axes), host.spec.dtype) == (
+            node.axes,
+            node.dtype,
+        )
 
     def _borrow(self, node: Node, output: str, demand: Demand) -> Place | None:
         if not self._is_free(output, node):

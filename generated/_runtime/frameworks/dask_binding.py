@@ -49,7 +49,9 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
         if len(gradients) != len(binding.differentiable):
             expected = ", ".join(grad.operator.incoming)
-            raise TypeError(f"{grad.name}: expected the gradients {expected}, but got {len(gradients)}")
+            raise TypeError(
+                f"{grad.name}: expected the gradients {expected}, but got {len(gradients)}"
+            )
         incoming = dict(zip(binding.differentiable, gradients, strict=True))
         kept = {name: outputs[name] for name in binding.kept}
         arrays = _as_arrays(grad, binding.grad_inputs(inputs, kept, incoming))

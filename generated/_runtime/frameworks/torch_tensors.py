@@ -62,7 +62,9 @@ def as_tensors(binding: Binding, inputs: Sequence[Any]) -> list[Tensor | None]:
         [np.zeros((), numpy_dtype(x.dtype)) if isinstance(x, Tensor) else None for x in inputs]
     )
     return [
-        torch.full((), x, dtype=torch_dtype(floating) if spec.dtype is float else None, device="cpu")
+        torch.full(
+            (), x, dtype=torch_dtype(floating) if spec.dtype is float else None, device="cpu"
+        )
         if isinstance(x, _NUMBERS)
         else x
         for spec, x in zip(specs, inputs, strict=True)

@@ -155,7 +155,7 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
 
 
 _OPERATORS = [
-    getattr(operator, name) for name in "add sub mul truediv and_ or_ xor lt le gt ge eq ne".split()
+    getattr(operator, name) for name in ["add", "sub", "mul", "truediv", "and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"]
 ]
 for _operator in _OPERATORS:
     _bind(_operator, _operator, [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)])

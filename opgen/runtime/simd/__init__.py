@@ -7,17 +7,50 @@ that it is compiled for, so one source serves rows, columns and short last dimen
 from math import inf, nan
 
 from .arithmetic import (
-    abs, ceil, clip, floor, floor_divide, isnan, maximum, minimum, relu, remainder, round, rsqrt,
-    sign, sqrt, to_float, to_int, uniform,
+    abs,
+    ceil,
+    clip,
+    floor,
+    floor_divide,
+    isnan,
+    maximum,
+    minimum,
+    relu,
+    remainder,
+    round,
+    rsqrt,
+    sign,
+    sqrt,
+    to_float,
+    to_int,
+    uniform,
 )  # fmt: skip
 from .elementary import (
-    cos, erf, erfc, exp, expm1, log, log1p, logaddexp, power, sigmoid, sin, softplus, tanh,
+    cos,
+    erf,
+    erfc,
+    exp,
+    expm1,
+    log,
+    log1p,
+    logaddexp,
+    power,
+    sigmoid,
+    sin,
+    softplus,
+    tanh,
 )  # fmt: skip
 from .indexing import backwards, position
 from .memory import add_to
 from .packing import unset
 from .reductions import (
-    include, include_first, result, start_first, start_max, start_min, start_sum,
+    include,
+    include_first,
+    result,
+    start_first,
+    start_max,
+    start_min,
+    start_sum,
 )  # fmt: skip
 from .scans import running_sum, scan, start_scan
 from .values import where

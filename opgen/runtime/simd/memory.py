@@ -140,11 +140,12 @@ class _Place:
         return result.get()
 
     def write(self, value: Value) -> None:
-        value = value.spread(self.lanes)
         if self.lanes == 1:
+            # The value has lanes only if they lie along an axis of size 1.
             with when(self.valid()):
-                write_memory(self.address(), value)
+                write_memory(self.address(), value.lane(0))
             return
+        value = value.spread(self.lanes)
         with branch(self.is_whole_vector(), likely=True) as (usual, otherwise):
             with usual:
                 write_memory(self.address(), value)
