@@ -1,0 +1,138 @@
+"""LoD tensors: which offsets are valid, and which outputs keep them."""
+
+import pickle
+
+import numpy as np
+import pytest
+from program_cases import (
+    assert_same,
+    loss,
+    normal,
+    second_package,
+    torch_loss,
+    torch_value_and_grad,
+    weights,
+)
+
+import generated as ops
+
+FIRST, SECOND = [[0, 2, 5]], [[0, 1, 3], [0, 1, 1, 5]]
+
+
+def packed(*shape, lod=FIRST):
+    return ops.LoDTensor(normal(*shape), lod)
+
+
+def offsets(value):
+    return None if type(value) is np.ndarray else value.lod
+
+
+def test_it_holds_its_data_and_plain_lists_of_offsets():
+    data = normal(5, 3)
+    tensor = ops.LoDTensor(data, (np.array([0, 2, 5]),))
+    tensor.lod[0].append(9)
+    assert repr(tensor.lod) == "[[0, 2, 5]]"
+    assert tensor.data is data
+    assert np.asarray(tensor) is data
+    assert pickle.loads(pickle.dumps(tensor)).lod == FIRST
+    assert ops.LoDTensor(normal(0, 3), [[0]]).lod == [[0]]
+
+
+@pytest.mark.parametrize(
+    ("data", "lod", "error", "message"),
+    [
+        (normal(5), [[1, 5]], ValueError, r"lod\[0\] must start at 0, but starts at 1"),
+        (normal(5), [[]], ValueError, "is empty"),
+        (normal(5), [[0, 3, 2, 5]], ValueError, "goes from 3 to 2"),
+        (normal(5), [[0, 2, 4]], ValueError, "end at 5, the number of rows in data, but ends at 4"),
+        (normal(5), [[0, 5], [0, 2, 5]], ValueError, r"end at 2, .* sequences in lod\[1\]"),
+        (normal(5), [[0, 2.5, 5]], TypeError, "must hold integers, but has 2.5"),
+        (normal(5), [0, 2, 5], TypeError, "a list of offsets for each level"),
+        (1.0, [[0, 1]], ValueError, "data must have rows"),
+        (np.ma.masked_array([1.0]), [[0, 1]], TypeError, "masked"),
+    ],
+)
+def test_bad_offsets_are_refused(data, lod, error, message):
+    with pytest.raises(error, match=message):
+        ops.LoDTensor(data, lod)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "expected"),
+    [
+        (ops.mish, [packed(5, 4, lod=SECOND)], {}, SECOND),
+        (ops.rrelu, [packed(5, 4)], {"is_test": True}, FIRST),
+        (ops.fc, [packed(5, 3), normal(3, 4)], {}, FIRST),
+        (ops.fc, [normal(5, 5), packed(5, 5)], {}, None),
+        (ops.smooth_l1_loss, [normal(5, 2), packed(5, 2)], {}, FIRST),
+        (ops.smooth_l1_loss, [packed(5, 2, lod=SECOND), packed(5, 2)], {}, SECOND),
+        (ops.smooth_l1_loss, [packed(5, 2, lod=[]), packed(5, 2)], {}, FIRST),
+        (ops.elementwise_mul, [normal(5, 5), packed(5)], {}, None),
+        (ops.elementwise_mul, [normal(5, 5), packed(5)], {"axis": 0}, FIRST),
+        (ops.add, [normal(5, 5), packed(5)], {}, None),
+        (ops.add, [packed(1, 5, lod=[[0, 1]]), packed(5, 5)], {}, FIRST),
+        (ops.reduce_sum, [packed(5, 5)], {"axis": 1}, FIRST),
+        (ops.reduce_sum, [packed(5, 5)], {"axis": 0}, None),
+        (ops.reduce_sum, [packed(1, 5, lod=[[0, 1]])], {"axis": 0, "keepdims": True}, None),
+        (ops.reduce_sum, [packed(5, 5)], {}, None),
+        (ops.embedding, [ops.LoDTensor(np.arange(5), FIRST), np.ones((5, 3), "f")], {}, FIRST),
+        (ops.embedding, [np.arange(5), ops.LoDTensor(np.ones((5, 3), "f"), FIRST)], {}, None),
+        (lambda x, y: 2 * x - y, [packed(5, 5), packed(5, 5, lod=SECOND)], {}, FIRST),
+        (lambda x, y: x / y, [packed(5, lod=SECOND), packed(5, 5)], {}, FIRST),
+        (lambda x: x.reshape(5, 2, 2)[:, 0], [packed(5, 4)], {}, FIRST),
+        (lambda x: x.reshape(10, 2), [packed(5, 4)], {}, None),
+        (lambda x: x.T, [packed(5, 5)], {}, None),
+        (lambda x: x[::-1], [packed(5, 5)], {}, None),
+    ],
+)
+def test_an_output_keeps_the_offsets_of_the_first_input_with_its_first_axis(
+    op, inputs, attrs, expected
+):
+    program = ops.trace(lambda *inputs: op(*inputs, **attrs), *inputs)
+    for result in op(*inputs, **attrs), program(*inputs):
+        assert offsets(result) == expected
+        assert_same(result, op(*map(np.asarray, inputs), **attrs))
+
+
+def test_intermediates_keep_them_too():
+    assert [each.lod for each in ops.forward(ops.rrelu, packed(5, 4))] == [FIRST, FIRST]
+
+
+def test_in_a_grad_op_the_incoming_gradient_comes_first():
+    x, noise = packed(5, 4), normal(5, 4)
+    assert ops.rrelu_grad(x, noise, packed(5, 4, lod=SECOND)).x_grad.lod == SECOND
+    assert ops.rrelu_grad(x, noise, normal(5, 4)).x_grad.lod == FIRST
+
+
+def test_a_pullback_gives_them_to_the_gradient_of_the_rows_only():
+    _, pullback = ops.vjp(ops.fc, packed(5, 5), normal(5, 5), normal(5))
+    assert list(map(offsets, pullback(normal(5, 5)))) == [FIRST, None, None]
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_they_pass_through_gradients_and_programs(static):
+    x, y = packed(5, 3), normal(5, 2)
+    if static:
+        function = ops.trace(loss, weights(), ("n", 3), ("n", 2)).with_backward((0, 1, 2))
+    else:
+        function = ops.value_and_grad(loss, (0, 1, 2))
+    value, gradients = function(weights(), x, y)
+    assert_same((value, gradients), torch_value_and_grad(torch_loss, weights(), x.data, y))
+    assert offsets(gradients[1]) == FIRST
+    assert offsets(gradients[0]["gain"]) is offsets(gradients[0]["hidden"][0]) is None
+
+
+def test_summed_sliced_and_zero_gradients_keep_them():
+    def function(x, unused):
+        assert x.lod == FIRST
+        return ops.reduce_sum(ops.mish(x) + x) + x[1, 0]
+
+    gradients = ops.grad(function, (0, 1))(packed(5, 4), packed(5, lod=SECOND))
+    assert list(map(offsets, gradients)) == [FIRST, SECOND]
+
+
+def test_the_operators_and_lod_tensors_of_two_packages_mix():
+    from opgen.runtime.programs.lod import LoDTensor
+
+    result = second_package().polar(packed(5), LoDTensor(normal(5), SECOND))
+    assert list(map(offsets, result)) == [FIRST] * 3
