@@ -91,6 +91,22 @@ class Writer:
             over = self.some(self.axes[u] & self.axes[v] or axes)
             self.assign(f'og.sum({u} * {v}, "{" ".join(sorted(over))}")', axes - over)
 
+    def layer(self, u):
+        """A matrix product or a convolution with weights of its own."""
+        if (k := self.dimension_of(u)) not in set(AXES) or len(self.axes[u]) > 3:
+            return
+        w, column = f"w{len(self.known)}", f"n{len(self.known)}"
+        self.known.append(column)
+        batch = {axis for axis in AXES if axis in self.axes[u] and self.rng.random() < 0.25}
+        axes, over, rows = {k, column} | batch, [k], u
+        if (along := sorted(self.axes[u] - axes - self.runs)) and self.rng.random() < 0.4:
+            t, tap = along[0], f"n{len(self.known)}"
+            self.known.append(tap)
+            axes, over = axes | {tap}, [k, tap]
+            rows = f'{u}.at({t}=op.axis("{t}") + step * op.axis("{tap}") - 1, fill=0)'
+        self.lines.insert(3, f'{w} = op.input("{w}", "{self.pattern(axes)}")')
+        self.assign(f'og.sum({rows} * {w}, "{" ".join(over)}")', self.axes[u] - {k} | {column})
+
     def shift(self, u):
         if k := self.dimension_of(u):
             here, size = f'op.axis("{k}")', f'op.size("{k}")'
@@ -164,6 +180,7 @@ def source(seed):
     rng = writer.rng
     moves = [writer.unary, writer.binary, writer.reduction] * 3 + [writer.binary, writer.product]
     moves += [writer.shift, writer.window, writer.lookup, writer.scatter, *[writer.recurrence] * 2]
+    moves += [writer.layer] * 2
     length = 3 + rng.randint(2, 7)
     while len(writer.axes) < length:
         rng.choice(moves)(writer.operand())

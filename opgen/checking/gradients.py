@@ -84,10 +84,12 @@ class GradientCheck:
         results = self._results(0, call, _Constants())
         for name, values in results.items():
             self._note(name, np.isfinite(values).any() or not values.size, confirmed=True)
-        # A NaN in one result rightly spreads to the gradient of all that it depends on.
-        must_be_finite = not extreme
+        # A lone element is a singular point of many formulas, such as a standard deviation.
+        shapes = call.shapes(self._members[0])
+        must_be_finite = not extreme and all(shapes.size(axis) > 1 for axis in shapes.extents)
         for order, grad_op in enumerate(self._members[1:], 1):
             subject = self._members[order - 1]
+            # A NaN in one result rightly spreads to the gradient of all that it depends on.
             must_be_finite &= all(np.isfinite(x).all() for x in results.values())
             incoming = random_gradients(subject, results, rng)
             if not incoming:

@@ -1,0 +1,146 @@
+"""The language of declarations, run eagerly by PyTorch on inputs that it draws itself.
+
+It shares no code with opgen. Each axis has a dimension of its own in every tensor, of size 1
+where the tensor does not vary along it.
+"""
+
+import math
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+
+RANK = 14
+
+
+class Named(torch.Tensor):
+    """A tensor with `.at`. Arithmetic keeps the subclass."""
+
+    def at(self, fill=0, **indices):
+        return Named.language.look_up(self, fill, indices)
+
+
+def named(value):
+    if not isinstance(value, torch.Tensor):
+        value = torch.tensor(np.full((1,) * RANK, value))
+    return value.as_subclass(Named)
+
+
+def where(condition, then, otherwise):
+    return torch.where(named(condition), named(then), named(otherwise))
+
+
+def in_domain(function):
+    """PyTorch lets the NaN of an untaken branch into the gradient, unless it is never made."""
+    return lambda x: function(where(x > 0, x, 1.0))
+
+
+class Eager:
+    """Stands for both `og` and `op`. It keeps the call that it made up, and the results."""
+
+    def __init__(self, seed):
+        Named.language = self
+        self.rng = np.random.default_rng(seed)
+        self.extents, self.arrays, self.leaves, self.attrs, self.outputs = {}, {}, {}, {}, {}
+        plain = ["tanh", "sigmoid", "relu", "erf", "exp", "log1p", "rsqrt", "clip", "logaddexp"]
+        reductions = {"sum": torch.sum, "mean": torch.mean, "logsumexp": torch.logsumexp}
+        reductions |= {"max": torch.amax, "min": torch.amin}
+        self.og = SimpleNamespace(
+            **{name: getattr(torch, name) for name in plain},
+            **{name: partial(self.reduce, how) for name, how in reductions.items()},
+            sin=lambda x: x.double().sin(),
+            cos=lambda x: x.double().cos(),
+            softplus=partial(torch.nn.functional.softplus, threshold=700),
+            sqrt=in_domain(torch.sqrt),
+            log=in_domain(torch.log),
+            stop_grad=torch.detach,
+            maximum=lambda a, b: where(a >= b, a, b),
+            minimum=lambda a, b: where(a <= b, a, b),
+            argmax=lambda x, axis: x.argmax(self.dim(axis), keepdim=True),
+            where=where,
+            scatter_add=self.scatter_add,
+            recur=self.recur,
+            define=lambda order: lambda function: function(self),
+            ge=lambda bound: 0,
+            le=lambda bound: 0,
+        )
+
+    def dim(self, axis):
+        return list(self.extents).index(axis)
+
+    def size(self, axis):
+        return math.prod(self.extents[axis])
+
+    def axis(self, name, size=None):
+        if size is not None:
+            self.extents[name] = (size,)
+        shape = [self.size(name) if dim == self.dim(name) else 1 for dim in range(RANK)]
+        return named(torch.arange(self.size(name)).reshape(shape))
+
+    def spread(self, value, axes):
+        sizes = {self.dim(axis): self.size(axis) for axis in axes}
+        return named(value).expand([sizes.get(dim, -1) for dim in range(RANK)])
+
+    def attr(self, name, default, check=None):
+        choices = {bool: [False, True], int: [1, 2, 3], float: [-0.75, 1.5]}[type(default)]
+        self.attrs[name] = choices[self.rng.integers(len(choices))]
+        return self.attrs[name]
+
+    def input(self, name, pattern, dtype=float, default=None):
+        if default is not None and self.rng.random() < 0.3:
+            return named(float(default))
+        axes, shape = [item.lstrip("*#") for item in pattern.split()], []
+        for item, axis in zip(pattern.split(), axes, strict=True):
+            broadcasts = "#" in item and axis in self.extents
+            drawn = self.rng.integers(2, 5, self.rng.integers(1, 3) if "*" in item else 1)
+            extent = self.extents.setdefault(axis, tuple(drawn.tolist()))
+            shape += [1 if broadcasts and self.rng.random() < 0.5 else n for n in extent]
+        values = self.rng.normal(size=shape) if dtype is float else self.rng.integers(-1, 5, shape)
+        self.arrays[name] = values = np.asarray(values)
+        tensor = torch.tensor(values)
+        if dtype is float:
+            self.leaves[name] = tensor.requires_grad_()
+        full = tensor.expand([n for axis in axes for n in self.extents[axis]])
+        flat = full.reshape([*map(self.size, axes), *[1] * (RANK - len(axes))])
+        return named(flat.movedim(list(range(len(axes))), list(map(self.dim, axes))))
+
+    def output(self, name, value, pattern, intermediate=False):
+        axes = [item.lstrip("*") for item in pattern.split()]
+        full = self.spread(value, axes).movedim(list(map(self.dim, axes)), list(range(len(axes))))
+        if not intermediate:
+            shape = [n for axis in axes for n in self.extents[axis]]
+            self.outputs[name] = full.reshape(shape).as_subclass(torch.Tensor)
+
+    def reduce(self, how, value, axes):
+        return how(self.spread(value, axes.split()), list(map(self.dim, axes.split())), True)
+
+    def look_up(self, source, fill, indices):
+        places = [named(0)] * RANK
+        inside = named(True)
+        for axis in self.extents:
+            place = named(indices[axis]) if axis in indices else self.axis(axis)
+            inside = (
+                inside & (place >= 0) & (place < self.size(axis)) if axis in indices else inside
+            )
+            if (length := source.shape[self.dim(axis)]) > 1:
+                places[self.dim(axis)] = place.clamp(0, length - 1)
+        return where(inside, source[tuple(places)], fill)
+
+    def scatter_add(self, value, axes, **target):
+        ((axis, index),) = target.items()
+        return self.reduce(torch.sum, where(index == self.axis(axis), value, 0), axes)
+
+    def recur(self, pattern, step):
+        """Each round settles at least one more diagonal, whichever way the recurrence runs."""
+        axes = [item.lstrip("*") for item in pattern.split()]
+        state = named(0.0)
+        for _ in range(sum(map(self.size, axes))):
+            state = step(state)
+        return state
+
+
+def run(source, seed):
+    language = Eager(seed)
+    exec(source, {"og": language.og})
+    return language
