@@ -2,8 +2,6 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Use, kernel
-
 
 def schedule(_plan, _shapes):
     _plan.contract("out", "x", "y")

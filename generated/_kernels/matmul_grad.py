@@ -2,8 +2,6 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Use, kernel
-
 
 def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")

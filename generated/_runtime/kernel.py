@@ -52,7 +52,7 @@ class Kernel:
 
     def nests(self) -> Iterator[tuple[Loop, ...]]:
         """Each loop, preceded by those around it."""
-        pending = [(loop,) for loop in reversed(self.loops)]
+        pending: list[tuple[Loop, ...]] = [(loop,) for loop in reversed(self.loops)]
         while pending:
             yield (nest := pending.pop())
             pending += [(*nest, loop) for loop in reversed(nest[-1].inner)]

@@ -21,12 +21,8 @@ if TYPE_CHECKING:
     from .planning.program import Program
 
 layout_of = attrgetter("__class__", "dtype", "shape", "strides")
-UNSEEN = (
-    KeyError,
-    AttributeError,
-    TypeError,
-    RuntimeError,
-)  # what looking up a signature may raise
+# What looking up a signature may raise.
+UNSEEN = (KeyError, AttributeError, TypeError, RuntimeError)
 _MOST_SIGNATURES = 512
 _NO_DESTINATIONS: Mapping[int, Array] = {}
 
@@ -70,14 +66,10 @@ class Operator:
         self.results, self.everything = results, everything  # the named tuples, if any
         self.gradient_of = gradient_of or {}  # for a grad op: the input behind each output
         self.incoming = incoming  # for a grad op: the gradients that come in
-        self._declared_inputs = (
-            declared_inputs  # those of the declaration, which set the float type
-        )
+        self._declared_inputs = declared_inputs  # how many; they set the float type
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
-        self.shortcuts: dict[
-            Any, Callable[..., Any]
-        ] = {}  # the generated function looks here first
+        self.shortcuts: dict[Any, Callable[..., Any]] = {}  # the function looks here first
         self._programs: dict[Any, Program] = {}
 
     @cached_property
@@ -198,7 +190,7 @@ class Operator:
         return program
 
     def _signature(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]:
-        """The key that generated functions build for `shortcuts`. 1 == 1.0 == True, hence the types."""
+        """The key of `shortcuts`, as generated functions build it. 1 == True, hence the types."""
         key: list[Any] = [None if each is None else layout_of(each) for each in inputs]
         for spec, value in zip(self.schema.attrs, attrs, strict=True):
             key += (value.__class__, repr(value) if spec.holds_several else value)
@@ -207,7 +199,7 @@ class Operator:
     def _resolve(
         self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...]
     ) -> tuple[Program, Sequence[Any]] | None:
-        """The program for a call and its arrays, or None if an input wants to take the call over."""
+        """The program for a call and its arrays, or None if an input takes the call over."""
         try:
             key = wanted, self._signature(inputs, attrs)
             return self._programs[key], inputs
@@ -266,7 +258,8 @@ class Operator:
     def fresh_key(self) -> int:
         if self.gradient_of:
             raise ValueError(
-                f"{self.name}: the random draws of the forward call are needed; use vjp, or fix the seed"
+                f"{self.name}: the random draws of the forward call are needed;"
+                " use vjp, or fix the seed"
             )
         return streams.next_key()
 
@@ -291,7 +284,8 @@ class Operator:
         for name in names:
             if name not in self.gradient_of.values():
                 raise ValueError(
-                    f"{self.name}: wrt must be among {tuple(self.gradient_of.values())}, but has {name!r}"
+                    f"{self.name}: wrt must be among {tuple(self.gradient_of.values())},"
+                    f" but has {name!r}"
                 )
         return tuple(output for output, source in self.gradient_of.items() if source in names)
 

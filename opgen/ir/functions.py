@@ -90,6 +90,9 @@ def _typed(function: Function, operands: list[Node]) -> tuple[list[Node], type]:
     return [cast(each, common) for each in operands], bool if signature == "compare" else common
 
 
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "power": 1}
+
+
 def _simplified(name: str, operands: list[Node]) -> Node | None:
     """Rules that hold for every value, NaN and infinity included."""
     a, b = operands[0], operands[-1]
@@ -115,7 +118,7 @@ def _simplified(name: str, operands: list[Node]) -> Node | None:
         return a.args[0]
     elif name in ("add", "sub") and b.calls("neg"):
         return apply("sub" if name == "add" else "add", a, b.args[0])
-    elif (name in ("add", "sub") and b.equals(0)) or (name in ("mul", "div", "power") and b.equals(1)):
+    elif name in _NEUTRAL and b.equals(_NEUTRAL[name]):
         return a
     elif (name == "add" and a.equals(0)) or (name == "mul" and a.equals(1)):
         return b
@@ -214,7 +217,8 @@ _ROWS = [
     _named("to_float", signature="special", numpy="np.float64({0})", latex="{0}"),
     _named("to_int", signature="special", numpy="scalars.to_int({0})",
            latex=r"\mathrm{{int}}\left({0}\right)"),
-    _named("stop_grad", signature="special", numpy="({0})", latex=r"\mathrm{{const}}\left({0}\right)"),
+    _named("stop_grad", signature="special", numpy="({0})",
+           latex=r"\mathrm{{const}}\left({0}\right)"),
     # Operands: the key, the number of the draw within its operator, and the element's position.
     _named("uniform", None, 16, signature="special", arity=3,
            numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),

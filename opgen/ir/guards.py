@@ -14,7 +14,8 @@ _MOST_CONDITIONS = 12
 
 def split(guard: Node, test: Callable[[Node], bool]) -> tuple[Node, Node]:
     """The conditions of a guard that pass a test, and the others."""
-    conditions, pending = [], [guard]
+    conditions: list[Node] = []
+    pending = [guard]
     while pending:
         condition = pending.pop()
         if condition.calls("and") and len(conditions) + len(pending) < _MOST_CONDITIONS:

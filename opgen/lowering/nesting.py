@@ -264,7 +264,7 @@ class _Scope:
             sinks = [sink for sink in sinks if axis not in sink.loops]
 
     def _settle_division(self, local: list[Sink], loops: int) -> None:
-        """Tasks may share a scope's only loop if nothing waits for it but plain stores of totals."""
+        """Tasks may share a scope's only loop if nothing waits for it but stores of totals."""
         totals = [
             sink.term
             for sink in local

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opgen.ir import nodes
@@ -139,7 +139,9 @@ class _Attempt:
         tensors = [*op.inputs, *op.saved]
         self.places: dict[Node, Place] = {t.leaf: (t.name, t.axes) for t in tensors}
         self.places |= {n: (n.data, ()) for n in (nodes.RANDOM_KEY, nodes.RANDOM_OFFSET)}
-        self.taken = {each.name for each in [*tensors, *op.outputs, *op.attrs]}
+        self.taken = {each.name for each in [*tensors, *op.outputs]} | {
+            each.name for each in op.attrs
+        }
         self.buffers: dict[str, Buffer] = {}
         self.hosts = {output.name: output for output in op.outputs}  # those not yet borrowed
         self.tasks = list(self._tasks())
@@ -212,10 +214,9 @@ class _Attempt:
             buffer = self.buffers.get(self.places[node][0])
             in_place = node not in task.looks_up and not task.is_scatter and not task.repeats
             in_place &= all(node is not each.node or not each.defines for each in group.tasks)
+            in_place &= self._is_free(task.tensor, node) and not task.reductions
             if buffer and not (others or buffer.is_output) and in_place:
-                if self._is_free(task.tensor, node) and not task.reductions:
-                    host = self.hosts.pop(task.tensor).name
-                    self.buffers[buffer.name] = Buffer(**vars(buffer) | {"host": host})
+                self.buffers[buffer.name] = replace(buffer, host=self.hosts.pop(task.tensor).name)
 
     def schedule(self) -> Schedule:
         problem = self.problem

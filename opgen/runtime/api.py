@@ -78,7 +78,8 @@ def checked_shape(operator: str, name: str, shape: Any) -> Shape:
     )
     if not valid:
         raise TypeError(
-            f"{operator}: the shape of {name} must be a tuple of sizes, names, None or -1, but is {shape!r}"
+            f"{operator}: the shape of {name} must be a tuple of sizes, names, None or -1,"
+            f" but is {shape!r}"
         )
     return tuple(
         dim if isinstance(dim, str) else None if dim in (None, -1) else int(dim) for dim in shape
@@ -141,7 +142,8 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
         if len(gradients) != len(grad.incoming):
             raise TypeError(
-                f"{grad.name}: expected the gradients {', '.join(grad.incoming)}, but got {len(gradients)}"
+                f"{grad.name}: expected the gradients {', '.join(grad.incoming)},"
+                f" but got {len(gradients)}"
             )
         return grad.package(
             grad.run([*leading, *gradients, *saved], attrs, grad.wanted_for(wrt), key)

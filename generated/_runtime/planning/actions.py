@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,8 @@ Action: TypeAlias = Callable[[list[Any]], object]
 NO_BAD_INDEX = -(2**63)
 
 
-class RunJob(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class RunJob:
     launch: Callable[..., Any]
     job: Array
 
@@ -21,14 +23,16 @@ class RunJob(NamedTuple):
         self.launch(self.job, *arrays)
 
 
-class Fill(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Fill:
     slot: int
 
     def __call__(self, arrays: list[Any]) -> None:
         arrays[self.slot].fill(0)
 
 
-class Combine(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Combine:
     """Reduce the rows of partial results, in order, into the result."""
 
     how: np.ufunc
@@ -43,7 +47,8 @@ class Combine(NamedTuple):
         result[:] = parts[0] if len(parts) == 1 else self.how.reduce(parts, 0, dtype)
 
 
-class RefuseBadIndex(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class RefuseBadIndex:
     slot: int
     message: str
 

@@ -70,9 +70,7 @@ class _Tasks:
         self.before: list[Action] = []
         self.after: list[Action] = []
         self.buffers = {use.name: layout.buffers[use.name] for use in step.uses}
-        self.shared: dict[
-            str, list[Digit]
-        ] = {}  # the digits along which a tensor has partial results
+        self.shared: dict[str, list[Digit]] = {}  # the digits along which results are partial
         self.depths = self._depths()
         classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
         classes += [SpanClass(self._depth(axis), self.lanes.get(axis)) for axis in self.kernel.axes]

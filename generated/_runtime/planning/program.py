@@ -168,7 +168,7 @@ class Program:
         return layout
 
     def _place_outputs(self, layout: Layout) -> list[Action]:
-        """Give each output an array. One that is worked on in another type is converted at the end."""
+        """Give each output an array. One worked on in another type is converted at the end."""
         finishing: list[Action] = []
         for name in self.shapes:
             buffer = layout.buffers[name]

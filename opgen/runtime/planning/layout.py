@@ -11,9 +11,7 @@ import numpy as np
 
 from ..shapes import Shapes
 
-Strides: TypeAlias = dict[
-    str, tuple[int, ...]
-]  # in elements, for each dimension or digit of an axis
+Strides: TypeAlias = dict[str, tuple[int, ...]]  # in elements, for each dimension or digit
 Digit: TypeAlias = tuple[str, int]
 Box: TypeAlias = Mapping[Digit, range]  # the digits that are not covered whole
 

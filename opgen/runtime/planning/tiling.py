@@ -87,7 +87,8 @@ def groups(
                 local | large & set().union(*(_names(step, True) for step in found)),
             )
         # A step between the members either needs their results and joins them, or can go first.
-        earlier, joined = [], [pending[0]]
+        earlier: list[Step] = []
+        joined = [pending[0]]
         for step in pending[1 : pending.index(members[-1]) + 1]:
             needs = any(_names(step) & _names(other, True) for other in joined)
             (joined if step in members or needs else earlier).append(step)

@@ -77,7 +77,8 @@ def cycles(
     total = 0.0
     for nest in kernel.nests():
         lane = next(((loop.axis, choice[loop.axis]) for loop in nest if loop.axis in choice), None)
-        sizes = {d: size_of(d, size) for d, size in layout.digits(l.axis for l in nest).items()}
+        digits = layout.digits(loop.axis for loop in nest)
+        sizes = {digit: size_of(digit, size) for digit, size in digits.items()}
         along = max(sizes[lane], 1) if lane else 1
         turns = math.prod(
             math.ceil(n / LANES[layout.real]) if d == lane else n for d, n in sizes.items()

@@ -84,7 +84,8 @@ class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
     def from_argument(self, builder: ir.IRBuilder, _: object) -> ir.Value:
         frame, addresses = (Value(word, "int64") for word in builder.function.args[-2:])
         with _emitting(builder):
-            return _to_numba(builder, _read_parameter(*self.fe_type.source, frame, addresses))
+            kind, start = self.fe_type.source
+            return _to_numba(builder, _read_parameter(kind, start, frame, addresses))
 
 
 def _read_parameter(kind: ParameterClass, start: int, frame: Value, addresses: Value) -> object:
@@ -130,9 +131,9 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
         key = word
 
         def generic(self, args: tuple[types.Type, ...], _: object) -> Any:
-            if word is not function or word in _OPERATORS:
-                if not any(isinstance(arg, Packed) for arg in args[:2]):
-                    return None
+            is_pythons = word is not function or word in _OPERATORS
+            if is_pythons and not any(isinstance(arg, Packed) for arg in args[:2]):
+                return None
             # Numba goes round again once it has seen the branch that sets the variable.
             if any(getattr(arg, "description", None) == (Unset,) for arg in args):
                 return Packed((Unset,))(*args)
@@ -155,7 +156,9 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
 
 
 _OPERATORS = [
-    getattr(operator, name) for name in ["add", "sub", "mul", "truediv", "and_", "or_", "xor", "lt", "le", "gt", "ge", "eq", "ne"]
+    *(operator.add, operator.sub, operator.mul, operator.truediv),
+    *(operator.and_, operator.or_, operator.xor),
+    *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
 ]
 for _operator in _OPERATORS:
     _bind(_operator, _operator, [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)])
@@ -198,9 +201,11 @@ def compile_kernel(
     try:
         kinds, start = [], 0
         for kind in parameters:
-            with defining(ir.Module(), "scratch", 2) as (frame, addresses):
-                with _emitting(simd.values.target().builder):
-                    description = pack(_read_parameter(kind, start, frame, addresses), [])
+            with (
+                defining(ir.Module(), "scratch", 2) as (frame, addresses),
+                _emitting(simd.values.target().builder),
+            ):
+                description = pack(_read_parameter(kind, start, frame, addresses), [])
             kinds.append(Packed(description, (kind, start)))
             start += kind.words
         renamed = FunctionType(function.__code__, function.__globals__, name)

@@ -38,7 +38,7 @@ class Ramp(Value):
         self.dtype, self.lanes = "int64", target().lanes
 
     @property
-    def ir(self) -> Any:  # type: ignore[override]
+    def ir(self) -> Any:
         return (lane_numbers("int64", self.lanes) * self.step + self.start).ir
 
     def lane(self, number: Operand) -> Value:
@@ -73,7 +73,7 @@ class Ramp(Value):
 
     __lt__, __le__ = _ramp_comparison("__lt__"), _ramp_comparison("__le__")
     __gt__, __ge__ = _ramp_comparison("__gt__"), _ramp_comparison("__ge__")
-    __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")  # type: ignore[assignment]
+    __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")
 
 
 class Span(NamedTuple):
