@@ -45,7 +45,8 @@ def independence(op: Operator) -> Independence:
             and all(axis not in tensor.axes for tensor in terms)
         ):
             summed[axis] = tuple(tensor.name for tensor in terms)
-    return Independence(summed, drawn)
+    reads_rank = any(node.kind == "rank" for node in walk(op.formulas.values()))
+    return Independence(summed, drawn, reads_rank)
 
 
 def _candidates(op: Operator) -> list[str]:
