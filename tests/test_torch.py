@@ -182,7 +182,7 @@ def test_hessian_by_nested_transforms():
 def test_an_order_that_was_not_generated_raises():
     x = leaf(2, 3)
     (first,) = torch.autograd.grad(ops.cumsum(x).square().sum(), x, create_graph=True)
-    with pytest.raises(ValueError, match=r"cumsum_grad: no gradient .* order=2"):
+    with pytest.raises(ValueError, match=r"cumsum_grad: no gradient .*order=2"):
         first.sum().backward()
     grad = torch.func.grad
     with pytest.raises(ValueError, match="no further than the second"):

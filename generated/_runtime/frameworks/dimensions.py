@@ -14,10 +14,12 @@ class Independence(NamedTuple):
     """`summed` has each axis that may be cut into blocks, with the outputs to sum over those.
 
     `drawn` gives the axes by which random draws count their position, outermost first.
+    `reads_rank` says that values depend on the rank of an input.
     """
 
     summed: Mapping[str, tuple[str, ...]]
     drawn: tuple[str, ...] = ()
+    reads_rank: bool = False
 
 
 def independent_digits(shapes: Shapes, independence: Independence) -> list[Digit]:

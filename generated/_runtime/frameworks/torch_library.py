@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,6 +19,9 @@ from ..schema import AttrSpec, Axes
 from .batching import run_folded
 from .binding import Binding
 from .torch_tensors import results_of, to_array, to_tensor, torch_dtype
+
+# `torch.moveaxis` has no batching rule, which a `vmap` inside another needs.
+_BATCHABLE = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=Tensor.expand)
 
 
 class Call:
@@ -125,17 +129,15 @@ class CustomOp:
             for each, dim, mapped in zip(args, in_dims, batched, strict=True)
         )
         call, inputs, key = self.parse(args)
-        outputs = None
-        if not call.binding.operator.random:
-            outputs = run_folded(
-                torch,
-                call.binding,
-                lambda folded: self(call, folded, key),
-                inputs,
-                batched[: len(inputs)],
-                call.attrs,
-                call.wanted,
-            )
+        outputs = run_folded(
+            _BATCHABLE,
+            call.binding,
+            lambda folded: self(call, folded, key),
+            inputs,
+            batched[: len(inputs)],
+            call.attrs,
+            call.wanted,
+        )
         if outputs is None:
             outputs = self._one_by_one(args, batched, info.batch_size)
         dims = self._returned(dict.fromkeys(outputs, 0), lambda: None)
