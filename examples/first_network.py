@@ -5,7 +5,7 @@ import numpy as np
 import generated as ops
 
 SAMPLES, HIDDEN, STEPS = 256, 32, 1000
-LEARNING_RATE, MOMENTUM = 0.02, 0.9
+LEARNING_RATE, MOMENTUM = 0.05, 0.9
 
 
 def loss_and_gradients(weights, x, y):

@@ -229,9 +229,20 @@ def test_check_ignores_the_version_of_black_and_line_ends(built, monkeypatch):
 
 
 def test_the_output_is_formatted_by_black(built):
-    for path in ("__init__.py", "_ops/first.py", "_kernels/first.py"):
+    mode = black.Mode(target_versions={black.TargetVersion.PY311}, line_length=100)
+    for path in ("__init__.py", "torch.py", "_ops/first.py", "_kernels/first.py"):
         text = (built.package / path).read_text("utf-8")
-        assert black.format_str(text, mode=black.Mode(line_length=100)) == text
+        assert black.format_str(text, mode=mode) == text
+
+
+def test_a_build_after_edits_gives_the_files_of_a_first_build(built):
+    built.write("defs/first.py", scaling("first", 'op.attr("gain", 1.5)'))
+    built.write("defs/second.py", scaling("second", 3).replace("by a", "by  a"))
+    binding = built.package / "jax.py"
+    binding.write_text(binding.read_text().replace("return _call(", "return  _call("))
+    built.build()
+    built.build("--out", "fresh")
+    assert built.files() == built.files("fresh")
 
 
 def test_a_rebuild_within_the_same_second_is_not_hidden_by_bytecode(built, tmp_path):

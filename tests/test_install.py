@@ -1,16 +1,13 @@
-"""opgen as users get it: from a wheel or a git URL, in a clean environment, outside the checkout.
+"""opgen as users get it: from a wheel or a git URL, in a clean environment, outside the checkout."""
 
-OPGEN_TEST_PYTHON names another interpreter to try.
-"""
-
-import os
 import shutil
 import sys
 import tomllib
 import zipfile
 
 import pytest
-from projects import ROOT, environment, output_of, start
+import sample_calls
+from projects import ROOT, environment, finish, output_of, start
 
 pytestmark = pytest.mark.installs
 
@@ -27,35 +24,43 @@ slope = t + z * (1 - t * t) / (1 + np.exp(-z))
 np.testing.assert_allclose(pullback(np.ones_like(y)).x_grad, slope, atol=1e-4)
 assert ops.example(1.5) == 2
 """
-NOTEBOOK = """
-import opgen as og
-assert og.compile(og.define(lambda op: op.output("y", -op.input("x")), name="f"))(2.0) == -2
-"""
+
+
+def interpreter(version):
+    """The path of a Python on PATH. pyenv's shims answer only for the version that is chosen."""
+    if shutil.which(program := f"python{version}"):
+        where = "import sys; print(sys.executable)"
+        found = finish(start(program, "-c", where, env=environment(PYENV_VERSION=version)))
+        if found.status == 0:
+            return found.out.strip()
+    pytest.skip(f"{program} is not installed")
 
 
 class Installation:
-    def __init__(self, folder, project):
-        self.programs, self.project = folder / "bin", project
-        python = os.environ.get("OPGEN_TEST_PYTHON", sys.executable)
+    def __init__(self, python, folder, project):
+        self.folder, self.project = folder, project
         output_of(start(python, "-m", "venv", "--without-pip", folder))
 
     def pip(self, *arguments):
-        pip = (sys.executable, "-m", "pip", "--python", self.programs / "python")
+        pip = (sys.executable, "-m", "pip", "--python", self.folder / "bin/python")
         return output_of(start(*pip, *arguments, cwd=self.project.root, env=environment()))
 
     def run(self, program, *arguments):
-        env = environment(NUMBA_CACHE_DIR=None)
-        return output_of(start(self.programs / program, *arguments, cwd=self.project.root, env=env))
+        env = environment(self.project.root, NUMBA_CACHE_DIR=None)
+        command = (self.folder / "bin" / program, *arguments)
+        return output_of(start(*command, cwd=self.project.root, env=env))
 
     def do_the_whole_job(self):
         self.run("opgen", "init")
-        self.run("opgen", "add", "mish", "fc")
-        assert "3 operators" in self.run("opgen", "build")
+        self.run("opgen", "add", "fc", *sample_calls.STOCK)
+        assert "written" in self.run("opgen", "build")
         assert "@kernel" in self.run("opgen", "show", "mish")
         assert "example" in self.run("opgen", "check", "example")
-        self.run("python", "-c", NOTEBOOK)
-        # The checkout's black is another version, and must find nothing stale.
+        # Other versions of Python, NumPy and black generate the same, in both directions.
         assert self.project.opgen("build", "--check").status == 0
+        self.run("opgen", "build", "--check", "--defs", ROOT / "defs", "--out", ROOT / "generated")
+        self.run("python", sample_calls.__file__, self.folder)
+        sample_calls.assert_ours_agree_with(self.folder)
         self.pip("uninstall", "--yes", "opgen", "jinja2", "black", "filelock")
         self.run("python", "-c", USE)
 
@@ -75,7 +80,9 @@ def repository(tmp_path):
 
 
 def test_from_a_wheel_with_the_oldest_dependencies(repository, project, tmp_path):
-    clean = Installation(tmp_path / "environment", project)
+    # NumPy's lower bound has no wheel for Python 3.13.
+    python = sys.executable if sys.version_info < (3, 13) else interpreter("3.11")
+    clean = Installation(python, tmp_path / "environment", project)
     clean.pip("wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -86,7 +93,8 @@ def test_from_a_wheel_with_the_oldest_dependencies(repository, project, tmp_path
     clean.do_the_whole_job()
 
 
-def test_from_a_git_url_with_the_newest_dependencies(repository, project, tmp_path):
-    clean = Installation(tmp_path / "environment", project)
+@pytest.mark.parametrize("version", ["3.12", "3.13"])
+def test_from_a_git_url_with_the_newest_dependencies(version, repository, project, tmp_path):
+    clean = Installation(interpreter(version), tmp_path / "environment", project)
     clean.pip("install", "--no-compile", f"git+{repository.as_uri()}")
     clean.do_the_whole_job()

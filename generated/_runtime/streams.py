@@ -50,7 +50,7 @@ def _count_fork() -> None:
 
 def _branch_off() -> None:
     """Give a child a stream of its own, which the parent's seed still determines."""
-    _keys.seed(f"{next_key()} {_this_fork.number}")
+    _keys.seed(f"{_keys.getrandbits(63)} {_this_fork.number}")
 
 
 if hasattr(os, "register_at_fork"):

@@ -10,11 +10,13 @@ from opgen.codegen import render
 from opgen.codegen.docstring import docstring
 from opgen.dsl.define import Declaration
 from opgen.ir.operator import Operator
-from opgen.project import loading, writing
+from opgen.project import loading
+from opgen.project.formatting import formatted
 
 
 def _signature(operator: Operator) -> str:
-    inputs = [tensor.name + "=None" * tensor.spec.optional for tensor in operator.inputs]
+    absent = "" if operator.forward else "=None"  # a grad op's inputs have no defaults
+    inputs = [tensor.name + absent * tensor.spec.optional for tensor in operator.inputs]
     attrs = [attr.name + f"={attr.default!r}" * (not attr.required) for attr in operator.attrs]
     outputs = [tensor.name for tensor in operator.outputs if not tensor.spec.intermediate]
     parameters = ", ".join([*inputs, "*", *attrs] if attrs else inputs)
@@ -40,7 +42,7 @@ def description(declarations: Sequence[Declaration], name: str, defs: Path) -> s
     loading.require_known([name], members)
     member, grad_op = members[name], members.get(f"{name}_grad")
     path = f"_kernels/{name}.py"
-    kernels = writing.formatted(path, render.render_operator(operator)[path]).decode()
+    kernels = formatted(path, render.render_operator(operator)[path]).decode()
     parts = [
         f"{_signature(member)}\nDeclared at {operator.location.file}:{operator.location.line}",
         docstring(member, grad_op),

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from opgen.errors import BuildError
 from opgen.project import manifest
+from opgen.project.formatting import formatted
 from opgen.project.progress import counted
 
 EDITED = "edited by hand"
@@ -69,8 +70,11 @@ def update(package: Path, files: Mapping[str, str]) -> Changes:
         )
     if not changes:
         return changes
-    contents = {path: formatted(path, files[path]) for path in counted("Formatting", changes.stale)}
     old = manifest.read(package)
+    contents = {
+        path: formatted(path, files[path], _intact(package / path, old.get(path)))
+        for path in counted("Formatting", changes.stale)
+    }
     new = {
         path: manifest.Entry(manifest.digest(files[path].encode()), manifest.digest(content))
         for path, content in contents.items()
@@ -95,12 +99,9 @@ def _on_disk(file: Path) -> str | None:
     return manifest.digest(file.read_bytes()) if file.is_file() else None
 
 
-def formatted(path: str, text: str) -> bytes:
-    if path.endswith((".py", ".pyi")) and not path.startswith("_runtime/"):
-        import black  # slow to import, and most builds change few files or none
-
-        text = black.format_str(text, mode=black.Mode(line_length=100, is_pyi=path[-1] == "i"))
-    return text.encode()
+def _intact(file: Path, entry: manifest.Entry | None) -> bytes:
+    """A file's content if it is still what opgen wrote, or else nothing."""
+    return file.read_bytes() if entry and _on_disk(file) == entry.written else b""
 
 
 def _replace_files(package: Path, steps: list[tuple[str, bytes | None]]) -> None:

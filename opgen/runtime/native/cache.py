@@ -35,7 +35,8 @@ def _environment() -> bytes:
     sources = [runtime / "scalars.py", runtime / "threads.py"]
     for folder in ("native", "simd"):
         sources += sorted((runtime / folder).iterdir(), key=lambda file: file.name)
-    texts = [source.read_bytes() for source in sources if source.name.endswith(".py")]
+    # A package's copy has a header above the docstring, and can share opgen's own kernels.
+    texts = [s.read_bytes().partition(b'"""')[2] for s in sources if s.name.endswith(".py")]
     tools = (sys.implementation.cache_tag, version("numba"), binding.llvm_version_info)
     target = (binding.get_process_triple(), cpu(), *map(os.environ.get, _SETTINGS))
     return hashlib.sha256(b"".join([*texts, repr((tools, target)).encode()])).digest()
