@@ -109,18 +109,15 @@ def soft_dtw(
         \begin{aligned}
         \mathrm{cost}_{b,n,m} &= \sum_d {\left(x_{b,n,d} - y_{b,m,d}\right)}^{2} \\
         v_n &= \left(n - 1 \ge 0\right) \\
-        \mathrm{v2}_{b,n,m} &= \mathrm{table2}_{b,n - 1,m} \\
-        \mathrm{up}_{b,n,m} &= \begin{cases} \mathrm{v2}_{b,n,m} & \text{if } v_n \\ \infty &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v3}_m &= \left(m - 1 \ge 0\right) \\
-        \mathrm{v4}_{b,n,m} &= \mathrm{table2}_{b,n,m - 1} \\
-        \mathrm{left}_{b,n,m} &= \begin{cases} \mathrm{v4}_{b,n,m} & \text{if } \mathrm{v3}_m \\
+        \mathrm{up}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if } v_n \\
             \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v5}_{b,n,m} &= \mathrm{table2}_{b,n - 1,m - 1} \\
-        \mathrm{v6}_{n,m} &= \begin{cases} 0 & \text{if } n + m = 0 \\ \infty & \text{otherwise}
+        \mathrm{v2}_m &= \left(m - 1 \ge 0\right) \\
+        \mathrm{left}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n,m - 1} & \text{if }
+            \mathrm{v2}_m \\ \infty & \text{otherwise} \end{cases} \\
+        \mathrm{v3}_{n,m} &= \begin{cases} 0 & \text{if } n + m = 0 \\ \infty & \text{otherwise}
             \end{cases} \\
-        \mathrm{corner}_{b,n,m} &= \begin{cases} \mathrm{v5}_{b,n,m} & \text{if } v_n \land
-            \mathrm{v3}_m \\ \mathrm{v6}_{n,m} & \text{otherwise} \end{cases} \\
+        \mathrm{corner}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m - 1} & \text{if } v_n
+            \land \mathrm{v2}_m \\ \mathrm{v3}_{n,m} & \text{otherwise} \end{cases} \\
         \mathrm{best}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{up}_{b,n,m},
             \mathrm{left}_{b,n,m}\right), \mathrm{corner}_{b,n,m}\right)\right) \\
         a_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best}_{b,n,m} -
@@ -139,71 +136,51 @@ def soft_dtw(
     .. math::
 
         \begin{aligned}
-        \mathrm{v7}_{b,n,m} &= \begin{cases} \mathrm{out\_grad}_b & \text{if } m =
+        \mathrm{v4}_{b,n,m} &= \begin{cases} \mathrm{out\_grad}_b & \text{if } m =
             \mathrm{size}(m) - 1 \land n = \mathrm{size}(n) - 1 \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v8}_n &= \left(n + 1 \lt \mathrm{size}(n)\right) \\
-        \mathrm{v9}_{b,n,m} &= h_{b,n + 1,m} \\
-        \mathrm{v10}_n &= \left(v_n \land n - 1 \lt \mathrm{size}(n)\right) \\
-        \mathrm{up2}_{b,n,m} &= \begin{cases} \mathrm{v2}_{b,n,m} & \text{if } \mathrm{v10}_n \\
+        \mathrm{v5}_n &= \left(n + 1 \lt \mathrm{size}(n)\right) \\
+        \mathrm{v6}_{b,n,m} &= h_{b,n + 1,m} \\
+        \mathrm{v7}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if } v_n \\
             \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v11}_m &= \left(\mathrm{v3}_m \land m - 1 \lt \mathrm{size}(m)\right) \\
-        \mathrm{left2}_{b,n,m} &= \begin{cases} \mathrm{v4}_{b,n,m} & \text{if } \mathrm{v11}_m
-            \\ \infty & \text{otherwise} \end{cases} \\
-        \mathrm{corner2}_{b,n,m} &= \begin{cases} \mathrm{v5}_{b,n,m} & \text{if }
-            \mathrm{v10}_n \land \mathrm{v11}_m \\ \mathrm{v6}_{n,m} & \text{otherwise}
-            \end{cases} \\
-        \mathrm{best2}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{up2}_{b,n,m},
-            \mathrm{left2}_{b,n,m}\right), \mathrm{corner2}_{b,n,m}\right)\right) \\
-        \mathrm{a2}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best2}_{b,n,m} -
-            \mathrm{up2}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{b3}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best2}_{b,n,m} -
-            \mathrm{left2}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{c2}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best2}_{b,n,m} -
-            \mathrm{corner2}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{table2}_{b,n,m} &= \mathrm{cost}_{b,n,m} + \mathrm{best2}_{b,n,m} - \gamma \cdot
-            \mathrm{log}\left(\mathrm{a2}_{b,n,m} + \mathrm{b3}_{b,n,m} +
-            \mathrm{c2}_{b,n,m}\right) \\
-        \mathrm{v12}_{b,n,m} &= \begin{cases} \mathrm{table2}_{b,n - 1,m} & \text{if } v_n \\
-            \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v13}_{b,n,m} &= \begin{cases} \mathrm{table2}_{b,n,m - 1} & \text{if }
-            \mathrm{v3}_m \\ \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v14}_{b,n,m} &= \begin{cases} \mathrm{table2}_{b,n - 1,m - 1} & \text{if } v_n
-            \land \mathrm{v3}_m \\ \mathrm{v6}_{n,m} & \text{otherwise} \end{cases} \\
-        \mathrm{v15}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{v12}_{b,n,m},
-            \mathrm{v13}_{b,n,m}\right), \mathrm{v14}_{b,n,m}\right)\right) \\
-        \mathrm{v16}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v15}_{b,n,m} -
-            \mathrm{v12}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v17}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v15}_{b,n,m} -
-            \mathrm{v13}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v18}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v15}_{b,n,m} -
-            \mathrm{v14}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v19}_{b,n,m} &= \frac{\left(-1\right) \cdot \gamma}{\mathrm{v16}_{b,n,m} +
-            \mathrm{v17}_{b,n,m} + \mathrm{v18}_{b,n,m}} \\
-        \mathrm{v20}_{b,n,m} &= \frac{\mathrm{v19}_{b,n,m} \cdot \mathrm{v16}_{b,n,m}}{\gamma}
+        \mathrm{v8}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n,m - 1} & \text{if }
+            \mathrm{v2}_m \\ \infty & \text{otherwise} \end{cases} \\
+        \mathrm{v9}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m - 1} & \text{if } v_n
+            \land \mathrm{v2}_m \\ \mathrm{v3}_{n,m} & \text{otherwise} \end{cases} \\
+        \mathrm{v10}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{v7}_{b,n,m},
+            \mathrm{v8}_{b,n,m}\right), \mathrm{v9}_{b,n,m}\right)\right) \\
+        \mathrm{v11}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
+            \mathrm{v7}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v12}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
+            \mathrm{v8}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v13}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
+            \mathrm{v9}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v14}_{b,n,m} &= \frac{\left(-1\right) \cdot \gamma}{\mathrm{v11}_{b,n,m} +
+            \mathrm{v12}_{b,n,m} + \mathrm{v13}_{b,n,m}} \\
+        \mathrm{v15}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v11}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v21}_{b,n,m} &= \begin{cases} -\mathrm{v9}_{b,n,m} \cdot \mathrm{v20}_{b,n +
-            1,m} & \text{if } \mathrm{v8}_n \land \mathrm{v9}_{b,n,m} \ne 0 \\ 0 &
+        \mathrm{v16}_{b,n,m} &= \begin{cases} -\mathrm{v6}_{b,n,m} \cdot \mathrm{v15}_{b,n +
+            1,m} & \text{if } \mathrm{v5}_n \land \mathrm{v6}_{b,n,m} \ne 0 \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v22}_m &= \left(m + 1 \lt \mathrm{size}(m)\right) \\
-        \mathrm{v23}_{b,n,m} &= h_{b,n,m + 1} \\
-        \mathrm{v24}_{b,n,m} &= \frac{\mathrm{v19}_{b,n,m} \cdot \mathrm{v17}_{b,n,m}}{\gamma}
+        \mathrm{v17}_m &= \left(m + 1 \lt \mathrm{size}(m)\right) \\
+        \mathrm{v18}_{b,n,m} &= h_{b,n,m + 1} \\
+        \mathrm{v19}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v12}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v25}_{b,n,m} &= \begin{cases} -\mathrm{v23}_{b,n,m} \cdot \mathrm{v24}_{b,n,m +
-            1} & \text{if } \mathrm{v22}_m \land \mathrm{v23}_{b,n,m} \ne 0 \\ 0 &
+        \mathrm{v20}_{b,n,m} &= \begin{cases} -\mathrm{v18}_{b,n,m} \cdot \mathrm{v19}_{b,n,m +
+            1} & \text{if } \mathrm{v17}_m \land \mathrm{v18}_{b,n,m} \ne 0 \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v26}_{b,n,m} &= h_{b,n + 1,m + 1} \\
-        \mathrm{v27}_{b,n,m} &= \frac{\mathrm{v19}_{b,n,m} \cdot \mathrm{v18}_{b,n,m}}{\gamma}
+        \mathrm{v21}_{b,n,m} &= h_{b,n + 1,m + 1} \\
+        \mathrm{v22}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v13}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v28}_{b,n,m} &= \begin{cases} -\mathrm{v26}_{b,n,m} \cdot \mathrm{v27}_{b,n +
-            1,m + 1} & \text{if } \mathrm{v22}_m \land \mathrm{v8}_n \land \mathrm{v26}_{b,n,m}
+        \mathrm{v23}_{b,n,m} &= \begin{cases} -\mathrm{v21}_{b,n,m} \cdot \mathrm{v22}_{b,n +
+            1,m + 1} & \text{if } \mathrm{v17}_m \land \mathrm{v5}_n \land \mathrm{v21}_{b,n,m}
             \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        h_{b,n,m} &= \mathrm{v7}_{b,n,m} + \mathrm{v21}_{b,n,m} + \mathrm{v25}_{b,n,m} +
-            \mathrm{v28}_{b,n,m} \\
-        \mathrm{v29}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
-        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v29}_{b,n,d,m} & \text{if }
+        h_{b,n,m} &= \mathrm{v4}_{b,n,m} + \mathrm{v16}_{b,n,m} + \mathrm{v20}_{b,n,m} +
+            \mathrm{v23}_{b,n,m} \\
+        \mathrm{v24}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
+        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v24}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v29}_{b,n,d,m} & \text{if }
+        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v24}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
         \end{aligned}
 

@@ -93,16 +93,19 @@ def _without_plumbing(members: list[Operator], names: dict[Node, str]) -> dict[N
     fixed |= {t.leaf: op.formulas[t.name] for t in op.outputs if t.spec.intermediate}
     owners: dict[Node, Node] = {}
 
-    def rule(old: Node, new: Node) -> Node:
+    def tidy(_: Node, new: Node) -> Node:
         if new.kind == "scatter":
             new = _with_distinct_axes(new)
         if new.kind == "recur" and owners.setdefault(new.args[0], new) is not new:
             # A state is written with the name of its recurrence, so two cannot share one.
             state = nodes.state(new, new.dtype, new.axes)
             return build.recur(state, build.replace(new.args[1], {new.args[0]: state}))
-        return nodes.TRUE if _goes_without_saying(new) else fixed.get(old, new)
+        return nodes.TRUE if _goes_without_saying(new) else new
 
-    return build.rewrite((f for member in members for f in member.formulas.values()), rule, names)
+    formulas = [formula for member in members for formula in member.formulas.values()]
+    whole = build.rewrite(formulas, fixed.get, names)
+    tidied = build.rewrite((whole[formula] for formula in formulas), tidy, names)
+    return {formula: tidied[whole[formula]] for formula in formulas}
 
 
 def _goes_without_saying(node: Node) -> bool:

@@ -44,13 +44,6 @@ class Bound(Checker):
     comparison: str
     limit: Any
 
-    def __post_init__(self) -> None:
-        if as_formula(self.limit).node.kind != "const" and not isinstance(self.limit, Attr):
-            raise DeclarationError(
-                "the limit of a checker must be a number or an attr",
-                "Use op.require(condition, message).",
-            )
-
     def holds(self, value: Formula) -> Formula:
         return call(self.comparison, value, self.limit)
 
@@ -99,24 +92,33 @@ class Combined(Checker):
         return f"{first} {self.joint} {second.removeprefix('must be ') if repeats else second}"
 
 
+def _bound(comparison: str, limit: object) -> Checker:
+    if as_formula(limit).node.kind != "const" and not isinstance(limit, Attr):
+        raise DeclarationError(
+            "the limit of a checker must be a number or an attr",
+            "Use op.require(condition, message).",
+        )
+    return Bound(comparison, limit)
+
+
 def ge(limit: float) -> Checker:
     """The value is at least `limit`."""
-    return Bound("ge", limit)
+    return _bound("ge", limit)
 
 
 def gt(limit: float) -> Checker:
     """The value is above `limit`."""
-    return Bound("gt", limit)
+    return _bound("gt", limit)
 
 
 def le(limit: float) -> Checker:
     """The value is at most `limit`."""
-    return Bound("le", limit)
+    return _bound("le", limit)
 
 
 def lt(limit: float) -> Checker:
     """The value is below `limit`."""
-    return Bound("lt", limit)
+    return _bound("lt", limit)
 
 
 def one_of(*choices: float | str) -> Checker:
