@@ -305,3 +305,9 @@ def adam_step(op):
     m = op.output("new_m", b1 * m + (1 - b1) * g)
     v = op.output("new_v", b2 * v + (1 - b2) * g * g)
     op.output("new_w", w - rate * m / (1 - b1**step) / (og.sqrt(v / (1 - b2**step)) + 1e-8))
+
+
+# Their float32 results are far from the float64 ones, through no fault of the kernels.
+ROUNDING_BADLY = [
+    each for each in ALL if each.name in ("tangent", "gompertz", "naive_logcosh", "cumprod")
+]

@@ -12,7 +12,7 @@ from opgen.checking.findings import Mismatch, at_element
 from opgen.checking.interpreter import Arrays, Call, interpret
 from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, random_gradients
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, gradient_name
 from opgen.runtime.arguments import Array
 
@@ -28,11 +28,13 @@ Loss = Callable[[Array], Array]
 class _Constants:
     """Holds each `stop_grad` at the value that it first had, as the gradient does."""
 
-    def __init__(self) -> None:
+    def __init__(self, holds: bool) -> None:
+        self._holds = holds
         self._held: dict[tuple[Node, tuple[int, ...]], Array] = {}
 
     def __call__(self, node: Node, here: tuple[int, ...], value: Array) -> Array:
-        return self._held.setdefault((node, here), value) if node.calls("stop_grad") else value
+        held = self._holds and node.calls("stop_grad")
+        return self._held.setdefault((node, here), value) if held else value
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class GradientCheck:
         self._declared = sorted(declared.gradients.keys() - self.surrogates)
         underived = replace(declared, gradients={}, order=1)
         self._derived = family(underived)[-1] if self._declared else declared
+        # In the exact gradient of a formula that has none, a `stop_grad` excuses nothing.
+        surrogates = (declared.gradients[name].formula for name in self.surrogates)
+        self._stops = any(
+            node.calls("stop_grad") for node in walk([*declared.formulas.values(), *surrogates])
+        )
         self.tried: set[str] = set()
         self.finite: set[str] = set()
         self.confirmed: set[str] = set()
@@ -81,7 +88,7 @@ class GradientCheck:
     def __call__(self, call: Call, extreme: bool = False) -> None:
         """Raises Mismatch. At `extreme` values a gradient may overflow though no result does."""
         rng = np.random.default_rng(call.key)
-        results = self._results(0, call, _Constants())
+        results = self._results(0, call, _Constants(self._stops))
         for name, values in results.items():
             self._note(name, np.isfinite(values).any() or not values.size, confirmed=True)
         # A lone element is a singular point of many formulas, such as a standard deviation.
@@ -129,7 +136,7 @@ class GradientCheck:
 
     def _loss(self, order: int, call: Call, name: str, results: Arrays, incoming: Arrays) -> Loss:
         """The terms of the loss whose gradient is `incoming`, given a step in one input."""
-        constants = _Constants()
+        constants = _Constants(self._stops)
         self._results(order, call, constants)
 
         def terms(step: Array) -> Array:
