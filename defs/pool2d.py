@@ -20,7 +20,7 @@ def windows(op: og.Op, fill: float) -> og.Formula:
     def window(d: int, image: str, tap: str, result: str) -> og.Formula:
         step = og.where(stride.given, stride[d], size[d])
         slack = op.size(image) + 2 * padding[d] - size[d]
-        op.require(2 * padding[d] <= size[d], "padding must be at most half of size")
+        op.require(padding[d] < size[d], "padding must be less than size")
         op.require((slack >= 0) & (op.size(image) > 0), "a window must fit inside the padded image")
         start = op.axis(result, size=slack // step + 1) * step - padding[d]
         return start + op.axis(tap, size=size[d])

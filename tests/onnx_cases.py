@@ -131,18 +131,36 @@ def join_heads(x, rank):
     return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1) if rank == 3 else x
 
 
+def visible_keys(queries, keys, first, lengths, attrs):
+    """ONNX's rules for hiding keys, as one mask. `first` is the first query's position."""
+    key = np.arange(keys)
+    ahead = key - np.arange(queries)[:, None] - first
+    left, right = (attrs.get(f"{side}_window_size", -1) for side in ("left", "right"))
+    right = 0 if attrs.get("is_causal") else right
+    return (key < lengths) & ((left < 0) | (-ahead <= left)) & ((right < 0) | (ahead <= right))
+
+
 def attention(q, k, v, mask=None, past_k=None, past_v=None, lengths=None, **attrs):
-    causal, rank = bool(attrs.get("is_causal")), q.ndim
     need(not attrs.get("softcap"), "`softcap`")
-    need(all(attrs.get(f"{s}_window_size", -1) < 0 for s in ("left", "right")), "a sliding window")
-    need(lengths is None, "a key length for each sample")
-    need(not causal or past_k is None, "a causal mask that is shifted by cached keys")
+    causal, rank, first = bool(attrs.get("is_causal")), q.ndim, 0
     q = split_heads(q, attrs.get("q_num_heads"))
     k, v = (split_heads(each, attrs.get("kv_num_heads")) for each in (k, v))
     if past_k is not None:
         k, v = np.concatenate([past_k, k], 2), np.concatenate([past_v, v], 2)
+        first = past_k.shape[2]
     if mask is not None and mask.dtype == bool:
         mask = np.where(mask, 0, -np.inf).astype(q.dtype)
+
+    if first or lengths is not None or any("window" in name for name in attrs):
+        queries, keys, limit = q.shape[2], k.shape[2], np.inf
+        if lengths is not None:
+            limit = lengths.reshape(-1, 1, 1, 1)
+            first = limit - queries
+        mask = np.zeros(keys, q.dtype) if mask is None else mask
+        margins = [(0, 0)] * (mask.ndim - 1) + [(0, keys - mask.shape[-1])]
+        mask = np.pad(mask, margins, constant_values=-np.inf)
+        mask = np.where(visible_keys(queries, keys, first, limit, attrs), mask, -np.inf)
+        causal = False
 
     def grouped(x):
         """The query heads that share keys get a dimension, along which the keys broadcast."""

@@ -15,6 +15,11 @@ def f32(*values):
     return np.array(values, np.float32)
 
 
+def slopes(operator, *inputs):
+    out, pullback = ops.vjp(operator, *inputs)
+    return pullback(np.ones_like(out))
+
+
 def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
@@ -36,6 +41,27 @@ def test_mish_does_not_overflow(threshold):
     out, pullback = ops.vjp(ops.mish, f32(100, 1000, -1000), threshold=threshold)
     assert_array_equal(out, [100, 1000, 0])
     assert_array_equal(pullback(f32(1, 1, 1)).x_grad, [1, 1, 0])
+
+
+def test_slopes_at_a_seam():
+    assert_allclose(slopes(ops.softplus, f32(0)).x_grad, 0.5, rtol=1e-6)
+    assert_allclose(slopes(ops.mish, f32(0)).x_grad, 0.6, rtol=1e-6)
+
+
+def test_an_unused_branch_does_not_poison_a_gradient():
+    assert_array_equal(slopes(ops.elu, f32(1000)).x_grad, [1])
+    assert_array_equal(slopes(ops.softplus, f32(1000, -1000)).x_grad, [1, 0])
+
+
+def test_power_at_base_zero():
+    assert_array_equal(slopes(ops.power, f32(0, 1), f32(0, 0)).x_grad, [0, 0])
+    assert_allclose(slopes(ops.power, [0.0, 2.0], [1.0, 1.0]).y_grad, [0, 1.3862943611], rtol=1e-10)
+
+
+def test_a_strided_destination_keeps_its_other_slots():
+    buffer = np.full(6, 7, np.float32)
+    ops.relu(f32(-1, 2, 3), out=buffer[::2])
+    assert_array_equal(buffer, [0, 7, 2, 7, 3, 7])
 
 
 def test_rrelu_writes_its_noise_when_testing():

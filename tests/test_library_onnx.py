@@ -1,5 +1,8 @@
 """The stock library against the node cases that ship with the onnx package."""
 
+import re
+from pathlib import Path
+
 import onnx_cases
 import pytest
 
@@ -12,6 +15,10 @@ def cases():
 @pytest.mark.parametrize("kind", onnx_cases.TRANSLATIONS)
 def test_every_case_that_can_be_expressed_passes(cases, kind):
     own = [case for case in cases if onnx_cases.kind_of(case) == kind]
-    if not own:
-        pytest.skip(f"this version of onnx has no {kind}")
     assert onnx_cases.outcomes(own)["pass"] > 0
+
+
+def test_the_docs_give_the_counts(cases):
+    page = (Path(__file__).parents[1] / "docs" / "library.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\d+) \| (.+) \|$", page, re.MULTILINE)
+    assert {outcome: int(count) for count, outcome in rows} == onnx_cases.outcomes(cases)

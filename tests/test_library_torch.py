@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch_cases import ALL, TWICE_DIFFERENTIABLE
+from torch_cases import ALL, LARGE, TWICE_DIFFERENTIABLE
 
 import generated as ops
 
@@ -49,9 +49,7 @@ def test_every_stock_operator_has_a_case():
     assert {case.operator for case in ALL} == {m for m in modules if not m.endswith("_grad")}
 
 
-@each_of(ALL)
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_values_and_gradients(case, dtype):
+def compare_values_and_gradients(case, dtype):
     call = Call(case, dtype)
     outputs = as_tuple(call.operator(*call.arrays, **case.attrs))
     for number, (actual, expected) in enumerate(zip(outputs, call.expected, strict=True)):
@@ -65,6 +63,17 @@ def test_values_and_gradients(case, dtype):
     call.expected[0].backward(torch.tensor(call.incoming.astype(float)))
     for name, leaf in call.leaves.items():
         assert_matches(getattr(gradients, f"{name}_grad"), leaf.grad, dtype, f"{name}_grad")
+
+
+@each_of(ALL)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_values_and_gradients(case, dtype):
+    compare_values_and_gradients(case, dtype)
+
+
+@each_of(LARGE)
+def test_large_and_awkward_shapes(case):
+    compare_values_and_gradients(case, "float32")
 
 
 @each_of(TWICE_DIFFERENTIABLE)

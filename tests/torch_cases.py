@@ -105,6 +105,7 @@ def cross_entropy(**options):
 # Odd sizes, so that whole vectors and their tails both run.
 M, IMAGES = (5, 37), (2, 6, 9, 11)
 WIDE = np.concatenate([3 * normal(150), between(-30, 30, 34), [0.0]]).reshape(M)
+NONZERO = np.where(WIDE == 0, 1e-3, WIDE)  # for a kink at 0, where no second derivative exists
 HIDDEN_KEYS = np.where(between(0, 1, 7, 19) < 0.3, -math.inf, normal(7, 19))
 HIDDEN_KEYS[2] = -math.inf
 QKV = (2, 3, 7, 8), (2, 3, 19, 8), (2, 3, 19, 5)
@@ -118,9 +119,9 @@ ACTIVATIONS = [
     case("leaky_relu", F.leaky_relu, WIDE),
     case("leaky_relu", lambda x: F.leaky_relu(x, -1.5), WIDE, negative_slope=-1.5),
     case("prelu", F.prelu, IMAGES, (6,)),
-    case("prelu", F.prelu, WIDE, (1,)),
-    case("elu", F.elu, WIDE),
-    case("elu", lambda x: F.elu(x, 0.5), WIDE, alpha=0.5),
+    case("prelu", F.prelu, NONZERO, (1,)),
+    case("elu", F.elu, NONZERO),
+    case("elu", lambda x: F.elu(x, 0.5), NONZERO, alpha=0.5),
     case("sigmoid", torch.sigmoid, WIDE),
     case("tanh", torch.tanh, WIDE),
     case("softplus", F.softplus, WIDE),
@@ -189,6 +190,8 @@ FOUNDING_LAYERS = [
 ]
 
 OTHERS = [
+    case("prelu", F.prelu, WIDE, (1,)),
+    case("elu", lambda x: F.elu(x, 0.5), WIDE, alpha=0.5),
     case("softmax", lambda x: x.softmax(1), IMAGES, axis=1),
     case("batch_norm", batch_norm(True, momentum=0.3), (37, 6), *STATISTICS, momentum=0.3),
     case("reduce_sum", torch.sum, M),
@@ -231,6 +234,14 @@ OTHERS = [
     ),
     case("avg_pool2d", lambda x: F.avg_pool2d(x, (2, 3)), IMAGES, size=(2, 3)),
     case("avg_pool2d", lambda x: F.avg_pool2d(x, 3, 2, 1), IMAGES, size=3, stride=2, padding=1),
+    case(
+        "avg_pool2d",
+        lambda x: F.avg_pool2d(F.pad(x, 4 * [2]), 3, 2),  # PyTorch itself refuses this much padding
+        IMAGES,
+        size=3,
+        stride=2,
+        padding=2,
+    ),
     case("attention", attend(is_causal=True), *QKV, is_causal=True),
     case("attention", attend(scale=0.7), *QKV, HIDDEN_KEYS, scale=0.7),
     case("attention", attend(), QKV[0], (2, 1, 19, 8), (2, 1, 19, 5)),
@@ -255,10 +266,42 @@ OTHERS = [
     case("sigmoid_focal_loss", focal_loss(-1, 1.5), WIDE, between(0, 1, *M), alpha=-1, gamma=1.5),
     case("pairwise_distance", torch.cdist, (7, 19), (21, 19)),
     case("pairwise_distance", torch.cdist, WIDE[:4], WIDE[2:]),  # some rows are equal
+    case("pairwise_distance", torch.cdist, (2, 1, 7, 19), (3, 21, 19)),
     case("linear_scan", linear_scan, between(-1, 1, *M), M),
     case("linear_scan", linear_scan, between(-1, 1, 19, 1), (2, 19, 21), (19,)),
     case("soft_dtw", soft_dtw, (3, 6, 2), (3, 9, 2)),
     case("soft_dtw", lambda x, y: soft_dtw(x, y, 0.1), (19, 5, 2), (19, 4, 2), gamma=0.1),
+]
+
+# Sizes at which the planner splits reductions, tiles products or vectorises another axis.
+TALL, LONG, MAPS = (50_001, 3), (1, 300_007), (3, 16, 57, 55)
+LARGE = [
+    case("multiply", torch.mul, TALL, (3,)),
+    case("prelu", F.prelu, MAPS, (16,)),
+    case("softmax", lambda x: x.softmax(-1), TALL),
+    case("softmax", lambda x: x.softmax(-1), LONG),
+    case("log_softmax", lambda x: x.log_softmax(0), (1031, 131), axis=0),
+    case("reduce_max", lambda x: x.max(0).values, np.round(normal(*TALL)), axis=0),
+    case("argmax", lambda x: x.argmax(-1), np.round(normal(*LONG))),
+    case("cumsum", lambda x: x.cumsum(-1), LONG),
+    case("layer_norm", lambda x, *w: F.layer_norm(x, [768], *w), (257, 768), (768,), (768,)),
+    case("rms_norm", lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), LONG, LONG[1:]),
+    case("batch_norm", batch_norm(True), (50_001, 6), *STATISTICS, (6,), (6,)),
+    case("fc", torch.matmul, (1, 768), (768, 769)),
+    case("matmul", torch.matmul, (20_001, 3, 3), (20_001, 3, 3)),
+    case(
+        "conv2d",
+        lambda *inputs: F.conv2d(*inputs, 2, 1),
+        *(MAPS, (64, 16, 3, 3), (64,)),
+        stride=2,
+        padding=1,
+    ),
+    case("max_pool2d", lambda x: F.max_pool2d(x, 3, 2, 1), MAPS, size=3, stride=2, padding=1),
+    case("attention", attend(is_causal=True), *3 * [(1, 2, 515, 64)], is_causal=True),
+    case("embedding", F.embedding, below(7, TALL[0]), (7, 3)),
+    case("softmax_cross_entropy", cross_entropy(), (5, 50_257), below(50_257, 5)),
+    case("pairwise_distance", torch.cdist, (301, 3), (303, 3)),
+    case("soft_dtw", soft_dtw, normal(67, 21, 17) / 4, normal(67, 23, 17) / 4),
 ]
 
 TWICE_DIFFERENTIABLE = [*ACTIVATIONS, *ARITHMETIC, *NORMS, *FOUNDING_LAYERS]

@@ -8,80 +8,101 @@ from .._runtime.simd import include, result, sqrt, start_sum, where
 
 @kernel(
     tensors=(Use("x"), Use("y"), Use("out", mode="write")),
-    axes="n m d",
-    outer="n m",
+    axes="batch n m d",
+    outer="batch n m",
     scalars="",
     loops=(
         Loop(
-            "n",
+            "batch",
             0,
             inner=(
                 Loop(
-                    "m",
-                    10,
-                    touches=("out",),
-                    inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "m",
+                            10,
+                            touches=("out",),
+                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                        ),
+                    ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_1(x, y, out, n_span, m_span, d_span):
-    for n in n_span:
-        for m in m_span:
-            total = start_sum(0.0, (n_span, m_span), (d_span,))
-            for d in d_span:
-                v1 = x[n, d] - y[m, d]
-                include(total, v1 * v1, d)
-            squared = result(total)
-            out_2 = where(squared == 0.0, 0.0, sqrt(squared))
-            out[n, m] = out_2
+def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
+                for d in d_span:
+                    v1 = x[batch, n, d] - y[batch, m, d]
+                    include(total, v1 * v1, d)
+                squared = result(total)
+                out_2 = where(squared == 0.0, 0.0, sqrt(squared))
+                out[batch, n, m] = out_2
 
 
 @kernel(
     tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
-    axes="n m d",
-    outer="n m d",
+    axes="batch n m d",
+    outer="batch n m d",
     scalars="",
     loops=(
         Loop(
-            "n",
+            "batch",
             0,
             inner=(
                 Loop(
-                    "m",
-                    2,
-                    touches=("squared_buffer",),
-                    inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "m",
+                            2,
+                            touches=("squared_buffer",),
+                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                        ),
+                    ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, y, squared_buffer, n_span, m_span, d_span):
-    for n in n_span:
-        for m in m_span:
-            total = start_sum(0.0, (n_span, m_span), (d_span,))
-            for d in d_span:
-                v1 = x[n, d] - y[m, d]
-                include(total, v1 * v1, d)
-            squared = result(total)
-            squared_buffer[n, m] = squared
+def _kernel_2(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
+                for d in d_span:
+                    v1 = x[batch, n, d] - y[batch, m, d]
+                    include(total, v1 * v1, d)
+                squared = result(total)
+                squared_buffer[batch, n, m] = squared
 
 
 @kernel(
     tensors=(Use("squared_buffer"), Use("out", mode="write")),
-    axes="n m",
-    outer="n m",
+    axes="batch n m",
+    outer="batch n m",
     scalars="",
-    loops=(Loop("n", 0, inner=(Loop("m", 8, touches=("squared_buffer", "out")),)),),
+    loops=(
+        Loop(
+            "batch",
+            0,
+            inner=(Loop("n", 0, inner=(Loop("m", 8, touches=("squared_buffer", "out")),)),),
+        ),
+    ),
 )
-def _kernel_3(squared_buffer, out, n_span, m_span):
-    for n in n_span:
-        for m in m_span:
-            squared = squared_buffer[n, m]
-            out_2 = where(squared == 0.0, 0.0, sqrt(squared))
-            out[n, m] = out_2
+def _kernel_3(squared_buffer, out, batch_span, n_span, m_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                squared = squared_buffer[batch, n, m]
+                out_2 = where(squared == 0.0, 0.0, sqrt(squared))
+                out[batch, n, m] = out_2
 
 
 def schedule(_plan, _shapes):
@@ -91,6 +112,6 @@ def schedule(_plan, _shapes):
 
 
 def _staged(_plan, _shapes):
-    _plan.temporary("squared_buffer", float, "n m", host="out")
+    _plan.temporary("squared_buffer", float, "batch n m", host="out")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)

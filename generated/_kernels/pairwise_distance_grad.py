@@ -3,38 +3,45 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Use, kernel
-from .._runtime.simd import include, result, sqrt, start_sum, unset, where
+from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, where
 
 
 @kernel(
     tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
-    axes="n m d",
-    outer="n m d",
+    axes="batch n m d",
+    outer="batch n m d",
     scalars="",
     loops=(
         Loop(
-            "n",
+            "batch",
             0,
             inner=(
                 Loop(
-                    "m",
-                    2,
-                    touches=("squared_buffer",),
-                    inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "m",
+                            2,
+                            touches=("squared_buffer",),
+                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                        ),
+                    ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_1(x, y, squared_buffer, n_span, m_span, d_span):
-    for n in n_span:
-        for m in m_span:
-            total = start_sum(0.0, (n_span, m_span), (d_span,))
-            for d in d_span:
-                v1 = x[n, d] - y[m, d]
-                include(total, v1 * v1, d)
-            squared = result(total)
-            squared_buffer[n, m] = squared
+def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
+                for d in d_span:
+                    v1 = x[batch, n, d] - y[batch, m, d]
+                    include(total, v1 * v1, d)
+                squared = result(total)
+                squared_buffer[batch, n, m] = squared
 
 
 @kernel(
@@ -43,91 +50,137 @@ def _kernel_1(x, y, squared_buffer, n_span, m_span, d_span):
         Use("squared_buffer"),
         Use("out_grad"),
         Use("y"),
-        Use("x_grad", mode="sum", over="m"),
+        Use("x_grad", mode="add", over="batch n d"),
     ),
-    axes="n d m",
-    outer="n d m",
+    axes="batch n d m",
+    outer="batch n d",
     scalars="",
     loops=(
         Loop(
-            "n",
+            "batch",
+            0,
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "d",
+                            2,
+                            touches=("x", "x_grad"),
+                            inner=(
+                                Loop(
+                                    "m",
+                                    18,
+                                    touches=("squared_buffer", "out_grad", "y"),
+                                    role="reduce",
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span, m_span):
+    for batch in batch_span:
+        for n in n_span:
+            for d in d_span:
+                v1 = x[batch, n, d]
+                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
+                for m in m_span:
+                    squared = squared_buffer[batch, n, m]
+                    v2 = squared == 0.0
+                    v3 = unset()
+                    if ~v2:
+                        v3 = (
+                            out_grad[batch, n, m]
+                            / (2.0 * sqrt(squared))
+                            * (2.0 * (v1 - y[batch, m, d]))
+                        )
+                    include(total, where(v2, 0.0, v3), m)
+                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
+
+
+@kernel(
+    tensors=(
+        Use("y"),
+        Use("squared_buffer"),
+        Use("out_grad"),
+        Use("x"),
+        Use("y_grad", mode="add", over="batch d m"),
+    ),
+    axes="batch d m n",
+    outer="batch d m",
+    scalars="",
+    loops=(
+        Loop(
+            "batch",
             0,
             inner=(
                 Loop(
                     "d",
-                    2,
-                    touches=("x", "x_grad"),
+                    0,
                     inner=(
-                        Loop("m", 18, touches=("squared_buffer", "out_grad", "y"), role="reduce"),
+                        Loop(
+                            "m",
+                            2,
+                            touches=("y", "y_grad"),
+                            inner=(
+                                Loop(
+                                    "n",
+                                    19,
+                                    touches=("squared_buffer", "out_grad", "x"),
+                                    role="reduce",
+                                ),
+                            ),
+                        ),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, squared_buffer, out_grad, y, x_grad, n_span, d_span, m_span):
-    for n in n_span:
+def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, d_span, m_span, n_span):
+    for batch in batch_span:
         for d in d_span:
-            v1 = x[n, d]
-            total = start_sum(0.0, (n_span, d_span), (m_span,))
             for m in m_span:
-                squared = squared_buffer[n, m]
-                v2 = squared == 0.0
-                v3 = unset()
-                if ~v2:
-                    v3 = out_grad[n, m] / (2.0 * sqrt(squared)) * (2.0 * (v1 - y[m, d]))
-                include(total, where(v2, 0.0, v3), m)
-            x_grad[n, d] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("y"),
-        Use("squared_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("y_grad", mode="sum", over="n"),
-    ),
-    axes="d m n",
-    outer="d m n",
-    scalars="",
-    loops=(
-        Loop(
-            "d",
-            0,
-            inner=(
-                Loop(
-                    "m",
-                    2,
-                    touches=("y", "y_grad"),
-                    inner=(
-                        Loop("n", 19, touches=("squared_buffer", "out_grad", "x"), role="reduce"),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(y, squared_buffer, out_grad, x, y_grad, d_span, m_span, n_span):
-    for d in d_span:
-        for m in m_span:
-            v1 = y[m, d]
-            total = start_sum(0.0, (d_span, m_span), (n_span,))
-            for n in n_span:
-                squared = squared_buffer[n, m]
-                v2 = squared == 0.0
-                v3 = unset()
-                if ~v2:
-                    v4 = out_grad[n, m] / (2.0 * sqrt(squared)) * (2.0 * (x[n, d] - v1))
-                    v3 = -v4
-                include(total, where(v2, 0.0, v3), n)
-            y_grad[m, d] = result(total)
+                v1 = y[batch, m, d]
+                total = start_sum(0.0, (batch_span, d_span, m_span), (n_span,))
+                for n in n_span:
+                    squared = squared_buffer[batch, n, m]
+                    v2 = squared == 0.0
+                    v3 = unset()
+                    if ~v2:
+                        v4 = (
+                            out_grad[batch, n, m]
+                            / (2.0 * sqrt(squared))
+                            * (2.0 * (x[batch, n, d] - v1))
+                        )
+                        v3 = -v4
+                    include(total, where(v2, 0.0, v3), n)
+                add_to(y_grad, (batch, m, d), result(total), batch, d, m)
 
 
 def schedule(_plan, _shapes):
+    if _plan.starves(_kernel_2) or _plan.starves(_kernel_3):
+        return _staged(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("squared_buffer", float, "n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    if x_grad_wanted or y_grad_wanted:
+        _plan.launch(_kernel_1)
+    if x_grad_wanted:
+        _plan.launch(_kernel_2)
+    if y_grad_wanted:
+        _plan.launch(_kernel_3)
+
+
+def _staged(_plan, _shapes):
+    x_grad_wanted = _plan.wanted("x_grad")
+    y_grad_wanted = _plan.wanted("y_grad")
+    _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1)
     if x_grad_wanted:

@@ -30,10 +30,10 @@ def _infer(_shapes, size, stride, padding):
     _shapes.require(padding[0] >= 0 and padding[1] >= 0, "padding must be >= 0", uses=("padding",))
     _shapes.require(_shapes.rank("x") <= 4, "x must have 3 or 4 dimensions", uses=("x",))
     _shapes.require(
-        2 * padding[0] <= size[0], "padding must be at most half of size", uses=("padding", "size")
+        padding[0] < size[0], "padding must be less than size", uses=("padding", "size")
     )
     _shapes.require(
-        2 * padding[1] <= size[1], "padding must be at most half of size", uses=("padding", "size")
+        padding[1] < size[1], "padding must be less than size", uses=("padding", "size")
     )
     _shapes.declare("r", size[0], uses=("size",))
     _shapes.declare("s", size[1], uses=("size",))
@@ -149,7 +149,7 @@ def max_pool2d(
         If a shape does not fit its pattern, or an attr fails its check. Also required:
 
         - x must have 3 or 4 dimensions
-        - padding must be at most half of size
+        - padding must be less than size
         - a window must fit inside the padded image
 
     Notes

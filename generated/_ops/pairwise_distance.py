@@ -19,9 +19,9 @@ class PairwiseDistanceOutputs(_t.NamedTuple):
 
 
 def _infer(_shapes):
-    _shapes.bind("x", "n d")
-    _shapes.bind("y", "m d")
-    _shapes.derive("out", "n m", "n m")
+    _shapes.bind("x", "*#batch n d")
+    _shapes.bind("y", "*#batch m d")
+    _shapes.derive("out", "*batch n m", "batch n m")
 
 
 _operator = _runtime.Operator(
@@ -29,10 +29,10 @@ _operator = _runtime.Operator(
     _schema.Schema(
         "pairwise_distance",
         (
-            _schema.TensorSpec("x", "n d", doc="Points.", default=0.0),
-            _schema.TensorSpec("y", "m d", doc="Other points.", default=0.0),
+            _schema.TensorSpec("x", "*#batch n d", doc="Points.", default=0.0),
+            _schema.TensorSpec("y", "*#batch m d", doc="Other points.", default=0.0),
         ),
-        (_schema.TensorSpec("out", "n m", doc="Distances."),),
+        (_schema.TensorSpec("out", "*batch n m", doc="Distances."),),
         doc="Euclidean distance from each row of x to each row of y. Equal rows give no gradient.",
     ),
     _infer,
@@ -56,16 +56,16 @@ def pairwise_distance(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | Non
 
     Parameters
     ----------
-    x : float array, shape ``n d``
+    x : float array, shape ``*#batch n d``
         Points.
-    y : float array, shape ``m d``
+    y : float array, shape ``*#batch m d``
         Other points.
     out : array, optional
         Where to write the result.
 
     Returns
     -------
-    out : float array, shape ``n m``
+    out : float array, shape ``*batch n m``
         Distances.
 
     Raises
@@ -78,9 +78,11 @@ def pairwise_distance(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | Non
     .. math::
 
         \begin{aligned}
-        \mathrm{squared}_{n,m} &= \sum_d {\left(x_{n,d} - y_{m,d}\right)}^{2} \\
-        \mathrm{out}_{n,m} &= \begin{cases} 0 & \text{if } \mathrm{squared}_{n,m} = 0 \\
-            \sqrt{\mathrm{squared}_{n,m}} & \text{otherwise} \end{cases}
+        \mathrm{squared}_{\mathrm{batch},n,m} &= \sum_d {\left(x_{\mathrm{batch},n,d} -
+            y_{\mathrm{batch},m,d}\right)}^{2} \\
+        \mathrm{out}_{\mathrm{batch},n,m} &= \begin{cases} 0 & \text{if }
+            \mathrm{squared}_{\mathrm{batch},n,m} = 0 \\
+            \sqrt{\mathrm{squared}_{\mathrm{batch},n,m}} & \text{otherwise} \end{cases}
         \end{aligned}
 
     The gradient, `pairwise_distance_grad`, is derived:
@@ -88,13 +90,19 @@ def pairwise_distance(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | Non
     .. math::
 
         \begin{aligned}
-        v_{n,d,m} &= \frac{\mathrm{out\_grad}_{n,m}}{2 \cdot \sqrt{\mathrm{squared}_{n,m}}}
-            \cdot 2 \cdot \left(x_{n,d} - y_{m,d}\right) \\
-        \mathrm{x\_grad}_{n,d} &= \sum_m \begin{cases} 0 & \text{if } \mathrm{squared}_{n,m} = 0
-            \\ v_{n,d,m} & \text{otherwise} \end{cases} \\
-        \mathrm{y\_grad}_{m,d} &= \sum_n \begin{cases} 0 & \text{if } \mathrm{squared}_{n,m} = 0
-            \\ -v_{n,d,m} & \text{otherwise} \end{cases}
+        v_{\mathrm{batch},n,d,m} &= \frac{\mathrm{out\_grad}_{\mathrm{batch},n,m}}{2 \cdot
+            \sqrt{\mathrm{squared}_{\mathrm{batch},n,m}}} \cdot 2 \cdot
+            \left(x_{\mathrm{batch},n,d} - y_{\mathrm{batch},m,d}\right) \\
+        \mathrm{x\_grad}_{\mathrm{batch},n,d} &= \sum_m \begin{cases} 0 & \text{if }
+            \mathrm{squared}_{\mathrm{batch},n,m} = 0 \\ v_{\mathrm{batch},n,d,m} &
+            \text{otherwise} \end{cases} \\
+        \mathrm{y\_grad}_{\mathrm{batch},m,d} &= \sum_n \begin{cases} 0 & \text{if }
+            \mathrm{squared}_{\mathrm{batch},n,m} = 0 \\ -v_{\mathrm{batch},n,d,m} &
+            \text{otherwise} \end{cases}
         \end{aligned}
+
+    In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
+    NumPy.
     """
     if out is None:
         try:

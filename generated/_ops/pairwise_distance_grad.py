@@ -20,10 +20,10 @@ class PairwiseDistanceGradResult(_t.NamedTuple):
 
 
 def _infer(_shapes):
-    _shapes.bind("x", "n d")
-    _shapes.bind("y", "m d")
-    _shapes.derive("out_grad", "n m", "n m")
-    _shapes.derive("saved_out", "n m", "n m")
+    _shapes.bind("x", "*#batch n d")
+    _shapes.bind("y", "*#batch m d")
+    _shapes.derive("out_grad", "*batch n m", "batch n m")
+    _shapes.derive("saved_out", "*batch n m", "batch n m")
     _shapes.copy("x_grad", like="x")
     _shapes.copy("y_grad", like="y")
 
@@ -33,17 +33,21 @@ _operator = _runtime.Operator(
     _schema.Schema(
         "pairwise_distance_grad",
         (
-            _schema.TensorSpec("x", "n d", doc="Points.", default=0.0),
-            _schema.TensorSpec("y", "m d", doc="Other points.", default=0.0),
-            _schema.TensorSpec("out_grad", "n m", doc="Gradient of out.", optional=True),
+            _schema.TensorSpec("x", "*#batch n d", doc="Points.", default=0.0),
+            _schema.TensorSpec("y", "*#batch m d", doc="Other points.", default=0.0),
+            _schema.TensorSpec("out_grad", "*batch n m", doc="Gradient of out.", optional=True),
         ),
         (
-            _schema.TensorSpec("x_grad", "n d", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "m d", doc="Gradient of y."),
+            _schema.TensorSpec("x_grad", "*#batch n d", doc="Gradient of x."),
+            _schema.TensorSpec("y_grad", "*#batch m d", doc="Gradient of y."),
         ),
         saved=(
             _schema.TensorSpec(
-                "saved_out", "n m", doc="out, to spare recomputing it.", grad=False, optional=True
+                "saved_out",
+                "*batch n m",
+                doc="out, to spare recomputing it.",
+                grad=False,
+                optional=True,
             ),
         ),
         doc="Gradients of `pairwise_distance`.",
@@ -70,22 +74,22 @@ def pairwise_distance_grad(
 
     Parameters
     ----------
-    x : float array, shape ``n d``
+    x : float array, shape ``*#batch n d``
         Points.
-    y : float array, shape ``m d``
+    y : float array, shape ``*#batch m d``
         Other points.
-    out_grad : float array, shape ``n m``, optional
+    out_grad : float array, shape ``*batch n m``, optional
         Gradient of out.
     wrt : tuple of str, optional
         The inputs whose gradients are wanted; all by default. The others are None.
-    saved_out : float array, shape ``n m``, optional
+    saved_out : float array, shape ``*batch n m``, optional
         out, to spare recomputing it.
 
     Returns
     -------
-    x_grad : float array, shape ``n d``
+    x_grad : float array, shape ``*#batch n d``
         Gradient of x.
-    y_grad : float array, shape ``m d``
+    y_grad : float array, shape ``*#batch m d``
         Gradient of y.
 
     Raises
@@ -98,14 +102,21 @@ def pairwise_distance_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{squared}_{n,m} &= \sum_d {\left(x_{n,d} - y_{m,d}\right)}^{2} \\
-        v_{n,d,m} &= \frac{\mathrm{out\_grad}_{n,m}}{2 \cdot \sqrt{\mathrm{squared}_{n,m}}}
-            \cdot 2 \cdot \left(x_{n,d} - y_{m,d}\right) \\
-        \mathrm{x\_grad}_{n,d} &= \sum_m \begin{cases} 0 & \text{if } \mathrm{squared}_{n,m} = 0
-            \\ v_{n,d,m} & \text{otherwise} \end{cases} \\
-        \mathrm{y\_grad}_{m,d} &= \sum_n \begin{cases} 0 & \text{if } \mathrm{squared}_{n,m} = 0
-            \\ -v_{n,d,m} & \text{otherwise} \end{cases}
+        \mathrm{squared}_{\mathrm{batch},n,m} &= \sum_d {\left(x_{\mathrm{batch},n,d} -
+            y_{\mathrm{batch},m,d}\right)}^{2} \\
+        v_{\mathrm{batch},n,d,m} &= \frac{\mathrm{out\_grad}_{\mathrm{batch},n,m}}{2 \cdot
+            \sqrt{\mathrm{squared}_{\mathrm{batch},n,m}}} \cdot 2 \cdot
+            \left(x_{\mathrm{batch},n,d} - y_{\mathrm{batch},m,d}\right) \\
+        \mathrm{x\_grad}_{\mathrm{batch},n,d} &= \sum_m \begin{cases} 0 & \text{if }
+            \mathrm{squared}_{\mathrm{batch},n,m} = 0 \\ v_{\mathrm{batch},n,d,m} &
+            \text{otherwise} \end{cases} \\
+        \mathrm{y\_grad}_{\mathrm{batch},m,d} &= \sum_n \begin{cases} 0 & \text{if }
+            \mathrm{squared}_{\mathrm{batch},n,m} = 0 \\ -v_{\mathrm{batch},n,d,m} &
+            \text{otherwise} \end{cases}
         \end{aligned}
+
+    In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
+    NumPy.
     """
     return _operator.call_grad((x, y, out_grad, saved_out), (), wrt)
 
