@@ -31,6 +31,11 @@ def scaling(name, factor):
     )
 
 
+def manual_block(page, language):
+    """The first block of code in this language on a page of the docs."""
+    return (ROOT / "docs" / page).read_text("utf-8").split(f"```{language}\n")[1].split("```")[0]
+
+
 def environment(*import_paths, **variables):
     """Ours, with nothing importable from the checkout unless named. None removes a variable."""
     merged = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, import_paths))} | variables

@@ -20,6 +20,8 @@ import numpy as np
 import generated as ops
 
 LARGE = 2**19  # elements; enough to be divided among threads
+if "SCENARIO_SEED" in os.environ:  # as at the top of a user's script
+    ops.seed(int(os.environ["SCENARIO_SEED"]))
 
 
 def check_mish(dtype=np.float32, size=LARGE, seed=0, function=None):
@@ -114,6 +116,11 @@ def workers(method):
         draws += [pool.submit(draw).result() for pool in (first, second)]
         first.submit(check_mish, function=ops.mish).result()
     assert len({*draws, draw()}) == 4
+
+
+def draws_of_children(method):
+    with multiprocessing.get_context(method).Pool(1, maxtasksperchild=1) as pool:
+        print(*(each.hex() for each in (draw(), pool.apply(draw), pool.apply(draw))))
 
 
 def seeded_forks():

@@ -87,6 +87,15 @@ def test_a_change_outside_the_declaration_file_is_noticed(project):
     assert project.value("first(1.0)") == 3
 
 
+def test_a_change_to_names_and_docs_alone_is_noticed(project):
+    text = scaling("first", 2).replace('op.input("x") * 2', "twice + 1")
+    text = text.replace("    op.output", '    twice = op.input("x", doc="Old.") * 2\n    op.output')
+    for edited in (text, text.replace("twice", "double"), text.replace("Old", "New")):
+        project.write("defs/first.py", edited)
+        assert "written" in project.build().out
+        assert project.opgen("build", "--check").status == 0
+
+
 def test_stock_operators_have_distinct_fingerprints_that_repeat():
     first, second = (
         [memo.fingerprint(each._operator()) for each in loading.load(ROOT / "defs")]

@@ -1,11 +1,13 @@
 """The commands beside `build`, and how all of them find their folders."""
 
 import io
+import shlex
 import shutil
 import sys
+from math import exp, log1p, tanh
 
 import pytest
-from projects import ROOT, finish, output_of, scaling
+from projects import ROOT, finish, manual_block, output_of, scaling
 
 import opgen
 from opgen.project import progress
@@ -31,6 +33,15 @@ def test_a_closed_pipe_ends_the_command_quietly(project):
     process = project.start_opgen("list", "--defs", ROOT / "defs")
     process.stdout.close()
     assert (process.wait(), process.stderr.read()) == (141, "")
+
+
+def test_the_commands_that_open_the_manual_work(project):
+    lines = manual_block("cli.md", "sh").splitlines()
+    *commands, (_, _, code) = (shlex.split(line, comments=True) for line in lines)
+    for _, *arguments in commands:
+        assert project.opgen(*arguments).status == 0
+    printed = map(float, project.python(code).strip("[]").split())
+    assert list(printed) == pytest.approx([x * tanh(log1p(exp(x))) for x in (-1, 2)])
 
 
 def test_init_makes_a_working_project_and_overwrites_nothing(project):
@@ -103,12 +114,20 @@ def test_folders_come_from_flags_then_pyproject_from_any_subfolder(project):
     assert project.files("other") == project.files("src/mypkg/ops")
 
 
+def test_settings_written_on_windows_or_with_a_tilde_name_the_same_folders(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.root))
+    project.write("pyproject.toml", "[tool.opgen]\ndefs = '~/decl'\nout = 'src\\ops\\'")
+    project.write("decl/first.py", scaling("first", 2))
+    assert project.build().out.startswith("decl/ -> src/ops/: 1 operator")
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ("[tool.opgen", "is not valid TOML"),
         ('[tool.opgen]\noutput = "x"', "no setting 'output'"),
         ("[tool.opgen]\nout = 3", "tool.opgen.out must name a folder, but is 3"),
+        ('[tool.opgen]\nout = "src\\new"', "must name a folder, but is 'src\\new'"),
         ('[tool.opgen]\nout = "defs/out"', "would lie inside the declarations folder"),
         ('[tool.opgen]\nout = "pyproject.toml"', "is not a folder"),
     ],

@@ -1,4 +1,4 @@
-"""opgen as users get it: from a wheel or a git URL, in a clean environment, outside the checkout."""
+"""opgen as users get it: from a wheel or a git URL, in a clean environment of its own."""
 
 import shutil
 import sys

@@ -4,9 +4,8 @@ import inspect
 import pickle
 import sys
 
-import numpy as np
 import pytest
-from projects import ROOT, environment, output_of, scaling, start
+from projects import ROOT, environment, manual_block, output_of, scaling, start
 
 import opgen as og
 
@@ -26,12 +25,18 @@ def test_an_edited_cell_gives_the_new_operator_and_the_old_one_lives_on(tmp_path
     assert not any(tmp_path.iterdir())
 
 
-def test_a_list_of_declarations_gives_a_package_with_the_helpers():
+def test_the_manuals_cell_gives_an_operator_and_a_package_with_the_helpers():
     namespace = {}
-    exec(scaling("double", 2) + scaling("triple", 3), namespace)
-    ops = og.compile([namespace["double"], namespace["triple"]])
-    gradient = ops.grad(lambda x: ops.triple(ops.double(x)))
-    assert gradient(np.array(1.0)) == 6
+    exec(manual_block("cli.md", "python"), namespace)
+    ops = namespace["ops"]
+    assert (ops.cube(2.0), ops.grad(ops.cube)(2.0)) == (8, 12)
+
+
+def test_a_declaration_displays_its_formula():
+    namespace = {}
+    exec(scaling("scale", 3), namespace)
+    shown = namespace["scale"]._repr_latex_()
+    assert shown.startswith("$$") and shown.endswith("$$") and r"= x \cdot 3" in shown
 
 
 def test_a_mistake_is_raised_with_its_line():

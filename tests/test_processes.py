@@ -66,6 +66,14 @@ def test_workers_started_after_use_compute_and_draw_differently(library, method)
     run(library, "workers", method)
 
 
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_children_that_run_the_main_modules_seed_again_still_draw_differently(library, method):
+    first, second = (
+        run(library, "draws_of_children", method, SCENARIO_SEED=3).split() for _ in range(2)
+    )
+    assert first == second and len(set(first)) == 3
+
+
 def test_a_seed_determines_the_draws_of_forked_children(library):
     run(library, "seeded_forks")
 

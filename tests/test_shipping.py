@@ -47,6 +47,24 @@ assert np.array_equal(doubling.rrelu(negative), tripling.rrelu(negative))
     project.python(WITHOUT_THE_COMPILER + script)
 
 
+def test_two_of_them_compile_between_the_users_own_numba_functions(package, project, tmp_path):
+    """Each teaches Numba its own types, for operators that other code uses too."""
+    for name in ("first", "second"):
+        shutil.copytree(package, project.root / name)
+    script = """
+        import numba, numpy as np, first, second
+
+        def own(values):
+            values[0] = sum([-2 * each for each in values if each > 0])
+            return values[0]
+
+        for ops, dtype in [(first, np.float32), (second, np.float64), (first, np.float16)]:
+            assert numba.njit(own)(np.arange(4)) == -12
+            assert ops.scale(np.ones(1, dtype)) == 2
+    """
+    project.python(script, NUMBA_CACHE_DIR=tmp_path)
+
+
 def test_it_works_from_a_zip_file(package, project):
     archive = shutil.make_archive(project.root / "app", "zip", package.parent, package.name)
     assert (
@@ -59,7 +77,7 @@ def test_importing_it_loads_no_operator_and_no_compiler(package):
     assert not {"numba", "llvmlite", "torch", "jax", "dask", "generated._ops.scale"} & {*loaded}
 
 
-def test_mypy_sees_the_signatures(package, project):
+def test_strict_mypy_sees_the_signatures_and_no_fault_inside(package, project):
     shutil.copytree(package, project.root / "myops")
     uses = """\
         import numpy as np
@@ -74,7 +92,7 @@ def test_mypy_sees_the_signatures(package, project):
     project.write("uses.py", uses)
     # The frameworks take long to analyse, and none is used here.
     project.write("mypy.ini", "[mypy-torch.*,jax.*,dask.*,numba.*]\nfollow_imports = skip\n[mypy]")
-    command = (sys.executable, "-m", "mypy", "uses.py")
+    command = (sys.executable, "-m", "mypy", "--strict", "uses.py", "myops")
     _, out, _ = finish(start(*command, cwd=project.root, env=environment()))
     errors = [line.split(": error")[0] for line in out.splitlines() if ": error" in line]
     assert errors == ["uses.py:6", "uses.py:7", "uses.py:8"], out

@@ -7,9 +7,9 @@ import operator
 import os
 import random
 import threading
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 
-tracing = ContextVar("tracing", default=False)  # whether a static program is being recorded
+tracing = ContextVar("opgen_tracing", default=False)  # whether a static program is being recorded
 _keys = random.Random()
 _forks = itertools.count()
 _this_fork = threading.local()
@@ -20,12 +20,20 @@ def seed(value: int) -> None:
     global _forks
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"seed: the seed must be an integer, but is {value!r}")
-    _keys.seed(str(operator.index(value)))
+    _keys.seed(f"{operator.index(value)}{_starting_child()}")
     _forks = itertools.count()
 
 
+def _starting_child() -> str:
+    """The name of a spawned child while it runs the main module again, and with it any `seed`."""
+    from multiprocessing import current_process  # slow to import
+
+    return f" {current_process().name}" if getattr(current_process(), "_inheriting", False) else ""
+
+
 def next_key() -> int:
-    if tracing.get():
+    # Each package has its own variable, and any of them may be tracing this one's operator.
+    if any(on for variable, on in copy_context().items() if variable.name == tracing.name):
         raise ValueError(
             "trace: a random operator got constants only, so every run would repeat its draws; "
             "make its input an argument of the traced function"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,7 @@ def _read(file: Path) -> dict[str, str]:
     for key, value in table.items():
         if key not in _DEFAULTS:
             raise BuildError(f"{file}: [tool.opgen] has no setting {key!r}, only 'defs' and 'out'")
-        if not isinstance(value, str) or not value:
+        # In TOML, "src\new" holds a line break.
+        if not isinstance(value, str) or not value or re.search("[\0-\x1f]", value):
             raise BuildError(f"{file}: tool.opgen.{key} must name a folder, but is {value!r}")
-    return table
+    return {key: os.path.expanduser(value.replace("\\", "/")) for key, value in table.items()}
