@@ -246,6 +246,29 @@ def test_scattered_axes(axis, keepdims):
     agree(variance, reference, normal((2, 3, 4, 5)), axis=axis, keepdims=keepdims)
 
 
+def test_a_fixed_size_is_an_axis():
+    @og.define
+    def spread(op):
+        x, w = op.input("x", "n 3"), op.input("w", ("3", "1"))
+        op.output("out", og.sum(x * w, "3") * (op.axis("n") + 1), "3 n 2")
+
+    @og.define
+    def cross(op):
+        a, b = op.input("a", "*n 3"), op.input("b", "*n 3")
+
+        def turned(v, by):
+            return v.at(**{"3": (op.axis("3") + by) % 3})
+
+        op.output("out", turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1))
+
+    def reference(x, w):
+        return ((x * w).sum(1) * torch.arange(1, 6))[:, None].expand(3, 5, 2)
+
+    agree(spread, reference, normal((5, 3), (3,)))
+    agree(spread, reference, normal((5, 3), (1,)))
+    agree(cross, torch.linalg.cross, normal((2, 5, 3), (2, 5, 3)))
+
+
 def test_concatenation_by_guarded_lookups():
     @og.define
     def concatenate(op):

@@ -126,8 +126,7 @@ def test_text_survives_the_formatter_and_the_reference_page(project):
     shown = ["".join(part.content for part in parts if part.type == "text") for parts in inlines]
     for text in TEXTS:
         words = " ".join(f"<{text}>".split()).replace("\x00", "\ufffd")
-        assert words in shown
-        assert f"Input. {words}" in shown
+        assert shown.count(words) == 3  # the summary, and the cells of the input and the output
     assert [token.info for token in tokens if token.type == "fence"] == ["python", "math"] * len(
         TEXTS
     )

@@ -58,12 +58,12 @@ def _signature(op: Operator) -> str:
     return f"{op.name}({', '.join([*inputs, '*', *attrs, 'out=None'])})"
 
 
-def _tensor_row(spec: TensorSpec, role: str) -> tuple[str, str, str]:
+def _tensor_row(spec: TensorSpec, role: str) -> tuple[str, ...]:
     flags = [flag for flag in ("optional", "intermediate", "extra") if getattr(spec, flag)]
     kind = " ".join([*flags, *[spec.dtype.__name__] * (spec.dtype is not float), role])
-    return spec.name, shapes_of(spec, "`"), _as_text(f"{kind.capitalize()}. {spec.doc}")
+    return spec.name, kind, shapes_of(spec, "`"), _as_text(spec.doc)
 
 
-def _attr_row(attr: AttrSpec) -> tuple[str, str, str]:
-    kind = "Extra attr" if attr.extra else "Attr"
-    return attr.name, attr_type(attr), _as_text(f"{kind}. {attr.doc} {attr_rule(attr)}")
+def _attr_row(attr: AttrSpec) -> tuple[str, ...]:
+    kind = "extra attr" if attr.extra else "attr"
+    return attr.name, kind, attr_type(attr), _as_text(f"{attr.doc} {attr_rule(attr)}")

@@ -31,6 +31,8 @@ def symbol(name: str) -> str:
     primes = name[len(base) :]
     if base in _GREEK:
         return f"\\{name}"
+    if base.isdecimal():  # the axis of a fixed size, which must not read as a position
+        return rf"{{\iota_{{{base}}}}}{primes}"
     if not base.isascii():
         return _text(base) + primes
     if len(base) == 1 and base != "_":

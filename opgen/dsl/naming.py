@@ -36,3 +36,14 @@ def check_name(name: object, role: str) -> None:
     else:
         return
     raise DeclarationError(f"the {role} name {name!r} {problem}", "Choose another name.")
+
+
+def check_axis_name(name: str) -> None:
+    """Refuse a name that `.at` could not take as a keyword."""
+    if name == "fill":
+        problem = "is reserved for a keyword of .at"
+    elif name != unicodedata.normalize("NFKC", name):
+        problem = f"would be read by Python as {unicodedata.normalize('NFKC', name)!r}"
+    else:
+        return
+    raise DeclarationError(f"the axis name {name!r} {problem}", "Choose another name.")

@@ -19,7 +19,7 @@ from opgen.dsl.formula import (
     as_formula,
     call,
 )
-from opgen.dsl.naming import check_name
+from opgen.dsl.naming import check_axis_name, check_name
 from opgen.dsl.record import Record
 from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError, caller_location
@@ -62,8 +62,10 @@ def parse_pattern(text: str) -> tuple[patterns.Pattern, ...]:
         if len(patterns.axes_in(pattern)) != sum(len(item.axes) for item in pattern):
             raise DeclarationError(
                 f"the pattern {text!r} has the same axis twice",
-                "Use two names, and op.require(op.size(a) == op.size(b), ...) if they must agree.",
+                'Use two names, and give one its size: op.axis("b", size=op.size("a")).',
             )
+        for axis in patterns.axes_in(pattern):
+            check_axis_name(axis)
     return alternatives
 
 
@@ -108,6 +110,9 @@ class Op:
         stand_in = as_formula(0 if default is REQUIRED or default is None else default)
         constant = stand_in.node.kind == "const" and stand_in.node.dtype is not str
         number = dtype(stand_in.node.data) if constant else 0
+        if constant and dtype is not float and number != stand_in.node.data:
+            cause = f"{name} holds {dtype.__name__}s, but its default is {default!r}"
+            raise DeclarationError(cause, "Make the default and dtype= agree.")
         spec = TensorSpec(name, text, dtype, doc, grad and dtype is float, optional, number)
         tensor = Tensor(spec, patterns.axes_in(*alternatives), nodes.const(text))
         self._record.inputs[name] = tensor
@@ -225,11 +230,11 @@ class Op:
             pattern = self._record.implied_pattern(value)
         shape = as_formula(pattern if isinstance(pattern, Formula) else _pattern_text(pattern))
         texts = _pattern_choices(shape.node)
-        listed: list[str] = []
-        for text in texts:
-            listed += self._output_axes(name, text, value)
-        # An axis that was reduced stays in the shape with size 1; any other repeats the value.
-        axes = tuple(a for a in dict.fromkeys(listed) if a in value.axes or a not in value.reduced)
+        axes, *others = (self._output_axes(name, text, value) for text in texts)
+        if uneven := sorted(axis for other in others for axis in {*axes} ^ {*other}):
+            cause = f"only some of the patterns of {name} have the axis {uneven[0]!r}"
+            fix = "Put it in all of them. They may differ in order, in 1s and in reduced axes."
+            raise DeclarationError(cause, fix)
         differentiable = grad and value.node.dtype is float and not intermediate
         spec = TensorSpec(
             name, " | ".join(texts), value.node.dtype, doc, differentiable,
@@ -291,16 +296,19 @@ class Op:
                 fix = 'Give every input a pattern; "" is that of a scalar.'
             raise DeclarationError(cause, fix)
         self._record.note_runs(alternatives, text, introduces=False)
-        return axes
+        # An axis that was reduced stays in the shape with size 1; any other repeats the value.
+        collapsed = {axis for axis in value.reduced - value.axes if not axis.isdecimal()}
+        return tuple(axis for axis in axes if axis not in collapsed)
 
     def _new_identity(self) -> int:
         return next(self._identities)
 
 
 def _axis_name(name: object) -> str:
-    if not isinstance(name, str) or not name.removeprefix("*").isidentifier():
+    if not isinstance(name, str) or not (name.removeprefix("*").isidentifier() or name.isdecimal()):
         fix = 'Use the name that a pattern gives it, as a string: "k".'
         raise DeclarationError(f"{name!r} does not name an axis", fix)
+    check_axis_name(name.removeprefix("*"))
     return name.removeprefix("*")
 
 

@@ -55,7 +55,9 @@ class Record:
         """Learn the axes of a pattern, and see that each is always a run or never one."""
         for item in (item for pattern in alternatives for item in pattern):
             for axis in item.axes:
-                if not introduces:
+                if item.size is not None:
+                    self.add_rule(Declare(axis, nodes.const(item.size)))
+                elif not introduces:
                     self.check_axis(axis)
                 if axis not in self.runs or (axis in self.grouped_only and not item.group):
                     self.runs[axis] = item.run

@@ -12,7 +12,10 @@ _AXIS = re.compile(r"(\*#|#\*|\*|#|)(\w+)")
 
 @dataclass(frozen=True)
 class Item:
-    """A fixed `size`, an axis or run of them, or one dimension that a group of axes shares."""
+    """A fixed `size`, an axis or run of them, or one dimension that a group of axes shares.
+
+    Elements vary along a fixed size other than 1, so that is an axis too, named by its digits.
+    """
 
     text: str
     axes: tuple[str, ...] = ()
@@ -27,7 +30,8 @@ Pattern = tuple[Item, ...]
 
 def _parse_item(token: str) -> Item:
     if token.isdecimal():
-        return Item(token, size=int(token))
+        size = int(token)
+        return Item(token, () if size == 1 else (str(size),), size)
     if token.startswith("(") and token.endswith(")"):
         members = tuple(name.removeprefix("*") for name in token[1:-1].split())
         if members and all(map(str.isidentifier, members)):
