@@ -307,7 +307,141 @@ def adam_step(op):
     op.output("new_w", w - rate * m / (1 - b1**step) / (og.sqrt(v / (1 - b2**step)) + 1e-8))
 
 
+@sound
+def conv3d(op):
+    x, w = op.input("x", "n (g c) d h w"), op.input("w", "(g o) c q r s")
+    op.axis("g", size=op.attr("groups", 1, check=og.ge(1)))
+    places = {
+        image: op.axis(result, size=op.size(image) - op.size(tap) + 1) + op.axis(tap)
+        for image, tap, result in ["dqi", "hrj", "wsk"]
+    }
+    op.output("out", og.sum(x.at(**places) * w, "c q r s"), "n (g o) i j k")
+
+
+@sound
+def fixed_image(op):
+    x = op.input("x", "n c h w")
+    op.require((op.size("c") == 3) & (op.size("h") == 32) & (op.size("w") == 32), "not 3x32x32")
+    op.output("out", og.mean(x, "h w"), "n c")
+
+
+@sound
+def block_scales(op):
+    x = op.input("x", "*b (g k)")
+    op.axis("k", size=op.attr("block", 128, check=og.one_of(32, 64, 128)))
+    op.output("out", og.max(abs(x), "k") / 127, "*b g")
+
+
+@sound
+def whole_blocks(op):
+    x = op.input("x", "*b k")
+    op.require(op.size("k") % 48 == 0, "k must be a multiple of 48")
+    op.require(x.rank == 5, "x must have five dimensions")
+    op.output("out", og.sum(x, "k"), "*b")
+
+
+@sound
+def blend(op):
+    x, y = op.input("x"), op.input("y")
+    a, b = op.attr("a", 0.25), op.attr("b", 0.75)
+    op.require(a + b == 1, "the weights must add up to 1")
+    op.output("out", a * x + b * y)
+
+
+@sound
+def narrow_attrs(op):
+    decay = op.attr("decay", type=float, check=og.gt(0.999) & og.lt(1))
+    taps = op.attr("taps", type=int, check=og.ge(5) & og.satisfies(lambda v: v % 2 == 1, "is odd"))
+    low, high = op.attr("limits", (-1.0, 1.0))
+    op.require(low < high, "the limits must be in order")
+    op.output("out", og.clip(op.input("x"), low, high) * decay**taps)
+
+
+@sound
+def tiny_scale(op):
+    x, width = op.input("x"), op.attr("width", 1e-4, check=og.gt(0))
+    op.output("out", og.sigmoid(x / width) + og.exp(-((x / width) ** 2)))
+
+
+@sound
+def log_mean_exp(op):
+    x = op.input("x", "*rest *k")
+    op.locate("k", dims=op.attr("axis", None, type=og.Axes))
+    op.output("out", og.log(og.mean(og.exp(x), "k")), "*rest")
+
+
+@sound
+def poisson_loss(op):
+    rate, count = op.input("rate"), op.input("count", dtype=int)
+    stirling = og.where(count > 1, count * og.log(count) - count, 0)
+    op.output("out", rate - count * og.log(rate) + stirling)
+
+
+@sound
+def sparse_product(op):
+    values, x = op.input("values", "e"), op.input("x", "n d")
+    rows, columns = op.input("rows", "e", dtype=int), op.input("columns", "e", dtype=int)
+    op.axis("m", size=op.size("n"))
+    op.output("out", og.scatter_add(values * x.at(n=columns), "e", m=rows), "m d")
+
+
+@sound
+def hashed(op):
+    ids = op.input("ids", dtype=int)
+    op.output("out", (ids * 6364136223846793005 + 1) % op.attr("buckets", 1000, check=og.gt(0)))
+
+
+@sound
+def logistic_map(op):
+    x = op.input("x", "b", sample=og.gt(0) & og.lt(1))
+    t = op.axis("t", size=op.attr("steps", 30, check=og.ge(0)))
+    step = lambda h: 3.9 * h.at(t=t - 1, fill=x) * (1 - h.at(t=t - 1, fill=x))  # noqa: E731
+    op.output("out", og.recur("b t", step), "b t")
+
+
+@sound
+def naive_variance(op):
+    x = op.input("x", "n k", sample=og.gt(1000))
+    op.output("out", og.mean(x * x, "k") - og.mean(x, "k") ** 2, "n")
+
+
+@sound
+def declared_softmax(op):
+    x = op.input("x", "*b k")
+    e = og.exp(x - og.max(x, "k"))
+    y = op.output("out", e / og.sum(e, "k"), "*b k")
+    op.grad(x, y * (y.grad - og.sum(y * y.grad, "k")))
+
+
+@sound
+def declared_peak(op):
+    x = op.input("x", "*b k")
+    y = op.output("out", og.max(x, "k"), "*b")
+    op.grad(x, og.where(x == y, y.grad, 0))
+
+
+@sound
+def declared_norm(op):
+    x = op.input("x", "*b k")
+    y = op.output("out", og.sqrt(og.sum(x * x, "k")), "*b")
+    op.grad(x, y.grad * x / (y + 1e-8))
+
+
+@sound
+def declared_tanh(op):
+    x = op.input("x")
+    out = op.output("out", og.tanh(x))
+    op.grad(x, out.grad * 4 / (og.exp(x) + og.exp(-x)) ** 2)
+
+
+@sound
+def declared_relu6(op):
+    x = op.input("x", sample=og.ge(0) & og.le(6))
+    out = op.output("out", og.clip(x, 0, 6))
+    op.grad(x, og.where((x > 0) & (x < 6), out.grad, 0))
+
+
 # Their float32 results are far from the float64 ones, through no fault of the kernels.
 ROUNDING_BADLY = [
-    each for each in ALL if each.name in ("tangent", "gompertz", "naive_logcosh", "cumprod")
+    each for each in ALL if each.name in ("tangent", "naive_variance", "rnn", "logistic_map")
 ]

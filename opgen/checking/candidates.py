@@ -28,6 +28,7 @@ SPREADS: dict[str, Spread] = {
     "fraction": lambda rng, shape: rng.uniform(0.05, 0.95, shape),
     "above one": lambda rng, shape: rng.uniform(1.1, 4, shape),
     "negative": lambda rng, shape: rng.uniform(-3, -0.1, shape),
+    "small": lambda rng, shape: rng.normal(0, 0.05, shape),
 }
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opgen.checking.interpreter import Call, Hook, interpret
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
 from opgen.runtime.arguments import Array
 
@@ -40,6 +40,38 @@ def _agree(actual: Array, expected: Array, tolerance: Array) -> Array:
     return np.asarray(same | (abs(actual - expected) <= tolerance))
 
 
+def _shift(noisy: Array, clean: Array) -> Array:
+    noisy, clean = noisy.astype(float), clean.astype(float)
+    return np.where(_agree(noisy, clean, np.zeros(())), 0, abs(noisy - clean))
+
+
+def _scale(values: Array) -> Array:
+    """What an error in each element is measured against: its size, and that of a typical one."""
+    sizes = np.where(np.isfinite(values), abs(values.astype(float)), 0)
+    return np.asarray(sizes + (np.median(sizes) if sizes.size else 0))
+
+
+def _recurs(operator: Operator) -> bool:
+    return any(node.kind == "recur" for node in walk(operator.formulas.values()))
+
+
+def _diverged(noisy: Array, clean: Array) -> bool:
+    """Whether a recurrence has amplified the noise until it follows another path altogether."""
+    return bool((_shift(noisy, clean) > _scale(clean) / 10).sum() > 1 + clean.size / 100)
+
+
+def is_chaotic(operator: Operator, call: Call) -> bool:
+    """Whether rounding to float32 sends a recurrence another way, so that no result is right."""
+    if not _recurs(operator):
+        return False
+    try:
+        noisy = interpret(operator, call, _noise(np.dtype(np.float32), 0))
+    except IndexError:
+        return True
+    with np.errstate(all="ignore"):
+        return any(_diverged(noisy[name], x) for name, x in interpret(operator, call).items())
+
+
 def first_difference(
     actual: Array,
     expected: Array,
@@ -58,24 +90,22 @@ def first_difference(
     dtype: np.dtype[Any] = floats[0] if floats else np.dtype(float)
     actual, expected = actual.astype(float), expected.astype(float)
     with np.errstate(all="ignore"):
-        sizes = np.where(np.isfinite(expected), abs(expected), 0)
-        typical = np.median(sizes) if sizes.size else 0
         limits = np.finfo(dtype)
         closeness = max(relative, 2 * _ULPS * float(limits.eps))
-        tolerance = closeness * (sizes + typical) + _ULPS * float(limits.tiny)
+        tolerance = closeness * _scale(expected) + _ULPS * float(limits.tiny)
         wrong = ~_agree(actual, expected, tolerance)
         for source in sources if wrong.any() else ():
-            clean = interpret(source, call)[name].astype(float)
+            clean = interpret(source, call)[name]
             for trial in range(_TRIALS):
                 try:
-                    noisy = interpret(source, call, _noise(dtype, trial))[name].astype(float)
+                    noisy = interpret(source, call, _noise(dtype, trial))[name]
                 except IndexError:
                     continue
-                shift = np.where(_agree(noisy, clean, np.zeros(())), 0, abs(noisy - clean))
+                shift = _shift(noisy, clean)
                 excused = ~np.isfinite(shift) | _agree(
                     actual, expected, tolerance + _MARGIN * shift
                 )
                 wrong = wrong & ~excused
-                if not wrong.any():
+                if not wrong.any() or (_recurs(source) and _diverged(noisy, clean)):
                     return None
     return tuple(np.argwhere(wrong)[0].tolist()) if wrong.any() else None

@@ -12,6 +12,7 @@ from opgen.autodiff.grad_op import family
 from opgen.checking.candidates import SPREADS, InputDrawer, NoSampleError, pick
 from opgen.checking.inference import sizes_of
 from opgen.checking.interpreter import Arrays, Call, check_indices, interpret
+from opgen.checking.rounding import is_chaotic
 from opgen.checking.shape_search import Draft, ShapeSearch
 from opgen.ir import affine
 from opgen.ir.nodes import base_axis, bound_axes, walk
@@ -49,10 +50,11 @@ class Sampler:
                 # An odd length leaves a partial vector, but a rule may ask for a multiple.
                 options = (self._search.resized(draft, axis, 2 * length + n) for n in (1, 0))
                 grown = next(filter(None, options), None)
-                if grown and grown[1].shapes != shapes.shapes and self._affordable(grown[1]):
+                if grown and grown[1].shapes != shapes.shapes and self._cost(grown[1]) <= 1:
                     draft, shapes = grown
                     growing.append(axis)
-            return self._filled(shapes, "normal")
+            call = self._filled(shapes, "normal")
+            return self._filled(shapes, "small") if is_chaotic(self._operator, call) else call
 
         return self._retrying(attempt)
 
@@ -67,10 +69,7 @@ class Sampler:
                     continue
 
     def _find(self, largest: int, plain: bool) -> tuple[Draft, Shapes]:
-        def accepts(shapes: Shapes) -> bool:
-            return all(map(shapes.size, shapes.extents)) and self._affordable(shapes)
-
-        return self._search.find(largest, plain, accepts)
+        return self._search.find(largest, plain, self._cost)
 
     def _retrying(self, attempt: Callable[[], Call]) -> Call:
         for _ in range(20):
@@ -80,7 +79,9 @@ class Sampler:
                 continue
         return attempt()
 
-    def _affordable(self, shapes: Shapes) -> bool:
+    def _cost(self, shapes: Shapes) -> float:
+        """The share of the interpreter's budget that a call takes."""
+
         def count(axes: Any) -> int:
             return math.prod(shapes.size(base_axis(axis)) for axis in axes)
 
@@ -93,7 +94,7 @@ class Sampler:
 
         tensors = (*self._operator.inputs, *self._operator.outputs)
         elements = max(count(tensor.axes) for tensor in tensors)
-        return elements <= _MOST_ELEMENTS and max(map(values, self._nodes)) <= _MOST_VALUES
+        return max(elements / _MOST_ELEMENTS, max(map(values, self._nodes)) / _MOST_VALUES)
 
     def _filled(self, shapes: Shapes, spread: str, finite: bool = True) -> Call:
         """Draw values, moving to narrower ranges until indices are inside and results finite."""

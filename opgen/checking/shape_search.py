@@ -19,6 +19,7 @@ from opgen.runtime import patterns
 from opgen.runtime.shapes import Shapes
 
 _RESTARTS, _REPAIRS = 30, 80
+_HIGHEST_COST = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,14 @@ def _formulas_of(rule: ShapeRule) -> list[Node]:
     return [rule.size if isinstance(rule, Declare) else rule.condition]
 
 
+def _parts_of(rule: ShapeRule) -> list[ShapeRule]:
+    """Conditions joined by `&` are mended one at a time."""
+    if not isinstance(rule, Require):
+        return [rule]
+    parts = walk([rule.condition], lambda node: node.args if node.calls("and") else ())
+    return [Require(part, rule.message) for part in parts if not part.calls("and")]
+
+
 class ShapeSearch:
     def __init__(self, operator: Operator, rng: Generator) -> None:
         self._operator, self._rng = operator, rng
@@ -53,7 +62,7 @@ class ShapeSearch:
         self._attrs = {spec.name: spec for spec in operator.attrs}
         narrowing = candidates.attr_conditions(operator).items()
         self._rules = [
-            *operator.shape_rules,
+            *(part for rule in operator.shape_rules for part in _parts_of(rule)),
             *(Require(holds, f"{name} is outside its sample=") for name, holds in narrowing),
         ]
         # A condition on attrs alone goes first, so that it is settled before shapes depend on it.
@@ -66,15 +75,17 @@ class ShapeSearch:
         self._runs = {item.axes[0] for item in items if item.run}
 
     def find(
-        self, largest: int, plain: bool, accepts: Callable[[Shapes], bool]
+        self, largest: int, plain: bool, cost: Callable[[Shapes], float]
     ) -> tuple[Draft, Shapes]:
         """Dimensions are at most `largest`, where the rules allow.
 
-        A `plain` call passes every input at full size, with the default attrs.
+        A `plain` call passes every input at full size, with the default attrs. The first call that
+        has a `cost` of at most 1 is taken, or else the cheapest.
         """
+        costly: list[tuple[float, Draft, Shapes]] = []
         message = "every call that the rules accept is empty"
         for restart in range(_RESTARTS):
-            most = largest + restart // 3
+            most = max(2, largest + restart // 3 - len(costly))
             attrs = {
                 name: spec.default if plain and not spec.required else self._attr(name)
                 for name, spec in self._attrs.items()
@@ -89,9 +100,18 @@ class ShapeSearch:
             draft, outcome = self.mend(draft, most, _REPAIRS)
             if isinstance(outcome, _Refusal):
                 message = outcome.message
-            elif accepts(outcome):
-                return draft, outcome
+            elif all(map(outcome.size, outcome.extents)):
+                if (price := cost(outcome)) <= 1:
+                    return draft, outcome
+                costly.append((price, draft, outcome))
             plain = plain and restart < _RESTARTS // 2
+        if costly:
+            price, draft, shapes = min(costly, key=lambda each: each[0])
+            if price <= _HIGHEST_COST:
+                return draft, shapes
+            message = (
+                f"even {dict(shapes.shapes)} with {dict(draft.attrs)} is too large to interpret"
+            )
         raise NoSampleError(f"found no shapes and attrs that it accepts: {message}")
 
     def resized(self, draft: Draft, axis: str, length: int) -> tuple[Draft, Shapes] | None:
