@@ -5,7 +5,7 @@ import opgen as og
 def rrelu(op: og.Op) -> None:
     """Randomised leaky ReLU (Xu et al. 2015, arXiv:1505.00853).
 
-    Each negative element is scaled by its own draw from [lower, upper], or by their mean when testing.
+    A negative element is scaled by its own draw from [lower, upper], or by their mean when testing.
     """
     x = op.input("x", doc="Input.")
     lower = op.attr("lower", 1 / 8, check=og.ge(0) & og.lt(1), doc="Smallest slope.")
