@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import generated as ops
 
@@ -99,10 +99,10 @@ class Reference:
 
     @torch.inference_mode()
     def decode(self, prompt, count):
-        tokens, new, cache = [], prompt, None
+        tokens, new, cache = [], prompt, DynamicCache()
         for _ in range(count):
-            output = self.model(torch.tensor([new]), past_key_values=cache, logits_to_keep=1)
-            new, cache = [int(output.logits[0, -1].argmax())], output.past_key_values
+            output = self.model(torch.tensor([new]), cache, logits_to_keep=1)
+            new = [int(output.logits[0, -1].argmax())]
             tokens += new
         return tokens
 

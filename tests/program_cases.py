@@ -9,7 +9,6 @@ from torch.utils import _pytree as pytree
 
 import generated as ops
 import opgen as og
-from opgen.project.scratch import build_in_memory
 
 
 def normal(*shape, seed=0):
@@ -84,6 +83,16 @@ def wave(op):
     op.grad(t, out.grad * slope)
 
 
+@og.define
+def windows(op):
+    """Its attrs, one extra and one that inference switches, decide the length of its output."""
+    x = op.input("x", "t")
+    skip = op.attr("skip", 0, extra=True, check=og.ge(0))
+    stride = op.attr("stride", 2, inference=1, check=og.ge(1))
+    i = op.axis("i", size=(op.size("t") - skip) // stride)
+    op.output("out", x.at(t=skip + i * stride), "i")
+
+
 @functools.cache
 def second_package():
-    return build_in_memory([polar, jitter, wave])
+    return og.compile([polar, jitter, wave, windows])

@@ -76,7 +76,7 @@ SYNTAX = [
     lambda x, y: x + y,
     lambda x, y: y - x,
     lambda x, y: x * y * x,
-    lambda x, y: x / y + 2 / x,
+    lambda x, y: x / y + x.size / x,
     lambda x, y: -(x**3) + (1 - y) * x**0,
     lambda x, y: x.reshape(4, -1) * y[1, 0],
     lambda x, y: x[0].T.reshape((2, 6)) + y[-1],

@@ -78,6 +78,8 @@ def test_bad_offsets_are_refused(data, lod, error, message):
         (ops.embedding, [ops.LoDTensor(np.arange(5), FIRST), np.ones((5, 3), "f")], {}, FIRST),
         (ops.embedding, [np.arange(5), ops.LoDTensor(np.ones((5, 3), "f"), FIRST)], {}, None),
         (lambda x, y: 2 * x - y, [packed(5, 5), packed(5, 5, lod=SECOND)], {}, FIRST),
+        (lambda x, y: x - y, [normal(5, 5), packed(5, 5)], {}, FIRST),
+        (lambda x: np.float64(2) / x, [packed(5, 5)], {}, FIRST),
         (lambda x, y: x / y, [packed(5, lod=SECOND), packed(5, 5)], {}, FIRST),
         (lambda x: x.reshape(5, 2, 2)[:, 0], [packed(5, 4)], {}, FIRST),
         (lambda x: x.reshape(10, 2), [packed(5, 4)], {}, None),
@@ -92,6 +94,36 @@ def test_an_output_keeps_the_offsets_of_the_first_input_with_its_first_axis(
     for result in op(*inputs, **attrs), program(*inputs):
         assert offsets(result) == expected
         assert_same(result, op(*map(np.asarray, inputs), **attrs))
+
+
+def test_the_rest_of_numpy_sees_the_data():
+    tensor, data = packed(5, 4), normal(5, 4)
+    found = np.exp(tensor), np.sum(tensor, 0), tensor > 0, tensor == data[0, 0], tensor @ data.T
+    assert all(type(each) is np.ndarray for each in found)
+    assert_same(found, (np.exp(data), data.sum(0), data > 0, data == data[0, 0], data @ data.T))
+
+
+def test_updates_in_place_stay_in_place():
+    array = same_array = np.zeros((5, 4))
+    tensor = same_tensor = packed(5, 4)
+    array -= tensor
+    tensor *= 2
+    assert array is same_array
+    assert tensor is same_tensor
+    assert_same([array, tensor], [-normal(5, 4), 2 * normal(5, 4)])
+
+
+def test_vjp_takes_a_number_beside_them():
+    out, pullback = ops.vjp(ops.multiply, packed(5), 2.0)
+    assert offsets(out) == offsets(pullback(np.ones(5)).x_grad) == FIRST
+    assert ops.grad(lambda x: ops.vjp(ops.multiply, x, 2.0)[0])(1.0) == 2
+
+
+def test_the_declaration_decides_for_a_new_operator():
+    package = second_package()
+    assert offsets(package.wave(normal(5), packed(5))) == FIRST
+    assert offsets(package.windows(packed(5), stride=1)) is None  # a new axis of the same size
+    assert offsets(ops.grad(lambda x: package.windows(x)[1])(packed(5))) == FIRST
 
 
 def test_intermediates_keep_them_too():

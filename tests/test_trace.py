@@ -62,10 +62,7 @@ def test_one_program_and_its_backward_pass_match_pytorch_at_any_batch_size(rows)
 def test_the_backward_pass_comes_from_the_makers():
     forward = ops.trace(lambda x, w: ops.reduce_sum(noisy(x, w)), ("batch", 3), (3, 4))
     both = forward.with_backward(1)
-    assert both.steps[:3] == tuple(
-        type(step)(**vars(step) | {"_draw": other._draw})
-        for step, other in zip(forward.steps, both.steps, strict=False)
-    )
+    assert str(both).startswith(str(forward).removesuffix("return reduce_sum_0.out"))
     for step, op in zip(both.steps[-3:], [ops.reduce_sum, ops.rrelu, ops.fc], strict=True):
         assert step.type == ops.grad_op(op).type
         assert tuple(step.attrs) == ops.grad_op(op).attrs
@@ -129,6 +126,14 @@ def test_the_inference_form_drops_an_extra_output_unless_a_step_reads_it():
     assert_same(reading(radius, angle), 2 * radius**2)
 
 
+def test_the_inference_form_infers_the_shapes_that_its_attrs_give():
+    program = ops.trace(lambda x: second_package().windows(x, skip=2), (8,))
+    inference, x = program.for_inference(), normal(8)
+    assert inference.steps[0].attrs == {"stride": 1}
+    assert (program.output_shapes, inference.output_shapes) == ((3,), (8,))
+    assert_same([program(x), inference(x), inference.for_inference()(x)], [x[2::2], x, x])
+
+
 def test_each_run_draws_afresh_and_as_the_function_does():
     program, args = ops.trace(noisy, ("batch", 3), (3, 4)), (normal(5, 3), normal(3, 4))
     ops.seed(1)
@@ -151,10 +156,12 @@ def test_the_backward_pass_replays_the_draws_of_its_own_run():
     assert not np.allclose(runs[0][1], runs[1][1])
 
 
-def test_draws_are_never_frozen_into_a_constant():
+@pytest.mark.parametrize("own_package", [True, False])
+def test_draws_are_never_frozen_into_a_constant(own_package):
+    random = ops.rrelu if own_package else second_package().jitter
     with pytest.raises(ValueError, match="a random operator got constants only"):
-        ops.trace(lambda x: x + ops.rrelu(normal(5, 4)), (5, 4))
-    ops.rrelu(normal(5, 4))
+        ops.trace(lambda x: x + random(normal(50)), (50,))
+    assert not np.allclose(random(normal(50)), random(normal(50)))
 
 
 def test_constants_are_copied_once_as_they_were_when_used():
@@ -181,10 +188,49 @@ def test_integer_inputs_and_outputs():
     assert_same(program([4, 0, 4], table), table[[4, 0, 4]].argmax(1))
 
 
+def test_a_backward_pass_refuses_integers_as_grad_does():
+    program = ops.trace(lambda ids, t: ops.reduce_sum(ops.embedding(ids, t)), ("n",), (6, 3))
+    for by_ids in program.with_backward(), program.with_backward((1, -2)).for_inference():
+        with pytest.raises(TypeError, match="program: ids must hold floats to have a gradient"):
+            by_ids(np.arange(3), normal(6, 3))
+
+
+@pytest.mark.parametrize("size", ["n", None])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: x[: x.shape[0]],
+        lambda x: x[x.shape[0] - 1],
+        lambda x: x / x.shape[0],
+        lambda x: x / x.size,
+        lambda x: x.reshape(2 * x.shape[0]),
+        lambda x: x + np.arange(int(x.shape[0])),
+        lambda x: x if x.shape[0] > 1 else -x,
+    ],
+)
+def test_an_unknown_size_is_not_a_number(use, size):
+    with pytest.raises(TypeError, match="is not known while tracing"):
+        ops.trace(use, (size, 2))
+    with pytest.raises(TypeError, match="is not known while tracing"):
+        ops.trace(ops.grad(use), (size, 2))
+
+
+def test_programs_and_gradients_nest_in_either_order():
+    def inner_program(x, y):
+        return ops.trace(lambda y: (x * y * y)[0], y)(y)
+
+    args = normal(3), normal(2)[:1]
+    expected = torch_value_and_grad(lambda x, y: (x * y * y)[0], *args)
+    assert_same(ops.value_and_grad(inner_program, (0, 1))(*args), expected)
+    program = ops.trace(inner_program, (None,), (None,))
+    assert_same(program.with_backward((0, 1))(*args), expected)
+
+
 @pytest.mark.parametrize(
     ("view", "shape"),
     [
         (lambda x: x.reshape(x.shape[0], -1), ("batch", 12)),
+        (lambda x: x.reshape((x.shape[0], 12)), ("batch", 12)),
         (lambda x: x.reshape(-1, 12), ("batch", 12)),
         (lambda x: x.reshape(-1, 4), (None, 4)),
         (lambda x: x.reshape(x.shape[0], 3, 2, 2).transpose(0, 2, 1, 3), ("batch", 2, 3, 2)),
@@ -210,6 +256,7 @@ def test_views_infer_their_shapes(view, shape):
         (lambda x: x.reshape(2, x.shape[0]), [("n", 2)], ValueError, "'n' must keep its place"),
         (lambda x: x.transpose(0), [(3, 4)], ValueError, "needs 2 axes"),
         (lambda x: x[3], [(3,)], IndexError, "index 3 is out of range"),
+        (lambda x: x[:1.5], [(None,)], TypeError, "cannot be interpreted as an integer"),
         (len, [("n",)], TypeError, "no known length"),
         (lambda x: x.dtype, [(3,)], AttributeError, "x has no dtype until the program runs"),
         (lambda x: "text", [(3,)], TypeError, "a result of the function must hold real numbers"),

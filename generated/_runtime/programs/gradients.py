@@ -25,7 +25,7 @@ from .values import Recorder, Traced, as_tensor
 Pullback = Callable[[Mapping[str, Any], Sequence[str]], dict[str, Any]]
 
 
-def _shape_of(value: Any) -> Shape:
+def shape_of(value: Any) -> Shape:
     return getattr(value, "shape", ())
 
 
@@ -38,7 +38,7 @@ class Watched(Traced):
 
     @property
     def shape(self) -> Shape:
-        return _shape_of(self._value)
+        return shape_of(self._value)
 
     @property
     def dtype(self) -> Any:
@@ -142,7 +142,7 @@ def _is_float(value: Any) -> bool:
     return not hasattr(value, "dtype") or value.dtype.name in arguments.FLOATS
 
 
-def _argument(leaf: Any, path: str) -> Any:
+def float_argument(leaf: Any, path: str) -> Any:
     value = as_tensor(TensorSpec(path, ""), leaf)
     if not _is_float(value):
         found = getattr(value, "dtype", type(value).__name__)
@@ -155,7 +155,7 @@ def _check_result(value: Any) -> None:
     if not is_tensor:
         hint = "; with has_aux=True it may return a pair" if isinstance(value, tuple) else ""
         found = f"a {type(value).__name__}{hint}"
-    elif _shape_of(value) != ():
+    elif shape_of(value) != ():
         found = f"the shape {value.shape}; reduce it first"
     elif not _is_float(value):
         found = f"the dtype {getattr(value, 'dtype', type(value).__name__)}"
@@ -164,7 +164,7 @@ def _check_result(value: Any) -> None:
     raise TypeError(f"grad: the function must return a float scalar, but returned {found}")
 
 
-def _positions(argnums: Any, count: int) -> list[int]:
+def positions_of(argnums: Any, count: int) -> list[int]:
     numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
     if not all(isinstance(number, int | np.integer) for number in numbers):
         raise TypeError(f"grad: argnums must be an integer or a tuple of them, but is {argnums!r}")
@@ -190,9 +190,9 @@ def value_and_grad(
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         tape, watched = Tape(), {}
-        for position in _positions(argnums, len(args)):
+        for position in positions_of(argnums, len(args)):
             watched[position] = map_leaves(
-                lambda leaf, path: tape.watch(_argument(leaf, path)),
+                lambda leaf, path: tape.watch(float_argument(leaf, path)),
                 args[position],
                 f"grad: argument {position}",
             )

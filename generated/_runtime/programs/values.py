@@ -11,10 +11,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .. import arguments
+from ..dimensions import product
 from ..operator import level_of
 from ..schema import TensorSpec
 from ..shapes import Shape
 from . import primitives
+from .unknown_sizes import UnknownSize, guarded, unguarded
 
 _OPERAND = TensorSpec("an operand", "")
 
@@ -23,6 +25,8 @@ def as_tensor(spec: TensorSpec, value: Any) -> Any:
     """An array, unless it takes over calls, or is a Python number and so must not widen others."""
     if level_of(value) >= 0 or arguments.is_python_number(value):
         return value
+    if isinstance(value, UnknownSize):
+        value.refuse()
     return arguments.as_array(spec, value)
 
 
@@ -35,13 +39,17 @@ def _binary(primitive: primitives.Primitive) -> tuple[Callable[..., Any], Callab
 
 def _unpacked(items: tuple[Any, ...]) -> tuple[Any, ...]:
     """NumPy's methods take `f(2, 3)` and `f((2, 3))` alike."""
-    return tuple(items[0]) if len(items) == 1 and np.ndim(items[0]) else items
+    several = len(items) == 1 and isinstance(items[0], tuple | list | range | np.ndarray)
+    return tuple(items[0]) if several else items
 
 
 def _index_item(item: Any) -> Any:
-    if item is None or item is Ellipsis or isinstance(item, slice):
+    if item is None or item is Ellipsis:
         return item
-    if isinstance(item, bool) or not isinstance(item, int | np.integer):
+    if isinstance(item, slice):
+        parts = item.start, item.stop, item.step
+        return slice(*(None if part is None else operator.index(part) for part in parts))
+    if isinstance(item, bool) or not isinstance(item, int | np.integer | UnknownSize):
         raise TypeError(
             f"an index must be made of integers, slices, None and ..., but has a "
             f"{type(item).__name__}; use an operator to look up by an array"
@@ -59,6 +67,10 @@ class Tensor:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return guarded((product(unguarded(self.shape)),))[0]
 
     __add__, __radd__ = _binary(primitives.plus)
     __sub__, __rsub__ = _binary(primitives.minus)
@@ -79,7 +91,7 @@ class Tensor:
     def reshape(self, *shape: Any) -> Any:
         target: list[int | None] = []
         for axis, size in enumerate(_unpacked(shape)):
-            if size is not None and not isinstance(size, str):
+            if not isinstance(size, str):
                 target.append(max(operator.index(size), -1))
             elif self.shape[axis : axis + 1] == (size,):
                 target.append(None)

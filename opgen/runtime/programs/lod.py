@@ -7,14 +7,23 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .. import arguments
 from ..arguments import Array
 from ..schema import TensorSpec
 from ..shapes import Shapes
-from .values import Tensor
+from . import primitives
+from .trees import map_leaves
+from .values import Tensor, as_tensor
 
 _DATA = TensorSpec("LoDTensor: data", "")
+_ARITHMETIC = {
+    np.add: primitives.plus,
+    np.subtract: primitives.minus,
+    np.multiply: primitives.times,
+    np.divide: primitives.over,
+}
 
 
 def _checked_levels(lod: Any, rows: int) -> tuple[tuple[int, ...], ...]:
@@ -54,7 +63,7 @@ def _first_axis(shapes: Shapes, name: str) -> tuple[tuple[str, int], ...]:
     return ()
 
 
-class LoDTensor(Tensor):
+class LoDTensor(Tensor, NDArrayOperatorsMixin):
     """An array whose rows are packed sequences. `[[0, 2, 5]]` is two, of 2 and 3 rows.
 
     `lod` has a list of offsets for each level of nesting. The last level counts rows, and each
@@ -88,6 +97,16 @@ class LoDTensor(Tensor):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._data, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """`array * tensor` keeps the offsets. The rest of NumPy, and `array -= tensor`, see data."""
+        if ufunc in _ARITHMETIC and method == "__call__" and not options:
+            return _ARITHMETIC[ufunc](*(as_tensor(_DATA, each) for each in inputs))
+        plain_inputs, plain_options = map_leaves(
+            lambda each, _: each.data if isinstance(each, LoDTensor) else each, (inputs, options)
+        )
+        result = getattr(ufunc, method)(*plain_inputs, **plain_options)
+        return options["out"][0] if len(options.get("out", ())) == 1 else result
 
     def __repr__(self) -> str:
         return f"LoDTensor({self._data!r}, lod={self.lod})"

@@ -21,8 +21,9 @@ from ..api import checked_shape
 from ..operator import level_of
 from ..schema import TensorSpec
 from ..shapes import Shape
-from .gradients import value_and_grad
+from .gradients import float_argument, positions_of, shape_of, value_and_grad
 from .trees import leaves, map_leaves
+from .unknown_sizes import guarded, unguarded
 from .values import Recorder, Traced, as_tensor
 
 _RESULT = TensorSpec("trace: a result of the function", "")
@@ -51,7 +52,7 @@ class Symbol(Traced):
 
     def __init__(self, builder: _Builder, name: str) -> None:
         super().__init__(builder)
-        self._name, self._shape = name, builder.shapes[name]
+        self._name, self._shape = name, guarded(builder.shapes[name])
 
     @property
     def shape(self) -> Shape:
@@ -96,7 +97,7 @@ class _Builder(Recorder):
             fresh = f"constant.{len(self._constant_names)}"
             name = self._constant_names.setdefault(identity, fresh)
         self.constants.setdefault(name, value)
-        self.shapes[name] = getattr(value, "shape", ())
+        self.shapes[name] = unguarded(shape_of(value))
         return name
 
     def record(self, operator: Any, inputs: Any, attrs: Any, wanted: Any, key: Any) -> Any:
@@ -141,6 +142,7 @@ class Program:
     _parameters: dict[str, Any]  # a tree of shapes for each
     _results: Any  # a tree of variables
     _constants: Mapping[str, Any]
+    _differentiated: frozenset[str] = frozenset()  # the inputs that a run must fill with floats
 
     @property
     def output_shapes(self) -> Any:
@@ -167,7 +169,10 @@ class Program:
 
     def with_backward(self, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Program:
         """This program with its backward pass appended. It returns what `value_and_grad` does."""
-        return _record(value_and_grad(self, argnums, has_aux), self._parameters)
+        program = _record(value_and_grad(self, argnums, has_aux), self._parameters)
+        inputs = list(_input_names(self._parameters).values())
+        chosen = leaves([inputs[position] for position in positions_of(argnums, len(inputs))])
+        return replace(program, _differentiated=self._differentiated.union(chosen))
 
     def for_inference(self) -> Program:
         """This program with attrs at their `inference=` values, less what is extra or unused."""
@@ -192,6 +197,7 @@ class Program:
             self._parameters,
             results,
             {name: value for name, value in program._constants.items() if name in used},
+            self._differentiated,
         )
 
     def __repr__(self) -> str:
@@ -214,7 +220,7 @@ class Program:
 
     @cached_property
     def _inputs(self) -> list[str]:
-        return leaves(_map_shapes(lambda shape, path: path, self._parameters))
+        return leaves(_input_names(self._parameters))
 
     @cached_property
     def _last_uses(self) -> list[list[str]]:
@@ -234,7 +240,12 @@ class Program:
         expected, values = set(self._inputs), {}
 
         def take(leaf: Any, path: str) -> None:
-            values[path] = as_tensor(TensorSpec(f"program: {path}", ""), leaf)
+            label = f"program: {path}"
+            values[path] = (
+                float_argument(leaf, label)
+                if path in self._differentiated
+                else as_tensor(TensorSpec(label, ""), leaf)
+            )
 
         for name, arg in zip(self._parameters, args, strict=True):
             map_leaves(take, arg, name, lambda tree, path: path in expected)
@@ -245,7 +256,7 @@ class Program:
             )
         named: dict[str, tuple[int, str]] = {}
         for name in self._inputs:
-            traced, shape = self.shapes[name], getattr(values[name], "shape", ())
+            traced, shape = self.shapes[name], shape_of(values[name])
             sizes = [(a, b) for a, b in zip(traced, shape, strict=False) if isinstance(b, int)]
             if len(traced) != len(shape) or any(isinstance(a, int) and a != b for a, b in sizes):
                 raise ValueError(f"program: {name} must have the shape {traced}, but has {shape}")
@@ -259,13 +270,13 @@ class Program:
 def _with_inference_attrs(step: Step) -> Step:
     specs = step._operator.schema.attrs
     values = {spec.name: spec.inference for spec in specs if spec.inference is not None}
-    return replace(step, attrs={**step.attrs, **values})
+    return replace(step, attrs={**_portable_attrs(step), **values})
 
 
 def _portable_attrs(step: Step) -> dict[str, Any]:
     """An attr that is dropped runs at its default, so one that cannot do so stays."""
     return {
-        spec.name: step.attrs[spec.name]
+        spec.name: step.attrs.get(spec.name, spec.default)
         for spec in step._operator.schema.attrs
         if not spec.extra or spec.required or spec.inference not in (None, spec.default)
     }
@@ -280,6 +291,10 @@ def _is_shape(tree: Any, path: str) -> bool:
 
 def _map_shapes(function: Callable[[Any, str], Any], parameters: dict[str, Any]) -> dict[str, Any]:
     return {name: map_leaves(function, tree, name, _is_shape) for name, tree in parameters.items()}
+
+
+def _input_names(parameters: dict[str, Any]) -> dict[str, Any]:
+    return _map_shapes(lambda shape, path: path, parameters)
 
 
 def _record(function: Callable[..., Any], parameters: dict[str, Any]) -> Program:
@@ -316,7 +331,7 @@ def trace(fun: Callable[..., Any], /, *shapes: Any) -> Program:
     """
 
     def checked(shape: Any, path: str) -> Shape:
-        return checked_shape("trace", path, getattr(shape, "shape", shape))
+        return unguarded(checked_shape("trace", path, getattr(shape, "shape", shape)))
 
     parameters = dict(zip(_parameter_names(fun, len(shapes)), shapes, strict=True))
     return _record(fun, _map_shapes(checked, parameters))
