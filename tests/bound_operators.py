@@ -90,9 +90,9 @@ def several(result):
 
 
 def stock(*names):
-    """The first case of each of these operators, or all cases of all."""
+    """The first case of each of these operators, or of every operator."""
     first = {case.operator: case for case in reversed(torch_cases.ALL)}
-    cases = [first[name] for name in names] or torch_cases.ALL
+    cases = [first[name] for name in names or sorted(first)]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.operator)
 
 

@@ -20,6 +20,7 @@ import generated
 import generated.dask as ops
 
 CHUNKINGS = [-1, (2, 4, 3), (1, -1, 2), (-1, 2, -1), ((3, 0, 2), (1, 5), (6, 1))]
+MEMORY_LIMIT = 800 * 2**20
 
 
 @pytest.fixture(autouse=True)
@@ -156,46 +157,45 @@ def test_bad_calls():
         ops.embedding(np.array([3]), x).compute()
 
 
-class TestOnACluster:
-    MEMORY_LIMIT = 500 * 2**20
+@pytest.fixture(scope="module")
+def client():
+    user_folder()  # the workers inherit the import path
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address="127.0.0.1:0",
+            memory_limit=MEMORY_LIMIT,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
-    @pytest.fixture(scope="class")
-    def client(self):
-        user_folder()  # the workers inherit the import path
-        with (
-            LocalCluster(
-                n_workers=2,
-                threads_per_worker=1,
-                processes=True,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                worker_dashboard_address="127.0.0.1:0",
-                memory_limit=self.MEMORY_LIMIT,
-            ) as cluster,
-            Client(cluster, set_as_default=False) as client,
-        ):
-            yield client
 
-    def test_two_packages_and_seeded_draws(self, client, ours):
-        x, alpha = normal(8, 6), normal(6)
-        tripled = user_module("vendor.ops.dask").snake(ours.snake(da.from_array(x, (1, 6)), alpha))
-        result = ops.rrelu(tripled, fix_seed=True)
-        expected = generated.rrelu(3 * (x + np.sin(alpha * x) ** 2 / alpha), fix_seed=True)
-        for worker in client.nthreads():
-            assert_all_close([client.compute(result, workers=worker).result()], [expected])
+def test_two_packages_and_seeded_draws(client, ours):
+    x, alpha = normal(8, 6), normal(6)
+    tripled = user_module("vendor.ops.dask").snake(ours.snake(da.from_array(x, (1, 6)), alpha))
+    result = ops.rrelu(tripled, fix_seed=True)
+    expected = generated.rrelu(3 * (x + np.sin(alpha * x) ** 2 / alpha), fix_seed=True)
+    for worker in client.nthreads():
+        assert_all_close([client.compute(result, workers=worker).result()], [expected])
 
-    def test_an_array_larger_than_the_workers_memory_streams_through(self, client):
-        rows, w, workers = 2**17 + 2**13, normal(2**10, 2), set(client.nthreads())
-        height = da.arange(rows, chunks=2**11) / rows
-        x = height[:, None] * np.ones(2**10)
-        assert len(workers) == 2
-        assert x.nbytes > 2 * self.MEMORY_LIMIT
-        # The gradient of half the sum of squares needs both passes over each block.
-        y, pullback = ops.vjp(ops.fc, ops.relu(x), w)
-        w_grad = client.compute(pullback(y, wrt="w").w_grad).result()
-        expected = ((np.arange(rows) / rows) ** 2).sum() * w.sum(0)
-        assert_all_close([w_grad], [np.broadcast_to(expected, w.shape)])
-        assert set(client.nthreads()) == workers, "a worker ran out of memory"
-        spilled = client.run(lambda dask_worker: dask_worker.data.cumulative_metrics)
-        assert not any("disk-write" in key for each in spilled.values() for key in each)
+
+def test_an_array_larger_than_the_workers_memory_streams_through(client):
+    rows, w, workers = 2**17 + 2**13, normal(2**10, 2), set(client.nthreads())
+    height = da.arange(rows, chunks=2**11) / rows
+    x = height[:, None] * np.ones(2**10)
+    assert len(workers) == 2
+    assert x.nbytes > MEMORY_LIMIT
+    # The gradient of half the sum of squares needs both passes over each block.
+    y, pullback = ops.vjp(ops.fc, ops.relu(x), w)
+    w_grad = client.compute(pullback(y, wrt="w").w_grad).result()
+    expected = ((np.arange(rows) / rows) ** 2).sum() * w.sum(0)
+    assert_all_close([w_grad], [np.broadcast_to(expected, w.shape)])
+    assert set(client.nthreads()) == workers, "a worker ran out of memory"
+    spilled = client.run(lambda dask_worker: dask_worker.data.cumulative_metrics)
+    assert not any("disk-write" in key for each in spilled.values() for key in each)

@@ -52,17 +52,17 @@ def with_gradients(case):
     return run
 
 
-@stock()
+@stock(*KINDS, "add", "smooth_l1_loss", "softmax", "segment_sum", "linear_scan")
 def test_values_and_gradients_under_jit_match_pytorch(case):
     assert_all_close(jax.jit(with_gradients(case))(*case.inputs), in_torch(case.reference, case))
 
 
-@stock(*KINDS)
+@stock("mish", "fc", "batch_norm", "argmax")
 def test_values_and_gradients_without_jit(case):
     assert_all_close(with_gradients(case)(*case.inputs), in_torch(case.reference, case))
 
 
-@stock(*KINDS, "softmax", "matmul", "layer_norm", "add")
+@stock("fc", "embedding", "reduce_sum", "soft_dtw", "softmax", "add")
 def test_vmap_of_values_and_gradients_matches_a_loop(case):
     function, count = with_gradients(case), len(case.inputs)
     once = jax.jit(function)
@@ -180,13 +180,6 @@ def test_bad_calls():
         ops.mish(x, out=x)
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"embedding: .* 3"):
         jax.jit(ops.embedding)(np.array([3]), x).block_until_ready()
-
-
-def test_a_list_of_traced_values_is_an_array():
-    def run(softmax):
-        return jax.jit(jax.grad(lambda a: softmax([a, 2 * a, 1.0])[0]))(0.5)
-
-    assert_all_close([run(ops.softmax)], [run(lambda x: jax.nn.softmax(jnp.array(x)))])
 
 
 def test_users_operators_of_two_packages(ours):

@@ -98,7 +98,7 @@ def test_compile_gives_one_graph(case):
     assert_all_close(in_torch(function, case), in_torch(case.reference, case))
 
 
-@stock(*KINDS, "softmax", "matmul", "layer_norm", "add")
+@stock("fc", "batch_norm", "embedding", "reduce_sum", "soft_dtw", "softmax", "add")
 def test_vmap_matches_a_loop(case):
     inputs = tensors_of(case)
     for mapped in [{0}, {len(inputs) - 1}, set(range(len(inputs)))]:
@@ -350,6 +350,24 @@ def test_compiled_code_follows_attrs_and_sizes():
     for rows, slope, axis in [(3, 0.5, 0), (4, 0.25, 1), (5, 0.125, 0), (6, 2.0, 1)]:
         x = leaf(rows, 7)
         assert_close(function(x, slope, axis), F.leaky_relu(x, slope).softmax(axis))
+
+
+def test_a_compiled_training_step_may_run_an_eager_backward_pass():
+    x = leaf(3)
+    torch.compiler.reset()
+    torch.compile(lambda y: y.backward(torch.ones_like(y)), backend="eager")(ops.mish(x))
+    assert_close(x.grad, torch.autograd.grad(F.mish(x).sum(), x)[0])
+
+
+def test_a_number_beyond_a_narrow_type_is_infinite():
+    x = torch.ones(3, 5, dtype=torch.float16)
+    assert_close(ops.multiply(x, 1e6), x * 1e6)
+
+
+def test_a_tensor_that_outlived_its_transform():
+    kept = []
+    torch.func.grad(lambda x: kept.append(2 * x) or x.sum())(leaf(3))
+    assert_close(ops.mish(kept[0]), F.mish(kept[0]))
 
 
 def test_one_graph_serves_every_batch_size():

@@ -32,6 +32,7 @@ class Binding:
         self.differentiable = tuple(
             spec.name for spec in schema.outputs if spec.grad and any(i.grad for i in schema.inputs)
         )
+        self.constant = tuple(name for name in self.outputs if name not in self.differentiable)
         self._intermediates = tuple(spec.name for spec in schema.outputs if spec.intermediate)
         # The outputs that the backward pass takes.
         self.kept = (
@@ -62,23 +63,23 @@ class Binding:
         names = [spec.name for spec in self.operator.tensors]
         return {out: names.index(name) for out, name in self.operator.grad.gradient_of.items()}
 
+    @cached_property
+    def _savable(self) -> tuple[str, ...]:
+        return tuple(spec.name.removeprefix("saved_") for spec in self.operator.grad.schema.saved)
+
     def with_kept(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
         return (*wanted, *[name for name in self.kept if name not in wanted])
 
     def grad_inputs(
         self, inputs: Sequence[Any], outputs: Mapping[str, Any], gradients: Mapping[str, Any]
     ) -> list[Any]:
-        """The grad op's inputs, from a call's inputs, its kept outputs and its outputs' gradients."""
+        """The grad op's inputs, from a call's inputs, kept outputs and incoming gradients."""
         count = len(self.operator.schema.inputs)
-        saved = inputs[count:] or [
-            outputs.get(spec.name.removeprefix("saved_"))
-            for spec in self.operator.grad.schema.saved
-        ]
         return [
             *inputs[:count],
-            *[outputs[name] for name in self._intermediates],
+            *map(outputs.__getitem__, self._intermediates),
             *map(gradients.get, self.differentiable),
-            *saved,
+            *(inputs[count:] or map(outputs.get, self._savable)),
         ]
 
     def results(
@@ -100,7 +101,9 @@ class Binding:
         return self.operator.visible if wrt is None else self.operator.wanted_for(wrt)
 
 
-binding_of = cache(Binding)
+@cache
+def binding_of(package: str, name: str) -> Binding:
+    return Binding(package, name)
 
 
 @lru_cache(maxsize=1024)

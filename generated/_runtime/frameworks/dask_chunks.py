@@ -54,7 +54,7 @@ def _size(shapes: Shapes, digit: Digit) -> int:
 
 
 def _bounded(array: da.Array, free: set[int]) -> Sequence[tuple[int, ...]]:
-    """An array's chunks, with the free dimensions cut finer if joining the others makes them big."""
+    """An array's chunks, cut finer along free dimensions if joining the others makes them big."""
     joined = [array.chunksize[d] if d in free else size for d, size in enumerate(array.shape)]
     limit = max(
         math.prod(array.chunksize),

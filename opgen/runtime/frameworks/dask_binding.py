@@ -159,7 +159,7 @@ def _only(block: Any) -> Any:
 def _collect(
     binding: Binding, blocks: da.Array, shapes: Shapes, chosen: Chunks, name: str, result: Result
 ) -> da.Array:
-    """One output. The digits that it lacks come first, one element a block, and are then removed."""
+    """One output. The digits that it lacks come first, one element a block, and then go."""
     own = {place: d for d, place in dimensions_of(shapes, name, True).items() if d in chosen}
     lacking = [digit for digit in chosen if digit not in own.values()]
     labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}

@@ -31,7 +31,7 @@ def digits_of(shapes: Shapes, axis: str) -> list[Digit]:
 
 
 def dimensions_of(shapes: Shapes, name: str, output: bool = False) -> dict[Digit, int]:
-    """The dimension along which a tensor has each digit. One that it broadcasts along is left out."""
+    """The dimension along which a tensor has each digit, but for those that it broadcasts."""
     shape = shapes.derived[name] if output else shapes.shapes[name]
     found = {}
     for item, taken in shapes.cuts[name]:

@@ -61,7 +61,8 @@ def call(
     for spec, value in zip(operator.schema.attrs, attrs, strict=True):
         if _is_traced(value):
             raise TypeError(
-                f"{name}: the attr {spec.name} is traced, but must be known; make it a static argument"
+                f"{name}: the attr {spec.name} is traced, but must be known;"
+                " make it a static argument"
             )
     inputs, attrs = _as_arrays(binding, inputs), operator.checked_attrs(attrs)
     bits = None

@@ -16,11 +16,10 @@ from torch.autograd import Function, forward_ad
 
 from .binding import Binding, binding_of, draws
 from .torch_library import Call, CustomOp
-from .torch_tensors import as_tensors, named_shapes, results_of
+from .torch_tensors import REAL_TYPES, as_tensors, named_shapes, results_of, run_kernels, write_out
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CONCRETE = {torch.SymFloat: float, torch.SymInt: int, torch.SymBool: bool}
-_KEYS = 2**62
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -39,14 +38,30 @@ def call(
     if not direct:
         inputs, attrs = as_tensors(binding, inputs), _concrete(attrs)
         direct = _is_direct(inputs)
-    key = None
+    key: Any = None
     # A grad op replays draws, so without a key it is refused as in NumPy.
     if operator.random and not operator.incoming:
-        attrs = operator.checked_attrs(attrs)
-        if draws(binding, named_shapes(inputs), attrs):
-            key = torch.randint(_KEYS, (), device="cpu")
-    outputs = _apply(binding, inputs, attrs, binding.wanted(wrt), key, direct)
-    return operator.package(outputs if out is None else _write(binding, outputs, out))
+        if direct:
+            key = _LazyKey()
+        elif draws(binding, named_shapes(inputs), operator.checked_attrs(attrs)):
+            key = _new_key()
+    wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
+    outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
+    return operator.package(outputs if out is None else write_out(binding, outputs, out))
+
+
+def _new_key() -> Tensor:
+    return torch.randint(2**62, (), device="cpu")
+
+
+class _LazyKey:
+    """Leaves PyTorch's generator alone unless the call draws."""
+
+    drawn: Tensor | None = None
+
+    def __call__(self) -> int:
+        self.drawn = _new_key()
+        return int(self.drawn)
 
 
 @cache
@@ -86,6 +101,7 @@ def _is_direct(inputs: Sequence[Any]) -> bool:
         if each is not None and not (
             type(each) in _PLAIN_TYPES
             and each.is_cpu
+            and each.dtype in REAL_TYPES
             and torch._C._has_storage(each)
             and not (each.is_neg() or each.is_nested or each._is_zerotensor())
         ):
@@ -98,23 +114,23 @@ def _is_direct(inputs: Sequence[Any]) -> bool:
     )
 
 
-def _apply(
-    binding: Binding,
-    inputs: Sequence[Tensor | None],
-    attrs: Sequence[Any],
-    wanted: tuple[str, ...],
-    key: Tensor | None,
-    direct: bool,
+def _apply_directly(
+    binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any
 ) -> dict[str, Tensor]:
-    function: Any = _Direct
-    if not direct:
-        function, attrs = _Transformable, binding.operator.checked_attrs(attrs)
-        results = results_of(binding, inputs, attrs)
-        wanted = tuple(name for name in wanted if name in results)
-    elif not (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)):
-        return Call(binding, attrs, wanted).run(inputs, key)
-    this = Call(binding, attrs, binding.with_kept(wanted))
-    outputs = function.apply(*inputs, key, this)
+    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)):
+        return run_kernels(binding, inputs, attrs, wanted, key)
+    this = Call(binding, attrs, binding.with_kept(wanted) if binding.kept else wanted)
+    outputs = _apply_direct_function(*inputs, key, this)
+    return dict(zip(this.wanted, outputs, strict=True))
+
+
+def _apply(
+    binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any
+) -> dict[str, Tensor]:
+    attrs = binding.operator.checked_attrs(attrs)
+    results = results_of(binding, inputs, attrs)
+    this = Call(binding, attrs, binding.with_kept(tuple(n for n in wanted if n in results)))
+    outputs = _Transformable.apply(*inputs, key, this)  # type: ignore[no-untyped-call]
     return dict(zip(this.wanted, outputs, strict=True))
 
 
@@ -127,28 +143,32 @@ def _save(
 ) -> None:
     # Inputs that the grad op does not read are saved too: a second derivative must reach them.
     binding, ctx.call = this.binding, this
-    ctx.save_for_backward(key, *inputs, *[outputs[name] for name in binding.kept])
+    ctx.save_for_backward(key, *inputs, *map(outputs.__getitem__, binding.kept))
     ctx.set_materialize_grads(False)
-    ctx.mark_non_differentiable(*[t for n, t in outputs.items() if n not in binding.differentiable])
+    if binding.constant:
+        ctx.mark_non_differentiable(*[outputs[n] for n in binding.constant if n in outputs])
 
 
+@cache
+def _gradients_for(binding: Binding, needed: tuple[bool, ...]) -> tuple[str, ...]:
+    return tuple(name for name, position in binding.gradient_positions.items() if needed[position])
+
+
+# A compiled function that calls `backward()` must not trace into the runtime.
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-    this, binding, needed = ctx.call, ctx.call.binding, ctx.needs_input_grad
+    this, needed = ctx.call, ctx.needs_input_grad
+    binding = this.binding
     found: list[Tensor | None] = [None] * len(needed)
-    if any(each is not None for each in gradients):
+    incoming = {n: g for n, g in zip(this.wanted, gradients, strict=True) if g is not None}
+    if incoming and (wanted := _gradients_for(binding, needed)):
         key, *saved = ctx.saved_tensors
-        count, positions = len(binding.operator.tensors), binding.gradient_positions
-        inputs = binding.grad_inputs(
-            saved[:count],
-            dict(zip(binding.kept, saved[count:], strict=True)),
-            dict(zip(this.wanted, gradients, strict=True)),
-        )
-        wanted = tuple(name for name, position in positions.items() if needed[position])
-        if wanted:
-            outputs = _apply(binding.grad, inputs, this.attrs, wanted, key, _is_direct(inputs))
-            for name, gradient in outputs.items():
-                found[positions[name]] = gradient
+        count = len(binding.operator.tensors)
+        kept = dict(zip(binding.kept, saved[count:], strict=True)) if binding.kept else {}
+        inputs = binding.grad_inputs(saved[:count], kept, incoming)
+        apply = _apply_directly if _is_direct(inputs) else _apply
+        for name, gradient in apply(binding.grad, inputs, this.attrs, wanted, key).items():
+            found[binding.gradient_positions[name]] = gradient
     return tuple(found)
 
 
@@ -157,13 +177,17 @@ class _Direct(Function):
 
     @staticmethod
     def forward(ctx: Any, *args: Any) -> tuple[Tensor, ...]:
-        *inputs, key, this = args
-        outputs = this.run(inputs, key)
+        inputs, key, this = args[:-2], args[-2], args[-1]
+        outputs = run_kernels(this.binding, inputs, this.attrs, this.wanted, key)
         this.wanted = tuple(outputs)  # without the gradients of absent inputs
-        _save(ctx, this, inputs, key, outputs)
+        _save(ctx, this, inputs, key.drawn if type(key) is _LazyKey else key, outputs)
         return tuple(outputs.values())
 
     backward = staticmethod(_backward)
+
+
+# `Function.apply` only looks for transforms, which `_is_direct` has ruled out.
+_apply_direct_function = super(Function, _Direct).apply  # type: ignore[misc]
 
 
 class _Transformable(Function):
@@ -189,26 +213,3 @@ class _Transformable(Function):
             f"{ctx.call.binding.name}: forward-mode derivatives are not generated;"
             " use reverse mode, such as torch.func.vjp or torch.func.jacrev"
         )
-
-
-def _write(binding: Binding, outputs: Mapping[str, Tensor], out: Any) -> dict[str, Tensor]:
-    names = binding.operator.visible
-    outs = out if isinstance(out, tuple) else (out,)
-    if len(outs) != len(names):
-        raise TypeError(
-            f"{binding.name}: out must be a tuple of {len(names)} for {', '.join(names)},"
-            f" but has {len(outs)}"
-        )
-    chosen = {name: each for name, each in zip(names, outs, strict=True) if each is not None}
-    for name, each in chosen.items():
-        label, result = f"{binding.name}: out" + f" for {name}" * (len(names) > 1), outputs[name]
-        if not isinstance(each, Tensor) or each.device.type != "cpu":
-            raise TypeError(f"{label} must be a tensor on the CPU")
-        if each.dtype != result.dtype:
-            raise TypeError(f"{label} must have the dtype {result.dtype}, but has {each.dtype}")
-        if each.shape != result.shape:
-            shape = tuple(result.shape)
-            raise ValueError(f"{label} must have the shape {shape}, but has {tuple(each.shape)}")
-        if result.requires_grad:
-            raise ValueError(f"{label} cannot be used while an input requires a gradient")
-    return {**outputs, **{name: each.copy_(outputs[name]) for name, each in chosen.items()}}

@@ -18,7 +18,7 @@ from torch import Tensor
 from ..schema import AttrSpec, Axes
 from .batching import run_folded
 from .binding import Binding
-from .torch_tensors import results_of, to_array, to_tensor, torch_dtype
+from .torch_tensors import results_of, run_kernels, torch_dtype
 
 # `torch.moveaxis` has no batching rule, which a `vmap` inside another needs.
 _BATCHABLE = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=Tensor.expand)
@@ -31,15 +31,6 @@ class Call:
 
     def __init__(self, binding: Binding, attrs: Sequence[Any], wanted: tuple[str, ...]) -> None:
         self.binding, self.attrs, self.wanted = binding, attrs, wanted
-
-    def run(self, inputs: Sequence[Tensor | None], key: Tensor | None) -> dict[str, Tensor]:
-        outputs = self.binding.operator.run(
-            [None if each is None else to_array(each) for each in inputs],
-            self.attrs,
-            self.wanted,
-            None if key is None else int(key),
-        )
-        return {name: to_tensor(array) for name, array in outputs.items()}
 
 
 def _ascii(name: str) -> str:
@@ -63,8 +54,10 @@ class CustomOp:
             *["bool[] _wanted"] * bool(operator.incoming),
         ]
         returns = ", ".join(["Tensor"] * len(binding.outputs))
+        # A namespace of `torch.ops` keeps its own name in the attribute `name`.
+        name = _ascii(binding.name) + "_op" * (binding.name == "name")
         self.definition = torch.library.custom_op(
-            f"{_ascii(binding.package.replace('.', '__'))}::{_ascii(binding.name)}",
+            f"{_ascii(binding.package.replace('.', '__'))}::{name}",
             lambda *args: self._kernel(*args),
             mutates_args=(),
             device_types="cpu",
@@ -110,7 +103,9 @@ class CustomOp:
 
     def _kernel(self, *args: Any) -> Any:
         call, inputs, key = self.parse(args)
-        return self._returned(call.run(inputs, key), _nothing)
+        with torch.no_grad():
+            outputs = run_kernels(call.binding, inputs, call.attrs, call.wanted, key)
+        return self._returned(outputs, _nothing)
 
     def _fake(self, *args: Any) -> Any:
         call, inputs, _ = self.parse(args)
