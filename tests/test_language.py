@@ -334,3 +334,11 @@ def test_reductions_at_ties_and_over_nothing():
     assert ops.argmax([0.0, 3, 3]) == 1
     with pytest.raises(ValueError, match="argmax: an empty axis has no maximum"):
         ops.argmax(np.ones((2, 0)))
+
+
+def test_logsumexp_keeps_small_terms_and_infinities():
+    x = np.float32([[0, -20], [3, 3], [np.inf, 0], [-np.inf, -np.inf], [-np.inf, 1000]])
+    result, pullback = ops.vjp(ops.logsumexp, x, axis=1)
+    assert_allclose(result, [2.0611537e-9, 3 + math.log(2), np.inf, -np.inf, 1000], rtol=1e-6)
+    slopes = pullback(np.ones_like(result)).x_grad[[0, 1, 3, 4]]
+    assert_allclose(slopes, [[1, 2.0611537e-9], [0.5, 0.5], [0, 0], [0, 1]], rtol=1e-6)

@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Use, kernel
-from .._runtime.simd import abs, exp, include, inf, log, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    abs,
+    exp,
+    include,
+    inf,
+    log1p,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -14,11 +25,11 @@ from .._runtime.simd import abs, exp, include, inf, log, result, start_max, star
     loops=(
         Loop(
             "rest",
-            31,
+            39,
             touches=("out",),
             inner=(
                 Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 16, touches=("x",), role="reduce"),
+                Loop("k", 20, touches=("x",), role="reduce"),
             ),
         ),
     ),
@@ -31,14 +42,19 @@ def _kernel_1(x, out, rest_span, k_span):
         v1 = result(total)
         v2 = where(abs(v1) < inf, v1, 0.0)
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
+        total_3 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            include(total_2, exp(x[rest, k] - v2), k)
-        v3 = result(total_2)
-        v4 = v3 == 0.0
-        v5 = unset()
-        if ~v4:
-            v5 = log(v3) + v2
-        out_2 = where(v4, -inf, v5)
+            v3 = x[rest, k] - v2
+            v4 = exp(v3)
+            v5 = where(v3 == 0.0, 1.0, 0.0)
+            include(total_3, v5, k)
+            include(total_2, v4 - v5, k)
+        v6 = result(total_2) + (result(total_3) - 1.0)
+        v7 = v6 == -1.0
+        v8 = unset()
+        if ~v7:
+            v8 = log1p(v6) + v2
+        out_2 = where(v7, -inf, v8)
         out[rest] = out_2
 
 
@@ -65,44 +81,63 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_5", mode="sum", over="k")),
+    tensors=(
+        Use("scratch_buffer"),
+        Use("x"),
+        Use("scratch_buffer_5", mode="sum", over="k"),
+        Use("scratch_buffer_6", mode="sum", over="k"),
+    ),
     axes="rest k",
     outer="rest k",
     scalars="",
     loops=(
         Loop(
             "rest",
-            5,
-            touches=("scratch_buffer", "scratch_buffer_5"),
-            inner=(Loop("k", 16, touches=("x",), role="reduce"),),
+            7,
+            touches=("scratch_buffer", "scratch_buffer_5", "scratch_buffer_6"),
+            inner=(Loop("k", 20, touches=("x",), role="reduce"),),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_5, rest_span, k_span):
+def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, k_span):
     for rest in rest_span:
         v1 = scratch_buffer[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
         total = start_sum(0.0, (rest_span,), (k_span,))
+        total_2 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            include(total, exp(x[rest, k] - v2), k)
+            v3 = x[rest, k] - v2
+            v4 = exp(v3)
+            v5 = where(v3 == 0.0, 1.0, 0.0)
+            include(total_2, v5, k)
+            include(total, v4 - v5, k)
+        v6 = result(total_2)
         scratch_buffer_5[rest] = result(total)
+        scratch_buffer_6[rest] = v6
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_5"), Use("scratch_buffer"), Use("out", mode="write")),
+    tensors=(
+        Use("scratch_buffer_5"),
+        Use("scratch_buffer_6"),
+        Use("scratch_buffer"),
+        Use("out", mode="write"),
+    ),
     axes="rest",
     outer="rest",
     scalars="",
-    loops=(Loop("rest", 27, touches=("scratch_buffer_5", "scratch_buffer", "out")),),
+    loops=(
+        Loop("rest", 33, touches=("scratch_buffer_5", "scratch_buffer_6", "scratch_buffer", "out")),
+    ),
 )
-def _kernel_4(scratch_buffer_5, scratch_buffer, out, rest_span):
+def _kernel_4(scratch_buffer_5, scratch_buffer_6, scratch_buffer, out, rest_span):
     for rest in rest_span:
-        v1 = scratch_buffer_5[rest]
-        v2 = v1 == 0.0
+        v1 = scratch_buffer_5[rest] + (scratch_buffer_6[rest] - 1.0)
+        v2 = v1 == -1.0
         v3 = scratch_buffer[rest]
         v4 = unset()
         if ~v2:
-            v4 = log(v1) + where(abs(v3) < inf, v3, 0.0)
+            v4 = log1p(v1) + where(abs(v3) < inf, v3, 0.0)
         out_2 = where(v2, -inf, v4)
         out[rest] = out_2
 
@@ -116,6 +151,7 @@ def schedule(_plan, _shapes, axis, keepdims):
 def _staged(_plan, _shapes, axis, keepdims):
     _plan.temporary("scratch_buffer", float, "rest")
     _plan.temporary("scratch_buffer_5", float, "rest", host="out")
+    _plan.temporary("scratch_buffer_6", float, "rest")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

@@ -19,11 +19,11 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
     loops=(
         Loop(
             "rest",
-            12,
+            17,
             touches=("out_grad",),
             inner=(
                 Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 16, touches=("x", "scratch_buffer"), role="reduce"),
+                Loop("k", 20, touches=("x", "scratch_buffer"), role="reduce"),
                 Loop("k", 2, touches=("scratch_buffer", "x_grad")),
             ),
         ),
@@ -38,15 +38,19 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
         v2 = result(total)
         v3 = where(abs(v2) < inf, v2, 0.0)
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
+        total_3 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            v4 = exp(x[rest, k] - v3)
-            include(total_2, v4, k)
-            scratch_buffer[rest, k] = v4
-        v5 = result(total_2)
-        v6 = v5 == 0.0
-        v7 = v1 / v5
+            v4 = x[rest, k] - v3
+            v5 = exp(v4)
+            scratch_buffer[rest, k] = v5
+            v6 = where(v4 == 0.0, 1.0, 0.0)
+            include(total_3, v6, k)
+            include(total_2, v5 - v6, k)
+        v7 = result(total_2) + (result(total_3) - 1.0)
+        v8 = v7 == -1.0
+        v9 = v1 / (1.0 + v7)
         for k in k_span:
-            x_grad[rest, k] = where(v6, 0.0, v7 * scratch_buffer[rest, k])
+            x_grad[rest, k] = where(v8, 0.0, v9 * scratch_buffer[rest, k])
 
 
 @kernel(
@@ -72,32 +76,45 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_7", mode="sum", over="k")),
+    tensors=(
+        Use("scratch_buffer"),
+        Use("x"),
+        Use("scratch_buffer_7", mode="sum", over="k"),
+        Use("scratch_buffer_8", mode="sum", over="k"),
+    ),
     axes="rest k",
     outer="rest k",
     scalars="",
     loops=(
         Loop(
             "rest",
-            5,
-            touches=("scratch_buffer", "scratch_buffer_7"),
-            inner=(Loop("k", 16, touches=("x",), role="reduce"),),
+            7,
+            touches=("scratch_buffer", "scratch_buffer_7", "scratch_buffer_8"),
+            inner=(Loop("k", 20, touches=("x",), role="reduce"),),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_7, rest_span, k_span):
+def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, k_span):
     for rest in rest_span:
         v1 = scratch_buffer[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
         total = start_sum(0.0, (rest_span,), (k_span,))
+        total_2 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            include(total, exp(x[rest, k] - v2), k)
+            v3 = x[rest, k] - v2
+            v4 = exp(v3)
+            v5 = where(v3 == 0.0, 1.0, 0.0)
+            include(total_2, v5, k)
+            include(total, v4 - v5, k)
+        v6 = result(total_2)
         scratch_buffer_7[rest] = result(total)
+        scratch_buffer_8[rest] = v6
 
 
 @kernel(
     tensors=(
         Use("scratch_buffer_7"),
+        Use("scratch_buffer_8"),
         Use("out_grad"),
         Use("scratch_buffer"),
         Use("x"),
@@ -109,17 +126,19 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, rest_span, k_span):
     loops=(
         Loop(
             "rest",
-            8,
-            touches=("scratch_buffer_7", "out_grad", "scratch_buffer"),
+            11,
+            touches=("scratch_buffer_7", "scratch_buffer_8", "out_grad", "scratch_buffer"),
             inner=(Loop("k", 18, touches=("x", "x_grad")),),
         ),
     ),
 )
-def _kernel_4(scratch_buffer_7, out_grad, scratch_buffer, x, x_grad, rest_span, k_span):
+def _kernel_4(
+    scratch_buffer_7, scratch_buffer_8, out_grad, scratch_buffer, x, x_grad, rest_span, k_span
+):
     for rest in rest_span:
-        v1 = scratch_buffer_7[rest]
-        v2 = v1 == 0.0
-        v3 = out_grad[rest] / v1
+        v1 = scratch_buffer_7[rest] + (scratch_buffer_8[rest] - 1.0)
+        v2 = v1 == -1.0
+        v3 = out_grad[rest] / (1.0 + v1)
         v4 = scratch_buffer[rest]
         v5 = where(abs(v4) < inf, v4, 0.0)
         for k in k_span:
@@ -139,6 +158,7 @@ def schedule(_plan, _shapes, axis, keepdims):
 def _staged(_plan, _shapes, axis, keepdims):
     _plan.temporary("scratch_buffer", float, "rest")
     _plan.temporary("scratch_buffer_7", float, "rest")
+    _plan.temporary("scratch_buffer_8", float, "rest")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

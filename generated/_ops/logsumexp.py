@@ -93,12 +93,15 @@ def logsumexp(
             \right\rvert \lt \infty \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v2}_{\mathrm{rest},k} &= \mathrm{exp}\left(x_{\mathrm{rest},k} -
             v_{\mathrm{rest}}\right) \\
-        \mathrm{v3}_{\mathrm{rest}} &= \left(\left(\sum_k \mathrm{v2}_{\mathrm{rest},k}\right) =
-            0\right) \\
+        \mathrm{v3}_{\mathrm{rest},k} &= \begin{cases} 1 & \text{if } x_{\mathrm{rest},k} -
+            v_{\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v4}_{\mathrm{rest}} &= \left(\sum_k \left(\mathrm{v2}_{\mathrm{rest},k} -
+            \mathrm{v3}_{\mathrm{rest},k}\right)\right) + \left(\left(\sum_k
+            \mathrm{v3}_{\mathrm{rest},k}\right) - 1\right) \\
         \mathrm{out}_{\mathrm{rest}} &= \begin{cases} -\infty & \text{if }
-            \mathrm{v3}_{\mathrm{rest}} \\ \mathrm{log}\left(\sum_k
-            \mathrm{v2}_{\mathrm{rest},k}\right) + v_{\mathrm{rest}} & \text{otherwise}
-            \end{cases}
+            \mathrm{v4}_{\mathrm{rest}} = -1 \\
+            \mathrm{log1p}\left(\mathrm{v4}_{\mathrm{rest}}\right) + v_{\mathrm{rest}} &
+            \text{otherwise} \end{cases}
         \end{aligned}
 
     The gradient, `logsumexp_grad`, is derived:
@@ -106,9 +109,9 @@ def logsumexp(
     .. math::
 
         \mathrm{x\_grad}_{\mathrm{rest},k} = \begin{cases} 0 & \text{if }
-            \mathrm{v3}_{\mathrm{rest}} \\ \frac{\mathrm{out\_grad}_{\mathrm{rest}}}{\sum_k
-            \mathrm{v2}_{\mathrm{rest},k}} \cdot \mathrm{v2}_{\mathrm{rest},k} &
-            \text{otherwise} \end{cases}
+            \mathrm{v4}_{\mathrm{rest}} = -1 \\ \frac{\mathrm{out\_grad}_{\mathrm{rest}}}{1 +
+            \mathrm{v4}_{\mathrm{rest}}} \cdot \mathrm{v2}_{\mathrm{rest},k} & \text{otherwise}
+            \end{cases}
 
     In a shape, ``*a`` is any number of dimensions.
     """

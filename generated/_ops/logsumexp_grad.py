@@ -109,10 +109,15 @@ def logsumexp_grad(
             \right\rvert \lt \infty \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v2}_{\mathrm{rest},k} &= \mathrm{exp}\left(x_{\mathrm{rest},k} -
             v_{\mathrm{rest}}\right) \\
-        \mathrm{x\_grad}_{\mathrm{rest},k} &= \begin{cases} 0 & \text{if } \left(\sum_k
-            \mathrm{v2}_{\mathrm{rest},k}\right) = 0 \\
-            \frac{\mathrm{out\_grad}_{\mathrm{rest}}}{\sum_k \mathrm{v2}_{\mathrm{rest},k}}
-            \cdot \mathrm{v2}_{\mathrm{rest},k} & \text{otherwise} \end{cases}
+        \mathrm{v3}_{\mathrm{rest},k} &= \begin{cases} 1 & \text{if } x_{\mathrm{rest},k} -
+            v_{\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v4}_{\mathrm{rest}} &= \left(\sum_k \left(\mathrm{v2}_{\mathrm{rest},k} -
+            \mathrm{v3}_{\mathrm{rest},k}\right)\right) + \left(\left(\sum_k
+            \mathrm{v3}_{\mathrm{rest},k}\right) - 1\right) \\
+        \mathrm{x\_grad}_{\mathrm{rest},k} &= \begin{cases} 0 & \text{if }
+            \mathrm{v4}_{\mathrm{rest}} = -1 \\ \frac{\mathrm{out\_grad}_{\mathrm{rest}}}{1 +
+            \mathrm{v4}_{\mathrm{rest}}} \cdot \mathrm{v2}_{\mathrm{rest},k} & \text{otherwise}
+            \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

@@ -111,9 +111,11 @@ def logsumexp(value: Operand, *axes: str) -> Formula:
     """log(sum(exp(value))) over the named axes, without overflow."""
     peak = call("stop_grad", max(cast(value, float), *_axis_names(as_formula(value), axes)))
     shift = call("where", abs(peak) < math.inf, peak, 0)
-    total = sum(call("exp", value - shift), *axes)
+    # The peak's own term, which is 1, stays out of the sum, where it would swallow small ones.
+    peaks = call("where", value - shift == 0, 1.0, 0.0)
+    others = sum(call("exp", value - shift) - peaks, *axes) + (sum(peaks, *axes) - 1)
     # Where every term is -inf, the gradient would otherwise be 0 / 0.
-    return call("where", total == 0, -math.inf, call("log", total) + shift)
+    return call("where", others == -1, -math.inf, call("log1p", others) + shift)
 
 
 def scatter_add(value: Operand, /, *axes: str, **indices: Operand) -> Formula:
