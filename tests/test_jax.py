@@ -168,6 +168,12 @@ def test_each_key_of_a_vmap_draws_its_own_and_the_gradient_replays_it(ours):
     assert len(np.unique(gradient)) == gradient.size
 
 
+def test_subnormals_survive_under_jit():
+    x = np.arange(1, 16, dtype=np.int32).view(np.float32)
+    doubled = np.asarray(jax.jit(ops.add)(x, x))
+    np.testing.assert_array_equal(doubled.view(np.int32), 2 * np.arange(1, 16))
+
+
 def test_bad_calls():
     x = normal(3, 2)
     with pytest.raises(ValueError, match="fc: w has 3 rows, but input flattens to 2 columns"):

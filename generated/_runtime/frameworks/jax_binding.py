@@ -17,6 +17,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from ..arguments import Array, is_python_number
 from .batching import run_folded
 from .binding import Binding, binding_of, draws, shapes_of
+from .subnormals import keeping_subnormals
 
 Outputs: TypeAlias = dict[str, Any]
 
@@ -35,6 +36,9 @@ class _Call:
         return self.binding.operator.run(arrays, self.attrs, self.wanted, number, out=out)
 
     def __call__(self, _: object, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
+        keeping_subnormals(self._fill, buffers, inputs, key)
+
+    def _fill(self, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
         arrays = {name: np.asarray(buffers[name]) for name in self.wanted}
         dtypes = self.binding.operator.output_dtypes(inputs)
         # Unless JAX has 64-bit types enabled, a buffer may be narrower than its output.
