@@ -129,6 +129,7 @@ def test_settings_written_on_windows_or_with_a_tilde_name_the_same_folders(proje
         ("[tool.opgen]\nout = 3", "tool.opgen.out must name a folder, but is 3"),
         ('[tool.opgen]\nout = "src\\new"', "must name a folder, but is 'src\\new'"),
         ('[tool.opgen]\nout = "defs/out"', "would lie inside the declarations folder"),
+        ('[tool.opgen]\nout = "."', "would fill the project's own folder"),
         ('[tool.opgen]\nout = "pyproject.toml"', "is not a folder"),
     ],
 )

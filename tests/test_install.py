@@ -91,6 +91,13 @@ def test_from_a_wheel_with_the_oldest_dependencies(repository, project, tmp_path
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     clean.pip("install", "--no-compile", wheel, *(need.replace(">=", "==") for need in needs))
     clean.do_the_whole_job()
+    # A user's type checker, in an environment that has none of the frameworks.
+    mypy = (sys.executable, "-m", "mypy", "--strict", "--python-executable")
+    output_of(
+        start(
+            *mypy, clean.folder / "bin/python", project.package, cwd=project.root, env=environment()
+        )
+    )
 
 
 @pytest.mark.parametrize("version", ["3.12", "3.13"])

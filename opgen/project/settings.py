@@ -40,6 +40,11 @@ def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool 
             f"the package {out} would lie inside the declarations folder {defs}\n"
             "Choose folders side by side."
         )
+    if out == root and _is_project(root):
+        raise BuildError(
+            f"the package would fill the project's own folder, {root}\n"
+            "Name a folder inside it, such as generated."
+        )
     return Folders(defs, out)
 
 
