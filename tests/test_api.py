@@ -168,6 +168,7 @@ def test_helpers_take_only_operators(helper, stranger):
         ("smooth_l1_loss", [(None, 3), ("b", None)], {}, ("b", 1)),
         ("reduce_sum", [("a", "b", "c")], {"axis": (0, 2), "keepdims": True}, (1, "b", 1)),
         ("matmul", [("b", 1, "m", 3), (7, 3, 2)], {}, ("b", 7, "m", 2)),
+        ("group_norm", [("b", "c", 4)], {"num_groups": 2}, ("b", "c", 4)),
         ("conv2d", [("b", 3, 8, None), (4, 3, 3, 3)], {"stride": 2}, ("b", 4, 3, None)),
     ],
 )

@@ -222,7 +222,7 @@ def test_a_product_may_overwrite_its_factor():
         (1j, TypeError, "dtype is complex128"),
         (X.astype(object), TypeError, "dtype is object"),
         ([1.0, None], TypeError, "dtype is object"),
-        ({"a": 1}, TypeError, "dtype is object"),
+        ({"a": 1}, TypeError, "must be an array, but is of type dict"),
         ("1.5", TypeError, "dtype is <U3"),
         (np.zeros(2, "timedelta64[s]"), TypeError, "dtype is timedelta64"),
         ([[1.0, 2.0], [3.0]], ValueError, "ragged"),
@@ -234,7 +234,9 @@ def test_unusable_data_is_refused_with_the_cause(x, error, cause):
         ops.subtract(x, Y)
 
 
-def test_floats_are_not_indices():
+def test_floats_and_masks_are_not_indices():
+    with pytest.raises(TypeError, match="ids must hold integers, but its dtype is bool"):
+        ops.embedding(weight=X, ids=X[:, 0] > 0)
     with pytest.raises(TypeError, match="ids must hold integers, but its dtype is float64"):
         ops.embedding(weight=X, ids=[0.0, 1.0])
     assert ops.embedding(weight=X, ids=[]).shape == (0, 20)

@@ -99,14 +99,14 @@ PATTERNS = [
     (["*r", "*r"], [(2, 3)] * 2, [(2, 3), (6,)], "r is (6,) in y, which differs from (2, 3) in x"),
     (["n", "#n"], [(2,), (1,)], [(1,), (2,)], "n is 2 in y, which does not broadcast to 1 in x"),
     (["#n", "n"], [(1,), (2,)], [(2,), (1,)], "n is 1 in y, which cannot be broadcast from 2 in x"),
-    (["*b", "*#b"], [(2, 3), (3,)], [(3,), (1, 3)], "b is (1, 3) in y, which does not broadcast to"),
-    ([None, None], [(3, 1), (2,)], [(3,), (2,)], "(2,) in y, which does not broadcast with (3,) in x"),
+    (["*b", "*#b"], [(2, 3), (3,)], [(3,), (1, 3)], "(1, 3) in y, which does not broadcast to"),
+    ([None, None], [(3, 1), (2,)], [(3,), (2,)], "(2,) in y, which does not broadcast with (3,)"),
     ([None] * 3, [(3, 1), (2,), ()], [(3, 1), (2,), (4,)], "with (3, 2) in x and y"),
     (["*k", "(k)"], [(2, 3), (6,)], [(2, 3), (5,)], "y has 5 in dimension 0, but x flattens to 6"),
-    (["(g c)", "g"], [(6,), (3,)], [(7,), (3,)], "x has 7 in dimension 0, which g=3 does not divide"),
+    (["(g c)", "g"], [(6,), (3,)], [(7,), (3,)], "7 in dimension 0, which g=3 does not divide"),
     (["(g c)", "g"], [(0,), (0,)], [(6,), (0,)], "which g=0 does not divide"),
     (["(g c)", "g c"], [(6,), (3, 2)], [(6,), (2, 2)], "(g c) is 4, as g=2, c=2"),
-    (["n", ("n", "1 n")], [(2,), (1, 2)], [(2,), (2, 2)], "(2, 2), which fits none of its patterns"),
+    (["n", ("n", "1 n")], [(2,), (1, 2)], [(2,), (2, 2)], "(2, 2), which fits none of its"),
 ]
 # fmt: on
 

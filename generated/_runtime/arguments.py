@@ -81,7 +81,10 @@ def as_array(spec: TensorSpec, value: Any) -> Array:
         raise ValueError(f"{name} is ragged, or is not an array: {error}") from None
     except (TypeError, RuntimeError, BufferError) as error:
         raise TypeError(f"{name} cannot be read as an array on the CPU: {error}") from None
-    kinds = {bool: "b", int: "biu", float: "biu"}[spec.dtype]
+    if array.dtype == object and not array.ndim and array is not value:
+        raise TypeError(f"{name} must be an array, but is of type {type(value).__name__}")
+    # Booleans for an integer input are likely a mask, which would be read as positions 0 and 1.
+    kinds = {bool: "b", int: "iu", float: "biu"}[spec.dtype]
     is_float = array.dtype.name in FLOATS
     if is_float and not array.size and isinstance(value, list | tuple):  # [] has no type of its own
         return array.astype(spec.dtype)

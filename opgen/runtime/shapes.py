@@ -37,6 +37,7 @@ class Shapes:
         self._owners: dict[str, str] = {}  # what first gave each axis its extent
         self._exact: set[str] = set()  # the axes that can no longer broadcast
         self._scattered: dict[str, list[int]] = {}  # the dimensions that `dims=` gave a run
+        self._wholes: dict[frozenset[str], Dim] = {}  # the dimension that a group was cut from
         self._rows: dict[str, tuple[str, str]] = {}  # for errors: a tensor's pattern, and a remark
 
     def given(self, name: str) -> bool:
@@ -113,6 +114,8 @@ class Shapes:
 
     def _divide(self, name: str, item: Item, dimension: int) -> None:
         whole, has = self.shapes[name][dimension], self._has(name, dimension)
+        if whole is not None:
+            self._wholes[frozenset(item.axes)] = whole
         known = [axis for axis in item.axes if axis in self.extents]
         part = product(self._size(axis) for axis in known)
         if len(known) == len(item.axes):
@@ -161,7 +164,9 @@ class Shapes:
         if item.size is not None:
             return (item.size,)
         if item.group:
-            return (product(self._size(axis) for axis in item.axes if axis in own),)
+            members = frozenset(item.axes).intersection(own)
+            size = product(map(self._size, members))
+            return (size if isinstance(size, int) else self._wholes.get(members, size),)
         extent = self.extents.get(item.axes[0], () if item.run else (1,))
         return extent if item.axes[0] in own else (1,) * len(extent)
 
