@@ -110,6 +110,9 @@ class Reference:
 def load(name):
     """Our model and the reference, on the same weights in memory."""
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    # The weights are mapped from the file at any offset. Unaligned, every product would copy them.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()
     weights = {key: tensor.numpy() for key, tensor in model.state_dict().items()}
     return GPT2(model.config, weights), Reference(model)
 
@@ -129,7 +132,7 @@ def median_seconds(jobs, repeats):
 def print_speeds(models, prompt, count, repeats):
     length = min(256, models[0].config.n_positions)
     text = (prompt * math.ceil(length / len(prompt)))[:length]
-    print(f"\nMedian of {repeats}, on {torch.get_num_threads()} threads:", flush=True)
+    print(f"\nMedian of {repeats}; threads: {torch.get_num_threads()}", flush=True)
     for job, tokens, run in [
         (f"logits of {length} tokens", length, lambda model: model.logits(text)),
         (f"decoding {count} tokens", count, lambda model: model.decode(prompt, count)),
