@@ -99,7 +99,7 @@ class LoDTensor(Tensor, NDArrayOperatorsMixin):
         return np.array(self._data, dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """`array * tensor` keeps the offsets. The rest of NumPy, and `array -= tensor`, see data."""
+        """`array * tensor` keeps the offsets. Other ufuncs, and `array -= tensor`, see data."""
         if ufunc in _ARITHMETIC and method == "__call__" and not options:
             return _ARITHMETIC[ufunc](*(as_tensor(_DATA, each) for each in inputs))
         plain_inputs, plain_options = map_leaves(
