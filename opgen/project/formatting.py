@@ -35,6 +35,7 @@ def _meaning(piece: str) -> str:
 
 def _by_black(piece: str) -> str:
     import black  # slow to import, and many builds format nothing
+    from black.mode import TargetVersion
 
-    mode = black.Mode(target_versions={black.TargetVersion.PY311}, line_length=_LINE_LENGTH)
+    mode = black.Mode(target_versions={TargetVersion.PY311}, line_length=_LINE_LENGTH)
     return black.format_str(piece, mode=mode)
