@@ -57,7 +57,8 @@ def main(arguments=None):
     steps = parser.parse_args(arguments).steps
     torch.manual_seed(0)
     held_out, shares = series(1000), {}
-    for name, loss_of in {"squared error": nn.functional.mse_loss, "soft-DTW": warping_loss}.items():
+    losses = {"squared error": nn.functional.mse_loss, "soft-DTW": warping_loss}
+    for name, loss_of in losses.items():
         print(f"Training with {name}")
         shares[name] = peak_share(train(loss_of, steps), *held_out)
     for name, share in shares.items():

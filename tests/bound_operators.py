@@ -43,6 +43,13 @@ OURS = """
 
 
     @og.define
+    def lottery(op):
+        x = op.input("x", "*b k")
+        e = og.exp(x + op.uniform(like=x))
+        op.output("out", e / og.sum(e, "k"), "*b k")
+
+
+    @og.define
     def ramp(op):
         x = op.input("x", "*b t")
         op.output("out", x * op.axis("t") / op.size("t") + x.rank, "*b t")

@@ -85,7 +85,7 @@ def test_values_and_gradients_match_pytorch(case):
     assert_all_close(in_torch(bound(case), case), in_torch(case.reference, case))
 
 
-@stock(*KINDS)
+@stock(*KINDS, "dropout")
 def test_opcheck(case):
     names = opcheck(bound(case), *tensors_of(case))
     expected = [case.operator] + [f"{case.operator}_grad"] * (case.operator != "argmax")
@@ -288,6 +288,40 @@ def test_an_input_changed_before_the_backward_pass_is_noticed():
     x.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda f: f, lambda f: partial(checkpoint, f, use_reentrant=False)],
+    ids=["plain", "checkpointed"],
+)
+def test_a_result_may_be_changed_in_place(wrap):
+    x, w = leaf(2, 3), leaf(3, 4)
+    actual = wrap(lambda x, w: ops.softmax(ops.fc(x, w).relu_()).mul_(3).square())(x, w)
+    expected = (3 * (x @ w).relu().softmax(-1)).square()
+    pull = partial(torch.autograd.grad, inputs=(x, w), grad_outputs=leaf(2, 4))
+    assert_close(pull(actual), pull(expected))
+
+
+def test_a_result_may_be_changed_between_two_backward_passes():
+    def second(softmax, change):
+        y = softmax(x := leaf(2, 3))
+        (first,) = torch.autograd.grad(y, x, leaf(2, 3, seed=1), create_graph=True)
+        change(y.detach())
+        return torch.autograd.grad(first.square().sum(), x)
+
+    assert_close(second(ops.softmax, torch.zero_), second(partial(F.softmax, dim=-1), id))
+
+
+def test_a_trace_records_the_custom_op():
+    traced, x = torch.jit.trace(lambda x: ops.mish(x), leaf(3)), leaf(5)
+    assert "generated::mish" in str(traced.graph)
+    assert_close(traced(x), F.mish(x))
+
+
+def test_a_random_row_operator_compiles_for_any_shape(ours):
+    y = compiled(ours.lottery, dynamic=True)(leaf(3, 4))
+    assert_close(y.sum(1), torch.ones(3, dtype=y.dtype))
 
 
 def test_a_grad_op_is_a_function_too():

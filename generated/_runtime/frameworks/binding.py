@@ -34,10 +34,10 @@ class Binding:
         )
         self.constant = tuple(name for name in self.outputs if name not in self.differentiable)
         self._intermediates = tuple(spec.name for spec in schema.outputs if spec.intermediate)
-        # The outputs that the backward pass takes.
-        self.kept = (
-            (*self._intermediates, *maker.saved) if maker and not self.operator.incoming else ()
-        )
+        # The outputs that the backward pass takes. It can recompute the spare ones.
+        takes = maker is not None and not self.operator.incoming
+        self.spare = maker.saved if maker and takes else ()
+        self.kept = (*self._intermediates, *self.spare) if takes else ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return binding_of, (self.package, self.name)

@@ -1,7 +1,7 @@
 """An operator as a PyTorch custom op, which is how compilers and transforms see it.
 
 It takes the inputs, the random key if there can be one, the attrs, and for a grad op a flag for
-each output. It returns every output; one that was not computed is an empty tensor.
+each output. It returns every output, visible floats first; one that was not computed is empty.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ _BATCHABLE = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=Tensor.expand)
 class Call:
     """All of a call but its tensors. It is no tuple, which transforms would take apart."""
 
-    __slots__ = ("attrs", "binding", "wanted")
+    __slots__ = ("attrs", "binding", "wanted", "watched")
 
     def __init__(self, binding: Binding, attrs: Sequence[Any], wanted: tuple[str, ...]) -> None:
         self.binding, self.attrs, self.wanted = binding, attrs, wanted
+        self.watched: tuple[tuple[str, Tensor], ...] = ()  # saved outputs, and their versions
 
 
 def _ascii(name: str) -> str:
@@ -47,6 +48,11 @@ class CustomOp:
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         operator = binding.operator
+        # `opcheck` adds all outputs to the first, so that must be a float if any is.
+        specs = sorted(
+            operator.schema.outputs, key=lambda s: (s.dtype is not float, s.intermediate)
+        )
+        self._order = tuple(spec.name for spec in specs)
         parameters = [
             *(f"Tensor{'?' * spec.optional} {_ascii(spec.name)}" for spec in operator.tensors),
             *["Tensor? _key"] * operator.random,
@@ -95,10 +101,10 @@ class CustomOp:
 
     def named(self, returned: Any) -> dict[str, Tensor]:
         tensors = [returned] if isinstance(returned, Tensor) else returned
-        return dict(zip(self._binding.outputs, tensors, strict=True))
+        return dict(zip(self._order, tensors, strict=True))
 
     def _returned(self, outputs: Mapping[str, Any], absent: Callable[[], Any]) -> Any:
-        every = tuple(outputs[n] if n in outputs else absent() for n in self._binding.outputs)
+        every = tuple(outputs[n] if n in outputs else absent() for n in self._order)
         return every if every[1:] else every[0]
 
     def _kernel(self, *args: Any) -> Any:

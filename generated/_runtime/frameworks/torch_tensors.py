@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from ..arguments import FLOATS, Array
 from ..shapes import Shape
@@ -95,7 +96,12 @@ def as_tensors(binding: Binding, inputs: Sequence[Any]) -> list[Tensor | None]:
     return tensors
 
 
-def named_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...]:
+def example_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...]:
+    """The shapes that are being traced, without tying the graph to them."""
+    return tuple(None if x is None else tuple(map(optimization_hint, x.shape)) for x in inputs)
+
+
+def _named_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...]:
     """The shapes, with a name for each size that is symbolic."""
     return tuple(
         None if each is None else tuple(d if isinstance(d, int) else str(d) for d in each.shape)
@@ -116,7 +122,7 @@ def results_of(
         for each in tensors
         if place < each.ndim and not isinstance(size := each.shape[place], int)
     }
-    shapes = named_shapes(inputs)
+    shapes = _named_shapes(inputs)
     while True:
         results = binding.results(shapes, dtypes, attrs)
         if all(None not in result.shape for result in results.values()):

@@ -16,7 +16,14 @@ from torch.autograd import Function, forward_ad
 
 from .binding import Binding, binding_of, draws
 from .torch_library import Call, CustomOp
-from .torch_tensors import REAL_TYPES, as_tensors, named_shapes, results_of, run_kernels, write_out
+from .torch_tensors import (
+    REAL_TYPES,
+    as_tensors,
+    example_shapes,
+    results_of,
+    run_kernels,
+    write_out,
+)
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CONCRETE = {torch.SymFloat: float, torch.SymInt: int, torch.SymBool: bool}
@@ -43,7 +50,7 @@ def call(
     if operator.random and not operator.incoming:
         if direct:
             key = _LazyKey()
-        elif draws(binding, named_shapes(inputs), operator.checked_attrs(attrs)):
+        elif draws(binding, example_shapes(inputs), operator.checked_attrs(attrs)):
             key = _new_key()
     wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
     outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
@@ -77,11 +84,12 @@ def _custom_op(binding: Binding) -> CustomOp:
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         this, tensors, key = op.parse(inputs)
-        _save(ctx, Call(binding, this.attrs, binding.outputs), tensors, key, op.named(output))
+        outputs = op.named(output)
+        _save(ctx, Call(binding, this.attrs, tuple(outputs)), tensors, key, outputs)
         ctx.computed = this.wanted
 
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        named = zip(binding.outputs, gradients, strict=True)
+        named = zip(ctx.call.wanted, gradients, strict=True)
         return _backward(ctx, *(each if name in ctx.computed else None for name, each in named))
 
     op.definition.register_autograd(backward, setup_context=setup_context)
@@ -130,6 +138,8 @@ def _apply(
     attrs = binding.operator.checked_attrs(attrs)
     results = results_of(binding, inputs, attrs)
     this = Call(binding, attrs, binding.with_kept(tuple(n for n in wanted if n in results)))
+    if torch._C._is_tracing():  # TorchScript cannot store a Python function
+        return _custom_op(binding)(this, inputs, key)
     outputs = _Transformable.apply(*inputs, key, this)  # type: ignore[no-untyped-call]
     return dict(zip(this.wanted, outputs, strict=True))
 
@@ -140,10 +150,11 @@ def _save(
     inputs: Sequence[Tensor | None],
     key: Tensor | None,
     outputs: Mapping[str, Tensor],
+    aliases: Mapping[str, Tensor] | None = None,
 ) -> None:
     # Inputs that the grad op does not read are saved too: a second derivative must reach them.
     binding, ctx.call = this.binding, this
-    ctx.save_for_backward(key, *inputs, *map(outputs.__getitem__, binding.kept))
+    ctx.save_for_backward(key, *inputs, *map((aliases or outputs).__getitem__, binding.kept))
     ctx.set_materialize_grads(False)
     if binding.constant:
         ctx.mark_non_differentiable(*[outputs[n] for n in binding.constant if n in outputs])
@@ -165,11 +176,22 @@ def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         key, *saved = ctx.saved_tensors
         count = len(binding.operator.tensors)
         kept = dict(zip(binding.kept, saved[count:], strict=True)) if binding.kept else {}
+        for name, witness in this.watched:
+            # With `create_graph` it could still change before the next backward pass.
+            if witness._version or torch.is_grad_enabled():
+                del kept[name]
         inputs = binding.grad_inputs(saved[:count], kept, incoming)
         apply = _apply_directly if _is_direct(inputs) else _apply
         for name, gradient in apply(binding.grad, inputs, this.attrs, wanted, key).items():
             found[binding.gradient_positions[name]] = gradient
     return tuple(found)
+
+
+def _version_of(tensor: Tensor) -> Tensor:
+    """A tensor that shares this one's count of changes, but does not keep its memory alive."""
+    witness = tensor.detach()
+    witness.data = tensor.new_empty(0)
+    return witness
 
 
 class _Direct(Function):
@@ -180,7 +202,13 @@ class _Direct(Function):
         inputs, key, this = args[:-2], args[-2], args[-1]
         outputs = run_kernels(this.binding, inputs, this.attrs, this.wanted, key)
         this.wanted = tuple(outputs)  # without the gradients of absent inputs
-        _save(ctx, this, inputs, key.drawn if type(key) is _LazyKey else key, outputs)
+        # A visible output only spares the grad op work, so the caller may change it in place.
+        # Autograd gets an alias that it does not watch, and the backward pass checks instead.
+        aliases = outputs.copy()
+        for name in this.binding.spare:
+            this.watched += ((name, _version_of(outputs[name])),)
+            aliases[name] = outputs[name].data
+        _save(ctx, this, inputs, key.drawn if type(key) is _LazyKey else key, outputs, aliases)
         return tuple(outputs.values())
 
     backward = staticmethod(_backward)
