@@ -8,12 +8,6 @@ def shifted_logits(op: og.Op) -> og.Formula:
     return x - og.stop_grad(og.max(x, "k"))
 
 
-def log_total(z: og.Formula) -> og.Formula:
-    """log(sum(exp(z))) for shifted logits. The peak's 1 is left out, or it would swamp the rest."""
-    peaks = og.where(z == 0, 1.0, 0.0)
-    return og.log1p(og.sum(og.exp(z) - peaks, "k") + (og.sum(peaks, "k") - 1))
-
-
 @og.define(order=2)
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
@@ -25,7 +19,7 @@ def softmax(op: og.Op) -> None:
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
     z = shifted_logits(op)
-    op.output("out", z - log_total(z), "*pre k *post", doc="Log-probabilities.")
+    op.output("out", z - og.logsumexp(z, "k"), "*pre k *post", doc="Log-probabilities.")
 
 
 @og.define
@@ -39,5 +33,5 @@ def softmax_cross_entropy(op: og.Op) -> None:
     op.locate("k", at=og.where(logits.rank >= 2, 1, 0))
 
     peak = og.stop_grad(og.max(logits, "k"))
-    loss = log_total(logits - peak) + (peak - logits.at(k=labels))
+    loss = og.logsumexp(logits - peak, "k") + (peak - logits.at(k=labels))
     op.output("out", og.where(labels == ignore_index, 0, loss), "*n *rest", doc="Losses.")

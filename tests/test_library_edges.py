@@ -27,6 +27,7 @@ def relative_error(actual, expected):
 def test_a_small_term_survives_a_log():
     assert_allclose(ops.softplus(f32(-12.3392)), 4.376758e-6, rtol=1e-6)
     assert_allclose(ops.mish(f32(-20)), -4.1223e-8, rtol=1e-5)
+    assert_allclose(ops.logsumexp(f32(0, -20)), np.exp(-20), rtol=1e-6)
     assert_allclose(ops.log_softmax(f32(0, -20)), [-np.exp(-20), -20], rtol=1e-6)
     assert_allclose(ops.softmax_cross_entropy(f32([0, -20]), [0]), np.exp(-20), rtol=1e-6)
     assert_allclose(ops.sigmoid_focal_loss(f32(12), f32(1)), np.exp(-36) / 4, rtol=1e-4)

@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Use, kernel
-from .._runtime.simd import exp, include, inf, log1p, result, start_max, start_sum, where
+from .._runtime.simd import (
+    abs,
+    exp,
+    include,
+    inf,
+    log1p,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -18,10 +29,11 @@ from .._runtime.simd import exp, include, inf, log1p, result, start_max, start_s
             inner=(
                 Loop(
                     "post",
-                    32,
+                    41,
                     inner=(
                         Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 20, touches=("x",), role="reduce"),
+                        Loop("k", 2, touches=("x",), role="reduce"),
+                        Loop("k", 21, touches=("x",), role="reduce"),
                         Loop("k", 2, touches=("x", "out")),
                     ),
                 ),
@@ -36,18 +48,30 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
             for k in k_span:
                 include(total, x[pre, k, post], k)
             v1 = result(total)
-            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v2 = exp(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_3, peaks, k)
-                include(total_2, v2 - peaks, k)
-            v3 = log1p(result(total_2) + (result(total_3) - 1.0))
+                include(total_2, z, k)
+            v2 = result(total_2)
+            v3 = where(abs(v2) < inf, v2, 0.0)
+            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z_2 = x[pre, k, post] - v1
-                out_2 = z_2 - v3
+                v4 = z_2 - v3
+                v5 = exp(v4)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_4, v6, k)
+                include(total_3, v5 - v6, k)
+            v7 = result(total_3) + (result(total_4) - 1.0)
+            v8 = v7 == -1.0
+            v9 = unset()
+            if ~v8:
+                v9 = log1p(v7) + v3
+            v10 = where(v8, -inf, v9)
+            for k in k_span:
+                z_3 = x[pre, k, post] - v1
+                out_2 = z_3 - v10
                 out[pre, k, post] = out_2
 
 
@@ -81,11 +105,43 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
+    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_4", mode="max", over="k")),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    2,
+                    touches=("scratch_buffer", "scratch_buffer_4"),
+                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = scratch_buffer[pre, post]
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                z = x[pre, k, post] - v1
+                include(total, z, k)
+            scratch_buffer_4[pre, post] = result(total)
+
+
+@kernel(
     tensors=(
         Use("scratch_buffer"),
+        Use("scratch_buffer_4"),
         Use("x"),
-        Use("scratch_buffer_4", mode="sum", over="k"),
         Use("scratch_buffer_5", mode="sum", over="k"),
+        Use("scratch_buffer_6", mode="sum", over="k"),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -97,36 +153,53 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    4,
-                    touches=("scratch_buffer", "scratch_buffer_4", "scratch_buffer_5"),
-                    inner=(Loop("k", 20, touches=("x",), role="reduce"),),
+                    7,
+                    touches=(
+                        "scratch_buffer",
+                        "scratch_buffer_4",
+                        "scratch_buffer_5",
+                        "scratch_buffer_6",
+                    ),
+                    inner=(Loop("k", 21, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, post_span, k_span):
+def _kernel_4(
+    scratch_buffer,
+    scratch_buffer_4,
+    x,
+    scratch_buffer_5,
+    scratch_buffer_6,
+    pre_span,
+    post_span,
+    k_span,
+):
     for pre in pre_span:
         for post in post_span:
             v1 = scratch_buffer[pre, post]
+            v2 = scratch_buffer_4[pre, post]
+            v3 = where(abs(v2) < inf, v2, 0.0)
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v2 = exp(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer_4[pre, post] = result(total)
-            scratch_buffer_5[pre, post] = v3
+                v4 = z - v3
+                v5 = exp(v4)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_2, v6, k)
+                include(total, v5 - v6, k)
+            v7 = result(total_2)
+            scratch_buffer_5[pre, post] = result(total)
+            scratch_buffer_6[pre, post] = v7
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_4"),
         Use("scratch_buffer_5"),
-        Use("scratch_buffer_6", mode="write"),
+        Use("scratch_buffer_6"),
+        Use("scratch_buffer_7", mode="write"),
     ),
     axes="pre post",
     outer="pre post",
@@ -137,21 +210,29 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, p
             0,
             inner=(
                 Loop(
-                    "post", 26, touches=("scratch_buffer_4", "scratch_buffer_5", "scratch_buffer_6")
+                    "post", 26, touches=("scratch_buffer_5", "scratch_buffer_6", "scratch_buffer_7")
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, post_span):
+def _kernel_5(scratch_buffer_5, scratch_buffer_6, scratch_buffer_7, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_4[pre, post] + (scratch_buffer_5[pre, post] - 1.0)
-            scratch_buffer_6[pre, post] = log1p(v1)
+            v1 = scratch_buffer_5[pre, post] + (scratch_buffer_6[pre, post] - 1.0)
+            scratch_buffer_7[pre, post] = log1p(v1)
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer"), Use("scratch_buffer_6"), Use("out", mode="write")),
+    tensors=(
+        Use("x"),
+        Use("scratch_buffer"),
+        Use("scratch_buffer_5"),
+        Use("scratch_buffer_6"),
+        Use("scratch_buffer_4"),
+        Use("scratch_buffer_7"),
+        Use("out", mode="write"),
+    ),
     axes="pre k post",
     outer="pre k post",
     scalars="",
@@ -164,19 +245,47 @@ def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, po
                     "k",
                     0,
                     inner=(
-                        Loop("post", 2, touches=("x", "scratch_buffer", "scratch_buffer_6", "out")),
+                        Loop(
+                            "post",
+                            10,
+                            touches=(
+                                "x",
+                                "scratch_buffer",
+                                "scratch_buffer_5",
+                                "scratch_buffer_6",
+                                "scratch_buffer_4",
+                                "scratch_buffer_7",
+                                "out",
+                            ),
+                        ),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_5(x, scratch_buffer, scratch_buffer_6, out, pre_span, k_span, post_span):
+def _kernel_6(
+    x,
+    scratch_buffer,
+    scratch_buffer_5,
+    scratch_buffer_6,
+    scratch_buffer_4,
+    scratch_buffer_7,
+    out,
+    pre_span,
+    k_span,
+    post_span,
+):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
                 z = x[pre, k, post] - scratch_buffer[pre, post]
-                out_2 = z - scratch_buffer_6[pre, post]
+                v1 = scratch_buffer_5[pre, post] + (scratch_buffer_6[pre, post] - 1.0)
+                v2 = scratch_buffer_4[pre, post]
+                v3 = where(
+                    v1 == -1.0, -inf, scratch_buffer_7[pre, post] + where(abs(v2) < inf, v2, 0.0)
+                )
+                out_2 = z - v3
                 out[pre, k, post] = out_2
 
 
@@ -191,7 +300,9 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer_4", float, "pre post")
     _plan.temporary("scratch_buffer_5", float, "pre post")
     _plan.temporary("scratch_buffer_6", float, "pre post")
+    _plan.temporary("scratch_buffer_7", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6)

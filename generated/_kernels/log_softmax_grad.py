@@ -3,13 +3,13 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Use, kernel
-from .._runtime.simd import exp, include, inf, result, start_max, start_sum, where
+from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
 
 
 @kernel(
     tensors=(
-        Use("out_grad"),
         Use("x"),
+        Use("out_grad"),
         Use("scratch_buffer", mode="update"),
         Use("x_grad", mode="write"),
     ),
@@ -23,43 +23,54 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, whe
             inner=(
                 Loop(
                     "post",
-                    15,
+                    21,
                     inner=(
-                        Loop("k", 2, touches=("out_grad", "x"), role="reduce"),
-                        Loop("k", 20, touches=("x", "scratch_buffer"), role="reduce"),
-                        Loop("k", 2, touches=("out_grad", "scratch_buffer", "x_grad")),
+                        Loop("k", 2, touches=("x", "out_grad"), role="reduce"),
+                        Loop("k", 2, touches=("x",), role="reduce"),
+                        Loop("k", 21, touches=("x", "scratch_buffer"), role="reduce"),
+                        Loop("k", 4, touches=("out_grad", "scratch_buffer", "x_grad")),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_1(out_grad, x, scratch_buffer, x_grad, pre_span, post_span, k_span):
+def _kernel_1(x, out_grad, scratch_buffer, x_grad, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, out_grad[pre, k, post], k)
-                include(total_2, x[pre, k, post], k)
+                include(total, x[pre, k, post], k)
+                include(total_2, out_grad[pre, k, post], k)
             v1 = result(total)
             v2 = result(total_2)
-            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_3 = start_max(-inf, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                z = x[pre, k, post] - v1
+                include(total_3, z, k)
+            v3 = result(total_3)
+            v4 = where(abs(v3) < inf, v3, 0.0)
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v2
-                v3 = exp(z)
-                scratch_buffer[pre, k, post] = v3
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_4, peaks, k)
-                include(total_3, v3 - peaks, k)
-            v4 = v1 / (1.0 + (result(total_3) + (result(total_4) - 1.0)))
+                z_2 = x[pre, k, post] - v1
+                v5 = z_2 - v4
+                v6 = exp(v5)
+                scratch_buffer[pre, k, post] = v6
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_5, v7, k)
+                include(total_4, v6 - v7, k)
+            v8 = result(total_4) + (result(total_5) - 1.0)
+            v9 = v8 == -1.0
+            v10 = v2 / (1.0 + v8)
             for k in k_span:
-                x_grad[pre, k, post] = out_grad[pre, k, post] - v4 * scratch_buffer[pre, k, post]
+                v11 = out_grad[pre, k, post] + where(v9, 0.0, -(v10 * scratch_buffer[pre, k, post]))
+                x_grad[pre, k, post] = v11
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -72,23 +83,23 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, out_grad[pre, k, post], k)
+                include(total, x[pre, k, post], k)
             scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_6", mode="max", over="k")),
+    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_6", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -100,24 +111,27 @@ def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer_6",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=("scratch_buffer", "scratch_buffer_6"),
+                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(x, scratch_buffer_6, pre_span, post_span, k_span):
+def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
+            v1 = scratch_buffer[pre, post]
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, x[pre, k, post], k)
+                z = x[pre, k, post] - v1
+                include(total, z, k)
             scratch_buffer_6[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer"),
         Use("scratch_buffer_6"),
         Use("x"),
         Use("scratch_buffer_7", mode="sum", over="k"),
@@ -133,39 +147,86 @@ def _kernel_3(x, scratch_buffer_6, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    4,
-                    touches=("scratch_buffer_6", "scratch_buffer_7", "scratch_buffer_8"),
-                    inner=(Loop("k", 20, touches=("x",), role="reduce"),),
+                    7,
+                    touches=(
+                        "scratch_buffer",
+                        "scratch_buffer_6",
+                        "scratch_buffer_7",
+                        "scratch_buffer_8",
+                    ),
+                    inner=(Loop("k", 21, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(scratch_buffer_6, x, scratch_buffer_7, scratch_buffer_8, pre_span, post_span, k_span):
+def _kernel_4(
+    scratch_buffer,
+    scratch_buffer_6,
+    x,
+    scratch_buffer_7,
+    scratch_buffer_8,
+    pre_span,
+    post_span,
+    k_span,
+):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_6[pre, post]
+            v1 = scratch_buffer[pre, post]
+            v2 = scratch_buffer_6[pre, post]
+            v3 = where(abs(v2) < inf, v2, 0.0)
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v2 = exp(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
+                v4 = z - v3
+                v5 = exp(v4)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_2, v6, k)
+                include(total, v5 - v6, k)
+            v7 = result(total_2)
             scratch_buffer_7[pre, post] = result(total)
-            scratch_buffer_8[pre, post] = v3
+            scratch_buffer_8[pre, post] = v7
+
+
+@kernel(
+    tensors=(Use("out_grad"), Use("scratch_buffer_9", mode="sum", over="k")),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    2,
+                    touches=("scratch_buffer_9",),
+                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, out_grad[pre, k, post], k)
+            scratch_buffer_9[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_7"),
         Use("scratch_buffer_8"),
-        Use("x"),
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer"),
         Use("scratch_buffer_6"),
+        Use("x"),
         Use("x_grad", mode="write"),
     ),
     axes="pre k post",
@@ -182,14 +243,15 @@ def _kernel_4(scratch_buffer_6, x, scratch_buffer_7, scratch_buffer_8, pre_span,
                     inner=(
                         Loop(
                             "post",
-                            24,
+                            32,
                             touches=(
                                 "out_grad",
-                                "scratch_buffer",
                                 "scratch_buffer_7",
                                 "scratch_buffer_8",
-                                "x",
+                                "scratch_buffer_9",
+                                "scratch_buffer",
                                 "scratch_buffer_6",
+                                "x",
                                 "x_grad",
                             ),
                         ),
@@ -199,13 +261,14 @@ def _kernel_4(scratch_buffer_6, x, scratch_buffer_7, scratch_buffer_8, pre_span,
         ),
     ),
 )
-def _kernel_5(
+def _kernel_6(
     out_grad,
-    scratch_buffer,
     scratch_buffer_7,
     scratch_buffer_8,
-    x,
+    scratch_buffer_9,
+    scratch_buffer,
     scratch_buffer_6,
+    x,
     x_grad,
     pre_span,
     k_span,
@@ -214,10 +277,17 @@ def _kernel_5(
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
-                z = x[pre, k, post] - scratch_buffer_6[pre, post]
-                v2 = out_grad[pre, k, post] - scratch_buffer[pre, post] / (1.0 + v1) * exp(z)
-                x_grad[pre, k, post] = v2
+                v1 = out_grad[pre, k, post]
+                v2 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
+                v3 = v2 == -1.0
+                v4 = scratch_buffer_9[pre, post]
+                v5 = scratch_buffer[pre, post]
+                v6 = scratch_buffer_6[pre, post]
+                v7 = unset()
+                if ~v3:
+                    z = x[pre, k, post] - v5
+                    v7 = -(v4 / (1.0 + v2) * exp(z - where(abs(v6) < inf, v6, 0.0)))
+                x_grad[pre, k, post] = v1 + where(v3, 0.0, v7)
 
 
 def schedule(_plan, _shapes, axis):
@@ -232,7 +302,9 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer_6", float, "pre post")
     _plan.temporary("scratch_buffer_7", float, "pre post")
     _plan.temporary("scratch_buffer_8", float, "pre post")
+    _plan.temporary("scratch_buffer_9", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6)

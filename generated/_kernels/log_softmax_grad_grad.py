@@ -3,13 +3,13 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Use, kernel
-from .._runtime.simd import exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
 
 
 @kernel(
     tensors=(
-        Use("out_grad"),
         Use("x"),
+        Use("out_grad"),
         Use("scratch_buffer", mode="update"),
         Use("x_grad_grad"),
         Use("x_grad", mode="write"),
@@ -25,15 +25,16 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
             inner=(
                 Loop(
                     "post",
-                    26,
+                    34,
                     inner=(
-                        Loop("k", 2, touches=("out_grad", "x"), role="reduce"),
+                        Loop("k", 2, touches=("x", "out_grad"), role="reduce"),
+                        Loop("k", 2, touches=("x",), role="reduce"),
                         Loop(
-                            "k", 22, touches=("x", "scratch_buffer", "x_grad_grad"), role="reduce"
+                            "k", 23, touches=("x", "scratch_buffer", "x_grad_grad"), role="reduce"
                         ),
                         Loop(
                             "k",
-                            5,
+                            6,
                             touches=("x_grad_grad", "scratch_buffer", "x_grad", "out_grad_grad"),
                         ),
                     ),
@@ -43,8 +44,8 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
     ),
 )
 def _kernel_1(
-    out_grad,
     x,
+    out_grad,
     scratch_buffer,
     x_grad_grad,
     x_grad,
@@ -57,45 +58,55 @@ def _kernel_1(
 ):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                include(total, x[pre, k, post], k)
                 if x_grad_wanted:
-                    include(total, out_grad[pre, k, post], k)
-                include(total_2, x[pre, k, post], k)
+                    include(total_2, out_grad[pre, k, post], k)
             v1 = result(total)
             v2 = result(total_2)
-            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_3 = start_max(-inf, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                z = x[pre, k, post] - v1
+                include(total_3, z, k)
+            v3 = result(total_3)
+            v4 = where(abs(v3) < inf, v3, 0.0)
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_6 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v2
-                v3 = exp(z)
-                scratch_buffer[pre, k, post] = v3
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_4, peaks, k)
-                include(total_3, v3 - peaks, k)
-                include(total_5, x_grad_grad[pre, k, post] * v3, k)
-            v4 = result(total_5)
-            v5 = 1.0 + (result(total_3) + (result(total_4) - 1.0))
-            v6 = unset()
-            v7 = unset()
+                z_2 = x[pre, k, post] - v1
+                v5 = z_2 - v4
+                v6 = exp(v5)
+                scratch_buffer[pre, k, post] = v6
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_5, v7, k)
+                include(total_4, v6 - v7, k)
+                include(total_6, x_grad_grad[pre, k, post] * v6, k)
+            v8 = result(total_6)
+            v9 = result(total_4) + (result(total_5) - 1.0)
+            v10 = v9 == -1.0
+            v11 = 1.0 + v9
+            v12 = unset()
+            v13 = unset()
             if x_grad_wanted:
-                v6 = v1 / v5
-                v7 = v4 * v6 / v5
-            v8 = unset()
+                v12 = v2 / v11
+                v13 = v8 * v12 / v11
+            v14 = unset()
             if out_grad_grad_wanted:
-                v8 = v4 / v5
+                v14 = where(v10, 0.0, -(v8 / v11))
             for k in k_span:
-                v9 = x_grad_grad[pre, k, post]
+                v15 = x_grad_grad[pre, k, post]
                 if x_grad_wanted:
-                    x_grad[pre, k, post] = (-(v9 * v6) + v7) * scratch_buffer[pre, k, post]
+                    v16 = where(v10, 0.0, (-(v15 * v12) + v13) * scratch_buffer[pre, k, post])
+                    x_grad[pre, k, post] = v16
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v9 - v8
+                    out_grad_grad[pre, k, post] = v15 + v14
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -108,23 +119,23 @@ def _kernel_1(
                     "post",
                     2,
                     touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, out_grad[pre, k, post], k)
+                include(total, x[pre, k, post], k)
             scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_8", mode="max", over="k")),
+    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_8", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -136,30 +147,33 @@ def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer_8",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=("scratch_buffer", "scratch_buffer_8"),
+                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
+def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
+            v1 = scratch_buffer[pre, post]
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, x[pre, k, post], k)
+                z = x[pre, k, post] - v1
+                include(total, z, k)
             scratch_buffer_8[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer"),
         Use("scratch_buffer_8"),
         Use("x"),
         Use("x_grad_grad"),
         Use("scratch_buffer_9", mode="sum", over="k"),
         Use("scratch_buffer_10", mode="sum", over="k"),
-        Use("scratch_buffer_11", mode="sum", over="k"),
+        Use("scratch_buffer_12", mode="sum", over="k"),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -171,59 +185,94 @@ def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    6,
+                    9,
                     touches=(
+                        "scratch_buffer",
                         "scratch_buffer_8",
                         "scratch_buffer_9",
                         "scratch_buffer_10",
-                        "scratch_buffer_11",
+                        "scratch_buffer_12",
                     ),
-                    inner=(Loop("k", 22, touches=("x", "x_grad_grad"), role="reduce"),),
+                    inner=(Loop("k", 23, touches=("x", "x_grad_grad"), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
 def _kernel_4(
+    scratch_buffer,
     scratch_buffer_8,
     x,
     x_grad_grad,
     scratch_buffer_9,
     scratch_buffer_10,
-    scratch_buffer_11,
+    scratch_buffer_12,
     pre_span,
     post_span,
     k_span,
 ):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_8[pre, post]
+            v1 = scratch_buffer[pre, post]
+            v2 = scratch_buffer_8[pre, post]
+            v3 = where(abs(v2) < inf, v2, 0.0)
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v2 = exp(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-                include(total_3, x_grad_grad[pre, k, post] * v2, k)
-            v3 = result(total_2)
-            v4 = result(total_3)
+                v4 = z - v3
+                v5 = exp(v4)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_2, v6, k)
+                include(total, v5 - v6, k)
+                include(total_3, x_grad_grad[pre, k, post] * v5, k)
+            v7 = result(total_2)
+            v8 = result(total_3)
             scratch_buffer_9[pre, post] = result(total)
-            scratch_buffer_10[pre, post] = v3
-            scratch_buffer_11[pre, post] = v4
+            scratch_buffer_10[pre, post] = v7
+            scratch_buffer_12[pre, post] = v8
+
+
+@kernel(
+    tensors=(Use("out_grad"), Use("scratch_buffer_11", mode="sum", over="k")),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    2,
+                    touches=("scratch_buffer_11",),
+                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, out_grad[pre, k, post], k)
+            scratch_buffer_11[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("x_grad_grad"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
+        Use("x_grad_grad"),
         Use("scratch_buffer_11"),
-        Use("x"),
+        Use("scratch_buffer_12"),
+        Use("scratch_buffer"),
         Use("scratch_buffer_8"),
+        Use("x"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
@@ -241,15 +290,16 @@ def _kernel_4(
                     inner=(
                         Loop(
                             "post",
-                            36,
+                            45,
                             touches=(
-                                "x_grad_grad",
-                                "scratch_buffer",
                                 "scratch_buffer_9",
                                 "scratch_buffer_10",
+                                "x_grad_grad",
                                 "scratch_buffer_11",
-                                "x",
+                                "scratch_buffer_12",
+                                "scratch_buffer",
                                 "scratch_buffer_8",
+                                "x",
                                 "x_grad",
                                 "out_grad_grad",
                             ),
@@ -260,14 +310,15 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
-    x_grad_grad,
-    scratch_buffer,
+def _kernel_6(
     scratch_buffer_9,
     scratch_buffer_10,
+    x_grad_grad,
     scratch_buffer_11,
-    x,
+    scratch_buffer_12,
+    scratch_buffer,
     scratch_buffer_8,
+    x,
     x_grad,
     out_grad_grad,
     pre_span,
@@ -279,23 +330,25 @@ def _kernel_5(
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = x_grad_grad[pre, k, post]
-                v2 = unset()
+                v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+                v2 = v1 == -1.0
+                v3 = x_grad_grad[pre, k, post]
+                v4 = unset()
                 if x_grad_wanted:
-                    v2 = scratch_buffer[pre, post]
-                v3 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
-                v4 = 1.0 + v3
-                v5 = unset()
-                v6 = unset()
+                    v4 = scratch_buffer_11[pre, post]
+                v5 = 1.0 + v1
+                v6 = scratch_buffer_12[pre, post]
                 if x_grad_wanted:
-                    v5 = v2 / v4
-                    v6 = -(v1 * v5)
-                v7 = scratch_buffer_11[pre, post]
-                if x_grad_wanted:
-                    z = x[pre, k, post] - scratch_buffer_8[pre, post]
-                    x_grad[pre, k, post] = (v6 + v7 * v5 / v4) * exp(z)
+                    v7 = scratch_buffer[pre, post]
+                    v8 = scratch_buffer_8[pre, post]
+                    v9 = unset()
+                    if ~v2:
+                        v10 = v4 / v5
+                        z = x[pre, k, post] - v7
+                        v9 = (-(v3 * v10) + v6 * v10 / v5) * exp(z - where(abs(v8) < inf, v8, 0.0))
+                    x_grad[pre, k, post] = where(v2, 0.0, v9)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v1 - v7 / v4
+                    out_grad_grad[pre, k, post] = v3 + where(v2, 0.0, -(v6 / v5))
 
 
 def schedule(_plan, _shapes, axis):
@@ -316,8 +369,10 @@ def schedule(_plan, _shapes, axis):
 
 def _staged(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
-    _plan.temporary("scratch_buffer", float, "pre post", needed=x_grad_wanted)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    _plan.temporary(
+        "scratch_buffer", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+    )
     _plan.temporary(
         "scratch_buffer_8", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
     )
@@ -327,14 +382,17 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary(
         "scratch_buffer_10", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
     )
+    _plan.temporary("scratch_buffer_11", float, "pre post", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_11", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_12", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
     )
-    if x_grad_wanted:
+    if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(_kernel_3)
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(_kernel_4)
+    if x_grad_wanted:
+        _plan.launch(_kernel_5)
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_5, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(_kernel_6, x_grad_wanted, out_grad_grad_wanted)

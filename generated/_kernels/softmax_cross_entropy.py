@@ -4,6 +4,7 @@
 
 from .._runtime.kernel import Loop, Use, kernel
 from .._runtime.simd import (
+    abs,
     exp,
     include,
     inf,
@@ -52,11 +53,12 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    37,
+                    46,
                     touches=("labels", ("logits", {"n": None, "rest": None}), "out"),
                     inner=(
                         Loop("k", 1, touches=("logits",), role="reduce"),
-                        Loop("k", 20, touches=("logits",), role="reduce"),
+                        Loop("k", 2, touches=("logits",), role="reduce"),
+                        Loop("k", 21, touches=("logits",), role="reduce"),
                     ),
                 ),
             ),
@@ -74,19 +76,29 @@ def _kernel_2(labels, logits, out, n_span, rest_span, k_span, ignore_index):
                 include(total, logits[n, k, rest], k)
             peak = result(total)
             v4 = peak - v3
-            total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
+            total_2 = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v5 = logits[n, k, rest] - peak
-                v6 = exp(v5)
-                peaks = where(v5 == 0.0, 1.0, 0.0)
-                include(total_3, peaks, k)
-                include(total_2, v6 - peaks, k)
-            v7 = result(total_2)
-            v8 = result(total_3)
+                include(total_2, logits[n, k, rest] - peak, k)
+            v5 = result(total_2)
+            v6 = where(abs(v5) < inf, v5, 0.0)
+            total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
+            total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
+            for k in k_span:
+                v7 = logits[n, k, rest] - peak - v6
+                v8 = exp(v7)
+                v9 = where(v7 == 0.0, 1.0, 0.0)
+                include(total_4, v9, k)
+                include(total_3, v8 - v9, k)
+            v10 = result(total_3)
+            v11 = result(total_4)
             loss = unset()
             if ~v2:
-                loss = log1p(v7 + (v8 - 1.0)) + v4
+                v12 = v10 + (v11 - 1.0)
+                v13 = v12 == -1.0
+                v14 = unset()
+                if ~v13:
+                    v14 = log1p(v12) + v6
+                loss = where(v13, -inf, v14) + v4
             out_2 = where(v2, 0.0, loss)
             out[n, rest] = out_2
 
@@ -122,11 +134,42 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
 
 
 @kernel(
+    tensors=(Use("peak_buffer"), Use("logits"), Use("scratch_buffer_6", mode="max", over="k")),
+    axes="n rest k",
+    outer="n rest k",
+    scalars="",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "rest",
+                    2,
+                    touches=("peak_buffer", "scratch_buffer_6"),
+                    inner=(Loop("k", 2, touches=("logits",), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(peak_buffer, logits, scratch_buffer_6, n_span, rest_span, k_span):
+    for n in n_span:
+        for rest in rest_span:
+            peak = peak_buffer[n, rest]
+            total = start_max(-inf, (n_span, rest_span), (k_span,))
+            for k in k_span:
+                include(total, logits[n, k, rest] - peak, k)
+            scratch_buffer_6[n, rest] = result(total)
+
+
+@kernel(
     tensors=(
         Use("peak_buffer"),
+        Use("scratch_buffer_6"),
         Use("logits"),
-        Use("scratch_buffer_6", mode="sum", over="k"),
         Use("scratch_buffer_7", mode="sum", over="k"),
+        Use("scratch_buffer_8", mode="sum", over="k"),
     ),
     axes="n rest k",
     outer="n rest k",
@@ -138,36 +181,53 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
             inner=(
                 Loop(
                     "rest",
-                    4,
-                    touches=("peak_buffer", "scratch_buffer_6", "scratch_buffer_7"),
-                    inner=(Loop("k", 20, touches=("logits",), role="reduce"),),
+                    7,
+                    touches=(
+                        "peak_buffer",
+                        "scratch_buffer_6",
+                        "scratch_buffer_7",
+                        "scratch_buffer_8",
+                    ),
+                    inner=(Loop("k", 21, touches=("logits",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(peak_buffer, logits, scratch_buffer_6, scratch_buffer_7, n_span, rest_span, k_span):
+def _kernel_5(
+    peak_buffer,
+    scratch_buffer_6,
+    logits,
+    scratch_buffer_7,
+    scratch_buffer_8,
+    n_span,
+    rest_span,
+    k_span,
+):
     for n in n_span:
         for rest in rest_span:
             peak = peak_buffer[n, rest]
+            v1 = scratch_buffer_6[n, rest]
+            v2 = where(abs(v1) < inf, v1, 0.0)
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest] - peak
-                v2 = exp(v1)
-                peaks = where(v1 == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer_6[n, rest] = result(total)
-            scratch_buffer_7[n, rest] = v3
+                v3 = logits[n, k, rest] - peak - v2
+                v4 = exp(v3)
+                v5 = where(v3 == 0.0, 1.0, 0.0)
+                include(total_2, v5, k)
+                include(total, v4 - v5, k)
+            v6 = result(total_2)
+            scratch_buffer_7[n, rest] = result(total)
+            scratch_buffer_8[n, rest] = v6
 
 
 @kernel(
     tensors=(
         Use("labels"),
-        Use("scratch_buffer_6"),
         Use("scratch_buffer_7"),
+        Use("scratch_buffer_8"),
+        Use("scratch_buffer_6"),
         Use("peak_buffer"),
         Use("logits", moved="k", lookup=True),
         Use("out", mode="write"),
@@ -182,11 +242,12 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_6, scratch_buffer_7, n_span, r
             inner=(
                 Loop(
                     "rest",
-                    31,
+                    38,
                     touches=(
                         "labels",
-                        "scratch_buffer_6",
                         "scratch_buffer_7",
+                        "scratch_buffer_8",
+                        "scratch_buffer_6",
                         "peak_buffer",
                         ("logits", {"n": None, "rest": None}),
                         "out",
@@ -196,10 +257,11 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_6, scratch_buffer_7, n_span, r
         ),
     ),
 )
-def _kernel_5(
+def _kernel_6(
     labels,
-    scratch_buffer_6,
     scratch_buffer_7,
+    scratch_buffer_8,
+    scratch_buffer_6,
     peak_buffer,
     logits,
     out,
@@ -211,12 +273,18 @@ def _kernel_5(
         for rest in rest_span:
             v1 = labels[n, rest]
             v2 = v1 == ignore_index
-            v3 = scratch_buffer_6[n, rest]
-            v4 = scratch_buffer_7[n, rest]
+            v3 = scratch_buffer_7[n, rest]
+            v4 = scratch_buffer_8[n, rest]
+            v5 = scratch_buffer_6[n, rest]
             peak = peak_buffer[n, rest]
             loss = unset()
             if ~v2:
-                loss = log1p(v3 + (v4 - 1.0)) + (peak - logits[n, v1, rest])
+                v6 = v3 + (v4 - 1.0)
+                v7 = v6 == -1.0
+                v8 = unset()
+                if ~v7:
+                    v8 = log1p(v6) + where(abs(v5) < inf, v5, 0.0)
+                loss = where(v7, -inf, v8) + (peak - logits[n, v1, rest])
             out_2 = where(v2, 0.0, loss)
             out[n, rest] = out_2
 
@@ -233,10 +301,12 @@ def schedule(_plan, _shapes, ignore_index):
 def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
     _plan.temporary("peak_buffer", float, "n rest")
-    _plan.temporary("scratch_buffer_6", float, "n rest", host="out")
-    _plan.temporary("scratch_buffer_7", float, "n rest")
+    _plan.temporary("scratch_buffer_6", float, "n rest")
+    _plan.temporary("scratch_buffer_7", float, "n rest", host="out")
+    _plan.temporary("scratch_buffer_8", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
-    _plan.launch(_kernel_5, ignore_index)
+    _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6, ignore_index)

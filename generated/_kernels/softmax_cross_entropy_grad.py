@@ -4,6 +4,7 @@
 
 from .._runtime.kernel import Loop, Use, kernel
 from .._runtime.simd import (
+    abs,
     exp,
     include,
     inf,
@@ -58,11 +59,12 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    16,
+                    24,
                     touches=("labels", "out_grad"),
                     inner=(
                         Loop("k", 1, touches=("logits",), role="reduce"),
-                        Loop("k", 20, touches=("logits", "scratch_buffer_7"), role="reduce"),
+                        Loop("k", 2, touches=("logits",), role="reduce"),
+                        Loop("k", 21, touches=("logits", "scratch_buffer_7"), role="reduce"),
                         Loop("k", 7, touches=("scratch_buffer_7", "logits_grad")),
                     ),
                 ),
@@ -76,29 +78,35 @@ def _kernel_2(
     for n in n_span:
         for rest in rest_span:
             v1 = labels[n, rest]
-            v2 = v1 == ignore_index
-            v3 = ~v2
-            v4 = out_grad[n, rest]
-            v5 = -v4
+            v2 = ~(v1 == ignore_index)
+            v3 = out_grad[n, rest]
+            v4 = -v3
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
             peak = result(total)
-            total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
+            total_2 = start_max(-inf, (n_span, rest_span), (k_span,))
+            for k in k_span:
+                include(total_2, logits[n, k, rest] - peak, k)
+            v5 = result(total_2)
+            v6 = where(abs(v5) < inf, v5, 0.0)
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
+            total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v6 = logits[n, k, rest] - peak
-                v7 = exp(v6)
-                scratch_buffer_7[n, k, rest] = v7
-                peaks = where(v6 == 0.0, 1.0, 0.0)
-                include(total_3, peaks, k)
-                include(total_2, v7 - peaks, k)
-            v8 = v4 / (1.0 + (result(total_2) + (result(total_3) - 1.0)))
+                v7 = logits[n, k, rest] - peak - v6
+                v8 = exp(v7)
+                scratch_buffer_7[n, k, rest] = v8
+                v9 = where(v7 == 0.0, 1.0, 0.0)
+                include(total_4, v9, k)
+                include(total_3, v8 - v9, k)
+            v10 = result(total_3) + (result(total_4) - 1.0)
+            v11 = v2 & ~(v10 == -1.0)
+            v12 = v3 / (1.0 + v10)
             for k in k_span:
-                v9 = where(v3 & (position(k) == v1), v5, 0.0) + where(
-                    v2, 0.0, v8 * scratch_buffer_7[n, k, rest]
+                v13 = where(v2 & (position(k) == v1), v4, 0.0) + where(
+                    v11, v12 * scratch_buffer_7[n, k, rest], 0.0
                 )
-                logits_grad[n, k, rest] = v9
+                logits_grad[n, k, rest] = v13
 
 
 @kernel(
@@ -132,11 +140,42 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
 
 
 @kernel(
+    tensors=(Use("peak_buffer"), Use("logits"), Use("scratch_buffer_8", mode="max", over="k")),
+    axes="n rest k",
+    outer="n rest k",
+    scalars="",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "rest",
+                    2,
+                    touches=("peak_buffer", "scratch_buffer_8"),
+                    inner=(Loop("k", 2, touches=("logits",), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(peak_buffer, logits, scratch_buffer_8, n_span, rest_span, k_span):
+    for n in n_span:
+        for rest in rest_span:
+            peak = peak_buffer[n, rest]
+            total = start_max(-inf, (n_span, rest_span), (k_span,))
+            for k in k_span:
+                include(total, logits[n, k, rest] - peak, k)
+            scratch_buffer_8[n, rest] = result(total)
+
+
+@kernel(
     tensors=(
         Use("peak_buffer"),
+        Use("scratch_buffer_8"),
         Use("logits"),
-        Use("scratch_buffer_8", mode="sum", over="k"),
         Use("scratch_buffer_9", mode="sum", over="k"),
+        Use("scratch_buffer_10", mode="sum", over="k"),
     ),
     axes="n rest k",
     outer="n rest k",
@@ -148,38 +187,55 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
             inner=(
                 Loop(
                     "rest",
-                    4,
-                    touches=("peak_buffer", "scratch_buffer_8", "scratch_buffer_9"),
-                    inner=(Loop("k", 20, touches=("logits",), role="reduce"),),
+                    7,
+                    touches=(
+                        "peak_buffer",
+                        "scratch_buffer_8",
+                        "scratch_buffer_9",
+                        "scratch_buffer_10",
+                    ),
+                    inner=(Loop("k", 21, touches=("logits",), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(peak_buffer, logits, scratch_buffer_8, scratch_buffer_9, n_span, rest_span, k_span):
+def _kernel_5(
+    peak_buffer,
+    scratch_buffer_8,
+    logits,
+    scratch_buffer_9,
+    scratch_buffer_10,
+    n_span,
+    rest_span,
+    k_span,
+):
     for n in n_span:
         for rest in rest_span:
             peak = peak_buffer[n, rest]
+            v1 = scratch_buffer_8[n, rest]
+            v2 = where(abs(v1) < inf, v1, 0.0)
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest] - peak
-                v2 = exp(v1)
-                peaks = where(v1 == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer_8[n, rest] = result(total)
-            scratch_buffer_9[n, rest] = v3
+                v3 = logits[n, k, rest] - peak - v2
+                v4 = exp(v3)
+                v5 = where(v3 == 0.0, 1.0, 0.0)
+                include(total_2, v5, k)
+                include(total, v4 - v5, k)
+            v6 = result(total_2)
+            scratch_buffer_9[n, rest] = result(total)
+            scratch_buffer_10[n, rest] = v6
 
 
 @kernel(
     tensors=(
         Use("labels"),
         Use("out_grad"),
-        Use("scratch_buffer_8"),
         Use("scratch_buffer_9"),
+        Use("scratch_buffer_10"),
         Use("peak_buffer"),
+        Use("scratch_buffer_8"),
         Use("logits"),
         Use("logits_grad", mode="write"),
     ),
@@ -197,13 +253,14 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_8, scratch_buffer_9, n_span, r
                     inner=(
                         Loop(
                             "rest",
-                            32,
+                            38,
                             touches=(
                                 "labels",
                                 "out_grad",
-                                "scratch_buffer_8",
                                 "scratch_buffer_9",
+                                "scratch_buffer_10",
                                 "peak_buffer",
+                                "scratch_buffer_8",
                                 "logits",
                                 "logits_grad",
                             ),
@@ -214,12 +271,13 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_8, scratch_buffer_9, n_span, r
         ),
     ),
 )
-def _kernel_5(
+def _kernel_6(
     labels,
     out_grad,
-    scratch_buffer_8,
     scratch_buffer_9,
+    scratch_buffer_10,
     peak_buffer,
+    scratch_buffer_8,
     logits,
     logits_grad,
     n_span,
@@ -232,16 +290,18 @@ def _kernel_5(
             v1 = position(k)
             for rest in rest_span:
                 v2 = labels[n, rest]
-                v3 = v2 == ignore_index
+                v3 = ~(v2 == ignore_index)
                 v4 = out_grad[n, rest]
-                v5 = where(~v3 & (v1 == v2), -v4, 0.0)
-                v6 = scratch_buffer_8[n, rest]
-                v7 = scratch_buffer_9[n, rest]
+                v5 = where(v3 & (v1 == v2), -v4, 0.0)
+                v6 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
+                v7 = v3 & ~(v6 == -1.0)
                 peak = peak_buffer[n, rest]
-                v8 = unset()
-                if ~v3:
-                    v8 = v4 / (1.0 + (v6 + (v7 - 1.0))) * exp(logits[n, k, rest] - peak)
-                logits_grad[n, k, rest] = v5 + where(v3, 0.0, v8)
+                v8 = scratch_buffer_8[n, rest]
+                v9 = unset()
+                if v7:
+                    v10 = exp(logits[n, k, rest] - peak - where(abs(v8) < inf, v8, 0.0))
+                    v9 = v4 / (1.0 + v6) * v10
+                logits_grad[n, k, rest] = v5 + where(v7, v9, 0.0)
 
 
 def schedule(_plan, _shapes, ignore_index):
@@ -259,8 +319,10 @@ def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("peak_buffer", float, "n rest")
     _plan.temporary("scratch_buffer_8", float, "n rest")
     _plan.temporary("scratch_buffer_9", float, "n rest")
+    _plan.temporary("scratch_buffer_10", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
-    _plan.launch(_kernel_5, ignore_index)
+    _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6, ignore_index)

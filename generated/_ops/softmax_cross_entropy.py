@@ -104,16 +104,25 @@ def softmax_cross_entropy(
         \begin{aligned}
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        v_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}}\right) \\
-        \mathrm{peaks}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
-            \mathrm{logits}_{n,k,\mathrm{rest}} - \mathrm{peak}_{n,\mathrm{rest}} = 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v2}_{n,\mathrm{rest}} &= \left(\sum_k \left(v_{n,k,\mathrm{rest}} -
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right) \\
-        \mathrm{loss}_{n,\mathrm{rest}} &=
-            \mathrm{log1p}\left(\mathrm{v2}_{n,\mathrm{rest}}\right) +
+        v_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
+            \left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}}\right)\right) \\
+        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} v_{n,\mathrm{rest}} & \text{if }
+            \left\lvert v_{n,\mathrm{rest}} \right\rvert \lt \infty \\ 0 & \text{otherwise}
+            \end{cases} \\
+        \mathrm{v3}_{n,k,\mathrm{rest}} &= \mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{v2}_{n,\mathrm{rest}} \\
+        \mathrm{v4}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
+            \mathrm{v3}_{n,k,\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v5}_{n,\mathrm{rest}} &= \left(\sum_k
+            \left(\mathrm{exp}\left(\mathrm{v3}_{n,k,\mathrm{rest}}\right) -
+            \mathrm{v4}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
+            \mathrm{v4}_{n,k,\mathrm{rest}}\right) - 1\right) \\
+        \mathrm{v6}_{n,\mathrm{rest}} &= \begin{cases} -\infty & \text{if }
+            \mathrm{v5}_{n,\mathrm{rest}} = -1 \\
+            \mathrm{log1p}\left(\mathrm{v5}_{n,\mathrm{rest}}\right) +
+            \mathrm{v2}_{n,\mathrm{rest}} & \text{otherwise} \end{cases} \\
+        \mathrm{loss}_{n,\mathrm{rest}} &= \mathrm{v6}_{n,\mathrm{rest}} +
             \left(\mathrm{peak}_{n,\mathrm{rest}} -
             \mathrm{logits}_{n,\mathrm{labels}_{n,\mathrm{rest}},\mathrm{rest}}\right) \\
         \mathrm{out}_{n,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
@@ -126,16 +135,18 @@ def softmax_cross_entropy(
     .. math::
 
         \begin{aligned}
-        \mathrm{v3}_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} &
-            \text{if } \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} =
-            \mathrm{ignore\_index}\right) \land k = \mathrm{labels}_{n,\mathrm{rest}} \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v4}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
-            \mathrm{labels}_{n,\mathrm{rest}} = \mathrm{ignore\_index} \\
-            \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 + \mathrm{v2}_{n,\mathrm{rest}}} \cdot
-            v_{n,k,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \mathrm{v3}_{n,k,\mathrm{rest}} +
-            \mathrm{v4}_{n,k,\mathrm{rest}}
+        \mathrm{v7}_{n,\mathrm{rest}} &= \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} =
+            \mathrm{ignore\_index}\right) \\
+        \mathrm{v8}_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} &
+            \text{if } \mathrm{v7}_{n,\mathrm{rest}} \land k = \mathrm{labels}_{n,\mathrm{rest}}
+            \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v9}_{n,k,\mathrm{rest}} &= \begin{cases}
+            \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 + \mathrm{v5}_{n,\mathrm{rest}}} \cdot
+            \mathrm{exp}\left(\mathrm{v3}_{n,k,\mathrm{rest}}\right) & \text{if }
+            \mathrm{v7}_{n,\mathrm{rest}} \land \lnot \left(\mathrm{v5}_{n,\mathrm{rest}} =
+            -1\right) \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \mathrm{v8}_{n,k,\mathrm{rest}} +
+            \mathrm{v9}_{n,k,\mathrm{rest}}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

@@ -114,26 +114,34 @@ def softmax_cross_entropy_grad(
     .. math::
 
         \begin{aligned}
-        v_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} & \text{if
-            } \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} = \mathrm{ignore\_index}\right)
-            \land k = \mathrm{labels}_{n,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} \\
+        v_{n,\mathrm{rest}} &= \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} =
+            \mathrm{ignore\_index}\right) \\
+        \mathrm{v2}_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} &
+            \text{if } v_{n,\mathrm{rest}} \land k = \mathrm{labels}_{n,\mathrm{rest}} \\ 0 &
+            \text{otherwise} \end{cases} \\
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        \mathrm{v2}_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}}
-            - \mathrm{peak}_{n,\mathrm{rest}}\right) \\
-        \mathrm{peaks}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
-            \mathrm{logits}_{n,k,\mathrm{rest}} - \mathrm{peak}_{n,\mathrm{rest}} = 0 \\ 0 &
+        \mathrm{v3}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
+            \left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}}\right)\right) \\
+        \mathrm{v4}_{n,\mathrm{rest}} &= \begin{cases} \mathrm{v3}_{n,\mathrm{rest}} & \text{if
+            } \left\lvert \mathrm{v3}_{n,\mathrm{rest}} \right\rvert \lt \infty \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v3}_{n,k,\mathrm{rest}} &= \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 +
-            \left(\left(\sum_k \left(\mathrm{v2}_{n,k,\mathrm{rest}} -
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right)} \cdot
-            \mathrm{v2}_{n,k,\mathrm{rest}} \\
-        \mathrm{v4}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
-            \mathrm{labels}_{n,\mathrm{rest}} = \mathrm{ignore\_index} \\
-            \mathrm{v3}_{n,k,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= v_{n,k,\mathrm{rest}} +
-            \mathrm{v4}_{n,k,\mathrm{rest}}
+        \mathrm{v5}_{n,k,\mathrm{rest}} &= \mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{v4}_{n,\mathrm{rest}} \\
+        \mathrm{v6}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
+            \mathrm{v5}_{n,k,\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v7}_{n,\mathrm{rest}} &= \left(\sum_k
+            \left(\mathrm{exp}\left(\mathrm{v5}_{n,k,\mathrm{rest}}\right) -
+            \mathrm{v6}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
+            \mathrm{v6}_{n,k,\mathrm{rest}}\right) - 1\right) \\
+        \mathrm{v8}_{n,k,\mathrm{rest}} &= \begin{cases}
+            \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 + \mathrm{v7}_{n,\mathrm{rest}}} \cdot
+            \mathrm{exp}\left(\mathrm{v5}_{n,k,\mathrm{rest}}\right) & \text{if }
+            v_{n,\mathrm{rest}} \land \lnot \left(\mathrm{v7}_{n,\mathrm{rest}} = -1\right) \\ 0
+            & \text{otherwise} \end{cases} \\
+        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \mathrm{v2}_{n,k,\mathrm{rest}} +
+            \mathrm{v8}_{n,k,\mathrm{rest}}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.
