@@ -155,6 +155,55 @@ def test_recurrence_of_second_order():
     agree(resonator, reference, normal((2, 3, 9), (), ()))
 
 
+def test_recurrence_with_two_states():
+    @og.define
+    def pendulum(op):
+        force = op.input("force", "b t")
+        t, part = op.axis("t"), op.axis("part", size=2)
+
+        def step(state):
+            angle, speed = (state.at(t=t - 1, part=number, fill=0) for number in range(2))
+            return og.where(part == 0, angle + speed / 4, speed + force - og.sin(angle))
+
+        op.output("out", og.recur("b t part", step).at(part=0), "b t")
+
+    def reference(force):
+        angles, speed = [force.new_zeros(3)], 0
+        for push in force.unbind(1):
+            angles.append(angles[-1] + speed / 4)
+            speed = speed + push - angles[-2].sin()
+        return torch.stack(angles[1:], 1)
+
+    agree(pendulum, reference, normal((3, 8)))
+
+
+def test_recurrence_that_reads_its_whole_past():
+    @og.define
+    def deconvolve(op):
+        x, taps, t = op.input("x", "t"), op.input("taps", "u"), op.axis("t")
+        back = t - 1 - op.axis("u")
+        op.output("out", og.recur("t", lambda h: x - og.sum(taps * h.at(t=back, fill=0), "u")))
+
+    def reference(x, taps):
+        bands = sum(torch.diag(tap.expand(5 - lag), -1 - lag) for lag, tap in enumerate(taps))
+        return torch.linalg.solve(torch.eye(6) + bands, x)
+
+    agree(deconvolve, reference, normal((6,), (5,)))
+
+
+def test_conventions_at_kinks():
+    @og.define
+    def kinks(op):
+        a, b = op.input("a"), op.input("b")
+        formulas = [abs(a), og.relu(a), og.maximum(a, b), og.minimum(b, a), og.clip(a, b, b), a**b]
+        for number, formula in enumerate(formulas):
+            op.output(f"out{number}", formula)
+
+    _, pullback = ops.vjp(og.compile(kinks), 0.0, 0.0)
+    slopes = [pullback(*incoming) for incoming in np.eye(6)]
+    assert_array_equal(slopes, [(0, 0), (0, 0), (1, 0), (0, 1), (1, 0), (0, 0)])
+
+
 def test_histogram_skips_what_its_guard_excludes():
     @og.define
     def histogram(op):
