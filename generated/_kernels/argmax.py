@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     include,
     include_first,
@@ -28,10 +28,10 @@ from .._runtime.simd import (
                 Loop(
                     "post",
                     4,
-                    touches=("out",),
+                    touches=(Touch("out", writes=True),),
                     inner=(
-                        Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 5, touches=("x",), role="reduce"),
+                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 5, touches=(Touch("x"),), role="reduce"),
                     ),
                 ),
             ),
@@ -66,8 +66,8 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -95,8 +95,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "out"),
-                    inner=(Loop("k", 5, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
+                    inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),

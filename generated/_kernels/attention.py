@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, include, inf, position, result, start_max, start_sum, unset, where
 
 
@@ -22,8 +22,18 @@ from .._runtime.simd import exp, include, inf, position, result, start_max, star
                     "t",
                     5,
                     inner=(
-                        Loop("s", 7, touches=("scratch_buffer", "mask"), role="reduce"),
-                        Loop("s", 21, touches=("scratch_buffer", "mask", "weight_buffer")),
+                        Loop(
+                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                        ),
+                        Loop(
+                            "s",
+                            21,
+                            touches=(
+                                Touch("scratch_buffer"),
+                                Touch("mask"),
+                                Touch("weight_buffer", writes=True),
+                            ),
+                        ),
                     ),
                 ),
             ),
@@ -76,8 +86,10 @@ def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, i
                     "t",
                     4,
                     inner=(
-                        Loop("s", 1, touches=("weight_buffer",), role="reduce"),
-                        Loop("e", 4, touches=("scratch_buffer_9", "out")),
+                        Loop("s", 1, touches=(Touch("weight_buffer"),), role="reduce"),
+                        Loop(
+                            "e", 4, touches=(Touch("scratch_buffer_9"), Touch("out", writes=True))
+                        ),
                     ),
                 ),
             ),
@@ -111,8 +123,12 @@ def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, 
                 Loop(
                     "t",
                     3,
-                    touches=("peak_buffer",),
-                    inner=(Loop("s", 7, touches=("scratch_buffer", "mask"), role="reduce"),),
+                    touches=(Touch("peak_buffer", writes=True),),
+                    inner=(
+                        Loop(
+                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -158,12 +174,16 @@ def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_
                 Loop(
                     "t",
                     5,
-                    touches=("peak_buffer", "total_buffer"),
+                    touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
                             22,
-                            touches=("scratch_buffer", "mask", "weight_buffer"),
+                            touches=(
+                                Touch("scratch_buffer"),
+                                Touch("mask"),
+                                Touch("weight_buffer", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -221,8 +241,12 @@ def _kernel_4(
                 Loop(
                     "t",
                     2,
-                    touches=("total_buffer",),
-                    inner=(Loop("e", 4, touches=("scratch_buffer_10", "out")),),
+                    touches=(Touch("total_buffer"),),
+                    inner=(
+                        Loop(
+                            "e", 4, touches=(Touch("scratch_buffer_10"), Touch("out", writes=True))
+                        ),
+                    ),
                 ),
             ),
         ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     add_to,
     exp,
@@ -37,13 +37,19 @@ from .._runtime.simd import (
                 Loop(
                     "t",
                     7,
-                    touches=("total_buffer",),
+                    touches=(Touch("total_buffer", writes=True),),
                     inner=(
-                        Loop("s", 7, touches=("scratch_buffer", "mask"), role="reduce"),
+                        Loop(
+                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                        ),
                         Loop(
                             "s",
                             22,
-                            touches=("scratch_buffer", "mask", "weight_buffer"),
+                            touches=(
+                                Touch("scratch_buffer"),
+                                Touch("mask"),
+                                Touch("weight_buffer", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -112,8 +118,14 @@ def _kernel_1(
                 Loop(
                     "t",
                     2,
-                    touches=("total_buffer",),
-                    inner=(Loop("e", 4, touches=("out_grad", "scratch_buffer_16")),),
+                    touches=(Touch("total_buffer"),),
+                    inner=(
+                        Loop(
+                            "e",
+                            4,
+                            touches=(Touch("out_grad"), Touch("scratch_buffer_16", writes=True)),
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -150,22 +162,26 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_s
                 Loop(
                     "t",
                     7,
-                    touches=("total_buffer",),
+                    touches=(Touch("total_buffer"),),
                     inner=(
                         Loop(
                             "e",
                             11,
-                            touches=("out_grad", "saved_out", "scratch_buffer_15"),
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("scratch_buffer_15"),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "s",
                             10,
                             touches=(
-                                "scratch_buffer_17",
-                                "weight_buffer",
-                                "mask_grad",
-                                "scratch_buffer_18",
+                                Touch("scratch_buffer_17"),
+                                Touch("weight_buffer"),
+                                Touch("mask_grad", writes=True),
+                                Touch("scratch_buffer_18", writes=True),
                             ),
                         ),
                     ),
@@ -248,7 +264,15 @@ def _kernel_3(
             3,
             inner=(
                 Loop("t", 5, role="reduce"),
-                Loop("batch", 0, inner=(Loop("d", 1, touches=("key", "scratch_buffer_19")),)),
+                Loop(
+                    "batch",
+                    0,
+                    inner=(
+                        Loop(
+                            "d", 1, touches=(Touch("key"), Touch("scratch_buffer_19", writes=True))
+                        ),
+                    ),
+                ),
             ),
         ),
     ),
@@ -276,7 +300,17 @@ def _kernel_4(key, scratch_buffer_19, s_span, t_span, batch_span, d_span, is_cau
             3,
             inner=(
                 Loop("s", 5, role="reduce"),
-                Loop("batch", 0, inner=(Loop("d", 1, touches=("query", "scratch_buffer_20")),)),
+                Loop(
+                    "batch",
+                    0,
+                    inner=(
+                        Loop(
+                            "d",
+                            1,
+                            touches=(Touch("query"), Touch("scratch_buffer_20", writes=True)),
+                        ),
+                    ),
+                ),
             ),
         ),
     ),
@@ -306,8 +340,12 @@ def _kernel_5(query, scratch_buffer_20, t_span, s_span, batch_span, d_span, is_c
                 Loop(
                     "t",
                     3,
-                    touches=("peak_buffer",),
-                    inner=(Loop("s", 7, touches=("scratch_buffer", "mask"), role="reduce"),),
+                    touches=(Touch("peak_buffer", writes=True),),
+                    inner=(
+                        Loop(
+                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -355,12 +393,16 @@ def _kernel_6(
                 Loop(
                     "t",
                     5,
-                    touches=("peak_buffer", "total_buffer"),
+                    touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
                             22,
-                            touches=("scratch_buffer", "mask", "weight_buffer"),
+                            touches=(
+                                Touch("scratch_buffer"),
+                                Touch("mask"),
+                                Touch("weight_buffer", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -426,16 +468,16 @@ def _kernel_7(
                 Loop(
                     "t",
                     4,
-                    touches=("total_buffer", "scratch_buffer_17"),
+                    touches=(Touch("total_buffer"), Touch("scratch_buffer_17", writes=True)),
                     inner=(
                         Loop(
                             "e",
                             15,
                             touches=(
-                                "out_grad",
-                                "saved_out",
-                                "scratch_buffer_16",
-                                "scratch_buffer_18",
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("scratch_buffer_16"),
+                                Touch("scratch_buffer_18", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -502,16 +544,16 @@ def _kernel_8(
                 Loop(
                     "t",
                     4,
-                    touches=("total_buffer", "scratch_buffer_17"),
+                    touches=(Touch("total_buffer"), Touch("scratch_buffer_17")),
                     inner=(
                         Loop(
                             "s",
                             10,
                             touches=(
-                                "scratch_buffer_19",
-                                "weight_buffer",
-                                "mask_grad",
-                                "scratch_buffer_20",
+                                Touch("scratch_buffer_19"),
+                                Touch("weight_buffer"),
+                                Touch("mask_grad", writes=True),
+                                Touch("scratch_buffer_20", writes=True),
                             ),
                         ),
                     ),
@@ -569,7 +611,14 @@ def _kernel_9(
     axes="s t",
     outer="s t",
     scalars="bool bool",
-    loops=(Loop("s", 3, touches=("scratch_buffer_21",), inner=(Loop("t", 5, role="reduce"),)),),
+    loops=(
+        Loop(
+            "s",
+            3,
+            touches=(Touch("scratch_buffer_21", writes=True),),
+            inner=(Loop("t", 5, role="reduce"),),
+        ),
+    ),
 )
 def _kernel_10(scratch_buffer_21, s_span, t_span, is_causal, flag):
     for s in s_span:
@@ -593,8 +642,12 @@ def _kernel_10(scratch_buffer_21, s_span, t_span, is_causal, flag):
                 Loop(
                     "s",
                     0,
-                    touches=("scratch_buffer_21",),
-                    inner=(Loop("d", 1, touches=("key", "scratch_buffer_22")),),
+                    touches=(Touch("scratch_buffer_21"),),
+                    inner=(
+                        Loop(
+                            "d", 1, touches=(Touch("key"), Touch("scratch_buffer_22", writes=True))
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -613,7 +666,14 @@ def _kernel_11(scratch_buffer_21, key, scratch_buffer_22, batch_span, s_span, d_
     axes="t s",
     outer="t s",
     scalars="bool bool",
-    loops=(Loop("t", 3, touches=("scratch_buffer_23",), inner=(Loop("s", 5, role="reduce"),)),),
+    loops=(
+        Loop(
+            "t",
+            3,
+            touches=(Touch("scratch_buffer_23", writes=True),),
+            inner=(Loop("s", 5, role="reduce"),),
+        ),
+    ),
 )
 def _kernel_12(scratch_buffer_23, t_span, s_span, is_causal, flag):
     for t in t_span:
@@ -637,8 +697,14 @@ def _kernel_12(scratch_buffer_23, t_span, s_span, is_causal, flag):
                 Loop(
                     "t",
                     0,
-                    touches=("scratch_buffer_23",),
-                    inner=(Loop("d", 1, touches=("query", "scratch_buffer_24")),),
+                    touches=(Touch("scratch_buffer_23"),),
+                    inner=(
+                        Loop(
+                            "d",
+                            1,
+                            touches=(Touch("query"), Touch("scratch_buffer_24", writes=True)),
+                        ),
+                    ),
                 ),
             ),
         ),

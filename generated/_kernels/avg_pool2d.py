@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, position, result, start_sum
 
 
@@ -29,7 +29,7 @@ from .._runtime.simd import include, position, result, start_sum
                                 Loop(
                                     "j",
                                     9,
-                                    touches=("out",),
+                                    touches=(Touch("out", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -39,9 +39,9 @@ from .._runtime.simd import include, position, result, start_sum
                                                     "s",
                                                     3,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -105,7 +105,7 @@ def _kernel_1(
                                 Loop(
                                     "j",
                                     5,
-                                    touches=("scratch_buffer",),
+                                    touches=(Touch("scratch_buffer", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -115,9 +115,9 @@ def _kernel_1(
                                                     "s",
                                                     3,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -183,7 +183,19 @@ def _kernel_2(
                 Loop(
                     "c",
                     0,
-                    inner=(Loop("i", 0, inner=(Loop("j", 4, touches=("scratch_buffer", "out")),)),),
+                    inner=(
+                        Loop(
+                            "i",
+                            0,
+                            inner=(
+                                Loop(
+                                    "j",
+                                    4,
+                                    touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
+                                ),
+                            ),
+                        ),
+                    ),
                 ),
             ),
         ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, position
 
 
@@ -29,7 +29,7 @@ from .._runtime.simd import add_to, position
                                 Loop(
                                     "j",
                                     7,
-                                    touches=("out_grad",),
+                                    touches=(Touch("out_grad"),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -39,9 +39,10 @@ from .._runtime.simd import add_to, position
                                                     "s",
                                                     2,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x_grad",
-                                                            {
+                                                            writes=True,
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",

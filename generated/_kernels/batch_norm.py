@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
 
 
@@ -26,15 +26,32 @@ from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
         Loop(
             "c",
             38,
-            touches=("running_mean", "running_var", "scale", "bias", "new_mean", "new_var"),
+            touches=(
+                Touch("running_mean"),
+                Touch("running_var"),
+                Touch("scale"),
+                Touch("bias"),
+                Touch("new_mean", writes=True),
+                Touch("new_var", writes=True),
+            ),
             inner=(
                 Loop(
-                    "n", 0, inner=(Loop("rest", 1, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
                 Loop(
-                    "n", 0, inner=(Loop("rest", 3, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
-                Loop("n", 0, inner=(Loop("rest", 4, touches=("x", "out")),)),
+                Loop(
+                    "n",
+                    0,
+                    inner=(Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),),
+                ),
             ),
         ),
     ),
@@ -145,10 +162,13 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=("scratch_buffer",),
+            touches=(Touch("scratch_buffer", writes=True),),
             inner=(
                 Loop(
-                    "n", 0, inner=(Loop("rest", 1, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
             ),
         ),
@@ -178,10 +198,18 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
         Loop(
             "c",
             11,
-            touches=("running_mean", "scratch_buffer", "new_mean", "scratch_buffer_12"),
+            touches=(
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("new_mean", writes=True),
+                Touch("scratch_buffer_12", writes=True),
+            ),
             inner=(
                 Loop(
-                    "n", 0, inner=(Loop("rest", 3, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
             ),
         ),
@@ -250,15 +278,21 @@ def _kernel_3(
             "c",
             30,
             touches=(
-                "running_mean",
-                "scratch_buffer",
-                "running_var",
-                "scratch_buffer_12",
-                "scale",
-                "bias",
-                "new_var",
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("running_var"),
+                Touch("scratch_buffer_12"),
+                Touch("scale"),
+                Touch("bias"),
+                Touch("new_var", writes=True),
             ),
-            inner=(Loop("n", 0, inner=(Loop("rest", 4, touches=("x", "out")),)),),
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),),
+                ),
+            ),
         ),
     ),
 )

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
 
 
@@ -26,27 +26,49 @@ from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
         Loop(
             "c",
             49,
-            touches=("scale", "running_var", "running_mean", "bias_grad", "scale_grad"),
+            touches=(
+                Touch("scale"),
+                Touch("running_var"),
+                Touch("running_mean"),
+                Touch("bias_grad", writes=True),
+                Touch("scale_grad", writes=True),
+            ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 2, touches=("x", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 6, touches=("x", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 6, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 11, touches=("out_grad", "x"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 11, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
-                Loop("n", 0, inner=(Loop("rest", 8, touches=("out_grad", "x", "x_grad")),)),
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "rest",
+                            8,
+                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                        ),
+                    ),
+                ),
             ),
         ),
     ),
@@ -175,10 +197,13 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=("scratch_buffer",),
+            touches=(Touch("scratch_buffer", writes=True),),
             inner=(
                 Loop(
-                    "n", 0, inner=(Loop("rest", 1, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
             ),
         ),
@@ -195,7 +220,6 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
 
 @kernel(
     tensors=(
-        Use("running_mean"),
         Use("scratch_buffer"),
         Use("scale"),
         Use("x"),
@@ -212,18 +236,19 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
             "c",
             11,
             touches=(
-                "running_mean",
-                "scratch_buffer",
-                "scale",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "bias_grad",
+                Touch("scratch_buffer"),
+                Touch("scale"),
+                Touch("scratch_buffer_16", writes=True),
+                Touch("scratch_buffer_17", writes=True),
+                Touch("bias_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 7, touches=("x", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 7, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -231,7 +256,6 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
     ),
 )
 def _kernel_3(
-    running_mean,
     scratch_buffer,
     scale,
     x,
@@ -250,15 +274,12 @@ def _kernel_3(
     bias_grad_wanted,
 ):
     for c in c_span:
-        v1 = unset()
-        if False:
-            v1 = running_mean[c]
         mean = unset()
         if flag:
-            mean = where(frozen, v1, scratch_buffer[c] / scalar)
-        v2 = unset()
+            mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+        v1 = unset()
         if flag_2:
-            v2 = scale[c]
+            v1 = scale[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -268,22 +289,22 @@ def _kernel_3(
                 if flag:
                     z = x[n, c, rest] - mean
                     include(total, z * z, n, rest)
-                v3 = unset()
+                v2 = unset()
                 if flag_3:
-                    v3 = out_grad[n, c, rest]
+                    v2 = out_grad[n, c, rest]
                 if bias_grad_wanted:
-                    include(total_3, v3, n, rest)
+                    include(total_3, v2, n, rest)
                 if flag_2:
-                    include(total_2, v3 * v2 * z, n, rest)
-        v4 = result(total)
-        v5 = result(total_2)
-        v6 = result(total_3)
+                    include(total_2, v2 * v1 * z, n, rest)
+        v3 = result(total)
+        v4 = result(total_2)
+        v5 = result(total_3)
         if flag:
-            scratch_buffer_16[c] = v4
+            scratch_buffer_16[c] = v3
         if flag_2:
-            scratch_buffer_17[c] = v5
+            scratch_buffer_17[c] = v4
         if bias_grad_wanted:
-            bias_grad[c] = v6
+            bias_grad[c] = v5
 
 
 @kernel(
@@ -307,20 +328,22 @@ def _kernel_3(
             "c",
             35,
             touches=(
-                "scale",
-                "running_var",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "running_mean",
-                "scratch_buffer",
-                "scratch_buffer_18",
-                "scale_grad",
+                Touch("scale"),
+                Touch("running_var"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_17"),
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_18", writes=True),
+                Touch("scale_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 11, touches=("out_grad", "x"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 11, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -400,7 +423,6 @@ def _kernel_4(
         Use("running_var"),
         Use("scratch_buffer_16"),
         Use("scratch_buffer_17"),
-        Use("running_mean"),
         Use("scratch_buffer"),
         Use("scratch_buffer_18"),
         Use("out_grad"),
@@ -419,15 +441,20 @@ def _kernel_4(
                     "c",
                     37,
                     touches=(
-                        "scale",
-                        "running_var",
-                        "scratch_buffer_16",
-                        "scratch_buffer_17",
-                        "running_mean",
-                        "scratch_buffer",
-                        "scratch_buffer_18",
+                        Touch("scale"),
+                        Touch("running_var"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_18"),
                     ),
-                    inner=(Loop("rest", 8, touches=("out_grad", "x", "x_grad")),),
+                    inner=(
+                        Loop(
+                            "rest",
+                            8,
+                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -438,7 +465,6 @@ def _kernel_5(
     running_var,
     scratch_buffer_16,
     scratch_buffer_17,
-    running_mean,
     scratch_buffer,
     scratch_buffer_18,
     out_grad,
@@ -466,25 +492,21 @@ def _kernel_5(
             v4 = var + epsilon
             v5 = rsqrt(v4)
             v6 = unset()
-            if flag_2:
-                v6 = scratch_buffer_17[c] * -0.5 * (v5 / v4) / scalar
-            v7 = unset()
-            if False:
-                v7 = running_mean[c]
-            v8 = unset()
             mean = unset()
+            v7 = unset()
             if flag_2:
-                mean = where(frozen, v7, scratch_buffer[c] / scalar)
-                v8 = -(scratch_buffer_18[c] / scalar)
-            v9 = where(frozen, 0.0, v8)
+                v7 = scratch_buffer_17[c] * -0.5 * (v5 / v4) / scalar
+                mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+                v6 = -(scratch_buffer_18[c] / scalar)
+            v8 = where(frozen, 0.0, v6)
             for rest in rest_span:
-                v10 = out_grad[n, c, rest] * v1 * v5
-                v11 = unset()
+                v9 = out_grad[n, c, rest] * v1 * v5
+                v10 = unset()
                 if flag_2:
                     z = x[n, c, rest] - mean
-                    v12 = v6 * z
-                    v11 = v12 + v12
-                x_grad[n, c, rest] = v10 + where(frozen, 0.0, v11) + v9
+                    v11 = v7 * z
+                    v10 = v11 + v11
+                x_grad[n, c, rest] = v9 + where(frozen, 0.0, v10) + v8
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
 
 
@@ -30,25 +30,32 @@ from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
             "c",
             94,
             touches=(
-                "scale_grad_grad",
-                "running_var",
-                "running_mean",
-                "scale",
-                "bias_grad_grad",
-                "scale_grad",
+                Touch("scale_grad_grad"),
+                Touch("running_var"),
+                Touch("running_mean"),
+                Touch("scale"),
+                Touch("bias_grad_grad"),
+                Touch("scale_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 2, touches=("x", "x_grad_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 2, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 16, touches=("x", "out_grad", "x_grad_grad"), role="reduce"),
+                        Loop(
+                            "rest",
+                            16,
+                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -59,7 +66,12 @@ from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
                         Loop(
                             "rest",
                             38,
-                            touches=("out_grad", "x_grad_grad", "x", "out_grad_grad"),
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("x_grad_grad"),
+                                Touch("x"),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -68,7 +80,18 @@ from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 23, touches=("out_grad", "x_grad_grad", "x", "x_grad")),),
+                    inner=(
+                        Loop(
+                            "rest",
+                            23,
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("x_grad_grad"),
+                                Touch("x"),
+                                Touch("x_grad", writes=True),
+                            ),
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -400,7 +423,7 @@ def _kernel_1(
     axes="c",
     outer="c",
     scalars="",
-    loops=(Loop("c", 0, touches=("bias_grad",)),),
+    loops=(Loop("c", 0, touches=(Touch("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, c_span):
     for c in c_span:
@@ -416,10 +439,13 @@ def _kernel_2(bias_grad, c_span):
         Loop(
             "c",
             2,
-            touches=("scratch_buffer",),
+            touches=(Touch("scratch_buffer", writes=True),),
             inner=(
                 Loop(
-                    "n", 0, inner=(Loop("rest", 1, touches=("x",), role="reduce"),), role="reduce"
+                    "n",
+                    0,
+                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    role="reduce",
                 ),
             ),
         ),
@@ -436,7 +462,6 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
 
 @kernel(
     tensors=(
-        Use("running_mean"),
         Use("scratch_buffer"),
         Use("scale"),
         Use("scale_grad_grad"),
@@ -454,19 +479,20 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
             "c",
             11,
             touches=(
-                "running_mean",
-                "scratch_buffer",
-                "scale",
-                "scale_grad_grad",
-                "scratch_buffer_20",
-                "scratch_buffer_22",
-                "scratch_buffer_24",
+                Touch("scratch_buffer"),
+                Touch("scale"),
+                Touch("scale_grad_grad"),
+                Touch("scratch_buffer_20", writes=True),
+                Touch("scratch_buffer_22", writes=True),
+                Touch("scratch_buffer_24", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 9, touches=("x", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 9, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -474,7 +500,6 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
     ),
 )
 def _kernel_4(
-    running_mean,
     scratch_buffer,
     scale,
     scale_grad_grad,
@@ -493,16 +518,13 @@ def _kernel_4(
     flag_3,
 ):
     for c in c_span:
+        mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
         v1 = unset()
-        if False:
-            v1 = running_mean[c]
-        mean = where(frozen, v1, scratch_buffer[c] / scalar)
-        v2 = unset()
         if flag:
-            v2 = scale[c]
-        v3 = unset()
+            v1 = scale[c]
+        v2 = unset()
         if flag_2:
-            v3 = scale_grad_grad[c]
+            v2 = scale_grad_grad[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -510,20 +532,20 @@ def _kernel_4(
             for rest in rest_span:
                 z = x[n, c, rest] - mean
                 include(total, z * z, n, rest)
-                v4 = unset()
+                v3 = unset()
                 if flag_3:
-                    v4 = out_grad[n, c, rest]
+                    v3 = out_grad[n, c, rest]
                 if flag:
-                    include(total_2, v4 * v2 * z, n, rest)
+                    include(total_2, v3 * v1 * z, n, rest)
                 if flag_2:
-                    include(total_3, v3 * v4 * z, n, rest)
-        v5 = result(total_2)
-        v6 = result(total_3)
+                    include(total_3, v2 * v3 * z, n, rest)
+        v4 = result(total_2)
+        v5 = result(total_3)
         scratch_buffer_20[c] = result(total)
         if flag:
-            scratch_buffer_22[c] = v5
+            scratch_buffer_22[c] = v4
         if flag_2:
-            scratch_buffer_24[c] = v6
+            scratch_buffer_24[c] = v5
 
 
 @kernel(
@@ -535,12 +557,12 @@ def _kernel_4(
         Loop(
             "c",
             2,
-            touches=("scratch_buffer_21",),
+            touches=(Touch("scratch_buffer_21", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=("x_grad_grad",), role="reduce"),),
+                    inner=(Loop("rest", 1, touches=(Touch("x_grad_grad"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -559,7 +581,6 @@ def _kernel_5(x_grad_grad, scratch_buffer_21, c_span, n_span, rest_span):
 @kernel(
     tensors=(
         Use("scratch_buffer_21"),
-        Use("running_mean"),
         Use("scratch_buffer"),
         Use("scale"),
         Use("x_grad_grad"),
@@ -576,19 +597,23 @@ def _kernel_5(x_grad_grad, scratch_buffer_21, c_span, n_span, rest_span):
             "c",
             15,
             touches=(
-                "scratch_buffer_21",
-                "running_mean",
-                "scratch_buffer",
-                "scale",
-                "scratch_buffer_23",
-                "scratch_buffer_25",
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer"),
+                Touch("scale"),
+                Touch("scratch_buffer_23", writes=True),
+                Touch("scratch_buffer_25", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 9, touches=("x_grad_grad", "x", "out_grad"), role="reduce"),
+                        Loop(
+                            "rest",
+                            9,
+                            touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad")),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -598,7 +623,6 @@ def _kernel_5(x_grad_grad, scratch_buffer_21, c_span, n_span, rest_span):
 )
 def _kernel_6(
     scratch_buffer_21,
-    running_mean,
     scratch_buffer,
     scale,
     x_grad_grad,
@@ -617,26 +641,23 @@ def _kernel_6(
 ):
     for c in c_span:
         v1 = where(flag, -(scratch_buffer_21[c] / scalar), 0.0)
+        mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
         v2 = unset()
-        if False:
-            v2 = running_mean[c]
-        mean = where(frozen, v2, scratch_buffer[c] / scalar)
-        v3 = unset()
         if flag_2:
-            v3 = scale[c]
+            v2 = scale[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                v4 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v1
+                v3 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v1
                 z = x[n, c, rest] - mean
-                include(total, (v4 + v4) * z, n, rest)
+                include(total, (v3 + v3) * z, n, rest)
                 if flag_2:
-                    include(total_2, v4 * (out_grad[n, c, rest] * v3), n, rest)
-        v5 = result(total_2)
+                    include(total_2, v3 * (out_grad[n, c, rest] * v2), n, rest)
+        v4 = result(total_2)
         scratch_buffer_23[c] = result(total)
         if flag_2:
-            scratch_buffer_25[c] = v5
+            scratch_buffer_25[c] = v4
 
 
 @kernel(
@@ -668,20 +689,20 @@ def _kernel_6(
             "c",
             74,
             touches=(
-                "scale_grad_grad",
-                "running_var",
-                "scratch_buffer_20",
-                "scratch_buffer_21",
-                "scratch_buffer_22",
-                "scratch_buffer_23",
-                "scale",
-                "scratch_buffer_24",
-                "scratch_buffer_25",
-                "running_mean",
-                "scratch_buffer",
-                "bias_grad_grad",
-                "scratch_buffer_26",
-                "scratch_buffer_27",
+                Touch("scale_grad_grad"),
+                Touch("running_var"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_23"),
+                Touch("scale"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_25"),
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("bias_grad_grad"),
+                Touch("scratch_buffer_26", writes=True),
+                Touch("scratch_buffer_27", writes=True),
             ),
             inner=(
                 Loop(
@@ -691,7 +712,12 @@ def _kernel_6(
                         Loop(
                             "rest",
                             37,
-                            touches=("out_grad", "x_grad_grad", "x", "out_grad_grad"),
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("x_grad_grad"),
+                                Touch("x"),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -948,7 +974,6 @@ def _kernel_7(
         Use("scale"),
         Use("scratch_buffer_24"),
         Use("scratch_buffer_25"),
-        Use("running_mean"),
         Use("scratch_buffer"),
         Use("scratch_buffer_26"),
         Use("out_grad"),
@@ -968,20 +993,30 @@ def _kernel_7(
                     "c",
                     75,
                     touches=(
-                        "scale_grad_grad",
-                        "running_var",
-                        "scratch_buffer_20",
-                        "scratch_buffer_21",
-                        "scratch_buffer_22",
-                        "scratch_buffer_23",
-                        "scale",
-                        "scratch_buffer_24",
-                        "scratch_buffer_25",
-                        "running_mean",
-                        "scratch_buffer",
-                        "scratch_buffer_26",
+                        Touch("scale_grad_grad"),
+                        Touch("running_var"),
+                        Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_22"),
+                        Touch("scratch_buffer_23"),
+                        Touch("scale"),
+                        Touch("scratch_buffer_24"),
+                        Touch("scratch_buffer_25"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_26"),
                     ),
-                    inner=(Loop("rest", 23, touches=("out_grad", "x_grad_grad", "x", "x_grad")),),
+                    inner=(
+                        Loop(
+                            "rest",
+                            23,
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("x_grad_grad"),
+                                Touch("x"),
+                                Touch("x_grad", writes=True),
+                            ),
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -997,7 +1032,6 @@ def _kernel_8(
     scale,
     scratch_buffer_24,
     scratch_buffer_25,
-    running_mean,
     scratch_buffer,
     scratch_buffer_26,
     out_grad,
@@ -1107,59 +1141,55 @@ def _kernel_8(
             v22 = unset()
             if flag_16:
                 v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v8
+            mean = unset()
             v23 = unset()
             if flag_12:
                 v23 = (v15 + where(flag_18, v22, 0.0)) / scalar
+                mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
             v24 = unset()
-            if False:
-                v24 = running_mean[c]
-            mean = unset()
-            if flag_12:
-                mean = where(frozen, v24, scratch_buffer[c] / scalar)
-            v25 = unset()
             if flag_19:
-                v25 = -(scratch_buffer_26[c] / scalar)
-            v26 = unset()
+                v24 = -(scratch_buffer_26[c] / scalar)
+            v25 = unset()
             if flag_20:
-                v26 = where(flag_21, v25, 0.0)
+                v25 = where(flag_21, v24, 0.0)
             for rest in rest_span:
-                v27 = unset()
+                v26 = unset()
                 if flag_22:
-                    v27 = out_grad[n, c, rest]
-                v28 = unset()
+                    v26 = out_grad[n, c, rest]
+                v27 = unset()
                 if flag:
-                    v28 = v1 * v27 * v4
+                    v27 = v1 * v26 * v4
+                v28 = unset()
+                if flag_23:
+                    v28 = where(scale_grad_grad_given, v27, 0.0)
                 v29 = unset()
-                if flag_23:
-                    v29 = where(scale_grad_grad_given, v28, 0.0)
-                v30 = unset()
                 if flag_5:
-                    v31 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v6
-                    v30 = (v31 + v31) * v9
-                v32 = unset()
+                    v30 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v6
+                    v29 = (v30 + v30) * v9
+                v31 = unset()
                 if flag_23:
-                    v32 = v29 + where(flag_6, v30, 0.0)
+                    v31 = v28 + where(flag_6, v29, 0.0)
+                v32 = unset()
+                if flag_24:
+                    v32 = where(flag_25, v31, 0.0)
                 v33 = unset()
-                if flag_24:
-                    v33 = where(flag_25, v32, 0.0)
-                v34 = unset()
                 if flag_10:
-                    v34 = v12 * (v27 * v11)
-                v35 = unset()
+                    v33 = v12 * (v26 * v11)
+                v34 = unset()
                 if flag_24:
-                    v35 = v33 + where(flag_6, v34, 0.0)
-                v36 = unset()
+                    v34 = v32 + where(flag_6, v33, 0.0)
+                v35 = unset()
                 if flag_20:
-                    v36 = where(flag_26, v35, 0.0)
-                v37 = unset()
+                    v35 = where(flag_26, v34, 0.0)
+                v36 = unset()
                 if flag_12:
                     z = x[n, c, rest] - mean
-                    v38 = v23 * z
-                    v37 = v38 + v38
-                v39 = unset()
+                    v37 = v23 * z
+                    v36 = v37 + v37
+                v38 = unset()
                 if flag_20:
-                    v39 = where(flag_28, v36 + where(flag_27, v37, 0.0), 0.0) + v26
-                x_grad[n, c, rest] = where(flag_28, v39, 0.0)
+                    v38 = where(flag_28, v35 + where(flag_27, v36, 0.0), 0.0) + v25
+                x_grad[n, c, rest] = where(flag_28, v38, 0.0)
 
 
 @kernel(
@@ -1167,7 +1197,7 @@ def _kernel_8(
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=("scratch_buffer_27", "scale_grad")),),
+    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))),),
 )
 def _kernel_9(scratch_buffer_27, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position
 
 
@@ -40,9 +40,9 @@ from .._runtime.simd import position
                                                             "j",
                                                             4,
                                                             touches=(
-                                                                (
+                                                                Touch(
                                                                     "x",
-                                                                    {
+                                                                    moves={
                                                                         "n": "n",
                                                                         "g": "g",
                                                                         "c": "c",
@@ -52,7 +52,9 @@ from .._runtime.simd import position
                                                                         "s": "w",
                                                                     },
                                                                 ),
-                                                                "patches_buffer",
+                                                                Touch(
+                                                                    "patches_buffer", writes=True
+                                                                ),
                                                             ),
                                                         ),
                                                     ),
@@ -119,10 +121,21 @@ def _kernel_1(
                         Loop(
                             "o",
                             0,
-                            touches=("bias",),
+                            touches=(Touch("bias"),),
                             inner=(
                                 Loop(
-                                    "i", 0, inner=(Loop("j", 1, touches=("scratch_buffer", "out")),)
+                                    "i",
+                                    0,
+                                    inner=(
+                                        Loop(
+                                            "j",
+                                            1,
+                                            touches=(
+                                                Touch("scratch_buffer"),
+                                                Touch("out", writes=True),
+                                            ),
+                                        ),
+                                    ),
                                 ),
                             ),
                         ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, position, result, start_sum
 
 
@@ -40,10 +40,11 @@ from .._runtime.simd import add_to, include, position, result, start_sum
                                                             "j",
                                                             4,
                                                             touches=(
-                                                                "scratch_buffer",
-                                                                (
+                                                                Touch("scratch_buffer"),
+                                                                Touch(
                                                                     "x_grad",
-                                                                    {
+                                                                    writes=True,
+                                                                    moves={
                                                                         "n": "n",
                                                                         "g": "g",
                                                                         "c": "c",
@@ -146,9 +147,9 @@ def _kernel_1(
                                                             "j",
                                                             4,
                                                             touches=(
-                                                                (
+                                                                Touch(
                                                                     "x",
-                                                                    {
+                                                                    moves={
                                                                         "n": "n",
                                                                         "g": "g",
                                                                         "c": "c",
@@ -158,7 +159,9 @@ def _kernel_1(
                                                                         "s": "w",
                                                                     },
                                                                 ),
-                                                                "patches_buffer",
+                                                                Touch(
+                                                                    "patches_buffer", writes=True
+                                                                ),
                                                             ),
                                                         ),
                                                     ),
@@ -221,7 +224,7 @@ def _kernel_2(
                 Loop(
                     "o",
                     2,
-                    touches=("bias_grad",),
+                    touches=(Touch("bias_grad", writes=True),),
                     inner=(
                         Loop(
                             "n",
@@ -230,7 +233,9 @@ def _kernel_2(
                                 Loop(
                                     "i",
                                     0,
-                                    inner=(Loop("j", 1, touches=("out_grad",), role="reduce"),),
+                                    inner=(
+                                        Loop("j", 1, touches=(Touch("out_grad"),), role="reduce"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),

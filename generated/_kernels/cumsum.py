@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import running_sum, start_scan
 
 
@@ -15,7 +15,15 @@ from .._runtime.simd import running_sum, start_scan
         Loop(
             "pre",
             0,
-            inner=(Loop("post", 1, inner=(Loop("k", 1, touches=("x", "out"), role="scan"),)),),
+            inner=(
+                Loop(
+                    "post",
+                    1,
+                    inner=(
+                        Loop("k", 1, touches=(Touch("x"), Touch("out", writes=True)), role="scan"),
+                    ),
+                ),
+            ),
         ),
     ),
 )

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import backwards, running_sum, start_scan
 
 
@@ -16,7 +16,18 @@ from .._runtime.simd import backwards, running_sum, start_scan
             "pre",
             0,
             inner=(
-                Loop("post", 1, inner=(Loop("k", 1, touches=("out_grad", "x_grad"), role="scan"),)),
+                Loop(
+                    "post",
+                    1,
+                    inner=(
+                        Loop(
+                            "k",
+                            1,
+                            touches=(Touch("out_grad"), Touch("x_grad", writes=True)),
+                            role="scan",
+                        ),
+                    ),
+                ),
             ),
         ),
     ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,7 @@ from .._runtime.kernel import Loop, Use, kernel
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 4, touches=("x", "y", "out")),),
+    loops=(Loop("dims", 4, touches=(Touch("x"), Touch("y"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:

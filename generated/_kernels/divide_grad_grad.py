@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, unset, where
 
 
@@ -25,14 +25,14 @@ from .._runtime.simd import add_to, unset, where
             "dims",
             51,
             touches=(
-                "y_grad_grad",
-                "out_grad",
-                "y",
-                "x_grad",
-                "x",
-                "x_grad_grad",
-                "y_grad",
-                "out_grad_grad",
+                Touch("y_grad_grad"),
+                Touch("out_grad"),
+                Touch("y"),
+                Touch("x_grad", writes=True),
+                Touch("x"),
+                Touch("x_grad_grad"),
+                Touch("y_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position, uniform, unset, where
 
 
@@ -19,7 +19,11 @@ from .._runtime.simd import position, uniform, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool bool int float bool bool bool float",
-    loops=(Loop("dims", 22, touches=("mask", "x", "out")),),
+    loops=(
+        Loop(
+            "dims", 22, touches=(Touch("mask", writes=True), Touch("x"), Touch("out", writes=True))
+        ),
+    ),
 )
 def _kernel_1(
     key,

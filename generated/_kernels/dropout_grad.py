@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import where
 
 
@@ -13,7 +13,9 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 2, touches=("out_grad", "mask", "x_grad")),),
+    loops=(
+        Loop("dims", 2, touches=(Touch("out_grad"), Touch("mask"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(out_grad, mask, x_grad, dims_span, scale):
     for dims in dims_span:

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import where
 
 
@@ -13,7 +13,7 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("x_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -25,7 +25,13 @@ def _kernel_1(x_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 2, touches=("x_grad_grad", "mask", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            2,
+            touches=(Touch("x_grad_grad"), Touch("mask"), Touch("out_grad_grad", writes=True)),
+        ),
+    ),
 )
 def _kernel_2(x_grad_grad, mask, out_grad_grad, dims_span, scale):
     for dims in dims_span:

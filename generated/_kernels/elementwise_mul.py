@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -14,7 +14,14 @@ from .._runtime.kernel import Loop, Use, kernel
         Loop(
             "pre",
             0,
-            inner=(Loop("mid", 0, touches=("y",), inner=(Loop("post", 1, touches=("x", "out")),)),),
+            inner=(
+                Loop(
+                    "mid",
+                    0,
+                    touches=(Touch("y"),),
+                    inner=(Loop("post", 1, touches=(Touch("x"), Touch("out", writes=True))),),
+                ),
+            ),
         ),
     ),
 )

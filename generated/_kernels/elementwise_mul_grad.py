@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, start_sum, unset
 
 
@@ -25,8 +25,15 @@ from .._runtime.simd import add_to, include, result, start_sum, unset
                 Loop(
                     "mid",
                     2,
-                    touches=("y", "y_grad"),
-                    inner=(Loop("post", 3, touches=("out_grad", "x", "x_grad"), role="reduce"),),
+                    touches=(Touch("y"), Touch("y_grad", writes=True)),
+                    inner=(
+                        Loop(
+                            "post",
+                            3,
+                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            role="reduce",
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -61,12 +68,14 @@ def _kernel_1(
         Loop(
             "mid",
             2,
-            touches=("y_grad",),
+            touches=(Touch("y_grad", writes=True),),
             inner=(
                 Loop(
                     "pre",
                     0,
-                    inner=(Loop("post", 2, touches=("out_grad", "x"), role="reduce"),),
+                    inner=(
+                        Loop("post", 2, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -95,8 +104,10 @@ def _kernel_2(out_grad, x, y_grad, mid_span, pre_span, post_span):
                 Loop(
                     "mid",
                     0,
-                    touches=("y",),
-                    inner=(Loop("post", 1, touches=("out_grad", "x_grad")),),
+                    touches=(Touch("y"),),
+                    inner=(
+                        Loop("post", 1, touches=(Touch("out_grad"), Touch("x_grad", writes=True))),
+                    ),
                 ),
             ),
         ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, start_sum, unset, where
 
 
@@ -25,10 +25,17 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "mid",
                     2,
-                    touches=("y_grad_grad", "y_grad"),
+                    touches=(Touch("y_grad_grad"), Touch("y_grad", writes=True)),
                     inner=(
                         Loop(
-                            "post", 5, touches=("x_grad_grad", "out_grad", "x_grad"), role="reduce"
+                            "post",
+                            5,
+                            touches=(
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("x_grad", writes=True),
+                            ),
+                            role="reduce",
                         ),
                     ),
                 ),
@@ -100,8 +107,18 @@ def _kernel_1(
                 Loop(
                     "mid",
                     0,
-                    touches=("y_grad_grad", "y"),
-                    inner=(Loop("post", 6, touches=("x", "x_grad_grad", "out_grad_grad")),),
+                    touches=(Touch("y_grad_grad"), Touch("y")),
+                    inner=(
+                        Loop(
+                            "post",
+                            6,
+                            touches=(
+                                Touch("x"),
+                                Touch("x_grad_grad"),
+                                Touch("out_grad_grad", writes=True),
+                            ),
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -160,12 +177,19 @@ def _kernel_2(
         Loop(
             "mid",
             2,
-            touches=("scratch_buffer",),
+            touches=(Touch("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "pre",
                     0,
-                    inner=(Loop("post", 2, touches=("x_grad_grad", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop(
+                            "post",
+                            2,
+                            touches=(Touch("x_grad_grad"), Touch("out_grad")),
+                            role="reduce",
+                        ),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -194,8 +218,10 @@ def _kernel_3(x_grad_grad, out_grad, scratch_buffer, mid_span, pre_span, post_sp
                 Loop(
                     "mid",
                     0,
-                    touches=("y_grad_grad",),
-                    inner=(Loop("post", 2, touches=("out_grad", "x_grad")),),
+                    touches=(Touch("y_grad_grad"),),
+                    inner=(
+                        Loop("post", 2, touches=(Touch("out_grad"), Touch("x_grad", writes=True))),
+                    ),
                 ),
             ),
         ),
@@ -221,7 +247,7 @@ def _kernel_4(
     axes="mid",
     outer="mid",
     scalars="bool bool",
-    loops=(Loop("mid", 1, touches=("scratch_buffer", "y_grad")),),
+    loops=(Loop("mid", 1, touches=(Touch("scratch_buffer"), Touch("y_grad", writes=True))),),
 )
 def _kernel_5(scratch_buffer, y_grad, mid_span, flag, x_grad_grad_given):
     for mid in mid_span:

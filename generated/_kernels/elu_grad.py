@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, unset, where
 
 
@@ -11,7 +11,9 @@ from .._runtime.simd import exp, unset, where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 19, touches=("x", "out_grad", "x_grad")),),
+    loops=(
+        Loop("dims", 19, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, alpha):
     for dims in dims_span:

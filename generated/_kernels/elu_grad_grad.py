@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, where
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import exp, where
     axes="dims",
     outer="dims",
     scalars="bool float bool",
-    loops=(Loop("dims", 22, touches=("x", "x_grad_grad", "out_grad", "x_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            22,
+            touches=(
+                Touch("x"),
+                Touch("x_grad_grad"),
+                Touch("out_grad"),
+                Touch("x_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(
     x,

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, maximum, result, start_max, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import include, maximum, result, start_max, where
     axes="batch",
     outer="batch",
     scalars="int",
-    loops=(Loop("batch", 8, touches=("ids",), role="reduce"),),
+    loops=(Loop("batch", 8, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
@@ -33,8 +33,17 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
         Loop(
             "batch",
             0,
-            touches=("ids",),
-            inner=(Loop("d", 0, touches=(("weight", {"batch": None, "d": "d"}), "out")),),
+            touches=(Touch("ids"),),
+            inner=(
+                Loop(
+                    "d",
+                    0,
+                    touches=(
+                        Touch("weight", moves={"batch": None, "d": "d"}),
+                        Touch("out", writes=True),
+                    ),
+                ),
+            ),
         ),
     ),
 )

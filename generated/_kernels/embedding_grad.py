@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, maximum, result, start_max, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
     axes="batch",
     outer="batch",
     scalars="int",
-    loops=(Loop("batch", 8, touches=("ids",), role="reduce"),),
+    loops=(Loop("batch", 8, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
@@ -28,7 +28,7 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     tensors=(
         Use("ids"),
         Use("out_grad"),
-        Use("weight_grad", mode="add", over="batch d", moved="v", lookup=True),
+        Use("weight_grad", mode="add", over="batch d", moved="v", lookup=True, ids="ids"),
     ),
     axes="batch d",
     outer="batch d",
@@ -37,8 +37,17 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
         Loop(
             "batch",
             0,
-            touches=("ids",),
-            inner=(Loop("d", 0, touches=("out_grad", ("weight_grad", {"batch": None, "d": "d"}))),),
+            touches=(Touch("ids"),),
+            inner=(
+                Loop(
+                    "d",
+                    0,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("weight_grad", writes=True, moves={"batch": None, "d": "d"}),
+                    ),
+                ),
+            ),
         ),
     ),
 )

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import clip, round, where
 
 
@@ -13,7 +13,9 @@ from .._runtime.simd import clip, round, where
     axes="dims",
     outer="dims",
     scalars="float float float",
-    loops=(Loop("dims", 10, touches=("x", "out_grad", "x_grad")),),
+    loops=(
+        Loop("dims", 10, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, scalar, scalar_2, scalar_3):
     for dims in dims_span:

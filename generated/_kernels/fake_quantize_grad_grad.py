@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import clip, round, where
 
 
@@ -13,7 +13,7 @@ from .._runtime.simd import clip, round, where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("x_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -25,7 +25,13 @@ def _kernel_1(x_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="float float float",
-    loops=(Loop("dims", 10, touches=("x", "x_grad_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            10,
+            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+        ),
+    ),
 )
 def _kernel_2(x, x_grad_grad, out_grad_grad, dims_span, scalar, scalar_2, scalar_3):
     for dims in dims_span:

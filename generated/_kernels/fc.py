@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import relu, unset, where
 
 
@@ -11,7 +11,19 @@ from .._runtime.simd import relu, unset, where
     axes="m n",
     outer="m n",
     scalars="bool",
-    loops=(Loop("m", 0, inner=(Loop("n", 3, touches=("scratch_buffer", "bias", "out")),)),),
+    loops=(
+        Loop(
+            "m",
+            0,
+            inner=(
+                Loop(
+                    "n",
+                    3,
+                    touches=(Touch("scratch_buffer"), Touch("bias"), Touch("out", writes=True)),
+                ),
+            ),
+        ),
+    ),
 )
 def _kernel_1(scratch_buffer, bias, out, m_span, n_span, rectify):
     for m in m_span:

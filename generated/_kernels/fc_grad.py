@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, relu, unset, where
 
 
@@ -27,12 +27,12 @@ from .._runtime.simd import add_to, relu, unset, where
                     "n",
                     9,
                     touches=(
-                        "saved_out",
-                        "scratch_buffer",
-                        "bias",
-                        "out_grad",
-                        "dz_buffer",
-                        "bias_grad",
+                        Touch("saved_out"),
+                        Touch("scratch_buffer"),
+                        Touch("bias"),
+                        Touch("out_grad"),
+                        Touch("dz_buffer", writes=True),
+                        Touch("bias_grad", writes=True),
                     ),
                 ),
             ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import relu, unset, where
 
 
@@ -23,7 +23,15 @@ from .._runtime.simd import relu, unset, where
             0,
             inner=(
                 Loop(
-                    "n", 9, touches=("saved_out", "scratch_buffer", "bias", "out_grad", "dz_buffer")
+                    "n",
+                    9,
+                    touches=(
+                        Touch("saved_out"),
+                        Touch("scratch_buffer"),
+                        Touch("bias"),
+                        Touch("out_grad"),
+                        Touch("dz_buffer", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -72,7 +80,17 @@ def _kernel_1(
     axes="m k",
     outer="m k",
     scalars="bool bool",
-    loops=(Loop("m", 0, inner=(Loop("k", 1, touches=("scratch_buffer_16", "input_grad")),)),),
+    loops=(
+        Loop(
+            "m",
+            0,
+            inner=(
+                Loop(
+                    "k", 1, touches=(Touch("scratch_buffer_16"), Touch("input_grad", writes=True))
+                ),
+            ),
+        ),
+    ),
 )
 def _kernel_2(scratch_buffer_16, input_grad, m_span, k_span, flag, w_grad_grad_given):
     for m in m_span:
@@ -88,7 +106,15 @@ def _kernel_2(scratch_buffer_16, input_grad, m_span, k_span, flag, w_grad_grad_g
     axes="k n",
     outer="k n",
     scalars="bool bool",
-    loops=(Loop("k", 0, inner=(Loop("n", 1, touches=("scratch_buffer_17", "w_grad")),)),),
+    loops=(
+        Loop(
+            "k",
+            0,
+            inner=(
+                Loop("n", 1, touches=(Touch("scratch_buffer_17"), Touch("w_grad", writes=True))),
+            ),
+        ),
+    ),
 )
 def _kernel_3(scratch_buffer_17, w_grad, k_span, n_span, flag, input_grad_grad_given):
     for k in k_span:
@@ -121,13 +147,13 @@ def _kernel_3(scratch_buffer_17, w_grad, k_span, n_span, flag, input_grad_grad_g
                     "n",
                     17,
                     touches=(
-                        "bias_grad_grad",
-                        "scratch_buffer_18",
-                        "scratch_buffer_19",
-                        "saved_out",
-                        "scratch_buffer",
-                        "bias",
-                        "out_grad_grad",
+                        Touch("bias_grad_grad"),
+                        Touch("scratch_buffer_18"),
+                        Touch("scratch_buffer_19"),
+                        Touch("saved_out"),
+                        Touch("scratch_buffer"),
+                        Touch("bias"),
+                        Touch("out_grad_grad", writes=True),
                     ),
                 ),
             ),
@@ -207,7 +233,7 @@ def _kernel_4(
     axes="n",
     outer="n",
     scalars="",
-    loops=(Loop("n", 0, touches=("bias_grad",)),),
+    loops=(Loop("n", 0, touches=(Touch("bias_grad", writes=True),)),),
 )
 def _kernel_5(bias_grad, n_span):
     for n in n_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, maximum, result, start_max, where
 
 
@@ -19,7 +19,7 @@ from .._runtime.simd import include, maximum, result, start_max, where
                 Loop(
                     "j",
                     0,
-                    inner=(Loop("post", 8, touches=("index",), role="reduce"),),
+                    inner=(Loop("post", 8, touches=(Touch("index"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -59,7 +59,11 @@ def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
                         Loop(
                             "post",
                             0,
-                            touches=("index", ("x", {"pre": None, "j": None, "post": None}), "out"),
+                            touches=(
+                                Touch("index"),
+                                Touch("x", moves={"pre": None, "j": None, "post": None}),
+                                Touch("out", writes=True),
+                            ),
                         ),
                     ),
                 ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, maximum, result, start_max, where
 
 
@@ -19,7 +19,7 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
                 Loop(
                     "j",
                     0,
-                    inner=(Loop("post", 8, touches=("index",), role="reduce"),),
+                    inner=(Loop("post", 8, touches=(Touch("index"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -46,7 +46,7 @@ def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
     tensors=(
         Use("out_grad"),
         Use("index"),
-        Use("x_grad", mode="add", over="pre j post", moved="k", lookup=True),
+        Use("x_grad", mode="add", over="pre j post", moved="k", lookup=True, ids="index"),
     ),
     axes="pre j post",
     outer="pre j post",
@@ -64,9 +64,13 @@ def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
                             "post",
                             0,
                             touches=(
-                                "out_grad",
-                                "index",
-                                ("x_grad", {"pre": None, "j": None, "post": None}),
+                                Touch("out_grad"),
+                                Touch("index"),
+                                Touch(
+                                    "x_grad",
+                                    writes=True,
+                                    moves={"pre": None, "j": None, "post": None},
+                                ),
                             ),
                         ),
                     ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import erfc, sigmoid, unset, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import erfc, sigmoid, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 69, touches=("x", "out")),),
+    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, flag, flag_2):
     for dims in dims_span:

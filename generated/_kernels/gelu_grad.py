@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import erfc, exp, sigmoid, unset, where
 
 
@@ -11,7 +11,9 @@ from .._runtime.simd import erfc, exp, sigmoid, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 105, touches=("out_grad", "x", "x_grad")),),
+    loops=(
+        Loop("dims", 105, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
     for dims in dims_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import erfc, exp, sigmoid, unset, where
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import erfc, exp, sigmoid, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool bool bool bool bool bool bool",
-    loops=(Loop("dims", 144, touches=("x_grad_grad", "x", "out_grad", "x_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            144,
+            touches=(
+                Touch("x_grad_grad"),
+                Touch("x"),
+                Touch("out_grad"),
+                Touch("x_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(
     x_grad_grad,

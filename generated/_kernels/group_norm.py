@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum
 
 
@@ -25,20 +25,22 @@ from .._runtime.simd import include, result, rsqrt, start_sum
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=("scale", "bias"),
-                            inner=(Loop("rest", 4, touches=("x", "out")),),
+                            touches=(Touch("scale"), Touch("bias")),
+                            inner=(
+                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                            ),
                         ),
                     ),
                 ),
@@ -83,12 +85,12 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
                 Loop(
                     "g",
                     2,
-                    touches=("scratch_buffer",),
+                    touches=(Touch("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -120,12 +122,12 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     6,
-                    touches=("scratch_buffer", "scratch_buffer_7"),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7", writes=True)),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -166,13 +168,15 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, n_span, g_span, c_span, rest_
                 Loop(
                     "g",
                     19,
-                    touches=("scratch_buffer", "scratch_buffer_7"),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7")),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale", "bias"),
-                            inner=(Loop("rest", 4, touches=("x", "out")),),
+                            touches=(Touch("scale"), Touch("bias")),
+                            inner=(
+                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                            ),
                         ),
                     ),
                 ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
 
 
@@ -32,29 +32,60 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
                         Loop(
                             "c",
                             2,
-                            touches=("bias_grad",),
-                            inner=(Loop("rest", 2, touches=("out_grad", "x"), role="reduce"),),
+                            touches=(Touch("bias_grad", writes=True),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    2,
+                                    touches=(Touch("out_grad"), Touch("x")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
-                            inner=(Loop("rest", 6, touches=("x", "out_grad"), role="reduce"),),
+                            touches=(Touch("scale"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    6,
+                                    touches=(Touch("x"), Touch("out_grad")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             2,
-                            touches=("scale", "scale_grad"),
-                            inner=(Loop("rest", 10, touches=("out_grad", "x"), role="reduce"),),
+                            touches=(Touch("scale"), Touch("scale_grad", writes=True)),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    10,
+                                    touches=(Touch("out_grad"), Touch("x")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
-                            inner=(Loop("rest", 7, touches=("out_grad", "x", "x_grad")),),
+                            touches=(Touch("scale"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    7,
+                                    touches=(
+                                        Touch("out_grad"),
+                                        Touch("x"),
+                                        Touch("x_grad", writes=True),
+                                    ),
+                                ),
+                            ),
                         ),
                     ),
                 ),
@@ -162,12 +193,12 @@ def _kernel_1(
                 Loop(
                     "g",
                     2,
-                    touches=("scratch_buffer",),
+                    touches=(Touch("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -206,13 +237,24 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     8,
-                    touches=("scratch_buffer", "scratch_buffer_11", "scratch_buffer_12"),
+                    touches=(
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_11", writes=True),
+                        Touch("scratch_buffer_12", writes=True),
+                    ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
-                            inner=(Loop("rest", 6, touches=("x", "out_grad"), role="reduce"),),
+                            touches=(Touch("scale"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    6,
+                                    touches=(Touch("x"), Touch("out_grad")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -277,17 +319,24 @@ def _kernel_3(
                     "g",
                     31,
                     touches=(
-                        "scratch_buffer_11",
-                        "scratch_buffer_12",
-                        "scratch_buffer",
-                        "scratch_buffer_13",
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_12"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_13", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
-                            inner=(Loop("rest", 7, touches=("out_grad", "x"), role="reduce"),),
+                            touches=(Touch("scale"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    7,
+                                    touches=(Touch("out_grad"), Touch("x")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -347,13 +396,20 @@ def _kernel_4(
                 Loop(
                     "c",
                     4,
-                    touches=("scale_grad", "bias_grad"),
+                    touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
                     inner=(
                         Loop(
                             "n",
                             19,
-                            touches=("scratch_buffer", "scratch_buffer_11"),
-                            inner=(Loop("rest", 5, touches=("out_grad", "x"), role="reduce"),),
+                            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11")),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    5,
+                                    touches=(Touch("out_grad"), Touch("x")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -427,17 +483,27 @@ def _kernel_5(
                     "g",
                     33,
                     touches=(
-                        "scratch_buffer_11",
-                        "scratch_buffer_12",
-                        "scratch_buffer",
-                        "scratch_buffer_13",
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_12"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_13"),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
-                            inner=(Loop("rest", 7, touches=("out_grad", "x", "x_grad")),),
+                            touches=(Touch("scale"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    7,
+                                    touches=(
+                                        Touch("out_grad"),
+                                        Touch("x"),
+                                        Touch("x_grad", writes=True),
+                                    ),
+                                ),
+                            ),
                         ),
                     ),
                 ),

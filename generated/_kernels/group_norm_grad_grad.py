@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
 
 
@@ -35,18 +35,25 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, wh
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 2, touches=("x", "x_grad_grad"), role="reduce"),),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    2,
+                                    touches=(Touch("x"), Touch("x_grad_grad")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=("scale", "scale_grad_grad"),
+                            touches=(Touch("scale"), Touch("scale_grad_grad")),
                             inner=(
                                 Loop(
                                     "rest",
                                     15,
-                                    touches=("x", "out_grad", "x_grad_grad"),
+                                    touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -55,12 +62,22 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, wh
                         Loop(
                             "c",
                             3,
-                            touches=("scale_grad_grad", "scale", "bias_grad_grad", "scale_grad"),
+                            touches=(
+                                Touch("scale_grad_grad"),
+                                Touch("scale"),
+                                Touch("bias_grad_grad"),
+                                Touch("scale_grad", writes=True),
+                            ),
                             inner=(
                                 Loop(
                                     "rest",
                                     33,
-                                    touches=("x", "x_grad_grad", "out_grad", "out_grad_grad"),
+                                    touches=(
+                                        Touch("x"),
+                                        Touch("x_grad_grad"),
+                                        Touch("out_grad"),
+                                        Touch("out_grad_grad", writes=True),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -69,10 +86,17 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, wh
                         Loop(
                             "c",
                             0,
-                            touches=("scale_grad_grad", "scale"),
+                            touches=(Touch("scale_grad_grad"), Touch("scale")),
                             inner=(
                                 Loop(
-                                    "rest", 19, touches=("out_grad", "x_grad_grad", "x", "x_grad")
+                                    "rest",
+                                    19,
+                                    touches=(
+                                        Touch("out_grad"),
+                                        Touch("x_grad_grad"),
+                                        Touch("x"),
+                                        Touch("x_grad", writes=True),
+                                    ),
                                 ),
                             ),
                         ),
@@ -355,7 +379,7 @@ def _kernel_1(
     axes="g c",
     outer="g c",
     scalars="",
-    loops=(Loop("g", 0, inner=(Loop("c", 0, touches=("bias_grad",)),)),),
+    loops=(Loop("g", 0, inner=(Loop("c", 0, touches=(Touch("bias_grad", writes=True),)),)),),
 )
 def _kernel_2(bias_grad, g_span, c_span):
     for g in g_span:
@@ -376,12 +400,12 @@ def _kernel_2(bias_grad, g_span, c_span):
                 Loop(
                     "g",
                     2,
-                    touches=("scratch_buffer",),
+                    touches=(Touch("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=("x",), role="reduce"),),
+                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -423,17 +447,24 @@ def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                     "g",
                     10,
                     touches=(
-                        "scratch_buffer",
-                        "scratch_buffer_15",
-                        "scratch_buffer_17",
-                        "scratch_buffer_19",
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_15", writes=True),
+                        Touch("scratch_buffer_17", writes=True),
+                        Touch("scratch_buffer_19", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale", "scale_grad_grad"),
-                            inner=(Loop("rest", 9, touches=("x", "out_grad"), role="reduce"),),
+                            touches=(Touch("scale"), Touch("scale_grad_grad")),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    9,
+                                    touches=(Touch("x"), Touch("out_grad")),
+                                    role="reduce",
+                                ),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -505,12 +536,14 @@ def _kernel_4(
                 Loop(
                     "g",
                     2,
-                    touches=("scratch_buffer_16",),
+                    touches=(Touch("scratch_buffer_16", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=("x_grad_grad",), role="reduce"),),
+                            inner=(
+                                Loop("rest", 1, touches=(Touch("x_grad_grad"),), role="reduce"),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -552,21 +585,21 @@ def _kernel_5(x_grad_grad, scratch_buffer_16, n_span, g_span, c_span, rest_span)
                     "g",
                     12,
                     touches=(
-                        "scratch_buffer_16",
-                        "scratch_buffer",
-                        "scratch_buffer_18",
-                        "scratch_buffer_20",
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_18", writes=True),
+                        Touch("scratch_buffer_20", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale",),
+                            touches=(Touch("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     8,
-                                    touches=("x_grad_grad", "x", "out_grad"),
+                                    touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -646,25 +679,34 @@ def _kernel_6(
                     "g",
                     65,
                     touches=(
-                        "scratch_buffer_15",
-                        "scratch_buffer_16",
-                        "scratch_buffer_17",
-                        "scratch_buffer_18",
-                        "scratch_buffer_19",
-                        "scratch_buffer_20",
-                        "scratch_buffer",
-                        "scratch_buffer_21",
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_18"),
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_21", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             1,
-                            touches=("scale_grad_grad", "scale", "bias_grad_grad"),
+                            touches=(
+                                Touch("scale_grad_grad"),
+                                Touch("scale"),
+                                Touch("bias_grad_grad"),
+                            ),
                             inner=(
                                 Loop(
                                     "rest",
                                     30,
-                                    touches=("out_grad", "x_grad_grad", "x", "out_grad_grad"),
+                                    touches=(
+                                        Touch("out_grad"),
+                                        Touch("x_grad_grad"),
+                                        Touch("x"),
+                                        Touch("out_grad_grad", writes=True),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -865,22 +907,22 @@ def _kernel_7(
                 Loop(
                     "c",
                     2,
-                    touches=("scratch_buffer_22",),
+                    touches=(Touch("scratch_buffer_22", writes=True),),
                     inner=(
                         Loop(
                             "n",
                             33,
                             touches=(
-                                "scratch_buffer_18",
-                                "scratch_buffer_15",
-                                "scratch_buffer",
-                                "scratch_buffer_16",
+                                Touch("scratch_buffer_18"),
+                                Touch("scratch_buffer_15"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_16"),
                             ),
                             inner=(
                                 Loop(
                                     "rest",
                                     7,
-                                    touches=("x", "x_grad_grad", "out_grad"),
+                                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -953,23 +995,30 @@ def _kernel_8(
                     "g",
                     67,
                     touches=(
-                        "scratch_buffer_15",
-                        "scratch_buffer_16",
-                        "scratch_buffer_17",
-                        "scratch_buffer_18",
-                        "scratch_buffer_19",
-                        "scratch_buffer_20",
-                        "scratch_buffer",
-                        "scratch_buffer_21",
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_18"),
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_21"),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=("scale_grad_grad", "scale"),
+                            touches=(Touch("scale_grad_grad"), Touch("scale")),
                             inner=(
                                 Loop(
-                                    "rest", 19, touches=("out_grad", "x_grad_grad", "x", "x_grad")
+                                    "rest",
+                                    19,
+                                    touches=(
+                                        Touch("out_grad"),
+                                        Touch("x_grad_grad"),
+                                        Touch("x"),
+                                        Touch("x_grad", writes=True),
+                                    ),
                                 ),
                             ),
                         ),
@@ -1108,7 +1157,17 @@ def _kernel_9(
     axes="g c",
     outer="g c",
     scalars="bool bool",
-    loops=(Loop("g", 0, inner=(Loop("c", 1, touches=("scratch_buffer_22", "scale_grad")),)),),
+    loops=(
+        Loop(
+            "g",
+            0,
+            inner=(
+                Loop(
+                    "c", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))
+                ),
+            ),
+        ),
+    ),
 )
 def _kernel_10(scratch_buffer_22, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:

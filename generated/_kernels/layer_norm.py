@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum
 
 
@@ -18,9 +18,13 @@ from .._runtime.simd import include, result, rsqrt, start_sum
             "rows",
             23,
             inner=(
-                Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 3, touches=("x",), role="reduce"),
-                Loop("k", 4, touches=("x", "scale", "bias", "out")),
+                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 3, touches=(Touch("x"),), role="reduce"),
+                Loop(
+                    "k",
+                    4,
+                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                ),
             ),
         ),
     ),
@@ -52,8 +56,8 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -74,8 +78,8 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         Loop(
             "rows",
             6,
-            touches=("scratch_buffer", "scratch_buffer_7"),
-            inner=(Loop("k", 3, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7", writes=True)),
+            inner=(Loop("k", 3, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -105,8 +109,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, rows_span, k_span, k_size):
         Loop(
             "rows",
             19,
-            touches=("scratch_buffer", "scratch_buffer_7"),
-            inner=(Loop("k", 4, touches=("x", "scale", "bias", "out")),),
+            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7")),
+            inner=(
+                Loop(
+                    "k",
+                    4,
+                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                ),
+            ),
         ),
     ),
 )

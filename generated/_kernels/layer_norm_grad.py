@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
 
 
@@ -25,10 +25,36 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
             "rows",
             41,
             inner=(
-                Loop("k", 1, touches=("x", "out_grad", "bias_grad"), role="reduce"),
-                Loop("k", 6, touches=("x", "out_grad", "scale"), role="reduce"),
-                Loop("k", 9, touches=("out_grad", "scale", "x", "scale_grad"), role="reduce"),
-                Loop("k", 7, touches=("out_grad", "scale", "x", "x_grad")),
+                Loop(
+                    "k",
+                    1,
+                    touches=(Touch("x"), Touch("out_grad"), Touch("bias_grad", writes=True)),
+                    role="reduce",
+                ),
+                Loop(
+                    "k", 6, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                ),
+                Loop(
+                    "k",
+                    9,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("scale_grad", writes=True),
+                    ),
+                    role="reduce",
+                ),
+                Loop(
+                    "k",
+                    7,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                    ),
+                ),
             ),
         ),
     ),
@@ -110,8 +136,8 @@ def _kernel_1(
         Loop(
             "rows",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -139,8 +165,16 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         Loop(
             "rows",
             8,
-            touches=("scratch_buffer", "scratch_buffer_11", "scratch_buffer_12"),
-            inner=(Loop("k", 6, touches=("x", "out_grad", "scale"), role="reduce"),),
+            touches=(
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_11", writes=True),
+                Touch("scratch_buffer_12", writes=True),
+            ),
+            inner=(
+                Loop(
+                    "k", 6, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                ),
+            ),
         ),
     ),
 )
@@ -189,12 +223,16 @@ def _kernel_3(
             "rows",
             31,
             touches=(
-                "scratch_buffer_11",
-                "scratch_buffer_12",
-                "scratch_buffer",
-                "scratch_buffer_13",
+                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_12"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_13", writes=True),
             ),
-            inner=(Loop("k", 7, touches=("out_grad", "scale", "x"), role="reduce"),),
+            inner=(
+                Loop(
+                    "k", 7, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
+                ),
+            ),
         ),
     ),
 )
@@ -240,12 +278,17 @@ def _kernel_4(
         Loop(
             "k",
             4,
-            touches=("scale_grad", "bias_grad"),
+            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
             inner=(
                 Loop(
                     "rows",
                     24,
-                    touches=("out_grad", "x", "scratch_buffer", "scratch_buffer_11"),
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("x"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_11"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -304,12 +347,23 @@ def _kernel_5(
             "rows",
             33,
             touches=(
-                "scratch_buffer_11",
-                "scratch_buffer_12",
-                "scratch_buffer",
-                "scratch_buffer_13",
+                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_12"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_13"),
             ),
-            inner=(Loop("k", 7, touches=("out_grad", "scale", "x", "x_grad")),),
+            inner=(
+                Loop(
+                    "k",
+                    7,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                    ),
+                ),
+            ),
         ),
     ),
 )

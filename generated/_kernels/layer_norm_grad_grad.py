@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
 
 
@@ -28,32 +28,45 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, wh
             "rows",
             83,
             inner=(
-                Loop("k", 2, touches=("x", "x_grad_grad"), role="reduce"),
+                Loop("k", 2, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
                 Loop(
                     "k",
                     15,
-                    touches=("x", "out_grad", "scale", "x_grad_grad", "scale_grad_grad"),
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x_grad_grad"),
+                        Touch("scale_grad_grad"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     33,
                     touches=(
-                        "scale_grad_grad",
-                        "out_grad",
-                        "x_grad_grad",
-                        "scale",
-                        "x",
-                        "bias_grad_grad",
-                        "out_grad_grad",
-                        "scale_grad",
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("bias_grad_grad"),
+                        Touch("out_grad_grad", writes=True),
+                        Touch("scale_grad", writes=True),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     19,
-                    touches=("scale_grad_grad", "out_grad", "x_grad_grad", "scale", "x", "x_grad"),
+                    touches=(
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -312,7 +325,7 @@ def _kernel_1(
     axes="k",
     outer="k",
     scalars="",
-    loops=(Loop("k", 0, touches=("bias_grad",)),),
+    loops=(Loop("k", 0, touches=(Touch("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
@@ -328,8 +341,8 @@ def _kernel_2(bias_grad, k_span):
         Loop(
             "rows",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -360,13 +373,23 @@ def _kernel_3(x, scratch_buffer, rows_span, k_span):
             "rows",
             10,
             touches=(
-                "scratch_buffer",
-                "scratch_buffer_15",
-                "scratch_buffer_17",
-                "scratch_buffer_19",
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_15", writes=True),
+                Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_19", writes=True),
             ),
             inner=(
-                Loop("k", 9, touches=("x", "out_grad", "scale", "scale_grad_grad"), role="reduce"),
+                Loop(
+                    "k",
+                    9,
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("scale_grad_grad"),
+                    ),
+                    role="reduce",
+                ),
             ),
         ),
     ),
@@ -420,8 +443,8 @@ def _kernel_4(
         Loop(
             "rows",
             2,
-            touches=("scratch_buffer_16",),
-            inner=(Loop("k", 1, touches=("x_grad_grad",), role="reduce"),),
+            touches=(Touch("scratch_buffer_16", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x_grad_grad"),), role="reduce"),),
         ),
     ),
 )
@@ -452,12 +475,19 @@ def _kernel_5(x_grad_grad, scratch_buffer_16, rows_span, k_span):
             "rows",
             12,
             touches=(
-                "scratch_buffer_16",
-                "scratch_buffer",
-                "scratch_buffer_18",
-                "scratch_buffer_20",
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_18", writes=True),
+                Touch("scratch_buffer_20", writes=True),
             ),
-            inner=(Loop("k", 8, touches=("x_grad_grad", "x", "out_grad", "scale"), role="reduce"),),
+            inner=(
+                Loop(
+                    "k",
+                    8,
+                    touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad"), Touch("scale")),
+                    role="reduce",
+                ),
+            ),
         ),
     ),
 )
@@ -518,27 +548,27 @@ def _kernel_6(
             "rows",
             65,
             touches=(
-                "scratch_buffer_15",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "scratch_buffer_18",
-                "scratch_buffer_19",
-                "scratch_buffer_20",
-                "scratch_buffer",
-                "scratch_buffer_21",
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_21", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
                     31,
                     touches=(
-                        "scale_grad_grad",
-                        "out_grad",
-                        "x_grad_grad",
-                        "scale",
-                        "x",
-                        "bias_grad_grad",
-                        "out_grad_grad",
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("bias_grad_grad"),
+                        Touch("out_grad_grad", writes=True),
                     ),
                     role="reduce",
                 ),
@@ -730,19 +760,19 @@ def _kernel_7(
         Loop(
             "k",
             2,
-            touches=("scratch_buffer_22",),
+            touches=(Touch("scratch_buffer_22", writes=True),),
             inner=(
                 Loop(
                     "rows",
                     40,
                     touches=(
-                        "scratch_buffer_18",
-                        "scratch_buffer_15",
-                        "x",
-                        "scratch_buffer",
-                        "x_grad_grad",
-                        "scratch_buffer_16",
-                        "out_grad",
+                        Touch("scratch_buffer_18"),
+                        Touch("scratch_buffer_15"),
+                        Touch("x"),
+                        Touch("scratch_buffer"),
+                        Touch("x_grad_grad"),
+                        Touch("scratch_buffer_16"),
+                        Touch("out_grad"),
                     ),
                     role="reduce",
                 ),
@@ -801,20 +831,27 @@ def _kernel_8(
             "rows",
             67,
             touches=(
-                "scratch_buffer_15",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "scratch_buffer_18",
-                "scratch_buffer_19",
-                "scratch_buffer_20",
-                "scratch_buffer",
-                "scratch_buffer_21",
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_21"),
             ),
             inner=(
                 Loop(
                     "k",
                     19,
-                    touches=("scale_grad_grad", "out_grad", "x_grad_grad", "scale", "x", "x_grad"),
+                    touches=(
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -942,7 +979,7 @@ def _kernel_9(
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=("scratch_buffer_22", "scale_grad")),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))),),
 )
 def _kernel_10(scratch_buffer_22, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 3, touches=("x", "out")),),
+    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, negative_slope):
     for dims in dims_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("x_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -23,7 +23,13 @@ def _kernel_1(x_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 3, touches=("x", "x_grad_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            3,
+            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+        ),
+    ),
 )
 def _kernel_2(x, x_grad_grad, out_grad_grad, dims_span, negative_slope):
     for dims in dims_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position, scan, start_scan, where
 
 
@@ -15,8 +15,15 @@ from .._runtime.simd import position, scan, start_scan, where
         Loop(
             "batch",
             1,
-            touches=("initial",),
-            inner=(Loop("t", 10, touches=("a", "x", "out"), role="scan"),),
+            touches=(Touch("initial"),),
+            inner=(
+                Loop(
+                    "t",
+                    10,
+                    touches=(Touch("a"), Touch("x"), Touch("out", writes=True)),
+                    role="scan",
+                ),
+            ),
         ),
     ),
 )

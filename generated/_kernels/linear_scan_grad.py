@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     add_to,
     backwards,
@@ -30,7 +30,11 @@ from .._runtime.simd import (
                 Loop(
                     "t",
                     10,
-                    touches=(("a", {"batch": "batch", "t": "t"}), "out_grad", "x_grad"),
+                    touches=(
+                        Touch("a", moves={"batch": "batch", "t": "t"}),
+                        Touch("out_grad"),
+                        Touch("x_grad", writes=True),
+                    ),
                     role="scan",
                 ),
             ),
@@ -58,8 +62,15 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
         Loop(
             "batch",
             1,
-            touches=("initial",),
-            inner=(Loop("t", 10, touches=("a", "x", "out_buffer"), role="scan"),),
+            touches=(Touch("initial"),),
+            inner=(
+                Loop(
+                    "t",
+                    10,
+                    touches=(Touch("a"), Touch("x"), Touch("out_buffer", writes=True)),
+                    role="scan",
+                ),
+            ),
         ),
     ),
 )
@@ -93,17 +104,17 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span, t_size):
         Loop(
             "batch",
             2,
-            touches=("initial", "initial_grad"),
+            touches=(Touch("initial"), Touch("initial_grad", writes=True)),
             inner=(
                 Loop(
                     "t",
                     11,
                     touches=(
-                        "x_grad",
-                        "a",
-                        ("saved_out", {"batch": "batch", "t": "t"}),
-                        ("out_buffer", {"batch": "batch", "t": "t"}),
-                        "a_grad",
+                        Touch("x_grad"),
+                        Touch("a"),
+                        Touch("saved_out", moves={"batch": "batch", "t": "t"}),
+                        Touch("out_buffer", moves={"batch": "batch", "t": "t"}),
+                        Touch("a_grad", writes=True),
                     ),
                     role="reduce",
                 ),
@@ -163,8 +174,8 @@ def _kernel_3(
         Loop(
             "batch",
             2,
-            touches=("initial_grad",),
-            inner=(Loop("t", 8, touches=("x_grad", "a"), role="reduce"),),
+            touches=(Touch("initial_grad", writes=True),),
+            inner=(Loop("t", 8, touches=(Touch("x_grad"), Touch("a")), role="reduce"),),
         ),
     ),
 )
@@ -193,16 +204,16 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span, t_size):
         Loop(
             "batch",
             0,
-            touches=("initial",),
+            touches=(Touch("initial"),),
             inner=(
                 Loop(
                     "t",
                     8,
                     touches=(
-                        "x_grad",
-                        ("saved_out", {"batch": "batch", "t": "t"}),
-                        ("out_buffer", {"batch": "batch", "t": "t"}),
-                        "a_grad",
+                        Touch("x_grad"),
+                        Touch("saved_out", moves={"batch": "batch", "t": "t"}),
+                        Touch("out_buffer", moves={"batch": "batch", "t": "t"}),
+                        Touch("a_grad", writes=True),
                     ),
                 ),
             ),

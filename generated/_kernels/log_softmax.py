@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
     exp,
@@ -31,10 +31,10 @@ from .._runtime.simd import (
                     "post",
                     41,
                     inner=(
-                        Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 2, touches=("x",), role="reduce"),
-                        Loop("k", 21, touches=("x",), role="reduce"),
-                        Loop("k", 2, touches=("x", "out")),
+                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 21, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"), Touch("out", writes=True))),
                     ),
                 ),
             ),
@@ -88,8 +88,8 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -117,8 +117,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_4"),
-                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_4", writes=True)),
+                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -155,12 +155,12 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
                     "post",
                     7,
                     touches=(
-                        "scratch_buffer",
-                        "scratch_buffer_4",
-                        "scratch_buffer_5",
-                        "scratch_buffer_6",
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_4"),
+                        Touch("scratch_buffer_5", writes=True),
+                        Touch("scratch_buffer_6", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=("x",), role="reduce"),),
+                    inner=(Loop("k", 21, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -210,7 +210,13 @@ def _kernel_4(
             0,
             inner=(
                 Loop(
-                    "post", 26, touches=("scratch_buffer_5", "scratch_buffer_6", "scratch_buffer_7")
+                    "post",
+                    26,
+                    touches=(
+                        Touch("scratch_buffer_5"),
+                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_7", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -249,13 +255,13 @@ def _kernel_5(scratch_buffer_5, scratch_buffer_6, scratch_buffer_7, pre_span, po
                             "post",
                             10,
                             touches=(
-                                "x",
-                                "scratch_buffer",
-                                "scratch_buffer_5",
-                                "scratch_buffer_6",
-                                "scratch_buffer_4",
-                                "scratch_buffer_7",
-                                "out",
+                                Touch("x"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_5"),
+                                Touch("scratch_buffer_6"),
+                                Touch("scratch_buffer_4"),
+                                Touch("scratch_buffer_7"),
+                                Touch("out", writes=True),
                             ),
                         ),
                     ),

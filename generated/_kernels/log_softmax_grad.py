@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
 
 
@@ -25,10 +25,23 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
                     "post",
                     21,
                     inner=(
-                        Loop("k", 2, touches=("x", "out_grad"), role="reduce"),
-                        Loop("k", 2, touches=("x",), role="reduce"),
-                        Loop("k", 21, touches=("x", "scratch_buffer"), role="reduce"),
-                        Loop("k", 4, touches=("out_grad", "scratch_buffer", "x_grad")),
+                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                        Loop(
+                            "k",
+                            21,
+                            touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "k",
+                            4,
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("scratch_buffer"),
+                                Touch("x_grad", writes=True),
+                            ),
+                        ),
                     ),
                 ),
             ),
@@ -82,8 +95,8 @@ def _kernel_1(x, out_grad, scratch_buffer, x_grad, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -111,8 +124,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_6"),
-                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_6", writes=True)),
+                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -149,12 +162,12 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
                     "post",
                     7,
                     touches=(
-                        "scratch_buffer",
-                        "scratch_buffer_6",
-                        "scratch_buffer_7",
-                        "scratch_buffer_8",
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_7", writes=True),
+                        Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=("x",), role="reduce"),),
+                    inner=(Loop("k", 21, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -202,8 +215,8 @@ def _kernel_4(
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer_9",),
-                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                    touches=(Touch("scratch_buffer_9", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("out_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -245,14 +258,14 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
                             "post",
                             32,
                             touches=(
-                                "out_grad",
-                                "scratch_buffer_7",
-                                "scratch_buffer_8",
-                                "scratch_buffer_9",
-                                "scratch_buffer",
-                                "scratch_buffer_6",
-                                "x",
-                                "x_grad",
+                                Touch("out_grad"),
+                                Touch("scratch_buffer_7"),
+                                Touch("scratch_buffer_8"),
+                                Touch("scratch_buffer_9"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_6"),
+                                Touch("x"),
+                                Touch("x_grad", writes=True),
                             ),
                         ),
                     ),

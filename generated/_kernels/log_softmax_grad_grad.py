@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
 
 
@@ -27,15 +27,27 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
                     "post",
                     34,
                     inner=(
-                        Loop("k", 2, touches=("x", "out_grad"), role="reduce"),
-                        Loop("k", 2, touches=("x",), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
                         Loop(
-                            "k", 23, touches=("x", "scratch_buffer", "x_grad_grad"), role="reduce"
+                            "k",
+                            23,
+                            touches=(
+                                Touch("x"),
+                                Touch("scratch_buffer", writes=True),
+                                Touch("x_grad_grad"),
+                            ),
+                            role="reduce",
                         ),
                         Loop(
                             "k",
                             6,
-                            touches=("x_grad_grad", "scratch_buffer", "x_grad", "out_grad_grad"),
+                            touches=(
+                                Touch("x_grad_grad"),
+                                Touch("scratch_buffer"),
+                                Touch("x_grad", writes=True),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),
@@ -118,8 +130,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -147,8 +159,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_8"),
-                    inner=(Loop("k", 2, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_8", writes=True)),
+                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -187,13 +199,15 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
                     "post",
                     9,
                     touches=(
-                        "scratch_buffer",
-                        "scratch_buffer_8",
-                        "scratch_buffer_9",
-                        "scratch_buffer_10",
-                        "scratch_buffer_12",
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_9", writes=True),
+                        Touch("scratch_buffer_10", writes=True),
+                        Touch("scratch_buffer_12", writes=True),
                     ),
-                    inner=(Loop("k", 23, touches=("x", "x_grad_grad"), role="reduce"),),
+                    inner=(
+                        Loop("k", 23, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
+                    ),
                 ),
             ),
         ),
@@ -247,8 +261,8 @@ def _kernel_4(
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer_11",),
-                    inner=(Loop("k", 1, touches=("out_grad",), role="reduce"),),
+                    touches=(Touch("scratch_buffer_11", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("out_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -292,16 +306,16 @@ def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
                             "post",
                             45,
                             touches=(
-                                "scratch_buffer_9",
-                                "scratch_buffer_10",
-                                "x_grad_grad",
-                                "scratch_buffer_11",
-                                "scratch_buffer_12",
-                                "scratch_buffer",
-                                "scratch_buffer_8",
-                                "x",
-                                "x_grad",
-                                "out_grad_grad",
+                                Touch("scratch_buffer_9"),
+                                Touch("scratch_buffer_10"),
+                                Touch("x_grad_grad"),
+                                Touch("scratch_buffer_11"),
+                                Touch("scratch_buffer_12"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_8"),
+                                Touch("x"),
+                                Touch("x_grad", writes=True),
+                                Touch("out_grad_grad", writes=True),
                             ),
                         ),
                     ),

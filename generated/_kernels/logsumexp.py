@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
     exp,
@@ -26,10 +26,10 @@ from .._runtime.simd import (
         Loop(
             "rest",
             39,
-            touches=("out",),
+            touches=(Touch("out", writes=True),),
             inner=(
-                Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 20, touches=("x",), role="reduce"),
+                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 20, touches=(Touch("x"),), role="reduce"),
             ),
         ),
     ),
@@ -67,8 +67,8 @@ def _kernel_1(x, out, rest_span, k_span):
         Loop(
             "rest",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -94,8 +94,12 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
         Loop(
             "rest",
             7,
-            touches=("scratch_buffer", "scratch_buffer_5", "scratch_buffer_6"),
-            inner=(Loop("k", 20, touches=("x",), role="reduce"),),
+            touches=(
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_5", writes=True),
+                Touch("scratch_buffer_6", writes=True),
+            ),
+            inner=(Loop("k", 20, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -127,7 +131,16 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
     outer="rest",
     scalars="",
     loops=(
-        Loop("rest", 33, touches=("scratch_buffer_5", "scratch_buffer_6", "scratch_buffer", "out")),
+        Loop(
+            "rest",
+            33,
+            touches=(
+                Touch("scratch_buffer_5"),
+                Touch("scratch_buffer_6"),
+                Touch("scratch_buffer"),
+                Touch("out", writes=True),
+            ),
+        ),
     ),
 )
 def _kernel_4(scratch_buffer_5, scratch_buffer_6, scratch_buffer, out, rest_span):

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
 
 
@@ -20,11 +20,16 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
         Loop(
             "rest",
             17,
-            touches=("out_grad",),
+            touches=(Touch("out_grad"),),
             inner=(
-                Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 20, touches=("x", "scratch_buffer"), role="reduce"),
-                Loop("k", 2, touches=("scratch_buffer", "x_grad")),
+                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                Loop(
+                    "k",
+                    20,
+                    touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
+                    role="reduce",
+                ),
+                Loop("k", 2, touches=(Touch("scratch_buffer"), Touch("x_grad", writes=True))),
             ),
         ),
     ),
@@ -62,8 +67,8 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
         Loop(
             "rest",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -89,8 +94,12 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
         Loop(
             "rest",
             7,
-            touches=("scratch_buffer", "scratch_buffer_7", "scratch_buffer_8"),
-            inner=(Loop("k", 20, touches=("x",), role="reduce"),),
+            touches=(
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_7", writes=True),
+                Touch("scratch_buffer_8", writes=True),
+            ),
+            inner=(Loop("k", 20, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -127,8 +136,13 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
         Loop(
             "rest",
             11,
-            touches=("scratch_buffer_7", "scratch_buffer_8", "out_grad", "scratch_buffer"),
-            inner=(Loop("k", 18, touches=("x", "x_grad")),),
+            touches=(
+                Touch("scratch_buffer_7"),
+                Touch("scratch_buffer_8"),
+                Touch("out_grad"),
+                Touch("scratch_buffer"),
+            ),
+            inner=(Loop("k", 18, touches=(Touch("x"), Touch("x_grad", writes=True))),),
         ),
     ),
 )

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, inf, position, result, start_max, where
 
 
@@ -27,7 +27,7 @@ from .._runtime.simd import include, inf, position, result, start_max, where
                                 Loop(
                                     "j",
                                     5,
-                                    touches=("out",),
+                                    touches=(Touch("out", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -37,9 +37,9 @@ from .._runtime.simd import include, inf, position, result, start_max, where
                                                     "s",
                                                     8,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",

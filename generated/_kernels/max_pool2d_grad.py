@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     add_to,
     include,
@@ -44,7 +44,7 @@ from .._runtime.simd import (
                                 Loop(
                                     "j",
                                     8,
-                                    touches=("saved_out", "out_grad"),
+                                    touches=(Touch("saved_out"), Touch("out_grad")),
                                     inner=(
                                         Loop(
                                             "r",
@@ -54,9 +54,9 @@ from .._runtime.simd import (
                                                     "s",
                                                     8,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -79,9 +79,9 @@ from .._runtime.simd import (
                                                     "s",
                                                     12,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -104,9 +104,10 @@ from .._runtime.simd import (
                                                     "s",
                                                     5,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x_grad",
-                                                            {
+                                                            writes=True,
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -225,7 +226,7 @@ def _kernel_1(
                                 Loop(
                                     "j",
                                     5,
-                                    touches=("out_buffer",),
+                                    touches=(Touch("out_buffer", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -235,9 +236,9 @@ def _kernel_1(
                                                     "s",
                                                     8,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -322,7 +323,11 @@ def _kernel_2(
                                 Loop(
                                     "j",
                                     6,
-                                    touches=("saved_out", "out_buffer", "scratch_buffer"),
+                                    touches=(
+                                        Touch("saved_out"),
+                                        Touch("out_buffer"),
+                                        Touch("scratch_buffer", writes=True),
+                                    ),
                                     inner=(
                                         Loop(
                                             "r",
@@ -332,9 +337,9 @@ def _kernel_2(
                                                     "s",
                                                     12,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x",
-                                                            {
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",
@@ -434,7 +439,7 @@ def _kernel_3(
                                 Loop(
                                     "j",
                                     3,
-                                    touches=("scratch_buffer", "out_grad"),
+                                    touches=(Touch("scratch_buffer"), Touch("out_grad")),
                                     inner=(
                                         Loop(
                                             "r",
@@ -444,9 +449,10 @@ def _kernel_3(
                                                     "s",
                                                     5,
                                                     touches=(
-                                                        (
+                                                        Touch(
                                                             "x_grad",
-                                                            {
+                                                            writes=True,
+                                                            moves={
                                                                 "n": "n",
                                                                 "c": "c",
                                                                 "i": "h",

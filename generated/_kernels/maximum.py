@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import maximum
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import maximum
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 3, touches=("x", "y", "out")),),
+    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("y"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:

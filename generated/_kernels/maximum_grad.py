@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, isnan, where
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import add_to, isnan, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 5, touches=("x", "y", "out_grad", "x_grad", "y_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            5,
+            touches=(
+                Touch("x"),
+                Touch("y"),
+                Touch("out_grad"),
+                Touch("x_grad", writes=True),
+                Touch("y_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(x, y, out_grad, x_grad, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
     for dims in dims_span:

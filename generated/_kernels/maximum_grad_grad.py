@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, isnan, unset, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import add_to, isnan, unset, where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("x_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -23,7 +23,7 @@ def _kernel_1(x_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("y_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("y_grad", writes=True),)),),
 )
 def _kernel_2(y_grad, dims_span):
     for dims in dims_span:
@@ -41,7 +41,19 @@ def _kernel_2(y_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(Loop("dims", 8, touches=("x", "y", "y_grad_grad", "x_grad_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            8,
+            touches=(
+                Touch("x"),
+                Touch("y"),
+                Touch("y_grad_grad"),
+                Touch("x_grad_grad"),
+                Touch("out_grad_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_3(
     x,

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, tanh, unset, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import exp, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="float bool float",
-    loops=(Loop("dims", 71, touches=("x", "out")),),
+    loops=(Loop("dims", 71, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, threshold, shortcuts, scalar):
     for dims in dims_span:

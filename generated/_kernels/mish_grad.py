@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, expm1, tanh, unset, where
 
 
@@ -11,7 +11,9 @@ from .._runtime.simd import exp, expm1, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="float bool float",
-    loops=(Loop("dims", 125, touches=("out_grad", "x", "x_grad")),),
+    loops=(
+        Loop("dims", 125, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, threshold, shortcuts, scalar):
     for dims in dims_span:

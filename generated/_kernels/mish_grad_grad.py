@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, expm1, sigmoid, softplus, tanh, unset, where
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import exp, expm1, sigmoid, softplus, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="bool float bool float bool",
-    loops=(Loop("dims", 218, touches=("x_grad_grad", "out_grad", "x", "x_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            218,
+            touches=(
+                Touch("x_grad_grad"),
+                Touch("out_grad"),
+                Touch("x"),
+                Touch("x_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(
     x_grad_grad,

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import add_to
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 2, touches=("out_grad", "y", "x_grad", "x", "y_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            2,
+            touches=(
+                Touch("out_grad"),
+                Touch("y"),
+                Touch("x_grad", writes=True),
+                Touch("x"),
+                Touch("y_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(out_grad, y, x_grad, x, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
     for dims in dims_span:

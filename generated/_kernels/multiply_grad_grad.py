@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, unset, where
 
 
@@ -25,14 +25,14 @@ from .._runtime.simd import add_to, unset, where
             "dims",
             10,
             touches=(
-                "y_grad_grad",
-                "out_grad",
-                "x_grad",
-                "x_grad_grad",
-                "y_grad",
-                "x",
-                "y",
-                "out_grad_grad",
+                Touch("y_grad_grad"),
+                Touch("out_grad"),
+                Touch("x_grad", writes=True),
+                Touch("x_grad_grad"),
+                Touch("y_grad", writes=True),
+                Touch("x"),
+                Touch("y"),
+                Touch("out_grad_grad", writes=True),
             ),
         ),
     ),

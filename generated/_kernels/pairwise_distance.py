@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, sqrt, start_sum, where
 
 
@@ -23,8 +23,8 @@ from .._runtime.simd import include, result, sqrt, start_sum, where
                         Loop(
                             "m",
                             10,
-                            touches=("out",),
-                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                            touches=(Touch("out", writes=True),),
+                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
                         ),
                     ),
                 ),
@@ -62,8 +62,8 @@ def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
                         Loop(
                             "m",
                             2,
-                            touches=("squared_buffer",),
-                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                            touches=(Touch("squared_buffer", writes=True),),
+                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
                         ),
                     ),
                 ),
@@ -92,7 +92,15 @@ def _kernel_2(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
         Loop(
             "batch",
             0,
-            inner=(Loop("n", 0, inner=(Loop("m", 8, touches=("squared_buffer", "out")),)),),
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop("m", 8, touches=(Touch("squared_buffer"), Touch("out", writes=True))),
+                    ),
+                ),
+            ),
         ),
     ),
 )

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, where
 
 
@@ -23,8 +23,8 @@ from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, whe
                         Loop(
                             "m",
                             2,
-                            touches=("squared_buffer",),
-                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                            touches=(Touch("squared_buffer", writes=True),),
+                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
                         ),
                     ),
                 ),
@@ -67,12 +67,16 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                         Loop(
                             "d",
                             2,
-                            touches=("x", "x_grad"),
+                            touches=(Touch("x"), Touch("x_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "m",
                                     18,
-                                    touches=("squared_buffer", "out_grad", "y"),
+                                    touches=(
+                                        Touch("squared_buffer"),
+                                        Touch("out_grad"),
+                                        Touch("y"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -109,10 +113,10 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
         Use("squared_buffer"),
         Use("out_grad"),
         Use("x"),
-        Use("y_grad", mode="add", over="batch d m"),
+        Use("y_grad", mode="add", over="batch m d"),
     ),
-    axes="batch d m n",
-    outer="batch d m",
+    axes="batch m d n",
+    outer="batch m d",
     scalars="",
     loops=(
         Loop(
@@ -120,18 +124,22 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
             0,
             inner=(
                 Loop(
-                    "d",
+                    "m",
                     0,
                     inner=(
                         Loop(
-                            "m",
+                            "d",
                             2,
-                            touches=("y", "y_grad"),
+                            touches=(Touch("y"), Touch("y_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "n",
                                     19,
-                                    touches=("squared_buffer", "out_grad", "x"),
+                                    touches=(
+                                        Touch("squared_buffer"),
+                                        Touch("out_grad"),
+                                        Touch("x"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -142,12 +150,12 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
         ),
     ),
 )
-def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, d_span, m_span, n_span):
+def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, m_span, d_span, n_span):
     for batch in batch_span:
-        for d in d_span:
-            for m in m_span:
+        for m in m_span:
+            for d in d_span:
                 v1 = y[batch, m, d]
-                total = start_sum(0.0, (batch_span, d_span, m_span), (n_span,))
+                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
                 for n in n_span:
                     squared = squared_buffer[batch, n, m]
                     v2 = squared == 0.0
@@ -160,7 +168,7 @@ def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, d_span, m_span
                         )
                         v3 = -v4
                     include(total, where(v2, 0.0, v3), n)
-                add_to(y_grad, (batch, m, d), result(total), batch, d, m)
+                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
 def schedule(_plan, _shapes):

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, log, power, unset, where
 
 
@@ -18,7 +18,20 @@ from .._runtime.simd import add_to, log, power, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(Loop("dims", 153, touches=("y", "out_grad", "x", "x_grad", "saved_out", "y_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            153,
+            touches=(
+                Touch("y"),
+                Touch("out_grad"),
+                Touch("x"),
+                Touch("x_grad", writes=True),
+                Touch("saved_out"),
+                Touch("y_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(
     y,

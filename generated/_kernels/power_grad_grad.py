@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, log, power, unset, where
 
 
@@ -26,15 +26,15 @@ from .._runtime.simd import add_to, log, power, unset, where
             "dims",
             256,
             touches=(
-                "x",
-                "y",
-                "y_grad_grad",
-                "out_grad",
-                "saved_out",
-                "x_grad_grad",
-                "x_grad",
-                "y_grad",
-                "out_grad_grad",
+                Touch("x"),
+                Touch("y"),
+                Touch("y_grad_grad"),
+                Touch("out_grad"),
+                Touch("saved_out"),
+                Touch("x_grad_grad"),
+                Touch("x_grad", writes=True),
+                Touch("y_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
             ),
         ),
     ),

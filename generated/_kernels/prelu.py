@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import where
 
 
@@ -16,7 +16,12 @@ from .._runtime.simd import where
             "n",
             0,
             inner=(
-                Loop("c", 0, touches=("weight",), inner=(Loop("rest", 3, touches=("x", "out")),)),
+                Loop(
+                    "c",
+                    0,
+                    touches=(Touch("weight"),),
+                    inner=(Loop("rest", 3, touches=(Touch("x"), Touch("out", writes=True))),),
+                ),
             ),
         ),
     ),

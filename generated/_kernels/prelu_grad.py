@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, start_sum, unset, where
 
 
@@ -25,8 +25,15 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "c",
                     2,
-                    touches=("weight", "weight_grad"),
-                    inner=(Loop("rest", 6, touches=("x", "out_grad", "x_grad"), role="reduce"),),
+                    touches=(Touch("weight"), Touch("weight_grad", writes=True)),
+                    inner=(
+                        Loop(
+                            "rest",
+                            6,
+                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True)),
+                            role="reduce",
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -72,12 +79,14 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=("weight_grad",),
+            touches=(Touch("weight_grad", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 4, touches=("x", "out_grad"), role="reduce"),),
+                    inner=(
+                        Loop("rest", 4, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -107,8 +116,14 @@ def _kernel_2(x, out_grad, weight_grad, c_span, n_span, rest_span):
                 Loop(
                     "c",
                     0,
-                    touches=("weight",),
-                    inner=(Loop("rest", 3, touches=("x", "out_grad", "x_grad")),),
+                    touches=(Touch("weight"),),
+                    inner=(
+                        Loop(
+                            "rest",
+                            3,
+                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True)),
+                        ),
+                    ),
                 ),
             ),
         ),

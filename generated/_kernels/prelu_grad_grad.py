@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, start_sum, unset, where
 
 
@@ -28,12 +28,22 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "c",
                     2,
-                    touches=("weight_grad_grad", "weight", "weight_grad"),
+                    touches=(
+                        Touch("weight_grad_grad"),
+                        Touch("weight"),
+                        Touch("weight_grad", writes=True),
+                    ),
                     inner=(
                         Loop(
                             "rest",
                             15,
-                            touches=("x", "x_grad_grad", "out_grad", "x_grad", "out_grad_grad"),
+                            touches=(
+                                Touch("x"),
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("x_grad", writes=True),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -129,13 +139,18 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=("scratch_buffer",),
+            touches=(Touch("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 4, touches=("x", "x_grad_grad", "out_grad"), role="reduce"),
+                        Loop(
+                            "rest",
+                            4,
+                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -174,12 +189,18 @@ def _kernel_2(x, x_grad_grad, out_grad, scratch_buffer, c_span, n_span, rest_spa
                 Loop(
                     "c",
                     0,
-                    touches=("weight_grad_grad", "weight"),
+                    touches=(Touch("weight_grad_grad"), Touch("weight")),
                     inner=(
                         Loop(
                             "rest",
                             11,
-                            touches=("x", "out_grad", "x_grad", "x_grad_grad", "out_grad_grad"),
+                            touches=(
+                                Touch("x"),
+                                Touch("out_grad"),
+                                Touch("x_grad", writes=True),
+                                Touch("x_grad_grad"),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),
@@ -246,7 +267,7 @@ def _kernel_3(
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=("scratch_buffer", "weight_grad")),),
+    loops=(Loop("c", 1, touches=(Touch("scratch_buffer"), Touch("weight_grad", writes=True))),),
 )
 def _kernel_4(scratch_buffer, weight_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:

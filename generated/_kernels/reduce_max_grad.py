@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     include,
     include_first,
@@ -26,11 +26,11 @@ from .._runtime.simd import (
         Loop(
             "rest",
             5,
-            touches=("saved_out", "out_grad"),
+            touches=(Touch("saved_out"), Touch("out_grad")),
             inner=(
-                Loop("k", 1, touches=("x",), role="reduce"),
-                Loop("k", 5, touches=("x",), role="reduce"),
-                Loop("k", 3, touches=("x_grad",)),
+                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 5, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 3, touches=(Touch("x_grad", writes=True),)),
             ),
         ),
     ),
@@ -63,7 +63,10 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
     scalars="",
     loops=(
         Loop(
-            "rest", 2, touches=("out_buffer",), inner=(Loop("k", 1, touches=("x",), role="reduce"),)
+            "rest",
+            2,
+            touches=(Touch("out_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -90,8 +93,8 @@ def _kernel_2(x, out_buffer, rest_span, k_span):
         Loop(
             "rest",
             3,
-            touches=("saved_out", "out_buffer", "scratch_buffer"),
-            inner=(Loop("k", 5, touches=("x",), role="reduce"),),
+            touches=(Touch("saved_out"), Touch("out_buffer"), Touch("scratch_buffer", writes=True)),
+            inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -120,8 +123,8 @@ def _kernel_3(saved_out, out_buffer, x, scratch_buffer, rest_span, k_span, saved
         Loop(
             "rest",
             0,
-            touches=("scratch_buffer", "out_grad"),
-            inner=(Loop("k", 3, touches=("x_grad",)),),
+            touches=(Touch("scratch_buffer"), Touch("out_grad")),
+            inner=(Loop("k", 3, touches=(Touch("x_grad", writes=True),)),),
         ),
     ),
 )

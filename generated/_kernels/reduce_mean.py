@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, start_sum
 
 
@@ -14,7 +14,12 @@ from .._runtime.simd import include, result, start_sum
     outer="rest",
     scalars="float",
     loops=(
-        Loop("rest", 6, touches=("out",), inner=(Loop("k", 1, touches=("x",), role="reduce"),)),
+        Loop(
+            "rest",
+            6,
+            touches=(Touch("out", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+        ),
     ),
 )
 def _kernel_1(x, out, rest_span, k_span, k_size):
@@ -35,8 +40,8 @@ def _kernel_1(x, out, rest_span, k_span, k_size):
         Loop(
             "rest",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -53,7 +58,7 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     axes="rest",
     outer="rest",
     scalars="float",
-    loops=(Loop("rest", 4, touches=("scratch_buffer", "out")),),
+    loops=(Loop("rest", 4, touches=(Touch("scratch_buffer"), Touch("out", writes=True))),),
 )
 def _kernel_3(scratch_buffer, out, rest_span, k_size):
     for rest in rest_span:

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -12,7 +12,14 @@ from .._runtime.kernel import Loop, Use, kernel
     axes="rest k",
     outer="rest k",
     scalars="float",
-    loops=(Loop("rest", 4, touches=("out_grad",), inner=(Loop("k", 0, touches=("x_grad",)),)),),
+    loops=(
+        Loop(
+            "rest",
+            4,
+            touches=(Touch("out_grad"),),
+            inner=(Loop("k", 0, touches=(Touch("x_grad", writes=True),)),),
+        ),
+    ),
 )
 def _kernel_1(out_grad, x_grad, rest_span, k_span, k_size):
     for rest in rest_span:

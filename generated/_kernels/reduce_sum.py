@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, start_sum
 
 
@@ -12,7 +12,12 @@ from .._runtime.simd import include, result, start_sum
     outer="rest k",
     scalars="",
     loops=(
-        Loop("rest", 2, touches=("out",), inner=(Loop("k", 1, touches=("x",), role="reduce"),)),
+        Loop(
+            "rest",
+            2,
+            touches=(Touch("out", writes=True),),
+            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+        ),
     ),
 )
 def _kernel_1(x, out, rest_span, k_span):

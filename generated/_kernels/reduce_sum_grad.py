@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,14 @@ from .._runtime.kernel import Loop, Use, kernel
     axes="rest k",
     outer="rest k",
     scalars="",
-    loops=(Loop("rest", 0, touches=("out_grad",), inner=(Loop("k", 0, touches=("x_grad",)),)),),
+    loops=(
+        Loop(
+            "rest",
+            0,
+            touches=(Touch("out_grad"),),
+            inner=(Loop("k", 0, touches=(Touch("x_grad", writes=True),)),),
+        ),
+    ),
 )
 def _kernel_1(out_grad, x_grad, rest_span, k_span):
     for rest in rest_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import relu, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import relu, where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 3, touches=("x", "out_grad", "x_grad")),),
+    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span):
     for dims in dims_span:

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, result, rsqrt, start_sum
 
 
@@ -18,8 +18,12 @@ from .._runtime.simd import include, result, rsqrt, start_sum
             "rows",
             17,
             inner=(
-                Loop("k", 2, touches=("x",), role="reduce"),
-                Loop("k", 3, touches=("x", "scale", "bias", "out")),
+                Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                Loop(
+                    "k",
+                    3,
+                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                ),
             ),
         ),
     ),
@@ -46,8 +50,8 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 2, touches=("x",), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True),),
+            inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -69,8 +73,14 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         Loop(
             "rows",
             15,
-            touches=("scratch_buffer",),
-            inner=(Loop("k", 3, touches=("x", "scale", "bias", "out")),),
+            touches=(Touch("scratch_buffer"),),
+            inner=(
+                Loop(
+                    "k",
+                    3,
+                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                ),
+            ),
         ),
     ),
 )

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
 
 
@@ -25,8 +25,28 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
             "rows",
             29,
             inner=(
-                Loop("k", 5, touches=("x", "out_grad", "bias_grad", "scale"), role="reduce"),
-                Loop("k", 7, touches=("out_grad", "scale", "x", "x_grad", "scale_grad")),
+                Loop(
+                    "k",
+                    5,
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("bias_grad", writes=True),
+                        Touch("scale"),
+                    ),
+                    role="reduce",
+                ),
+                Loop(
+                    "k",
+                    7,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                        Touch("scale_grad", writes=True),
+                    ),
+                ),
             ),
         ),
     ),
@@ -103,8 +123,12 @@ def _kernel_1(
         Loop(
             "rows",
             4,
-            touches=("scratch_buffer", "scratch_buffer_11"),
-            inner=(Loop("k", 5, touches=("x", "out_grad", "scale"), role="reduce"),),
+            touches=(Touch("scratch_buffer", writes=True), Touch("scratch_buffer_11", writes=True)),
+            inner=(
+                Loop(
+                    "k", 5, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                ),
+            ),
         ),
     ),
 )
@@ -140,8 +164,15 @@ def _kernel_2(
         Loop(
             "k",
             4,
-            touches=("scale_grad", "bias_grad"),
-            inner=(Loop("rows", 19, touches=("out_grad", "x", "scratch_buffer"), role="reduce"),),
+            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+            inner=(
+                Loop(
+                    "rows",
+                    19,
+                    touches=(Touch("out_grad"), Touch("x"), Touch("scratch_buffer")),
+                    role="reduce",
+                ),
+            ),
         ),
     ),
 )
@@ -192,8 +223,19 @@ def _kernel_3(
         Loop(
             "rows",
             25,
-            touches=("scratch_buffer", "scratch_buffer_11"),
-            inner=(Loop("k", 5, touches=("out_grad", "scale", "x", "x_grad")),),
+            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11")),
+            inner=(
+                Loop(
+                    "k",
+                    5,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                    ),
+                ),
+            ),
         ),
     ),
 )

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
 
 
@@ -31,22 +31,28 @@ from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, wh
                 Loop(
                     "k",
                     13,
-                    touches=("x", "out_grad", "scale", "x_grad_grad", "scale_grad_grad"),
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x_grad_grad"),
+                        Touch("scale_grad_grad"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     31,
                     touches=(
-                        "scale_grad_grad",
-                        "out_grad",
-                        "x_grad_grad",
-                        "scale",
-                        "x",
-                        "x_grad",
-                        "bias_grad_grad",
-                        "out_grad_grad",
-                        "scale_grad",
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                        Touch("bias_grad_grad"),
+                        Touch("out_grad_grad", writes=True),
+                        Touch("scale_grad", writes=True),
                     ),
                 ),
             ),
@@ -253,7 +259,7 @@ def _kernel_1(
     axes="k",
     outer="k",
     scalars="",
-    loops=(Loop("k", 0, touches=("bias_grad",)),),
+    loops=(Loop("k", 0, touches=(Touch("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
@@ -281,17 +287,23 @@ def _kernel_2(bias_grad, k_span):
             "rows",
             10,
             touches=(
-                "scratch_buffer",
-                "scratch_buffer_15",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "scratch_buffer_18",
+                Touch("scratch_buffer", writes=True),
+                Touch("scratch_buffer_15", writes=True),
+                Touch("scratch_buffer_16", writes=True),
+                Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_18", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
                     13,
-                    touches=("x", "out_grad", "scale", "x_grad_grad", "scale_grad_grad"),
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("scale"),
+                        Touch("x_grad_grad"),
+                        Touch("scale_grad_grad"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -372,12 +384,18 @@ def _kernel_3(
         Loop(
             "k",
             2,
-            touches=("scratch_buffer_19",),
+            touches=(Touch("scratch_buffer_19", writes=True),),
             inner=(
                 Loop(
                     "rows",
                     30,
-                    touches=("scratch_buffer_16", "scratch_buffer", "x", "x_grad_grad", "out_grad"),
+                    touches=(
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer"),
+                        Touch("x"),
+                        Touch("x_grad_grad"),
+                        Touch("out_grad"),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -430,25 +448,25 @@ def _kernel_4(
             "rows",
             55,
             touches=(
-                "scratch_buffer",
-                "scratch_buffer_15",
-                "scratch_buffer_16",
-                "scratch_buffer_17",
-                "scratch_buffer_18",
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_18"),
             ),
             inner=(
                 Loop(
                     "k",
                     29,
                     touches=(
-                        "scale_grad_grad",
-                        "out_grad",
-                        "x_grad_grad",
-                        "scale",
-                        "x",
-                        "x_grad",
-                        "bias_grad_grad",
-                        "out_grad_grad",
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                        Touch("bias_grad_grad"),
+                        Touch("out_grad_grad", writes=True),
                     ),
                 ),
             ),
@@ -619,7 +637,7 @@ def _kernel_5(
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=("scratch_buffer_19", "scale_grad")),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_19"), Touch("scale_grad", writes=True))),),
 )
 def _kernel_6(scratch_buffer_19, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:

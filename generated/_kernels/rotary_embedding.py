@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position, to_float
 
 
@@ -26,11 +26,11 @@ from .._runtime.simd import position, to_float
                             "h",
                             4,
                             touches=(
-                                "x",
-                                "cos",
-                                ("x", {"rest": "rest", "half": "half", "h": "h"}),
-                                "sin",
-                                "out",
+                                Touch("x"),
+                                Touch("cos"),
+                                Touch("x", moves={"rest": "rest", "half": "half", "h": "h"}),
+                                Touch("sin"),
+                                Touch("out", writes=True),
                             ),
                         ),
                     ),

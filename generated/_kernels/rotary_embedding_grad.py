@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, position, to_float, unset, where
 
 
@@ -34,15 +34,15 @@ from .._runtime.simd import add_to, position, to_float, unset, where
                             "h",
                             8,
                             touches=(
-                                ("out_grad", {"rest": "rest", "half": "half", "h": "h"}),
-                                "sin",
-                                "out_grad",
-                                "cos",
-                                "x_grad",
-                                "x",
-                                "cos_grad",
-                                ("x", {"rest": "rest", "half": "half", "h": "h"}),
-                                "sin_grad",
+                                Touch("out_grad", moves={"rest": "rest", "half": "half", "h": "h"}),
+                                Touch("sin"),
+                                Touch("out_grad"),
+                                Touch("cos"),
+                                Touch("x_grad", writes=True),
+                                Touch("x"),
+                                Touch("cos_grad", writes=True),
+                                Touch("x", moves={"rest": "rest", "half": "half", "h": "h"}),
+                                Touch("sin_grad", writes=True),
                             ),
                         ),
                     ),

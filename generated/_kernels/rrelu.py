@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position, uniform, unset, where
 
 
@@ -19,7 +19,11 @@ from .._runtime.simd import position, uniform, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool bool int float float bool float bool bool",
-    loops=(Loop("dims", 24, touches=("x", "noise", "out")),),
+    loops=(
+        Loop(
+            "dims", 24, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
+        ),
+    ),
 )
 def _kernel_1(
     key,

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,9 @@ from .._runtime.kernel import Loop, Use, kernel
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 1, touches=("out_grad", "noise", "x_grad")),),
+    loops=(
+        Loop("dims", 1, touches=(Touch("out_grad"), Touch("noise"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(out_grad, noise, x_grad, dims_span):
     for dims in dims_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,7 @@ from .._runtime.kernel import Loop, Use, kernel
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=("x_grad",)),),
+    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -22,7 +22,13 @@ def _kernel_1(x_grad, dims_span):
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 1, touches=("x_grad_grad", "noise", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            1,
+            touches=(Touch("x_grad_grad"), Touch("noise"), Touch("out_grad_grad", writes=True)),
+        ),
+    ),
 )
 def _kernel_2(x_grad_grad, noise, out_grad_grad, dims_span):
     for dims in dims_span:

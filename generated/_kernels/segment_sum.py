@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, include, maximum, result, start_max, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
     axes="n",
     outer="n",
     scalars="int",
-    loops=(Loop("n", 8, touches=("ids",), role="reduce"),),
+    loops=(Loop("n", 8, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
@@ -25,7 +25,11 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
 
 
 @kernel(
-    tensors=(Use("ids"), Use("x"), Use("out", mode="add", over="n rest", moved="s", lookup=True)),
+    tensors=(
+        Use("ids"),
+        Use("x"),
+        Use("out", mode="add", over="n rest", moved="s", lookup=True, ids="ids"),
+    ),
     axes="n rest",
     outer="n rest",
     scalars="",
@@ -33,8 +37,17 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
         Loop(
             "n",
             0,
-            touches=("ids",),
-            inner=(Loop("rest", 0, touches=("x", ("out", {"n": None, "rest": "rest"}))),),
+            touches=(Touch("ids"),),
+            inner=(
+                Loop(
+                    "rest",
+                    0,
+                    touches=(
+                        Touch("x"),
+                        Touch("out", writes=True, moves={"n": None, "rest": "rest"}),
+                    ),
+                ),
+            ),
         ),
     ),
 )

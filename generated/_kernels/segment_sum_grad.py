@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, maximum, result, start_max, where
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import include, maximum, result, start_max, where
     axes="n",
     outer="n",
     scalars="int",
-    loops=(Loop("n", 8, touches=("ids",), role="reduce"),),
+    loops=(Loop("n", 8, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
@@ -33,8 +33,17 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
         Loop(
             "n",
             0,
-            touches=("ids",),
-            inner=(Loop("rest", 0, touches=(("out_grad", {"n": None, "rest": "rest"}), "x_grad")),),
+            touches=(Touch("ids"),),
+            inner=(
+                Loop(
+                    "rest",
+                    0,
+                    touches=(
+                        Touch("out_grad", moves={"n": None, "rest": "rest"}),
+                        Touch("x_grad", writes=True),
+                    ),
+                ),
+            ),
         ),
     ),
 )

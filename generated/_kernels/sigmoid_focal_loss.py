@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import power, sigmoid, softplus, unset, where
 
 
@@ -11,7 +11,9 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     axes="dims",
     outer="dims",
     scalars="bool float float bool bool float bool bool",
-    loops=(Loop("dims", 137, touches=("targets", "logits", "out")),),
+    loops=(
+        Loop("dims", 137, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
+    ),
 )
 def _kernel_1(
     targets, logits, out, dims_span, flag, alpha, scalar, flag_2, flag_3, gamma, flag_4, flag_5

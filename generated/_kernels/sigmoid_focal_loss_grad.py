@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import power, sigmoid, softplus, unset, where
 
 
@@ -18,7 +18,17 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     outer="dims",
     scalars="bool float float bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool",
     loops=(
-        Loop("dims", 234, touches=("logits", "out_grad", "targets", "logits_grad", "targets_grad")),
+        Loop(
+            "dims",
+            234,
+            touches=(
+                Touch("logits"),
+                Touch("out_grad"),
+                Touch("targets"),
+                Touch("logits_grad", writes=True),
+                Touch("targets_grad", writes=True),
+            ),
+        ),
     ),
 )
 def _kernel_1(

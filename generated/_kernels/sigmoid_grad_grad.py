@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import sigmoid, unset, where
 
 
@@ -22,7 +22,14 @@ from .._runtime.simd import sigmoid, unset, where
         Loop(
             "dims",
             29,
-            touches=("x_grad_grad", "out_grad", "saved_out", "x", "x_grad", "out_grad_grad"),
+            touches=(
+                Touch("x_grad_grad"),
+                Touch("out_grad"),
+                Touch("saved_out"),
+                Touch("x"),
+                Touch("x_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
+            ),
         ),
     ),
 )

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import sigmoid
 
 
@@ -11,7 +11,9 @@ from .._runtime.simd import sigmoid
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 26, touches=("out_grad", "x", "x_grad")),),
+    loops=(
+        Loop("dims", 26, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span):
     for dims in dims_span:

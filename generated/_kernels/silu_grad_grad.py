@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import sigmoid
 
 
@@ -17,7 +17,19 @@ from .._runtime.simd import sigmoid
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 36, touches=("x_grad_grad", "x", "out_grad", "x_grad", "out_grad_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            36,
+            touches=(
+                Touch("x_grad_grad"),
+                Touch("x"),
+                Touch("out_grad"),
+                Touch("x_grad", writes=True),
+                Touch("out_grad_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(
     x_grad_grad, x, out_grad, x_grad, out_grad_grad, dims_span, x_grad_wanted, out_grad_grad_wanted

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, include, result, start_sum, unset, where
 
 
@@ -24,12 +24,18 @@ from .._runtime.simd import abs, include, result, start_sum, unset, where
         Loop(
             "n",
             2,
-            touches=("out",),
+            touches=(Touch("out", writes=True),),
             inner=(
                 Loop(
                     "rest",
                     11,
-                    touches=("outside_weight", "x", "y", "inside_weight", "diff"),
+                    touches=(
+                        Touch("outside_weight"),
+                        Touch("x"),
+                        Touch("y"),
+                        Touch("inside_weight"),
+                        Touch("diff", writes=True),
+                    ),
                     role="reduce",
                 ),
             ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, sign, where
 
 
@@ -24,12 +24,18 @@ from .._runtime.simd import abs, sign, where
         Loop(
             "n",
             0,
-            touches=("out_grad",),
+            touches=(Touch("out_grad"),),
             inner=(
                 Loop(
                     "rest",
                     11,
-                    touches=("inside_weight", "outside_weight", "diff", "x_grad", "y_grad"),
+                    touches=(
+                        Touch("inside_weight"),
+                        Touch("outside_weight"),
+                        Touch("diff"),
+                        Touch("x_grad", writes=True),
+                        Touch("y_grad", writes=True),
+                    ),
                 ),
             ),
         ),

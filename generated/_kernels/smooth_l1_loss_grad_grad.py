@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
 
 
@@ -27,19 +27,19 @@ from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
         Loop(
             "n",
             2,
-            touches=("out_grad", "out_grad_grad"),
+            touches=(Touch("out_grad"), Touch("out_grad_grad", writes=True)),
             inner=(
                 Loop(
                     "rest",
                     26,
                     touches=(
-                        "x_grad_grad",
-                        "y_grad_grad",
-                        "diff",
-                        "outside_weight",
-                        "inside_weight",
-                        "x_grad",
-                        "y_grad",
+                        Touch("x_grad_grad"),
+                        Touch("y_grad_grad"),
+                        Touch("diff"),
+                        Touch("outside_weight"),
+                        Touch("inside_weight"),
+                        Touch("x_grad", writes=True),
+                        Touch("y_grad", writes=True),
                     ),
                     role="reduce",
                 ),

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, include, inf, log, minimum, position, result, start_sum, where
 
 
@@ -25,8 +25,8 @@ from .._runtime.simd import exp, include, inf, log, minimum, position, result, s
                         Loop(
                             "m",
                             2,
-                            touches=("cost_buffer",),
-                            inner=(Loop("d", 3, touches=("x", "y"), role="reduce"),),
+                            touches=(Touch("cost_buffer", writes=True),),
+                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
                         ),
                     ),
                 ),
@@ -64,11 +64,11 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
                             "n",
                             101,
                             touches=(
-                                "cost_buffer",
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                "table",
+                                Touch("cost_buffer"),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", writes=True),
                             ),
                             role="serial",
                         ),
@@ -106,7 +106,7 @@ def _kernel_2(cost_buffer, table, b_span, m_span, n_span, m_size, n_size, gamma)
     axes="b",
     outer="b",
     scalars="int int",
-    loops=(Loop("b", 0, touches=(("table", {"b": "b"}), "out")),),
+    loops=(Loop("b", 0, touches=(Touch("table", moves={"b": "b"}), Touch("out", writes=True))),),
 )
 def _kernel_3(table, out, b_span, scalar, scalar_2):
     for b in b_span:

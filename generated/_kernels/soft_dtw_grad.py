@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     backwards,
     exp,
@@ -41,12 +41,12 @@ from .._runtime.simd import (
                             "m",
                             96,
                             touches=(
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                ("table", {"b": "b", "n": "n", "m": "m"}),
-                                "scratch_buffer",
-                                "scratch_buffer_9",
-                                "scratch_buffer_10",
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer", writes=True),
+                                Touch("scratch_buffer_9", writes=True),
+                                Touch("scratch_buffer_10", writes=True),
                             ),
                         ),
                     ),
@@ -105,7 +105,7 @@ def _kernel_1(
         Loop(
             "b",
             0,
-            touches=("out_grad",),
+            touches=(Touch("out_grad"),),
             inner=(
                 Loop(
                     "m",
@@ -115,13 +115,13 @@ def _kernel_1(
                             "n",
                             29,
                             touches=(
-                                ("scratch_buffer_11", {"b": "b", "n": "n", "m": "m"}),
-                                ("scratch_buffer", {"b": "b", "n": "n", "m": "m"}),
-                                ("scratch_buffer_11", {"b": "b", "n": "n", "m": "m"}),
-                                ("scratch_buffer_9", {"b": "b", "n": "n", "m": "m"}),
-                                ("scratch_buffer_11", {"b": "b", "n": "n", "m": "m"}),
-                                ("scratch_buffer_10", {"b": "b", "n": "n", "m": "m"}),
-                                "scratch_buffer_11",
+                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_9", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_10", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_11", writes=True),
                             ),
                             role="serial",
                         ),
@@ -184,9 +184,14 @@ def _kernel_2(
                         Loop(
                             "d",
                             2,
-                            touches=("x", "x_grad"),
+                            touches=(Touch("x"), Touch("x_grad", writes=True)),
                             inner=(
-                                Loop("m", 6, touches=("scratch_buffer_11", "y"), role="reduce"),
+                                Loop(
+                                    "m",
+                                    6,
+                                    touches=(Touch("scratch_buffer_11"), Touch("y")),
+                                    role="reduce",
+                                ),
                             ),
                         ),
                     ),
@@ -209,8 +214,8 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
 
 @kernel(
     tensors=(Use("y"), Use("scratch_buffer_11"), Use("x"), Use("y_grad", mode="sum", over="n")),
-    axes="b d m n",
-    outer="b d m n",
+    axes="b m d n",
+    outer="b m d n",
     scalars="",
     loops=(
         Loop(
@@ -218,15 +223,20 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
             0,
             inner=(
                 Loop(
-                    "d",
+                    "m",
                     0,
                     inner=(
                         Loop(
-                            "m",
+                            "d",
                             2,
-                            touches=("y", "y_grad"),
+                            touches=(Touch("y"), Touch("y_grad", writes=True)),
                             inner=(
-                                Loop("n", 7, touches=("scratch_buffer_11", "x"), role="reduce"),
+                                Loop(
+                                    "n",
+                                    7,
+                                    touches=(Touch("scratch_buffer_11"), Touch("x")),
+                                    role="reduce",
+                                ),
                             ),
                         ),
                     ),
@@ -235,12 +245,12 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
         ),
     ),
 )
-def _kernel_4(y, scratch_buffer_11, x, y_grad, b_span, d_span, m_span, n_span):
+def _kernel_4(y, scratch_buffer_11, x, y_grad, b_span, m_span, d_span, n_span):
     for b in b_span:
-        for d in d_span:
-            for m in m_span:
+        for m in m_span:
+            for d in d_span:
                 v1 = y[b, m, d]
-                total = start_sum(0.0, (b_span, d_span, m_span), (n_span,))
+                total = start_sum(0.0, (b_span, m_span, d_span), (n_span,))
                 for n in n_span:
                     v2 = scratch_buffer_11[b, n, m]
                     include(total, where(v2 != 0.0, -(v2 * (2.0 * (x[b, n, d] - v1))), 0.0), n)

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, include, inf, result, start_max, start_sum
 
 
@@ -20,9 +20,14 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum
                     "post",
                     4,
                     inner=(
-                        Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 16, touches=("x", "e_buffer"), role="reduce"),
-                        Loop("k", 4, touches=("e_buffer", "out")),
+                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop(
+                            "k",
+                            16,
+                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            role="reduce",
+                        ),
+                        Loop("k", 4, touches=(Touch("e_buffer"), Touch("out", writes=True))),
                     ),
                 ),
             ),
@@ -61,8 +66,8 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -90,8 +95,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_4"),
-                    inner=(Loop("k", 16, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_4", writes=True)),
+                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -123,7 +128,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
                     0,
                     inner=(
                         Loop(
-                            "post", 19, touches=("x", "scratch_buffer", "scratch_buffer_4", "out")
+                            "post",
+                            19,
+                            touches=(
+                                Touch("x"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_4"),
+                                Touch("out", writes=True),
+                            ),
                         ),
                     ),
                 ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
     exp,
@@ -24,7 +24,12 @@ from .._runtime.simd import (
     outer="n rest",
     scalars="int int",
     loops=(
-        Loop("n", 0, inner=(Loop("rest", 12, touches=("labels",), role="reduce"),), role="reduce"),
+        Loop(
+            "n",
+            0,
+            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            role="reduce",
+        ),
     ),
 )
 def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
@@ -54,11 +59,15 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 Loop(
                     "rest",
                     46,
-                    touches=("labels", ("logits", {"n": None, "rest": None}), "out"),
+                    touches=(
+                        Touch("labels"),
+                        Touch("logits", moves={"n": None, "rest": None}),
+                        Touch("out", writes=True),
+                    ),
                     inner=(
-                        Loop("k", 1, touches=("logits",), role="reduce"),
-                        Loop("k", 2, touches=("logits",), role="reduce"),
-                        Loop("k", 21, touches=("logits",), role="reduce"),
+                        Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 21, touches=(Touch("logits"),), role="reduce"),
                     ),
                 ),
             ),
@@ -116,8 +125,8 @@ def _kernel_2(labels, logits, out, n_span, rest_span, k_span, ignore_index):
                 Loop(
                     "rest",
                     2,
-                    touches=("peak_buffer",),
-                    inner=(Loop("k", 1, touches=("logits",), role="reduce"),),
+                    touches=(Touch("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -146,8 +155,8 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
                 Loop(
                     "rest",
                     2,
-                    touches=("peak_buffer", "scratch_buffer_6"),
-                    inner=(Loop("k", 2, touches=("logits",), role="reduce"),),
+                    touches=(Touch("peak_buffer"), Touch("scratch_buffer_6", writes=True)),
+                    inner=(Loop("k", 2, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -183,12 +192,12 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_6, n_span, rest_span, k_span):
                     "rest",
                     7,
                     touches=(
-                        "peak_buffer",
-                        "scratch_buffer_6",
-                        "scratch_buffer_7",
-                        "scratch_buffer_8",
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_7", writes=True),
+                        Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=("logits",), role="reduce"),),
+                    inner=(Loop("k", 21, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -244,13 +253,13 @@ def _kernel_5(
                     "rest",
                     38,
                     touches=(
-                        "labels",
-                        "scratch_buffer_7",
-                        "scratch_buffer_8",
-                        "scratch_buffer_6",
-                        "peak_buffer",
-                        ("logits", {"n": None, "rest": None}),
-                        "out",
+                        Touch("labels"),
+                        Touch("scratch_buffer_7"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_6"),
+                        Touch("peak_buffer"),
+                        Touch("logits", moves={"n": None, "rest": None}),
+                        Touch("out", writes=True),
                     ),
                 ),
             ),

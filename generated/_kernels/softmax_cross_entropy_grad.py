@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
     exp,
@@ -24,7 +24,12 @@ from .._runtime.simd import (
     outer="n rest",
     scalars="int int",
     loops=(
-        Loop("n", 0, inner=(Loop("rest", 12, touches=("labels",), role="reduce"),), role="reduce"),
+        Loop(
+            "n",
+            0,
+            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            role="reduce",
+        ),
     ),
 )
 def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
@@ -60,12 +65,21 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 Loop(
                     "rest",
                     24,
-                    touches=("labels", "out_grad"),
+                    touches=(Touch("labels"), Touch("out_grad")),
                     inner=(
-                        Loop("k", 1, touches=("logits",), role="reduce"),
-                        Loop("k", 2, touches=("logits",), role="reduce"),
-                        Loop("k", 21, touches=("logits", "scratch_buffer_7"), role="reduce"),
-                        Loop("k", 7, touches=("scratch_buffer_7", "logits_grad")),
+                        Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
+                        Loop(
+                            "k",
+                            21,
+                            touches=(Touch("logits"), Touch("scratch_buffer_7", writes=True)),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "k",
+                            7,
+                            touches=(Touch("scratch_buffer_7"), Touch("logits_grad", writes=True)),
+                        ),
                     ),
                 ),
             ),
@@ -122,8 +136,8 @@ def _kernel_2(
                 Loop(
                     "rest",
                     2,
-                    touches=("peak_buffer",),
-                    inner=(Loop("k", 1, touches=("logits",), role="reduce"),),
+                    touches=(Touch("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -152,8 +166,8 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
                 Loop(
                     "rest",
                     2,
-                    touches=("peak_buffer", "scratch_buffer_8"),
-                    inner=(Loop("k", 2, touches=("logits",), role="reduce"),),
+                    touches=(Touch("peak_buffer"), Touch("scratch_buffer_8", writes=True)),
+                    inner=(Loop("k", 2, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -189,12 +203,12 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_8, n_span, rest_span, k_span):
                     "rest",
                     7,
                     touches=(
-                        "peak_buffer",
-                        "scratch_buffer_8",
-                        "scratch_buffer_9",
-                        "scratch_buffer_10",
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_9", writes=True),
+                        Touch("scratch_buffer_10", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=("logits",), role="reduce"),),
+                    inner=(Loop("k", 21, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -255,14 +269,14 @@ def _kernel_5(
                             "rest",
                             38,
                             touches=(
-                                "labels",
-                                "out_grad",
-                                "scratch_buffer_9",
-                                "scratch_buffer_10",
-                                "peak_buffer",
-                                "scratch_buffer_8",
-                                "logits",
-                                "logits_grad",
+                                Touch("labels"),
+                                Touch("out_grad"),
+                                Touch("scratch_buffer_9"),
+                                Touch("scratch_buffer_10"),
+                                Touch("peak_buffer"),
+                                Touch("scratch_buffer_8"),
+                                Touch("logits"),
+                                Touch("logits_grad", writes=True),
                             ),
                         ),
                     ),

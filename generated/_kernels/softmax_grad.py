@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, include, inf, result, start_max, start_sum, unset, where
 
 
@@ -26,10 +26,29 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
                     "post",
                     6,
                     inner=(
-                        Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 16, touches=("x", "e_buffer"), role="reduce"),
-                        Loop("k", 7, touches=("out_grad", "saved_out", "e_buffer"), role="reduce"),
-                        Loop("k", 7, touches=("out_grad", "saved_out", "e_buffer", "x_grad")),
+                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop(
+                            "k",
+                            16,
+                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "k",
+                            7,
+                            touches=(Touch("out_grad"), Touch("saved_out"), Touch("e_buffer")),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "k",
+                            7,
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("e_buffer"),
+                                Touch("x_grad", writes=True),
+                            ),
+                        ),
                     ),
                 ),
             ),
@@ -92,8 +111,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -121,8 +140,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_6"),
-                    inner=(Loop("k", 16, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_6", writes=True)),
+                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -159,8 +178,19 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_6", "scratch_buffer_7"),
-                    inner=(Loop("k", 22, touches=("out_grad", "saved_out", "x"), role="reduce"),),
+                    touches=(
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_7", writes=True),
+                    ),
+                    inner=(
+                        Loop(
+                            "k",
+                            22,
+                            touches=(Touch("out_grad"), Touch("saved_out"), Touch("x")),
+                            role="reduce",
+                        ),
+                    ),
                 ),
             ),
         ),
@@ -227,13 +257,13 @@ def _kernel_4(
                             "post",
                             22,
                             touches=(
-                                "out_grad",
-                                "scratch_buffer_7",
-                                "saved_out",
-                                "x",
-                                "scratch_buffer",
-                                "scratch_buffer_6",
-                                "x_grad",
+                                Touch("out_grad"),
+                                Touch("scratch_buffer_7"),
+                                Touch("saved_out"),
+                                Touch("x"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_6"),
+                                Touch("x_grad", writes=True),
                             ),
                         ),
                     ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import exp, include, inf, result, start_max, start_sum, unset, where
 
 
@@ -28,30 +28,46 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
                     "post",
                     10,
                     inner=(
-                        Loop("k", 1, touches=("x",), role="reduce"),
-                        Loop("k", 16, touches=("x", "e_buffer"), role="reduce"),
+                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop(
+                            "k",
+                            16,
+                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            role="reduce",
+                        ),
                         Loop(
                             "k",
                             9,
-                            touches=("out_grad", "saved_out", "e_buffer", "x_grad_grad"),
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("e_buffer"),
+                                Touch("x_grad_grad"),
+                            ),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             14,
                             touches=(
-                                "x_grad_grad",
-                                "out_grad",
-                                "saved_out",
-                                "e_buffer",
-                                "out_grad_grad",
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("e_buffer"),
+                                Touch("out_grad_grad", writes=True),
                             ),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             11,
-                            touches=("x_grad_grad", "out_grad", "saved_out", "e_buffer", "x_grad"),
+                            touches=(
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("e_buffer"),
+                                Touch("x_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),
@@ -159,8 +175,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer",),
-                    inner=(Loop("k", 1, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -188,8 +204,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=("scratch_buffer", "scratch_buffer_8"),
-                    inner=(Loop("k", 16, touches=("x",), role="reduce"),),
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_8", writes=True)),
+                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -229,16 +245,21 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
                     "post",
                     4,
                     touches=(
-                        "scratch_buffer",
-                        "scratch_buffer_8",
-                        "scratch_buffer_9",
-                        "scratch_buffer_10",
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_9", writes=True),
+                        Touch("scratch_buffer_10", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             24,
-                            touches=("out_grad", "saved_out", "x", "x_grad_grad"),
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("x"),
+                                Touch("x_grad_grad"),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -320,17 +341,23 @@ def _kernel_4(
                     "post",
                     2,
                     touches=(
-                        "scratch_buffer_9",
-                        "scratch_buffer_10",
-                        "scratch_buffer",
-                        "scratch_buffer_8",
-                        "scratch_buffer_11",
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_11", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             29,
-                            touches=("x_grad_grad", "out_grad", "saved_out", "x", "out_grad_grad"),
+                            touches=(
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("saved_out"),
+                                Touch("x"),
+                                Touch("out_grad_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -423,16 +450,16 @@ def _kernel_5(
                             "post",
                             26,
                             touches=(
-                                "x_grad_grad",
-                                "out_grad",
-                                "scratch_buffer_9",
-                                "scratch_buffer_10",
-                                "scratch_buffer_11",
-                                "saved_out",
-                                "x",
-                                "scratch_buffer",
-                                "scratch_buffer_8",
-                                "x_grad",
+                                Touch("x_grad_grad"),
+                                Touch("out_grad"),
+                                Touch("scratch_buffer_9"),
+                                Touch("scratch_buffer_10"),
+                                Touch("scratch_buffer_11"),
+                                Touch("saved_out"),
+                                Touch("x"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_8"),
+                                Touch("x_grad", writes=True),
                             ),
                         ),
                     ),

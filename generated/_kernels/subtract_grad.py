@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to
 
 
@@ -15,7 +15,13 @@ from .._runtime.simd import add_to
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 1, touches=("out_grad", "x_grad", "y_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            1,
+            touches=(Touch("out_grad"), Touch("x_grad", writes=True), Touch("y_grad", writes=True)),
+        ),
+    ),
 )
 def _kernel_1(out_grad, x_grad, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
     for dims in dims_span:

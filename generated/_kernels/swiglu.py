@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import sigmoid, unset, where
 
 
@@ -20,10 +20,10 @@ from .._runtime.simd import sigmoid, unset, where
                     "h",
                     23,
                     touches=(
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "y",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "out",
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("y"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("out", writes=True),
                     ),
                 ),
             ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import position, sigmoid, unset, where
 
 
@@ -26,13 +26,13 @@ from .._runtime.simd import position, sigmoid, unset, where
                     "h",
                     31,
                     touches=(
-                        "out_grad",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "y",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "y_grad",
+                        Touch("out_grad"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("y"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("y_grad", writes=True),
                     ),
-                    inner=(Loop("part", 7, touches=("x_grad",)),),
+                    inner=(Loop("part", 7, touches=(Touch("x_grad", writes=True),)),),
                 ),
             ),
         ),

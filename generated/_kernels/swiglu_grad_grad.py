@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import include, position, result, sigmoid, start_max, start_sum, unset, where
 
 
@@ -58,17 +58,17 @@ def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag, flag_2):
                     "h",
                     70,
                     touches=(
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "out_grad",
-                        "y",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "y_grad_grad",
-                        "y_grad",
-                        "out_grad_grad",
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("out_grad"),
+                        Touch("y"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("y_grad_grad"),
+                        Touch("y_grad", writes=True),
+                        Touch("out_grad_grad", writes=True),
                     ),
                     inner=(
-                        Loop("part", 7, touches=("x_grad_grad",), role="reduce"),
-                        Loop("part", 8, touches=("x_grad",)),
+                        Loop("part", 7, touches=(Touch("x_grad_grad"),), role="reduce"),
+                        Loop("part", 8, touches=(Touch("x_grad", writes=True),)),
                     ),
                 ),
             ),
@@ -284,8 +284,11 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag, flag_2):
                 Loop(
                     "h",
                     4,
-                    touches=("scratch_buffer_10", "scratch_buffer_12"),
-                    inner=(Loop("part", 7, touches=("x_grad_grad",), role="reduce"),),
+                    touches=(
+                        Touch("scratch_buffer_10", writes=True),
+                        Touch("scratch_buffer_12", writes=True),
+                    ),
+                    inner=(Loop("part", 7, touches=(Touch("x_grad_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -336,17 +339,17 @@ def _kernel_4(
                     "h",
                     66,
                     touches=(
-                        "scratch_buffer_10",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "out_grad",
-                        "y",
-                        ("x", {"rest": "rest", "h": "h"}),
-                        "y_grad_grad",
-                        "scratch_buffer_12",
-                        "y_grad",
-                        "out_grad_grad",
+                        Touch("scratch_buffer_10"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("out_grad"),
+                        Touch("y"),
+                        Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("y_grad_grad"),
+                        Touch("scratch_buffer_12"),
+                        Touch("y_grad", writes=True),
+                        Touch("out_grad_grad", writes=True),
                     ),
-                    inner=(Loop("part", 8, touches=("x_grad",)),),
+                    inner=(Loop("part", 8, touches=(Touch("x_grad", writes=True),)),),
                 ),
             ),
         ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import tanh
 
 
@@ -11,7 +11,7 @@ from .._runtime.simd import tanh
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 20, touches=("x", "out")),),
+    loops=(Loop("dims", 20, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span):
     for dims in dims_span:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Use, kernel
+from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import tanh, unset, where
 
 
@@ -11,7 +11,18 @@ from .._runtime.simd import tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 24, touches=("out_grad", "saved_out", "x", "x_grad")),),
+    loops=(
+        Loop(
+            "dims",
+            24,
+            touches=(
+                Touch("out_grad"),
+                Touch("saved_out"),
+                Touch("x"),
+                Touch("x_grad", writes=True),
+            ),
+        ),
+    ),
 )
 def _kernel_1(out_grad, saved_out, x, x_grad, dims_span, saved_out_given, flag):
     for dims in dims_span:

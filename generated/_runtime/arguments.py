@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """From what callers pass to arrays and attr values, or to an error that names the cause."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """`out=`: write straight into the caller's array where that is safe, else through a copy."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Arithmetic on dimensions that may be unknown.
 
 A dimension is a size, a name, or None for unknown. Only sizes can disagree.

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Import each part of a generated package on first use."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """One lock for importing and compiling, which a fork waits for.
 
 A child forked while another thread held it, or one of LLVM's locks inside it, would hang.

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """An operator at run time: check a call, plan it once for its signature, and run it."""
 
 from __future__ import annotations

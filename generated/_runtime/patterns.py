@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Shape patterns, such as `*#batch (g c) 1`. `|` separates alternatives."""
 
 from __future__ import annotations

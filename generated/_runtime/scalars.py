@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """NumPy forms of the scalar functions that NumPy lacks."""
 
 from __future__ import annotations

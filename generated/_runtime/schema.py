@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """What an operator takes and gives, as `ops.schema` and `ops.grad_op` report it."""
 
 from __future__ import annotations

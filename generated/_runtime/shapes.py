@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Shape inference: match shapes against patterns, and derive those of the outputs."""
 
 from __future__ import annotations

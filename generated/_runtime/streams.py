@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The package's stream of random keys: one for each call that draws afresh."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The state that the native thread pool shares with Python."""
 
 from __future__ import annotations

@@ -30,10 +30,11 @@ def kernel_module(op: Operator, header: str) -> str:
         functions[name] = host = Host(op, names, ["float", "int", "bool"])
         _ScheduleWriter(host, printed, titles).write(each)
     words = frozenset[str]().union(*(kernel.words for kernel in printed.values()))
+    facts = "".join(text for kernel in printed.values() for text in kernel.facts.values())
     return TEMPLATES.get_template("kernels.py.jinja").render(
         header=header,
         kernels={titles[nest]: kernel for nest, kernel in printed.items()},
-        classes=["Loop"] * any(k.facts["loops"] != "()" for k in printed.values()) + ["Use"],
+        classes=[name for name in ("Loop", "Touch", "Use") if f"{name}(" in facts],
         words=sorted(words),
         functions=functions,
         **host_imports(line for host in functions.values() for line in host.lines),

@@ -26,7 +26,7 @@ from opgen.lowering.loops import (
     operands_of,
 )
 from opgen.runtime import simd
-from opgen.runtime.kernel import Loop
+from opgen.runtime.kernel import Loop, Touch
 
 _INDENT = "    "
 
@@ -69,11 +69,12 @@ def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:
     )
 
 
-def _touches(loop: For) -> tuple[str | tuple[str, dict[str, str | None]], ...]:
+def _touches(loop: For) -> tuple[Touch, ...]:
     return tuple(
-        operand.tensor if operand.moves is None else (operand.tensor, dict(operand.moves))
-        for statement in flatten(loop.body, into_loops=False)
-        for operand in operands_of(statement)
+        Touch(operand.tensor, do.word != "load", operand.moves)
+        for do in flatten(loop.body, into_loops=False)
+        if isinstance(do, Do) and do.word != "fetch_next"
+        for operand in do.operands
         if isinstance(operand, Element)
     )
 
@@ -163,7 +164,7 @@ class _Printer:
 
     def _expression(self, do: Do) -> Expression:
         first, *rest = do.operands
-        if do.word == "add_to" and isinstance(first, Element):
+        if do.word in ("add_to", "fetch_next") and isinstance(first, Element):
             place = [self.tensors[first.tensor], tuple_of(self._texts(first.subscripts))]
             return Expression(self._call(do.word, [*place, *self._texts(rest)]))
         if do.word == "start_scan" and isinstance(first, Spans):

@@ -29,6 +29,7 @@ HELPERS = {
     "value_and_grad": "programs.gradients",
     "vjp": "api",
 }
+_COPIED = "# Copied from opgen. Do not edit.\n# mypy: ignore-errors\n"
 
 
 def render_operator(operator: Operator) -> dict[str, str]:
@@ -57,7 +58,7 @@ def render_package(operators: Sequence[Operator]) -> dict[str, str]:
         "README.md": reference_page(families),
         **render_frameworks(families),
         **{
-            f"_runtime/{file.relative_to(root).as_posix()}": file.read_text("utf-8")
+            f"_runtime/{file.relative_to(root).as_posix()}": _COPIED + file.read_text("utf-8")
             for file in sorted(root.rglob("*.py"))
         },
     }

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from opgen.ir import affine
 from opgen.ir.demand import Demand, demands_of, either
+from opgen.ir.functions import zero
 from opgen.ir.nodes import (
     LARGEST_INT,
     Node,
@@ -144,8 +145,11 @@ class _Scope:
         self.axes, self.known = frozenset(path), known.new_child()
         self.sinks = [sink.within(self.axes) for sink in sinks]
         self.roots = [(node, sink.demand) for sink in self.sinks for node in self._needs(sink)]
-        self.nodes = list(walk([node for node, _ in self.roots], self._operands))
         self.demands = demands_of(self.roots, self._operands)
+        for node, needed in self.demands.items():
+            if not needed and not node.uniform and node not in self.known:
+                self.known[node] = zero(node.dtype)  # no flags of a call lead to it
+        self.nodes = list(walk([node for node, _ in self.roots], self._operands))
         self.levels: dict[Node, int] = {}
         self.here: dict[Node, int] = {}  # the level of each node that is computed in this scope
         for node in self.nodes:
@@ -252,11 +256,14 @@ class _Scope:
             reductions = [node for node in inner if self._operands(node) and node.kind == "reduce"]
             left = frozenset().union(*(sink.loops for sink in sinks)) - self.axes
             dictated = [axis for axis in self.kernel.loop_order if axis in left]
+            stored = [a for sink in sinks if isinstance(sink, Write) for a in sink.axes]
+            own_order = stored if len(sinks) == 1 and left.issubset(stored) else []
             axis = min(
                 dictated[:1] or left,
                 key=lambda axis: (
                     -sum(axis in sink.loops for sink in sinks),
                     -sum(axis in node.axes for node in reductions),
+                    own_order and own_order.index(axis),
                     self.kernel.context.axis_rank(axis),
                 ),
             )
@@ -368,6 +375,9 @@ class _Scope:
         use = Use(sink.tensor, "add", " ".join(self.path)) if adds else Use(sink.tensor, "write")
         if self.splits:
             use = Use(sink.tensor, sink.term.data[0], " ".join(sink.term.data[1]))
+        moved = [i for a, i in zip(sink.axes, sink.subscripts, strict=True) if not _is_bare(a, i)]
+        if [index.kind for index in moved] == ["tensor"]:
+            use = use._replace(ids=moved[0].data)
         element = self.kernel.element(use, sink.axes, sink.subscripts, self._value)
         if adds:
             return Do("add_to", (element, self._value(sink.term), *map(Index, self.path)), cost=0)

@@ -131,9 +131,8 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     """
     operator, inputs, attrs = bind(op, args, kwargs)
     grad = operator.grad
-    if not all(
-        type(each) is np.ndarray or each is None or hasattr(each, "_opgen_call") for each in inputs
-    ):
+    others = [each for each in inputs if each is not None and type(each) is not np.ndarray]
+    if others and not any(hasattr(each, "_opgen_call") for each in others):
         inputs = operator.arrays(inputs)
     key = operator.lazy_key()
     outputs = operator.run(inputs, attrs, key=key)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 
@@ -13,6 +14,7 @@ class Use(NamedTuple):
     `mode` is "read", "write", "update" (written and read back), "add" (terms are added for each
     element of the loops `over`), or "sum", "max" or "min" (it is that reduction over `over`).
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
+    `ids` is the input that alone says where terms are added, if there is one.
     """
 
     name: str
@@ -20,20 +22,33 @@ class Use(NamedTuple):
     over: str = ""
     moved: str = ""
     lookup: bool = False
+    ids: str = ""
+
+
+class Touch(NamedTuple):
+    """An access. With subscripts that are formulas, `moves` gives for each loop the tensor's axis
+    that it moves along evenly, or None if it does not."""
+
+    tensor: str
+    writes: bool = False
+    moves: Mapping[str, str | None] | None = None
 
 
 class Loop(NamedTuple):
     """`cost` counts the instructions of one turn, inner loops aside.
 
-    `touches` holds each tensor access: a name, or a name with the tensor's axis that each loop
-    moves along (None where that is irregular). `role` is "map", "reduce", "scan" or "serial".
+    `role` is "map", "reduce", "scan" or "serial".
     """
 
     axis: str
     cost: int
-    touches: tuple[str | tuple[str, Mapping[str, str | None]], ...] = ()
+    touches: tuple[Touch, ...] = ()
     inner: tuple[Loop, ...] = ()
     role: str = "map"
+
+    @property
+    def reduces(self) -> bool:
+        return self.role == "reduce"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +65,13 @@ class Kernel:
     scalars: tuple[str, ...]
     loops: tuple[Loop, ...]
 
-    def nests(self) -> Iterator[tuple[Loop, ...]]:
+    @cached_property
+    def nests(self) -> list[tuple[Loop, ...]]:
         """Each loop, preceded by those around it."""
-        pending: list[tuple[Loop, ...]] = [(loop,) for loop in reversed(self.loops)]
-        while pending:
-            yield (nest := pending.pop())
-            pending += [(*nest, loop) for loop in reversed(nest[-1].inner)]
+        nests: list[tuple[Loop, ...]] = [(loop,) for loop in self.loops]
+        for nest in nests:
+            nests += [(*nest, loop) for loop in nest[-1].inner]
+        return nests
 
 
 def kernel(

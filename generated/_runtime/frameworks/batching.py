@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """`vmap` in one call: the samples are laid side by side along an independent dimension."""
 
 from __future__ import annotations

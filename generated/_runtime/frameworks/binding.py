@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """What every framework needs to know of an operator."""
 
 from __future__ import annotations

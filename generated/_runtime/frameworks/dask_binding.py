@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Calls from Dask: map an operator over blocks, and sum the outputs that span several."""
 
 from __future__ import annotations

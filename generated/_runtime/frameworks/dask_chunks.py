@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Choose the chunks of a call: those of the inputs, as far as the operator allows."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """From an operator's independent axes to the dimensions of one call's tensors."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Calls from JAX: a callback on XLA's own buffers, with rules for `grad` and `vmap`."""
 
 from __future__ import annotations

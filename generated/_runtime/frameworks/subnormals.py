@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Kernels keep subnormal numbers, also on a thread of XLA's, which flushes them to zero.
 
 Worker threads started there would inherit the flushing for good, and a kernel compiled there could

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Calls from PyTorch, and their place in autograd.
 
 An ordinary eager call goes straight to the kernels. Whatever traces or transforms a call gets the

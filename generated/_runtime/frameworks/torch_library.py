@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """An operator as a PyTorch custom op, which is how compilers and transforms see it.
 
 It takes the inputs, the random key if there can be one, the attrs, and for a grad op a flag for

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Between PyTorch's tensors and NumPy's arrays, with no copy."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The native code that runs a kernel's tasks, on the calling thread and on a pool of workers.
 
 Waking a Python thread takes longer than many whole kernels. These workers never take the GIL:

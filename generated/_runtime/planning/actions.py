@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The instructions of a program. Each works on the call's list of arrays."""
 
 from __future__ import annotations

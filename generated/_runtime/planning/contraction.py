@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """A sum of products as calls of `np.matmul` on strided views, so that nothing is copied."""
 
 from __future__ import annotations

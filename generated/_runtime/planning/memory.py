@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Allocation of results and temporaries."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Bound the temporaries that dwarf the operands, such as window buffers, by working in tiles."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """`grad` and `value_and_grad`: note each call on a tape, then run the grad ops in reverse.
 
 The backward pass is made of ordinary calls, so an outer `grad` or `trace` records it in turn.

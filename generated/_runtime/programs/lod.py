@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Sequences of different lengths, packed along the first axis, with their offsets beside them."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Arithmetic and views, which join operators into a function and run in NumPy.
 
 A primitive has as much of an `Operator` as the recorders use. Its gradient is made of primitives,

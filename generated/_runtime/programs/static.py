@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """`trace`: record a function once, on shapes alone, as a static program.
 
 A program runs by making its calls again. So it can be differentiated and traced like any function,

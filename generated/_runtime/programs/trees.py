@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Nested lists, tuples and dicts of arrays. None is an empty tree, as in JAX."""
 
 from __future__ import annotations

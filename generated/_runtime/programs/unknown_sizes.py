@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """How a traced function sees a size that is not known until the program runs."""
 
 from __future__ import annotations

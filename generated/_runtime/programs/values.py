@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """What stands for an array inside a function: Python's syntax for it, and what it refuses."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The scalar functions that need no polynomial."""
 
 from __future__ import annotations

@@ -1,4 +1,6 @@
-"""Teach Numba the kernel vocabulary, and compile a kernel to object code.
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Teach Numba the kernel vocabulary, and compile a kernel to an LLVM module.
 
 Each word of the vocabulary is a Python function that emits LLVM instructions. Its result type
 is found by running it once on a scratch module, so nothing is typed by hand.
@@ -8,31 +10,30 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
 from types import FunctionType
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba.core import cgutils, imputils, types
+from numba.core import cgutils, compiler, imputils, registry, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
 from . import indexing, memory
-from .frame import LANES, ParameterClass
+from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
 from .values import ELEMENTS, Target, Value, any_lane, defining, emitting, read_memory
 
-_real: ContextVar[str] = ContextVar("real")
+_vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _WORD = ELEMENTS["int64"]
 
 
 def _emitting(builder: ir.IRBuilder) -> AbstractContextManager[None]:
-    return emitting(Target(builder, _real.get(), LANES[_real.get()]))
+    return emitting(Target(builder, *_vector.get()))
 
 
 class Packed(types.IterableType):  # type: ignore[misc]
@@ -50,7 +51,7 @@ class Packed(types.IterableType):  # type: ignore[misc]
 
     @property
     def iterator_type(self) -> Loop:
-        return Loop(_result_of(indexing.start_loop, (self,), _real.get()).description)
+        return Loop(_result_of(indexing.start_loop, (self,), _vector.get()).description)
 
     def unify(self, context: object, other: types.Type) -> Packed | None:
         return other if self.description == (Unset,) and isinstance(other, Packed) else None
@@ -63,7 +64,7 @@ class Loop(Packed, types.IteratorType):  # type: ignore[misc]
 
     @property
     def yield_type(self) -> Packed:
-        return _result_of(_next_index, (self,), _real.get())  # type: ignore[no-any-return]
+        return _result_of(_next_index, (self,), _vector.get())  # type: ignore[no-any-return]
 
 
 def _next_index(cursor: indexing.Cursor) -> indexing.Index:
@@ -106,7 +107,7 @@ def _from_numba(builder: ir.IRBuilder, kind: types.Type, value: ir.Value | None)
         return tuple(_from_numba(builder, *pair) for pair in zip(kind, items, strict=True))
     dtype = {types.boolean: "bool", types.float64: "float64"}.get(types.unliteral(kind), "int64")
     number = Value(ir.Constant(ELEMENTS[dtype], 0) if value is None else value, dtype)
-    return number.to(_real.get()) if number.is_float else number
+    return number.to(_vector.get()[0]) if number.is_float else number
 
 
 def _to_numba(builder: ir.IRBuilder, item: object) -> ir.Value:
@@ -116,7 +117,7 @@ def _to_numba(builder: ir.IRBuilder, item: object) -> ir.Value:
 
 
 @cache
-def _result_of(function: Callable[..., Any], kinds: tuple[types.Type, ...], real: str) -> Any:
+def _result_of(function: Callable[..., Any], kinds: tuple[types.Type, ...], _: object) -> Any:
     with defining(ir.Module(), "scratch", 0):
         builder = simd.values.target().builder
         with _emitting(builder):
@@ -138,7 +139,7 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
             if any(getattr(arg, "description", None) == (Unset,) for arg in args):
                 return Packed((Unset,))(*args)
             args = tuple(map(types.unliteral, args))
-            result = _result_of(function, args, _real.get())
+            result = _result_of(function, args, _vector.get())
             return (types.boolean if word is bool else result)(*args)
 
     def emit(
@@ -190,32 +191,42 @@ def _advance(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, r
 
 @lower_cast(Packed, Packed)  # type: ignore[untyped-decorator]
 def _settle(context: Any, builder: ir.IRBuilder, source: Packed, result: Packed, value: Any) -> Any:
-    return context.get_constant_null(result) if source.description == (Unset,) else value
+    return context.get_constant_undef(result) if source.description == (Unset,) else value
 
 
 def compile_kernel(
-    function: FunctionType, name: str, real: str, parameters: Sequence[ParameterClass]
-) -> tuple[str, bytes]:
-    """The symbol and the object code of a kernel, for one class of each parameter."""
-    token = _real.set(real)
+    function: FunctionType, real: str, lanes: int, parameters: Sequence[ParameterClass]
+) -> tuple[str, ir.Module]:
+    """The symbol and the unoptimised module of a kernel, for one class of each parameter."""
+    token = _vector.set((real, lanes))
     try:
-        kinds, start = [], 0
-        for kind in parameters:
-            with (
-                defining(ir.Module(), "scratch", 2) as (frame, addresses),
-                _emitting(simd.values.target().builder),
-            ):
-                description = pack(_read_parameter(kind, start, frame, addresses), [])
-            kinds.append(Packed(description, (kind, start)))
-            start += kind.words
-        renamed = FunctionType(function.__code__, function.__globals__, name)
-        renamed.__qualname__ = name
-        options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-        dispatcher = numba.core.registry.CPUDispatcher(
-            renamed, targetoptions=options | {"nopython": True}
-        )
-        dispatcher.compile(tuple(kinds))
-        (compiled,) = dispatcher.overloads.values()
-        return compiled.fndesc.mangled_name, compiled.library.serialize_using_object_code()[2][0]
+        return _lower(function, tuple(_parameter_types(parameters)))
     finally:
-        _real.reset(token)
+        _vector.reset(token)
+
+
+def _parameter_types(parameters: Sequence[ParameterClass]) -> Iterator[Packed]:
+    start = 0
+    for kind in parameters:
+        with (
+            defining(ir.Module(), "scratch", 2) as (frame, addresses),
+            _emitting(simd.values.target().builder),
+        ):
+            description = pack(_read_parameter(kind, start, frame, addresses), [])
+        yield Packed(description, (kind, start))
+        start += kind.words
+
+
+def _lower(function: FunctionType, kinds: tuple[Packed, ...]) -> tuple[str, ir.Module]:
+    flags, cpu = compiler.Flags(), registry.cpu_target
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+    flags.nrt = False
+    # The module is taken before Numba's optimiser, which is tuned for scalar code.
+    modules: list[ir.Module] = []
+    library = cpu.target_context.codegen().create_library(function.__name__)
+    library.add_ir_module = modules.append
+    compiled = compiler.compile_extra(
+        cpu.typing_context, cpu.target_context, function, kinds, types.none, flags, {}, library
+    )
+    (module,) = modules
+    return compiled.fndesc.mangled_name, module

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Written by scripts/fit_polynomials.py. Polynomials start with the constant term."""
 
 SQRT_PI_LESS_TWO = -0.22754614909448398

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Elementary functions on `Value`, each within 4 ulp in either float type."""
 
 from .exponential import exp, exp_nonpositive, expm1, sigmoid, tanh

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The exponential and the functions that are quotients of it.
 
 Each writes its argument as n ln 2 + r, approximates on the small r, and builds 2**n from bits.

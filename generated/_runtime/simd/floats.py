@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Small exact steps on the bits of floats, shared by the elementary functions."""
 
 from __future__ import annotations

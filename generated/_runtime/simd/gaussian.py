@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """The error function and its complement, each by one formula over the whole range."""
 
 from __future__ import annotations

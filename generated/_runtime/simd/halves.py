@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """float16 and bfloat16 as 16-bit integers, because LLVM's `half` fails on some CPUs."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Logarithms. Each writes its argument as 2**k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
 
 Then log(1 + f) = 2 atanh(s) for s = f / (2 + f), whose series is short.

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Kernel values as a static description and a flat list of LLVM values."""
 
 from __future__ import annotations

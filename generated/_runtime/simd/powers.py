@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """a ** b as exp(b log a), with the logarithm carried well past the precision of the result."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Sine and cosine, both as the sine of an angle within a quarter turn of zero."""
 
 from __future__ import annotations

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """Scalars and vectors that emit LLVM instructions when they are combined.
 
 A function written on `Value` serves one lane or many, in either float type, with the same
@@ -110,6 +112,11 @@ class Value:
 
     def __abs__(self) -> Value:
         return intrinsic("fabs", self) if self.is_float else where(self < 0, -self, self)
+
+    def is_below(self, size: Value) -> Value:
+        """0 <= self < size in one comparison, for a size that is not negative."""
+        a, b = align(self, size)
+        return Value(target().builder.icmp_unsigned("<", a.ir, b.ir), "bool", a.lanes)
 
     def __bool__(self) -> bool:
         raise TypeError("a Value is not known until the kernel runs; use where() or when()")
@@ -247,6 +254,13 @@ def read_memory(address: Value, dtype: str, lanes: int = 1) -> Value:
 def write_memory(address: Value, value: Value) -> None:
     builder, data = target().builder, value.ir
     builder.store(data, builder.inttoptr(address.ir, data.type.as_pointer()), align=1)
+
+
+def prefetch(address: Value) -> None:
+    builder, word = target().builder, ELEMENTS["int32"]
+    pointer = builder.inttoptr(address.ir, ELEMENTS["int8"].as_pointer())
+    function = declare("llvm.prefetch.p0", ir.VoidType(), pointer.type, word, word, word)
+    builder.call(function, [pointer, word(0), word(3), word(1)])  # to read data, in all levels
 
 
 class Variable:

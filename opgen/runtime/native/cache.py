@@ -18,7 +18,6 @@ from pathlib import Path
 
 from llvmlite import binding
 
-_SETTINGS = ("NUMBA_ENABLE_AVX", "NUMBA_OPT", "NUMBA_LOOP_VECTORIZE", "NUMBA_SLP_VECTORIZE")
 _CHECKSUM_BYTES = 32
 
 
@@ -38,7 +37,7 @@ def _environment() -> bytes:
     # A package's copy has a header above the docstring, and can share opgen's own kernels.
     texts = [s.read_bytes().partition(b'"""')[2] for s in sources if s.name.endswith(".py")]
     tools = (sys.implementation.cache_tag, version("numba"), binding.llvm_version_info)
-    target = (binding.get_process_triple(), cpu(), *map(os.environ.get, _SETTINGS))
+    target = (binding.get_process_triple(), cpu())
     return hashlib.sha256(b"".join([*texts, repr((tools, target)).encode()])).digest()
 
 

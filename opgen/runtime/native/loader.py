@@ -21,20 +21,29 @@ _addresses: dict[str, int] = {}
 
 def _machine() -> binding.TargetMachine:
     name, features = disk.cpu()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return target.create_target_machine(name, features, opt=3, jit=True)
+    triple = binding.get_process_triple()
+    # The default model spends an instruction on the address of each constant.
+    is_near = triple.startswith("x86_64") and "linux" in triple
+    reloc, model = ("pic", "small") if is_near else ("default", "jitdefault")
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(name, features, 3, reloc, model, jit=True)
+
+
+def _optimised(module: binding.ModuleRef) -> bytes:
+    machine = _machine()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    options = binding.create_pipeline_tuning_options(int(__import__("os").environ.get("OO",2)))
+    options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = False
+    passes = binding.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)  # type: ignore[no-any-return]
 
 
 def _compile_support() -> bytes:
     module = ir.Module()
-    module.triple = binding.get_process_triple()
     scattered.define_routines(module)
     launcher.define(module)
-    parsed, machine = binding.parse_assembly(str(module)), _machine()
-    parsed.data_layout = str(machine.target_data)
-    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
-    passes.getModulePassManager().run(parsed, passes)
-    return machine.emit_object(parsed)  # type: ignore[no-any-return]
+    return _optimised(binding.parse_assembly(str(module)))
 
 
 def _add(engine: binding.ExecutionEngine, code: bytes) -> None:
@@ -48,7 +57,8 @@ def _engine() -> binding.ExecutionEngine:
     binding.initialize_native_asmprinter()
     for name, address in launcher.system_functions().items():
         binding.add_symbol(name, address)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+    # llvmlite's own memory manager keeps an object's code and constants near each other.
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(), use_lmm=True)
     # Worker threads may still be in this code while the interpreter shuts down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     engine.close = lambda: None
@@ -65,17 +75,21 @@ def launch_function() -> Any:
         return launcher.as_builtin(_engine().get_function_address("launch"))
 
 
-def kernel_address(function: FunctionType, real: str, parameters: Sequence[ParameterClass]) -> int:
+def kernel_address(
+    function: FunctionType, real: str, lanes: int, parameters: Sequence[ParameterClass]
+) -> int:
     code = function.__code__
     key = disk.key_of(
-        code.co_code, code.co_consts, code.co_names, code.co_argcount, real, parameters
+        code.co_code, code.co_consts, code.co_names, code.co_argcount, real, lanes, parameters, __import__("os").environ.get("OO")
     )
 
     def make() -> bytes:
         from ..simd.binding import compile_kernel
 
-        symbol, object_code = compile_kernel(function, f"kernel_{key}", real, parameters)
-        return symbol.encode() + b"\n" + object_code
+        symbol, source = compile_kernel(function, real, lanes, parameters)
+        module = binding.parse_assembly(str(source))
+        module.get_function(symbol).name = f"kernel_{key}"
+        return _optimised(module)
 
     # A kernel that is already loaded must not wait for another thread's compiler.
     if key in _addresses:
@@ -83,7 +97,6 @@ def kernel_address(function: FunctionType, real: str, parameters: Sequence[Param
     with compiling(), deferring_interrupts():
         if key not in _addresses:
             engine = _engine()
-            symbol, _, object_code = disk.cached(key, make).partition(b"\n")
-            _add(engine, object_code)
-            _addresses[key] = engine.get_function_address(symbol.decode())
+            _add(engine, disk.cached(key, make))
+            _addresses[key] = engine.get_function_address(f"kernel_{key}")
     return _addresses[key]

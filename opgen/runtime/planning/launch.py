@@ -1,4 +1,4 @@
-"""Cut a kernel into tasks. The cut follows from shapes alone, so threads never change the bits."""
+"""Turn a kernel into jobs: the class of each parameter, and a frame of words for each task."""
 
 from __future__ import annotations
 
@@ -15,18 +15,17 @@ import numpy as np
 from .. import threads
 from ..kernel import Kernel, Use
 from ..native import loader
-from ..simd.frame import LANES, ParameterClass, ScalarClass, SpanClass, TensorClass
+from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
+from ..simd.places import Stride
 from .actions import Action, Combine, Fill, RunJob
-from .layout import Box, Buffer, Digit, Layout, base_axis
-from .vectorize import choose_lanes
+from .crowding import MOST_MEETING
+from .division import REDUCTIONS, TASK_CYCLES, USUAL_TASKS, chunks_of, domain_of, is_bare
+from .layout import Box, Digit, Layout, base_axis
+from .vectorize import choose_vectors, crossed_digit, lane_of
 
-_TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
-_USUAL_TASKS = 32
-_LONGEST_TASK_CYCLES = 4e6
 _JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
-_SHORTEST_STRETCH = 256  # elements that a task streams through, at least
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
-_REDUCTIONS = {"add": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
+_LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Launch:
         return self.kernel.tensors
 
     def tileable(self, layout: Layout) -> list[Digit]:
-        if any(nest[-1].role == "serial" for nest in self.kernel.nests()):
+        if any(nest[-1].role == "serial" for nest in self.kernel.nests):
             return []
         fixed = {axis for use in self.uses if use.mode != "add" for axis in use.over.split()}
         return list(layout.digits(axis for axis in self.kernel.outer if axis not in fixed))
@@ -54,144 +53,147 @@ class Launch:
         return tasks.before, [list(tasks.jobs(tile)) for tile in tiles], tasks.after
 
 
-def _is_bare(use: Use, buffer: Buffer, digit: Digit) -> bool:
-    """Whether tasks that differ along a digit write different elements."""
-    return digit[0] not in use.moved.split() and buffer.stride(digit) != 0
+def _word(value: Any, dtype: str) -> int:
+    if dtype == "float":
+        return struct.unpack("q", struct.pack("d", value))[0]  # type: ignore[no-any-return]
+    return (int(value) + 2**63) % 2**64 - 2**63
 
 
 class _Tasks:
     def __init__(self, step: Launch, layout: Layout, tile: Box) -> None:
-        self.kernel, self.layout, self.tiled = step.kernel, layout, bool(tile)
-        tile_sizes = {digit: len(part) for digit, part in tile.items()}
-        self.lanes, self.cycles = choose_lanes(self.kernel, layout, tile_sizes)
-        self.sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(self.kernel.axes).items()}
-        self.writes = [use for use in step.uses if use.mode != "read" and use.name in layout.active]
-        self.chunks = self._chunks()
+        kernel = self.kernel = step.kernel
+        self.layout, tile_sizes = layout, {digit: len(part) for digit, part in tile.items()}
+        self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes)
+        self.sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
+        self.chunks = chunks_of(kernel, layout, self.vectors, self.cycles, self.sizes, bool(tile))
         self.before: list[Action] = []
         self.after: list[Action] = []
         self.buffers = {use.name: layout.buffers[use.name] for use in step.uses}
         self.shared: dict[str, list[Digit]] = {}  # the digits along which results are partial
-        self.depths = self._depths()
+        self.vanishing = self._vanishing()
         classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
-        classes += [SpanClass(self._depth(axis), self.lanes.get(axis)) for axis in self.kernel.axes]
-        classes += map(ScalarClass, self.kernel.scalars)
-        self.address = loader.kernel_address(self.kernel.function, layout.real, classes)
-        self.scalars = [
-            struct.unpack("q", struct.pack("d", value))[0]
-            if dtype == "float"
-            else (int(value) + 2**63) % 2**64 - 2**63
-            for value, dtype in zip(step.scalars, self.kernel.scalars, strict=True)
-        ]
+        classes += [SpanClass(self._depth(a), self.vectors.digits.get(a)) for a in kernel.axes]
+        classes += map(ScalarClass, kernel.scalars)
+        self.address = loader.kernel_address(
+            kernel.function, layout.real, self.vectors.lanes, classes
+        )
+        self.scalars = list(map(_word, step.scalars, kernel.scalars))
 
-    def _depths(self) -> dict[str, int]:
-        """An axis of size 1 inside a vectorised loop gets no digits, so that its loop vanishes."""
-        inside = {
+    def _vanishing(self) -> set[str]:
+        """An axis of size 1 among the inner loops gets no digits, so that its loop vanishes."""
+        inner = {
             base_axis(nest[-1].axis)
-            for nest in self.kernel.nests()
-            if any(loop.axis in self.lanes for loop in nest[:-1])
-            and nest[-1].role in ("map", "reduce")
+            for nest in self.kernel.nests
+            if lane_of(nest[:-1], self.vectors) or not self.vectors.digits
+            if nest[-1].role in ("map", "reduce")
         }
-        vectorised = set(map(base_axis, self.lanes))
-        return {axis: 0 for axis in inside - vectorised if self.layout.sizes(axis) == (1,)}
+        inner.difference_update(map(base_axis, self.vectors.digits))
+        return {axis for axis in inner if self.layout.sizes(axis) == (1,)}
 
     def _depth(self, axis: str) -> int:
-        return self.depths.get(base_axis(axis), len(self.layout.sizes(axis)))
-
-    def _chunks(self) -> dict[Digit, int]:
-        """The length of a task along each digit that is divided."""
-        wanted = min(
-            self.cycles / _TASK_CYCLES, max(_USUAL_TASKS, self.cycles / _LONGEST_TASK_CYCLES)
-        )
-        chunks: dict[Digit, int] = {}
-        copies = 1
-        for digit in self.layout.digits(self.kernel.outer):
-            size, parts = self.sizes[digit], int(wanted)
-            colliding = [
-                use
-                for use in self.writes
-                if not _is_bare(use, self.layout.buffers[use.name], digit)
-            ]
-            for use in colliding:
-                # Each part needs a copy of the result; all copies stay small beside the work.
-                held = max(self.layout.buffers[use.name].size, 1)
-                work = math.prod(self.layout.digits(self._domain(use)).values())
-                allowed = max(work // (32 * held), 4096 // held) // copies
-                # A reduction's result may be read within its tile, before parts could be combined.
-                divisible = use.mode == "add" or (use.mode in _REDUCTIONS and not self.tiled)
-                parts = min(parts, allowed if divisible else 1)
-            if parts < 2 or size < 2:
-                continue
-            grain = LANES[self.layout.real] if self.lanes.get(digit[0]) == digit[1] else 1
-            chunk = math.ceil(size / parts / grain) * grain
-            if grain > 1 and self.cycles / size * _SHORTEST_STRETCH < self.cycles / 4:
-                chunk = max(chunk, _SHORTEST_STRETCH)
-            if chunk < size:
-                chunks[digit] = chunk
-                wanted /= math.ceil(size / chunk)
-                copies *= math.ceil(size / chunk) if colliding else 1
-        return chunks
-
-    def _domain(self, use: Use) -> list[str]:
-        own = [] if use.mode == "add" else list(self.layout.buffers[use.name].strides)
-        return [*own, *use.over.split()]
+        return 0 if base_axis(axis) in self.vanishing else len(self.layout.sizes(axis))
 
     def _parts(self, digit: Digit) -> int:
         return math.ceil(self.sizes[digit] / self.chunks[digit])
 
     def _tensor_class(self, use: Use) -> TensorClass:
-        result = buffer = self.buffers[use.name]
-        sums = False
-        if use.mode in _REDUCTIONS:
-            shared = [digit for digit in self.chunks if not _is_bare(use, buffer, digit)]
-            copies, dtype = math.prod(map(self._parts, shared)), buffer.dtype
-            working = np.dtype(self.layout.real if dtype.kind not in "ib" else dtype)
-            domain = self.layout.digits(self._domain(use))
-            meeting = math.prod(
-                n for digit, n in domain.items() if not _is_bare(use, buffer, digit)
+        sums = use.mode in REDUCTIONS and self._prepare_totals(use)
+        crossed = {
+            crossed_digit(self.layout, touch, lane)
+            for nest in self.kernel.nests
+            if (lane := lane_of(nest, self.vectors))
+            for touch in nest[-1].touches
+            if touch.tensor == use.name
+        }
+        buffer = self.buffers[use.name]
+        strides = tuple(
+            tuple(
+                self._stride(use, (axis, number)) if (axis, number) in crossed else "any"
+                for number in range(self._depth(axis))
             )
-            sums = use.mode == "add" and (bool(use.moved) or meeting != 1)
-            terms = meeting if use.lookup else math.prod(domain.values()) / max(buffer.size, 1)
-            if sums and working.kind == "f" and terms / copies > _EXACT_TERMS:
-                working = np.dtype("float64")
-            if use.name not in self.layout.active:
-                buffer = replace(buffer, dtype=working if sums else dtype)
-            elif copies > 1 or (sums and working != dtype):
-                slot = self.layout.allocate((copies, buffer.size), working)
-                buffer, self.shared[use.name] = replace(buffer, slot=slot, dtype=working), shared
-                self.after.append(Combine(_REDUCTIONS[use.mode], slot, result.slot))
-            if sums and use.name in self.layout.active:
-                self.before.append(Fill(buffer.slot))
-            self.buffers[use.name] = buffer
-        return TensorClass(buffer.dtype.name, tuple(map(self._depth, buffer.strides)), sums)
+            for axis in buffer.strides
+        )
+        return TensorClass(buffer.dtype.name, strides, sums)
+
+    def _stride(self, use: Use, digit: Digit) -> Stride:
+        """Whether a tensor is absent must not change its class, or that would compile again."""
+        buffer = self.buffers[use.name]
+        stride, is_present = buffer.stride(digit), use.name in self.layout.active
+        if is_present and stride != 1 and self.layout.sizes(digit[0])[digit[1]] > 1:
+            return "any" if stride else "zero"
+        return "either" if buffer.optional and use.mode in ("read", "update") else "unit"
+
+    def _prepare_totals(self, use: Use) -> bool:
+        """See to partial and widened results. Says whether several terms meet in one element."""
+        layout, result = self.layout, self.buffers[use.name]
+        shared = [digit for digit in self.chunks if not is_bare(use, result, digit)]
+        copies, domain = math.prod(map(self._parts, shared)), domain_of(use, layout)
+        meeting = math.prod(n for digit, n in domain.items() if not is_bare(use, result, digit))
+        sums = use.mode == "add" and (bool(use.moved) or meeting != 1)
+        terms = math.prod(domain.values()) / max(result.size, 1) / copies
+        if use.lookup and meeting > MOST_MEETING * copies:
+            if use.ids and not layout.is_crowded:
+                layout.watched[use.ids] = min(copies, layout.watched.get(use.ids, copies))
+            else:
+                terms = meeting
+        working = result.dtype
+        if working.kind not in "ib":
+            working = np.dtype("float64" if sums and terms > _EXACT_TERMS else layout.real)
+        if use.name not in layout.active:
+            self.buffers[use.name] = replace(result, dtype=working if sums else result.dtype)
+            return sums
+        if copies > 1 or (sums and working != result.dtype):
+            slot = layout.allocate((copies, result.size), working)
+            self.buffers[use.name] = replace(result, slot=slot, dtype=working)
+            self.shared[use.name] = shared
+            self.after.append(Combine(REDUCTIONS[use.mode], slot, result.slot))
+        if sums:
+            self.before.append(Fill(self.buffers[use.name].slot))
+        return sums
+
+    def _row_distance(self, name: str) -> int:
+        """From an element to its match in the next row that a task takes."""
+        outer = [d for d, size in self.layout.digits(self.kernel.outer).items() if size > 1]
+        row = math.prod(size for digit, size in self.sizes.items() if digit not in outer)
+        if not outer or row > _LONGEST_FETCHED_ROW:
+            return 0
+        axis, number = outer[-1]
+        rows = self.vectors.lanes if self.vectors.digits.get(axis) == number else 1
+        return rows * self.buffers[name].stride((base_axis(axis), number))
 
     def _frame(self, tile: Box, parts: Mapping[Digit, int]) -> list[int]:
+        """The words of a task, but for its spans and scalars."""
         words: list[int] = []
         for name, buffer in self.buffers.items():
-            copy = 0
+            copy, width = 0, buffer.dtype.itemsize
             for digit in self.shared.get(name, ()):
                 copy = copy * self._parts(digit) + parts[digit]
-            words += [
-                buffer.slot,
-                (buffer.origin(tile) + copy * buffer.size) * buffer.dtype.itemsize,
-            ]
+            start = buffer.origin(tile) + copy * buffer.size
+            words += [buffer.slot, start * width, self._row_distance(name) * width]
             for axis, strides in buffer.strides.items():
                 for stride, size in zip(
                     strides[: self._depth(axis)], self.layout.sizes(axis), strict=False
                 ):
                     words += [stride * (name in self.layout.active), size]
+        return words
+
+    def _spans(self, tile: Box, parts: Mapping[Digit, int]) -> Iterator[int]:
         for axis in self.kernel.axes:
             for number, size in enumerate(self.layout.sizes(axis)[: self._depth(axis)]):
                 span = tile.get((axis, number), range(size))
                 if chunk := self.chunks.get((axis, number)):
                     span = span[parts[axis, number] * chunk :][:chunk]
-                words += [span.start, span.stop, size]
-        return words + self.scalars
+                yield from (span.start, span.stop, size)
 
     def jobs(self, tile: Box) -> Iterator[Action]:
-        numbers = itertools.product(*(range(self._parts(digit)) for digit in self.chunks))
-        frames = [self._frame(tile, dict(zip(self.chunks, each, strict=True))) for each in numbers]
-        pool = ctypes.addressof(threads.state) if self.cycles > _TASK_CYCLES else 0
-        per_job = max(math.ceil(len(frames) * _JOB_CYCLES / max(self.cycles, 1)), _USUAL_TASKS)
+        frames: list[list[int]] = []
+        for numbers in itertools.product(*(range(self._parts(digit)) for digit in self.chunks)):
+            parts = dict(zip(self.chunks, numbers, strict=True))
+            if self.shared or not frames:
+                tensors = self._frame(tile, parts)
+            frames.append([*tensors, *self._spans(tile, parts), *self.scalars])
+        pool = ctypes.addressof(threads.state) if self.cycles > TASK_CYCLES else 0
+        per_job = max(math.ceil(len(frames) * _JOB_CYCLES / max(self.cycles, 1)), USUAL_TASKS)
         for start in range(0, len(frames), per_job):
             batch = frames[start : start + per_job]
             head = [self.address, len(batch), len(batch[0]), pool, id(None)]

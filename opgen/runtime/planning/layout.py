@@ -78,6 +78,7 @@ class Buffer:
     strides: Strides
     size: int = 1
     tiled: frozenset[Digit] = field(default_factory=frozenset)
+    optional: bool = True  # whether some calls leave it out
 
     def stride(self, digit: Digit) -> int:
         return self.strides[digit[0]][digit[1]] if digit[0] in self.strides else 0
@@ -94,6 +95,8 @@ class Layout:
         self._sizes, self.real, self._first_slot = sizes, real, first_slot
         self.buffers: dict[str, Buffer] = {}
         self.active: set[str] = set()  # the buffers that this call computes or reads
+        self.watched: dict[str, int] = {}  # ids that are taken not to crowd so many copies
+        self.is_crowded = False
         self.allocations: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
 
     def sizes(self, axis: str) -> tuple[int, ...]:
@@ -108,7 +111,9 @@ class Layout:
 
     def release(self, buffer: Buffer) -> None:
         """Take back an allocation; the buffer is left on a dummy element."""
-        if buffer.slot == self._first_slot + len(self.allocations) - 1:
+        if any(buffer.slot == each.slot for each in self.buffers.values() if each is not buffer):
+            pass  # it was borrowed
+        elif buffer.slot == self._first_slot + len(self.allocations) - 1:
             self.allocations.pop()
         else:
             self.allocations[buffer.slot - self._first_slot] = (0,), buffer.dtype

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from ..kernel import Kernel, Use
 from ..shapes import Shapes
-from ..simd.frame import LANES
 from .actions import Action, RefuseBadIndex, refuse_bad_index
 from .contraction import Contract
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
 from .tiling import Step
+from .vectorize import MOST_LANES
 
 _FEWEST_ROWS, _LONG_ROW = 4, 2**17
 
@@ -93,9 +93,9 @@ class Plan:
         def count(axes: Collection[str]) -> int:
             return math.prod(math.prod(extent_of(self.shapes, axis)) for axis in axes)
 
-        work = max((count([loop.axis for loop in nest]) for nest in kernel.nests()), default=0)
+        work = max((count([loop.axis for loop in nest]) for nest in kernel.nests), default=0)
         rows = count(kernel.outer)
-        if work < _LONG_ROW or rows >= _FEWEST_ROWS * LANES["float32"]:
+        if work < _LONG_ROW or rows >= _FEWEST_ROWS * MOST_LANES:
             return False
         # Rows that lie side by side in memory share the lanes of one vector.
         name = max(self.shapes.shapes.keys() & self.shapes.cuts.keys(), key=self._elements)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..arguments import Array
 from ..schema import Schema, TensorSpec
 from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob
 from .contraction import Contract
+from .crowding import is_crowded
 from .launch import Launch
 from .layout import (
     Buffer,
@@ -27,6 +28,8 @@ from .layout import (
 from .memory import allocator
 from .plan import Plan
 from .tiling import groups
+from .transposing import transpose
+from .vectorize import MOST_LANES
 
 HIDDEN_INPUTS = ("_key", "_offset")
 # A smaller view is copied, which costs less than compiling for its layout.
@@ -40,6 +43,11 @@ def _clean_copy(dtype: np.dtype[Any], array: Array) -> Array:
     return array.astype(dtype, order="C")
 
 
+def _hollow(array: Array) -> Array:
+    """The same layout on no memory of the caller's. Its elements must not be read."""
+    return np.lib.stride_tricks.as_strided(np.empty(0, array.dtype), array.shape, array.strides)
+
+
 class Program:
     """Its arrays are the constants, the inputs, the hidden inputs if it draws, then new ones."""
 
@@ -50,6 +58,7 @@ class Program:
         inputs: Sequence[Array | None],
         dtypes: Mapping[str, np.dtype[Any]],
         floating: np.dtype[Any],
+        crowded: bool = False,
     ) -> None:
         self._plan, self._floating = plan, floating
         self._real = np.dtype("float64" if floating.itemsize == 8 else "float32")
@@ -62,8 +71,8 @@ class Program:
         specs = [*schema.inputs, *schema.saved]
         absent = [spec for spec, array in zip(specs, inputs, strict=True) if array is None]
         self._constants = [
-            np.zeros(1),
-            *(np.full(1, s.default, self._dtype(s.dtype, s.name)) for s in absent),
+            np.zeros(MOST_LANES),
+            *(np.full(MOST_LANES, s.default, self._dtype(s.dtype, s.name)) for s in absent),
         ]
         self._conversions: list[tuple[int, Callable[[Array], Array]]] = []
         tensors = {
@@ -84,8 +93,8 @@ class Program:
         for name, shape in self.shapes.items():
             strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
             tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()))
-        layout = self._layout(tensors)
-        self.dtypes = dtypes
+        layout = self._layout(tensors, {spec.name for spec in absent})
+        layout.is_crowded, self.dtypes = crowded, dtypes
         self.slots: dict[str, int] = {}
         finishing = self._place_outputs(layout)
         self._actions = [*self._place_steps(layout), *finishing]
@@ -96,10 +105,14 @@ class Program:
         self.checks_late = bool(checks) and not self._read.isdisjoint(self.shapes)
         self.is_one_pass = len(plan.steps) == 1 and len(self.slots) == 1 and all(
             isinstance(step, Launch) and not use.moved and use.mode in ("read", "write")
-            and all(nest[-1].role == "map" for nest in step.kernel.nests())
+            and all(nest[-1].role == "map" for nest in step.kernel.nests)
             for step, use in uses
         )  # fmt: skip
         self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
+        self._watched = [(tensors[name].slot, copies) for name, copies in layout.watched.items()]
+        if self._watched:
+            shaped = [None if each is None else _hollow(each) for each in inputs]
+            self._for_crowds = cache(partial(Program, schema, plan, shaped, dtypes, floating, True))
         del self._plan
 
     def _dtype(self, kind: type, name: str) -> np.dtype[Any]:
@@ -138,11 +151,10 @@ class Program:
                 strides = own
             else:
                 self._conversions.append((slot, partial(_clean_copy, dtype)))
-        return Buffer(
-            slot, dtype, strides_by_axis(self._plan.shapes, name, array.shape, strides), array.size
-        )
+        by_axis = strides_by_axis(self._plan.shapes, name, array.shape, strides)
+        return Buffer(slot, dtype, by_axis, array.size, optional=spec.optional)
 
-    def _layout(self, tensors: dict[str, Buffer]) -> Layout:
+    def _layout(self, tensors: dict[str, Buffer], absent: set[str]) -> Layout:
         shapes = self._plan.shapes
         merged = {
             axis: merge_dimensions(
@@ -164,7 +176,7 @@ class Program:
         layout.buffers = {
             name: replace(t, strides=by_digit(t.strides)) for name, t in tensors.items()
         }
-        layout.active = self._plan.needed | (tensors.keys() - self.shapes.keys())
+        layout.active = (self._plan.needed | (tensors.keys() - self.shapes.keys())) - absent
         return layout
 
     def _place_outputs(self, layout: Layout) -> list[Action]:
@@ -207,6 +219,11 @@ class Program:
             else:
                 layout.release(buffer)
         actions: list[Action] = []
+        last: list[Action] = []
+        if not self._in_blas:
+            kernels = [step.kernel for step in plan.steps if isinstance(step, Launch)]
+            movable = layout.active - (plan.temporaries.keys() - sizes.keys())
+            actions, last = transpose(kernels, layout, movable, plan.needed - set(plan.outputs))
         for group in groups(plan.steps, sizes, operand_size, layout):
             for name in sorted(group.local):
                 whole = layout.buffers[name]
@@ -222,13 +239,16 @@ class Program:
                 *after,
             ]:
                 actions += part
-        return actions
+        return actions + last
 
     def run(self, inputs: Sequence[Any], destinations: Mapping[int, Array]) -> list[Any]:
         """Carry out the program, and return all its arrays. `destinations` replace new ones."""
         arrays = [*self._constants, *inputs]
         for slot, convert in self._conversions:
             arrays[slot] = convert(arrays[slot])
+        for slot, copies in self._watched:
+            if is_crowded(arrays[slot], copies):
+                return self._for_crowds().run(inputs, destinations)
         for slot, allocate in enumerate(self._allocators, self._first_new):
             arrays.append(destinations[slot] if slot in destinations else allocate())
         for action in self._actions:

@@ -1,23 +1,37 @@
-"""Choose which loops of a kernel fill the SIMD lanes, by a rough count of cycles."""
+"""Choose which loops of a kernel fill the SIMD lanes, and how many, by a rough count of cycles."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
 
-from ..kernel import Kernel, Loop
-from ..simd.frame import LANES
+from ..kernel import Kernel, Loop, Touch
+from ..native.cache import cpu
 from .layout import Digit, Layout
 
-Choice = dict[str, int]  # for each vectorised axis, its digit that fills the lanes
+MOST_LANES, _FEWEST_LANES = 32, 8
 _TYPICAL_SIZE = 256
 # Another choice than the typical one is another compilation, so it has to pay for itself.
-_LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.25, 30_000
+_LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.2, 30_000
 
 
-def _choices(kernel: Kernel, layout: Layout) -> Iterator[Choice]:
+class Vectors(NamedTuple):
+    digits: Mapping[str, int]  # for each vectorised axis, its digit that fills the lanes
+    lanes: int
+
+
+@cache
+def _widths(real: str) -> list[int]:
+    """Several registers at a time hide latency. Without AVX, masked accesses cost much code."""
+    most = MOST_LANES // (1 + (real == "float64")) if "+avx" in cpu()[1] else _FEWEST_LANES
+    return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
+
+
+def _choices(kernel: Kernel, layout: Layout) -> Iterator[dict[str, int]]:
     """Each digit in turn, innermost first, with the loops that neither hold it nor lie in it."""
-    nests = list(kernel.nests())
+    nests = kernel.nests
     serial = {nest[-1].axis for nest in nests if nest[-1].role == "serial"}
     serial |= {
         n[-1].axis for n in nests if n[-1].role == "scan" and len(layout.sizes(n[-1].axis)) > 1
@@ -35,75 +49,97 @@ def _choices(kernel: Kernel, layout: Layout) -> Iterator[Choice]:
             yield choice
 
 
-def _lane_stride(
-    layout: Layout, touch: str | tuple[str, Mapping[str, str | None]], lane: Digit
-) -> int | None:
-    name, moves = (touch, {lane[0]: lane[0]}) if isinstance(touch, str) else touch
-    axis = moves.get(lane[0], "")
+def lane_of(nest: tuple[Loop, ...], vectors: Vectors) -> Digit | None:
+    axis = next((loop.axis for loop in nest if loop.axis in vectors.digits), None)
+    return None if axis is None else (axis, vectors.digits[axis])
+
+
+def crossed_digit(layout: Layout, touch: Touch, lane: Digit) -> Digit | None:
+    """The tensor's digit that the lanes run along, or None if they go all over the place."""
+    axis = lane[0] if touch.moves is None else touch.moves.get(lane[0], lane[0])
     if axis is None:
         return None
-    strides = layout.buffers[name].strides.get(axis, (0,))
-    return strides[lane[1] if axis == lane[0] else -1] if any(strides) else 0
+    is_own = axis.rstrip("'") == lane[0].rstrip("'")
+    return axis, lane[1] if is_own else len(layout.sizes(axis)) - 1
+
+
+def _touch_cycles(layout: Layout, touch: Touch, lane: Digit, lanes: int, size: int) -> float:
+    buffer, digit = layout.buffers[touch.tensor], crossed_digit(layout, touch, lane)
+    if digit is None:
+        return 12 + 3 * lanes
+    stride = buffer.stride(digit)
+    if stride == 0:
+        return 14 if touch.writes else 1
+    if stride != 1:
+        return 16 + min(size, lanes) * (1 if abs(stride) < 16 else 3)
+    registers = lanes * buffer.dtype.itemsize / 32
+    is_window = digit[0] != lane[0]
+    last = (4 + 10 * touch.writes) * bool(size % lanes) / math.ceil(size / lanes)
+    return 0.5 + 0.75 * registers + last + is_window * (5 + registers)
 
 
 def _turn_cycles(
-    kernel: Kernel, layout: Layout, nest: tuple[Loop, ...], lane: Digit | None, size: int
+    layout: Layout, nest: tuple[Loop, ...], lane: Digit | None, lanes: int, size: int
 ) -> float:
-    loop, lanes = nest[-1], LANES[layout.real]
+    loop = nest[-1]
+    waits = any(each.role == "serial" or (each.role == "scan" and not lane) for each in nest)
     if lane is None:
-        waits = any(each.role in ("scan", "serial") for each in nest)
-        return (
-            1
-            + (loop.cost + len(loop.touches)) * (2 if waits else 0.6)
-            + 3 * (loop.role == "reduce")
-        )
-    written = {use.name for use in kernel.tensors if use.mode != "read"}
-    cycles = 2 + loop.cost * 1.5 + 40 * (loop.role == "scan" and loop.axis == lane[0])
-    for touch in loop.touches:
-        stride = _lane_stride(layout, touch, lane)
-        writes = (touch if isinstance(touch, str) else touch[0]) in written
-        if stride == 0:
-            cycles += 14 if writes else 1
-        elif stride == 1:
-            cycles += 4 + 25 * bool(size % lanes) / math.ceil(size / lanes)
-        else:
-            cycles += 20 + min(size, lanes) * (1 if stride and abs(stride) < 16 else 3)
-    return cycles
+        return 1 + (loop.cost + len(loop.touches)) * (2 if waits else 0.5) + 3 * loop.reduces
+    registers = lanes / (4 if layout.real == "float64" else 8)
+    cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
+    cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane[0])
+    return cycles + sum(_touch_cycles(layout, each, lane, lanes, size) for each in loop.touches)
 
 
-def cycles(
-    kernel: Kernel, layout: Layout, choice: Choice, size_of: Callable[[Digit, int], int]
+def _cycles(
+    kernel: Kernel, layout: Layout, vectors: Vectors, size_of: Callable[[Digit, int], int]
 ) -> float:
     total = 0.0
-    for nest in kernel.nests():
-        lane = next(((loop.axis, choice[loop.axis]) for loop in nest if loop.axis in choice), None)
-        digits = layout.digits(loop.axis for loop in nest)
+    for nest in kernel.nests:
+        lane, digits = lane_of(nest, vectors), layout.digits(loop.axis for loop in nest)
         sizes = {digit: size_of(digit, size) for digit, size in digits.items()}
+        turns = math.prod(math.ceil(n / vectors.lanes) if d == lane else n for d, n in sizes.items())
         along = max(sizes[lane], 1) if lane else 1
-        turns = math.prod(
-            math.ceil(n / LANES[layout.real]) if d == lane else n for d, n in sizes.items()
-        )
-        total += turns * _turn_cycles(kernel, layout, nest, lane, along)
-        if nest[-1].role == "reduce" and lane and lane[0] == nest[-1].axis:
-            kept = {loop.axis for loop in nest if loop.role != "reduce"}
-            total += 30 * math.prod(size for digit, size in sizes.items() if digit[0] in kept)
+        total += turns * _turn_cycles(layout, nest, lane, vectors.lanes, along)
+        if nest[-1].reduces and lane and lane[0] == nest[-1].axis:
+            kept = {loop.axis for loop in nest if not loop.reduces}
+            total += 20 * math.prod(size for digit, size in sizes.items() if digit[0] in kept)
     return total
 
 
-def choose_lanes(kernel: Kernel, layout: Layout, tile: Mapping[Digit, int]) -> tuple[Choice, float]:
-    """The loops to vectorise, and the cycles that one tile then takes."""
-    choices = list(_choices(kernel, layout))
+def choose_vectors(
+    kernel: Kernel, layout: Layout, tile: Mapping[Digit, int]
+) -> tuple[Vectors, float]:
+    """How to vectorise, and the cycles that one tile then takes."""
+    choices, widths = list(_choices(kernel, layout)), _widths(layout.real)
+    if w := __import__("os").environ.get("LL"):
+        widths = [int(w)]
+    scalar = Vectors({}, widths[0])
 
-    def typical_cycles(choice: Choice) -> float:
-        return cycles(kernel, layout, choice, lambda _, size: 1 if size == 1 else _TYPICAL_SIZE)
+    def typical_cycles(vectors: Vectors) -> float:
+        return _cycles(kernel, layout, vectors, lambda _, size: 1 if size == 1 else _TYPICAL_SIZE)
 
-    def real_cycles(choice: Choice) -> float:
-        return cycles(kernel, layout, choice, tile.get)
+    def real_cycles(vectors: Vectors) -> float:
+        return _cycles(kernel, layout, vectors, tile.get)
 
-    typical = min(choices, key=typical_cycles, default={})
+    typical = min((Vectors(c, widths[0]) for c in choices), key=typical_cycles, default=scalar)
     cost = real_cycles(typical)
     if cost > _LEAST_CYCLES_SAVED:
-        best = min([*choices, {}], key=real_cycles)
+        others = [Vectors(choice, lanes) for choice in choices for lanes in widths]
+        best = min([*others, scalar], key=real_cycles)
         if real_cycles(best) < min(cost / _LEAST_GAIN, cost - _LEAST_CYCLES_SAVED):
             return best, real_cycles(best)
     return typical, cost
+
+
+def is_hampered(kernel: Kernel, layout: Layout, vectors: Vectors) -> bool:
+    """Whether its innermost loops are scalar, cross the grain of a tensor, or waste lanes."""
+    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+        lane = lane_of(nest, vectors)
+        if lane is None or layout.sizes(lane[0])[lane[1]] < MOST_LANES:
+            return True
+        for touch in nest[-1].touches:
+            digit = crossed_digit(layout, touch, lane)
+            if digit and layout.buffers[touch.tensor].stride(digit) not in (0, 1):
+                return True
+    return False

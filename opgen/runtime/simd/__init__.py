@@ -7,59 +7,27 @@ that it is compiled for, so one source serves rows, columns and short last dimen
 from math import inf, nan
 
 from .arithmetic import (
-    abs,
-    ceil,
-    clip,
-    floor,
-    floor_divide,
-    isnan,
-    maximum,
-    minimum,
-    relu,
-    remainder,
-    round,
-    rsqrt,
-    sign,
-    sqrt,
-    to_float,
-    to_int,
-    uniform,
+    abs, ceil, clip, floor, floor_divide, isnan, maximum, minimum, relu, remainder, round, rsqrt,
+    sign, sqrt, to_float, to_int, uniform,
 )  # fmt: skip
 from .elementary import (
-    cos,
-    erf,
-    erfc,
-    exp,
-    expm1,
-    log,
-    log1p,
-    logaddexp,
-    power,
-    sigmoid,
-    sin,
-    softplus,
-    tanh,
+    cos, erf, erfc, exp, exp_nonpositive, expm1, log, log1p, logaddexp, power, sigmoid, sin,
+    softplus, tanh,
 )  # fmt: skip
 from .indexing import backwards, position
-from .memory import add_to
+from .memory import add_to, fetch_next
 from .packing import unset
 from .reductions import (
-    include,
-    include_first,
-    result,
-    start_first,
-    start_max,
-    start_min,
-    start_sum,
+    include, include_first, result, start_first, start_max, start_min, start_sum,
 )  # fmt: skip
 from .scans import running_sum, scan, start_scan
 from .values import where
 
 __all__ = [
-    "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "expm1", "floor",
-    "floor_divide", "include", "include_first", "inf", "isnan", "log", "log1p", "logaddexp",
-    "maximum", "minimum", "nan", "position", "power", "relu", "remainder", "result", "round",
-    "rsqrt", "running_sum", "scan", "sigmoid", "sign", "sin", "softplus", "sqrt", "start_first",
-    "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float", "to_int", "uniform",
-    "unset", "where",
+    "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
+    "expm1", "fetch_next", "floor", "floor_divide", "include", "include_first", "inf", "isnan",
+    "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "position", "power", "relu",
+    "remainder", "result", "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign", "sin",
+    "softplus", "sqrt", "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh",
+    "to_float", "to_int", "uniform", "unset", "where",
 ]  # fmt: skip

@@ -6,26 +6,31 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from .indexing import Span
-from .memory import View
-from .values import Value, read_memory, target
+from .places import Stride, View
+from .values import Value, lift, read_memory, target
 
 
 class TensorClass(NamedTuple):
-    """Words: the array's slot, a byte offset, then the stride and size of each digit."""
+    """Words: the array's slot, two byte offsets, then the stride and size of each digit."""
 
     dtype: str
-    digits: tuple[int, ...]
+    strides: tuple[tuple[Stride, ...], ...]
     sums: bool
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
-        pairs = [[(next(words), next(words)) for _ in range(depth)] for depth in self.digits]
+        ahead = next(words)
+        pairs = [[(_stride(kind, next(words)), next(words)) for kind in a] for a in self.strides]
         strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
-        return View(address, strides, sizes, self.dtype, self.sums)
+        return View(address, ahead, strides, sizes, self.strides, self.dtype, self.sums)
 
     @property
     def words(self) -> int:
-        return 2 + 2 * sum(self.digits)
+        return 3 + 2 * sum(map(len, self.strides))
+
+
+def _stride(kind: Stride, word: Value) -> Value:
+    return lift(int(kind == "unit")) if kind in ("unit", "zero") else word
 
 
 class SpanClass(NamedTuple):
@@ -61,4 +66,3 @@ class ScalarClass(NamedTuple):
 
 
 ParameterClass: TypeAlias = TensorClass | SpanClass | ScalarClass
-LANES = {"float32": 32, "float64": 16}

@@ -5,21 +5,44 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .values import Operand, Value, Variable, lane_numbers, lift, target, where
+from .values import (
+    Operand,
+    Value,
+    Variable,
+    each_lane,
+    intrinsic,
+    lane_numbers,
+    lift,
+    target,
+    unless_rare,
+    where,
+)
+
+_WIDEST_STEP = 2**23
 
 
 def _ramp_comparison(name: str) -> Callable[[Ramp, Any], Value]:
     def compare(self: Ramp, other: Operand) -> Value:
-        if not (self.unit and _is_scalar_integer(other)):
+        if not _is_scalar_integer(other):
             return getattr(Value, name)(self, other)  # type: ignore[no-any-return]
         # Compared in 32-bit lanes, which take half the registers.
-        start, limit = self.start, lift(other)
-        near = where(
-            limit > start + self.lanes, self.lanes, where(limit < start, -1, limit - start)
+        numbers, limit = lane_numbers("int32", self.lanes), _gap(lift(other), self.start)
+        if self.unit:
+            return getattr(numbers, name)(limit)  # type: ignore[no-any-return]
+        gaps = unless_rare(
+            numbers * self.step.to("int32") - limit,
+            ~(self.step + _WIDEST_STEP).is_below(lift(2 * _WIDEST_STEP)),
+            lambda: each_lane(lambda lane: _gap(self.lane(lane), lift(other)), numbers),
         )
-        return getattr(lane_numbers("int32", self.lanes), name)(near.to("int32"))  # type: ignore[no-any-return]
+        return getattr(gaps, name)(0)  # type: ignore[no-any-return]
 
     return compare
+
+
+def _gap(a: Value, b: Value) -> Value:
+    """a - b as an int32, cut off far beyond the reach of the lanes."""
+    gap = intrinsic("ssub.sat", a, b)
+    return intrinsic("smax", intrinsic("smin", gap, 2**30), -(2**30)).to("int32")
 
 
 def _is_scalar_integer(operand: Operand) -> bool:
@@ -28,7 +51,7 @@ def _is_scalar_integer(operand: Operand) -> bool:
 
 
 class Ramp(Value):
-    """The integers start, start + step, ... in the first `count` lanes.
+    """The integers start, start + step, ... in the first `count` lanes, or in all.
 
     Sums and multiples of a ramp are ramps, so a window is read with plain vector loads.
     """
@@ -91,11 +114,11 @@ class Span(NamedTuple):
 
 
 class Index(NamedTuple):
-    """A position in a span, or `live` consecutive ones if the span fills the lanes."""
+    """A position in a span, or consecutive ones if the span fills the lanes. `left` remain."""
 
     digits: tuple[Value, ...]
     span: Span
-    live: Value
+    left: Value
 
 
 class Cursor(NamedTuple):
@@ -121,10 +144,8 @@ def advance(cursor: Cursor) -> tuple[Index, Value]:
     if not span.starts:
         cursor.counters[0].set(1)
         return Index((), span, lift(1)), digits[0] == 0
-    valid, live = digits[0] < span.stops[0], lift(1)
-    if span.lane is not None:
-        left = span.stops[span.lane] - digits[span.lane]
-        live = where(left < lanes, left, lanes)
+    valid = digits[0] < span.stops[0]
+    left = lift(1) if span.lane is None else span.stops[span.lane] - digits[span.lane]
     carries = lift(True)
     for number in reversed(range(len(digits))):
         following = where(
@@ -135,9 +156,10 @@ def advance(cursor: Cursor) -> tuple[Index, Value]:
             where(carries, span.starts[number], following) if number else following
         )
     if span.backwards:
+        live = clamped(left)
         for number, (start, stop) in enumerate(zip(span.starts, span.stops, strict=True)):
             digits[number] = start + stop - digits[number] - (live if number == span.lane else 1)
-    return Index(tuple(digits), span, live), valid
+    return Index(tuple(digits), span, left), valid
 
 
 def position(index: Index) -> Value:
@@ -145,20 +167,28 @@ def position(index: Index) -> Value:
     total = lift(0)
     for number, (digit, size) in enumerate(zip(index.digits, index.span.sizes, strict=True)):
         if number == index.span.lane:
-            digit = Ramp(digit, lift(1), index.live, True)
+            digit = Ramp(digit, lift(1), index.left, True)
         total = total * size + digit
     return total
 
 
 def live_count(*indices: object) -> Value | None:
-    """How many lanes are in use, if one of these indices fills them."""
+    """How many lanes are in use, or more for all, if one of these indices fills them."""
     for index in indices:
         if isinstance(index, Index) and index.span.lane is not None:
-            return index.live
+            return index.left
         if isinstance(index, Ramp):
             return index.count
     return None
 
 
+def is_full(count: Value) -> Value:
+    return count >= target().lanes
+
+
+def clamped(count: Value) -> Value:
+    return intrinsic("smin", count, target().lanes)
+
+
 def live_lanes(count: Value) -> Value:
-    return lane_numbers("int32", target().lanes) < count.to("int32")
+    return lane_numbers("int32", target().lanes) < clamped(count).to("int32")

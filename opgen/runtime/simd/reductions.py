@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .arithmetic import maximum, minimum
-from .indexing import Index, Span, live_count, live_lanes
+from .indexing import Index, Span, clamped, is_full, live_count, live_lanes
 from .values import (
     Operand,
     Value,
@@ -57,7 +57,7 @@ def keep_live(value: Value, otherwise: Operand, count: Value | None) -> Value:
     if count is None:
         return value
     result = Variable(value.spread(target().lanes))
-    with when(count < target().lanes, likely=False):
+    with when(~is_full(count), likely=False):
         result.set(where(live_lanes(count), value, otherwise))
     return result.get()
 
@@ -117,7 +117,7 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
         with when(found):
             best.set(where(found & (place < best.get()), place, best.get()))
         return
-    bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << count) - 1)
+    bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << clamped(count)) - 1)
     with when(bits != 0, likely=False):
         lowest = intrinsic("ctpop", (bits & -bits) - 1)
         best.set(minimum(best.get(), lift(place).lane(lowest)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .indexing import Index, Span, live_count
+from .indexing import Index, Span, clamped, live_count
 from .reductions import fills_lanes, keep_live
 from .values import (
     Operand,
@@ -52,8 +52,8 @@ def scan(carry: Variable, gain: Operand, term: Operand, continues: Operand, inde
         carry.set(before)
         operands = [gains, terms, continues.to(real).spread(quick.lanes), quick]
         buffers = [Variable(operand) for operand in operands]
-        with count_to(count) as step:
-            lane = count - 1 - step if index.span.backwards else step
+        with count_to(clamped(count)) as step:
+            lane = clamped(count) - 1 - step if index.span.backwards else step
             places = [each.location() + lane * (4 if real == "float32" else 8) for each in buffers]
             a, b, flag = (read_memory(place, real) for place in places[:3])
             carry.set(where(flag != 0, fma(a, carry.get(), b), b))

@@ -1,7 +1,6 @@
 """Routines, shared by all kernels, that move the lanes which one vector access cannot.
 
-They take the last vector of a row, strides, windows that cross an edge, and lookups. Keeping
-them out of line keeps kernels small and quick to compile.
+They take strides and lookups. Out of line, they keep kernels small and quick to compile.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from .masked import masked_read
 from .values import (
     ELEMENTS,
     Value,
@@ -21,7 +21,6 @@ from .values import (
     lane_numbers,
     read_memory,
     target,
-    type_suffix,
     when,
     write_memory,
 )
@@ -103,7 +102,8 @@ def _move_piece(
             write_memory(buffer, _collect([address + each * width for each in offsets], element))
             pending.set(False)
         with when(pending.get() & (step == 1)):
-            write_memory(buffer, _masked_load(address, element, bits))
+            mask = ((bits.to("int32") >> lane_numbers("int32", _PIECE)) & 1) != 0
+            write_memory(buffer, masked_read(address, element, mask))
             pending.set(False)
     with when(pending.get()), count_to(_PIECE) as lane, when(((bits >> lane) & 1) != 0):
         offset = Variable(lane * step)
@@ -121,14 +121,3 @@ def _collect(addresses: list[Value], element: str) -> Value:
             target().builder.insert_element(vector.ir, read_memory(address, element).ir, lane)
         )
     return vector
-
-
-def _masked_load(address: Value, element: str, bits: Value) -> Value:
-    builder, zeros = target().builder, constant(0, element).spread(_PIECE)
-    mask = ((bits.to("int32") >> lane_numbers("int32", _PIECE)) & 1) != 0
-    pointer = builder.inttoptr(address.ir, zeros.ir.type.as_pointer())
-    arguments = [pointer, constant(1, "int32").ir, mask.ir, zeros.ir]
-    name = f"llvm.masked.load.{type_suffix(element, _PIECE)}.p0"
-    return zeros.like(
-        builder.call(declare(name, zeros.ir.type, *(a.type for a in arguments)), arguments)
-    )

@@ -1,0 +1,60 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Vector accesses that leave some lanes out, and never touch their memory."""
+
+from __future__ import annotations
+
+from llvmlite import ir
+
+from .values import (
+    Value,
+    branch,
+    constant,
+    declare,
+    intrinsic,
+    lane_numbers,
+    lift,
+    target,
+    type_suffix,
+    when,
+    write_memory,
+)
+
+_PIECE = 8
+
+
+def _call(direction: str, result: ir.Type, data: Value, *arguments: ir.Value) -> ir.Value:
+    name = f"llvm.masked.{direction}.{type_suffix(data.dtype, data.lanes)}.p0"
+    function = declare(name, result, *(argument.type for argument in arguments))
+    return target().builder.call(function, arguments)
+
+
+def _pointer(address: Value, data: Value) -> tuple[ir.Value, ir.Value]:
+    """The pointer and its alignment."""
+    pointer = target().builder.inttoptr(address.ir, data.ir.type.as_pointer())
+    return pointer, constant(1, "int32").ir
+
+
+def masked_read(address: Value, element: str, mask: Value) -> Value:
+    zeros = constant(0, element).spread(mask.lanes)
+    return zeros.like(
+        _call("load", zeros.ir.type, zeros, *_pointer(address, zeros), mask.ir, zeros.ir)
+    )
+
+
+def masked_write(
+    address: Value, value: Value, stop: Value, width: int, start: Value | None = None
+) -> None:
+    """Write the lanes from `start` up to `stop`. AMD's masked stores are slow, so few are used."""
+    low = lift(0) if start is None else intrinsic("smax", start, 0)
+    size = min(_PIECE, value.lanes)
+    for first in range(0, value.lanes, size):
+        piece, place = value.shuffle(range(first, first + size)), address + first * width
+        with branch((low <= first) & (stop >= first + size)) as (whole, part):
+            with whole:
+                write_memory(place, piece)
+            with part, when((low < first + size) & (stop > first)):
+                numbers = lane_numbers("int32", size) + first
+                high = intrinsic("smin", stop, value.lanes)
+                mask = (numbers >= low.to("int32")) & (numbers < high.to("int32"))
+                _call("store", ir.VoidType(), piece, piece.ir, *_pointer(place, piece), mask.ir)

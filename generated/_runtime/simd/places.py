@@ -1,0 +1,269 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""The elements that some subscripts pick. Each class moves them in the quickest way it can."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from . import scattered
+from .indexing import Index, Ramp, clamped, is_full, live_count, live_lanes
+from .masked import masked_read, masked_write
+from .values import (
+    Operand,
+    Value,
+    Variable,
+    branch,
+    constant,
+    count_to,
+    intrinsic,
+    lane_bits,
+    lane_numbers,
+    lift,
+    prefetch,
+    read_memory,
+    when,
+    where,
+    write_memory,
+)
+
+# What is known of a stride when the kernel is compiled. A tensor that may be absent is "either":
+# its stride is 1, or it is 0 and the memory holds a whole vector of the default.
+Stride: TypeAlias = Literal["unit", "zero", "either", "any"]
+
+_STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
+_CACHE_LINE = 64
+
+
+class View(NamedTuple):
+    """A tensor: its address, and for each axis the stride and size of each digit.
+
+    With `sums`, several elements of the kernel's loops may fall on one of the tensor's.
+    `ahead` is the distance in bytes to the next row.
+    """
+
+    address: Value
+    ahead: Value
+    strides: tuple[tuple[Value, ...], ...]
+    sizes: tuple[tuple[Value, ...], ...]
+    known: tuple[tuple[Stride, ...], ...]
+    dtype: str
+    sums: bool
+
+
+def _digits(subscript: Index | Operand, sizes: tuple[Value, ...]) -> list[Value]:
+    if isinstance(subscript, Index):
+        return [
+            Ramp(digit, lift(1), subscript.left, True) if number == subscript.span.lane else digit
+            for number, digit in enumerate(subscript.digits)
+        ]
+    index, digits = lift(subscript), []
+    for size in reversed(sizes[1:]):
+        quotient = index / (size + (size == 0))
+        digits.append(index - quotient * size)
+        index = quotient
+    return [index, *reversed(digits)] if sizes else []
+
+
+def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
+    """`count` says how many lanes are live, for subscripts that are data and so cannot."""
+    subscripts = subscripts if type(subscripts) is tuple else (subscripts,)
+    offset, bounds, moving = lift(0), [], []
+    for subscript, *axis in zip(subscripts, view.strides, view.sizes, view.known, strict=True):
+        strides, sizes, known = axis
+        if not isinstance(subscript, Index):
+            total = lift(1)
+            for size in sizes:
+                total = total * size
+            bounds.append((lift(subscript), total))
+        for digit, stride, kind in zip(_digits(subscript, sizes), strides, known, strict=True):
+            offset = offset + digit * stride
+            if digit.lanes > 1:
+                moving.append((kind, isinstance(subscript, Index), isinstance(digit, Ramp)))
+    across = [bound for bound in bounds if bound[0].lanes > 1]
+    kind: type[Place] = _Scattered
+    if not across and all(each == ("zero", True, True) for each in moving):
+        kind = Place
+    elif not across and moving in ([("unit", True, True)], [("either", True, True)]):
+        kind = _Run
+    elif len(across) == 1 and moving in ([("unit", False, True)], [("either", False, True)]):
+        kind = _Window
+    return kind(view, offset, bounds, live_count(*subscripts) if count is None else count)
+
+
+class Place:
+    """One element, which every lane shares."""
+
+    def __init__(
+        self, view: View, offset: Value, bounds: list[tuple[Value, Value]], count: Value | None
+    ) -> None:
+        self.view, self.offset, self.bounds, self.count = view, offset, bounds, count
+        self.element = _STORED_AS.get(view.dtype, view.dtype)
+        self.width = int(self.element.removeprefix("float").removeprefix("int")) // 8
+        self.lanes = max([offset.lanes, *(index.lanes for index, _ in bounds)])
+
+    @property
+    def is_one_element(self) -> bool:
+        return type(self) is Place
+
+    def address(self, lane: Operand = 0) -> Value:
+        return self.view.address + self.offset.lane(lane) * self.width
+
+    def is_inside(self) -> Value:
+        """Whether the subscripts that all lanes share are in range."""
+        inside = lift(True)
+        for index, size in self.bounds:
+            if index.lanes == 1:
+                inside = inside & index.is_below(size)
+        return inside
+
+    def zeros(self) -> Variable:
+        return Variable(constant(0, self.element).spread(self.lanes))
+
+    def read(self) -> Value:
+        if not self.bounds:
+            return read_memory(self.address(), self.element)
+        result = Variable(constant(0, self.element))
+        with when(self.is_inside(), likely=True):
+            result.set(read_memory(self.address(), self.element))
+        return result.get()
+
+    def write(self, value: Value) -> None:
+        # The value has lanes only if they lie along an axis of size 1.
+        with when(self.is_inside(), likely=True):
+            write_memory(self.address(), value.lane(0))
+
+    def add(self, value: Value) -> None:
+        self.write(self.read() + value)
+
+    def prefetch(self) -> None:
+        """Only a run gains by it."""
+
+
+class _Run(Place):
+    """Neighbouring elements, one for each live lane."""
+
+    def read(self) -> Value:
+        assert self.count is not None
+        result, inside = self.zeros(), self.is_inside()
+        with branch(inside & is_full(self.count), likely=True) as (whole, part):
+            with whole:
+                result.set(read_memory(self.address(), self.element, self.lanes))
+            with part:
+                live = live_lanes(where(inside, self.count, 0))
+                result.set(masked_read(self.address(), self.element, live))
+        return result.get()
+
+    def write(self, value: Value) -> None:
+        assert self.count is not None
+        value, inside = value.spread(self.lanes), self.is_inside()
+        with branch(inside & is_full(self.count), likely=True) as (whole, part):
+            with whole:
+                write_memory(self.address(), value)
+            with part:
+                masked_write(self.address(), value, where(inside, self.count, 0), self.width)
+
+    def prefetch(self) -> None:
+        for line in range(0, self.lanes * self.width, _CACHE_LINE):
+            prefetch(self.address() + self.view.ahead + line)
+
+
+class _Scattered(Place):
+    """Any elements at all, by routines outside the kernel."""
+
+    def valid(self) -> Value:
+        valid = self.is_inside()
+        if self.count is not None:
+            valid = valid & live_lanes(self.count)
+        for index, size in self.bounds:
+            if index.lanes > 1:
+                valid = valid & (index >= 0) & (index < size)
+        return valid.spread(self.lanes)
+
+    def transfer(self, direction: str, buffer: Variable) -> None:
+        if isinstance(self.offset, Ramp):
+            address, step, offsets = self.address(), self.offset.step, lift(0)
+        else:
+            table = Variable(self.offset.spread(self.lanes))
+            address, step, offsets = self.view.address, lift(0), table.location()
+        where_from = [buffer.location(), address, step, offsets]
+        scattered.call(direction, self.width, [*where_from, self.valid_bits(), lift(self.lanes)])
+
+    def valid_bits(self) -> Value:
+        if self.bounds or self.count is None:
+            return lane_bits(self.valid())
+        return (lift(1) << clamped(self.count)) - 1
+
+    def read(self) -> Value:
+        buffer = self.zeros()
+        self.transfer("read", buffer)
+        return buffer.get()
+
+    def write(self, value: Value) -> None:
+        self.transfer("write", Variable(value.spread(self.lanes)))
+
+    def add(self, value: Value) -> None:
+        bits, terms = self.valid_bits(), Variable(value)
+        offsets = None if isinstance(self.offset, Ramp) else Variable(self.offset.spread(self.lanes))
+        with count_to(self.lanes) as lane, when(((bits >> lane) & 1) != 0, likely=True):
+            if offsets is None:
+                address = self.address(lane)
+            else:
+                offset = read_memory(offsets.location() + lane * 8, "int64")
+                address = self.view.address + offset * self.width
+            own = read_memory(terms.location() + lane * self.width, self.element)
+            write_memory(address, read_memory(address, self.element) + own)
+
+
+class _Window(_Scattered):
+    """Evenly spaced elements of a dense axis, which may hang over its ends."""
+
+    def reach(self, step: int) -> tuple[Value, Value]:
+        """The elements from the first lane's on that may be touched, as a range."""
+        assert self.count is not None
+        index, size = next(bound for bound in self.bounds if bound[0].lanes > 1)
+        first, span = index.lane(0), self.lanes * step
+        near = self.is_inside() & (first + span).is_below(size + span)
+        stop = intrinsic("smin", size - first, clamped(self.count) * step)
+        return where(near, -first, 0), where(near, stop, 0)
+
+    def read_every(self, step: int) -> Value:
+        (start, stop), span = self.reach(step), self.lanes * step
+        result = self.zeros()
+        with branch((start <= 0) & (stop == span)) as (whole, part):
+            with whole:
+                every = read_memory(self.address(), self.element, span)
+                result.set(every.shuffle(range(0, span, step)))
+            with part:
+                numbers, low = lane_numbers("int32", span), intrinsic("smax", start, 0)
+                mask = (numbers >= low.to("int32")) & (numbers < stop.to("int32"))
+                every = masked_read(self.address(), self.element, mask)
+                result.set(every.shuffle(range(0, span, step)))
+        return result.get()
+
+    def read(self) -> Value:
+        assert isinstance(self.offset, Ramp)
+        result = self.zeros()
+        with branch(self.offset.step == 1) as (adjacent, apart):
+            with adjacent:
+                result.set(self.read_every(1))
+            with apart, branch(self.offset.step == 2, likely=True) as (alternate, wider):
+                with alternate:
+                    result.set(self.read_every(2))
+                with wider:
+                    result.set(super().read())
+        return result.get()
+
+    def add(self, value: Value) -> None:
+        assert isinstance(self.offset, Ramp)
+        with branch(self.offset.step == 1) as (adjacent, apart):
+            with adjacent:
+                start, stop = self.reach(1)
+                total = self.read_every(1) + value
+                with branch((start <= 0) & (stop == self.lanes)) as (whole, part):
+                    with whole:
+                        write_memory(self.address(), total)
+                    with part:
+                        masked_write(self.address(), total, stop, self.width, start)
+            with apart:
+                super().add(value)

@@ -1,0 +1,68 @@
+"""Cut a kernel into tasks. The cut follows from shapes alone, so threads never change the bits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..kernel import Kernel, Use
+from .layout import Buffer, Digit, Layout
+from .vectorize import Vectors
+
+TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
+USUAL_TASKS = 32
+REDUCTIONS = {"add": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
+_LONGEST_TASK_CYCLES = 4e6
+_SHORTEST_STRETCH = 256  # elements that a task streams through, at least
+
+
+def is_bare(use: Use, buffer: Buffer, digit: Digit) -> bool:
+    """Whether tasks that differ along a digit write different elements."""
+    return digit[0] not in use.moved.split() and buffer.stride(digit) != 0
+
+
+def domain_of(use: Use, layout: Layout) -> dict[Digit, int]:
+    """The digits of the terms that make up a result."""
+    own = [] if use.mode == "add" else list(layout.buffers[use.name].strides)
+    return layout.digits([*own, *use.over.split()])
+
+
+def _most_copies(use: Use, layout: Layout, tiled: bool) -> int:
+    """Tasks that write the same elements need a copy each; all stay small beside the work."""
+    # A reduction's result may be read within its tile, before parts could be combined.
+    if use.mode not in REDUCTIONS or (tiled and use.mode != "add"):
+        return 1
+    held, work = max(layout.buffers[use.name].size, 1), math.prod(domain_of(use, layout).values())
+    return max(work // ((8 if use.lookup else 32) * held), 4096 // held)
+
+
+def chunks_of(
+    kernel: Kernel,
+    layout: Layout,
+    vectors: Vectors,
+    cycles: float,
+    sizes: Mapping[Digit, int],
+    tiled: bool,
+) -> dict[Digit, int]:
+    """The length of a task along each digit that is divided."""
+    writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
+    wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES))
+    chunks: dict[Digit, int] = {}
+    copies = 1
+    for digit in layout.digits(kernel.outer):
+        colliding = [use for use in writes if not is_bare(use, layout.buffers[use.name], digit)]
+        parts = min([int(wanted), *(_most_copies(u, layout, tiled) // copies for u in colliding)])
+        size = sizes[digit]
+        if parts < 2 or size < 2:
+            continue
+        grain = vectors.lanes if vectors.digits.get(digit[0]) == digit[1] else 1
+        chunk = math.ceil(size / parts / grain) * grain
+        if grain > 1 and size > 4 * _SHORTEST_STRETCH:
+            chunk = max(chunk, _SHORTEST_STRETCH)
+        if chunk < size:
+            chunks[digit] = chunk
+            wanted /= math.ceil(size / chunk)
+            copies *= math.ceil(size / chunk) if colliding else 1
+    return chunks

@@ -1,0 +1,113 @@
+"""Lay tensors out afresh where that lets the lanes run along the grain of memory.
+
+A recurrence can use its lanes only across a batch, and a pairwise sum only across its rows.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..kernel import Kernel
+from .actions import Action
+from .layout import Buffer, Digit, Layout, base_axis
+from .vectorize import choose_vectors, is_hampered
+
+_LEAST_CYCLES, _LEAST_GAIN = 200_000, 1.2
+_CYCLES_TO_COPY = 4
+_LEAST_REUSE = 10  # so that copies stay small beside the results
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class _Copy:
+    sizes: dict[Digit, int]
+    source: Buffer
+    target: Buffer
+
+    def __call__(self, arrays: list[Any]) -> None:
+        source, target = (
+            np.lib.stride_tricks.as_strided(
+                arrays[each.slot],
+                list(self.sizes.values()),
+                [each.stride(digit) * each.dtype.itemsize for digit in self.sizes],
+            )
+            for each in (self.source, self.target)
+        )
+        np.copyto(target, source)
+
+
+def _spanned(layout: Layout, buffer: Buffer) -> dict[Digit, int]:
+    return {d: size for d, size in layout.digits(buffer.strides).items() if buffer.stride(d)}
+
+
+def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
+    sizes = _spanned(layout, buffer)
+    strides, size = {innermost: 1}, sizes.pop(innermost)
+    # Rows that are a power of two apart would all fall in the same sets of the cache.
+    if size * buffer.dtype.itemsize % (8 * _CACHE_LINE) == 0:
+        size += _CACHE_LINE // buffer.dtype.itemsize
+    for digit in reversed(sizes):
+        strides[digit], size = size, size * sizes[digit]
+    by_axis = {
+        axis: tuple(strides.get((axis, n), 0) for n in range(len(own)))
+        for axis, own in buffer.strides.items()
+    }
+    return replace(buffer, strides=by_axis, size=size)
+
+
+def _best(kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]) -> dict[str, Buffer]:
+    chosen = [choose_vectors(kernel, layout, {}) for kernel in kernels]
+    least, best = sum(cycles for _, cycles in chosen) / _LEAST_GAIN, {}
+    if least < _LEAST_CYCLES or not any(
+        is_hampered(kernel, layout, each) for kernel, (each, _) in zip(kernels, chosen, strict=True)
+    ):
+        return best
+    nests = [nest for kernel in kernels for nest in kernel.nests]
+    work = max(math.prod(layout.digits(loop.axis for loop in nest).values()) for nest in nests)
+    is_serial = any(nest[-1].role == "serial" for nest in nests)
+    used = {use.name: layout.buffers[use.name] for kernel in kernels for use in kernel.tensors}
+    for digit, size in layout.digits(base_axis(a) for k in kernels for a in k.axes).items():
+        turned = {
+            name: _turned(layout, buffer, digit)
+            for name, buffer in used.items()
+            if name in movable and size >= 8 and buffer.stride(digit)
+            if name in private
+            or (buffer.stride(digit) != 1 and (is_serial or buffer.size * _LEAST_REUSE <= work))
+        }
+        if not turned:
+            continue
+        trial = copy.copy(layout)
+        trial.buffers = layout.buffers | turned
+        cycles = sum(choose_vectors(kernel, trial, {})[1] for kernel in kernels)
+        cycles += _CYCLES_TO_COPY * sum(b.size for n, b in turned.items() if n not in private)
+        if cycles < least:
+            least, best = cycles, turned
+    return best
+
+
+def transpose(
+    kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]
+) -> tuple[list[Action], list[Action]]:
+    """Change the layout if that pays. Gives the copies to make before the kernels, and after.
+
+    No caller sees the `private` tensors, so they need no copy.
+    """
+    before: list[Action] = []
+    after: list[Action] = []
+    written = {use.name for kernel in kernels for use in kernel.tensors if use.mode != "read"}
+    for name, turned in _best(kernels, layout, movable, private).items():
+        old = layout.buffers[name]
+        if name in private:
+            layout.release(old)
+        layout.buffers[name] = new = replace(turned, slot=layout.allocate((turned.size,), old.dtype))
+        if name not in written:
+            before.append(_Copy(_spanned(layout, old), old, new))
+        elif name not in private:
+            after.append(_Copy(_spanned(layout, old), new, old))
+    return before, after
