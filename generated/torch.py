@@ -3,7 +3,7 @@
 The function of the same name in the package itself has the full documentation.
 """
 
-# mypy: disable-error-code="no-any-return, valid-type"
+# mypy: disable-error-code="import-not-found, import-untyped, no-any-return, valid-type"
 
 from __future__ import annotations
 
