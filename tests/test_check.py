@@ -315,3 +315,11 @@ def test_the_command_and_the_function_check_a_project(project, monkeypatch):
 def test_check_refuses_a_plain_function():
     with pytest.raises(TypeError, match="@og.define"):
         og.check(math.sin)
+
+
+def test_the_examples_of_the_manual():
+    page = (ROOT / "docs" / "checking.md").read_text("utf-8")
+    namespace = {}
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), namespace)
+    namespace["test_log_excess"]()
+    assert failure(namespace["softsign"]).removeprefix("opgen check failed") in page
