@@ -61,12 +61,16 @@ def _masked_terms(guard: Node, terms: Node, summed: Axes) -> Node:
     return guards.masked(guard, terms)
 
 
+def _twins(guard: Node) -> list[Node]:
+    """The guard itself, and those that could be the other side of its `where`."""
+    siblings = [guard.args[0] & ~guard.args[1]] if guard.calls("and") else []
+    return [guard, *(g for g in [~guard, *siblings] if guards.fork_of(g, guard))]
+
+
 def total(cotangents: Iterable[Cotangent]) -> Cotangent:
     by_guard: dict[Node, Cotangent] = {}
     for each in cotangents:
-        while twin := next(
-            (g for g in by_guard if g is each.guard or guards.fork_of(g, each.guard)), None
-        ):
+        while twin := next(filter(by_guard.__contains__, _twins(each.guard)), None):
             other = by_guard.pop(twin)
             if fork := guards.fork_of(twin, each.guard):
                 parent, side = fork
