@@ -65,7 +65,7 @@ def _function(op: Operator, framework: _Framework) -> _Function:
     ]
     if framework.takes_key and RANDOM_KEY in walk(op.formulas.values()):
         key = "key"
-        while any(each.name == key for each in (*op.inputs, *op.attrs)):
+        while key in [tensor.name for tensor in op.inputs] + [attr.name for attr in op.attrs]:
             key += "_"
         listed.append(f"{key}: _Array | None = None")
         arguments.append(f"key={key}")

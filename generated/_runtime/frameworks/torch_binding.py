@@ -90,7 +90,7 @@ def _custom_op(binding: Binding) -> CustomOp:
         _save(ctx, Call(binding, this.attrs, tuple(outputs)), tensors, key, outputs)
         ctx.computed = this.wanted
 
-    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
         named = zip(ctx.call.wanted, gradients, strict=True)
         return _backward(ctx, *(each if name in ctx.computed else None for name, each in named))
 
@@ -217,7 +217,7 @@ class _Direct(Function):
 
 
 # `Function.apply` only looks for transforms, which `_is_direct` has ruled out.
-_apply_direct_function = super(Function, _Direct).apply  # type: ignore[misc]
+_apply_direct_function: Any = super(Function, _Direct).apply
 
 
 class _Transformable(Function):

@@ -55,7 +55,7 @@ def _size(shapes: Shapes, digit: Digit) -> int:
 
 def _bounded(array: da.Array, free: set[int]) -> Sequence[tuple[int, ...]]:
     """An array's chunks, cut finer along free dimensions if joining the others makes them big."""
-    joined = [array.chunksize[d] if d in free else size for d, size in enumerate(array.shape)]
+    joined = [int((array.chunksize if d in free else array.shape)[d]) for d in range(array.ndim)]
     limit = max(
         math.prod(array.chunksize),
         parse_bytes(dask.config.get("array.chunk-size")) // array.dtype.itemsize,

@@ -91,7 +91,7 @@ def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
         sample.item() if getattr(each, "weak_type", False) else sample
         for sample, each in zip(samples, inputs, strict=True)
     ]
-    arrays = []
+    arrays: list[Any] = []
     for each, sample, array in zip(inputs, samples, operator.arrays(samples), strict=True):
         if array is None:
             arrays.append(None)
