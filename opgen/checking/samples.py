@@ -20,7 +20,7 @@ from opgen.ir.operator import Operator
 from opgen.runtime.shapes import Shapes
 
 # A large call grows until it reaches one of these, which bound the interpreter's time and memory.
-_MOST_ELEMENTS = 150_000
+_MOST_ELEMENTS = 500_000
 _MOST_VALUES = 12_000_000
 _VALUES_PER_STEP = 1_000  # what one NumPy call in a recurrence costs, in array elements
 _CAUTIONS = 8
