@@ -57,7 +57,7 @@ def _bounded(array: da.Array, free: set[int]) -> Sequence[tuple[int, ...]]:
     """An array's chunks, cut finer along free dimensions if joining the others makes them big."""
     joined = [int((array.chunksize if d in free else array.shape)[d]) for d in range(array.ndim)]
     limit = max(
-        math.prod(array.chunksize),
+        int(math.prod(array.chunksize)),
         parse_bytes(dask.config.get("array.chunk-size")) // array.dtype.itemsize,
     )
     chunks = list(array.chunks)
