@@ -153,8 +153,10 @@ class Writer:
         axes, way = self.axes[u] | self.axes[v], self.rng.choice("-+")
         back = f'{t}=op.axis("{t}") {way} {self.rng.choice(["1", "1", "2", "step"])}'
         last = f"h.at({back}, fill={self.rng.choice(['0', '0.5', v])})"
-        steps = [f"{last} + {u}", f"og.tanh({v}) * {last} + {u}", f"og.tanh({last} * {u}) + {v}",
-                 f"og.maximum({last}, {u})", f"og.where({u} > 0, {last} / 2 + {u}, {v})"]  # fmt: skip
+        steps = [
+            f"{last} + {u}", f"og.tanh({v}) * {last} + {u}", f"og.tanh({last} * {u}) + {v}",
+            f"og.maximum({last}, {u})", f"og.where({u} > 0, {last} / 2 + {u}, {v})",
+        ]  # fmt: skip
         if others := sorted(axes - {t} - self.runs):
             j, how = self.rng.choice(others), self.rng.choice(REDUCTIONS)
             side = f'h.at({j}=op.axis("{j}") {self.rng.choice("-+")} 1, fill=0)'

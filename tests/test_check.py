@@ -313,7 +313,7 @@ def test_the_command_and_the_function_check_a_project(project, monkeypatch):
 
 
 def test_check_refuses_a_plain_function():
-    with pytest.raises(TypeError, match="@og.define"):
+    with pytest.raises(TypeError, match=r"@og\.define"):
         og.check(math.sin)
 
 
