@@ -86,11 +86,39 @@ def both(single: int, double: int) -> dict[str, int]:
     return {"float32": single, "float64": double}
 
 
-def erfc_terms(q: Real) -> tuple[Real, Real]:
-    """The target and the weight."""
-    x = 2.5 * q / (1 - q)
-    divisor = mp.exp(-x * x) / mp.erfc(x)
-    return (divisor - mp.sqrt(mp.pi) * x - 1) / q, q / divisor
+def erfc_quotient(reach: float, degree: int) -> tuple[list[Real], list[Real], Real]:
+    """N and D, which start with 1, for exp(x^2) erfc(x) = N(x) / D(x), and their relative error.
+
+    Least squares on N - D * target, weighted again and again towards the smallest largest error.
+    """
+    angles = (mp.pi * (i + 0.5) / 120 for i in range(120))
+    top = reach / (reach + 2.5)
+    points = [2.5 * q / (1 - q) for q in (top * (1 - mp.cos(angle)) / 2 for angle in angles)]
+    targets = [mp.exp(x * x) * mp.erfc(x) for x in points]
+    emphasis, divisors = [mp.mpf(1)] * len(points), [(1 + x) ** degree for x in points]
+    for turn in range(12):
+        weights = [
+            mp.sqrt(e) / (t * d) for e, t, d in zip(emphasis, targets, divisors, strict=True)
+        ]
+        rows = [
+            [w * x**n for n in range(1, degree)] + [-w * t * x**n for n in range(1, degree + 1)]
+            for x, t, w in zip(points, targets, weights, strict=True)
+        ]
+        found = list(
+            mp.lu_solve(rows, [w * (t - 1) for t, w in zip(targets, weights, strict=True)])
+        )
+        above, below = [1, *found[: degree - 1]], [1, *found[degree - 1 :]]
+        divisors = [mp.fsum(c * x**n for n, c in enumerate(below)) for x in points]
+        errors = residuals(
+            points,
+            [t * d for t, d in zip(targets, divisors, strict=True)],
+            [1 / (t * d) for t, d in zip(targets, divisors, strict=True)],
+            above,
+        )
+        worst = max(map(abs, errors))
+        if turn > 2:
+            emphasis = [e * abs(error) / worst for e, error in zip(emphasis, errors, strict=True)]
+    return above, below, worst
 
 
 def fits() -> Iterator[Fit]:
@@ -189,16 +217,6 @@ def fits() -> Iterator[Fit]:
             reach**2,
             {dtype: count},
         )
-    for dtype, reach, count in ("float32", 10.1, 9), ("float64", 27.3, 24):
-        yield Fit(
-            "ERFC",
-            "exp(-x^2) / erfc(x) = sqrt(pi) x + 1 + q P(q - 1/2), q = x / (x + 2.5)",
-            lambda t: erfc_terms(t + 0.5)[0],
-            lambda t: erfc_terms(t + 0.5)[1],
-            -0.5,
-            reach / (reach + 2.5) - 0.5,
-            {dtype: count},
-        )
 
 
 def parts(number: Real, bits: list[int]) -> list[Real]:
@@ -223,7 +241,6 @@ def print_table(name: str, meaning: str, rows: dict[str, tuple[list[Real], str]]
 
 def main() -> None:
     print('"""Written by scripts/fit_polynomials.py. Polynomials start with the constant term."""')
-    print(f"\nSQRT_PI_LESS_TWO = {float(mp.sqrt(mp.pi) - 2)!r}")
     for name, number, widths in (
         ("LN2_PARTS", mp.ln2, ([15, 24], [41, 53])),
         ("PI_PARTS", mp.pi, ([12, 12, 12, 24], [29, 29, 29, 53])),
@@ -241,6 +258,16 @@ def main() -> None:
             for dtype, (terms, error) in solved.items()
         }
         print_table(name, meaning, rows)
+    quotients = {"float32": erfc_quotient(10.1, 5), "float64": erfc_quotient(27.3, 10)}
+    for part, name in enumerate(["ERFC_ABOVE", "ERFC_BELOW"]):
+        rows = {
+            dtype: (
+                [rounded(term, PRECISION[dtype]) for term in found[:2][part]],
+                f"  # relative error {float(found[2]):.1e} before rounding",
+            )
+            for dtype, found in quotients.items()
+        }
+        print_table(name, "exp(x^2) erfc(x) = ABOVE(x) / BELOW(x)", rows)
 
 
 if __name__ == "__main__":

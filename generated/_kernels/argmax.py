@@ -4,6 +4,7 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
+    fetch_next,
     include,
     include_first,
     inf,
@@ -47,6 +48,7 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
             v1 = result(total)
             total_2 = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
+                fetch_next(x, (pre, k, post))
                 v2 = x[pre, k, post]
                 include_first(total_2, (v2 == v1) | isnan(v2), position(k), k)
             out_2 = result(total_2)

@@ -5,7 +5,18 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, include, inf, position, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    exp_of_gap,
+    fetch_next,
+    include,
+    inf,
+    position,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -20,14 +31,14 @@ from .._runtime.simd import exp, include, inf, position, result, start_max, star
             inner=(
                 Loop(
                     "t",
-                    5,
+                    6,
                     inner=(
                         Loop(
                             "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
                         ),
                         Loop(
                             "s",
-                            21,
+                            19,
                             touches=(
                                 Touch("scratch_buffer"),
                                 Touch("mask"),
@@ -59,16 +70,20 @@ def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, i
                 include(total, visible, s)
             peak = result(total)
             v4 = where(peak == -inf, 0.0, peak)
+            v5 = peak > v4
             for s in s_span:
-                v5 = unset()
-                if is_causal:
-                    v5 = position(s) <= v1
-                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                fetch_next(weight_buffer, (batch, t, s))
+                fetch_next(mask, (batch, t, s))
+                fetch_next(scratch_buffer, (batch, t, s))
                 v6 = unset()
                 if is_causal:
-                    v6 = where(v5, score_2, -inf)
-                visible_2 = where(is_causal, v6, score_2)
-                weight = exp(visible_2 - v4)
+                    v6 = position(s) <= v1
+                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                v7 = unset()
+                if is_causal:
+                    v7 = where(v6, score_2, -inf)
+                visible_2 = where(is_causal, v7, score_2)
+                weight = exp_of_gap(visible_2 - v4, v5)
                 weight_buffer[batch, t, s] = weight
 
 
@@ -101,11 +116,14 @@ def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, 
         for t in t_span:
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
+                fetch_next(weight_buffer, (batch, t, s))
                 weight = weight_buffer[batch, t, s]
                 include(total, weight, s)
             total_2 = result(total)
             v1 = where(total_2 == 0.0, 1.0, total_2)
             for e in e_span:
+                fetch_next(out, (batch, t, e))
+                fetch_next(scratch_buffer_9, (batch, t, e))
                 out_2 = scratch_buffer_9[batch, t, e] / v1
                 out[batch, t, e] = out_2
 
@@ -173,12 +191,12 @@ def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_
             inner=(
                 Loop(
                     "t",
-                    5,
+                    6,
                     touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
-                            22,
+                            20,
                             touches=(
                                 Touch("scratch_buffer"),
                                 Touch("mask"),
@@ -211,17 +229,18 @@ def _kernel_4(
                 v1 = position(t)
             peak = peak_buffer[batch, t]
             v2 = where(peak == -inf, 0.0, peak)
+            v3 = peak > v2
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v3 = unset()
-                if is_causal:
-                    v3 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
                 v4 = unset()
                 if is_causal:
-                    v4 = where(v3, score, -inf)
-                visible = where(is_causal, v4, score)
-                weight = exp(visible - v2)
+                    v4 = position(s) <= v1
+                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                v5 = unset()
+                if is_causal:
+                    v5 = where(v4, score, -inf)
+                visible = where(is_causal, v5, score)
+                weight = exp_of_gap(visible - v2, v3)
                 include(total, weight, s)
                 weight_buffer[batch, t, s] = weight
             total_2 = result(total)

@@ -7,7 +7,8 @@ import numpy as _np
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     add_to,
-    exp,
+    exp_of_gap,
+    fetch_next,
     include,
     inf,
     position,
@@ -36,7 +37,7 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "t",
-                    7,
+                    8,
                     touches=(Touch("total_buffer", writes=True),),
                     inner=(
                         Loop(
@@ -44,7 +45,7 @@ from .._runtime.simd import (
                         ),
                         Loop(
                             "s",
-                            22,
+                            20,
                             touches=(
                                 Touch("scratch_buffer"),
                                 Touch("mask"),
@@ -88,17 +89,21 @@ def _kernel_1(
                 include(total, visible, s)
             peak = result(total)
             v4 = where(peak == -inf, 0.0, peak)
+            v5 = peak > v4
             total_2 = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v5 = unset()
-                if flag:
-                    v5 = position(s) <= v1
-                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                fetch_next(weight_buffer, (batch, t, s))
+                fetch_next(mask, (batch, t, s))
+                fetch_next(scratch_buffer, (batch, t, s))
                 v6 = unset()
                 if flag:
-                    v6 = where(v5, score_2, -inf)
-                visible_2 = where(is_causal, v6, score_2)
-                weight = exp(visible_2 - v4)
+                    v6 = position(s) <= v1
+                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                v7 = unset()
+                if flag:
+                    v7 = where(v6, score_2, -inf)
+                visible_2 = where(is_causal, v7, score_2)
+                weight = exp_of_gap(visible_2 - v4, v5)
                 include(total_2, weight, s)
                 weight_buffer[batch, t, s] = weight
             total_3 = result(total_2)
@@ -208,10 +213,10 @@ def _kernel_3(
     flag_3,
     saved_out_given,
     flag_4,
+    mask_grad_wanted,
     is_causal,
     flag_5,
     flag_6,
-    mask_grad_wanted,
     factor,
 ):
     for batch in batch_span:
@@ -224,17 +229,28 @@ def _kernel_3(
             v3 = where(v2, 1.0, total)
             total_2 = start_sum(0.0, (batch_span, t_span), (e_span,))
             for e in e_span:
+                if flag_2:
+                    fetch_next(scratch_buffer_15, (batch, t, e))
+                if flag_3:
+                    fetch_next(saved_out, (batch, t, e))
+                fetch_next(out_grad, (batch, t, e))
                 v4 = out_grad[batch, t, e]
                 v5 = unset()
-                if flag_2:
+                if flag_3:
                     v5 = saved_out[batch, t, e]
                 out = unset()
-                if flag_3:
+                if flag_2:
                     out = scratch_buffer_15[batch, t, e] / v3
                 out_2 = where(saved_out_given, v5, out)
                 include(total_2, v4 * out_2 / v3, e)
             v6 = where(v2, 0.0, -result(total_2))
             for s in s_span:
+                if flag_4:
+                    fetch_next(scratch_buffer_18, (batch, t, s))
+                if mask_grad_wanted:
+                    fetch_next(mask_grad, (batch, t, s))
+                fetch_next(weight_buffer, (batch, t, s))
+                fetch_next(scratch_buffer_17, (batch, t, s))
                 v7 = unset()
                 if flag:
                     v7 = position(s) <= v1
@@ -286,6 +302,8 @@ def _kernel_4(key, scratch_buffer_19, s_span, t_span, batch_span, d_span, is_cau
         v2 = result(total)
         for batch in batch_span:
             for d in d_span:
+                fetch_next(scratch_buffer_19, (batch, s, d))
+                fetch_next(key, (batch, s, d))
                 scratch_buffer_19[batch, s, d] = where(v2, key[batch, s, d], 0.0)
 
 
@@ -324,6 +342,8 @@ def _kernel_5(query, scratch_buffer_20, t_span, s_span, batch_span, d_span, is_c
         v2 = result(total)
         for batch in batch_span:
             for d in d_span:
+                fetch_next(scratch_buffer_20, (batch, t, d))
+                fetch_next(query, (batch, t, d))
                 scratch_buffer_20[batch, t, d] = where(v2, query[batch, t, d], 0.0)
 
 
@@ -392,12 +412,12 @@ def _kernel_6(
             inner=(
                 Loop(
                     "t",
-                    5,
+                    6,
                     touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
-                            22,
+                            20,
                             touches=(
                                 Touch("scratch_buffer"),
                                 Touch("mask"),
@@ -431,17 +451,18 @@ def _kernel_7(
                 v1 = position(t)
             peak = peak_buffer[batch, t]
             v2 = where(peak == -inf, 0.0, peak)
+            v3 = peak > v2
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v3 = unset()
-                if flag:
-                    v3 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
                 v4 = unset()
                 if flag:
-                    v4 = where(v3, score, -inf)
-                visible = where(is_causal, v4, score)
-                weight = exp(visible - v2)
+                    v4 = position(s) <= v1
+                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
+                v5 = unset()
+                if flag:
+                    v5 = where(v4, score, -inf)
+                visible = where(is_causal, v5, score)
+                weight = exp_of_gap(visible - v2, v3)
                 include(total, weight, s)
                 weight_buffer[batch, t, s] = weight
             total_2 = result(total)
@@ -803,15 +824,16 @@ def schedule(_plan, _shapes, is_causal, scale):
         _plan.launch(
             _kernel_3,
             query_grad_wanted or key_grad_wanted or mask_grad_wanted and is_causal,
+            v1,
             query_grad_wanted
             and saved_out_given
             or key_grad_wanted
             and saved_out_given
             or mask_grad_wanted
             and saved_out_given,
-            v1,
             saved_out_given,
             query_grad_wanted or key_grad_wanted,
+            mask_grad_wanted,
             is_causal,
             not is_causal,
             query_grad_wanted
@@ -820,7 +842,6 @@ def schedule(_plan, _shapes, is_causal, scale):
             and is_causal
             or mask_grad_wanted
             and is_causal,
-            mask_grad_wanted,
             factor,
         )
     if query_grad_wanted:

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -126,6 +126,8 @@ def _kernel_1(
         if flag_7:
             for n in n_span:
                 for rest in rest_span:
+                    if out_wanted:
+                        fetch_next(out, (n, c, rest))
                     z = x[n, c, rest] - mean
                     include(total_2, z * z, n, rest)
         v10 = result(total_2)
@@ -148,6 +150,8 @@ def _kernel_1(
         if out_wanted:
             for n in n_span:
                 for rest in rest_span:
+                    if flag_5:
+                        fetch_next(x, (n, c, rest))
                     z_2 = x[n, c, rest] - mean
                     out_2 = z_2 * v12 * v3 + v4
                     out[n, c, rest] = out_2

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -156,6 +156,11 @@ def _kernel_1(
         if flag_5:
             for n in n_span:
                 for rest in rest_span:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (n, c, rest))
+                    if flag_3:
+                        if flag_4:
+                            fetch_next(x, (n, c, rest))
                     v13 = out_grad[n, c, rest]
                     v14 = unset()
                     if flag_6:
@@ -179,6 +184,9 @@ def _kernel_1(
         if x_grad_wanted:
             for n in n_span:
                 for rest in rest_span:
+                    if flag_3:
+                        if bias_grad_wanted:
+                            fetch_next(out_grad, (n, c, rest))
                     v20 = out_grad[n, c, rest] * v1 * v10
                     v21 = unset()
                     if flag_6:
@@ -219,27 +227,41 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
 
 
 @kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_16", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_16", writes=True))),
+    ),
+)
+def _kernel_3(scratch_buffer, scratch_buffer_16, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_16[c] = scratch_buffer[c] / scalar
+
+
+@kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("scratch_buffer_16"),
         Use("scale"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_16", mode="sum", over="n rest"),
         Use("scratch_buffer_17", mode="sum", over="n rest"),
+        Use("scratch_buffer_19", mode="sum", over="n rest"),
         Use("bias_grad", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool float bool bool bool bool",
+    scalars="bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            11,
+            7,
             touches=(
-                Touch("scratch_buffer"),
+                Touch("scratch_buffer_16"),
                 Touch("scale"),
-                Touch("scratch_buffer_16", writes=True),
                 Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_19", writes=True),
                 Touch("bias_grad", writes=True),
             ),
             inner=(
@@ -255,19 +277,18 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
         ),
     ),
 )
-def _kernel_3(
-    scratch_buffer,
+def _kernel_4(
+    scratch_buffer_16,
     scale,
     x,
     out_grad,
-    scratch_buffer_16,
     scratch_buffer_17,
+    scratch_buffer_19,
     bias_grad,
     c_span,
     n_span,
     rest_span,
     flag,
-    scalar,
     frozen,
     flag_2,
     flag_3,
@@ -276,7 +297,7 @@ def _kernel_3(
     for c in c_span:
         mean = unset()
         if flag:
-            mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+            mean = where(frozen, 0.0, scratch_buffer_16[c])
         v1 = unset()
         if flag_2:
             v1 = scale[c]
@@ -300,41 +321,70 @@ def _kernel_3(
         v4 = result(total_2)
         v5 = result(total_3)
         if flag:
-            scratch_buffer_16[c] = v3
+            scratch_buffer_17[c] = v3
         if flag_2:
-            scratch_buffer_17[c] = v4
+            scratch_buffer_19[c] = v4
         if bias_grad_wanted:
             bias_grad[c] = v5
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("running_var"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("running_mean"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_18", mode="sum", over="n rest"),
-        Use("scale_grad", mode="sum", over="n rest"),
-    ),
-    axes="c n rest",
-    outer="c n rest",
-    scalars="bool bool bool float bool float bool",
+    tensors=(Use("running_var"), Use("scratch_buffer_17"), Use("scratch_buffer_18", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="bool bool float bool float",
     loops=(
         Loop(
             "c",
-            35,
+            16,
             touches=(
-                Touch("scale"),
                 Touch("running_var"),
-                Touch("scratch_buffer_16"),
                 Touch("scratch_buffer_17"),
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
                 Touch("scratch_buffer_18", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_5(
+    running_var, scratch_buffer_17, scratch_buffer_18, c_span, flag, flag_2, scalar, frozen, epsilon
+):
+    for c in c_span:
+        v1 = unset()
+        if flag:
+            v1 = running_var[c]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer_17[c] / scalar
+        var = where(frozen, v1, v2)
+        scratch_buffer_18[c] = rsqrt(var + epsilon)
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_18"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_20", mode="write"),
+        Use("running_mean"),
+        Use("scratch_buffer_16"),
+        Use("out_grad"),
+        Use("x"),
+        Use("scale_grad", mode="write"),
+    ),
+    axes="c n rest",
+    outer="c",
+    scalars="bool float bool float bool bool bool",
+    loops=(
+        Loop(
+            "c",
+            19,
+            touches=(
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_20", writes=True),
+                Touch("running_mean"),
+                Touch("scratch_buffer_16"),
                 Touch("scale_grad", writes=True),
             ),
             inner=(
@@ -342,7 +392,7 @@ def _kernel_3(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 11, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("rest", 4, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -350,88 +400,149 @@ def _kernel_3(
         ),
     ),
 )
-def _kernel_4(
-    scale,
-    running_var,
-    scratch_buffer_16,
+def _kernel_6(
+    scratch_buffer_19,
+    scratch_buffer_18,
     scratch_buffer_17,
+    scratch_buffer_20,
     running_mean,
-    scratch_buffer,
+    scratch_buffer_16,
     out_grad,
     x,
-    scratch_buffer_18,
     scale_grad,
     c_span,
     n_span,
     rest_span,
     flag,
-    flag_2,
-    flag_3,
     scalar,
     frozen,
     epsilon,
+    flag_2,
+    flag_3,
     scale_grad_wanted,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scale[c]
-        v2 = unset()
-        if flag_2:
-            v2 = running_var[c]
+            v1 = scratch_buffer_19[c] * -0.5
+        v2 = scratch_buffer_18[c]
+        if flag:
+            var = where(frozen, 0.0, scratch_buffer_17[c] / scalar)
+            scratch_buffer_20[c] = v1 * (v2 / (var + epsilon)) / scalar
         v3 = unset()
-        if flag_3:
-            v3 = scratch_buffer_16[c] / scalar
-        var = where(frozen, v2, v3)
-        v4 = var + epsilon
-        v5 = rsqrt(v4)
-        v6 = unset()
-        if flag:
-            v6 = scratch_buffer_17[c] * -0.5 * (v5 / v4) / scalar
-        v7 = unset()
         if flag_2:
-            v7 = running_mean[c]
-        v8 = unset()
+            v3 = running_mean[c]
+        v4 = unset()
         if flag_3:
-            v8 = scratch_buffer[c] / scalar
-        mean = where(frozen, v7, v8)
-        total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        for n in n_span:
-            for rest in rest_span:
-                v9 = out_grad[n, c, rest]
-                v10 = unset()
-                if flag:
-                    v10 = v9 * v1 * v5
-                z = x[n, c, rest] - mean
-                if flag:
-                    v11 = v6 * z
-                    include(total, v10 + where(frozen, 0.0, v11 + v11), n, rest)
-                if scale_grad_wanted:
-                    include(total_2, v9 * (z * v5), n, rest)
-        v12 = result(total)
-        v13 = result(total_2)
-        if flag:
-            scratch_buffer_18[c] = v12
+            v4 = scratch_buffer_16[c]
+        mean = unset()
         if scale_grad_wanted:
-            scale_grad[c] = v13
+            mean = where(frozen, v3, v4)
+        total = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if scale_grad_wanted:
+            for n in n_span:
+                for rest in rest_span:
+                    z = x[n, c, rest] - mean
+                    include(total, out_grad[n, c, rest] * (z * v2), n, rest)
+        v5 = result(total)
+        if scale_grad_wanted:
+            scale_grad[c] = v5
 
 
 @kernel(
     tensors=(
         Use("scale"),
-        Use("running_var"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_18"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("out_grad"),
+        Use("x"),
+        Use("scratch_buffer_21", mode="sum", over="n rest"),
+    ),
+    axes="c n rest",
+    outer="c n rest",
+    scalars="bool",
+    loops=(
+        Loop(
+            "c",
+            3,
+            touches=(
+                Touch("scale"),
+                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_21", writes=True),
+            ),
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop("rest", 8, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                    ),
+                    role="reduce",
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_7(
+    scale,
+    scratch_buffer_18,
+    scratch_buffer_20,
+    scratch_buffer_16,
+    out_grad,
+    x,
+    scratch_buffer_21,
+    c_span,
+    n_span,
+    rest_span,
+    frozen,
+):
+    for c in c_span:
+        v1 = scale[c]
+        v2 = scratch_buffer_18[c]
+        v3 = scratch_buffer_20[c]
+        mean = where(frozen, 0.0, scratch_buffer_16[c])
+        total = start_sum(0.0, (c_span,), (n_span, rest_span))
+        for n in n_span:
+            for rest in rest_span:
+                z = x[n, c, rest] - mean
+                v4 = v3 * z
+                include(
+                    total, out_grad[n, c, rest] * v1 * v2 + where(frozen, 0.0, v4 + v4), n, rest
+                )
+        scratch_buffer_21[c] = result(total)
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_21"), Use("scratch_buffer_22", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer_21"), Touch("scratch_buffer_22", writes=True))),
+    ),
+)
+def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_22[c] = scratch_buffer_21[c] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scale"),
+        Use("scratch_buffer_18"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22"),
         Use("out_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
     ),
     axes="n c rest",
     outer="n c rest",
-    scalars="bool bool float bool float",
+    scalars="bool bool",
     loops=(
         Loop(
             "n",
@@ -439,14 +550,13 @@ def _kernel_4(
             inner=(
                 Loop(
                     "c",
-                    37,
+                    3,
                     touches=(
                         Touch("scale"),
-                        Touch("running_var"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_18"),
+                        Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_22"),
                     ),
                     inner=(
                         Loop(
@@ -460,13 +570,12 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
+def _kernel_9(
     scale,
-    running_var,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer,
     scratch_buffer_18,
+    scratch_buffer_20,
+    scratch_buffer_16,
+    scratch_buffer_22,
     out_grad,
     x,
     x_grad,
@@ -474,39 +583,28 @@ def _kernel_5(
     c_span,
     rest_span,
     flag,
-    flag_2,
-    scalar,
     frozen,
-    epsilon,
 ):
     for n in n_span:
         for c in c_span:
             v1 = scale[c]
-            v2 = unset()
-            if flag:
-                v2 = running_var[c]
+            v2 = scratch_buffer_18[c]
             v3 = unset()
-            if flag_2:
-                v3 = scratch_buffer_16[c] / scalar
-            var = where(frozen, v2, v3)
-            v4 = var + epsilon
-            v5 = rsqrt(v4)
-            v6 = unset()
             mean = unset()
-            v7 = unset()
-            if flag_2:
-                v7 = scratch_buffer_17[c] * -0.5 * (v5 / v4) / scalar
-                mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
-                v6 = -(scratch_buffer_18[c] / scalar)
-            v8 = where(frozen, 0.0, v6)
+            v4 = unset()
+            if flag:
+                v4 = scratch_buffer_20[c]
+                mean = where(frozen, 0.0, scratch_buffer_16[c])
+                v3 = -scratch_buffer_22[c]
+            v5 = where(frozen, 0.0, v3)
             for rest in rest_span:
-                v9 = out_grad[n, c, rest] * v1 * v5
-                v10 = unset()
-                if flag_2:
+                v6 = out_grad[n, c, rest] * v1 * v2
+                v7 = unset()
+                if flag:
                     z = x[n, c, rest] - mean
-                    v11 = v7 * z
-                    v10 = v11 + v11
-                x_grad[n, c, rest] = v9 + where(frozen, 0.0, v10) + v8
+                    v8 = v4 * z
+                    v7 = v8 + v8
+                x_grad[n, c, rest] = v6 + where(frozen, 0.0, v7) + v5
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
@@ -587,10 +685,28 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_17", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "scratch_buffer_17",
+        float,
+        "c",
+        needed=x_grad_wanted
+        and not is_test
+        and not count == 0
+        or scale_grad_wanted
+        and not is_test
+        and not count == 0,
+    )
+    _plan.temporary("scratch_buffer_18", float, "c", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary(
+        "scratch_buffer_19", float, "c", needed=x_grad_wanted and not is_test and not count == 0
     )
     _plan.temporary(
-        "scratch_buffer_18", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "scratch_buffer_20", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+    )
+    _plan.temporary(
+        "scratch_buffer_21", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+    )
+    _plan.temporary(
+        "scratch_buffer_22", float, "c", needed=x_grad_wanted and not is_test and not count == 0
     )
     if (
         x_grad_wanted
@@ -601,6 +717,15 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     ):
         _plan.launch(_kernel_2)
+    if (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        or scale_grad_wanted
+        and not is_test
+        and not count == 0
+    ):
+        _plan.launch(_kernel_3, _np.float64(count))
     frozen = is_test or count == 0
     bias_grad_wanted = _plan.wanted("bias_grad")
     v1 = (
@@ -614,24 +739,32 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if v1:
         _plan.launch(
-            _kernel_3,
+            _kernel_4,
             x_grad_wanted
             and not is_test
             and not count == 0
             or scale_grad_wanted
             and not is_test
             and not count == 0,
-            _np.float64(count),
             frozen,
             x_grad_wanted and not is_test and not count == 0,
             x_grad_wanted and not is_test and not count == 0 or bias_grad_wanted,
             bias_grad_wanted,
         )
-    if x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted:
+    v2 = (
+        x_grad_wanted
+        and is_test
+        or x_grad_wanted
+        and count == 0
+        or scale_grad_wanted
+        and is_test
+        or scale_grad_wanted
+        and count == 0
+    )
+    if x_grad_wanted or scale_grad_wanted:
         _plan.launch(
-            _kernel_4,
-            x_grad_wanted and not is_test and not count == 0,
-            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
+            _kernel_5,
+            v2,
             x_grad_wanted
             and not is_test
             and not count == 0
@@ -641,14 +774,21 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             _np.float64(count),
             frozen,
             epsilon,
-            scale_grad_wanted,
         )
-    if x_grad_wanted:
+    if x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted:
         _plan.launch(
-            _kernel_5,
-            x_grad_wanted and is_test or x_grad_wanted and count == 0,
+            _kernel_6,
             x_grad_wanted and not is_test and not count == 0,
             _np.float64(count),
             frozen,
             epsilon,
+            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
+            scale_grad_wanted and not is_test and not count == 0,
+            scale_grad_wanted,
         )
+    if x_grad_wanted and not is_test and not count == 0:
+        _plan.launch(_kernel_7, frozen)
+    if x_grad_wanted and not is_test and not count == 0:
+        _plan.launch(_kernel_8, _np.float64(count))
+    if x_grad_wanted:
+        _plan.launch(_kernel_9, x_grad_wanted and not is_test and not count == 0, frozen)

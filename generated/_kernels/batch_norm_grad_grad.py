@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -379,6 +379,19 @@ def _kernel_1(
         if x_grad_wanted:
             for n in n_span:
                 for rest in rest_span:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (n, c, rest))
+                    if flag_27:
+                        if out_grad_grad_wanted:
+                            fetch_next(out_grad_grad, (n, c, rest))
+                    if flag_12:
+                        if flag_13:
+                            fetch_next(out_grad, (n, c, rest))
+                    if flag_7:
+                        if flag_8:
+                            fetch_next(x_grad_grad, (n, c, rest))
+                    if flag_7:
+                        fetch_next(x, (n, c, rest))
                     v61 = unset()
                     if flag_49:
                         v61 = out_grad[n, c, rest]
@@ -461,30 +474,44 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
 
 
 @kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_20", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_20", writes=True))),
+    ),
+)
+def _kernel_4(scratch_buffer, scratch_buffer_20, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_20[c] = scratch_buffer[c] / scalar
+
+
+@kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("scratch_buffer_20"),
         Use("scale"),
         Use("scale_grad_grad"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_20", mode="sum", over="n rest"),
-        Use("scratch_buffer_22", mode="sum", over="n rest"),
-        Use("scratch_buffer_24", mode="sum", over="n rest"),
+        Use("scratch_buffer_21", mode="sum", over="n rest"),
+        Use("scratch_buffer_25", mode="sum", over="n rest"),
+        Use("scratch_buffer_30", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="float bool bool bool bool",
+    scalars="bool bool bool bool",
     loops=(
         Loop(
             "c",
-            11,
+            7,
             touches=(
-                Touch("scratch_buffer"),
+                Touch("scratch_buffer_20"),
                 Touch("scale"),
                 Touch("scale_grad_grad"),
-                Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_22", writes=True),
-                Touch("scratch_buffer_24", writes=True),
+                Touch("scratch_buffer_21", writes=True),
+                Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_30", writes=True),
             ),
             inner=(
                 Loop(
@@ -499,26 +526,25 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
+def _kernel_5(
+    scratch_buffer_20,
     scale,
     scale_grad_grad,
     x,
     out_grad,
-    scratch_buffer_20,
-    scratch_buffer_22,
-    scratch_buffer_24,
+    scratch_buffer_21,
+    scratch_buffer_25,
+    scratch_buffer_30,
     c_span,
     n_span,
     rest_span,
-    scalar,
     frozen,
     flag,
     flag_2,
     flag_3,
 ):
     for c in c_span:
-        mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+        mean = where(frozen, 0.0, scratch_buffer_20[c])
         v1 = unset()
         if flag:
             v1 = scale[c]
@@ -541,15 +567,46 @@ def _kernel_4(
                     include(total_3, v2 * v3 * z, n, rest)
         v4 = result(total_2)
         v5 = result(total_3)
-        scratch_buffer_20[c] = result(total)
+        scratch_buffer_21[c] = result(total)
         if flag:
-            scratch_buffer_22[c] = v4
+            scratch_buffer_25[c] = v4
         if flag_2:
-            scratch_buffer_24[c] = v5
+            scratch_buffer_30[c] = v5
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_21", mode="sum", over="n rest")),
+    tensors=(Use("running_var"), Use("scratch_buffer_21"), Use("scratch_buffer_22", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="bool bool float bool float",
+    loops=(
+        Loop(
+            "c",
+            16,
+            touches=(
+                Touch("running_var"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_22", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_6(
+    running_var, scratch_buffer_21, scratch_buffer_22, c_span, flag, flag_2, scalar, frozen, epsilon
+):
+    for c in c_span:
+        v1 = unset()
+        if flag:
+            v1 = running_var[c]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer_21[c] / scalar
+        var = where(frozen, v1, v2)
+        scratch_buffer_22[c] = rsqrt(var + epsilon)
+
+
+@kernel(
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_23", mode="sum", over="n rest")),
     axes="c n rest",
     outer="c n rest",
     scalars="",
@@ -557,7 +614,7 @@ def _kernel_4(
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer_21", writes=True),),
+            touches=(Touch("scratch_buffer_23", writes=True),),
             inner=(
                 Loop(
                     "n",
@@ -569,39 +626,108 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(x_grad_grad, scratch_buffer_21, c_span, n_span, rest_span):
+def _kernel_7(x_grad_grad, scratch_buffer_23, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 include(total, x_grad_grad[n, c, rest], n, rest)
-        scratch_buffer_21[c] = result(total)
+        scratch_buffer_23[c] = result(total)
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_23"), Use("scratch_buffer_24", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
+    ),
+)
+def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_24[c] = scratch_buffer_23[c] / scalar
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_26", mode="write"),
+    ),
+    axes="c",
+    outer="c",
+    scalars="float bool float",
+    loops=(
+        Loop(
+            "c",
+            10,
+            touches=(
+                Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_26", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_9(
+    scratch_buffer_22, scratch_buffer_21, scratch_buffer_26, c_span, scalar, frozen, epsilon
+):
+    for c in c_span:
+        var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
+        scratch_buffer_26[c] = scratch_buffer_22[c] / (var + epsilon)
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_26"),
+        Use("scratch_buffer_27", mode="write"),
+    ),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop(
+            "c",
+            6,
+            touches=(
+                Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_26"),
+                Touch("scratch_buffer_27", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_27[c] = scratch_buffer_25[c] * -0.5 * scratch_buffer_26[c] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_20"),
         Use("scale"),
         Use("x_grad_grad"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_23", mode="sum", over="n rest"),
-        Use("scratch_buffer_25", mode="sum", over="n rest"),
+        Use("scratch_buffer_28", mode="sum", over="n rest"),
+        Use("scratch_buffer_31", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="float bool bool bool bool",
+    scalars="bool bool bool bool",
     loops=(
         Loop(
             "c",
-            15,
+            7,
             touches=(
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_20"),
                 Touch("scale"),
-                Touch("scratch_buffer_23", writes=True),
-                Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_28", writes=True),
+                Touch("scratch_buffer_31", writes=True),
             ),
             inner=(
                 Loop(
@@ -621,27 +747,26 @@ def _kernel_5(x_grad_grad, scratch_buffer_21, c_span, n_span, rest_span):
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_21,
-    scratch_buffer,
+def _kernel_11(
+    scratch_buffer_24,
+    scratch_buffer_20,
     scale,
     x_grad_grad,
     x,
     out_grad,
-    scratch_buffer_23,
-    scratch_buffer_25,
+    scratch_buffer_28,
+    scratch_buffer_31,
     c_span,
     n_span,
     rest_span,
-    scalar,
     flag,
     frozen,
     flag_2,
     x_grad_grad_given,
 ):
     for c in c_span:
-        v1 = where(flag, -(scratch_buffer_21[c] / scalar), 0.0)
-        mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+        v1 = where(flag, -scratch_buffer_24[c], 0.0)
+        mean = where(frozen, 0.0, scratch_buffer_20[c])
         v2 = unset()
         if flag_2:
             v2 = scale[c]
@@ -655,54 +780,61 @@ def _kernel_6(
                 if flag_2:
                     include(total_2, v3 * (out_grad[n, c, rest] * v2), n, rest)
         v4 = result(total_2)
-        scratch_buffer_23[c] = result(total)
+        scratch_buffer_28[c] = result(total)
         if flag_2:
-            scratch_buffer_25[c] = v4
+            scratch_buffer_31[c] = v4
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_28"), Use("scratch_buffer_29", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer_28"), Touch("scratch_buffer_29", writes=True))),
+    ),
+)
+def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_29[c] = scratch_buffer_28[c] / scalar
 
 
 @kernel(
     tensors=(
-        Use("scale_grad_grad"),
-        Use("running_var"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_23"),
-        Use("scale"),
-        Use("scratch_buffer_24"),
+        Use("scratch_buffer_29"),
         Use("scratch_buffer_25"),
-        Use("running_mean"),
-        Use("scratch_buffer"),
-        Use("bias_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
+        Use("scratch_buffer_26"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_30"),
+        Use("scratch_buffer_31"),
+        Use("scratch_buffer_32", mode="write"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_22"),
         Use("x"),
-        Use("out_grad_grad", mode="write"),
-        Use("scratch_buffer_26", mode="sum", over="n rest"),
-        Use("scratch_buffer_27", mode="sum", over="n rest"),
+        Use("x_grad_grad"),
+        Use("out_grad"),
+        Use("scratch_buffer_35", mode="write"),
     ),
     axes="c n rest",
-    outer="c n rest",
-    scalars="bool bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    outer="c",
+    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            74,
+            40,
             touches=(
-                Touch("scale_grad_grad"),
-                Touch("running_var"),
-                Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_23"),
-                Touch("scale"),
-                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_29"),
                 Touch("scratch_buffer_25"),
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("bias_grad_grad"),
-                Touch("scratch_buffer_26", writes=True),
-                Touch("scratch_buffer_27", writes=True),
+                Touch("scratch_buffer_26"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_30"),
+                Touch("scratch_buffer_31"),
+                Touch("scratch_buffer_32", writes=True),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_35", writes=True),
             ),
             inner=(
                 Loop(
@@ -711,13 +843,8 @@ def _kernel_6(
                     inner=(
                         Loop(
                             "rest",
-                            37,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("x_grad_grad"),
-                                Touch("x"),
-                                Touch("out_grad_grad", writes=True),
-                            ),
+                            10,
+                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
                             role="reduce",
                         ),
                     ),
@@ -727,25 +854,21 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
-    scale_grad_grad,
-    running_var,
-    scratch_buffer_20,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_23,
-    scale,
-    scratch_buffer_24,
+def _kernel_13(
+    scratch_buffer_29,
     scratch_buffer_25,
-    running_mean,
-    scratch_buffer,
-    bias_grad_grad,
-    out_grad,
-    x_grad_grad,
-    x,
-    out_grad_grad,
     scratch_buffer_26,
-    scratch_buffer_27,
+    scratch_buffer_21,
+    scratch_buffer_30,
+    scratch_buffer_31,
+    scratch_buffer_32,
+    scratch_buffer_20,
+    scratch_buffer_24,
+    scratch_buffer_22,
+    x,
+    x_grad_grad,
+    out_grad,
+    scratch_buffer_35,
     c_span,
     n_span,
     rest_span,
@@ -753,237 +876,274 @@ def _kernel_7(
     flag_2,
     flag_3,
     scalar,
-    flag_4,
     frozen,
     epsilon,
+    flag_4,
     flag_5,
     flag_6,
     flag_7,
+    scale_grad_grad_given,
     flag_8,
     flag_9,
     flag_10,
+    x_grad_grad_given,
     flag_11,
     flag_12,
     flag_13,
-    flag_14,
-    flag_15,
-    flag_16,
-    flag_17,
-    scale_grad_grad_given,
-    flag_18,
-    flag_19,
-    flag_20,
-    x_grad_grad_given,
-    flag_21,
-    flag_22,
-    flag_23,
-    flag_24,
-    flag_25,
-    flag_26,
-    bias_grad_grad_given,
-    flag_27,
-    flag_28,
-    flag_29,
-    flag_30,
-    flag_31,
-    flag_32,
-    flag_33,
-    flag_34,
-    flag_35,
-    flag_36,
-    flag_37,
-    flag_38,
-    flag_39,
-    flag_40,
-    flag_41,
-    flag_42,
-    out_grad_grad_wanted,
-    flag_43,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scale_grad_grad[c]
+            v1 = scratch_buffer_29[c]
         v2 = unset()
         if flag_2:
-            v2 = running_var[c]
+            v2 = v1 * (scratch_buffer_25[c] * -0.5)
         v3 = unset()
         if flag_3:
-            v3 = scratch_buffer_20[c] / scalar
+            v3 = scratch_buffer_26[c]
         v4 = unset()
         v5 = unset()
-        if flag_4:
-            var = where(frozen, v2, v3)
+        if flag_2:
+            var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
             v5 = var + epsilon
-            v4 = rsqrt(v5)
+            v4 = -(v2 * v3 / v5)
         v6 = unset()
-        if flag_5:
-            v6 = -(scratch_buffer_21[c] / scalar)
+        if flag_4:
+            v6 = where(flag_5, v4, 0.0)
         v7 = unset()
         if flag_6:
-            v7 = where(flag_7, v6, 0.0)
+            v7 = scratch_buffer_30[c]
         v8 = unset()
-        if flag_8:
-            v8 = scratch_buffer_22[c] * -0.5
+        if flag_7:
+            v8 = where(scale_grad_grad_given, v7, 0.0)
         v9 = unset()
-        if flag_9:
-            v9 = v4 / v5
+        if flag_8:
+            v9 = v2 / v5
         v10 = unset()
-        if flag_10:
-            v10 = v8 * v9 / scalar
+        if flag_7:
+            v10 = v8 + where(flag_5, v9, 0.0)
         v11 = unset()
-        if flag_11:
-            v11 = scratch_buffer_23[c] / scalar
+        if flag_9:
+            v11 = where(flag_10, v10, 0.0)
         v12 = unset()
-        if flag_12:
-            v12 = v11 * v9 * -0.5
+        if flag_2:
+            v12 = scratch_buffer_31[c]
         v13 = unset()
-        if flag_13:
-            v13 = scale[c]
+        if flag_9:
+            v13 = (v11 + where(x_grad_grad_given, v12, 0.0)) * -0.5 * v3
+        if flag_4:
+            scratch_buffer_32[c] = (v6 + where(flag_11, v13, 0.0)) / scalar
         v14 = unset()
-        v15 = unset()
-        if flag_14:
-            v15 = v11 * v8
-            v14 = -(v15 * v9 / v5)
-        v16 = unset()
-        if flag_15:
-            v16 = where(flag_7, v14, 0.0)
-        v17 = unset()
-        if flag_16:
-            v17 = scratch_buffer_24[c]
-        v18 = unset()
-        if flag_17:
-            v18 = where(scale_grad_grad_given, v17, 0.0)
-        v19 = unset()
-        if flag_18:
-            v19 = v15 / v5
-        v20 = unset()
-        if flag_17:
-            v20 = v18 + where(flag_7, v19, 0.0)
-        v21 = unset()
-        if flag_19:
-            v21 = where(flag_20, v20, 0.0)
-        v22 = unset()
-        if flag_14:
-            v22 = scratch_buffer_25[c]
-        v23 = unset()
-        if flag_19:
-            v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * -0.5 * v9
-        v24 = unset()
-        if flag_15:
-            v24 = (v16 + where(flag_21, v23, 0.0)) / scalar
-        v25 = unset()
-        if flag_22:
-            v25 = running_mean[c]
-        v26 = unset()
-        if flag_23:
-            v26 = scratch_buffer[c] / scalar
         mean = unset()
-        if flag_24:
-            mean = where(frozen, v25, v26)
-        v27 = unset()
-        if flag_25:
-            v27 = bias_grad_grad[c]
-        v28 = unset()
-        if flag_26:
-            v28 = where(bias_grad_grad_given, v27, 0.0)
+        v15 = unset()
+        if flag_12:
+            v15 = v1 * v3 * -0.5
+            mean = where(frozen, 0.0, scratch_buffer_20[c])
+            v14 = -scratch_buffer_24[c]
+        v16 = unset()
+        v17 = unset()
+        if flag_13:
+            v16 = where(flag_5, v14, 0.0)
+            v17 = scratch_buffer_22[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        for n in n_span:
-            for rest in rest_span:
-                v29 = unset()
-                if flag_27:
-                    v29 = out_grad[n, c, rest]
-                v30 = unset()
-                if flag_28:
-                    v30 = v1 * v29 * v4
-                v31 = unset()
-                if flag_29:
-                    v31 = where(scale_grad_grad_given, v30, 0.0)
-                v32 = unset()
-                if flag_6:
-                    v32 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v7
-                v33 = unset()
-                if flag_10:
-                    v33 = (v32 + v32) * v10
-                v34 = unset()
-                if flag_29:
-                    v34 = v31 + where(flag_7, v33, 0.0)
-                v35 = unset()
-                if flag_30:
-                    v35 = where(flag_31, v34, 0.0)
-                v36 = unset()
-                if flag_32:
-                    v36 = v12 * (v29 * v13)
-                v37 = unset()
-                if flag_30:
-                    v37 = v35 + where(flag_7, v36, 0.0)
-                v38 = unset()
-                if flag_33:
-                    v38 = where(flag_34, v37, 0.0)
-                z = unset()
-                if flag_24:
-                    z = x[n, c, rest] - mean
-                v39 = unset()
-                if flag_15:
-                    v40 = v24 * z
-                    v39 = v40 + v40
-                if flag_33:
-                    include(total, v38 + where(flag_35, v39, 0.0), n, rest)
-                v41 = unset()
-                if flag_36:
-                    v41 = v12 * z
-                v42 = unset()
-                if flag_37:
-                    v42 = where(flag_7, v41, 0.0) + where(x_grad_grad_given, v32 * v4, 0.0)
-                if flag_38:
-                    include(total_2, v42 * v29, n, rest)
-                v43 = unset()
-                if flag_39:
-                    v43 = v1 * (z * v4)
-                v44 = unset()
-                if flag_26:
-                    v44 = v28 + where(scale_grad_grad_given, v43, 0.0)
-                v45 = unset()
-                if flag_40:
-                    v45 = where(flag_41, v44, 0.0)
-                v46 = unset()
-                if flag_42:
-                    v46 = v42 * v13
-                v47 = unset()
-                if flag_40:
-                    v47 = v45 + where(x_grad_grad_given, v46, 0.0)
-                if out_grad_grad_wanted:
-                    out_grad_grad[n, c, rest] = where(flag_43, v47, 0.0)
-        v48 = result(total)
-        v49 = result(total_2)
-        if flag_33:
-            scratch_buffer_26[c] = v48
-        if flag_38:
-            scratch_buffer_27[c] = v49
+        if flag_13:
+            for n in n_span:
+                for rest in rest_span:
+                    v18 = unset()
+                    if flag_12:
+                        z = x[n, c, rest] - mean
+                        v18 = v15 * z
+                    v19 = (where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v16) * v17
+                    v20 = (where(flag_5, v18, 0.0) + where(x_grad_grad_given, v19, 0.0)) * out_grad[
+                        n, c, rest
+                    ]
+                    include(total, v20, n, rest)
+        v21 = result(total)
+        if flag_13:
+            scratch_buffer_35[c] = v21
 
 
 @kernel(
     tensors=(
         Use("scale_grad_grad"),
-        Use("running_var"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_21"),
         Use("scratch_buffer_22"),
-        Use("scratch_buffer_23"),
-        Use("scale"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_27"),
+        Use("scratch_buffer_29"),
         Use("scratch_buffer_26"),
+        Use("scale"),
+        Use("scratch_buffer_32"),
+        Use("scratch_buffer_20"),
+        Use("out_grad"),
+        Use("x_grad_grad"),
+        Use("x"),
+        Use("scratch_buffer_33", mode="sum", over="n rest"),
+    ),
+    axes="c n rest",
+    outer="c n rest",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    loops=(
+        Loop(
+            "c",
+            7,
+            touches=(
+                Touch("scale_grad_grad"),
+                Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_27"),
+                Touch("scratch_buffer_29"),
+                Touch("scratch_buffer_26"),
+                Touch("scale"),
+                Touch("scratch_buffer_32"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_33", writes=True),
+            ),
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "rest",
+                            21,
+                            touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
+                            role="reduce",
+                        ),
+                    ),
+                    role="reduce",
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_14(
+    scale_grad_grad,
+    scratch_buffer_22,
+    scratch_buffer_24,
+    scratch_buffer_27,
+    scratch_buffer_29,
+    scratch_buffer_26,
+    scale,
+    scratch_buffer_32,
+    scratch_buffer_20,
+    out_grad,
+    x_grad_grad,
+    x,
+    scratch_buffer_33,
+    c_span,
+    n_span,
+    rest_span,
+    flag,
+    flag_2,
+    flag_3,
+    flag_4,
+    flag_5,
+    frozen,
+    flag_6,
+    flag_7,
+    scale_grad_grad_given,
+    x_grad_grad_given,
+    flag_8,
+    flag_9,
+    flag_10,
+    flag_11,
+):
+    for c in c_span:
+        v1 = unset()
+        v2 = unset()
+        if flag:
+            v1 = scale_grad_grad[c]
+            v2 = scratch_buffer_22[c]
+        v3 = unset()
+        v4 = unset()
+        if flag_2:
+            v3 = where(flag_3, -scratch_buffer_24[c], 0.0)
+            v4 = scratch_buffer_27[c]
+        v5 = unset()
+        v6 = unset()
+        if flag_4:
+            v6 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
+            v5 = scale[c]
+        mean = unset()
+        v7 = unset()
+        if flag_5:
+            v7 = scratch_buffer_32[c]
+            mean = where(frozen, 0.0, scratch_buffer_20[c])
+        total = start_sum(0.0, (c_span,), (n_span, rest_span))
+        for n in n_span:
+            for rest in rest_span:
+                v8 = unset()
+                if flag_6:
+                    v8 = out_grad[n, c, rest]
+                v9 = unset()
+                if flag:
+                    v9 = v1 * v8 * v2
+                v10 = unset()
+                if flag_7:
+                    v10 = where(scale_grad_grad_given, v9, 0.0)
+                v11 = unset()
+                if flag_2:
+                    v12 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v3
+                    v11 = (v12 + v12) * v4
+                v13 = unset()
+                if flag_7:
+                    v13 = v10 + where(flag_3, v11, 0.0)
+                v14 = unset()
+                if flag_8:
+                    v14 = where(flag_9, v13, 0.0)
+                v15 = unset()
+                if flag_4:
+                    v15 = v6 * (v8 * v5)
+                v16 = unset()
+                if flag_8:
+                    v16 = v14 + where(flag_3, v15, 0.0)
+                v17 = where(flag_10, v16, 0.0)
+                v18 = unset()
+                if flag_5:
+                    z = x[n, c, rest] - mean
+                    v19 = v7 * z
+                    v18 = v19 + v19
+                include(total, v17 + where(flag_11, v18, 0.0), n, rest)
+        scratch_buffer_33[c] = result(total)
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_33"), Use("scratch_buffer_34", mode="write")),
+    axes="c",
+    outer="c",
+    scalars="float",
+    loops=(
+        Loop("c", 4, touches=(Touch("scratch_buffer_33"), Touch("scratch_buffer_34", writes=True))),
+    ),
+)
+def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
+    for c in c_span:
+        scratch_buffer_34[c] = scratch_buffer_33[c] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scale_grad_grad"),
+        Use("scratch_buffer_22"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_27"),
+        Use("scratch_buffer_29"),
+        Use("scratch_buffer_26"),
+        Use("scale"),
+        Use("scratch_buffer_32"),
+        Use("running_mean"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_34"),
+        Use("bias_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
+        Use("out_grad_grad", mode="write"),
     ),
     axes="n c rest",
     outer="n c rest",
-    scalars="bool bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -991,29 +1151,31 @@ def _kernel_7(
             inner=(
                 Loop(
                     "c",
-                    75,
+                    8,
                     touches=(
                         Touch("scale_grad_grad"),
-                        Touch("running_var"),
-                        Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_23"),
-                        Touch("scale"),
                         Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_25"),
-                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_27"),
+                        Touch("scratch_buffer_29"),
                         Touch("scratch_buffer_26"),
+                        Touch("scale"),
+                        Touch("scratch_buffer_32"),
+                        Touch("running_mean"),
+                        Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer_34"),
+                        Touch("bias_grad_grad"),
                     ),
                     inner=(
                         Loop(
                             "rest",
-                            23,
+                            37,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("x_grad_grad"),
                                 Touch("x"),
                                 Touch("x_grad", writes=True),
+                                Touch("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -1022,32 +1184,31 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
+def _kernel_16(
     scale_grad_grad,
-    running_var,
-    scratch_buffer_20,
-    scratch_buffer_21,
     scratch_buffer_22,
-    scratch_buffer_23,
-    scale,
     scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer,
+    scratch_buffer_27,
+    scratch_buffer_29,
     scratch_buffer_26,
+    scale,
+    scratch_buffer_32,
+    running_mean,
+    scratch_buffer_20,
+    scratch_buffer_34,
+    bias_grad_grad,
     out_grad,
     x_grad_grad,
     x,
     x_grad,
+    out_grad_grad,
     n_span,
     c_span,
     rest_span,
     flag,
     flag_2,
     flag_3,
-    scalar,
     flag_4,
-    frozen,
-    epsilon,
     flag_5,
     flag_6,
     flag_7,
@@ -1056,24 +1217,32 @@ def _kernel_8(
     flag_10,
     flag_11,
     flag_12,
+    frozen,
     flag_13,
     flag_14,
-    scale_grad_grad_given,
     flag_15,
     flag_16,
     flag_17,
-    x_grad_grad_given,
+    bias_grad_grad_given,
     flag_18,
     flag_19,
     flag_20,
+    scale_grad_grad_given,
+    x_grad_grad_given,
     flag_21,
     flag_22,
     flag_23,
     flag_24,
     flag_25,
     flag_26,
+    x_grad_wanted,
     flag_27,
     flag_28,
+    flag_29,
+    flag_30,
+    flag_31,
+    out_grad_grad_wanted,
+    flag_32,
 ):
     for n in n_span:
         for c in c_span:
@@ -1082,128 +1251,124 @@ def _kernel_8(
                 v1 = scale_grad_grad[c]
             v2 = unset()
             if flag_2:
-                v2 = running_var[c]
+                v2 = scratch_buffer_22[c]
             v3 = unset()
             if flag_3:
-                v3 = scratch_buffer_20[c] / scalar
+                v3 = -scratch_buffer_24[c]
             v4 = unset()
-            v5 = unset()
             if flag_4:
-                var = where(frozen, v2, v3)
-                v5 = var + epsilon
-                v4 = rsqrt(v5)
+                v4 = where(flag_5, v3, 0.0)
+            v5 = unset()
+            if flag_6:
+                v5 = scratch_buffer_27[c]
             v6 = unset()
-            if flag_5:
-                v6 = where(flag_6, -(scratch_buffer_21[c] / scalar), 0.0)
-            v7 = unset()
             if flag_7:
-                v7 = scratch_buffer_22[c] * -0.5
-            v8 = unset()
+                v6 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
+            v7 = unset()
             if flag_8:
-                v8 = v4 / v5
-            v9 = unset()
-            if flag_5:
-                v9 = v7 * v8 / scalar
-            v10 = unset()
+                v7 = scale[c]
+            v8 = unset()
             if flag_9:
-                v10 = scratch_buffer_23[c] / scalar
-            v11 = unset()
-            v12 = unset()
+                v8 = scratch_buffer_32[c]
+            v9 = unset()
             if flag_10:
-                v12 = v10 * v8 * -0.5
-                v11 = scale[c]
-            v13 = unset()
-            v14 = unset()
+                v9 = running_mean[c]
+            v10 = unset()
             if flag_11:
-                v14 = v10 * v7
-                v13 = -(v14 * v8 / v5)
-            v15 = unset()
-            if flag_12:
-                v15 = where(flag_6, v13, 0.0)
-            v16 = unset()
-            if flag_13:
-                v16 = scratch_buffer_24[c]
-            v17 = unset()
-            if flag_14:
-                v17 = where(scale_grad_grad_given, v16, 0.0)
-            v18 = unset()
-            if flag_15:
-                v18 = v14 / v5
-            v19 = unset()
-            if flag_14:
-                v19 = v17 + where(flag_6, v18, 0.0)
-            v20 = unset()
-            if flag_16:
-                v20 = where(flag_17, v19, 0.0)
-            v21 = unset()
-            if flag_11:
-                v21 = scratch_buffer_25[c]
-            v22 = unset()
-            if flag_16:
-                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v8
+                v10 = scratch_buffer_20[c]
             mean = unset()
-            v23 = unset()
             if flag_12:
-                v23 = (v15 + where(flag_18, v22, 0.0)) / scalar
-                mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
-            v24 = unset()
-            if flag_19:
-                v24 = -(scratch_buffer_26[c] / scalar)
-            v25 = unset()
-            if flag_20:
-                v25 = where(flag_21, v24, 0.0)
+                mean = where(frozen, v9, v10)
+            v11 = unset()
+            if flag_13:
+                v11 = -scratch_buffer_34[c]
+            v12 = unset()
+            if flag_14:
+                v12 = where(flag_15, v11, 0.0)
+            v13 = unset()
+            if flag_16:
+                v13 = bias_grad_grad[c]
+            v14 = unset()
+            if flag_17:
+                v14 = where(bias_grad_grad_given, v13, 0.0)
             for rest in rest_span:
-                v26 = unset()
-                if flag_22:
-                    v26 = out_grad[n, c, rest]
-                v27 = unset()
-                if flag:
-                    v27 = v1 * v26 * v4
-                v28 = unset()
-                if flag_23:
-                    v28 = where(scale_grad_grad_given, v27, 0.0)
-                v29 = unset()
-                if flag_5:
-                    v30 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v6
-                    v29 = (v30 + v30) * v9
-                v31 = unset()
-                if flag_23:
-                    v31 = v28 + where(flag_6, v29, 0.0)
-                v32 = unset()
-                if flag_24:
-                    v32 = where(flag_25, v31, 0.0)
-                v33 = unset()
-                if flag_10:
-                    v33 = v12 * (v26 * v11)
-                v34 = unset()
-                if flag_24:
-                    v34 = v32 + where(flag_6, v33, 0.0)
-                v35 = unset()
+                v15 = unset()
+                if flag_18:
+                    v15 = out_grad[n, c, rest]
+                v16 = unset()
+                if flag_19:
+                    v16 = v1 * v15 * v2
+                v17 = unset()
                 if flag_20:
-                    v35 = where(flag_26, v34, 0.0)
-                v36 = unset()
+                    v17 = where(scale_grad_grad_given, v16, 0.0)
+                v18 = unset()
+                if flag_4:
+                    v18 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v4
+                v19 = unset()
+                if flag_6:
+                    v19 = (v18 + v18) * v5
+                v20 = unset()
+                if flag_20:
+                    v20 = v17 + where(flag_5, v19, 0.0)
+                v21 = unset()
+                if flag_21:
+                    v21 = where(flag_22, v20, 0.0)
+                v22 = unset()
+                if flag_23:
+                    v22 = v6 * (v15 * v7)
+                v23 = unset()
+                if flag_21:
+                    v23 = v21 + where(flag_5, v22, 0.0)
+                v24 = unset()
+                if flag_14:
+                    v24 = where(flag_24, v23, 0.0)
+                z = unset()
                 if flag_12:
                     z = x[n, c, rest] - mean
-                    v37 = v23 * z
-                    v36 = v37 + v37
-                v38 = unset()
-                if flag_20:
-                    v38 = where(flag_28, v35 + where(flag_27, v36, 0.0), 0.0) + v25
-                x_grad[n, c, rest] = where(flag_28, v38, 0.0)
+                v25 = unset()
+                if flag_9:
+                    v26 = v8 * z
+                    v25 = v26 + v26
+                v27 = unset()
+                if flag_14:
+                    v27 = where(flag_26, v24 + where(flag_25, v25, 0.0), 0.0) + v12
+                if x_grad_wanted:
+                    x_grad[n, c, rest] = where(flag_26, v27, 0.0)
+                v28 = unset()
+                if flag_27:
+                    v28 = v1 * (z * v2)
+                v29 = unset()
+                if flag_17:
+                    v29 = v14 + where(scale_grad_grad_given, v28, 0.0)
+                v30 = unset()
+                if flag_28:
+                    v30 = where(flag_29, v29, 0.0)
+                v31 = unset()
+                if flag_30:
+                    v31 = v6 * z
+                v32 = unset()
+                if flag_31:
+                    v33 = where(flag_5, v31, 0.0) + where(x_grad_grad_given, v18 * v2, 0.0)
+                    v32 = v33 * v7
+                v34 = unset()
+                if flag_28:
+                    v34 = v30 + where(x_grad_grad_given, v32, 0.0)
+                if out_grad_grad_wanted:
+                    out_grad_grad[n, c, rest] = where(flag_32, v34, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_27"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_35"), Use("scale_grad", mode="write")),
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_35"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_9(scratch_buffer_27, scale_grad, c_span, flag, x_grad_grad_given):
+def _kernel_17(scratch_buffer_35, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_27[c]
+            v1 = scratch_buffer_35[c]
         scale_grad[c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1786,6 +1951,12 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         "c",
         needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
     )
+    _plan.temporary(
+        "scratch_buffer_20",
+        float,
+        "c",
+        needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+    )
     v9 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1833,30 +2004,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_20", float, "c", needed=v12)
+    _plan.temporary("scratch_buffer_21", float, "c", needed=v12)
     v13 = (
-        v6
-        and v5
-        or v9
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("scratch_buffer_21", float, "c", needed=v13)
-    v14 = (
         x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
+        and scale_grad_grad_given
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
-    v15 = v14 and (
+    v14 = v13 and (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
@@ -1864,79 +2018,8 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or x_grad_grad_given
         and not frozen
     )
-    _plan.temporary("scratch_buffer_22", float, "c", needed=v15 and v5 or v9 and v5)
-    _plan.temporary("scratch_buffer_23", float, "c", needed=v13)
-    v16 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
-    )
-    v17 = v16 and (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    )
-    _plan.temporary("scratch_buffer_24", float, "c", needed=v17 and v5)
-    _plan.temporary("scratch_buffer_25", float, "c", needed=v9 and v5)
-    _plan.temporary(
-        "scratch_buffer_26",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0 and v5,
-    )
-    _plan.temporary(
-        "scratch_buffer_27",
-        float,
-        "c",
-        needed=scale_grad_wanted and x_grad_grad_given,
-        host="scale_grad",
-    )
-    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
-        _plan.launch(_kernel_3)
-    if v12:
-        _plan.launch(
-            _kernel_4,
-            _np.float64(count),
-            frozen,
-            v15 and v5 or v9 and v5,
-            v17 and v5,
-            v17 and v5 or v15 and v5 or v9 and v5,
-        )
-    if v13:
-        _plan.launch(_kernel_5)
-    if v13:
-        _plan.launch(
-            _kernel_6,
-            _np.float64(count),
-            x_grad_grad_given and not frozen,
-            frozen,
-            v9 and v5,
-            x_grad_grad_given,
-        )
-    v18 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-    )
-    v19 = (
-        v18
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and is_test
-    )
-    v20 = (
-        v2
+    v15 = (
+        v14
         and v5
         or v6
         and v5
@@ -1949,8 +2032,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or out_grad_grad_wanted
         and scale_grad_grad_given
     )
-    v21 = (
-        v15
+    _plan.temporary(
+        "scratch_buffer_22", float, "c", needed=v15 or out_grad_grad_wanted and x_grad_grad_given
+    )
+    v16 = (
+        v6
+        and v5
+        or v9
         and v5
         or scale_grad_wanted
         and x_grad_grad_given
@@ -1961,7 +2049,25 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    v22 = (
+    _plan.temporary("scratch_buffer_23", float, "c", needed=v16)
+    _plan.temporary("scratch_buffer_24", float, "c", needed=v16)
+    v17 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+    )
+    v18 = v17 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+        and x_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+    )
+    _plan.temporary("scratch_buffer_25", float, "c", needed=v18 and v5 or v9 and v5)
+    v19 = (
         v6
         and v5
         or v9
@@ -1977,68 +2083,63 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    v23 = (
-        v6
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v24 = (
+    _plan.temporary("scratch_buffer_26", float, "c", needed=v19)
+    _plan.temporary("scratch_buffer_27", float, "c", needed=v18 and v5)
+    _plan.temporary("scratch_buffer_28", float, "c", needed=v16)
+    _plan.temporary("scratch_buffer_29", float, "c", needed=v16)
+    v20 = (
         x_grad_wanted
-        and x_grad_grad_given
+        and scale_grad_grad_given
         and not is_test
         and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen)
     )
-    v25 = v24 and (
+    v21 = v20 and (
         x_grad_grad_given
         and not frozen
         or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
     )
-    v26 = (
-        out_grad_grad_wanted
+    _plan.temporary("scratch_buffer_30", float, "c", needed=v21 and v5)
+    _plan.temporary("scratch_buffer_31", float, "c", needed=v9 and v5)
+    _plan.temporary("scratch_buffer_32", float, "c", needed=v7 and v5)
+    _plan.temporary(
+        "scratch_buffer_33",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0 and v5,
+    )
+    _plan.temporary(
+        "scratch_buffer_34",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0 and v5,
+    )
+    _plan.temporary(
+        "scratch_buffer_35",
+        float,
+        "c",
+        needed=scale_grad_wanted and x_grad_grad_given,
+        host="scale_grad",
+    )
+    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+        _plan.launch(_kernel_3)
+    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+        _plan.launch(_kernel_4, _np.float64(count))
+    if v12:
+        _plan.launch(
+            _kernel_5,
+            frozen,
+            v18 and v5 or v9 and v5,
+            v21 and v5,
+            v21 and v5 or v18 and v5 or v9 and v5,
+        )
+    v22 = (
+        x_grad_wanted
         and scale_grad_grad_given
         and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    v27 = (
-        v7
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v28 = (
-        v7
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v29 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
-    v30 = v29 and (
+    v23 = v22 and (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
@@ -2046,7 +2147,122 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or x_grad_grad_given
         and not frozen
     )
+    v24 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+    )
+    v25 = v24 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+        and x_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+    )
+    v26 = (
+        v23
+        and v5
+        or v25
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and is_test
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and count == 0
+    )
+    v27 = (
+        v26
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and is_test
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
+    )
+    v28 = (
+        v27
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and is_test
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and count == 0
+    )
+    if v15 or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_6, v28, v12, _np.float64(count), frozen, epsilon)
+    if v16:
+        _plan.launch(_kernel_7)
+    if v16:
+        _plan.launch(_kernel_8, _np.float64(count))
+    if v19:
+        _plan.launch(_kernel_9, _np.float64(count), frozen, epsilon)
+    if v18 and v5:
+        _plan.launch(_kernel_10, _np.float64(count))
+    if v16:
+        _plan.launch(
+            _kernel_11, x_grad_grad_given and not frozen, frozen, v9 and v5, x_grad_grad_given
+        )
+    if v16:
+        _plan.launch(_kernel_12, _np.float64(count))
+    v29 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+    )
+    v30 = v29 and (
+        x_grad_grad_given
+        and not frozen
+        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+    )
+    if v7 and v5 or scale_grad_wanted and x_grad_grad_given:
+        _plan.launch(
+            _kernel_13,
+            v9 and v5 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v9 and v5,
+            v9
+            and v5
+            or v10
+            and v5
+            or scale_grad_wanted
+            and x_grad_grad_given
+            and not is_test
+            and not count == 0,
+            _np.float64(count),
+            frozen,
+            epsilon,
+            v7 and v5,
+            x_grad_grad_given and not frozen,
+            v21 and v5,
+            v10 and v5,
+            scale_grad_grad_given,
+            v30 and v5,
+            v9 and v5 or v10 and v5,
+            scale_grad_grad_given or x_grad_grad_given and not frozen,
+            x_grad_grad_given,
+            scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
+            scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            scale_grad_wanted and x_grad_grad_given,
+        )
     v31 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+    )
+    v32 = v31 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+        and x_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+    )
+    v33 = (
         x_grad_wanted
         and not is_test
         and not count == 0
@@ -2059,83 +2275,21 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and not frozen
         )
     )
-    v32 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v33 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
-    v34 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-    )
-    if v34:
+    if x_grad_wanted and not is_test and not count == 0 and v5:
         _plan.launch(
-            _kernel_7,
-            v2 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
-            v19 or out_grad_grad_wanted and x_grad_grad_given and count == 0,
-            v12,
-            _np.float64(count),
-            v20 or out_grad_grad_wanted and x_grad_grad_given,
-            frozen,
-            epsilon,
-            v21,
-            v15
-            and v5
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_grad_given and not frozen,
-            v15 and v5 or v9 and v5,
-            v22,
-            v15 and v5,
-            v13,
-            v23,
-            v6 and v5 or out_grad_grad_wanted and x_grad_grad_given,
-            v9 and v5,
-            v7 and v5,
-            v17 and v5,
-            v10 and v5,
-            scale_grad_grad_given,
-            v25 and v5,
-            v9 and v5 or v10 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen,
-            x_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
-            v26,
-            v27 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v28 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
-            bias_grad_grad_given,
-            v2 and v5 or v6 and v5 or scale_grad_wanted and x_grad_grad_given,
+            _kernel_14,
             v2 and v5,
-            v30 and v5,
-            v31 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
+            v18 and v5,
+            x_grad_grad_given and not frozen,
             v6 and v5,
-            x_grad_wanted and not is_test and not count == 0 and v5,
+            v7 and v5,
+            frozen,
+            v2 and v5 or v6 and v5,
+            v32 and v5,
+            scale_grad_grad_given,
+            x_grad_grad_given,
+            v33 and v5,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
@@ -2143,36 +2297,53 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen,
             v3,
-            v32,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v33,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
-    v35 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v36 = v35 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v37 = (
-        x_grad_wanted
+    if x_grad_wanted and not is_test and not count == 0 and v5:
+        _plan.launch(_kernel_15, _np.float64(count))
+    v34 = (
+        out_grad_grad_wanted
         and scale_grad_grad_given
         and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
     )
-    v38 = v37 and (
+    v35 = (
+        v7
+        and v5
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    v36 = (
+        v7
+        and v5
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    bias_grad_grad_given = _shapes.given("bias_grad_grad")
+    v37 = (
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and x_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+        )
+    )
+    v38 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
@@ -2181,72 +2352,61 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not frozen
     )
     v39 = (
-        x_grad_wanted
+        out_grad_grad_wanted
         and scale_grad_grad_given
-        and count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v40 = v39 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+        or out_grad_grad_wanted
         and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+        or out_grad_grad_wanted
+        and bias_grad_grad_given
     )
-    v41 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v42 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    if x_grad_wanted:
+    if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_8,
-            v36 and v5,
-            v38 and v5 or v40 and v5,
-            v2 and v5 or v6 and v5 or v9 and v5 or v10 and v5,
-            _np.float64(count),
-            v36 and v5 or v6 and v5 or v9 and v5 or v10 and v5,
-            frozen,
-            epsilon,
-            v15 and v5,
+            _kernel_16,
+            v14 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
+            v14
+            and v5
+            or out_grad_grad_wanted
+            and scale_grad_grad_given
+            or out_grad_grad_wanted
+            and x_grad_grad_given,
+            v18
+            and v5
+            or out_grad_grad_wanted
+            and x_grad_grad_given
+            and not is_test
+            and not count == 0,
+            v18 and v5 or out_grad_grad_wanted and x_grad_grad_given,
             x_grad_grad_given and not frozen,
-            v15 and v5 or v9 and v5,
-            v6 and v5 or v9 and v5 or v10 and v5,
-            v6 and v5 or v9 and v5,
-            v6 and v5,
-            v9 and v5,
+            v18 and v5,
+            v6
+            and v5
+            or out_grad_grad_wanted
+            and x_grad_grad_given
+            and not is_test
+            and not count == 0,
+            v6 and v5 or out_grad_grad_wanted and x_grad_grad_given,
             v7 and v5,
-            v17 and v5,
-            v10 and v5,
-            scale_grad_grad_given,
-            v25 and v5,
-            v9 and v5 or v10 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen,
-            x_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
+            v34,
+            v35,
+            v36,
+            frozen,
             x_grad_wanted and not is_test and not count == 0 and v5,
             x_grad_wanted and v5,
             v5 and not frozen,
-            v36 and v5 or v6 and v5,
-            v41 and v5,
-            v42 and v5,
+            out_grad_grad_wanted and bias_grad_grad_given,
+            out_grad_grad_wanted
+            and scale_grad_grad_given
+            or out_grad_grad_wanted
+            and bias_grad_grad_given,
+            bias_grad_grad_given,
+            v14 and v5 or v6 and v5,
+            v14 and v5,
+            v37 and v5,
+            scale_grad_grad_given,
+            x_grad_grad_given,
+            v38 and v5,
             scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
+            v6 and v5,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
@@ -2255,9 +2415,17 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and not frozen,
             v3,
             v5,
+            x_grad_wanted,
+            out_grad_grad_wanted and scale_grad_grad_given,
+            v39,
+            bias_grad_grad_given or scale_grad_grad_given,
+            out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            out_grad_grad_wanted and x_grad_grad_given,
+            out_grad_grad_wanted,
+            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_9, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_17, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, exp, sigmoid, unset, where
+from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import erfc, exp, sigmoid, unset, where
     outer="dims",
     scalars="bool bool",
     loops=(
-        Loop("dims", 105, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 103, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
@@ -44,8 +44,8 @@ def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
             v9 = v10 * v4
         v12 = unset()
         if flag_2:
-            v13 = v8 * 0.5 * (1.1283791670955126 * exp(-(v6 * v6))) * -0.7071067811865476
-            v12 = -v13
+            v13 = v8 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v6 * v6)))
+            v12 = -(v13 * -0.7071067811865476)
         v14 = v7 + where(flag, v9, v12)
         v15 = unset()
         if flag:

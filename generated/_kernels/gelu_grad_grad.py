@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, exp, sigmoid, unset, where
+from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
@@ -20,7 +20,7 @@ from .._runtime.simd import erfc, exp, sigmoid, unset, where
     loops=(
         Loop(
             "dims",
-            144,
+            142,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("x"),
@@ -82,7 +82,7 @@ def _kernel_1(
         if flag_2:
             v14 = v1 * -0.7071067811865476
             v16 = v3 * -0.7071067811865476
-            v15 = exp(-(v16 * v16))
+            v15 = exp_nonpositive(-(v16 * v16))
             v17 = 1.1283791670955126 * v15
             v13 = -(v14 * v17 * 0.5)
         v18 = where(flag_3, v4, v13)

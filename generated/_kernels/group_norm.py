@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -59,6 +59,7 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
+                    fetch_next(out, (n, g, c, rest))
                     z = x[n, g, c, rest] - v1
                     include(total_2, z * z, c, rest)
             v2 = rsqrt(result(total_2) / scalar + epsilon)
@@ -66,6 +67,7 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
                 v3 = scale[g, c]
                 v4 = bias[g, c]
                 for rest in rest_span:
+                    fetch_next(x, (n, g, c, rest))
                     z_2 = x[n, g, c, rest] - v1
                     normalised = z_2 * v2
                     out_2 = normalised * v3 + v4

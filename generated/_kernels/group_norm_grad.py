@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
@@ -158,6 +158,10 @@ def _kernel_1(
                         v10 = scale[g, c]
                     total_6 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                     for rest in rest_span:
+                        if x_grad_wanted:
+                            fetch_next(x_grad, (n, g, c, rest))
+                        if bias_grad_wanted:
+                            fetch_next(out_grad, (n, g, c, rest))
                         v11 = out_grad[n, g, c, rest]
                         z_2 = x[n, g, c, rest] - v3
                         if scale_grad_wanted:
@@ -175,6 +179,8 @@ def _kernel_1(
                 for c in c_span:
                     v16 = scale[g, c]
                     for rest in rest_span:
+                        if flag:
+                            fetch_next(x, (n, g, c, rest))
                         z_3 = x[n, g, c, rest] - v3
                         v17 = v9 * z_3
                         x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v16 * v7 + v17 + v17 - v15
@@ -218,17 +224,10 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scale"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_11", mode="sum", over="c rest"),
-        Use("scratch_buffer_12", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="float bool",
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float",
     loops=(
         Loop(
             "n",
@@ -236,11 +235,43 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
             inner=(
                 Loop(
                     "g",
-                    8,
+                    4,
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_11[n, g] = scratch_buffer[n, g] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_11"),
+        Use("scale"),
+        Use("x"),
+        Use("out_grad"),
+        Use("scratch_buffer_12", mode="sum", over="c rest"),
+        Use("scratch_buffer_14", mode="sum", over="c rest"),
+    ),
+    axes="n g c rest",
+    outer="n g c rest",
+    scalars="bool",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    4,
                     touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_11", writes=True),
+                        Touch("scratch_buffer_11"),
                         Touch("scratch_buffer_12", writes=True),
+                        Touch("scratch_buffer_14", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -263,23 +294,22 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
         ),
     ),
 )
-def _kernel_3(
-    scratch_buffer,
+def _kernel_4(
+    scratch_buffer_11,
     scale,
     x,
     out_grad,
-    scratch_buffer_11,
     scratch_buffer_12,
+    scratch_buffer_14,
     n_span,
     g_span,
     c_span,
     rest_span,
-    scalar,
     x_grad_wanted,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g] / scalar
+            v1 = scratch_buffer_11[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
@@ -292,20 +322,46 @@ def _kernel_3(
                     if x_grad_wanted:
                         include(total_2, out_grad[n, g, c, rest] * v2 * z, c, rest)
             v3 = result(total_2)
-            scratch_buffer_11[n, g] = result(total)
+            scratch_buffer_12[n, g] = result(total)
             if x_grad_wanted:
-                scratch_buffer_12[n, g] = v3
+                scratch_buffer_14[n, g] = v3
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_12"), Use("scratch_buffer_13", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float float",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    15,
+                    touches=(Touch("scratch_buffer_12"), Touch("scratch_buffer_13", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_5(scratch_buffer_12, scratch_buffer_13, n_span, g_span, scalar, epsilon):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_13[n, g] = rsqrt(scratch_buffer_12[n, g] / scalar + epsilon)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_11"),
+        Use("scratch_buffer_13"),
+        Use("scratch_buffer_14"),
         Use("scratch_buffer_12"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_11"),
         Use("scale"),
         Use("out_grad"),
         Use("x"),
-        Use("scratch_buffer_13", mode="sum", over="c rest"),
+        Use("scratch_buffer_15", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -317,12 +373,13 @@ def _kernel_3(
             inner=(
                 Loop(
                     "g",
-                    31,
+                    17,
                     touches=(
-                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_13"),
+                        Touch("scratch_buffer_14"),
                         Touch("scratch_buffer_12"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_13", writes=True),
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_15", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -345,14 +402,15 @@ def _kernel_3(
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer_11,
+def _kernel_6(
+    scratch_buffer_13,
+    scratch_buffer_14,
     scratch_buffer_12,
-    scratch_buffer,
+    scratch_buffer_11,
     scale,
     out_grad,
     x,
-    scratch_buffer_13,
+    scratch_buffer_15,
     n_span,
     g_span,
     c_span,
@@ -362,24 +420,26 @@ def _kernel_4(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_11[n, g] / scalar + epsilon
-            v2 = rsqrt(v1)
-            v3 = scratch_buffer_12[n, g] * -0.5 * (v2 / v1) / scalar
-            v4 = scratch_buffer[n, g] / scalar
+            v1 = scratch_buffer_13[n, g]
+            v2 = (
+                scratch_buffer_14[n, g] * -0.5 * (v1 / (scratch_buffer_12[n, g] / scalar + epsilon))
+            )
+            v3 = v2 / scalar
+            v4 = scratch_buffer_11[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 v5 = scale[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v4
                     v6 = v3 * z
-                    include(total, out_grad[n, g, c, rest] * v5 * v2 + v6 + v6, c, rest)
-            scratch_buffer_13[n, g] = result(total)
+                    include(total, out_grad[n, g, c, rest] * v5 * v1 + v6 + v6, c, rest)
+            scratch_buffer_15[n, g] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
         Use("scratch_buffer_11"),
+        Use("scratch_buffer_13"),
         Use("out_grad"),
         Use("x"),
         Use("scale_grad", mode="sum", over="n rest"),
@@ -387,7 +447,7 @@ def _kernel_4(
     ),
     axes="g c n rest",
     outer="g c n rest",
-    scalars="bool float float bool",
+    scalars="bool bool",
     loops=(
         Loop(
             "g",
@@ -400,8 +460,8 @@ def _kernel_4(
                     inner=(
                         Loop(
                             "n",
-                            19,
-                            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11")),
+                            0,
+                            touches=(Touch("scratch_buffer_11"), Touch("scratch_buffer_13")),
                             inner=(
                                 Loop(
                                     "rest",
@@ -418,9 +478,9 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
-    scratch_buffer,
+def _kernel_7(
     scratch_buffer_11,
+    scratch_buffer_13,
     out_grad,
     x,
     scale_grad,
@@ -430,8 +490,6 @@ def _kernel_5(
     n_span,
     rest_span,
     scale_grad_wanted,
-    scalar,
-    epsilon,
     bias_grad_wanted,
 ):
     for g in g_span:
@@ -442,8 +500,8 @@ def _kernel_5(
                 v1 = unset()
                 v2 = unset()
                 if scale_grad_wanted:
-                    v1 = scratch_buffer[n, g] / scalar
-                    v2 = rsqrt(scratch_buffer_11[n, g] / scalar + epsilon)
+                    v1 = scratch_buffer_11[n, g]
+                    v2 = scratch_buffer_13[n, g]
                 for rest in rest_span:
                     v3 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
@@ -462,10 +520,11 @@ def _kernel_5(
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_13"),
+        Use("scratch_buffer_14"),
+        Use("scratch_buffer_12"),
+        Use("scratch_buffer_11"),
+        Use("scratch_buffer_15"),
         Use("scale"),
         Use("out_grad"),
         Use("x"),
@@ -481,12 +540,13 @@ def _kernel_5(
             inner=(
                 Loop(
                     "g",
-                    33,
+                    19,
                     touches=(
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_12"),
-                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_13"),
+                        Touch("scratch_buffer_14"),
+                        Touch("scratch_buffer_12"),
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_15"),
                     ),
                     inner=(
                         Loop(
@@ -511,11 +571,12 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_11,
-    scratch_buffer_12,
-    scratch_buffer,
+def _kernel_8(
     scratch_buffer_13,
+    scratch_buffer_14,
+    scratch_buffer_12,
+    scratch_buffer_11,
+    scratch_buffer_15,
     scale,
     out_grad,
     x,
@@ -529,17 +590,19 @@ def _kernel_6(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_11[n, g] / scalar + epsilon
-            v2 = rsqrt(v1)
-            v3 = scratch_buffer_12[n, g] * -0.5 * (v2 / v1) / scalar
-            v4 = scratch_buffer[n, g] / scalar
-            v5 = scratch_buffer_13[n, g] / scalar
+            v1 = scratch_buffer_13[n, g]
+            v2 = (
+                scratch_buffer_14[n, g] * -0.5 * (v1 / (scratch_buffer_12[n, g] / scalar + epsilon))
+            )
+            v3 = v2 / scalar
+            v4 = scratch_buffer_11[n, g]
+            v5 = scratch_buffer_15[n, g] / scalar
             for c in c_span:
                 v6 = scale[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v4
                     v7 = v3 * z
-                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v6 * v2 + v7 + v7 - v5
+                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v6 * v1 + v7 + v7 - v5
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
@@ -565,24 +628,22 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary("scratch_buffer", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_11", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "n g", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_12", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("scratch_buffer_14", float, "n g", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_15", float, "n g", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(
-            _kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")), x_grad_wanted
-        )
-    if x_grad_wanted:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
-    bias_grad_wanted = _plan.wanted("bias_grad")
-    if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(
-            _kernel_5,
-            scale_grad_wanted,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
-            bias_grad_wanted,
-        )
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+    if x_grad_wanted or scale_grad_wanted:
+        _plan.launch(_kernel_4, x_grad_wanted)
+    if x_grad_wanted or scale_grad_wanted:
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     if x_grad_wanted:
         _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    bias_grad_wanted = _plan.wanted("bias_grad")
+    if scale_grad_wanted or bias_grad_wanted:
+        _plan.launch(_kernel_7, scale_grad_wanted, bias_grad_wanted)
+    if x_grad_wanted:
+        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -344,6 +344,19 @@ def _kernel_1(
                     if flag_4:
                         v54 = scale[g, c]
                     for rest in rest_span:
+                        if x_grad_wanted:
+                            fetch_next(x_grad, (n, g, c, rest))
+                        if flag_12:
+                            if out_grad_grad_wanted:
+                                fetch_next(out_grad_grad, (n, g, c, rest))
+                        if flag_3:
+                            if flag_6:
+                                fetch_next(out_grad, (n, g, c, rest))
+                        if flag:
+                            if flag_2:
+                                fetch_next(x_grad_grad, (n, g, c, rest))
+                        if flag:
+                            fetch_next(x, (n, g, c, rest))
                         v55 = unset()
                         if flag_22:
                             v55 = out_grad[n, g, c, rest]
@@ -425,19 +438,10 @@ def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scale"),
-        Use("scale_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_15", mode="sum", over="c rest"),
-        Use("scratch_buffer_17", mode="sum", over="c rest"),
-        Use("scratch_buffer_19", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="float bool bool bool",
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float",
     loops=(
         Loop(
             "n",
@@ -445,12 +449,46 @@ def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
             inner=(
                 Loop(
                     "g",
-                    10,
+                    4,
+                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_15[n, g] = scratch_buffer[n, g] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_15"),
+        Use("scale"),
+        Use("scale_grad_grad"),
+        Use("x"),
+        Use("out_grad"),
+        Use("scratch_buffer_16", mode="sum", over="c rest"),
+        Use("scratch_buffer_20", mode="sum", over="c rest"),
+        Use("scratch_buffer_24", mode="sum", over="c rest"),
+    ),
+    axes="n g c rest",
+    outer="n g c rest",
+    scalars="bool bool bool",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    6,
                     touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_15", writes=True),
-                        Touch("scratch_buffer_17", writes=True),
-                        Touch("scratch_buffer_19", writes=True),
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_16", writes=True),
+                        Touch("scratch_buffer_20", writes=True),
+                        Touch("scratch_buffer_24", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -473,27 +511,26 @@ def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
+def _kernel_5(
+    scratch_buffer_15,
     scale,
     scale_grad_grad,
     x,
     out_grad,
-    scratch_buffer_15,
-    scratch_buffer_17,
-    scratch_buffer_19,
+    scratch_buffer_16,
+    scratch_buffer_20,
+    scratch_buffer_24,
     n_span,
     g_span,
     c_span,
     rest_span,
-    scalar,
     flag,
     flag_2,
     flag_3,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g] / scalar
+            v1 = scratch_buffer_15[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
@@ -516,15 +553,40 @@ def _kernel_4(
                         include(total_3, v3 * v4 * z, c, rest)
             v5 = result(total_2)
             v6 = result(total_3)
-            scratch_buffer_15[n, g] = result(total)
+            scratch_buffer_16[n, g] = result(total)
             if flag:
-                scratch_buffer_17[n, g] = v5
+                scratch_buffer_20[n, g] = v5
             if flag_2:
-                scratch_buffer_19[n, g] = v6
+                scratch_buffer_24[n, g] = v6
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_16", mode="sum", over="c rest")),
+    tensors=(Use("scratch_buffer_16"), Use("scratch_buffer_17", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float float",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    15,
+                    touches=(Touch("scratch_buffer_16"), Touch("scratch_buffer_17", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_6(scratch_buffer_16, scratch_buffer_17, n_span, g_span, scalar, epsilon):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_17[n, g] = rsqrt(scratch_buffer_16[n, g] / scalar + epsilon)
+
+
+@kernel(
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over="c rest")),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -536,7 +598,7 @@ def _kernel_4(
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("scratch_buffer_16", writes=True),),
+                    touches=(Touch("scratch_buffer_18", writes=True),),
                     inner=(
                         Loop(
                             "c",
@@ -552,30 +614,21 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(x_grad_grad, scratch_buffer_16, n_span, g_span, c_span, rest_span):
+def _kernel_7(x_grad_grad, scratch_buffer_18, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x_grad_grad[n, g, c, rest], c, rest)
-            scratch_buffer_16[n, g] = result(total)
+            scratch_buffer_18[n, g] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer"),
-        Use("scale"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_18", mode="sum", over="c rest"),
-        Use("scratch_buffer_20", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="float bool",
+    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float",
     loops=(
         Loop(
             "n",
@@ -583,12 +636,82 @@ def _kernel_5(x_grad_grad, scratch_buffer_16, n_span, g_span, c_span, rest_span)
             inner=(
                 Loop(
                     "g",
-                    12,
+                    4,
+                    touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_19[n, g] = scratch_buffer_18[n, g] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_21", mode="write"),
+    ),
+    axes="n g",
+    outer="n g",
+    scalars="float float",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    9,
                     touches=(
+                        Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_18", writes=True),
-                        Touch("scratch_buffer_20", writes=True),
+                        Touch("scratch_buffer_21", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_9(
+    scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, n_span, g_span, scalar, epsilon
+):
+    for n in n_span:
+        for g in g_span:
+            v1 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
+            scratch_buffer_21[n, g] = v1
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_15"),
+        Use("scale"),
+        Use("x_grad_grad"),
+        Use("x"),
+        Use("out_grad"),
+        Use("scratch_buffer_22", mode="sum", over="c rest"),
+        Use("scratch_buffer_25", mode="sum", over="c rest"),
+    ),
+    axes="n g c rest",
+    outer="n g c rest",
+    scalars="bool",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    4,
+                    touches=(
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_22", writes=True),
+                        Touch("scratch_buffer_25", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -611,26 +734,25 @@ def _kernel_5(x_grad_grad, scratch_buffer_16, n_span, g_span, c_span, rest_span)
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_16,
-    scratch_buffer,
+def _kernel_10(
+    scratch_buffer_19,
+    scratch_buffer_15,
     scale,
     x_grad_grad,
     x,
     out_grad,
-    scratch_buffer_18,
-    scratch_buffer_20,
+    scratch_buffer_22,
+    scratch_buffer_25,
     n_span,
     g_span,
     c_span,
     rest_span,
-    scalar,
     flag,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_16[n, g] / scalar
-            v2 = scratch_buffer[n, g] / scalar
+            v1 = scratch_buffer_19[n, g]
+            v2 = scratch_buffer_15[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
@@ -644,32 +766,16 @@ def _kernel_6(
                     if flag:
                         include(total_2, v4 * (out_grad[n, g, c, rest] * v3), c, rest)
             v5 = result(total_2)
-            scratch_buffer_18[n, g] = result(total)
+            scratch_buffer_22[n, g] = result(total)
             if flag:
-                scratch_buffer_20[n, g] = v5
+                scratch_buffer_25[n, g] = v5
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer"),
-        Use("scale_grad_grad"),
-        Use("scale"),
-        Use("bias_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("out_grad_grad", mode="write"),
-        Use("scratch_buffer_21", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    tensors=(Use("scratch_buffer_22"), Use("scratch_buffer_23", mode="write")),
+    axes="n g",
+    outer="n g",
+    scalars="float",
     loops=(
         Loop(
             "n",
@@ -677,36 +783,70 @@ def _kernel_6(
             inner=(
                 Loop(
                     "g",
-                    65,
+                    4,
+                    touches=(Touch("scratch_buffer_22"), Touch("scratch_buffer_23", writes=True)),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_11(scratch_buffer_22, scratch_buffer_23, n_span, g_span, scalar):
+    for n in n_span:
+        for g in g_span:
+            scratch_buffer_23[n, g] = scratch_buffer_22[n, g] / scalar
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_15"),
+        Use("scale_grad_grad"),
+        Use("scale"),
+        Use("out_grad"),
+        Use("x_grad_grad"),
+        Use("x"),
+        Use("scratch_buffer_26", mode="sum", over="c rest"),
+    ),
+    axes="n g c rest",
+    outer="n g c rest",
+    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    39,
                     touches=(
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_16"),
                         Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_18"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_21", writes=True),
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_23"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_24"),
+                        Touch("scratch_buffer_25"),
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_26", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
-                            1,
-                            touches=(
-                                Touch("scale_grad_grad"),
-                                Touch("scale"),
-                                Touch("bias_grad_grad"),
-                            ),
+                            0,
+                            touches=(Touch("scale_grad_grad"), Touch("scale")),
                             inner=(
                                 Loop(
                                     "rest",
-                                    30,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x_grad_grad"),
-                                        Touch("x"),
-                                        Touch("out_grad_grad", writes=True),
-                                    ),
+                                    18,
+                                    touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -718,187 +858,138 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
-    scratch_buffer_15,
-    scratch_buffer_16,
+def _kernel_12(
     scratch_buffer_17,
-    scratch_buffer_18,
     scratch_buffer_19,
     scratch_buffer_20,
-    scratch_buffer,
+    scratch_buffer_21,
+    scratch_buffer_23,
+    scratch_buffer_16,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_15,
     scale_grad_grad,
     scale,
-    bias_grad_grad,
     out_grad,
     x_grad_grad,
     x,
-    out_grad_grad,
-    scratch_buffer_21,
+    scratch_buffer_26,
     n_span,
     g_span,
     c_span,
     rest_span,
     flag,
-    scalar,
-    epsilon,
     flag_2,
     flag_3,
+    scalar,
     flag_4,
+    epsilon,
     flag_5,
-    flag_6,
     x_grad_grad_given,
+    flag_6,
     flag_7,
-    flag_8,
     scale_grad_grad_given,
+    flag_8,
     flag_9,
     flag_10,
-    flag_11,
-    flag_12,
-    flag_13,
-    bias_grad_grad_given,
-    flag_14,
-    flag_15,
-    flag_16,
-    flag_17,
-    flag_18,
-    flag_19,
-    flag_20,
-    flag_21,
-    out_grad_grad_wanted,
-    flag_22,
 ):
     for n in n_span:
         for g in g_span:
             v1 = unset()
-            v2 = unset()
             if flag:
-                v2 = scratch_buffer_15[n, g] / scalar + epsilon
-                v1 = rsqrt(v2)
+                v1 = scratch_buffer_17[n, g]
+            v2 = unset()
             v3 = unset()
             if flag_2:
-                v3 = scratch_buffer_16[n, g] / scalar
+                v3 = scratch_buffer_19[n, g]
+                v2 = scratch_buffer_20[n, g] * -0.5
             v4 = unset()
             if flag_3:
-                v4 = scratch_buffer_17[n, g] * -0.5
+                v4 = scratch_buffer_21[n, g]
             v5 = unset()
-            if flag_4:
-                v5 = v1 / v2
             v6 = unset()
-            if flag_3:
-                v6 = v4 * v5 / scalar
             v7 = unset()
-            v8 = unset()
             if flag_2:
-                v7 = scratch_buffer_18[n, g] / scalar
-                v8 = v7 * v5 * -0.5
+                v6 = v2 * v4 / scalar
+                v5 = scratch_buffer_23[n, g]
+                v7 = v5 * v4 * -0.5
+            v8 = unset()
             v9 = unset()
             v10 = unset()
-            if flag_5:
-                v10 = v7 * v4
-                v9 = -(v10 * v5 / v2)
+            if flag_4:
+                v9 = v5 * v2
+                v10 = scratch_buffer_16[n, g] / scalar + epsilon
+                v8 = -(v9 * v4 / v10)
             v11 = unset()
-            if flag_6:
-                v11 = where(x_grad_grad_given, v9, 0.0)
+            if flag_5:
+                v11 = where(x_grad_grad_given, v8, 0.0)
             v12 = unset()
-            if flag_7:
-                v12 = scratch_buffer_19[n, g]
+            if flag_6:
+                v12 = scratch_buffer_24[n, g]
             v13 = unset()
-            if flag_8:
+            if flag_7:
                 v13 = where(scale_grad_grad_given, v12, 0.0)
             v14 = unset()
-            if flag_5:
-                v14 = v10 / v2 + scratch_buffer_20[n, g]
+            if flag_4:
+                v14 = v9 / v10 + scratch_buffer_25[n, g]
             v15 = unset()
-            if flag_8:
-                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v5
+            if flag_7:
+                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
             v16 = unset()
-            if flag_6:
-                v16 = (v11 + where(flag_9, v15, 0.0)) / scalar
             v17 = unset()
-            if flag_10:
-                v17 = scratch_buffer[n, g] / scalar
+            if flag_5:
+                v17 = (v11 + where(flag_8, v15, 0.0)) / scalar
+                v16 = scratch_buffer_15[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 v18 = unset()
-                if flag_11:
+                if flag:
                     v18 = scale_grad_grad[g, c]
                 v19 = unset()
                 if flag_2:
                     v19 = scale[g, c]
-                v20 = unset()
-                if flag_12:
-                    v20 = bias_grad_grad[g, c]
-                v21 = unset()
-                if flag_13:
-                    v21 = where(bias_grad_grad_given, v20, 0.0)
                 for rest in rest_span:
+                    v20 = unset()
+                    if flag_9:
+                        v20 = out_grad[n, g, c, rest]
+                    v21 = unset()
+                    if flag:
+                        v21 = v18 * v20 * v1
                     v22 = unset()
-                    if flag_14:
-                        v22 = out_grad[n, g, c, rest]
+                    if flag_9:
+                        v22 = where(scale_grad_grad_given, v21, 0.0)
                     v23 = unset()
-                    if flag_15:
-                        v23 = v18 * v22 * v1
-                    v24 = unset()
-                    if flag_14:
-                        v24 = where(scale_grad_grad_given, v23, 0.0)
-                    v25 = unset()
                     if flag_2:
-                        v25 = x_grad_grad[n, g, c, rest] - v3
-                    v26 = unset()
-                    if flag_3:
-                        v26 = (v25 + v25) * v6 + v8 * (v22 * v19)
+                        v24 = x_grad_grad[n, g, c, rest] - v3
+                        v23 = (v24 + v24) * v6 + v7 * (v20 * v19)
+                    v25 = unset()
+                    if flag_9:
+                        v25 = v22 + where(x_grad_grad_given, v23, 0.0)
+                    v26 = where(flag_8, v25, 0.0)
                     v27 = unset()
-                    if flag_14:
-                        v27 = v24 + where(x_grad_grad_given, v26, 0.0)
-                    v28 = unset()
-                    if flag_16:
-                        v28 = where(flag_9, v27, 0.0)
-                    z = unset()
-                    if flag_10:
-                        z = x[n, g, c, rest] - v17
-                    v29 = unset()
-                    if flag_6:
-                        v30 = v16 * z
-                        v29 = v30 + v30
-                    if flag_16:
-                        include(total, v28 + where(flag_17, v29, 0.0), c, rest)
-                    v31 = unset()
-                    if flag_18:
-                        normalised = z * v1
-                        v31 = v18 * normalised
-                    v32 = unset()
-                    if flag_13:
-                        v32 = v21 + where(scale_grad_grad_given, v31, 0.0)
-                    v33 = unset()
-                    if flag_19:
-                        v33 = where(flag_20, v32, 0.0)
-                    v34 = unset()
-                    if flag_21:
-                        v34 = (v8 * z + v25 * v1) * v19
-                    v35 = unset()
-                    if flag_19:
-                        v35 = v33 + where(x_grad_grad_given, v34, 0.0)
-                    if out_grad_grad_wanted:
-                        out_grad_grad[n, g, c, rest] = where(flag_22, v35, 0.0)
-            v36 = result(total)
-            if flag_16:
-                scratch_buffer_21[n, g] = v36
+                    if flag_5:
+                        z = x[n, g, c, rest] - v16
+                        v28 = v17 * z
+                        v27 = v28 + v28
+                    include(total, v26 + where(flag_10, v27, 0.0), c, rest)
+            scratch_buffer_26[n, g] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_18"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
         Use("scratch_buffer_15"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_16"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_17"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_22", mode="sum", over="n rest"),
+        Use("scratch_buffer_27", mode="sum", over="n rest"),
     ),
     axes="g c n rest",
     outer="g c n rest",
-    scalars="float float",
+    scalars="",
     loops=(
         Loop(
             "g",
@@ -907,16 +998,17 @@ def _kernel_7(
                 Loop(
                     "c",
                     2,
-                    touches=(Touch("scratch_buffer_22", writes=True),),
+                    touches=(Touch("scratch_buffer_27", writes=True),),
                     inner=(
                         Loop(
                             "n",
-                            33,
+                            2,
                             touches=(
-                                Touch("scratch_buffer_18"),
+                                Touch("scratch_buffer_23"),
+                                Touch("scratch_buffer_21"),
                                 Touch("scratch_buffer_15"),
-                                Touch("scratch_buffer"),
-                                Touch("scratch_buffer_16"),
+                                Touch("scratch_buffer_19"),
+                                Touch("scratch_buffer_17"),
                             ),
                             inner=(
                                 Loop(
@@ -934,58 +1026,60 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
-    scratch_buffer_18,
+def _kernel_13(
+    scratch_buffer_23,
+    scratch_buffer_21,
     scratch_buffer_15,
-    scratch_buffer,
-    scratch_buffer_16,
+    scratch_buffer_19,
+    scratch_buffer_17,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_22,
+    scratch_buffer_27,
     g_span,
     c_span,
     n_span,
     rest_span,
-    scalar,
-    epsilon,
 ):
     for g in g_span:
         for c in c_span:
             total = start_sum(0.0, (g_span, c_span), (n_span, rest_span))
             for n in n_span:
-                v1 = scratch_buffer_15[n, g] / scalar + epsilon
-                v2 = rsqrt(v1)
-                v3 = scratch_buffer_18[n, g] / scalar * (v2 / v1) * -0.5
-                v4 = scratch_buffer[n, g] / scalar
-                v5 = scratch_buffer_16[n, g] / scalar
+                v1 = scratch_buffer_23[n, g] * scratch_buffer_21[n, g] * -0.5
+                v2 = scratch_buffer_15[n, g]
+                v3 = scratch_buffer_19[n, g]
+                v4 = scratch_buffer_17[n, g]
                 for rest in rest_span:
-                    z = x[n, g, c, rest] - v4
-                    v6 = (v3 * z + (x_grad_grad[n, g, c, rest] - v5) * v2) * out_grad[n, g, c, rest]
-                    include(total, v6, n, rest)
-            scratch_buffer_22[g, c] = result(total)
+                    z = x[n, g, c, rest] - v2
+                    v5 = (v1 * z + (x_grad_grad[n, g, c, rest] - v3) * v4) * out_grad[n, g, c, rest]
+                    include(total, v5, n, rest)
+            scratch_buffer_27[g, c] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_21"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_15"),
+        Use("scratch_buffer_26"),
         Use("scale_grad_grad"),
         Use("scale"),
+        Use("bias_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
+        Use("out_grad_grad", mode="write"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -993,31 +1087,38 @@ def _kernel_8(
             inner=(
                 Loop(
                     "g",
-                    67,
+                    41,
                     touches=(
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_16"),
                         Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_18"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_23"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_24"),
+                        Touch("scratch_buffer_25"),
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_26"),
                     ),
                     inner=(
                         Loop(
                             "c",
-                            0,
-                            touches=(Touch("scale_grad_grad"), Touch("scale")),
+                            1,
+                            touches=(
+                                Touch("scale_grad_grad"),
+                                Touch("scale"),
+                                Touch("bias_grad_grad"),
+                            ),
                             inner=(
                                 Loop(
                                     "rest",
-                                    19,
+                                    31,
                                     touches=(
                                         Touch("out_grad"),
                                         Touch("x_grad_grad"),
                                         Touch("x"),
                                         Touch("x_grad", writes=True),
+                                        Touch("out_grad_grad", writes=True),
                                     ),
                                 ),
                             ),
@@ -1028,132 +1129,182 @@ def _kernel_8(
         ),
     ),
 )
-def _kernel_9(
-    scratch_buffer_15,
-    scratch_buffer_16,
+def _kernel_14(
     scratch_buffer_17,
-    scratch_buffer_18,
     scratch_buffer_19,
     scratch_buffer_20,
-    scratch_buffer,
     scratch_buffer_21,
+    scratch_buffer_23,
+    scratch_buffer_16,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_15,
+    scratch_buffer_26,
     scale_grad_grad,
     scale,
+    bias_grad_grad,
     out_grad,
     x_grad_grad,
     x,
     x_grad,
+    out_grad_grad,
     n_span,
     g_span,
     c_span,
     rest_span,
     flag,
-    scalar,
-    epsilon,
     flag_2,
     flag_3,
     flag_4,
+    scalar,
     flag_5,
-    x_grad_grad_given,
+    epsilon,
     flag_6,
+    x_grad_grad_given,
     flag_7,
-    scale_grad_grad_given,
     flag_8,
+    scale_grad_grad_given,
     flag_9,
     flag_10,
     flag_11,
     flag_12,
+    flag_13,
+    flag_14,
+    bias_grad_grad_given,
+    flag_15,
+    flag_16,
+    flag_17,
+    x_grad_wanted,
+    flag_18,
+    flag_19,
+    flag_20,
+    flag_21,
+    flag_22,
+    out_grad_grad_wanted,
+    flag_23,
 ):
     for n in n_span:
         for g in g_span:
             v1 = unset()
-            v2 = unset()
             if flag:
-                v2 = scratch_buffer_15[n, g] / scalar + epsilon
-                v1 = rsqrt(v2)
-            v3 = unset()
-            v4 = unset()
+                v1 = scratch_buffer_17[n, g]
+            v2 = unset()
             if flag_2:
-                v4 = scratch_buffer_16[n, g] / scalar
-                v3 = scratch_buffer_17[n, g] * -0.5
+                v2 = scratch_buffer_19[n, g]
+            v3 = unset()
+            if flag_3:
+                v3 = scratch_buffer_20[n, g] * -0.5
+            v4 = unset()
+            if flag_4:
+                v4 = scratch_buffer_21[n, g]
             v5 = unset()
             if flag_3:
-                v5 = v1 / v2
+                v5 = v3 * v4 / scalar
             v6 = unset()
             v7 = unset()
-            v8 = unset()
             if flag_2:
-                v7 = v3 * v5 / scalar
-                v6 = scratch_buffer_18[n, g] / scalar
-                v8 = v6 * v5 * -0.5
+                v6 = scratch_buffer_23[n, g]
+                v7 = v6 * v4 * -0.5
+            v8 = unset()
             v9 = unset()
             v10 = unset()
-            if flag_4:
-                v10 = v6 * v3
-                v9 = -(v10 * v5 / v2)
-            v11 = unset()
             if flag_5:
-                v11 = where(x_grad_grad_given, v9, 0.0)
-            v12 = unset()
+                v9 = v6 * v3
+                v10 = scratch_buffer_16[n, g] / scalar + epsilon
+                v8 = -(v9 * v4 / v10)
+            v11 = unset()
             if flag_6:
-                v12 = scratch_buffer_19[n, g]
-            v13 = unset()
+                v11 = where(x_grad_grad_given, v8, 0.0)
+            v12 = unset()
             if flag_7:
+                v12 = scratch_buffer_24[n, g]
+            v13 = unset()
+            if flag_8:
                 v13 = where(scale_grad_grad_given, v12, 0.0)
             v14 = unset()
-            if flag_4:
-                v14 = v10 / v2 + scratch_buffer_20[n, g]
-            v15 = unset()
-            if flag_7:
-                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v5
-            v16 = unset()
-            v17 = unset()
             if flag_5:
-                v17 = (v11 + where(flag_8, v15, 0.0)) / scalar
-                v16 = scratch_buffer[n, g] / scalar
+                v14 = v9 / v10 + scratch_buffer_25[n, g]
+            v15 = unset()
+            if flag_8:
+                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
+            v16 = unset()
+            if flag_6:
+                v16 = (v11 + where(flag_9, v15, 0.0)) / scalar
+            v17 = unset()
+            if flag_10:
+                v17 = scratch_buffer_15[n, g]
             v18 = unset()
-            if flag_9:
-                v18 = scratch_buffer_21[n, g] / scalar
+            if flag_11:
+                v18 = scratch_buffer_26[n, g] / scalar
             for c in c_span:
                 v19 = unset()
-                if flag_10:
+                if flag_12:
                     v19 = scale_grad_grad[g, c]
                 v20 = unset()
                 if flag_2:
                     v20 = scale[g, c]
+                v21 = unset()
+                if flag_13:
+                    v21 = bias_grad_grad[g, c]
+                v22 = unset()
+                if flag_14:
+                    v22 = where(bias_grad_grad_given, v21, 0.0)
                 for rest in rest_span:
-                    v21 = unset()
-                    if flag:
-                        v21 = out_grad[n, g, c, rest]
-                    v22 = unset()
-                    if flag_10:
-                        v22 = v19 * v21 * v1
                     v23 = unset()
-                    if flag:
-                        v23 = where(scale_grad_grad_given, v22, 0.0)
+                    if flag_15:
+                        v23 = out_grad[n, g, c, rest]
                     v24 = unset()
-                    if flag_2:
-                        v25 = x_grad_grad[n, g, c, rest] - v4
-                        v24 = (v25 + v25) * v7 + v8 * (v21 * v20)
+                    if flag_16:
+                        v24 = v19 * v23 * v1
+                    v25 = unset()
+                    if flag_15:
+                        v25 = where(scale_grad_grad_given, v24, 0.0)
                     v26 = unset()
-                    if flag:
-                        v26 = v23 + where(x_grad_grad_given, v24, 0.0)
+                    if flag_2:
+                        v26 = x_grad_grad[n, g, c, rest] - v2
                     v27 = unset()
-                    if flag_9:
-                        v27 = where(flag_8, v26, 0.0)
+                    if flag_3:
+                        v27 = (v26 + v26) * v5 + v7 * (v23 * v20)
                     v28 = unset()
-                    if flag_5:
-                        z = x[n, g, c, rest] - v16
-                        v29 = v17 * z
-                        v28 = v29 + v29
+                    if flag_15:
+                        v28 = v25 + where(x_grad_grad_given, v27, 0.0)
+                    v29 = unset()
+                    if flag_11:
+                        v29 = where(flag_9, v28, 0.0)
+                    z = unset()
+                    if flag_10:
+                        z = x[n, g, c, rest] - v17
                     v30 = unset()
-                    if flag_9:
-                        v30 = v27 + where(flag_11, v28, 0.0) - v18
-                    x_grad[n, g, c, rest] = where(flag_12, v30, 0.0)
+                    if flag_6:
+                        v31 = v16 * z
+                        v30 = v31 + v31
+                    v32 = unset()
+                    if flag_11:
+                        v32 = v29 + where(flag_17, v30, 0.0) - v18
+                    if x_grad_wanted:
+                        x_grad[n, g, c, rest] = where(flag_18, v32, 0.0)
+                    v33 = unset()
+                    if flag_19:
+                        normalised = z * v1
+                        v33 = v19 * normalised
+                    v34 = unset()
+                    if flag_14:
+                        v34 = v22 + where(scale_grad_grad_given, v33, 0.0)
+                    v35 = unset()
+                    if flag_20:
+                        v35 = where(flag_21, v34, 0.0)
+                    v36 = unset()
+                    if flag_22:
+                        v36 = (v7 * z + v26 * v1) * v20
+                    v37 = unset()
+                    if flag_20:
+                        v37 = v35 + where(x_grad_grad_given, v36, 0.0)
+                    if out_grad_grad_wanted:
+                        out_grad_grad[n, g, c, rest] = where(flag_23, v37, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_22"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_27"), Use("scale_grad", mode="write")),
     axes="g c",
     outer="g c",
     scalars="bool bool",
@@ -1163,18 +1314,18 @@ def _kernel_9(
             0,
             inner=(
                 Loop(
-                    "c", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))
+                    "c", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))
                 ),
             ),
         ),
     ),
 )
-def _kernel_10(scratch_buffer_22, scale_grad, g_span, c_span, flag, x_grad_grad_given):
+def _kernel_15(scratch_buffer_27, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:
         for c in c_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_22[g, c]
+                v1 = scratch_buffer_27[g, c]
             scale_grad[g, c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1383,6 +1534,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         and x_grad_grad_given
     )
     _plan.temporary("scratch_buffer", float, "n g", needed=v4)
+    _plan.temporary("scratch_buffer_15", float, "n g", needed=v4)
     v5 = (
         v1
         or v2
@@ -1393,18 +1545,8 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_15", float, "n g", needed=v5)
-    _plan.temporary(
-        "scratch_buffer_16",
-        float,
-        "n g",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary("scratch_buffer_17", float, "n g", needed=v2)
+    _plan.temporary("scratch_buffer_16", float, "n g", needed=v5)
+    _plan.temporary("scratch_buffer_17", float, "n g", needed=v5)
     _plan.temporary(
         "scratch_buffer_18",
         float,
@@ -1415,6 +1557,17 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
+    _plan.temporary(
+        "scratch_buffer_19",
+        float,
+        "n g",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary("scratch_buffer_20", float, "n g", needed=v2)
     v6 = (
         x_grad_wanted
         and scale_grad_grad_given
@@ -1425,7 +1578,38 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_19", float, "n g", needed=v6)
+    _plan.temporary(
+        "scratch_buffer_21",
+        float,
+        "n g",
+        needed=v6
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_22",
+        float,
+        "n g",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_23",
+        float,
+        "n g",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary("scratch_buffer_24", float, "n g", needed=v6)
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1436,15 +1620,15 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_20", float, "n g", needed=v7)
+    _plan.temporary("scratch_buffer_25", float, "n g", needed=v7)
     v8 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
         or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
     )
-    _plan.temporary("scratch_buffer_21", float, "n g", needed=v8)
+    _plan.temporary("scratch_buffer_26", float, "n g", needed=v8)
     _plan.temporary(
-        "scratch_buffer_22",
+        "scratch_buffer_27",
         float,
         "g c",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -1452,14 +1636,49 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     )
     if v4:
         _plan.launch(_kernel_3)
+    if v4:
+        _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")))
     if v5:
+        _plan.launch(_kernel_5, v2, v6, v6 or v2)
+    if v5:
+        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_7)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+    if (
+        v6
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    ):
+        _plan.launch(_kernel_9, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_10, v7)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_11, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+    if v8:
         _plan.launch(
-            _kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")), v2, v6, v6 or v2
+            _kernel_12,
+            v1,
+            v2,
+            v6 or v2,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            v7,
+            epsilon,
+            v3,
+            x_grad_grad_given,
+            v6,
+            v6 or v7,
+            scale_grad_grad_given,
+            scale_grad_grad_given or x_grad_grad_given,
+            v1 or v2,
+            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
         )
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_5)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), v7)
+    if scale_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_13)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
     v9 = (
         out_grad_grad_wanted
@@ -1469,21 +1688,20 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and bias_grad_grad_given
     )
-    if v8 or out_grad_grad_wanted:
+    if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_7,
+            _kernel_14,
             v1
-            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v2,
             v6 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             v7,
+            epsilon,
             v3,
             x_grad_grad_given,
             v6,
@@ -1495,6 +1713,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
+            v8,
             v1 or out_grad_grad_wanted and scale_grad_grad_given,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
@@ -1504,8 +1723,11 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             bias_grad_grad_given,
             v1 or v2,
             v1,
-            v8,
             x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            x_grad_wanted,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
             out_grad_grad_wanted and scale_grad_grad_given,
             v9,
             bias_grad_grad_given or scale_grad_grad_given,
@@ -1513,32 +1735,8 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
-    if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
-    if x_grad_wanted:
-        _plan.launch(
-            _kernel_9,
-            v1 or v2,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
-            v2,
-            v6 or v2,
-            v7,
-            v3,
-            x_grad_grad_given,
-            v6,
-            v6 or v7,
-            scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v8,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
-        )
     if scale_grad_wanted:
-        _plan.launch(_kernel_10, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_15, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

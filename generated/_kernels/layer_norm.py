@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -37,10 +37,12 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
         v1 = result(total) / k_size
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
+            fetch_next(out, (rows, k))
             z = x[rows, k] - v1
             include(total_2, z * z, k)
         v2 = rsqrt(result(total_2) / k_size + epsilon)
         for k in k_span:
+            fetch_next(x, (rows, k))
             z_2 = x[rows, k] - v1
             normalised = z_2 * v2
             out_2 = normalised * scale[k] + bias[k]

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
@@ -90,6 +90,8 @@ def _kernel_1(
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
         if flag:
             for k in k_span:
+                if x_grad_wanted:
+                    fetch_next(x_grad, (rows, k))
                 z = x[rows, k] - v2
                 include(total_2, z * z, k)
                 if x_grad_wanted:
@@ -107,6 +109,8 @@ def _kernel_1(
         total_4 = start_sum(0.0, (rows_span,), (k_span,))
         if flag:
             for k in k_span:
+                if flag:
+                    fetch_next(x, (rows, k))
                 v8 = out_grad[rows, k]
                 v9 = unset()
                 if x_grad_wanted:
@@ -122,6 +126,8 @@ def _kernel_1(
         if x_grad_wanted:
             v12 = v11 / k_size
             for k in k_span:
+                if bias_grad_wanted:
+                    fetch_next(out_grad, (rows, k))
                 z_3 = x[rows, k] - v2
                 v13 = v7 * z_3
                 x_grad[rows, k] = out_grad[rows, k] * scale[k] * v5 + v13 + v13 - v12
@@ -150,25 +156,39 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
 
 
 @kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float",
+    loops=(
+        Loop("rows", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True))),
+    ),
+)
+def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
+    for rows in rows_span:
+        scratch_buffer_11[rows] = scratch_buffer[rows] / k_size
+
+
+@kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("scratch_buffer_11"),
         Use("x"),
         Use("out_grad"),
         Use("scale"),
-        Use("scratch_buffer_11", mode="sum", over="k"),
         Use("scratch_buffer_12", mode="sum", over="k"),
+        Use("scratch_buffer_14", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float bool",
+    scalars="bool",
     loops=(
         Loop(
             "rows",
-            8,
+            4,
             touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_11", writes=True),
+                Touch("scratch_buffer_11"),
                 Touch("scratch_buffer_12", writes=True),
+                Touch("scratch_buffer_14", writes=True),
             ),
             inner=(
                 Loop(
@@ -178,20 +198,19 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         ),
     ),
 )
-def _kernel_3(
-    scratch_buffer,
+def _kernel_4(
+    scratch_buffer_11,
     x,
     out_grad,
     scale,
-    scratch_buffer_11,
     scratch_buffer_12,
+    scratch_buffer_14,
     rows_span,
     k_span,
-    k_size,
     x_grad_wanted,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows] / k_size
+        v1 = scratch_buffer_11[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
@@ -200,20 +219,39 @@ def _kernel_3(
             if x_grad_wanted:
                 include(total_2, out_grad[rows, k] * scale[k] * z, k)
         v2 = result(total_2)
-        scratch_buffer_11[rows] = result(total)
+        scratch_buffer_12[rows] = result(total)
         if x_grad_wanted:
-            scratch_buffer_12[rows] = v2
+            scratch_buffer_14[rows] = v2
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_12"), Use("scratch_buffer_13", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows",
+            15,
+            touches=(Touch("scratch_buffer_12"), Touch("scratch_buffer_13", writes=True)),
+        ),
+    ),
+)
+def _kernel_5(scratch_buffer_12, scratch_buffer_13, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        scratch_buffer_13[rows] = rsqrt(scratch_buffer_12[rows] / k_size + epsilon)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_11"),
+        Use("scratch_buffer_13"),
+        Use("scratch_buffer_14"),
         Use("scratch_buffer_12"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_11"),
         Use("out_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_13", mode="sum", over="k"),
+        Use("scratch_buffer_15", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -221,12 +259,13 @@ def _kernel_3(
     loops=(
         Loop(
             "rows",
-            31,
+            17,
             touches=(
-                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_13"),
+                Touch("scratch_buffer_14"),
                 Touch("scratch_buffer_12"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_13", writes=True),
+                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_15", writes=True),
             ),
             inner=(
                 Loop(
@@ -236,44 +275,45 @@ def _kernel_3(
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer_11,
+def _kernel_6(
+    scratch_buffer_13,
+    scratch_buffer_14,
     scratch_buffer_12,
-    scratch_buffer,
+    scratch_buffer_11,
     out_grad,
     scale,
     x,
-    scratch_buffer_13,
+    scratch_buffer_15,
     rows_span,
     k_span,
     k_size,
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_11[rows] / k_size + epsilon
-        v2 = rsqrt(v1)
-        v3 = scratch_buffer_12[rows] * -0.5 * (v2 / v1) / k_size
-        v4 = scratch_buffer[rows] / k_size
+        v1 = scratch_buffer_13[rows]
+        v2 = scratch_buffer_14[rows] * -0.5 * (v1 / (scratch_buffer_12[rows] / k_size + epsilon))
+        v3 = v2 / k_size
+        v4 = scratch_buffer_11[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             z = x[rows, k] - v4
             v5 = v3 * z
-            include(total, out_grad[rows, k] * scale[k] * v2 + v5 + v5, k)
-        scratch_buffer_13[rows] = result(total)
+            include(total, out_grad[rows, k] * scale[k] * v1 + v5 + v5, k)
+        scratch_buffer_15[rows] = result(total)
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
         Use("x"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_11"),
+        Use("scratch_buffer_13"),
         Use("scale_grad", mode="sum", over="rows"),
         Use("bias_grad", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
-    scalars="bool bool float float",
+    scalars="bool bool",
     loops=(
         Loop(
             "k",
@@ -282,12 +322,12 @@ def _kernel_4(
             inner=(
                 Loop(
                     "rows",
-                    24,
+                    5,
                     touches=(
                         Touch("out_grad"),
                         Touch("x"),
-                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_13"),
                     ),
                     role="reduce",
                 ),
@@ -295,19 +335,17 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
+def _kernel_7(
     out_grad,
     x,
-    scratch_buffer,
     scratch_buffer_11,
+    scratch_buffer_13,
     scale_grad,
     bias_grad,
     k_span,
     rows_span,
     bias_grad_wanted,
     scale_grad_wanted,
-    k_size,
-    epsilon,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
@@ -317,8 +355,8 @@ def _kernel_5(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                z = x[rows, k] - scratch_buffer[rows] / k_size
-                normalised = z * rsqrt(scratch_buffer_11[rows] / k_size + epsilon)
+                z = x[rows, k] - scratch_buffer_11[rows]
+                normalised = z * scratch_buffer_13[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -330,10 +368,11 @@ def _kernel_5(
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_13"),
+        Use("scratch_buffer_14"),
+        Use("scratch_buffer_12"),
+        Use("scratch_buffer_11"),
+        Use("scratch_buffer_15"),
         Use("out_grad"),
         Use("scale"),
         Use("x"),
@@ -345,12 +384,13 @@ def _kernel_5(
     loops=(
         Loop(
             "rows",
-            33,
+            19,
             touches=(
-                Touch("scratch_buffer_11"),
-                Touch("scratch_buffer_12"),
-                Touch("scratch_buffer"),
                 Touch("scratch_buffer_13"),
+                Touch("scratch_buffer_14"),
+                Touch("scratch_buffer_12"),
+                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_15"),
             ),
             inner=(
                 Loop(
@@ -367,11 +407,12 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_11,
-    scratch_buffer_12,
-    scratch_buffer,
+def _kernel_8(
     scratch_buffer_13,
+    scratch_buffer_14,
+    scratch_buffer_12,
+    scratch_buffer_11,
+    scratch_buffer_15,
     out_grad,
     scale,
     x,
@@ -382,15 +423,15 @@ def _kernel_6(
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_11[rows] / k_size + epsilon
-        v2 = rsqrt(v1)
-        v3 = scratch_buffer_12[rows] * -0.5 * (v2 / v1) / k_size
-        v4 = scratch_buffer[rows] / k_size
-        v5 = scratch_buffer_13[rows] / k_size
+        v1 = scratch_buffer_13[rows]
+        v2 = scratch_buffer_14[rows] * -0.5 * (v1 / (scratch_buffer_12[rows] / k_size + epsilon))
+        v3 = v2 / k_size
+        v4 = scratch_buffer_11[rows]
+        v5 = scratch_buffer_15[rows] / k_size
         for k in k_span:
             z = x[rows, k] - v4
             v6 = v3 * z
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v2 + v6 + v6 - v5
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v6 + v6 - v5
 
 
 def schedule(_plan, _shapes, axis, epsilon):
@@ -416,18 +457,22 @@ def _staged(_plan, _shapes, axis, epsilon):
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_11", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("scratch_buffer_14", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_15", float, "rows", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), x_grad_wanted)
-    if x_grad_wanted:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
-    bias_grad_wanted = _plan.wanted("bias_grad")
-    if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(
-            _kernel_5, bias_grad_wanted, scale_grad_wanted, _np.float64(_shapes.size("k")), epsilon
-        )
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
+    if x_grad_wanted or scale_grad_wanted:
+        _plan.launch(_kernel_4, x_grad_wanted)
+    if x_grad_wanted or scale_grad_wanted:
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
     if x_grad_wanted:
         _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
+    bias_grad_wanted = _plan.wanted("bias_grad")
+    if scale_grad_wanted or bias_grad_wanted:
+        _plan.launch(_kernel_7, bias_grad_wanted, scale_grad_wanted)
+    if x_grad_wanted:
+        _plan.launch(_kernel_8, _np.float64(_shapes.size("k")), epsilon)

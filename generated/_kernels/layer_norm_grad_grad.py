@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -287,6 +287,19 @@ def _kernel_1(
             v49 = v48 / k_size
         if x_grad_wanted:
             for k in k_span:
+                if x_grad_wanted:
+                    fetch_next(x_grad, (rows, k))
+                if flag_12:
+                    if out_grad_grad_wanted:
+                        fetch_next(out_grad_grad, (rows, k))
+                if flag_3:
+                    if flag_4:
+                        fetch_next(out_grad, (rows, k))
+                if flag:
+                    if flag_2:
+                        fetch_next(x_grad_grad, (rows, k))
+                if flag:
+                    fetch_next(x, (rows, k))
                 v50 = unset()
                 if flag_15:
                     v50 = scale_grad_grad[k]
@@ -355,28 +368,42 @@ def _kernel_3(x, scratch_buffer, rows_span, k_span):
 
 
 @kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float",
+    loops=(
+        Loop("rows", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True))),
+    ),
+)
+def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
+    for rows in rows_span:
+        scratch_buffer_15[rows] = scratch_buffer[rows] / k_size
+
+
+@kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("scratch_buffer_15"),
         Use("x"),
         Use("out_grad"),
         Use("scale"),
         Use("scale_grad_grad"),
-        Use("scratch_buffer_15", mode="sum", over="k"),
-        Use("scratch_buffer_17", mode="sum", over="k"),
-        Use("scratch_buffer_19", mode="sum", over="k"),
+        Use("scratch_buffer_16", mode="sum", over="k"),
+        Use("scratch_buffer_20", mode="sum", over="k"),
+        Use("scratch_buffer_24", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float bool bool bool",
+    scalars="bool bool bool",
     loops=(
         Loop(
             "rows",
-            10,
+            6,
             touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_15", writes=True),
-                Touch("scratch_buffer_17", writes=True),
-                Touch("scratch_buffer_19", writes=True),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_16", writes=True),
+                Touch("scratch_buffer_20", writes=True),
+                Touch("scratch_buffer_24", writes=True),
             ),
             inner=(
                 Loop(
@@ -394,24 +421,23 @@ def _kernel_3(x, scratch_buffer, rows_span, k_span):
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
+def _kernel_5(
+    scratch_buffer_15,
     x,
     out_grad,
     scale,
     scale_grad_grad,
-    scratch_buffer_15,
-    scratch_buffer_17,
-    scratch_buffer_19,
+    scratch_buffer_16,
+    scratch_buffer_20,
+    scratch_buffer_24,
     rows_span,
     k_span,
-    k_size,
     flag,
     flag_2,
     flag_3,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows] / k_size
+        v1 = scratch_buffer_15[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
@@ -427,15 +453,33 @@ def _kernel_4(
                 include(total_3, scale_grad_grad[k] * v2 * z, k)
         v3 = result(total_2)
         v4 = result(total_3)
-        scratch_buffer_15[rows] = result(total)
+        scratch_buffer_16[rows] = result(total)
         if flag_2:
-            scratch_buffer_17[rows] = v3
+            scratch_buffer_20[rows] = v3
         if flag_3:
-            scratch_buffer_19[rows] = v4
+            scratch_buffer_24[rows] = v4
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_16", mode="sum", over="k")),
+    tensors=(Use("scratch_buffer_16"), Use("scratch_buffer_17", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows",
+            15,
+            touches=(Touch("scratch_buffer_16"), Touch("scratch_buffer_17", writes=True)),
+        ),
+    ),
+)
+def _kernel_6(scratch_buffer_16, scratch_buffer_17, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        scratch_buffer_17[rows] = rsqrt(scratch_buffer_16[rows] / k_size + epsilon)
+
+
+@kernel(
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over="k")),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -443,42 +487,85 @@ def _kernel_4(
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer_16", writes=True),),
+            touches=(Touch("scratch_buffer_18", writes=True),),
             inner=(Loop("k", 1, touches=(Touch("x_grad_grad"),), role="reduce"),),
         ),
     ),
 )
-def _kernel_5(x_grad_grad, scratch_buffer_16, rows_span, k_span):
+def _kernel_7(x_grad_grad, scratch_buffer_18, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x_grad_grad[rows, k], k)
-        scratch_buffer_16[rows] = result(total)
+        scratch_buffer_18[rows] = result(total)
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float",
+    loops=(
+        Loop(
+            "rows", 4, touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True))
+        ),
+    ),
+)
+def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
+    for rows in rows_span:
+        scratch_buffer_19[rows] = scratch_buffer_18[rows] / k_size
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_17"),
         Use("scratch_buffer_16"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_21", mode="write"),
+    ),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows",
+            9,
+            touches=(
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_21", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_9(scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        v1 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
+        scratch_buffer_21[rows] = v1
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_15"),
         Use("x_grad_grad"),
         Use("x"),
         Use("out_grad"),
         Use("scale"),
-        Use("scratch_buffer_18", mode="sum", over="k"),
-        Use("scratch_buffer_20", mode="sum", over="k"),
+        Use("scratch_buffer_22", mode="sum", over="k"),
+        Use("scratch_buffer_25", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float bool",
+    scalars="bool",
     loops=(
         Loop(
             "rows",
-            12,
+            4,
             touches=(
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_18", writes=True),
-                Touch("scratch_buffer_20", writes=True),
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_22", writes=True),
+                Touch("scratch_buffer_25", writes=True),
             ),
             inner=(
                 Loop(
@@ -491,23 +578,22 @@ def _kernel_5(x_grad_grad, scratch_buffer_16, rows_span, k_span):
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_16,
-    scratch_buffer,
+def _kernel_10(
+    scratch_buffer_19,
+    scratch_buffer_15,
     x_grad_grad,
     x,
     out_grad,
     scale,
-    scratch_buffer_18,
-    scratch_buffer_20,
+    scratch_buffer_22,
+    scratch_buffer_25,
     rows_span,
     k_span,
-    k_size,
     flag,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_16[rows] / k_size
-        v2 = scratch_buffer[rows] / k_size
+        v1 = scratch_buffer_19[rows]
+        v2 = scratch_buffer_15[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
@@ -517,58 +603,74 @@ def _kernel_6(
             if flag:
                 include(total_2, v3 * (out_grad[rows, k] * scale[k]), k)
         v4 = result(total_2)
-        scratch_buffer_18[rows] = result(total)
+        scratch_buffer_22[rows] = result(total)
         if flag:
-            scratch_buffer_20[rows] = v4
+            scratch_buffer_25[rows] = v4
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_22"), Use("scratch_buffer_23", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float",
+    loops=(
+        Loop(
+            "rows", 4, touches=(Touch("scratch_buffer_22"), Touch("scratch_buffer_23", writes=True))
+        ),
+    ),
+)
+def _kernel_11(scratch_buffer_22, scratch_buffer_23, rows_span, k_size):
+    for rows in rows_span:
+        scratch_buffer_23[rows] = scratch_buffer_22[rows] / k_size
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_15"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("scale"),
         Use("x"),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write"),
-        Use("scratch_buffer_21", mode="sum", over="k"),
+        Use("scratch_buffer_26", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            65,
+            39,
             touches=(
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_16"),
                 Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_18"),
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_20"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_21", writes=True),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_23"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_26", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
-                    31,
+                    18,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("out_grad"),
                         Touch("x_grad_grad"),
                         Touch("scale"),
                         Touch("x"),
-                        Touch("bias_grad_grad"),
-                        Touch("out_grad_grad", writes=True),
                     ),
                     role="reduce",
                 ),
@@ -576,31 +678,266 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
-    scratch_buffer_15,
-    scratch_buffer_16,
+def _kernel_12(
     scratch_buffer_17,
-    scratch_buffer_18,
     scratch_buffer_19,
     scratch_buffer_20,
-    scratch_buffer,
+    scratch_buffer_21,
+    scratch_buffer_23,
+    scratch_buffer_16,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_15,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    bias_grad_grad,
-    out_grad_grad,
-    scratch_buffer_21,
+    scratch_buffer_26,
     rows_span,
     k_span,
     flag,
+    flag_2,
+    flag_3,
     k_size,
+    flag_4,
     epsilon,
+    flag_5,
+    x_grad_grad_given,
+    flag_6,
+    flag_7,
+    scale_grad_grad_given,
+    flag_8,
+    flag_9,
+    flag_10,
+):
+    for rows in rows_span:
+        v1 = unset()
+        if flag:
+            v1 = scratch_buffer_17[rows]
+        v2 = unset()
+        v3 = unset()
+        if flag_2:
+            v3 = scratch_buffer_19[rows]
+            v2 = scratch_buffer_20[rows] * -0.5
+        v4 = unset()
+        if flag_3:
+            v4 = scratch_buffer_21[rows]
+        v5 = unset()
+        v6 = unset()
+        v7 = unset()
+        if flag_2:
+            v6 = v2 * v4 / k_size
+            v5 = scratch_buffer_23[rows]
+            v7 = v5 * v4 * -0.5
+        v8 = unset()
+        v9 = unset()
+        v10 = unset()
+        if flag_4:
+            v9 = v5 * v2
+            v10 = scratch_buffer_16[rows] / k_size + epsilon
+            v8 = -(v9 * v4 / v10)
+        v11 = unset()
+        if flag_5:
+            v11 = where(x_grad_grad_given, v8, 0.0)
+        v12 = unset()
+        if flag_6:
+            v12 = scratch_buffer_24[rows]
+        v13 = unset()
+        if flag_7:
+            v13 = where(scale_grad_grad_given, v12, 0.0)
+        v14 = unset()
+        if flag_4:
+            v14 = v9 / v10 + scratch_buffer_25[rows]
+        v15 = unset()
+        if flag_7:
+            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
+        v16 = unset()
+        v17 = unset()
+        if flag_5:
+            v17 = (v11 + where(flag_8, v15, 0.0)) / k_size
+            v16 = scratch_buffer_15[rows]
+        total = start_sum(0.0, (rows_span,), (k_span,))
+        for k in k_span:
+            v18 = unset()
+            if flag:
+                v18 = scale_grad_grad[k]
+            v19 = unset()
+            if flag_9:
+                v19 = out_grad[rows, k]
+            v20 = unset()
+            if flag:
+                v20 = v18 * v19 * v1
+            v21 = unset()
+            if flag_9:
+                v21 = where(scale_grad_grad_given, v20, 0.0)
+            v22 = unset()
+            if flag_2:
+                v23 = x_grad_grad[rows, k] - v3
+                v22 = (v23 + v23) * v6 + v7 * (v19 * scale[k])
+            v24 = unset()
+            if flag_9:
+                v24 = v21 + where(x_grad_grad_given, v22, 0.0)
+            v25 = where(flag_8, v24, 0.0)
+            v26 = unset()
+            if flag_5:
+                z = x[rows, k] - v16
+                v27 = v17 * z
+                v26 = v27 + v27
+            include(total, v25 + where(flag_10, v26, 0.0), k)
+        scratch_buffer_26[rows] = result(total)
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
+        Use("x"),
+        Use("scratch_buffer_15"),
+        Use("x_grad_grad"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_17"),
+        Use("out_grad"),
+        Use("scratch_buffer_27", mode="sum", over="rows"),
+    ),
+    axes="k rows",
+    outer="k rows",
+    scalars="",
+    loops=(
+        Loop(
+            "k",
+            2,
+            touches=(Touch("scratch_buffer_27", writes=True),),
+            inner=(
+                Loop(
+                    "rows",
+                    9,
+                    touches=(
+                        Touch("scratch_buffer_23"),
+                        Touch("scratch_buffer_21"),
+                        Touch("x"),
+                        Touch("scratch_buffer_15"),
+                        Touch("x_grad_grad"),
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_17"),
+                        Touch("out_grad"),
+                    ),
+                    role="reduce",
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_13(
+    scratch_buffer_23,
+    scratch_buffer_21,
+    x,
+    scratch_buffer_15,
+    x_grad_grad,
+    scratch_buffer_19,
+    scratch_buffer_17,
+    out_grad,
+    scratch_buffer_27,
+    k_span,
+    rows_span,
+):
+    for k in k_span:
+        total = start_sum(0.0, (k_span,), (rows_span,))
+        for rows in rows_span:
+            z = x[rows, k] - scratch_buffer_15[rows]
+            v1 = (x_grad_grad[rows, k] - scratch_buffer_19[rows]) * scratch_buffer_17[rows]
+            v2 = scratch_buffer_23[rows] * scratch_buffer_21[rows] * -0.5 * z + v1
+            include(total, v2 * out_grad[rows, k], rows)
+        scratch_buffer_27[k] = result(total)
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_15"),
+        Use("scratch_buffer_26"),
+        Use("scale_grad_grad"),
+        Use("out_grad"),
+        Use("x_grad_grad"),
+        Use("scale"),
+        Use("x"),
+        Use("x_grad", mode="write"),
+        Use("bias_grad_grad"),
+        Use("out_grad_grad", mode="write"),
+    ),
+    axes="rows k",
+    outer="rows k",
+    scalars="bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    loops=(
+        Loop(
+            "rows",
+            41,
+            touches=(
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_23"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_26"),
+            ),
+            inner=(
+                Loop(
+                    "k",
+                    32,
+                    touches=(
+                        Touch("scale_grad_grad"),
+                        Touch("out_grad"),
+                        Touch("x_grad_grad"),
+                        Touch("scale"),
+                        Touch("x"),
+                        Touch("x_grad", writes=True),
+                        Touch("bias_grad_grad"),
+                        Touch("out_grad_grad", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_14(
+    scratch_buffer_17,
+    scratch_buffer_19,
+    scratch_buffer_20,
+    scratch_buffer_21,
+    scratch_buffer_23,
+    scratch_buffer_16,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_15,
+    scratch_buffer_26,
+    scale_grad_grad,
+    out_grad,
+    x_grad_grad,
+    scale,
+    x,
+    x_grad,
+    bias_grad_grad,
+    out_grad_grad,
+    rows_span,
+    k_span,
+    flag,
     flag_2,
     flag_3,
     flag_4,
+    k_size,
     flag_5,
+    epsilon,
     flag_6,
     x_grad_grad_given,
     flag_7,
@@ -613,379 +950,151 @@ def _kernel_7(
     flag_13,
     flag_14,
     flag_15,
+    x_grad_wanted,
     flag_16,
     flag_17,
-    bias_grad_grad_given,
     flag_18,
+    bias_grad_grad_given,
     flag_19,
     flag_20,
     flag_21,
-    out_grad_grad_wanted,
     flag_22,
+    out_grad_grad_wanted,
+    flag_23,
 ):
     for rows in rows_span:
         v1 = unset()
-        v2 = unset()
         if flag:
-            v2 = scratch_buffer_15[rows] / k_size + epsilon
-            v1 = rsqrt(v2)
+            v1 = scratch_buffer_17[rows]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer_19[rows]
         v3 = unset()
-        if flag_2:
-            v3 = scratch_buffer_16[rows] / k_size
+        if flag_3:
+            v3 = scratch_buffer_20[rows] * -0.5
         v4 = unset()
-        if flag_3:
-            v4 = scratch_buffer_17[rows] * -0.5
-        v5 = unset()
         if flag_4:
-            v5 = v1 / v2
-        v6 = unset()
+            v4 = scratch_buffer_21[rows]
+        v5 = unset()
         if flag_3:
-            v6 = v4 * v5 / k_size
+            v5 = v3 * v4 / k_size
+        v6 = unset()
         v7 = unset()
-        v8 = unset()
         if flag_2:
-            v7 = scratch_buffer_18[rows] / k_size
-            v8 = v7 * v5 * -0.5
+            v6 = scratch_buffer_23[rows]
+            v7 = v6 * v4 * -0.5
+        v8 = unset()
         v9 = unset()
         v10 = unset()
         if flag_5:
-            v10 = v7 * v4
-            v9 = -(v10 * v5 / v2)
+            v9 = v6 * v3
+            v10 = scratch_buffer_16[rows] / k_size + epsilon
+            v8 = -(v9 * v4 / v10)
         v11 = unset()
         if flag_6:
-            v11 = where(x_grad_grad_given, v9, 0.0)
+            v11 = where(x_grad_grad_given, v8, 0.0)
         v12 = unset()
         if flag_7:
-            v12 = scratch_buffer_19[rows]
+            v12 = scratch_buffer_24[rows]
         v13 = unset()
         if flag_8:
             v13 = where(scale_grad_grad_given, v12, 0.0)
         v14 = unset()
         if flag_5:
-            v14 = v10 / v2 + scratch_buffer_20[rows]
+            v14 = v9 / v10 + scratch_buffer_25[rows]
         v15 = unset()
         if flag_8:
-            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v5
+            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
         v16 = unset()
         if flag_6:
             v16 = (v11 + where(flag_9, v15, 0.0)) / k_size
         v17 = unset()
         if flag_10:
-            v17 = scratch_buffer[rows] / k_size
-        total = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            v18 = unset()
-            if flag_11:
-                v18 = scale_grad_grad[k]
-            v19 = unset()
-            if flag_12:
-                v19 = out_grad[rows, k]
-            v20 = unset()
-            if flag_13:
-                v20 = v18 * v19 * v1
-            v21 = unset()
-            if flag_12:
-                v21 = where(scale_grad_grad_given, v20, 0.0)
-            v22 = unset()
-            if flag_2:
-                v22 = x_grad_grad[rows, k] - v3
-            v23 = unset()
-            if flag_3:
-                v23 = (v22 + v22) * v6
-            v24 = unset()
-            if flag_2:
-                v24 = scale[k]
-            v25 = unset()
-            if flag_3:
-                v25 = v23 + v8 * (v19 * v24)
-            v26 = unset()
-            if flag_12:
-                v26 = v21 + where(x_grad_grad_given, v25, 0.0)
-            v27 = unset()
-            if flag_14:
-                v27 = where(flag_9, v26, 0.0)
-            z = unset()
-            if flag_10:
-                z = x[rows, k] - v17
-            v28 = unset()
-            if flag_6:
-                v29 = v16 * z
-                v28 = v29 + v29
-            if flag_14:
-                include(total, v27 + where(flag_15, v28, 0.0), k)
-            v30 = unset()
-            if flag_16:
-                v30 = bias_grad_grad[k]
-            v31 = unset()
-            if flag_17:
-                v31 = where(bias_grad_grad_given, v30, 0.0)
-            v32 = unset()
-            if flag_18:
-                normalised = z * v1
-                v32 = v18 * normalised
-            v33 = unset()
-            if flag_17:
-                v33 = v31 + where(scale_grad_grad_given, v32, 0.0)
-            v34 = unset()
-            if flag_19:
-                v34 = where(flag_20, v33, 0.0)
-            v35 = unset()
-            if flag_21:
-                v35 = (v8 * z + v22 * v1) * v24
-            v36 = unset()
-            if flag_19:
-                v36 = v34 + where(x_grad_grad_given, v35, 0.0)
-            if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_22, v36, 0.0)
-        v37 = result(total)
-        if flag_14:
-            scratch_buffer_21[rows] = v37
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_15"),
-        Use("x"),
-        Use("scratch_buffer"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_16"),
-        Use("out_grad"),
-        Use("scratch_buffer_22", mode="sum", over="rows"),
-    ),
-    axes="k rows",
-    outer="k rows",
-    scalars="float float",
-    loops=(
-        Loop(
-            "k",
-            2,
-            touches=(Touch("scratch_buffer_22", writes=True),),
-            inner=(
-                Loop(
-                    "rows",
-                    40,
-                    touches=(
-                        Touch("scratch_buffer_18"),
-                        Touch("scratch_buffer_15"),
-                        Touch("x"),
-                        Touch("scratch_buffer"),
-                        Touch("x_grad_grad"),
-                        Touch("scratch_buffer_16"),
-                        Touch("out_grad"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_8(
-    scratch_buffer_18,
-    scratch_buffer_15,
-    x,
-    scratch_buffer,
-    x_grad_grad,
-    scratch_buffer_16,
-    out_grad,
-    scratch_buffer_22,
-    k_span,
-    rows_span,
-    k_size,
-    epsilon,
-):
-    for k in k_span:
-        total = start_sum(0.0, (k_span,), (rows_span,))
-        for rows in rows_span:
-            v1 = scratch_buffer_15[rows] / k_size + epsilon
-            v2 = rsqrt(v1)
-            z = x[rows, k] - scratch_buffer[rows] / k_size
-            v3 = (x_grad_grad[rows, k] - scratch_buffer_16[rows] / k_size) * v2
-            v4 = (scratch_buffer_18[rows] / k_size * (v2 / v1) * -0.5 * z + v3) * out_grad[rows, k]
-            include(total, v4, rows)
-        scratch_buffer_22[k] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_21"),
-        Use("scale_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rows k",
-    outer="rows k",
-    scalars="bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            67,
-            touches=(
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_20"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_21"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    19,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_9(
-    scratch_buffer_15,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer_18,
-    scratch_buffer_19,
-    scratch_buffer_20,
-    scratch_buffer,
-    scratch_buffer_21,
-    scale_grad_grad,
-    out_grad,
-    x_grad_grad,
-    scale,
-    x,
-    x_grad,
-    rows_span,
-    k_span,
-    flag,
-    k_size,
-    epsilon,
-    flag_2,
-    flag_3,
-    flag_4,
-    flag_5,
-    x_grad_grad_given,
-    flag_6,
-    flag_7,
-    scale_grad_grad_given,
-    flag_8,
-    flag_9,
-    flag_10,
-    flag_11,
-    flag_12,
-):
-    for rows in rows_span:
-        v1 = unset()
-        v2 = unset()
-        if flag:
-            v2 = scratch_buffer_15[rows] / k_size + epsilon
-            v1 = rsqrt(v2)
-        v3 = unset()
-        v4 = unset()
-        if flag_2:
-            v4 = scratch_buffer_16[rows] / k_size
-            v3 = scratch_buffer_17[rows] * -0.5
-        v5 = unset()
-        if flag_3:
-            v5 = v1 / v2
-        v6 = unset()
-        v7 = unset()
-        v8 = unset()
-        if flag_2:
-            v7 = v3 * v5 / k_size
-            v6 = scratch_buffer_18[rows] / k_size
-            v8 = v6 * v5 * -0.5
-        v9 = unset()
-        v10 = unset()
-        if flag_4:
-            v10 = v6 * v3
-            v9 = -(v10 * v5 / v2)
-        v11 = unset()
-        if flag_5:
-            v11 = where(x_grad_grad_given, v9, 0.0)
-        v12 = unset()
-        if flag_6:
-            v12 = scratch_buffer_19[rows]
-        v13 = unset()
-        if flag_7:
-            v13 = where(scale_grad_grad_given, v12, 0.0)
-        v14 = unset()
-        if flag_4:
-            v14 = v10 / v2 + scratch_buffer_20[rows]
-        v15 = unset()
-        if flag_7:
-            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v5
-        v16 = unset()
-        v17 = unset()
-        if flag_5:
-            v17 = (v11 + where(flag_8, v15, 0.0)) / k_size
-            v16 = scratch_buffer[rows] / k_size
+            v17 = scratch_buffer_15[rows]
         v18 = unset()
-        if flag_9:
-            v18 = scratch_buffer_21[rows] / k_size
+        if flag_11:
+            v18 = scratch_buffer_26[rows] / k_size
         for k in k_span:
             v19 = unset()
-            if flag_10:
+            if flag_12:
                 v19 = scale_grad_grad[k]
             v20 = unset()
-            if flag:
+            if flag_13:
                 v20 = out_grad[rows, k]
             v21 = unset()
-            if flag_10:
+            if flag_14:
                 v21 = v19 * v20 * v1
             v22 = unset()
-            if flag:
+            if flag_13:
                 v22 = where(scale_grad_grad_given, v21, 0.0)
             v23 = unset()
             if flag_2:
-                v24 = x_grad_grad[rows, k] - v4
-                v23 = (v24 + v24) * v7 + v8 * (v20 * scale[k])
+                v23 = x_grad_grad[rows, k] - v2
+            v24 = unset()
+            if flag_3:
+                v24 = (v23 + v23) * v5
             v25 = unset()
-            if flag:
-                v25 = v22 + where(x_grad_grad_given, v23, 0.0)
+            if flag_2:
+                v25 = scale[k]
             v26 = unset()
-            if flag_9:
-                v26 = where(flag_8, v25, 0.0)
+            if flag_3:
+                v26 = v24 + v7 * (v20 * v25)
             v27 = unset()
-            if flag_5:
-                z = x[rows, k] - v16
-                v28 = v17 * z
-                v27 = v28 + v28
+            if flag_13:
+                v27 = v22 + where(x_grad_grad_given, v26, 0.0)
+            v28 = unset()
+            if flag_11:
+                v28 = where(flag_9, v27, 0.0)
+            z = unset()
+            if flag_10:
+                z = x[rows, k] - v17
             v29 = unset()
-            if flag_9:
-                v29 = v26 + where(flag_11, v27, 0.0) - v18
-            x_grad[rows, k] = where(flag_12, v29, 0.0)
+            if flag_6:
+                v30 = v16 * z
+                v29 = v30 + v30
+            v31 = unset()
+            if flag_11:
+                v31 = v28 + where(flag_15, v29, 0.0) - v18
+            if x_grad_wanted:
+                x_grad[rows, k] = where(flag_16, v31, 0.0)
+            v32 = unset()
+            if flag_17:
+                v32 = bias_grad_grad[k]
+            v33 = unset()
+            if flag_18:
+                v33 = where(bias_grad_grad_given, v32, 0.0)
+            v34 = unset()
+            if flag_19:
+                normalised = z * v1
+                v34 = v19 * normalised
+            v35 = unset()
+            if flag_18:
+                v35 = v33 + where(scale_grad_grad_given, v34, 0.0)
+            v36 = unset()
+            if flag_20:
+                v36 = where(flag_21, v35, 0.0)
+            v37 = unset()
+            if flag_22:
+                v37 = (v7 * z + v23 * v1) * v25
+            v38 = unset()
+            if flag_20:
+                v38 = v36 + where(x_grad_grad_given, v37, 0.0)
+            if out_grad_grad_wanted:
+                out_grad_grad[rows, k] = where(flag_23, v38, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_22"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_27"), Use("scale_grad", mode="write")),
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_10(scratch_buffer_22, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_15(scratch_buffer_27, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_22[k]
+            v1 = scratch_buffer_27[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1194,6 +1303,7 @@ def _staged(_plan, _shapes, axis, epsilon):
         and x_grad_grad_given
     )
     _plan.temporary("scratch_buffer", float, "rows", needed=v4)
+    _plan.temporary("scratch_buffer_15", float, "rows", needed=v4)
     v5 = (
         v1
         or v2
@@ -1204,18 +1314,8 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_15", float, "rows", needed=v5)
-    _plan.temporary(
-        "scratch_buffer_16",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary("scratch_buffer_17", float, "rows", needed=v2)
+    _plan.temporary("scratch_buffer_16", float, "rows", needed=v5)
+    _plan.temporary("scratch_buffer_17", float, "rows", needed=v5)
     _plan.temporary(
         "scratch_buffer_18",
         float,
@@ -1226,6 +1326,17 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
+    _plan.temporary(
+        "scratch_buffer_19",
+        float,
+        "rows",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary("scratch_buffer_20", float, "rows", needed=v2)
     v6 = (
         x_grad_wanted
         and scale_grad_grad_given
@@ -1236,7 +1347,38 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_19", float, "rows", needed=v6)
+    _plan.temporary(
+        "scratch_buffer_21",
+        float,
+        "rows",
+        needed=v6
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_22",
+        float,
+        "rows",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_23",
+        float,
+        "rows",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary("scratch_buffer_24", float, "rows", needed=v6)
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1247,15 +1389,15 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_20", float, "rows", needed=v7)
+    _plan.temporary("scratch_buffer_25", float, "rows", needed=v7)
     v8 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
         or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
     )
-    _plan.temporary("scratch_buffer_21", float, "rows", needed=v8)
+    _plan.temporary("scratch_buffer_26", float, "rows", needed=v8)
     _plan.temporary(
-        "scratch_buffer_22",
+        "scratch_buffer_27",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -1263,12 +1405,49 @@ def _staged(_plan, _shapes, axis, epsilon):
     )
     if v4:
         _plan.launch(_kernel_3)
+    if v4:
+        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")))
     if v5:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), v6 or v2, v2, v6)
+        _plan.launch(_kernel_5, v6 or v2, v2, v6)
+    if v5:
+        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_5)
+        _plan.launch(_kernel_7)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), v7)
+        _plan.launch(_kernel_8, _np.float64(_shapes.size("k")))
+    if (
+        v6
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    ):
+        _plan.launch(_kernel_9, _np.float64(_shapes.size("k")), epsilon)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_10, v7)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_11, _np.float64(_shapes.size("k")))
+    if v8:
+        _plan.launch(
+            _kernel_12,
+            v1,
+            v2,
+            v6 or v2,
+            _np.float64(_shapes.size("k")),
+            v7,
+            epsilon,
+            v3,
+            x_grad_grad_given,
+            v6,
+            v6 or v7,
+            scale_grad_grad_given,
+            scale_grad_grad_given or x_grad_grad_given,
+            v1 or v2,
+            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+        )
+    if scale_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_13)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
     v9 = (
         out_grad_grad_wanted
@@ -1278,21 +1457,20 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and bias_grad_grad_given
     )
-    if v8 or out_grad_grad_wanted:
+    if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_7,
+            _kernel_14,
             v1
-            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            _np.float64(_shapes.size("k")),
-            epsilon,
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v2,
             v6 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            _np.float64(_shapes.size("k")),
             v7,
+            epsilon,
             v3,
             x_grad_grad_given,
             v6,
@@ -1304,11 +1482,15 @@ def _staged(_plan, _shapes, axis, epsilon):
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
+            v8,
             v1 or out_grad_grad_wanted and scale_grad_grad_given,
             v1 or v2,
             v1,
-            v8,
             x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            x_grad_wanted,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
@@ -1322,32 +1504,8 @@ def _staged(_plan, _shapes, axis, epsilon):
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
-    if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("k")), epsilon)
-    if x_grad_wanted:
-        _plan.launch(
-            _kernel_9,
-            v1 or v2,
-            _np.float64(_shapes.size("k")),
-            epsilon,
-            v2,
-            v6 or v2,
-            v7,
-            v3,
-            x_grad_grad_given,
-            v6,
-            v6 or v7,
-            scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v8,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
-        )
     if scale_grad_wanted:
-        _plan.launch(_kernel_10, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_15, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -5,7 +5,8 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
-    exp,
+    exp_of_gap,
+    fetch_next,
     include,
     inf,
     log1p,
@@ -29,11 +30,11 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    41,
+                    42,
                     inner=(
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                         Loop("k", 2, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 21, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 19, touches=(Touch("x"),), role="reduce"),
                         Loop("k", 2, touches=(Touch("x"), Touch("out", writes=True))),
                     ),
                 ),
@@ -54,24 +55,27 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 include(total_2, z, k)
             v2 = result(total_2)
             v3 = where(abs(v2) < inf, v2, 0.0)
+            v4 = v2 > v3
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                fetch_next(out, (pre, k, post))
+                fetch_next(x, (pre, k, post))
                 z_2 = x[pre, k, post] - v1
-                v4 = z_2 - v3
-                v5 = exp(v4)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_4, v6, k)
-                include(total_3, v5 - v6, k)
-            v7 = result(total_3) + (result(total_4) - 1.0)
-            v8 = v7 == -1.0
-            v9 = unset()
-            if ~v8:
-                v9 = log1p(v7) + v3
-            v10 = where(v8, -inf, v9)
+                v5 = z_2 - v3
+                v6 = exp_of_gap(v5, v4)
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_4, v7, k)
+                include(total_3, v6 - v7, k)
+            v8 = result(total_3) + (result(total_4) - 1.0)
+            v9 = v8 == -1.0
+            v10 = unset()
+            if ~v9:
+                v10 = log1p(v8) + v3
+            v11 = where(v9, -inf, v10)
             for k in k_span:
                 z_3 = x[pre, k, post] - v1
-                out_2 = z_3 - v10
+                out_2 = z_3 - v11
                 out[pre, k, post] = out_2
 
 
@@ -153,14 +157,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    7,
+                    8,
                     touches=(
                         Touch("scratch_buffer"),
                         Touch("scratch_buffer_4"),
                         Touch("scratch_buffer_5", writes=True),
                         Touch("scratch_buffer_6", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 19, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -181,18 +185,19 @@ def _kernel_4(
             v1 = scratch_buffer[pre, post]
             v2 = scratch_buffer_4[pre, post]
             v3 = where(abs(v2) < inf, v2, 0.0)
+            v4 = v2 > v3
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v4 = z - v3
-                v5 = exp(v4)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-            v7 = result(total_2)
+                v5 = z - v3
+                v6 = exp_of_gap(v5, v4)
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_2, v7, k)
+                include(total, v6 - v7, k)
+            v8 = result(total_2)
             scratch_buffer_5[pre, post] = result(total)
-            scratch_buffer_6[pre, post] = v7
+            scratch_buffer_6[pre, post] = v8
 
 
 @kernel(

@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_of_gap,
+    fetch_next,
+    include,
+    inf,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -23,13 +34,13 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
             inner=(
                 Loop(
                     "post",
-                    21,
+                    22,
                     inner=(
                         Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                         Loop("k", 2, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            21,
+                            19,
                             touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
                             role="reduce",
                         ),
@@ -64,22 +75,29 @@ def _kernel_1(x, out_grad, scratch_buffer, x_grad, pre_span, post_span, k_span):
                 include(total_3, z, k)
             v3 = result(total_3)
             v4 = where(abs(v3) < inf, v3, 0.0)
+            v5 = v3 > v4
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                fetch_next(x_grad, (pre, k, post))
+                fetch_next(scratch_buffer, (pre, k, post))
+                fetch_next(out_grad, (pre, k, post))
+                fetch_next(x, (pre, k, post))
                 z_2 = x[pre, k, post] - v1
-                v5 = z_2 - v4
-                v6 = exp(v5)
-                scratch_buffer[pre, k, post] = v6
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_5, v7, k)
-                include(total_4, v6 - v7, k)
-            v8 = result(total_4) + (result(total_5) - 1.0)
-            v9 = v8 == -1.0
-            v10 = v2 / (1.0 + v8)
+                v6 = z_2 - v4
+                v7 = exp_of_gap(v6, v5)
+                scratch_buffer[pre, k, post] = v7
+                v8 = where(v6 == 0.0, 1.0, 0.0)
+                include(total_5, v8, k)
+                include(total_4, v7 - v8, k)
+            v9 = result(total_4) + (result(total_5) - 1.0)
+            v10 = v9 == -1.0
+            v11 = v2 / (1.0 + v9)
             for k in k_span:
-                v11 = out_grad[pre, k, post] + where(v9, 0.0, -(v10 * scratch_buffer[pre, k, post]))
-                x_grad[pre, k, post] = v11
+                v12 = out_grad[pre, k, post] + where(
+                    v10, 0.0, -(v11 * scratch_buffer[pre, k, post])
+                )
+                x_grad[pre, k, post] = v12
 
 
 @kernel(
@@ -160,14 +178,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    7,
+                    8,
                     touches=(
                         Touch("scratch_buffer"),
                         Touch("scratch_buffer_6"),
                         Touch("scratch_buffer_7", writes=True),
                         Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 19, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -188,18 +206,19 @@ def _kernel_4(
             v1 = scratch_buffer[pre, post]
             v2 = scratch_buffer_6[pre, post]
             v3 = where(abs(v2) < inf, v2, 0.0)
+            v4 = v2 > v3
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v4 = z - v3
-                v5 = exp(v4)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-            v7 = result(total_2)
+                v5 = z - v3
+                v6 = exp_of_gap(v5, v4)
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_2, v7, k)
+                include(total, v6 - v7, k)
+            v8 = result(total_2)
             scratch_buffer_7[pre, post] = result(total)
-            scratch_buffer_8[pre, post] = v7
+            scratch_buffer_8[pre, post] = v8
 
 
 @kernel(
@@ -233,12 +252,50 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer_7"),
+        Use("scratch_buffer_8"),
+        Use("scratch_buffer_10", mode="write"),
+    ),
+    axes="pre post",
+    outer="pre post",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    7,
+                    touches=(
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_7"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_10", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_6(
+    scratch_buffer_9, scratch_buffer_7, scratch_buffer_8, scratch_buffer_10, pre_span, post_span
+):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
+            scratch_buffer_10[pre, post] = scratch_buffer_9[pre, post] / (1.0 + v1)
+
+
+@kernel(
+    tensors=(
         Use("out_grad"),
         Use("scratch_buffer_7"),
         Use("scratch_buffer_8"),
-        Use("scratch_buffer_9"),
         Use("scratch_buffer"),
         Use("scratch_buffer_6"),
+        Use("scratch_buffer_10"),
         Use("x"),
         Use("x_grad", mode="write"),
     ),
@@ -256,14 +313,14 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "post",
-                            32,
+                            26,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("scratch_buffer_7"),
                                 Touch("scratch_buffer_8"),
-                                Touch("scratch_buffer_9"),
                                 Touch("scratch_buffer"),
                                 Touch("scratch_buffer_6"),
+                                Touch("scratch_buffer_10"),
                                 Touch("x"),
                                 Touch("x_grad", writes=True),
                             ),
@@ -274,13 +331,13 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_6(
+def _kernel_7(
     out_grad,
     scratch_buffer_7,
     scratch_buffer_8,
-    scratch_buffer_9,
     scratch_buffer,
     scratch_buffer_6,
+    scratch_buffer_10,
     x,
     x_grad,
     pre_span,
@@ -293,14 +350,14 @@ def _kernel_6(
                 v1 = out_grad[pre, k, post]
                 v2 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
                 v3 = v2 == -1.0
-                v4 = scratch_buffer_9[pre, post]
-                v5 = scratch_buffer[pre, post]
-                v6 = scratch_buffer_6[pre, post]
-                v7 = unset()
+                v4 = scratch_buffer[pre, post]
+                v5 = scratch_buffer_6[pre, post]
+                v6 = unset()
                 if ~v3:
-                    z = x[pre, k, post] - v5
-                    v7 = -(v4 / (1.0 + v2) * exp(z - where(abs(v6) < inf, v6, 0.0)))
-                x_grad[pre, k, post] = v1 + where(v3, 0.0, v7)
+                    z = x[pre, k, post] - v4
+                    v7 = where(abs(v5) < inf, v5, 0.0)
+                    v6 = -(scratch_buffer_10[pre, post] * exp_of_gap(z - v7, v5 > v7))
+                x_grad[pre, k, post] = v1 + where(v3, 0.0, v6)
 
 
 def schedule(_plan, _shapes, axis):
@@ -316,8 +373,10 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer_7", float, "pre post")
     _plan.temporary("scratch_buffer_8", float, "pre post")
     _plan.temporary("scratch_buffer_9", float, "pre post")
+    _plan.temporary("scratch_buffer_10", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
     _plan.launch(_kernel_6)
+    _plan.launch(_kernel_7)

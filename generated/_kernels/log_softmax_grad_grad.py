@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_of_gap,
+    fetch_next,
+    include,
+    inf,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -25,13 +36,13 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
             inner=(
                 Loop(
                     "post",
-                    34,
+                    35,
                     inner=(
                         Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                         Loop("k", 2, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            23,
+                            21,
                             touches=(
                                 Touch("x"),
                                 Touch("scratch_buffer", writes=True),
@@ -84,37 +95,47 @@ def _kernel_1(
                 include(total_3, z, k)
             v3 = result(total_3)
             v4 = where(abs(v3) < inf, v3, 0.0)
+            v5 = v3 > v4
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_6 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z_2 = x[pre, k, post] - v1
-                v5 = z_2 - v4
-                v6 = exp(v5)
-                scratch_buffer[pre, k, post] = v6
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_5, v7, k)
-                include(total_4, v6 - v7, k)
-                include(total_6, x_grad_grad[pre, k, post] * v6, k)
-            v8 = result(total_6)
-            v9 = result(total_4) + (result(total_5) - 1.0)
-            v10 = v9 == -1.0
-            v11 = 1.0 + v9
-            v12 = unset()
-            v13 = unset()
-            if x_grad_wanted:
-                v12 = v2 / v11
-                v13 = v8 * v12 / v11
-            v14 = unset()
-            if out_grad_grad_wanted:
-                v14 = where(v10, 0.0, -(v8 / v11))
-            for k in k_span:
-                v15 = x_grad_grad[pre, k, post]
-                if x_grad_wanted:
-                    v16 = where(v10, 0.0, (-(v15 * v12) + v13) * scratch_buffer[pre, k, post])
-                    x_grad[pre, k, post] = v16
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v15 + v14
+                    fetch_next(out_grad_grad, (pre, k, post))
+                fetch_next(x_grad_grad, (pre, k, post))
+                fetch_next(scratch_buffer, (pre, k, post))
+                if x_grad_wanted:
+                    fetch_next(out_grad, (pre, k, post))
+                fetch_next(x, (pre, k, post))
+                z_2 = x[pre, k, post] - v1
+                v6 = z_2 - v4
+                v7 = exp_of_gap(v6, v5)
+                scratch_buffer[pre, k, post] = v7
+                v8 = where(v6 == 0.0, 1.0, 0.0)
+                include(total_5, v8, k)
+                include(total_4, v7 - v8, k)
+                include(total_6, x_grad_grad[pre, k, post] * v7, k)
+            v9 = result(total_6)
+            v10 = result(total_4) + (result(total_5) - 1.0)
+            v11 = v10 == -1.0
+            v12 = 1.0 + v10
+            v13 = unset()
+            v14 = unset()
+            if x_grad_wanted:
+                v13 = v2 / v12
+                v14 = v9 * v13 / v12
+            v15 = unset()
+            if out_grad_grad_wanted:
+                v15 = where(v11, 0.0, -(v9 / v12))
+            for k in k_span:
+                if x_grad_wanted:
+                    fetch_next(x_grad, (pre, k, post))
+                v16 = x_grad_grad[pre, k, post]
+                if x_grad_wanted:
+                    v17 = where(v11, 0.0, (-(v16 * v13) + v14) * scratch_buffer[pre, k, post])
+                    x_grad[pre, k, post] = v17
+                if out_grad_grad_wanted:
+                    out_grad_grad[pre, k, post] = v16 + v15
 
 
 @kernel(
@@ -185,7 +206,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
         Use("x_grad_grad"),
         Use("scratch_buffer_9", mode="sum", over="k"),
         Use("scratch_buffer_10", mode="sum", over="k"),
-        Use("scratch_buffer_12", mode="sum", over="k"),
+        Use("scratch_buffer_13", mode="sum", over="k"),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -197,16 +218,16 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    9,
+                    10,
                     touches=(
                         Touch("scratch_buffer"),
                         Touch("scratch_buffer_8"),
                         Touch("scratch_buffer_9", writes=True),
                         Touch("scratch_buffer_10", writes=True),
-                        Touch("scratch_buffer_12", writes=True),
+                        Touch("scratch_buffer_13", writes=True),
                     ),
                     inner=(
-                        Loop("k", 23, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
+                        Loop("k", 21, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
                     ),
                 ),
             ),
@@ -220,7 +241,7 @@ def _kernel_4(
     x_grad_grad,
     scratch_buffer_9,
     scratch_buffer_10,
-    scratch_buffer_12,
+    scratch_buffer_13,
     pre_span,
     post_span,
     k_span,
@@ -230,22 +251,23 @@ def _kernel_4(
             v1 = scratch_buffer[pre, post]
             v2 = scratch_buffer_8[pre, post]
             v3 = where(abs(v2) < inf, v2, 0.0)
+            v4 = v2 > v3
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v4 = z - v3
-                v5 = exp(v4)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-                include(total_3, x_grad_grad[pre, k, post] * v5, k)
-            v7 = result(total_2)
-            v8 = result(total_3)
+                v5 = z - v3
+                v6 = exp_of_gap(v5, v4)
+                v7 = where(v5 == 0.0, 1.0, 0.0)
+                include(total_2, v7, k)
+                include(total, v6 - v7, k)
+                include(total_3, x_grad_grad[pre, k, post] * v6, k)
+            v8 = result(total_2)
+            v9 = result(total_3)
             scratch_buffer_9[pre, post] = result(total)
-            scratch_buffer_10[pre, post] = v7
-            scratch_buffer_12[pre, post] = v8
+            scratch_buffer_10[pre, post] = v8
+            scratch_buffer_13[pre, post] = v9
 
 
 @kernel(
@@ -279,20 +301,148 @@ def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_11"),
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_11"),
+        Use("scratch_buffer_12", mode="write"),
+        Use("scratch_buffer_13"),
+        Use("scratch_buffer_15", mode="write"),
+    ),
+    axes="pre post",
+    outer="pre post",
+    scalars="bool bool",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    11,
+                    touches=(
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer_12", writes=True),
+                        Touch("scratch_buffer_13"),
+                        Touch("scratch_buffer_15", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_6(
+    scratch_buffer_11,
+    scratch_buffer_9,
+    scratch_buffer_10,
+    scratch_buffer_12,
+    scratch_buffer_13,
+    scratch_buffer_15,
+    pre_span,
+    post_span,
+    x_grad_wanted,
+    out_grad_grad_wanted,
+):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = unset()
+            if x_grad_wanted:
+                v1 = scratch_buffer_11[pre, post]
+            v2 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+            v3 = 1.0 + v2
+            if x_grad_wanted:
+                scratch_buffer_12[pre, post] = v1 / v3
+            if out_grad_grad_wanted:
+                scratch_buffer_15[pre, post] = scratch_buffer_13[pre, post] / v3
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_13"),
         Use("scratch_buffer_12"),
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer_10"),
+        Use("scratch_buffer_14", mode="write"),
+        Use("scratch_buffer_15"),
+        Use("x_grad_grad"),
+        Use("out_grad_grad", mode="write"),
+    ),
+    axes="pre post k",
+    outer="pre post",
+    scalars="bool bool",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    11,
+                    touches=(
+                        Touch("scratch_buffer_13"),
+                        Touch("scratch_buffer_12"),
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer_14", writes=True),
+                        Touch("scratch_buffer_15"),
+                    ),
+                    inner=(
+                        Loop(
+                            "k",
+                            1,
+                            touches=(Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_7(
+    scratch_buffer_13,
+    scratch_buffer_12,
+    scratch_buffer_9,
+    scratch_buffer_10,
+    scratch_buffer_14,
+    scratch_buffer_15,
+    x_grad_grad,
+    out_grad_grad,
+    pre_span,
+    post_span,
+    k_span,
+    x_grad_wanted,
+    out_grad_grad_wanted,
+):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = unset()
+            if x_grad_wanted:
+                v1 = scratch_buffer_13[pre, post] * scratch_buffer_12[pre, post]
+            v2 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+            if x_grad_wanted:
+                scratch_buffer_14[pre, post] = v1 / (1.0 + v2)
+            if out_grad_grad_wanted:
+                v3 = where(v2 == -1.0, 0.0, -scratch_buffer_15[pre, post])
+                for k in k_span:
+                    out_grad_grad[pre, k, post] = x_grad_grad[pre, k, post] + v3
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer_10"),
         Use("scratch_buffer"),
         Use("scratch_buffer_8"),
+        Use("x_grad_grad"),
+        Use("scratch_buffer_12"),
+        Use("scratch_buffer_14"),
         Use("x"),
         Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
     ),
     axes="pre k post",
     outer="pre k post",
-    scalars="bool bool",
+    scalars="",
     loops=(
         Loop(
             "pre",
@@ -304,18 +454,17 @@ def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "post",
-                            45,
+                            27,
                             touches=(
                                 Touch("scratch_buffer_9"),
                                 Touch("scratch_buffer_10"),
-                                Touch("x_grad_grad"),
-                                Touch("scratch_buffer_11"),
-                                Touch("scratch_buffer_12"),
                                 Touch("scratch_buffer"),
                                 Touch("scratch_buffer_8"),
+                                Touch("x_grad_grad"),
+                                Touch("scratch_buffer_12"),
+                                Touch("scratch_buffer_14"),
                                 Touch("x"),
                                 Touch("x_grad", writes=True),
-                                Touch("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -324,45 +473,37 @@ def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_6(
+def _kernel_8(
     scratch_buffer_9,
     scratch_buffer_10,
-    x_grad_grad,
-    scratch_buffer_11,
-    scratch_buffer_12,
     scratch_buffer,
     scratch_buffer_8,
+    x_grad_grad,
+    scratch_buffer_12,
+    scratch_buffer_14,
     x,
     x_grad,
-    out_grad_grad,
     pre_span,
     k_span,
     post_span,
-    x_grad_wanted,
-    out_grad_grad_wanted,
 ):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
                 v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
                 v2 = v1 == -1.0
-                v3 = x_grad_grad[pre, k, post]
-                v4 = unset()
-                if x_grad_wanted:
-                    v4 = scratch_buffer_11[pre, post]
-                v5 = 1.0 + v1
-                v6 = scratch_buffer_12[pre, post]
-                if x_grad_wanted:
-                    v7 = scratch_buffer[pre, post]
-                    v8 = scratch_buffer_8[pre, post]
-                    v9 = unset()
-                    if ~v2:
-                        v10 = v4 / v5
-                        z = x[pre, k, post] - v7
-                        v9 = (-(v3 * v10) + v6 * v10 / v5) * exp(z - where(abs(v8) < inf, v8, 0.0))
-                    x_grad[pre, k, post] = where(v2, 0.0, v9)
-                if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v3 + where(v2, 0.0, -(v6 / v5))
+                v3 = scratch_buffer[pre, post]
+                v4 = scratch_buffer_8[pre, post]
+                v5 = unset()
+                if ~v2:
+                    v6 = (
+                        -(x_grad_grad[pre, k, post] * scratch_buffer_12[pre, post])
+                        + scratch_buffer_14[pre, post]
+                    )
+                    z = x[pre, k, post] - v3
+                    v7 = where(abs(v4) < inf, v4, 0.0)
+                    v5 = v6 * exp_of_gap(z - v7, v4 > v7)
+                x_grad[pre, k, post] = where(v2, 0.0, v5)
 
 
 def schedule(_plan, _shapes, axis):
@@ -397,9 +538,12 @@ def _staged(_plan, _shapes, axis):
         "scratch_buffer_10", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
     )
     _plan.temporary("scratch_buffer_11", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_12", float, "pre post", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_12", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_13", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
     )
+    _plan.temporary("scratch_buffer_14", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_15", float, "pre post", needed=out_grad_grad_wanted)
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or out_grad_grad_wanted:
@@ -410,3 +554,7 @@ def _staged(_plan, _shapes, axis):
         _plan.launch(_kernel_5)
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(_kernel_6, x_grad_wanted, out_grad_grad_wanted)
+    if x_grad_wanted or out_grad_grad_wanted:
+        _plan.launch(_kernel_7, x_grad_wanted, out_grad_grad_wanted)
+    if x_grad_wanted:
+        _plan.launch(_kernel_8)

@@ -5,7 +5,8 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
-    exp,
+    exp_of_gap,
+    fetch_next,
     include,
     inf,
     log1p,
@@ -25,11 +26,11 @@ from .._runtime.simd import (
     loops=(
         Loop(
             "rest",
-            39,
+            40,
             touches=(Touch("out", writes=True),),
             inner=(
                 Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 20, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 18, touches=(Touch("x"),), role="reduce"),
             ),
         ),
     ),
@@ -41,20 +42,22 @@ def _kernel_1(x, out, rest_span, k_span):
             include(total, x[rest, k], k)
         v1 = result(total)
         v2 = where(abs(v1) < inf, v1, 0.0)
+        v3 = v1 > v2
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            v3 = x[rest, k] - v2
-            v4 = exp(v3)
-            v5 = where(v3 == 0.0, 1.0, 0.0)
-            include(total_3, v5, k)
-            include(total_2, v4 - v5, k)
-        v6 = result(total_2) + (result(total_3) - 1.0)
-        v7 = v6 == -1.0
-        v8 = unset()
-        if ~v7:
-            v8 = log1p(v6) + v2
-        out_2 = where(v7, -inf, v8)
+            fetch_next(x, (rest, k))
+            v4 = x[rest, k] - v2
+            v5 = exp_of_gap(v4, v3)
+            v6 = where(v4 == 0.0, 1.0, 0.0)
+            include(total_3, v6, k)
+            include(total_2, v5 - v6, k)
+        v7 = result(total_2) + (result(total_3) - 1.0)
+        v8 = v7 == -1.0
+        v9 = unset()
+        if ~v8:
+            v9 = log1p(v7) + v2
+        out_2 = where(v8, -inf, v9)
         out[rest] = out_2
 
 
@@ -93,13 +96,13 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     loops=(
         Loop(
             "rest",
-            7,
+            8,
             touches=(
                 Touch("scratch_buffer"),
                 Touch("scratch_buffer_5", writes=True),
                 Touch("scratch_buffer_6", writes=True),
             ),
-            inner=(Loop("k", 20, touches=(Touch("x"),), role="reduce"),),
+            inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -107,17 +110,18 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
     for rest in rest_span:
         v1 = scratch_buffer[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
+        v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            v3 = x[rest, k] - v2
-            v4 = exp(v3)
-            v5 = where(v3 == 0.0, 1.0, 0.0)
-            include(total_2, v5, k)
-            include(total, v4 - v5, k)
-        v6 = result(total_2)
+            v4 = x[rest, k] - v2
+            v5 = exp_of_gap(v4, v3)
+            v6 = where(v4 == 0.0, 1.0, 0.0)
+            include(total_2, v6, k)
+            include(total, v5 - v6, k)
+        v7 = result(total_2)
         scratch_buffer_5[rest] = result(total)
-        scratch_buffer_6[rest] = v6
+        scratch_buffer_6[rest] = v7
 
 
 @kernel(

@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_of_gap,
+    fetch_next,
+    include,
+    inf,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -19,13 +30,13 @@ from .._runtime.simd import abs, exp, include, inf, result, start_max, start_sum
     loops=(
         Loop(
             "rest",
-            17,
+            18,
             touches=(Touch("out_grad"),),
             inner=(
                 Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                 Loop(
                     "k",
-                    20,
+                    18,
                     touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
                     role="reduce",
                 ),
@@ -42,20 +53,24 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
             include(total, x[rest, k], k)
         v2 = result(total)
         v3 = where(abs(v2) < inf, v2, 0.0)
+        v4 = v2 > v3
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            v4 = x[rest, k] - v3
-            v5 = exp(v4)
-            scratch_buffer[rest, k] = v5
-            v6 = where(v4 == 0.0, 1.0, 0.0)
-            include(total_3, v6, k)
-            include(total_2, v5 - v6, k)
-        v7 = result(total_2) + (result(total_3) - 1.0)
-        v8 = v7 == -1.0
-        v9 = v1 / (1.0 + v7)
+            fetch_next(x_grad, (rest, k))
+            fetch_next(scratch_buffer, (rest, k))
+            fetch_next(x, (rest, k))
+            v5 = x[rest, k] - v3
+            v6 = exp_of_gap(v5, v4)
+            scratch_buffer[rest, k] = v6
+            v7 = where(v5 == 0.0, 1.0, 0.0)
+            include(total_3, v7, k)
+            include(total_2, v6 - v7, k)
+        v8 = result(total_2) + (result(total_3) - 1.0)
+        v9 = v8 == -1.0
+        v10 = v1 / (1.0 + v8)
         for k in k_span:
-            x_grad[rest, k] = where(v8, 0.0, v9 * scratch_buffer[rest, k])
+            x_grad[rest, k] = where(v9, 0.0, v10 * scratch_buffer[rest, k])
 
 
 @kernel(
@@ -93,13 +108,13 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     loops=(
         Loop(
             "rest",
-            7,
+            8,
             touches=(
                 Touch("scratch_buffer"),
                 Touch("scratch_buffer_7", writes=True),
                 Touch("scratch_buffer_8", writes=True),
             ),
-            inner=(Loop("k", 20, touches=(Touch("x"),), role="reduce"),),
+            inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -107,17 +122,18 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
     for rest in rest_span:
         v1 = scratch_buffer[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
+        v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
-            v3 = x[rest, k] - v2
-            v4 = exp(v3)
-            v5 = where(v3 == 0.0, 1.0, 0.0)
-            include(total_2, v5, k)
-            include(total, v4 - v5, k)
-        v6 = result(total_2)
+            v4 = x[rest, k] - v2
+            v5 = exp_of_gap(v4, v3)
+            v6 = where(v4 == 0.0, 1.0, 0.0)
+            include(total_2, v6, k)
+            include(total, v5 - v6, k)
+        v7 = result(total_2)
         scratch_buffer_7[rest] = result(total)
-        scratch_buffer_8[rest] = v6
+        scratch_buffer_8[rest] = v7
 
 
 @kernel(
@@ -135,14 +151,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
     loops=(
         Loop(
             "rest",
-            11,
+            12,
             touches=(
                 Touch("scratch_buffer_7"),
                 Touch("scratch_buffer_8"),
                 Touch("out_grad"),
                 Touch("scratch_buffer"),
             ),
-            inner=(Loop("k", 18, touches=(Touch("x"), Touch("x_grad", writes=True))),),
+            inner=(Loop("k", 16, touches=(Touch("x"), Touch("x_grad", writes=True))),),
         ),
     ),
 )
@@ -155,11 +171,12 @@ def _kernel_4(
         v3 = out_grad[rest] / (1.0 + v1)
         v4 = scratch_buffer[rest]
         v5 = where(abs(v4) < inf, v4, 0.0)
+        v6 = v4 > v5
         for k in k_span:
-            v6 = unset()
+            v7 = unset()
             if ~v2:
-                v6 = v3 * exp(x[rest, k] - v5)
-            x_grad[rest, k] = where(v2, 0.0, v6)
+                v7 = v3 * exp_of_gap(x[rest, k] - v5, v6)
+            x_grad[rest, k] = where(v2, 0.0, v7)
 
 
 def schedule(_plan, _shapes, axis, keepdims):

@@ -2,38 +2,43 @@
 
 # mypy: ignore-errors
 
+import numpy as _np
+
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, tanh, unset, where
+from .._runtime.simd import exp, patch, tanh, unset, where
 
 
 @kernel(
     tensors=(Use("x"), Use("out", mode="write")),
     axes="dims",
     outer="dims",
-    scalars="float bool float",
-    loops=(Loop("dims", 71, touches=(Touch("x"), Touch("out", writes=True))),),
+    scalars="float float",
+    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
 )
-def _kernel_1(x, out, dims_span, threshold, shortcuts, scalar):
+def _kernel_1(x, out, dims_span, scalar, scalar_2):
     for dims in dims_span:
         v1 = x[dims]
-        v2 = shortcuts & (v1 > threshold)
+        v2 = v1 > scalar
         v3 = unset()
-        if v2:
-            v3 = tanh(v1)
-        v4 = unset()
         if ~v2:
-            v5 = shortcuts & (v1 < scalar)
+            v4 = v1 < scalar_2
             e = exp(v1)
-            v6 = unset()
-            if v5:
-                v6 = tanh(e)
-            v7 = e * (e + 2.0)
-            v4 = where(v5, v6, where(v1 > 40.0, 1.0, v7 / (v7 + 2.0)))
-        t = where(v2, v3, v4)
+            v5 = e * (e + 2.0)
+            v6 = where(v1 > 40.0, 1.0, v5 / (v5 + 2.0))
+            v7 = unset()
+            if v4:
+                v7 = tanh(e)
+            v3 = patch(v6, v4, v7)
+        v8 = unset()
+        if v2:
+            v8 = tanh(v1)
+        t = patch(v3, v2, v8)
         out_2 = v1 * t
         out[dims] = out_2
 
 
 def schedule(_plan, _shapes, threshold):
     shortcuts = threshold > 0.0
-    _plan.launch(_kernel_1, threshold, shortcuts, -threshold)
+    _plan.launch(
+        _kernel_1, threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf
+    )

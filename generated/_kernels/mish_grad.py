@@ -2,51 +2,57 @@
 
 # mypy: ignore-errors
 
+import numpy as _np
+
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, expm1, tanh, unset, where
+from .._runtime.simd import exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
     tensors=(Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
     axes="dims",
     outer="dims",
-    scalars="float bool float",
+    scalars="float float",
     loops=(
-        Loop("dims", 125, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 123, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
-def _kernel_1(out_grad, x, x_grad, dims_span, threshold, shortcuts, scalar):
+def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
     for dims in dims_span:
         v1 = out_grad[dims]
         v2 = x[dims]
-        v3 = shortcuts & (v2 > threshold)
-        v4 = shortcuts & (v2 < scalar)
+        v3 = v2 > scalar
+        v4 = v2 < scalar_2
         e = exp(v2)
         v5 = v2 > 40.0
         v6 = unset()
-        if v3:
-            v6 = tanh(v2)
-        v7 = unset()
         if ~v3:
-            v8 = unset()
+            v7 = e * (e + 2.0)
+            v8 = where(v5, 1.0, v7 / (v7 + 2.0))
+            v9 = unset()
             if v4:
-                v8 = tanh(e)
-            v9 = e * (e + 2.0)
-            v7 = where(v4, v8, where(v5, 1.0, v9 / (v9 + 2.0)))
-        t = where(v3, v6, v7)
-        v10 = v2 * (1.0 - t * t)
-        v11 = unset()
+                v9 = tanh(e)
+            v6 = patch(v8, v4, v9)
+        v10 = unset()
         if v3:
-            v11 = -expm1(-v2)
+            v10 = tanh(v2)
+        t = patch(v6, v3, v10)
+        v11 = v2 * (1.0 - t * t)
         v12 = unset()
         if ~v3:
-            v13 = unset()
+            v13 = where(v5, 1.0, e / (1.0 + e))
+            v14 = unset()
             if v4:
-                v13 = -expm1(-e)
-            v12 = where(v4, v13, where(v5, 1.0, e / (1.0 + e)))
-        x_grad[dims] = v1 * (t + v10 * where(v3, v11, v12))
+                v14 = -expm1(-e)
+            v12 = patch(v13, v4, v14)
+        v15 = unset()
+        if v3:
+            v15 = -expm1(-v2)
+        x_grad[dims] = v1 * (t + v11 * patch(v12, v3, v15))
 
 
 def schedule(_plan, _shapes, threshold):
     shortcuts = threshold > 0.0
-    _plan.launch(_kernel_1, threshold, shortcuts, -threshold)
+    _plan.launch(
+        _kernel_1, threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf
+    )

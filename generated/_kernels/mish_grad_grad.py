@@ -2,8 +2,10 @@
 
 # mypy: ignore-errors
 
+import numpy as _np
+
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, expm1, sigmoid, softplus, tanh, unset, where
+from .._runtime.simd import exp, expm1, patch, sigmoid, softplus, tanh, unset, where
 
 
 @kernel(
@@ -16,11 +18,11 @@ from .._runtime.simd import exp, expm1, sigmoid, softplus, tanh, unset, where
     ),
     axes="dims",
     outer="dims",
-    scalars="bool float bool float bool",
+    scalars="bool float float bool",
     loops=(
         Loop(
             "dims",
-            218,
+            216,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
@@ -39,9 +41,8 @@ def _kernel_1(
     out_grad_grad,
     dims_span,
     x_grad_wanted,
-    threshold,
-    shortcuts,
     scalar,
+    scalar_2,
     out_grad_grad_wanted,
 ):
     for dims in dims_span:
@@ -50,60 +51,61 @@ def _kernel_1(
         if x_grad_wanted:
             v2 = v1 * out_grad[dims]
         v3 = x[dims]
-        v4 = shortcuts & (v3 > threshold)
-        v5 = shortcuts & (v3 < scalar)
+        v4 = v3 > scalar
+        v5 = v3 < scalar_2
         e = exp(v3)
         v6 = v3 > 40.0
         v7 = unset()
-        if v4:
-            v7 = -expm1(-v3)
-        v8 = unset()
         if ~v4:
+            v8 = where(v6, 1.0, e / (1.0 + e))
             v9 = unset()
             if v5:
                 v9 = -expm1(-e)
-            v8 = where(v5, v9, where(v6, 1.0, e / (1.0 + e)))
-        v10 = where(v4, v7, v8)
-        v11 = unset()
-        if x_grad_wanted:
-            v11 = v2 * v10
-        v12 = unset()
+            v7 = patch(v8, v5, v9)
+        v10 = unset()
         if v4:
-            v12 = tanh(v3)
+            v10 = -expm1(-v3)
+        v11 = patch(v7, v4, v10)
+        v12 = unset()
+        if x_grad_wanted:
+            v12 = v2 * v11
         v13 = unset()
         if ~v4:
-            v14 = unset()
+            v14 = e * (e + 2.0)
+            v15 = where(v6, 1.0, v14 / (v14 + 2.0))
+            v16 = unset()
             if v5:
-                v14 = tanh(e)
-            v15 = e * (e + 2.0)
-            v13 = where(v5, v14, where(v6, 1.0, v15 / (v15 + 2.0)))
-        t = where(v4, v12, v13)
-        v16 = 1.0 - t * t
+                v16 = tanh(e)
+            v13 = patch(v15, v5, v16)
         v17 = unset()
+        if v4:
+            v17 = tanh(v3)
+        t = patch(v13, v4, v17)
+        v18 = 1.0 - t * t
+        v19 = unset()
         if x_grad_wanted:
-            v17 = v11 * v16
-        v18 = v3 * v16
+            v19 = v12 * v18
+        v20 = v3 * v18
         if x_grad_wanted:
-            v19 = v2 * v18
+            v21 = v2 * v20
             lower_part = unset()
             if ~v4:
-                v20 = unset()
+                v22 = unset()
                 if ~v5:
-                    v20 = softplus(v3)
-                lower_part = where(v5, e, v20)
+                    v22 = softplus(v3)
+                lower_part = where(v5, e, v22)
             sp = where(v4, v3, lower_part)
-            v21 = v11 * v3 * t
-            v22 = v19 * exp(-sp) + (v2 - v21 - v21) * v16
-            v23 = unset()
+            v23 = v12 * v3 * t
+            v24 = v21 * exp(-sp) + (v2 - v23 - v23) * v18
+            v25 = unset()
             if ~v4:
-                v24 = v22 * e
-                v25 = unset()
+                v26 = unset()
                 if ~v5:
-                    v25 = v22 * sigmoid(v3)
-                v23 = where(v5, v24, v25)
-            x_grad[dims] = v17 + where(v4, v22, v23)
+                    v26 = v24 * sigmoid(v3)
+                v25 = where(v5, v24 * e, v26)
+            x_grad[dims] = v19 + where(v4, v24, v25)
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v1 * (t + v18 * v10)
+            out_grad_grad[dims] = v1 * (t + v20 * v11)
 
 
 def schedule(_plan, _shapes, threshold):
@@ -112,5 +114,9 @@ def schedule(_plan, _shapes, threshold):
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_1, x_grad_wanted, threshold, shortcuts, -threshold, out_grad_grad_wanted
+            _kernel_1,
+            x_grad_wanted,
+            threshold if shortcuts else _np.inf,
+            -threshold if shortcuts else -_np.inf,
+            out_grad_grad_wanted,
         )

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, where
+from .._runtime.simd import add_to, include, result, sqrt, start_sum, where
 
 
 @kernel(
@@ -45,10 +45,47 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
 
 
 @kernel(
+    tensors=(Use("out_grad"), Use("squared_buffer"), Use("scratch_buffer", mode="write")),
+    axes="batch n m",
+    outer="batch n m",
+    scalars="",
+    loops=(
+        Loop(
+            "batch",
+            0,
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "m",
+                            11,
+                            touches=(
+                                Touch("out_grad"),
+                                Touch("squared_buffer"),
+                                Touch("scratch_buffer", writes=True),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_2(out_grad, squared_buffer, scratch_buffer, batch_span, n_span, m_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                squared = squared_buffer[batch, n, m]
+                scratch_buffer[batch, n, m] = out_grad[batch, n, m] / (2.0 * sqrt(squared))
+
+
+@kernel(
     tensors=(
         Use("x"),
         Use("squared_buffer"),
-        Use("out_grad"),
+        Use("scratch_buffer"),
         Use("y"),
         Use("x_grad", mode="add", over="batch n d"),
     ),
@@ -71,10 +108,10 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                             inner=(
                                 Loop(
                                     "m",
-                                    18,
+                                    6,
                                     touches=(
                                         Touch("squared_buffer"),
-                                        Touch("out_grad"),
+                                        Touch("scratch_buffer"),
                                         Touch("y"),
                                     ),
                                     role="reduce",
@@ -87,7 +124,7 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span, m_span):
+def _kernel_3(x, squared_buffer, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for d in d_span:
@@ -95,15 +132,12 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
                 total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
                 for m in m_span:
                     squared = squared_buffer[batch, n, m]
-                    v2 = squared == 0.0
-                    v3 = unset()
-                    if ~v2:
-                        v3 = (
-                            out_grad[batch, n, m]
-                            / (2.0 * sqrt(squared))
-                            * (2.0 * (v1 - y[batch, m, d]))
-                        )
-                    include(total, where(v2, 0.0, v3), m)
+                    v2 = where(
+                        squared == 0.0,
+                        0.0,
+                        scratch_buffer[batch, n, m] * (2.0 * (v1 - y[batch, m, d])),
+                    )
+                    include(total, v2, m)
                 add_to(x_grad, (batch, n, d), result(total), batch, n, d)
 
 
@@ -111,7 +145,7 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
     tensors=(
         Use("y"),
         Use("squared_buffer"),
-        Use("out_grad"),
+        Use("scratch_buffer"),
         Use("x"),
         Use("y_grad", mode="add", over="batch m d"),
     ),
@@ -134,10 +168,10 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
                             inner=(
                                 Loop(
                                     "n",
-                                    19,
+                                    7,
                                     touches=(
                                         Touch("squared_buffer"),
-                                        Touch("out_grad"),
+                                        Touch("scratch_buffer"),
                                         Touch("x"),
                                     ),
                                     role="reduce",
@@ -150,7 +184,7 @@ def _kernel_2(x, squared_buffer, out_grad, y, x_grad, batch_span, n_span, d_span
         ),
     ),
 )
-def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, m_span, d_span, n_span):
+def _kernel_4(y, squared_buffer, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
     for batch in batch_span:
         for m in m_span:
             for d in d_span:
@@ -158,40 +192,38 @@ def _kernel_3(y, squared_buffer, out_grad, x, y_grad, batch_span, m_span, d_span
                 total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
                 for n in n_span:
                     squared = squared_buffer[batch, n, m]
-                    v2 = squared == 0.0
-                    v3 = unset()
-                    if ~v2:
-                        v4 = (
-                            out_grad[batch, n, m]
-                            / (2.0 * sqrt(squared))
-                            * (2.0 * (x[batch, n, d] - v1))
-                        )
-                        v3 = -v4
-                    include(total, where(v2, 0.0, v3), n)
+                    v2 = -(scratch_buffer[batch, n, m] * (2.0 * (x[batch, n, d] - v1)))
+                    include(total, where(squared == 0.0, 0.0, v2), n)
                 add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_2) or _plan.starves(_kernel_3):
+    if _plan.starves(_kernel_3) or _plan.starves(_kernel_4):
         return _staged(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1)
-    if x_grad_wanted:
+    if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_2)
-    if y_grad_wanted:
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
+    if y_grad_wanted:
+        _plan.launch(_kernel_4)
 
 
 def _staged(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1)
-    if x_grad_wanted:
+    if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_2)
-    if y_grad_wanted:
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
+    if y_grad_wanted:
+        _plan.launch(_kernel_4)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, log, power, unset, where
+from .._runtime.simd import add_to, log, patch, power, unset, where
 
 
 @kernel(
@@ -58,7 +58,7 @@ def _kernel_1(
             v5 = unset()
             if v2:
                 v5 = v3 * (v1 * power(v4, v1 - 1.0))
-            add_to(x_grad, (dims,), where(v2, v5, 0.0), dims)
+            add_to(x_grad, (dims,), patch(0.0, v2, v5), dims)
         if y_grad_wanted:
             v6 = (v4 == 0.0) & (v1 >= 0.0)
             v7 = unset()

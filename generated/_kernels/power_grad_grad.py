@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, log, power, unset, where
+from .._runtime.simd import add_to, log, patch, power, unset, where
 
 
 @kernel(
@@ -153,7 +153,7 @@ def _kernel_1(
             v25 = unset()
             if v20:
                 v25 = v22 * (v15 * power(v1, v15 - 1.0))
-            v24 = where(v20, v25, 0.0)
+            v24 = patch(0.0, v20, v25)
         if x_grad_wanted:
             add_to(x_grad, (dims,), v19 + where(x_grad_grad_given, v24, 0.0), dims)
         v26 = unset()

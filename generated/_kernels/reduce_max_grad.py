@@ -4,6 +4,7 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
+    fetch_next,
     include,
     include_first,
     inf,
@@ -49,10 +50,13 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
         out_2 = where(saved_out_given, v1, out)
         total_2 = start_first(9223372036854775807, (rest_span,), (k_span,))
         for k in k_span:
+            if flag:
+                fetch_next(x, (rest, k))
             v3 = x[rest, k]
             include_first(total_2, (v3 == out_2) | isnan(v3), position(k), k)
         v4 = result(total_2)
         for k in k_span:
+            fetch_next(x_grad, (rest, k))
             x_grad[rest, k] = where(position(k) == v4, v2, 0.0)
 
 

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, rsqrt, start_sum
+from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -32,10 +32,12 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
+            fetch_next(out, (rows, k))
             v1 = x[rows, k]
             include(total, v1 * v1, k)
         v2 = rsqrt(result(total) / k_size + epsilon)
         for k in k_span:
+            fetch_next(x, (rows, k))
             normalised = x[rows, k] * v2
             out_2 = normalised * scale[k] + bias[k]
             out[rows, k] = out_2

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
@@ -72,12 +72,14 @@ def _kernel_1(
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
-            v1 = unset()
             if flag:
+                fetch_next(out_grad, (rows, k))
+            v1 = unset()
+            if flag_2:
                 v1 = x[rows, k]
                 include(total, v1 * v1, k)
             v2 = unset()
-            if flag_2:
+            if flag:
                 v2 = out_grad[rows, k]
             if bias_grad_wanted:
                 add_to(bias_grad, (k,), v2, rows, k)
@@ -87,14 +89,19 @@ def _kernel_1(
         v4 = result(total_2)
         v5 = unset()
         v6 = unset()
-        if flag:
+        if flag_2:
             v6 = v3 / k_size + epsilon
             v5 = rsqrt(v6)
         v7 = unset()
         if x_grad_wanted:
             v7 = v4 * -0.5 * (v5 / v6) / k_size
-        if flag:
+        if flag_2:
             for k in k_span:
+                if flag_2:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (rows, k))
+                if flag_2:
+                    fetch_next(x, (rows, k))
                 v8 = out_grad[rows, k]
                 v9 = unset()
                 if x_grad_wanted:
@@ -114,7 +121,7 @@ def _kernel_1(
         Use("out_grad"),
         Use("scale"),
         Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_11", mode="sum", over="k"),
+        Use("scratch_buffer_12", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -123,7 +130,7 @@ def _kernel_1(
         Loop(
             "rows",
             4,
-            touches=(Touch("scratch_buffer", writes=True), Touch("scratch_buffer_11", writes=True)),
+            touches=(Touch("scratch_buffer", writes=True), Touch("scratch_buffer_12", writes=True)),
             inner=(
                 Loop(
                     "k", 5, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
@@ -133,7 +140,7 @@ def _kernel_1(
     ),
 )
 def _kernel_2(
-    x, out_grad, scale, scratch_buffer, scratch_buffer_11, rows_span, k_span, x_grad_wanted
+    x, out_grad, scale, scratch_buffer, scratch_buffer_12, rows_span, k_span, x_grad_wanted
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
@@ -146,20 +153,36 @@ def _kernel_2(
         v2 = result(total_2)
         scratch_buffer[rows] = result(total)
         if x_grad_wanted:
-            scratch_buffer_11[rows] = v2
+            scratch_buffer_12[rows] = v2
+
+
+@kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows", 15, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True))
+        ),
+    ),
+)
+def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        scratch_buffer_11[rows] = rsqrt(scratch_buffer[rows] / k_size + epsilon)
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
         Use("x"),
-        Use("scratch_buffer"),
+        Use("scratch_buffer_11"),
         Use("scale_grad", mode="sum", over="rows"),
         Use("bias_grad", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
-    scalars="bool bool float float",
+    scalars="bool bool",
     loops=(
         Loop(
             "k",
@@ -168,26 +191,24 @@ def _kernel_2(
             inner=(
                 Loop(
                     "rows",
-                    19,
-                    touches=(Touch("out_grad"), Touch("x"), Touch("scratch_buffer")),
+                    4,
+                    touches=(Touch("out_grad"), Touch("x"), Touch("scratch_buffer_11")),
                     role="reduce",
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(
+def _kernel_4(
     out_grad,
     x,
-    scratch_buffer,
+    scratch_buffer_11,
     scale_grad,
     bias_grad,
     k_span,
     rows_span,
     bias_grad_wanted,
     scale_grad_wanted,
-    k_size,
-    epsilon,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
@@ -197,7 +218,7 @@ def _kernel_3(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                normalised = x[rows, k] * rsqrt(scratch_buffer[rows] / k_size + epsilon)
+                normalised = x[rows, k] * scratch_buffer_11[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -209,8 +230,9 @@ def _kernel_3(
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
         Use("scratch_buffer_11"),
+        Use("scratch_buffer_12"),
+        Use("scratch_buffer"),
         Use("out_grad"),
         Use("scale"),
         Use("x"),
@@ -222,8 +244,12 @@ def _kernel_3(
     loops=(
         Loop(
             "rows",
-            25,
-            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11")),
+            15,
+            touches=(
+                Touch("scratch_buffer_11"),
+                Touch("scratch_buffer_12"),
+                Touch("scratch_buffer"),
+            ),
             inner=(
                 Loop(
                     "k",
@@ -239,9 +265,10 @@ def _kernel_3(
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
+def _kernel_5(
     scratch_buffer_11,
+    scratch_buffer_12,
+    scratch_buffer,
     out_grad,
     scale,
     x,
@@ -252,25 +279,25 @@ def _kernel_4(
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows] / k_size + epsilon
-        v2 = rsqrt(v1)
-        v3 = scratch_buffer_11[rows] * -0.5 * (v2 / v1) / k_size
+        v1 = scratch_buffer_11[rows]
+        v2 = scratch_buffer_12[rows] * -0.5 * (v1 / (scratch_buffer[rows] / k_size + epsilon))
+        v3 = v2 / k_size
         for k in k_span:
             v4 = v3 * x[rows, k]
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v2 + v4 + v4
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v4 + v4
 
 
 def schedule(_plan, _shapes, axis, epsilon):
     if _plan.starves(_kernel_1):
         return _staged(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
-    scale_grad_wanted = _plan.wanted("scale_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
+    scale_grad_wanted = _plan.wanted("scale_grad")
     if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted or scale_grad_wanted,
             x_grad_wanted or bias_grad_wanted,
+            x_grad_wanted or scale_grad_wanted,
             bias_grad_wanted,
             x_grad_wanted,
             _np.float64(_shapes.size("k")),
@@ -283,13 +310,14 @@ def _staged(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_11", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_11", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, x_grad_wanted)
+    if x_grad_wanted or scale_grad_wanted:
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), epsilon)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(
-            _kernel_3, bias_grad_wanted, scale_grad_wanted, _np.float64(_shapes.size("k")), epsilon
-        )
+        _plan.launch(_kernel_4, bias_grad_wanted, scale_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, rsqrt, start_sum, unset, where
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -85,6 +85,8 @@ def _kernel_1(
     flag_9,
     scale_grad_grad_given,
     flag_10,
+    out_grad_grad_wanted,
+    x_grad_wanted,
     flag_11,
     flag_12,
     flag_13,
@@ -93,7 +95,6 @@ def _kernel_1(
     flag_16,
     flag_17,
     flag_18,
-    x_grad_wanted,
     flag_19,
     flag_20,
     flag_21,
@@ -103,7 +104,6 @@ def _kernel_1(
     flag_24,
     flag_25,
     flag_26,
-    out_grad_grad_wanted,
     flag_27,
     flag_28,
     scale_grad_wanted,
@@ -178,6 +178,18 @@ def _kernel_1(
         if flag_8:
             v23 = (v19 + where(flag_10, v22, 0.0)) / k_size
         for k in k_span:
+            if out_grad_grad_wanted:
+                fetch_next(out_grad_grad, (rows, k))
+            if x_grad_wanted:
+                fetch_next(x_grad, (rows, k))
+            if flag:
+                if flag_4:
+                    fetch_next(x_grad_grad, (rows, k))
+            if flag:
+                if flag_2:
+                    fetch_next(out_grad, (rows, k))
+            if flag:
+                fetch_next(x, (rows, k))
             v24 = unset()
             if flag_11:
                 v24 = scale_grad_grad[k]
@@ -274,10 +286,10 @@ def _kernel_2(bias_grad, k_span):
         Use("x_grad_grad"),
         Use("scale_grad_grad"),
         Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_15", mode="sum", over="k"),
         Use("scratch_buffer_16", mode="sum", over="k"),
-        Use("scratch_buffer_17", mode="sum", over="k"),
         Use("scratch_buffer_18", mode="sum", over="k"),
+        Use("scratch_buffer_20", mode="sum", over="k"),
+        Use("scratch_buffer_21", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -288,10 +300,10 @@ def _kernel_2(bias_grad, k_span):
             10,
             touches=(
                 Touch("scratch_buffer", writes=True),
-                Touch("scratch_buffer_15", writes=True),
                 Touch("scratch_buffer_16", writes=True),
-                Touch("scratch_buffer_17", writes=True),
                 Touch("scratch_buffer_18", writes=True),
+                Touch("scratch_buffer_20", writes=True),
+                Touch("scratch_buffer_21", writes=True),
             ),
             inner=(
                 Loop(
@@ -317,10 +329,10 @@ def _kernel_3(
     x_grad_grad,
     scale_grad_grad,
     scratch_buffer,
-    scratch_buffer_15,
     scratch_buffer_16,
-    scratch_buffer_17,
     scratch_buffer_18,
+    scratch_buffer_20,
+    scratch_buffer_21,
     rows_span,
     k_span,
     flag,
@@ -359,41 +371,102 @@ def _kernel_3(
         v8 = result(total_5)
         scratch_buffer[rows] = result(total)
         if flag_2:
-            scratch_buffer_15[rows] = v5
+            scratch_buffer_16[rows] = v5
         if flag_3:
-            scratch_buffer_16[rows] = v6
+            scratch_buffer_18[rows] = v6
         if flag_4:
-            scratch_buffer_17[rows] = v7
+            scratch_buffer_20[rows] = v7
         if flag_5:
-            scratch_buffer_18[rows] = v8
+            scratch_buffer_21[rows] = v8
+
+
+@kernel(
+    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows", 15, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True))
+        ),
+    ),
+)
+def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        scratch_buffer_15[rows] = rsqrt(scratch_buffer[rows] / k_size + epsilon)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_16"),
+        Use("scratch_buffer_15"),
         Use("scratch_buffer"),
+        Use("scratch_buffer_17", mode="write"),
+    ),
+    axes="rows",
+    outer="rows",
+    scalars="float float",
+    loops=(
+        Loop(
+            "rows",
+            9,
+            touches=(
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_17", writes=True),
+            ),
+        ),
+    ),
+)
+def _kernel_5(scratch_buffer_15, scratch_buffer, scratch_buffer_17, rows_span, k_size, epsilon):
+    for rows in rows_span:
+        v1 = scratch_buffer_15[rows] / (scratch_buffer[rows] / k_size + epsilon)
+        scratch_buffer_17[rows] = v1
+
+
+@kernel(
+    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
+    axes="rows",
+    outer="rows",
+    scalars="float",
+    loops=(
+        Loop(
+            "rows", 4, touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True))
+        ),
+    ),
+)
+def _kernel_6(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
+    for rows in rows_span:
+        scratch_buffer_19[rows] = scratch_buffer_18[rows] / k_size
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_17"),
         Use("x"),
         Use("x_grad_grad"),
+        Use("scratch_buffer_15"),
         Use("out_grad"),
-        Use("scratch_buffer_19", mode="sum", over="rows"),
+        Use("scratch_buffer_22", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
-    scalars="float float",
+    scalars="",
     loops=(
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_19", writes=True),),
+            touches=(Touch("scratch_buffer_22", writes=True),),
             inner=(
                 Loop(
                     "rows",
-                    30,
+                    7,
                     touches=(
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_17"),
                         Touch("x"),
                         Touch("x_grad_grad"),
+                        Touch("scratch_buffer_15"),
                         Touch("out_grad"),
                     ),
                     role="reduce",
@@ -402,35 +475,35 @@ def _kernel_3(
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer_16,
-    scratch_buffer,
+def _kernel_7(
+    scratch_buffer_19,
+    scratch_buffer_17,
     x,
     x_grad_grad,
+    scratch_buffer_15,
     out_grad,
-    scratch_buffer_19,
+    scratch_buffer_22,
     k_span,
     rows_span,
-    k_size,
-    epsilon,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
         for rows in rows_span:
-            v1 = scratch_buffer[rows] / k_size + epsilon
-            v2 = rsqrt(v1)
-            v3 = scratch_buffer_16[rows] / k_size * (v2 / v1) * -0.5 * x[rows, k]
-            include(total, (v3 + x_grad_grad[rows, k] * v2) * out_grad[rows, k], rows)
-        scratch_buffer_19[k] = result(total)
+            v1 = scratch_buffer_19[rows] * scratch_buffer_17[rows] * -0.5 * x[rows, k]
+            v2 = (v1 + x_grad_grad[rows, k] * scratch_buffer_15[rows]) * out_grad[rows, k]
+            include(total, v2, rows)
+        scratch_buffer_22[k] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
         Use("scratch_buffer_15"),
         Use("scratch_buffer_16"),
         Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer"),
+        Use("scratch_buffer_20"),
+        Use("scratch_buffer_21"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -442,17 +515,19 @@ def _kernel_4(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            55,
+            37,
             touches=(
-                Touch("scratch_buffer"),
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_16"),
                 Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_19"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_21"),
             ),
             inner=(
                 Loop(
@@ -473,12 +548,14 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
-    scratch_buffer,
+def _kernel_8(
     scratch_buffer_15,
     scratch_buffer_16,
     scratch_buffer_17,
-    scratch_buffer_18,
+    scratch_buffer_19,
+    scratch_buffer,
+    scratch_buffer_20,
+    scratch_buffer_21,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
@@ -490,12 +567,12 @@ def _kernel_5(
     rows_span,
     k_span,
     flag,
-    k_size,
-    epsilon,
     flag_2,
     flag_3,
+    k_size,
     flag_4,
     flag_5,
+    epsilon,
     flag_6,
     x_grad_grad_given,
     flag_7,
@@ -522,44 +599,44 @@ def _kernel_5(
 ):
     for rows in rows_span:
         v1 = unset()
-        v2 = unset()
         if flag:
-            v2 = scratch_buffer[rows] / k_size + epsilon
-            v1 = rsqrt(v2)
+            v1 = scratch_buffer_15[rows]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer_16[rows] * -0.5
         v3 = unset()
-        if flag_2:
-            v3 = scratch_buffer_15[rows] * -0.5
-        v4 = unset()
         if flag_3:
-            v4 = v1 / v2
-        v5 = unset()
+            v3 = scratch_buffer_17[rows]
+        v4 = unset()
         if flag_2:
-            v5 = v3 * v4 / k_size
+            v4 = v2 * v3 / k_size
+        v5 = unset()
         v6 = unset()
-        v7 = unset()
         if flag_4:
-            v6 = scratch_buffer_16[rows] / k_size
-            v7 = v6 * v4 * -0.5
+            v5 = scratch_buffer_19[rows]
+            v6 = v5 * v3 * -0.5
+        v7 = unset()
         v8 = unset()
         v9 = unset()
         if flag_5:
-            v9 = v6 * v3
-            v8 = -(v9 * v4 / v2)
+            v8 = v5 * v2
+            v9 = scratch_buffer[rows] / k_size + epsilon
+            v7 = -(v8 * v3 / v9)
         v10 = unset()
         if flag_6:
-            v10 = where(x_grad_grad_given, v8, 0.0)
+            v10 = where(x_grad_grad_given, v7, 0.0)
         v11 = unset()
         if flag_7:
-            v11 = scratch_buffer_17[rows]
+            v11 = scratch_buffer_20[rows]
         v12 = unset()
         if flag_8:
             v12 = where(scale_grad_grad_given, v11, 0.0)
         v13 = unset()
         if flag_5:
-            v13 = v9 / v2 + scratch_buffer_18[rows]
+            v13 = v8 / v9 + scratch_buffer_21[rows]
         v14 = unset()
         if flag_8:
-            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v3
         v15 = unset()
         if flag_6:
             v15 = (v10 + where(flag_9, v14, 0.0)) / k_size
@@ -581,13 +658,13 @@ def _kernel_5(
                 v20 = x_grad_grad[rows, k]
             v21 = unset()
             if flag_2:
-                v21 = (v20 + v20) * v5
+                v21 = (v20 + v20) * v4
             v22 = unset()
             if flag_4:
                 v22 = scale[k]
             v23 = unset()
             if flag_2:
-                v23 = v21 + v7 * (v17 * v22)
+                v23 = v21 + v6 * (v17 * v22)
             v24 = unset()
             if flag_11:
                 v24 = v19 + where(x_grad_grad_given, v23, 0.0)
@@ -624,7 +701,7 @@ def _kernel_5(
                 v34 = where(flag_21, v33, 0.0)
             v35 = unset()
             if flag_22:
-                v35 = (v7 * v26 + v20 * v1) * v22
+                v35 = (v6 * v26 + v20 * v1) * v22
             v36 = unset()
             if flag_20:
                 v36 = v34 + where(x_grad_grad_given, v35, 0.0)
@@ -633,17 +710,17 @@ def _kernel_5(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_19"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_22"), Use("scale_grad", mode="write")),
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_19"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_6(scratch_buffer_19, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_9(scratch_buffer_22, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_19[k]
+            v1 = scratch_buffer_22[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -761,6 +838,8 @@ def schedule(_plan, _shapes, axis, epsilon):
             v4 or v5,
             scale_grad_grad_given,
             scale_grad_grad_given or x_grad_grad_given,
+            out_grad_grad_wanted,
+            x_grad_wanted,
             v1 or out_grad_grad_wanted and scale_grad_grad_given,
             v1 or v2 or scale_grad_wanted and x_grad_grad_given,
             v1,
@@ -769,7 +848,6 @@ def schedule(_plan, _shapes, axis, epsilon):
             v7,
             v8,
             x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
-            x_grad_wanted,
             scale_grad_grad_given
             or x_grad_grad_given
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
@@ -784,7 +862,6 @@ def schedule(_plan, _shapes, axis, epsilon):
             bias_grad_grad_given or scale_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted,
@@ -829,17 +906,8 @@ def _staged(_plan, _shapes, axis, epsilon):
         and x_grad_grad_given
     )
     _plan.temporary("scratch_buffer", float, "rows", needed=v3)
-    _plan.temporary("scratch_buffer_15", float, "rows", needed=v2)
-    _plan.temporary(
-        "scratch_buffer_16",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
+    _plan.temporary("scratch_buffer_15", float, "rows", needed=v3)
+    _plan.temporary("scratch_buffer_16", float, "rows", needed=v2)
     v4 = (
         x_grad_wanted
         and scale_grad_grad_given
@@ -850,7 +918,38 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_17", float, "rows", needed=v4)
+    _plan.temporary(
+        "scratch_buffer_17",
+        float,
+        "rows",
+        needed=v4
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_18",
+        float,
+        "rows",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary(
+        "scratch_buffer_19",
+        float,
+        "rows",
+        needed=v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    _plan.temporary("scratch_buffer_20", float, "rows", needed=v4)
     v5 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -861,9 +960,9 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_18", float, "rows", needed=v5)
+    _plan.temporary("scratch_buffer_21", float, "rows", needed=v5)
     _plan.temporary(
-        "scratch_buffer_19",
+        "scratch_buffer_22",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -882,8 +981,21 @@ def _staged(_plan, _shapes, axis, epsilon):
             v4,
             v5,
         )
-    if scale_grad_wanted and x_grad_grad_given:
+    if v3:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
+    if (
+        v4
+        or v2
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    ):
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
+    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")))
+    if scale_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_7)
     v6 = (
         x_grad_wanted
         and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
@@ -909,19 +1021,18 @@ def _staged(_plan, _shapes, axis, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_5,
+            _kernel_8,
             v1
-            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            _np.float64(_shapes.size("k")),
-            epsilon,
             v2,
             v4 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            _np.float64(_shapes.size("k")),
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v5,
+            epsilon,
             v6,
             x_grad_grad_given,
             v4,
@@ -956,7 +1067,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_6, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_9, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform, unset, where
+from .._runtime.simd import patch, position, uniform, unset, where
 
 
 @kernel(
@@ -60,7 +60,7 @@ def _kernel_1(
             if flag_2:
                 drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
             v6 = where(is_test, scalar_2, drawn)
-        noise_2 = where(v5, v6, 1.0)
+        noise_2 = patch(1.0, v5, v6)
         if noise_wanted:
             noise[dims] = noise_2
         if out_wanted:

@@ -54,8 +54,8 @@ def _kernel_1(
     out_wanted,
     diff_wanted,
     scalar,
-    s,
     scalar_2,
+    s,
 ):
     for n in n_span:
         total = start_sum(0.0, (n_span,), (rest_span,))
@@ -82,5 +82,5 @@ def schedule(_plan, _shapes, sigma):
     s = _np.power(sigma, 2.0)
     if diff_wanted or out_wanted:
         _plan.launch(
-            _kernel_1, out_wanted, diff_wanted, _np.divide(1.0, s), s, _np.divide(1.0, 2.0 * s)
+            _kernel_1, out_wanted, diff_wanted, _np.divide(1.0, s), _np.divide(1.0, 2.0 * s), s
         )

@@ -48,7 +48,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
 
 @kernel(
     tensors=(Use("cost_buffer"), Use("table", mode="update", moved="m n")),
-    axes="b m n",
+    axes="b n m",
     outer="b",
     scalars="int int float",
     loops=(
@@ -57,11 +57,11 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
             0,
             inner=(
                 Loop(
-                    "m",
+                    "n",
                     5,
                     inner=(
                         Loop(
-                            "n",
+                            "m",
                             101,
                             touches=(
                                 Touch("cost_buffer"),
@@ -79,20 +79,20 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(cost_buffer, table, b_span, m_span, n_span, m_size, n_size, gamma):
+def _kernel_2(cost_buffer, table, b_span, n_span, m_span, n_size, m_size, gamma):
     for b in b_span:
-        for m in m_span:
-            v1 = position(m)
+        for n in n_span:
+            v1 = position(n)
             v2 = v1 - 1
-            v3 = (v2 >= 0) & (v2 < m_size)
-            for n in n_span:
+            v3 = (v2 >= 0) & (v2 < n_size)
+            for m in m_span:
                 cost = cost_buffer[b, n, m]
-                v4 = position(n)
+                up = where(v3, table[b, v2, m], inf)
+                v4 = position(m)
                 v5 = v4 - 1
-                v6 = (v5 >= 0) & (v5 < n_size)
-                up = where(v6, table[b, v5, m], inf)
-                left = where(v3, table[b, n, v2], inf)
-                corner = where(v6 & v3, table[b, v5, v2], where(v4 + v1 == 0, 0.0, inf))
+                v6 = (v5 >= 0) & (v5 < m_size)
+                left = where(v6, table[b, n, v5], inf)
+                corner = where(v3 & v6, table[b, v2, v5], where(v1 + v4 == 0, 0.0, inf))
                 best = minimum(minimum(up, left), corner)
                 a = exp((best - up) / gamma)
                 b_2 = exp((best - left) / gamma)
@@ -134,6 +134,6 @@ def schedule(_plan, _shapes, gamma):
     if table_wanted or out_wanted:
         _plan.launch(_kernel_1)
     if table_wanted or out_wanted:
-        _plan.launch(_kernel_2, _shapes.size("m"), _shapes.size("n"), gamma)
+        _plan.launch(_kernel_2, _shapes.size("n"), _shapes.size("m"), gamma)
     if out_wanted:
         _plan.launch(_kernel_3, _shapes.size("n") - 1, _shapes.size("m") - 1)

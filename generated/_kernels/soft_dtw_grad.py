@@ -98,7 +98,7 @@ def _kernel_1(
         Use("scratch_buffer_9", moved="m"),
         Use("scratch_buffer_10", moved="m n"),
     ),
-    axes="b m n",
+    axes="b n m",
     outer="b",
     scalars="int int int int",
     loops=(
@@ -108,11 +108,11 @@ def _kernel_1(
             touches=(Touch("out_grad"),),
             inner=(
                 Loop(
-                    "m",
+                    "n",
                     6,
                     inner=(
                         Loop(
-                            "n",
+                            "m",
                             29,
                             touches=(
                                 Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
@@ -139,32 +139,35 @@ def _kernel_2(
     scratch_buffer_9,
     scratch_buffer_10,
     b_span,
-    m_span,
     n_span,
+    m_span,
     scalar,
-    m_size,
-    scalar_2,
     n_size,
+    scalar_2,
+    m_size,
 ):
     for b in b_span:
         v1 = out_grad[b]
-        for m in backwards(m_span):
-            v2 = position(m)
+        for n in backwards(n_span):
+            v2 = position(n)
             v3 = v2 == scalar
             v4 = v2 + 1
-            v5 = (v4 >= 0) & (v4 < m_size)
-            for n in backwards(n_span):
-                v6 = position(n)
-                v7 = v6 + 1
-                v8 = v7 >= 0
-                v9 = v7 < n_size
-                v10 = scratch_buffer_11[b, v7, m]
-                v11 = where(v8 & v9 & (v10 != 0.0), -(v10 * scratch_buffer[b, v7, m]), 0.0)
-                v12 = scratch_buffer_11[b, n, v4]
-                v13 = where(v5 & (v12 != 0.0), -(v12 * scratch_buffer_9[b, n, v4]), 0.0)
-                v14 = scratch_buffer_11[b, v7, v4]
-                v15 = where(v5 & v8 & v9 & (v14 != 0.0), -(v14 * scratch_buffer_10[b, v7, v4]), 0.0)
-                scratch_buffer_11[b, n, m] = where(v3 & (v6 == scalar_2), v1, 0.0) + v11 + v13 + v15
+            v5 = v4 >= 0
+            v6 = v4 < n_size
+            v7 = v5 & v6
+            for m in backwards(m_span):
+                v8 = position(m)
+                v9 = scratch_buffer_11[b, v4, m]
+                v10 = where(v7 & (v9 != 0.0), -(v9 * scratch_buffer[b, v4, m]), 0.0)
+                v11 = v8 + 1
+                v12 = (v11 >= 0) & (v11 < m_size)
+                v13 = scratch_buffer_11[b, n, v11]
+                v14 = where(v12 & (v13 != 0.0), -(v13 * scratch_buffer_9[b, n, v11]), 0.0)
+                v15 = scratch_buffer_11[b, v4, v11]
+                v16 = where(
+                    v12 & v5 & v6 & (v15 != 0.0), -(v15 * scratch_buffer_10[b, v4, v11]), 0.0
+                )
+                scratch_buffer_11[b, n, m] = where((v8 == scalar_2) & v3, v1, 0.0) + v10 + v14 + v16
 
 
 @kernel(
@@ -281,10 +284,10 @@ def schedule(_plan, _shapes, gamma):
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
             _kernel_2,
-            _shapes.size("m") - 1,
-            _shapes.size("m"),
             _shapes.size("n") - 1,
             _shapes.size("n"),
+            _shapes.size("m") - 1,
+            _shapes.size("m"),
         )
     if x_grad_wanted:
         _plan.launch(_kernel_3)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, include, inf, result, start_max, start_sum
+from .._runtime.simd import exp_nonpositive, fetch_next, include, inf, result, start_max, start_sum
 
 
 @kernel(
@@ -23,7 +23,7 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            16,
+                            14,
                             touches=(Touch("x"), Touch("e_buffer", writes=True)),
                             role="reduce",
                         ),
@@ -43,7 +43,10 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
             v1 = result(total)
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp(x[pre, k, post] - v1)
+                fetch_next(out, (pre, k, post))
+                fetch_next(e_buffer, (pre, k, post))
+                fetch_next(x, (pre, k, post))
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total_2, e, k)
                 e_buffer[pre, k, post] = e
             v2 = result(total_2)
@@ -96,7 +99,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(Touch("scratch_buffer"), Touch("scratch_buffer_4", writes=True)),
-                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -108,7 +111,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp(x[pre, k, post] - v1)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
             scratch_buffer_4[pre, post] = result(total)
 
@@ -129,7 +132,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "post",
-                            19,
+                            17,
                             touches=(
                                 Touch("x"),
                                 Touch("scratch_buffer"),
@@ -147,7 +150,7 @@ def _kernel_4(x, scratch_buffer, scratch_buffer_4, out, pre_span, k_span, post_s
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                e = exp(x[pre, k, post] - scratch_buffer[pre, post])
+                e = exp_nonpositive(x[pre, k, post] - scratch_buffer[pre, post])
                 out_2 = e / scratch_buffer_4[pre, post]
                 out[pre, k, post] = out_2
 

@@ -5,7 +5,8 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
-    exp,
+    exp_of_gap,
+    fetch_next,
     include,
     inf,
     log1p,
@@ -58,7 +59,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    46,
+                    47,
                     touches=(
                         Touch("labels"),
                         Touch("logits", moves={"n": None, "rest": None}),
@@ -67,7 +68,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
                         Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 21, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 19, touches=(Touch("logits"),), role="reduce"),
                     ),
                 ),
             ),
@@ -90,24 +91,26 @@ def _kernel_2(labels, logits, out, n_span, rest_span, k_span, ignore_index):
                 include(total_2, logits[n, k, rest] - peak, k)
             v5 = result(total_2)
             v6 = where(abs(v5) < inf, v5, 0.0)
+            v7 = v5 > v6
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v7 = logits[n, k, rest] - peak - v6
-                v8 = exp(v7)
-                v9 = where(v7 == 0.0, 1.0, 0.0)
-                include(total_4, v9, k)
-                include(total_3, v8 - v9, k)
-            v10 = result(total_3)
-            v11 = result(total_4)
+                fetch_next(logits, (n, k, rest))
+                v8 = logits[n, k, rest] - peak - v6
+                v9 = exp_of_gap(v8, v7)
+                v10 = where(v8 == 0.0, 1.0, 0.0)
+                include(total_4, v10, k)
+                include(total_3, v9 - v10, k)
+            v11 = result(total_3)
+            v12 = result(total_4)
             loss = unset()
             if ~v2:
-                v12 = v10 + (v11 - 1.0)
-                v13 = v12 == -1.0
-                v14 = unset()
-                if ~v13:
-                    v14 = log1p(v12) + v6
-                loss = where(v13, -inf, v14) + v4
+                v13 = v11 + (v12 - 1.0)
+                v14 = v13 == -1.0
+                v15 = unset()
+                if ~v14:
+                    v15 = log1p(v13) + v6
+                loss = where(v14, -inf, v15) + v4
             out_2 = where(v2, 0.0, loss)
             out[n, rest] = out_2
 
@@ -190,14 +193,14 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_6, n_span, rest_span, k_span):
             inner=(
                 Loop(
                     "rest",
-                    7,
+                    8,
                     touches=(
                         Touch("peak_buffer"),
                         Touch("scratch_buffer_6"),
                         Touch("scratch_buffer_7", writes=True),
                         Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=(Touch("logits"),), role="reduce"),),
+                    inner=(Loop("k", 19, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -218,17 +221,18 @@ def _kernel_5(
             peak = peak_buffer[n, rest]
             v1 = scratch_buffer_6[n, rest]
             v2 = where(abs(v1) < inf, v1, 0.0)
+            v3 = v1 > v2
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v3 = logits[n, k, rest] - peak - v2
-                v4 = exp(v3)
-                v5 = where(v3 == 0.0, 1.0, 0.0)
-                include(total_2, v5, k)
-                include(total, v4 - v5, k)
-            v6 = result(total_2)
+                v4 = logits[n, k, rest] - peak - v2
+                v5 = exp_of_gap(v4, v3)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_2, v6, k)
+                include(total, v5 - v6, k)
+            v7 = result(total_2)
             scratch_buffer_7[n, rest] = result(total)
-            scratch_buffer_8[n, rest] = v6
+            scratch_buffer_8[n, rest] = v7
 
 
 @kernel(

@@ -5,10 +5,12 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
-    exp,
+    exp_of_gap,
+    fetch_next,
     include,
     inf,
     maximum,
+    patch,
     position,
     result,
     start_max,
@@ -64,14 +66,14 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    24,
+                    25,
                     touches=(Touch("labels"), Touch("out_grad")),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
                         Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
                         Loop(
                             "k",
-                            21,
+                            19,
                             touches=(Touch("logits"), Touch("scratch_buffer_7", writes=True)),
                             role="reduce",
                         ),
@@ -104,23 +106,27 @@ def _kernel_2(
                 include(total_2, logits[n, k, rest] - peak, k)
             v5 = result(total_2)
             v6 = where(abs(v5) < inf, v5, 0.0)
+            v7 = v5 > v6
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v7 = logits[n, k, rest] - peak - v6
-                v8 = exp(v7)
-                scratch_buffer_7[n, k, rest] = v8
-                v9 = where(v7 == 0.0, 1.0, 0.0)
-                include(total_4, v9, k)
-                include(total_3, v8 - v9, k)
-            v10 = result(total_3) + (result(total_4) - 1.0)
-            v11 = v2 & ~(v10 == -1.0)
-            v12 = v3 / (1.0 + v10)
+                fetch_next(logits_grad, (n, k, rest))
+                fetch_next(scratch_buffer_7, (n, k, rest))
+                fetch_next(logits, (n, k, rest))
+                v8 = logits[n, k, rest] - peak - v6
+                v9 = exp_of_gap(v8, v7)
+                scratch_buffer_7[n, k, rest] = v9
+                v10 = where(v8 == 0.0, 1.0, 0.0)
+                include(total_4, v10, k)
+                include(total_3, v9 - v10, k)
+            v11 = result(total_3) + (result(total_4) - 1.0)
+            v12 = v2 & ~(v11 == -1.0)
+            v13 = v3 / (1.0 + v11)
             for k in k_span:
-                v13 = where(v2 & (position(k) == v1), v4, 0.0) + where(
-                    v11, v12 * scratch_buffer_7[n, k, rest], 0.0
+                v14 = where(v2 & (position(k) == v1), v4, 0.0) + where(
+                    v12, v13 * scratch_buffer_7[n, k, rest], 0.0
                 )
-                logits_grad[n, k, rest] = v13
+                logits_grad[n, k, rest] = v14
 
 
 @kernel(
@@ -201,14 +207,14 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_8, n_span, rest_span, k_span):
             inner=(
                 Loop(
                     "rest",
-                    7,
+                    8,
                     touches=(
                         Touch("peak_buffer"),
                         Touch("scratch_buffer_8"),
                         Touch("scratch_buffer_9", writes=True),
                         Touch("scratch_buffer_10", writes=True),
                     ),
-                    inner=(Loop("k", 21, touches=(Touch("logits"),), role="reduce"),),
+                    inner=(Loop("k", 19, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -229,17 +235,54 @@ def _kernel_5(
             peak = peak_buffer[n, rest]
             v1 = scratch_buffer_8[n, rest]
             v2 = where(abs(v1) < inf, v1, 0.0)
+            v3 = v1 > v2
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v3 = logits[n, k, rest] - peak - v2
-                v4 = exp(v3)
-                v5 = where(v3 == 0.0, 1.0, 0.0)
-                include(total_2, v5, k)
-                include(total, v4 - v5, k)
-            v6 = result(total_2)
+                v4 = logits[n, k, rest] - peak - v2
+                v5 = exp_of_gap(v4, v3)
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+                include(total_2, v6, k)
+                include(total, v5 - v6, k)
+            v7 = result(total_2)
             scratch_buffer_9[n, rest] = result(total)
-            scratch_buffer_10[n, rest] = v6
+            scratch_buffer_10[n, rest] = v7
+
+
+@kernel(
+    tensors=(
+        Use("out_grad"),
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer_10"),
+        Use("scratch_buffer_11", mode="write"),
+    ),
+    axes="n rest",
+    outer="n rest",
+    scalars="",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "rest",
+                    7,
+                    touches=(
+                        Touch("out_grad"),
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer_11", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_6(out_grad, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, n_span, rest_span):
+    for n in n_span:
+        for rest in rest_span:
+            v1 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
+            scratch_buffer_11[n, rest] = out_grad[n, rest] / (1.0 + v1)
 
 
 @kernel(
@@ -250,6 +293,7 @@ def _kernel_5(
         Use("scratch_buffer_10"),
         Use("peak_buffer"),
         Use("scratch_buffer_8"),
+        Use("scratch_buffer_11"),
         Use("logits"),
         Use("logits_grad", mode="write"),
     ),
@@ -267,7 +311,7 @@ def _kernel_5(
                     inner=(
                         Loop(
                             "rest",
-                            38,
+                            32,
                             touches=(
                                 Touch("labels"),
                                 Touch("out_grad"),
@@ -275,6 +319,7 @@ def _kernel_5(
                                 Touch("scratch_buffer_10"),
                                 Touch("peak_buffer"),
                                 Touch("scratch_buffer_8"),
+                                Touch("scratch_buffer_11"),
                                 Touch("logits"),
                                 Touch("logits_grad", writes=True),
                             ),
@@ -285,13 +330,14 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
+def _kernel_7(
     labels,
     out_grad,
     scratch_buffer_9,
     scratch_buffer_10,
     peak_buffer,
     scratch_buffer_8,
+    scratch_buffer_11,
     logits,
     logits_grad,
     n_span,
@@ -305,17 +351,18 @@ def _kernel_6(
             for rest in rest_span:
                 v2 = labels[n, rest]
                 v3 = ~(v2 == ignore_index)
-                v4 = out_grad[n, rest]
-                v5 = where(v3 & (v1 == v2), -v4, 0.0)
-                v6 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
-                v7 = v3 & ~(v6 == -1.0)
+                v4 = where(v3 & (v1 == v2), -out_grad[n, rest], 0.0)
+                v5 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
+                v6 = v3 & ~(v5 == -1.0)
                 peak = peak_buffer[n, rest]
-                v8 = scratch_buffer_8[n, rest]
-                v9 = unset()
-                if v7:
-                    v10 = exp(logits[n, k, rest] - peak - where(abs(v8) < inf, v8, 0.0))
-                    v9 = v4 / (1.0 + v6) * v10
-                logits_grad[n, k, rest] = v5 + where(v7, v9, 0.0)
+                v7 = scratch_buffer_8[n, rest]
+                v8 = unset()
+                if v6:
+                    v9 = where(abs(v7) < inf, v7, 0.0)
+                    v8 = scratch_buffer_11[n, rest] * exp_of_gap(
+                        logits[n, k, rest] - peak - v9, v7 > v9
+                    )
+                logits_grad[n, k, rest] = v4 + patch(0.0, v6, v8)
 
 
 def schedule(_plan, _shapes, ignore_index):
@@ -334,9 +381,11 @@ def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer_8", float, "n rest")
     _plan.temporary("scratch_buffer_9", float, "n rest")
     _plan.temporary("scratch_buffer_10", float, "n rest")
+    _plan.temporary("scratch_buffer_11", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
-    _plan.launch(_kernel_6, ignore_index)
+    _plan.launch(_kernel_6)
+    _plan.launch(_kernel_7, ignore_index)

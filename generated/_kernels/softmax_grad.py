@@ -3,7 +3,17 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    exp_nonpositive,
+    fetch_next,
+    include,
+    inf,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -29,7 +39,7 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            16,
+                            14,
                             touches=(Touch("x"), Touch("e_buffer", writes=True)),
                             role="reduce",
                         ),
@@ -68,12 +78,16 @@ def _kernel_1(
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    e = exp(x[pre, k, post] - v1)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
                     include(total_2, e, k)
                     e_buffer[pre, k, post] = e
             v2 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                if saved_out_given:
+                    fetch_next(saved_out, (pre, k, post))
+                if flag:
+                    fetch_next(e_buffer, (pre, k, post))
                 v3 = out_grad[pre, k, post]
                 v4 = unset()
                 if saved_out_given:
@@ -86,6 +100,10 @@ def _kernel_1(
                 include(total_3, v3 * out_2, k)
             v5 = result(total_3)
             for k in k_span:
+                fetch_next(x_grad, (pre, k, post))
+                fetch_next(out_grad, (pre, k, post))
+                if flag:
+                    fetch_next(x, (pre, k, post))
                 v6 = out_grad[pre, k, post] - v5
                 v7 = unset()
                 if saved_out_given:
@@ -141,7 +159,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(Touch("scratch_buffer"), Touch("scratch_buffer_6", writes=True)),
-                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -153,7 +171,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp(x[pre, k, post] - v1)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
             scratch_buffer_6[pre, post] = result(total)
 
@@ -186,7 +204,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "k",
-                            22,
+                            20,
                             touches=(Touch("out_grad"), Touch("saved_out"), Touch("x")),
                             role="reduce",
                         ),
@@ -224,7 +242,7 @@ def _kernel_4(
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp(x[pre, k, post] - v1)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
                     out = e / v2
                 out_2 = where(saved_out_given, v4, out)
                 include(total, v3 * out_2, k)
@@ -255,7 +273,7 @@ def _kernel_4(
                     inner=(
                         Loop(
                             "post",
-                            22,
+                            20,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("scratch_buffer_7"),
@@ -295,7 +313,7 @@ def _kernel_5(
                     v2 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp(x[pre, k, post] - scratch_buffer[pre, post])
+                    e = exp_nonpositive(x[pre, k, post] - scratch_buffer[pre, post])
                     out = e / scratch_buffer_6[pre, post]
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 * out_2

@@ -3,7 +3,17 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, include, inf, result, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    exp_nonpositive,
+    fetch_next,
+    include,
+    inf,
+    result,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -31,7 +41,7 @@ from .._runtime.simd import exp, include, inf, result, start_max, start_sum, uns
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            16,
+                            14,
                             touches=(Touch("x"), Touch("e_buffer", writes=True)),
                             role="reduce",
                         ),
@@ -104,13 +114,17 @@ def _kernel_1(
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    e = exp(x[pre, k, post] - v1)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
                     include(total_2, e, k)
                     e_buffer[pre, k, post] = e
             v2 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                if x_grad_wanted:
+                    fetch_next(x_grad, (pre, k, post))
+                if flag_2:
+                    fetch_next(saved_out, (pre, k, post))
                 v3 = unset()
                 if x_grad_wanted:
                     v3 = out_grad[pre, k, post]
@@ -129,6 +143,12 @@ def _kernel_1(
             v6 = result(total_4)
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
+                if out_grad_grad_wanted:
+                    fetch_next(out_grad_grad, (pre, k, post))
+                if x_grad_wanted:
+                    fetch_next(out_grad, (pre, k, post))
+                if flag:
+                    fetch_next(x, (pre, k, post))
                 v7 = x_grad_grad[pre, k, post]
                 v8 = unset()
                 if x_grad_wanted:
@@ -149,6 +169,9 @@ def _kernel_1(
             v11 = result(total_5)
             if x_grad_wanted:
                 for k in k_span:
+                    fetch_next(x_grad_grad, (pre, k, post))
+                    if flag:
+                        fetch_next(e_buffer, (pre, k, post))
                     v12 = out_grad[pre, k, post]
                     v13 = x_grad_grad[pre, k, post] * (v12 - v5) - v6 * v12 - v11
                     v14 = unset()
@@ -205,7 +228,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(Touch("scratch_buffer"), Touch("scratch_buffer_8", writes=True)),
-                    inner=(Loop("k", 16, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -217,7 +240,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp(x[pre, k, post] - v1)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
             scratch_buffer_8[pre, post] = result(total)
 
@@ -253,7 +276,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "k",
-                            24,
+                            22,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("saved_out"),
@@ -303,7 +326,7 @@ def _kernel_4(
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp(x[pre, k, post] - v1)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
                     out = e / v2
                 out_2 = where(saved_out_given, v4, out)
                 if x_grad_wanted:
@@ -350,7 +373,7 @@ def _kernel_4(
                     inner=(
                         Loop(
                             "k",
-                            29,
+                            27,
                             touches=(
                                 Touch("x_grad_grad"),
                                 Touch("out_grad"),
@@ -409,7 +432,7 @@ def _kernel_5(
                     v8 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp(x[pre, k, post] - v3)
+                    e = exp_nonpositive(x[pre, k, post] - v3)
                     out = e / v4
                 out_2 = where(saved_out_given, v8, out)
                 if x_grad_wanted:
@@ -448,7 +471,7 @@ def _kernel_5(
                     inner=(
                         Loop(
                             "post",
-                            26,
+                            24,
                             touches=(
                                 Touch("x_grad_grad"),
                                 Touch("out_grad"),
@@ -497,7 +520,7 @@ def _kernel_6(
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
-                    e = exp(x[pre, k, post] - scratch_buffer[pre, post])
+                    e = exp_nonpositive(x[pre, k, post] - scratch_buffer[pre, post])
                     out = e / scratch_buffer_8[pre, post]
                 out_2 = where(saved_out_given, v4, out)
                 x_grad[pre, k, post] = v3 * out_2

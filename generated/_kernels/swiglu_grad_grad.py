@@ -3,7 +3,18 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, position, result, sigmoid, start_max, start_sum, unset, where
+from .._runtime.simd import (
+    fetch_next,
+    include,
+    patch,
+    position,
+    result,
+    sigmoid,
+    start_max,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -214,7 +225,7 @@ def _kernel_2(
                     if flag_19:
                         v33 = where(v2, v26 * gate, 0.0)
                     v29 = (v32 + where(flag_5, v33, 0.0)) * v5
-                v27 = v28 + where(v3, v29, 0.0)
+                v27 = v28 + patch(0.0, v3, v29)
             v34 = unset()
             if flag_20:
                 v34 = where(v1, v21, 0.0)
@@ -233,6 +244,10 @@ def _kernel_2(
                 out_grad_grad[rest, h] = v36 + where(flag_5, v37, 0.0)
             if x_grad_wanted:
                 for part in part_span:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (rest, part, h))
+                    if flag_15:
+                        fetch_next(x_grad_grad, (rest, part, h))
                     v38 = position(part)
                     v39 = unset()
                     if flag_23:
@@ -483,7 +498,7 @@ def _kernel_5(
                     if flag_18:
                         v29 = where(v2, v22 * gate, 0.0)
                     v25 = (v28 + where(flag_5, v29, 0.0)) * v6
-                v23 = v24 + where(v3, v25, 0.0)
+                v23 = v24 + patch(0.0, v3, v25)
             v30 = unset()
             if flag_19:
                 v30 = where(v1, v11, 0.0)

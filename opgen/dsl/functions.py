@@ -42,7 +42,7 @@ _OPERATORS_ONLY = ("floor_divide", "remainder", "to_float", "to_int", "uniform")
 SCALAR_FUNCTIONS = {
     name: _scalar(name)
     for name, row in functions.FUNCTIONS.items()
-    if row.kernel.startswith(f"{name}(") and name not in _OPERATORS_ONLY
+    if row.kernel.startswith(f"{name}(") and name not in (*_OPERATORS_ONLY, *functions.LOWERED)
 }
 OTHER_FUNCTIONS = (*REDUCTIONS, "cast", "scatter_add", "recur")
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from opgen.ir.nodes import Node, const, indices_of, position, walk
 
@@ -99,7 +101,7 @@ def _never_negative(term: Node) -> bool:
     return term.kind == "position"
 
 
-def sweep_of(recurrence: Node) -> Sweep:
+def sweep_of(recurrence: Node, preference: Callable[[str], Any] = str) -> Sweep:
     """Find an order in which each element is computed after all that it reads."""
     state, step = recurrence.args
     pending = state_reads(recurrence)
@@ -109,7 +111,7 @@ def sweep_of(recurrence: Node) -> Sweep:
     steps: dict[str, int] = {}
     assumes: list[Node] = []
     while pending:
-        for axis in sorted(state.axes - summed - steps.keys()):
+        for axis in sorted(state.axes - summed - steps.keys(), key=preference):
             lags = [_lag(axis, read) for read in pending]
             directions = {lag[0] for lag in lags if lag} - {0}
             if None not in lags and len(directions) == 1:

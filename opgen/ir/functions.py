@@ -254,4 +254,12 @@ _ROWS = [
            numpy="np.logaddexp(0, {0})"),
 ]
 # fmt: on
-FUNCTIONS = {row.name: row for row in _ROWS}
+# Cheaper forms that only lowering writes.
+LOWERED = {
+    row.name: row
+    for row in [
+        _named("exp_nonpositive", cost=12, numpy="np.exp({0})"),
+        _named("exp_of_gap", cost=12, signature="special", arity=2, numpy="np.exp({0})"),
+    ]
+}
+FUNCTIONS = {row.name: row for row in _ROWS} | LOWERED

@@ -6,6 +6,7 @@ from opgen.ir.functions import FUNCTIONS
 from opgen.ir.nodes import Node
 
 HEAVY = 12  # about one exponential: worth a branch, or a trip through memory, to avoid
+WORTH_HOISTING = 10  # a square root and a division
 
 
 def own_cost(node: Node) -> int:
@@ -16,3 +17,9 @@ def own_cost(node: Node) -> int:
 
 def is_heavy(node: Node) -> bool:
     return node.kind == "reduce" or own_cost(node) >= HEAVY
+
+
+def slow_cost(node: Node) -> int:
+    """As `own_cost`, but nothing for plain arithmetic, which hides behind loads and stores."""
+    cost = HEAVY if node.kind == "reduce" else own_cost(node)
+    return cost if cost >= FUNCTIONS["div"].cost else 0

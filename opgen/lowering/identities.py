@@ -72,10 +72,38 @@ def _expm1(value: Node) -> Node | None:
     return rise and -rise
 
 
+def _exp(value: Node) -> Node | None:
+    size = -value
+    if size.calls("abs") or (size.calls("mul") and size.args[0] is size.args[1]):
+        return apply("exp_nonpositive", value)
+    if not value.calls("sub"):
+        return None
+    term, shift = value.args
+    for peak in [shift, *shift.args[1:]] if shift.calls("where") else [shift]:
+        if peak.kind == "reduce" and peak.data[0] == "max" and peak.args[0] is term:
+            if peak is shift:
+                return apply("exp_nonpositive", value)
+            return apply("exp_of_gap", value, peak > shift)
+    return None
+
+
+def _flagged_comparison(a: Node, b: Node) -> Node | None:
+    """A flag that turns a threshold off can move it to infinity instead."""
+    flag, test = (a, b) if a.uniform else (b, a)
+    if not (flag.uniform and test.calls("gt", "lt")):
+        return None
+    value, limit = test.args
+    if not limit.uniform or limit.dtype is not float:
+        return None
+    return apply(test.data, value, where(flag, limit, math.inf if test.calls("gt") else -math.inf))
+
+
 # For each function: its cheaper form for these operands, if there is one.
 IDENTITIES: dict[str, Callable[..., Node | None]] = {
     "power": _power,
     "div": _division,
     "tanh": _tanh,
+    "exp": _exp,
     "expm1": _expm1,
+    "and": _flagged_comparison,
 }

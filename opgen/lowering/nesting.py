@@ -21,7 +21,7 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.lowering import indices
-from opgen.lowering.costs import HEAVY, is_heavy, own_cost
+from opgen.lowering.costs import HEAVY, WORTH_HOISTING, is_heavy, own_cost, slow_cost
 from opgen.lowering.fusion import Group
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
 from opgen.lowering.loops import (
@@ -37,6 +37,7 @@ from opgen.lowering.loops import (
     Variable,
     cost_of,
 )
+from opgen.lowering.prefetching import add_prefetches
 from opgen.lowering.recurrences import scan_operands
 from opgen.lowering.sinks import Include, Sink, Write, reduction_operands, write_for
 from opgen.runtime.kernel import Use
@@ -77,6 +78,7 @@ def nest_of(group: Group, context: Context) -> Nest:
     sinks = [write_for(task, task in group.followers) for task in group.tasks]
     demand = either(*(sink.demand for sink in sinks))
     body = _Scope(kernel, (), sinks, ChainMap(), demand, divisible=True).statements()
+    add_prefetches(body)
     return Nest(body, tuple(kernel.uses.values()), tuple(kernel.outer))
 
 
@@ -94,7 +96,10 @@ class _Kernel:
     carry: Variable = field(default_factory=lambda: Variable("carry"))
 
     def follow(self, recurrence: Node, place: Place) -> None:
-        sweep = self.sweep = affine.sweep_of(recurrence)
+        sweep = affine.sweep_of(recurrence, self.context.axis_rank)
+        if sweep.assumes:  # calls are checked against the assumptions of the usual order only
+            sweep = affine.sweep_of(recurrence)
+        self.sweep = sweep
         self.scan = scan_operands(recurrence)
         axes = sorted(recurrence.axes.difference(sweep.steps), key=self.context.axis_rank)
         apart = [axis for axis in axes if axis not in sweep.coupled]
@@ -180,12 +185,18 @@ class _Scope:
         return node.kind == "reduce" and node not in self.kernel.places
 
     def _refuse_misplaced(self) -> None:
+        costs: dict[Node, int] = {}  # of each node's longest chain of slow steps in this scope
+        for node in self.here:
+            before = max((costs.get(each, 0) for each in self._operands(node)), default=0)
+            costs[node] = slow_cost(node) + before
+
         def misplaced(node: Node) -> bool:
             if node not in self.here or node in self.kernel.places or node.states:
                 return False
             # A sweep would keep a reduction from using the lanes in its own way.
             hinders = self.kernel.sweep is not None and node.kind == "reduce"
-            return is_heavy(node) and (node.axes != self.axes or hinders)
+            is_slow = slow_cost(node) > 0 and costs[node] >= WORTH_HOISTING
+            return (node.axes != self.axes and is_slow) or hinders
 
         if any(map(misplaced, self.here)):
             roots = [node for node, _ in self.roots]
@@ -318,17 +329,23 @@ class _Scope:
             if not isinstance(step, Node):
                 body.append((self._finish(step), step.demand))
                 continue
-            for side in (1, 2):
-                if (inner := (*branch, (step, side))) in steps:
-                    body += self._skippable(step, side, self._batch(steps, inner))
-            body.append((self._compute(step), self.demands[step]))
+            skipped = False
+            for side in (2, 1):
+                work = (
+                    self._batch(steps, inner) if (inner := (*branch, (step, side))) in steps else []
+                )
+                skipped = cost_of(statement for statement, _ in work) >= HEAVY
+                body += self._if_taken(step, side, work) if skipped else work
+            if skipped:
+                mask, then, otherwise = map(self._value, step.args)
+                body.append((self._do("patch", [otherwise, mask, then], step), self.demands[step]))
+            else:
+                body.append((self._compute(step), self.demands[step]))
         return body
 
-    def _skippable(self, choice: Node, side: int, work: list[Demanded]) -> list[Demanded]:
-        """The work for one side of a `where`, skipped if it is costly and no lane takes it."""
-        if cost_of(statement for statement, _ in work) < HEAVY:
-            return work
-        demand, mask = self.demands[choice], self._value(choice.args[0])
+    def _if_taken(self, choice: Node, side: int, work: list[Demanded]) -> list[Demanded]:
+        """The work for one side of a `where`, skipped if no lane takes it."""
+        mask, demand = self._value(choice.args[0]), self.demands[choice]
         body = guarded(work, demand, self.kernel.context.order)
         if side == 1:
             return [(If(mask, body), demand)]

@@ -13,6 +13,7 @@ erfc = np.vectorize(math.erfc, otypes=[float])
 # Odd multipliers with good avalanche: SplitMix64's for keys, Wellons's lowbias32 for counters.
 KEY_STEP = 0x9E3779B97F4A7C15
 KEY_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+COUNTER_STEP = KEY_STEP >> 32
 COUNTER_ROUNDS = ((16, 0x7FEB352D), (15, 0x846CA68B))
 
 
@@ -37,6 +38,7 @@ def uniform(key: Any, draw: Any, position: Any) -> Any:
     with np.errstate(over="ignore"):
         keys = _scramble(_scramble(key, KEY_ROUNDS) + (draw + 1) * np.uint64(KEY_STEP), KEY_ROUNDS)
         low, high = (bits.astype(np.uint32) for bits in (position, position >> 32))
-        first = _scramble(low + keys.astype(np.uint32), COUNTER_ROUNDS)
-        second = _scramble(first ^ ((keys >> 32).astype(np.uint32) + high), COUNTER_ROUNDS)
+        spaced = low * np.uint32(COUNTER_STEP) + keys.astype(np.uint32)
+        first = _scramble(spaced, COUNTER_ROUNDS[:1])
+        second = _scramble(first ^ ((keys >> 32).astype(np.uint32) + high), COUNTER_ROUNDS[1:])
     return (second >> 8) / 2.0**24

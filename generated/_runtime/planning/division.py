@@ -61,7 +61,7 @@ def chunks_of(
             continue
         grain = vectors.lanes if vectors.digits.get(digit[0]) == digit[1] else 1
         chunk = math.ceil(size / parts / grain) * grain
-        if grain > 1 and size > 4 * _SHORTEST_STRETCH:
+        if grain > 1 and (chunks or size > 4 * _SHORTEST_STRETCH):
             chunk = max(chunk, _SHORTEST_STRETCH)
         if chunk < size:
             chunks[digit] = chunk

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -13,14 +14,17 @@ import numpy as np
 
 from ..arguments import Array
 
-_CACHE_LINE = 64
+_PAGE = 4096
 _WORTH_ALIGNING = 2**17
+# A load waits for a store just before it that has the same offset in its page, which slows a
+# plain loop by half. So successive arrays start on cache lines that are far apart.
+_starts = itertools.cycle([2048, 512, 3072, 1536, 3584, 1024, 2560])
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     """NumPy aligns to 16 bytes, so that every other vector store would straddle two lines."""
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % _CACHE_LINE)
+    raw = np.empty(size + _PAGE, np.uint8)
+    return np.ndarray(shape, dtype, raw, (next(_starts) - raw.__array_interface__["data"][0]) % _PAGE)
 
 
 def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:

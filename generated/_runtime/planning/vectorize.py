@@ -68,7 +68,7 @@ def crossed_digit(layout: Layout, touch: Touch, lane: Digit) -> Digit | None:
 def _touch_cycles(layout: Layout, touch: Touch, lane: Digit, lanes: int, size: int) -> float:
     buffer, digit = layout.buffers[touch.tensor], crossed_digit(layout, touch, lane)
     if digit is None:
-        return 12 + 3 * lanes
+        return 12 + 5 * lanes
     stride = buffer.stride(digit)
     if stride == 0:
         return 14 if touch.writes else 1

@@ -13,10 +13,11 @@ from .arithmetic import (
     sign, sqrt, to_float, to_int, uniform,
 )  # fmt: skip
 from .elementary import (
-    cos, erf, erfc, exp, exp_nonpositive, expm1, log, log1p, logaddexp, power, sigmoid, sin,
-    softplus, tanh,
+    cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power,
+    sigmoid, sin, softplus, tanh,
 )  # fmt: skip
 from .indexing import backwards, position
+from .masks import patch
 from .memory import add_to, fetch_next
 from .packing import unset
 from .reductions import (
@@ -27,9 +28,9 @@ from .values import where
 
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
-    "expm1", "fetch_next", "floor", "floor_divide", "include", "include_first", "inf", "isnan",
-    "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "position", "power", "relu",
-    "remainder", "result", "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign", "sin",
-    "softplus", "sqrt", "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh",
-    "to_float", "to_int", "uniform", "unset", "where",
+    "exp_of_gap", "expm1", "fetch_next", "floor", "floor_divide", "include", "include_first", "inf",
+    "isnan", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch", "position", "power",
+    "relu", "remainder", "result", "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign",
+    "sin", "softplus", "sqrt", "start_first", "start_max", "start_min", "start_scan", "start_sum",
+    "tanh", "to_float", "to_int", "uniform", "unset", "where",
 ]  # fmt: skip

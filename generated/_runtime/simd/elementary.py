@@ -1,8 +1,8 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""Elementary functions on `Value`, each within 4 ulp in either float type."""
+"""Elementary functions on `Value`, in either float type. docs/accuracy.md has their bounds."""
 
-from .exponential import exp, exp_nonpositive, expm1, sigmoid, tanh
+from .exponential import exp, exp_nonpositive, exp_of_gap, expm1, sigmoid, tanh
 from .gaussian import erf, erfc
 from .logarithmic import log, log1p, logaddexp, softplus
 from .powers import power
@@ -14,6 +14,7 @@ __all__ = [
     "erfc",
     "exp",
     "exp_nonpositive",
+    "exp_of_gap",
     "expm1",
     "log",
     "log1p",

@@ -21,7 +21,7 @@ from .floats import (
     round_product,
     sign_bit,
 )
-from .values import Value, constant, fma, where
+from .values import Value, constant, fma, unless_rare, where
 
 LN2 = math.log(2)
 
@@ -100,6 +100,11 @@ def exp_nonpositive(x: Value, tail: Value | None = None) -> Value:
     x = at_least(x, vanishing_point(x))
     n, power = binary_steps(x, headroom(x))
     return _exp_near_zero(remainder(x, n, tail), 2.0 ** -headroom(x)) * power
+
+
+def exp_of_gap(x: Value, may_rise: Value) -> Value:
+    """exp(x), where x is positive only in the rare lanes that `may_rise` names."""
+    return unless_rare(exp_nonpositive(x), may_rise, lambda: exp(x))
 
 
 def expm1(x: Value) -> Value:

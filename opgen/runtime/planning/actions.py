@@ -44,7 +44,10 @@ class Combine:
         parts, result = arrays[self.parts], arrays[self.result].reshape(-1)
         # Few terms cannot drift, and widening costs NumPy a buffered copy.
         dtype = np.float64 if len(parts) > 64 and parts.dtype.kind == "f" else None
-        result[:] = parts[0] if len(parts) == 1 else self.how.reduce(parts, 0, dtype)
+        if len(parts) == 2 and parts.dtype == result.dtype:
+            self.how(*parts, out=result)
+        else:
+            result[:] = parts[0] if len(parts) == 1 else self.how.reduce(parts, 0, dtype)
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,10 @@ def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit,
     largest = layout.buffers[max(sorted(large), key=lambda name: layout.buffers[name].size)]
     tile: dict[Digit, int] = {}
     excess = largest.size / _TILE_ELEMENTS
-    for digit, size in layout.digits(largest.strides).items():
+    # Tiles along a summed digit each add to the whole result, which costs if that is large.
+    bulky = [b for b in map(layout.buffers.__getitem__, written) if b.size > _TILE_ELEMENTS / 4]
+    digits = layout.digits(largest.strides).items()
+    for digit, size in sorted(digits, key=lambda each: sum(not b.stride(each[0]) for b in bulky)):
         inside = all(
             layout.buffers[u.name].stride(digit) and digit[0] not in u.moved.split() for u in uses
         )

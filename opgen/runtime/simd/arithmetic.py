@@ -5,12 +5,15 @@ from __future__ import annotations
 import builtins
 import math
 
-from ..scalars import COUNTER_ROUNDS, KEY_ROUNDS, KEY_STEP
+from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
+from .floats import fraction_bits
 from .indexing import Ramp
 from .values import (
     Operand,
     Value,
+    Variable,
     align,
+    branch,
     constant,
     each_lane,
     intrinsic,
@@ -47,6 +50,21 @@ def ceil(x: Value) -> Value:
 
 def round(x: Value) -> Value:
     return intrinsic("rint", x)
+
+
+def divide(a: Operand, b: Operand) -> Value:
+    """A power of two has an exact reciprocal, and multiplying by that is several times as fast."""
+    dividend, divisor = lift(a), lift(b)
+    if dividend.lanes == 1 or divisor.lanes > 1:
+        return dividend / divisor
+    fraction = divisor.reinterpret() & ((1 << fraction_bits(divisor)) - 1)
+    result = Variable(dividend)
+    with branch(fraction == 0) as (exact, inexact):
+        with exact:
+            result.set(dividend * (1 / divisor))
+        with inexact:
+            result.set(dividend / divisor)
+    return result.get()
 
 
 def sqrt(x: Value) -> Value:
@@ -157,10 +175,14 @@ def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
     """A counter-based draw from [0, 1); `scalars.uniform` is its NumPy twin."""
     keys = _scramble(_scramble(lift(key), KEY_ROUNDS) + (lift(draw) + 1) * KEY_STEP, KEY_ROUNDS)
     counter = lift(position)
-    high = (counter.lane(0) >> 32).to("int32").spread(counter.lanes)
+    high = ((counter.lane(0) >> 32) + (keys >> 32)).to("int32").spread(counter.lanes)
     straddles = counter.lane(0) >> 32 != counter.lane(counter.lanes - 1) >> 32
     rare = straddles if isinstance(counter, Ramp) else lift(True)
-    high = unless_rare(high, rare, lambda: (counter >> 32).to("int32"))
-    first = _scramble(_low_half(counter) + keys.to("int32"), COUNTER_ROUNDS)
-    second = _scramble(first ^ ((keys >> 32).to("int32") + high), COUNTER_ROUNDS)
+    high = unless_rare(high, rare, lambda: ((counter >> 32) + (keys >> 32)).to("int32"))
+    # A ramp takes the first multiplication on one lane only.
+    spaced = (
+        counter * COUNTER_STEP if isinstance(counter, Ramp) else counter.to("int32") * COUNTER_STEP
+    )
+    first = _scramble(_low_half(spaced + keys.to(spaced.dtype)), COUNTER_ROUNDS[:1])
+    second = _scramble(first ^ high, COUNTER_ROUNDS[1:])
     return (second >> 8).to(target().real) * 2.0**-24

@@ -21,7 +21,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
-from . import indexing, memory
+from . import arithmetic, indexing, masks, memory
 from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
 from .values import ELEMENTS, Target, Value, any_lane, defining, emitting, read_memory
@@ -155,12 +155,15 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
 
 
 _OPERATORS = [
-    *(operator.add, operator.sub, operator.mul, operator.truediv),
-    *(operator.and_, operator.or_, operator.xor),
+    *(operator.add, operator.sub, operator.mul),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
 ]
+_PAIRS = [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)]
 for _operator in _OPERATORS:
-    _bind(_operator, _operator, [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)])
+    _bind(_operator, _operator, _PAIRS)
+for _operator in (operator.and_, operator.or_, operator.xor):
+    _bind(_operator, masks.logic(_operator), _PAIRS)
+_bind(operator.truediv, arithmetic.divide, _PAIRS)
 _bind(operator.neg, lambda x: -x, [(Packed,)])
 _bind(operator.invert, lambda x: ~x, [(Packed,)])
 _bind(bool, any_lane, [(Packed,)])
@@ -227,4 +230,8 @@ def _lower(function: FunctionType, kinds: tuple[Packed, ...]) -> tuple[str, ir.M
         cpu.typing_context, cpu.target_context, function, kinds, types.none, flags, {}, library
     )
     (module,) = modules
+    # Otherwise every other spilled register would straddle two cache lines.
+    attributes = module.get_global(compiled.fndesc.mangled_name).attributes
+    attributes.add("nounwind")
+    attributes.alignstack = 64
     return compiled.fndesc.mangled_name, module

@@ -6,7 +6,7 @@ import math
 
 from . import coefficients
 from .exponential import binary_steps, expm1_near_zero, headroom, remainder, vanishing_point
-from .floats import at_least, at_most, by_type, leading_bits, polynomial
+from .floats import at_least, at_most, polynomial
 from .values import Value, fma, intrinsic, where
 
 
@@ -19,15 +19,12 @@ def erf(x: Value) -> Value:
 
 def erfc(x: Value) -> Value:
     size = at_most(abs(x), math.sqrt(-vanishing_point(x)))
-    head = leading_bits(size, by_type(x, 12, 26))
-    n, power = binary_steps(-size * size, headroom(x))
-    r = remainder(-head * head, n, (head - size) * (head + size))
+    square = size * size
+    n, power = binary_steps(-square, headroom(x))
+    r = remainder(-square, n, intrinsic("fma", -size, size, square))
     lowered = 2.0 ** -headroom(x)
     gaussian = fma(expm1_near_zero(r), lowered, lowered)
-    # exp(-x**2) / erfc(x) is sqrt(pi) x plus a term that falls from 1 to 0. Most of the slope
-    # comes last, as an exact doubling.
-    bounded = size / (size + 2.5)
-    falling = fma(bounded, polynomial(bounded - 0.5, coefficients.ERFC[x.dtype]), 1.0)
-    divisor = fma(size, 2.0, fma(size, coefficients.SQRT_PI_LESS_TWO, falling))
-    upper_tail = gaussian / divisor * power
+    above = polynomial(size, coefficients.ERFC_ABOVE[x.dtype])
+    below = polynomial(size, coefficients.ERFC_BELOW[x.dtype])
+    upper_tail = above / below * gaussian * power
     return where(x.reinterpret() < 0, 2.0 - upper_tail, upper_tail)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from .values import (
     Value,
     Variable,
     constant,
+    fused_sum,
     intrinsic,
     lane_bits,
     lift,
@@ -24,7 +24,7 @@ from .values import (
 # A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
 _BLOCK = 32
 _COMBINE: dict[str, Callable[[Value, Value], Value]] = {
-    "sum": operator.add,
+    "sum": fused_sum,
     "max": maximum,
     "min": minimum,
 }
@@ -117,10 +117,11 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
         with when(found):
             best.set(where(found & (place < best.get()), place, best.get()))
         return
-    bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << clamped(count)) - 1)
-    with when(bits != 0, likely=False):
-        lowest = intrinsic("ctpop", (bits & -bits) - 1)
-        best.set(minimum(best.get(), lift(place).lane(lowest)))
+    with when(found, likely=False):
+        bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << clamped(count)) - 1)
+        with when(bits != 0):
+            lowest = intrinsic("ctpop", (bits & -bits) - 1)
+            best.set(minimum(best.get(), lift(place).lane(lowest)))
 
 
 def result(accumulator: Accumulator) -> Value:

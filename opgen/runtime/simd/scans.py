@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from typing import NamedTuple
 
 from .indexing import Index, Span, clamped, live_count
 from .reductions import fills_lanes, keep_live
@@ -14,6 +16,7 @@ from .values import (
     count_to,
     fma,
     lift,
+    opaque,
     read_memory,
     target,
     when,
@@ -21,7 +24,21 @@ from .values import (
     write_memory,
 )
 
-_PIECE = 4  # the float64 lanes of a 256-bit register
+_GROUP = 4
+
+
+class _Step(NamedTuple):
+    """h -> gain * h + term in each lane. No gain means 1."""
+
+    gain: Value | None
+    term: Value
+
+    def applied(self, previous: Value) -> Value:
+        return previous + self.term if self.gain is None else fma(self.gain, previous, self.term)
+
+    def then(self, later: _Step) -> _Step:
+        gain = None if self.gain is None or later.gain is None else self.gain * later.gain
+        return _Step(gain, later.applied(self.term))
 
 
 def start_scan(*kept: Span) -> Variable:
@@ -63,33 +80,34 @@ def scan(carry: Variable, gain: Operand, term: Operand, continues: Operand, inde
 
 
 def _scan_lanes(carry: Variable, gains: Value | None, terms: Value, backwards: bool) -> Value:
-    """Compose the steps within each piece by doubling, so that only one waits for the carry."""
-    order = slice(None, None, -1 if backwards else 1)
-    last = [0 if backwards else _PIECE - 1] * _PIECE
+    """Compose the steps of short groups side by side, then the groups by doubling."""
+    order = list(range(terms.lanes))[:: -1 if backwards else 1]
+    groups = terms.lanes // _GROUP
+    # The group in each lane. In this order, no shuffle crosses the halves of a 256-bit register.
+    held = sorted(range(groups), key=lambda group: group % max(groups // 4, 1))
 
-    def earlier(value: Value, distance: int, identity: int) -> Value:
-        picks = (lane + (distance if backwards else -distance) for lane in range(_PIECE))
-        filler = constant(identity, "float64").spread(_PIECE)
-        return value.shuffle([pick if 0 <= pick < _PIECE else _PIECE for pick in picks], filler)
+    def earlier(value: Value, distance: int, before: Value) -> Value:
+        picks = [held.index(group - distance) if group >= distance else groups for group in held]
+        return value.shuffle(picks, before.spread(groups))
 
-    previous, pieces = carry.get().spread(_PIECE), []
-    for first in range(0, terms.lanes, _PIECE)[order]:
-        lanes = range(first, first + _PIECE)
-        b = terms.shuffle(lanes).to("float64")
-        if gains is None:
-            for distance in (1, 2):
-                b = b + earlier(b, distance, 0)
-            pieces.append(previous + b)
-            previous = previous + b.shuffle(last)
-        else:
-            a = gains.shuffle(lanes).to("float64")
-            for distance in (1, 2):
-                a, b = a * earlier(a, distance, 1), fma(a, earlier(b, distance, 0), b)
-            pieces.append(fma(a, previous, b))
-            previous = fma(a.shuffle(last), previous, b.shuffle(last))
-    carry.set(previous.lane(0))
-    pieces = [piece.to(target().real) for piece in pieces[order]]
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
-    return pieces[0]
+    def step(number: int) -> _Step:
+        picks = [order[group * _GROUP + number] for group in held]
+        gain = None if gains is None else opaque(gains.shuffle(picks)).to("float64")
+        return _Step(gain, opaque(terms.shuffle(picks)).to("float64"))
+
+    prefixes = list(itertools.accumulate(map(step, range(_GROUP)), _Step.then))
+    whole, distance = prefixes[-1], 1
+    while distance < groups:
+        gain = None if whole.gain is None else earlier(whole.gain, distance, constant(1, "float64"))
+        term = earlier(whole.term, distance, constant(-0.0, "float64"))
+        whole, distance = _Step(gain, term).then(whole), 2 * distance
+    previous = carry.get()
+    ends = whole.applied(previous)
+    carry.set(ends.lane(groups - 1))
+    starts = earlier(ends, 1, previous)
+    parts = [*(each.applied(starts) for each in prefixes[:-1]), ends]
+    parts = [opaque(part.to(target().real)) for part in parts]
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
+    return parts[0].shuffle([n % _GROUP * groups + held.index(n // _GROUP) for n in order])

@@ -1,7 +1,7 @@
 """Scalars and vectors that emit LLVM instructions when they are combined.
 
 A function written on `Value` serves one lane or many, in either float type, with the same
-bits in every lane. No fast-math flag is ever set, so NaN and infinity behave as in IEEE 754.
+bits in every lane. No fast-math is ever used, so NaN and infinity behave as in IEEE 754.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from llvmlite import ir
+
+from ..native.cache import cpu
 
 ELEMENTS = {
     "bool": ir.IntType(1),
@@ -34,6 +36,10 @@ class Target:
     builder: ir.IRBuilder
     real: str
     lanes: int
+
+    @property
+    def has_mask_registers(self) -> bool:
+        return "+avx512f" in cpu()[1]
 
 
 _target: ContextVar[Target] = ContextVar("target")
@@ -59,7 +65,10 @@ def _binary(
     def apply(self: Value, other: Operand) -> Value:
         a, b = align(other, self) if reflected else align(self, other)
         emit = getattr(target().builder, on_floats if a.is_float else on_integers)
-        return a.like(emit(a.ir, b.ir))
+        result = emit(a.ir, b.ir)
+        if a.is_float and on_floats == "fmul":
+            result.flags.append("contract")  # this has an effect only in `fused_sum`
+        return a.like(result)
 
     return apply
 
@@ -232,6 +241,14 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return intrinsic("fmuladd", a, b, c)
 
 
+def fused_sum(total: Value, term: Value) -> Value:
+    """A sum that may take in the multiplication behind its term, as `fma` does."""
+    result = total + term
+    if result.is_float:
+        result.ir.flags.append("contract")
+    return result
+
+
 def lane_bits(mask: Value) -> Value:
     """An int64 whose bit i is set where lane i is true."""
     builder = target().builder
@@ -239,7 +256,25 @@ def lane_bits(mask: Value) -> Value:
     return Value(builder.zext(packed, ELEMENTS["int64"]), "int64")
 
 
+def widened(mask: Value) -> Value:
+    """All bits set where a mask holds, in lanes as wide as the kernel's floats."""
+    return -mask.to(_SAME_WIDTH[target().real])
+
+
+def opaque(value: Value) -> Value:
+    """The same value, of which the optimiser knows nothing."""
+    if value.is_float:
+        return intrinsic("arithmetic.fence", value)
+    return opaque(value.reinterpret()).reinterpret()
+
+
 def any_lane(mask: Value) -> Value:
+    if mask.lanes > 8 and not target().has_mask_registers:
+        bits = opaque(widened(mask))
+        while bits.lanes > (8 if bits.dtype == "int32" else 4):
+            half = bits.lanes // 2
+            bits = bits.shuffle(range(half)) | bits.shuffle(range(half, 2 * half))
+        mask = bits < 0
     return mask if mask.lanes == 1 else lane_bits(mask) != 0
 
 

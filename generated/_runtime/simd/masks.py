@@ -1,0 +1,31 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Conditions on lanes, in a form that stays cheap across branches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .values import Operand, Value, Variable, align, opaque, lift, target, when, where, widened
+
+
+def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:
+    """Without mask registers, LLVM would pack a combined mask into bytes at each branch."""
+
+    def apply(a: Operand, b: Operand) -> Value:
+        first, second = lift(a), lift(b)
+        lanes = max(first.lanes, second.lanes)
+        if lanes == 1 or target().has_mask_registers:
+            return combine(first, second)
+        return combine(*(opaque(widened(each)).spread(lanes) for each in (first, second))) < 0
+
+    return apply
+
+
+def patch(usual: Operand, condition: Value, exceptional: Operand) -> Value:
+    """A `where` that costs nothing when no lane takes the exception."""
+    usual, exceptional = align(usual, exceptional)
+    result = Variable(usual.spread(max(usual.lanes, condition.lanes)))
+    with when(condition):
+        result.set(where(condition, exceptional, usual))
+    return result.get()

@@ -1,0 +1,61 @@
+"""Fetch the next row during the passes over this one, which would leave memory idle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from opgen.ir.nodes import Node, walk
+from opgen.lowering.loops import Do, Element, For, If, Index, Statement, cost_of, flatten
+
+_COST_OF_FETCH = 4
+
+
+class _Found(NamedTuple):
+    statement: Statement
+    flags: tuple[Node, ...]  # the uniform conditions that it is under
+    loops: frozenset[str]
+
+
+def _within(body: Sequence[Statement], around: _Found) -> Iterator[_Found]:
+    for statement in body:
+        yield (found := around._replace(statement=statement))
+        if isinstance(statement, For):
+            yield from _within(statement.body, found._replace(loops=found.loops | {statement.axis}))
+        elif isinstance(statement, If) and isinstance(statement.condition, Node):
+            flags = (*found.flags, statement.condition)
+            yield from _within(statement.body, found._replace(flags=flags))
+
+
+def _inner_loops(body: Sequence[Statement]) -> list[For]:
+    return [each for each in flatten(body, into_loops=False) if isinstance(each, For)]
+
+
+def add_prefetches(body: Sequence[Statement]) -> None:
+    path: set[str] = set()
+    while len(loops := _inner_loops(body)) == 1:
+        row, body = loops[0], loops[0].body
+        path.add(row.axis)
+    if not (loops and path):
+        return
+    everything = list(_within(body, _Found(row, (), frozenset(path))))
+    # A pass that only recomputes a saved output seldom runs.
+    spare = {
+        (each.statement, each.loops | {each.statement.axis}): cost_of(each.statement.body)
+        for each in everything
+        if isinstance(each.statement, For) and not _inner_loops(each.statement.body)
+        if all(node.kind != "given" for node in walk(each.flags))
+    }
+    accesses: dict[str, tuple[Element, _Found]] = {}
+    for each in everything:
+        element = each.statement.operands[0] if isinstance(each.statement, Do) else None
+        if isinstance(element, Element) and {*element.subscripts} == {*map(Index, each.loops)}:
+            accesses.setdefault(element.tensor, (element, each))
+    for element, access in accesses.values():
+        if hosts := [key for key in spare if key[1] == access.loops]:
+            host = max(reversed(hosts), key=spare.__getitem__)
+            spare[host] -= _COST_OF_FETCH
+            fetch: Statement = Do("fetch_next", (element,), cost=0)
+            for flag in reversed(access.flags):
+                fetch = If(flag, [fetch])
+            host[0].body.insert(0, fetch)
