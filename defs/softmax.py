@@ -1,25 +1,33 @@
 import opgen as og
 
 
-def shifted_logits(op: og.Op) -> og.Formula:
-    """The input less its largest value along k, so that its exponential cannot overflow."""
+def logits_along_k(op: og.Op) -> tuple[og.Formula, og.Formula]:
+    """The input, and the same less its largest value, whose exponential cannot overflow."""
     x = op.input("x", "*pre k *post", doc="Logits; -inf masks one out.")
     op.locate("k", at=op.attr("axis", -1, doc="The dimension to normalise."))
-    return x - og.stop_grad(og.max(x, "k"))
+    return x, x - og.stop_grad(og.max(x, "k"))
+
+
+def log_total(z: og.Formula) -> og.Formula:
+    """log(sum(exp(z))) for shifted logits. The peak's 1 is left out, or it would swamp the rest."""
+    peaks = og.where(z == 0, 1.0, 0.0)
+    return og.log1p(og.sum(og.exp(z) - peaks, "k") + (og.sum(peaks, "k") - 1))
 
 
 @og.define(order=2)
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
-    e = og.exp(shifted_logits(op))
+    _, z = logits_along_k(op)
+    e = og.exp(z)
     op.output("out", e / og.sum(e, "k"), "*pre k *post", doc="Probabilities.")
 
 
 @og.define(order=2)
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
-    z = shifted_logits(op)
-    op.output("out", z - og.logsumexp(z, "k"), "*pre k *post", doc="Log-probabilities.")
+    x, z = logits_along_k(op)
+    out = op.output("out", z - log_total(z), "*pre k *post", doc="Log-probabilities.")
+    op.grad(x, out.grad - og.exp(out) * og.sum(out.grad, "k"))
 
 
 @og.define
@@ -33,5 +41,11 @@ def softmax_cross_entropy(op: og.Op) -> None:
     op.locate("k", at=og.where(logits.rank >= 2, 1, 0))
 
     peak = og.stop_grad(og.max(logits, "k"))
-    loss = og.logsumexp(logits - peak, "k") + (peak - logits.at(k=labels))
-    op.output("out", og.where(labels == ignore_index, 0, loss), "*n *rest", doc="Losses.")
+    spread = log_total(logits - peak)
+    op.output("spread", spread, "*n *rest", intermediate=True, doc="Loss of the likeliest class.")
+    ignored = labels == ignore_index
+    loss = spread + (peak - logits.at(k=labels))
+    out = op.output("out", og.where(ignored, 0, loss), "*n *rest", doc="Losses.")
+
+    error = og.exp(logits - peak - spread) - (op.axis("k") == labels)
+    op.grad(logits, og.where(ignored, 0, out.grad * error))

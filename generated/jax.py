@@ -1723,6 +1723,7 @@ def softmax_cross_entropy(
 def softmax_cross_entropy_grad(
     logits: _t.Any,
     labels: _t.Any,
+    spread: _t.Any,
     out_grad: _t.Any | None,
     *,
     ignore_index: int = -100,
@@ -1733,7 +1734,7 @@ def softmax_cross_entropy_grad(
     return _call(
         _PACKAGE,
         "softmax_cross_entropy_grad",
-        (logits, labels, out_grad, saved_out),
+        (logits, labels, spread, out_grad, saved_out),
         (ignore_index,),
         wrt=wrt,
     )

@@ -1741,6 +1741,7 @@ def softmax_cross_entropy(
 def softmax_cross_entropy_grad(
     logits: _Array | float,
     labels: _Array | float,
+    spread: _Array | float,
     out_grad: _Array | float | None,
     *,
     ignore_index: int = -100,
@@ -1751,7 +1752,7 @@ def softmax_cross_entropy_grad(
     return _call(
         _PACKAGE,
         "softmax_cross_entropy_grad",
-        (logits, labels, out_grad, saved_out),
+        (logits, labels, spread, out_grad, saved_out),
         (ignore_index,),
         wrt=wrt,
     )

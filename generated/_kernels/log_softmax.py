@@ -4,8 +4,7 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    abs,
-    exp_of_gap,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
@@ -13,7 +12,6 @@ from .._runtime.simd import (
     result,
     start_max,
     start_sum,
-    unset,
     where,
 )
 
@@ -30,11 +28,10 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    42,
+                    32,
                     inner=(
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 19, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 18, touches=(Touch("x"),), role="reduce"),
                         Loop("k", 2, touches=(Touch("x"), Touch("out", writes=True))),
                     ),
                 ),
@@ -49,33 +46,20 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
             for k in k_span:
                 include(total, x[pre, k, post], k)
             v1 = result(total)
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total_2, z, k)
-            v2 = result(total_2)
-            v3 = where(abs(v2) < inf, v2, 0.0)
-            v4 = v2 > v3
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 fetch_next(out, (pre, k, post))
                 fetch_next(x, (pre, k, post))
-                z_2 = x[pre, k, post] - v1
-                v5 = z_2 - v3
-                v6 = exp_of_gap(v5, v4)
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_4, v7, k)
-                include(total_3, v6 - v7, k)
-            v8 = result(total_3) + (result(total_4) - 1.0)
-            v9 = v8 == -1.0
-            v10 = unset()
-            if ~v9:
-                v10 = log1p(v8) + v3
-            v11 = where(v9, -inf, v10)
+                z = x[pre, k, post] - v1
+                v2 = exp_nonpositive(z)
+                peaks = where(z == 0.0, 1.0, 0.0)
+                include(total_3, peaks, k)
+                include(total_2, v2 - peaks, k)
+            v3 = log1p(result(total_2) + (result(total_3) - 1.0))
             for k in k_span:
-                z_3 = x[pre, k, post] - v1
-                out_2 = z_3 - v11
+                z_2 = x[pre, k, post] - v1
+                out_2 = z_2 - v3
                 out[pre, k, post] = out_2
 
 
@@ -109,43 +93,11 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_4", mode="max", over="k")),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_4", writes=True)),
-                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            v1 = scratch_buffer[pre, post]
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total, z, k)
-            scratch_buffer_4[pre, post] = result(total)
-
-
-@kernel(
     tensors=(
         Use("scratch_buffer"),
-        Use("scratch_buffer_4"),
         Use("x"),
+        Use("scratch_buffer_4", mode="sum", over="k"),
         Use("scratch_buffer_5", mode="sum", over="k"),
-        Use("scratch_buffer_6", mode="sum", over="k"),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -157,54 +109,40 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    8,
+                    4,
                     touches=(
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_4"),
+                        Touch("scratch_buffer_4", writes=True),
                         Touch("scratch_buffer_5", writes=True),
-                        Touch("scratch_buffer_6", writes=True),
                     ),
-                    inner=(Loop("k", 19, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_4,
-    x,
-    scratch_buffer_5,
-    scratch_buffer_6,
-    pre_span,
-    post_span,
-    k_span,
-):
+def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             v1 = scratch_buffer[pre, post]
-            v2 = scratch_buffer_4[pre, post]
-            v3 = where(abs(v2) < inf, v2, 0.0)
-            v4 = v2 > v3
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v5 = z - v3
-                v6 = exp_of_gap(v5, v4)
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_2, v7, k)
-                include(total, v6 - v7, k)
-            v8 = result(total_2)
-            scratch_buffer_5[pre, post] = result(total)
-            scratch_buffer_6[pre, post] = v8
+                v2 = exp_nonpositive(z)
+                peaks = where(z == 0.0, 1.0, 0.0)
+                include(total_2, peaks, k)
+                include(total, v2 - peaks, k)
+            v3 = result(total_2)
+            scratch_buffer_4[pre, post] = result(total)
+            scratch_buffer_5[pre, post] = v3
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_4"),
         Use("scratch_buffer_5"),
-        Use("scratch_buffer_6"),
-        Use("scratch_buffer_7", mode="write"),
+        Use("scratch_buffer_6", mode="write"),
     ),
     axes="pre post",
     outer="pre post",
@@ -218,32 +156,24 @@ def _kernel_4(
                     "post",
                     26,
                     touches=(
+                        Touch("scratch_buffer_4"),
                         Touch("scratch_buffer_5"),
-                        Touch("scratch_buffer_6"),
-                        Touch("scratch_buffer_7", writes=True),
+                        Touch("scratch_buffer_6", writes=True),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_5(scratch_buffer_5, scratch_buffer_6, scratch_buffer_7, pre_span, post_span):
+def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_5[pre, post] + (scratch_buffer_6[pre, post] - 1.0)
-            scratch_buffer_7[pre, post] = log1p(v1)
+            v1 = scratch_buffer_4[pre, post] + (scratch_buffer_5[pre, post] - 1.0)
+            scratch_buffer_6[pre, post] = log1p(v1)
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_5"),
-        Use("scratch_buffer_6"),
-        Use("scratch_buffer_4"),
-        Use("scratch_buffer_7"),
-        Use("out", mode="write"),
-    ),
+    tensors=(Use("x"), Use("scratch_buffer"), Use("scratch_buffer_6"), Use("out", mode="write")),
     axes="pre k post",
     outer="pre k post",
     scalars="",
@@ -258,14 +188,11 @@ def _kernel_5(scratch_buffer_5, scratch_buffer_6, scratch_buffer_7, pre_span, po
                     inner=(
                         Loop(
                             "post",
-                            10,
+                            2,
                             touches=(
                                 Touch("x"),
                                 Touch("scratch_buffer"),
-                                Touch("scratch_buffer_5"),
                                 Touch("scratch_buffer_6"),
-                                Touch("scratch_buffer_4"),
-                                Touch("scratch_buffer_7"),
                                 Touch("out", writes=True),
                             ),
                         ),
@@ -275,28 +202,12 @@ def _kernel_5(scratch_buffer_5, scratch_buffer_6, scratch_buffer_7, pre_span, po
         ),
     ),
 )
-def _kernel_6(
-    x,
-    scratch_buffer,
-    scratch_buffer_5,
-    scratch_buffer_6,
-    scratch_buffer_4,
-    scratch_buffer_7,
-    out,
-    pre_span,
-    k_span,
-    post_span,
-):
+def _kernel_5(x, scratch_buffer, scratch_buffer_6, out, pre_span, k_span, post_span):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
                 z = x[pre, k, post] - scratch_buffer[pre, post]
-                v1 = scratch_buffer_5[pre, post] + (scratch_buffer_6[pre, post] - 1.0)
-                v2 = scratch_buffer_4[pre, post]
-                v3 = where(
-                    v1 == -1.0, -inf, scratch_buffer_7[pre, post] + where(abs(v2) < inf, v2, 0.0)
-                )
-                out_2 = z - v3
+                out_2 = z - scratch_buffer_6[pre, post]
                 out[pre, k, post] = out_2
 
 
@@ -311,9 +222,7 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer_4", float, "pre post")
     _plan.temporary("scratch_buffer_5", float, "pre post")
     _plan.temporary("scratch_buffer_6", float, "pre post")
-    _plan.temporary("scratch_buffer_7", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
-    _plan.launch(_kernel_6)

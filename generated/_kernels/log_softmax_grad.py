@@ -4,11 +4,12 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    abs,
-    exp_of_gap,
+    exp,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
+    log1p,
     result,
     start_max,
     start_sum,
@@ -18,15 +19,10 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer", mode="update"),
-        Use("x_grad", mode="write"),
-    ),
+    tensors=(Use("x"), Use("out_grad"), Use("saved_out"), Use("x_grad", mode="write")),
     axes="pre post k",
     outer="pre post",
-    scalars="",
+    scalars="bool bool",
     loops=(
         Loop(
             "pre",
@@ -34,22 +30,17 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    22,
+                    34,
                     inner=(
                         Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
-                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 18, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
                             19,
-                            touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            4,
                             touches=(
                                 Touch("out_grad"),
-                                Touch("scratch_buffer"),
+                                Touch("saved_out"),
+                                Touch("x"),
                                 Touch("x_grad", writes=True),
                             ),
                         ),
@@ -59,45 +50,48 @@ from .._runtime.simd import (
         ),
     ),
 )
-def _kernel_1(x, out_grad, scratch_buffer, x_grad, pre_span, post_span, k_span):
+def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag, saved_out_given):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, x[pre, k, post], k)
+                if flag:
+                    include(total, x[pre, k, post], k)
                 include(total_2, out_grad[pre, k, post], k)
             v1 = result(total)
             v2 = result(total_2)
-            total_3 = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total_3, z, k)
-            v3 = result(total_3)
-            v4 = where(abs(v3) < inf, v3, 0.0)
-            v5 = v3 > v4
+            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            if flag:
+                for k in k_span:
+                    z = x[pre, k, post] - v1
+                    v3 = exp_nonpositive(z)
+                    peaks = where(z == 0.0, 1.0, 0.0)
+                    include(total_4, peaks, k)
+                    include(total_3, v3 - peaks, k)
+            v4 = result(total_3)
+            v5 = result(total_4)
+            v6 = unset()
+            if flag:
+                v6 = log1p(v4 + (v5 - 1.0))
             for k in k_span:
                 fetch_next(x_grad, (pre, k, post))
-                fetch_next(scratch_buffer, (pre, k, post))
+                if saved_out_given:
+                    fetch_next(saved_out, (pre, k, post))
                 fetch_next(out_grad, (pre, k, post))
-                fetch_next(x, (pre, k, post))
-                z_2 = x[pre, k, post] - v1
-                v6 = z_2 - v4
-                v7 = exp_of_gap(v6, v5)
-                scratch_buffer[pre, k, post] = v7
-                v8 = where(v6 == 0.0, 1.0, 0.0)
-                include(total_5, v8, k)
-                include(total_4, v7 - v8, k)
-            v9 = result(total_4) + (result(total_5) - 1.0)
-            v10 = v9 == -1.0
-            v11 = v2 / (1.0 + v9)
-            for k in k_span:
-                v12 = out_grad[pre, k, post] + where(
-                    v10, 0.0, -(v11 * scratch_buffer[pre, k, post])
-                )
-                x_grad[pre, k, post] = v12
+                if flag:
+                    fetch_next(x, (pre, k, post))
+                v7 = out_grad[pre, k, post]
+                v8 = unset()
+                if saved_out_given:
+                    v8 = saved_out[pre, k, post]
+                out = unset()
+                if flag:
+                    z_2 = x[pre, k, post] - v1
+                    out = z_2 - v6
+                out_2 = where(saved_out_given, v8, out)
+                x_grad[pre, k, post] = v7 - exp(out_2) * v2
 
 
 @kernel(
@@ -130,43 +124,11 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_6", mode="max", over="k")),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_6", writes=True)),
-                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            v1 = scratch_buffer[pre, post]
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total, z, k)
-            scratch_buffer_6[pre, post] = result(total)
-
-
-@kernel(
     tensors=(
         Use("scratch_buffer"),
-        Use("scratch_buffer_6"),
         Use("x"),
+        Use("scratch_buffer_6", mode="sum", over="k"),
         Use("scratch_buffer_7", mode="sum", over="k"),
-        Use("scratch_buffer_8", mode="sum", over="k"),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -178,47 +140,67 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    8,
+                    4,
                     touches=(
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_6", writes=True),
                         Touch("scratch_buffer_7", writes=True),
-                        Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 19, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_6,
-    x,
-    scratch_buffer_7,
-    scratch_buffer_8,
-    pre_span,
-    post_span,
-    k_span,
-):
+def _kernel_3(scratch_buffer, x, scratch_buffer_6, scratch_buffer_7, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             v1 = scratch_buffer[pre, post]
-            v2 = scratch_buffer_6[pre, post]
-            v3 = where(abs(v2) < inf, v2, 0.0)
-            v4 = v2 > v3
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 z = x[pre, k, post] - v1
-                v5 = z - v3
-                v6 = exp_of_gap(v5, v4)
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_2, v7, k)
-                include(total, v6 - v7, k)
-            v8 = result(total_2)
-            scratch_buffer_7[pre, post] = result(total)
-            scratch_buffer_8[pre, post] = v8
+                v2 = exp_nonpositive(z)
+                peaks = where(z == 0.0, 1.0, 0.0)
+                include(total_2, peaks, k)
+                include(total, v2 - peaks, k)
+            v3 = result(total_2)
+            scratch_buffer_6[pre, post] = result(total)
+            scratch_buffer_7[pre, post] = v3
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_6"),
+        Use("scratch_buffer_7"),
+        Use("scratch_buffer_8", mode="write"),
+    ),
+    axes="pre post",
+    outer="pre post",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    26,
+                    touches=(
+                        Touch("scratch_buffer_6"),
+                        Touch("scratch_buffer_7"),
+                        Touch("scratch_buffer_8", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(scratch_buffer_6, scratch_buffer_7, scratch_buffer_8, pre_span, post_span):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = scratch_buffer_6[pre, post] + (scratch_buffer_7[pre, post] - 1.0)
+            scratch_buffer_8[pre, post] = log1p(v1)
 
 
 @kernel(
@@ -252,56 +234,17 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_7"),
-        Use("scratch_buffer_8"),
-        Use("scratch_buffer_10", mode="write"),
-    ),
-    axes="pre post",
-    outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    7,
-                    touches=(
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_7"),
-                        Touch("scratch_buffer_8"),
-                        Touch("scratch_buffer_10", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_6(
-    scratch_buffer_9, scratch_buffer_7, scratch_buffer_8, scratch_buffer_10, pre_span, post_span
-):
-    for pre in pre_span:
-        for post in post_span:
-            v1 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
-            scratch_buffer_10[pre, post] = scratch_buffer_9[pre, post] / (1.0 + v1)
-
-
-@kernel(
-    tensors=(
         Use("out_grad"),
-        Use("scratch_buffer_7"),
-        Use("scratch_buffer_8"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_6"),
-        Use("scratch_buffer_10"),
+        Use("saved_out"),
         Use("x"),
+        Use("scratch_buffer"),
+        Use("scratch_buffer_8"),
+        Use("scratch_buffer_9"),
         Use("x_grad", mode="write"),
     ),
     axes="pre k post",
     outer="pre k post",
-    scalars="",
+    scalars="bool bool",
     loops=(
         Loop(
             "pre",
@@ -313,15 +256,14 @@ def _kernel_6(
                     inner=(
                         Loop(
                             "post",
-                            26,
+                            19,
                             touches=(
                                 Touch("out_grad"),
-                                Touch("scratch_buffer_7"),
-                                Touch("scratch_buffer_8"),
-                                Touch("scratch_buffer"),
-                                Touch("scratch_buffer_6"),
-                                Touch("scratch_buffer_10"),
+                                Touch("saved_out"),
                                 Touch("x"),
+                                Touch("scratch_buffer"),
+                                Touch("scratch_buffer_8"),
+                                Touch("scratch_buffer_9"),
                                 Touch("x_grad", writes=True),
                             ),
                         ),
@@ -331,52 +273,54 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
+def _kernel_6(
     out_grad,
-    scratch_buffer_7,
-    scratch_buffer_8,
-    scratch_buffer,
-    scratch_buffer_6,
-    scratch_buffer_10,
+    saved_out,
     x,
+    scratch_buffer,
+    scratch_buffer_8,
+    scratch_buffer_9,
     x_grad,
     pre_span,
     k_span,
     post_span,
+    saved_out_given,
+    flag,
 ):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
                 v1 = out_grad[pre, k, post]
-                v2 = scratch_buffer_7[pre, post] + (scratch_buffer_8[pre, post] - 1.0)
-                v3 = v2 == -1.0
-                v4 = scratch_buffer[pre, post]
-                v5 = scratch_buffer_6[pre, post]
-                v6 = unset()
-                if ~v3:
-                    z = x[pre, k, post] - v4
-                    v7 = where(abs(v5) < inf, v5, 0.0)
-                    v6 = -(scratch_buffer_10[pre, post] * exp_of_gap(z - v7, v5 > v7))
-                x_grad[pre, k, post] = v1 + where(v3, 0.0, v6)
+                v2 = unset()
+                if saved_out_given:
+                    v2 = saved_out[pre, k, post]
+                out = unset()
+                if flag:
+                    z = x[pre, k, post] - scratch_buffer[pre, post]
+                    out = z - scratch_buffer_8[pre, post]
+                out_2 = where(saved_out_given, v2, out)
+                x_grad[pre, k, post] = v1 - exp(out_2) * scratch_buffer_9[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
     if _plan.starves(_kernel_1):
         return _staged(_plan, _shapes, axis)
-    _plan.temporary("scratch_buffer", float, "pre k post", host="x_grad")
-    _plan.launch(_kernel_1)
+    saved_out_given = _shapes.given("saved_out")
+    _plan.launch(_kernel_1, not saved_out_given, saved_out_given)
 
 
 def _staged(_plan, _shapes, axis):
-    _plan.temporary("scratch_buffer", float, "pre post")
-    _plan.temporary("scratch_buffer_6", float, "pre post")
-    _plan.temporary("scratch_buffer_7", float, "pre post")
-    _plan.temporary("scratch_buffer_8", float, "pre post")
+    saved_out_given = _shapes.given("saved_out")
+    _plan.temporary("scratch_buffer", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("scratch_buffer_6", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("scratch_buffer_7", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("scratch_buffer_8", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer_9", float, "pre post")
-    _plan.temporary("scratch_buffer_10", float, "pre post")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4)
+    if not saved_out_given:
+        _plan.launch(_kernel_2)
+    if not saved_out_given:
+        _plan.launch(_kernel_3)
+    if not saved_out_given:
+        _plan.launch(_kernel_4)
     _plan.launch(_kernel_5)
-    _plan.launch(_kernel_6)
-    _plan.launch(_kernel_7)
+    _plan.launch(_kernel_6, saved_out_given, not saved_out_given)

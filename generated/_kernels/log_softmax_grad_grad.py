@@ -4,11 +4,12 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    abs,
-    exp_of_gap,
+    exp,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
+    log1p,
     result,
     start_max,
     start_sum,
@@ -19,16 +20,17 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("x"),
         Use("out_grad"),
+        Use("x"),
         Use("scratch_buffer", mode="update"),
         Use("x_grad_grad"),
+        Use("saved_out"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
     axes="pre post k",
     outer="pre post",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "pre",
@@ -36,25 +38,28 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    35,
+                    43,
                     inner=(
-                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
-                        Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 2, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
                         Loop(
                             "k",
-                            21,
-                            touches=(
-                                Touch("x"),
-                                Touch("scratch_buffer", writes=True),
-                                Touch("x_grad_grad"),
-                            ),
+                            18,
+                            touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
                             role="reduce",
                         ),
                         Loop(
                             "k",
-                            6,
+                            22,
+                            touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "k",
+                            23,
                             touches=(
                                 Touch("x_grad_grad"),
+                                Touch("saved_out"),
+                                Touch("x"),
                                 Touch("scratch_buffer"),
                                 Touch("x_grad", writes=True),
                                 Touch("out_grad_grad", writes=True),
@@ -67,79 +72,117 @@ from .._runtime.simd import (
     ),
 )
 def _kernel_1(
-    x,
     out_grad,
+    x,
     scratch_buffer,
     x_grad_grad,
+    saved_out,
     x_grad,
     out_grad_grad,
     pre_span,
     post_span,
     k_span,
+    flag,
     x_grad_wanted,
+    flag_2,
+    flag_3,
+    saved_out_given,
     out_grad_grad_wanted,
+    flag_4,
+    flag_5,
 ):
     for pre in pre_span:
         for post in post_span:
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                include(total, x[pre, k, post], k)
-                if x_grad_wanted:
-                    include(total_2, out_grad[pre, k, post], k)
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
+            if flag:
+                for k in k_span:
+                    if x_grad_wanted:
+                        include(total, out_grad[pre, k, post], k)
+                    include(total_2, x[pre, k, post], k)
             v1 = result(total)
             v2 = result(total_2)
-            total_3 = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total_3, z, k)
-            v3 = result(total_3)
-            v4 = where(abs(v3) < inf, v3, 0.0)
-            v5 = v3 > v4
+            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            if flag:
+                for k in k_span:
+                    z = x[pre, k, post] - v2
+                    v3 = exp_nonpositive(z)
+                    scratch_buffer[pre, k, post] = v3
+                    peaks = where(z == 0.0, 1.0, 0.0)
+                    include(total_4, peaks, k)
+                    include(total_3, v3 - peaks, k)
+            v4 = result(total_3)
+            v5 = result(total_4)
+            v6 = unset()
+            if flag:
+                v6 = v4 + (v5 - 1.0)
+            v7 = unset()
+            if flag_2:
+                v7 = log1p(v6)
+            v8 = unset()
+            if x_grad_wanted:
+                v8 = 1.0 + v6
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_6 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                if out_grad_grad_wanted:
-                    fetch_next(out_grad_grad, (pre, k, post))
-                fetch_next(x_grad_grad, (pre, k, post))
-                fetch_next(scratch_buffer, (pre, k, post))
-                if x_grad_wanted:
-                    fetch_next(out_grad, (pre, k, post))
-                fetch_next(x, (pre, k, post))
-                z_2 = x[pre, k, post] - v1
-                v6 = z_2 - v4
-                v7 = exp_of_gap(v6, v5)
-                scratch_buffer[pre, k, post] = v7
-                v8 = where(v6 == 0.0, 1.0, 0.0)
-                include(total_5, v8, k)
-                include(total_4, v7 - v8, k)
-                include(total_6, x_grad_grad[pre, k, post] * v7, k)
-            v9 = result(total_6)
-            v10 = result(total_4) + (result(total_5) - 1.0)
-            v11 = v10 == -1.0
-            v12 = 1.0 + v10
-            v13 = unset()
-            v14 = unset()
-            if x_grad_wanted:
-                v13 = v2 / v12
-                v14 = v9 * v13 / v12
-            v15 = unset()
-            if out_grad_grad_wanted:
-                v15 = where(v11, 0.0, -(v9 / v12))
-            for k in k_span:
                 if x_grad_wanted:
                     fetch_next(x_grad, (pre, k, post))
-                v16 = x_grad_grad[pre, k, post]
+                fetch_next(x_grad_grad, (pre, k, post))
+                if flag:
+                    fetch_next(x, (pre, k, post))
+                v9 = x_grad_grad[pre, k, post]
+                v10 = unset()
                 if x_grad_wanted:
-                    v17 = where(v11, 0.0, (-(v16 * v13) + v14) * scratch_buffer[pre, k, post])
-                    x_grad[pre, k, post] = v17
+                    v10 = v9 * v1
+                v11 = unset()
+                if flag_3:
+                    v11 = saved_out[pre, k, post]
+                out = unset()
+                if flag_2:
+                    z_2 = x[pre, k, post] - v2
+                    out = z_2 - v7
+                out_2 = where(saved_out_given, v11, out)
+                v12 = exp(out_2)
+                if x_grad_wanted:
+                    include(total_5, v10 * v12, k)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v16 + v15
+                    include(total_6, v9 * v12, k)
+            v13 = result(total_5)
+            v14 = result(total_6)
+            v15 = unset()
+            if x_grad_wanted:
+                v15 = v13 / v8
+            for k in k_span:
+                if out_grad_grad_wanted:
+                    fetch_next(out_grad_grad, (pre, k, post))
+                if flag_3:
+                    fetch_next(saved_out, (pre, k, post))
+                if flag:
+                    fetch_next(scratch_buffer, (pre, k, post))
+                if flag:
+                    if x_grad_wanted:
+                        fetch_next(out_grad, (pre, k, post))
+                v16 = x_grad_grad[pre, k, post]
+                v17 = unset()
+                if x_grad_wanted:
+                    v17 = v16 * v1
+                v18 = unset()
+                if flag_4:
+                    v18 = saved_out[pre, k, post]
+                out_3 = unset()
+                if flag_5:
+                    z_3 = x[pre, k, post] - v2
+                    out_3 = z_3 - v7
+                if x_grad_wanted:
+                    out_4 = where(saved_out_given, v18, out_3)
+                    x_grad[pre, k, post] = -(v17 * exp(out_4)) + v15 * scratch_buffer[pre, k, post]
+                if out_grad_grad_wanted:
+                    out_grad_grad[pre, k, post] = v16 - v14
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -152,165 +195,26 @@ def _kernel_1(
                     "post",
                     2,
                     touches=(Touch("scratch_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_8", mode="max", over="k")),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_8", writes=True)),
-                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            v1 = scratch_buffer[pre, post]
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                include(total, z, k)
-            scratch_buffer_8[pre, post] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_9", mode="sum", over="k"),
-        Use("scratch_buffer_10", mode="sum", over="k"),
-        Use("scratch_buffer_13", mode="sum", over="k"),
-    ),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    10,
-                    touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_8"),
-                        Touch("scratch_buffer_9", writes=True),
-                        Touch("scratch_buffer_10", writes=True),
-                        Touch("scratch_buffer_13", writes=True),
-                    ),
-                    inner=(
-                        Loop("k", 21, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_8,
-    x,
-    x_grad_grad,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_13,
-    pre_span,
-    post_span,
-    k_span,
-):
-    for pre in pre_span:
-        for post in post_span:
-            v1 = scratch_buffer[pre, post]
-            v2 = scratch_buffer_8[pre, post]
-            v3 = where(abs(v2) < inf, v2, 0.0)
-            v4 = v2 > v3
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                z = x[pre, k, post] - v1
-                v5 = z - v3
-                v6 = exp_of_gap(v5, v4)
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_2, v7, k)
-                include(total, v6 - v7, k)
-                include(total_3, x_grad_grad[pre, k, post] * v6, k)
-            v8 = result(total_2)
-            v9 = result(total_3)
-            scratch_buffer_9[pre, post] = result(total)
-            scratch_buffer_10[pre, post] = v8
-            scratch_buffer_13[pre, post] = v9
-
-
-@kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer_11", mode="sum", over="k")),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    touches=(Touch("scratch_buffer_11", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("out_grad"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
+def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, out_grad[pre, k, post], k)
-            scratch_buffer_11[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_12", mode="write"),
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_15", mode="write"),
-    ),
-    axes="pre post",
-    outer="pre post",
-    scalars="bool bool",
+    tensors=(Use("x"), Use("scratch_buffer_8", mode="max", over="k")),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
     loops=(
         Loop(
             "pre",
@@ -318,59 +222,119 @@ def _kernel_5(out_grad, scratch_buffer_11, pre_span, post_span, k_span):
             inner=(
                 Loop(
                     "post",
-                    11,
+                    2,
+                    touches=(Touch("scratch_buffer_8", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, x[pre, k, post], k)
+            scratch_buffer_8[pre, post] = result(total)
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_8"),
+        Use("x"),
+        Use("scratch_buffer_9", mode="sum", over="k"),
+        Use("scratch_buffer_10", mode="sum", over="k"),
+    ),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    4,
                     touches=(
-                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_9", writes=True),
+                        Touch("scratch_buffer_10", writes=True),
+                    ),
+                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(
+    scratch_buffer_8, x, scratch_buffer_9, scratch_buffer_10, pre_span, post_span, k_span
+):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = scratch_buffer_8[pre, post]
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                z = x[pre, k, post] - v1
+                v2 = exp_nonpositive(z)
+                peaks = where(z == 0.0, 1.0, 0.0)
+                include(total_2, peaks, k)
+                include(total, v2 - peaks, k)
+            v3 = result(total_2)
+            scratch_buffer_9[pre, post] = result(total)
+            scratch_buffer_10[pre, post] = v3
+
+
+@kernel(
+    tensors=(
+        Use("scratch_buffer_9"),
+        Use("scratch_buffer_10"),
+        Use("scratch_buffer_11", mode="write"),
+    ),
+    axes="pre post",
+    outer="pre post",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    26,
+                    touches=(
                         Touch("scratch_buffer_9"),
                         Touch("scratch_buffer_10"),
-                        Touch("scratch_buffer_12", writes=True),
-                        Touch("scratch_buffer_13"),
-                        Touch("scratch_buffer_15", writes=True),
+                        Touch("scratch_buffer_11", writes=True),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer_11,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_12,
-    scratch_buffer_13,
-    scratch_buffer_15,
-    pre_span,
-    post_span,
-    x_grad_wanted,
-    out_grad_grad_wanted,
-):
+def _kernel_5(scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = unset()
-            if x_grad_wanted:
-                v1 = scratch_buffer_11[pre, post]
-            v2 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
-            v3 = 1.0 + v2
-            if x_grad_wanted:
-                scratch_buffer_12[pre, post] = v1 / v3
-            if out_grad_grad_wanted:
-                scratch_buffer_15[pre, post] = scratch_buffer_13[pre, post] / v3
+            v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+            scratch_buffer_11[pre, post] = log1p(v1)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_14", mode="write"),
-        Use("scratch_buffer_15"),
+        Use("scratch_buffer"),
+        Use("scratch_buffer_8"),
+        Use("scratch_buffer_11"),
         Use("x_grad_grad"),
-        Use("out_grad_grad", mode="write"),
+        Use("saved_out"),
+        Use("x"),
+        Use("scratch_buffer_12", mode="sum", over="k"),
+        Use("scratch_buffer_14", mode="sum", over="k"),
     ),
     axes="pre post k",
-    outer="pre post",
-    scalars="bool bool",
+    outer="pre post k",
+    scalars="bool bool bool bool bool",
     loops=(
         Loop(
             "pre",
@@ -378,20 +342,20 @@ def _kernel_6(
             inner=(
                 Loop(
                     "post",
-                    11,
+                    4,
                     touches=(
-                        Touch("scratch_buffer_13"),
-                        Touch("scratch_buffer_12"),
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer"),
+                        Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_11"),
+                        Touch("scratch_buffer_12", writes=True),
                         Touch("scratch_buffer_14", writes=True),
-                        Touch("scratch_buffer_15"),
                     ),
                     inner=(
                         Loop(
                             "k",
-                            1,
-                            touches=(Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+                            22,
+                            touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
+                            role="reduce",
                         ),
                     ),
                 ),
@@ -399,50 +363,116 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
-    scratch_buffer_13,
-    scratch_buffer_12,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_14,
-    scratch_buffer_15,
+def _kernel_6(
+    scratch_buffer,
+    scratch_buffer_8,
+    scratch_buffer_11,
     x_grad_grad,
-    out_grad_grad,
+    saved_out,
+    x,
+    scratch_buffer_12,
+    scratch_buffer_14,
     pre_span,
     post_span,
     k_span,
     x_grad_wanted,
+    flag,
+    flag_2,
+    saved_out_given,
     out_grad_grad_wanted,
 ):
     for pre in pre_span:
         for post in post_span:
             v1 = unset()
             if x_grad_wanted:
-                v1 = scratch_buffer_13[pre, post] * scratch_buffer_12[pre, post]
-            v2 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+                v1 = scratch_buffer[pre, post]
+            v2 = unset()
+            v3 = unset()
+            if flag:
+                v2 = scratch_buffer_8[pre, post]
+                v3 = scratch_buffer_11[pre, post]
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                v4 = x_grad_grad[pre, k, post]
+                v5 = unset()
+                if x_grad_wanted:
+                    v5 = v4 * v1
+                v6 = unset()
+                if flag_2:
+                    v6 = saved_out[pre, k, post]
+                out = unset()
+                if flag:
+                    z = x[pre, k, post] - v2
+                    out = z - v3
+                out_2 = where(saved_out_given, v6, out)
+                v7 = exp(out_2)
+                if x_grad_wanted:
+                    include(total, v5 * v7, k)
+                if out_grad_grad_wanted:
+                    include(total_2, v4 * v7, k)
+            v8 = result(total)
+            v9 = result(total_2)
             if x_grad_wanted:
-                scratch_buffer_14[pre, post] = v1 / (1.0 + v2)
+                scratch_buffer_12[pre, post] = v8
             if out_grad_grad_wanted:
-                v3 = where(v2 == -1.0, 0.0, -scratch_buffer_15[pre, post])
-                for k in k_span:
-                    out_grad_grad[pre, k, post] = x_grad_grad[pre, k, post] + v3
+                scratch_buffer_14[pre, post] = v9
 
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_12"),
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
+        Use("scratch_buffer_13", mode="write"),
+    ),
+    axes="pre post",
+    outer="pre post",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    7,
+                    touches=(
+                        Touch("scratch_buffer_12"),
+                        Touch("scratch_buffer_9"),
+                        Touch("scratch_buffer_10"),
+                        Touch("scratch_buffer_13", writes=True),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_7(
+    scratch_buffer_12, scratch_buffer_9, scratch_buffer_10, scratch_buffer_13, pre_span, post_span
+):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
+            scratch_buffer_13[pre, post] = scratch_buffer_12[pre, post] / (1.0 + v1)
+
+
+@kernel(
+    tensors=(
         Use("x_grad_grad"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_14"),
+        Use("scratch_buffer"),
+        Use("saved_out"),
         Use("x"),
+        Use("scratch_buffer_8"),
+        Use("scratch_buffer_11"),
+        Use("scratch_buffer_13"),
         Use("x_grad", mode="write"),
+        Use("scratch_buffer_14"),
+        Use("out_grad_grad", mode="write"),
     ),
     axes="pre k post",
     outer="pre k post",
-    scalars="",
+    scalars="bool bool bool bool bool",
     loops=(
         Loop(
             "pre",
@@ -454,17 +484,18 @@ def _kernel_7(
                     inner=(
                         Loop(
                             "post",
-                            27,
+                            35,
                             touches=(
-                                Touch("scratch_buffer_9"),
-                                Touch("scratch_buffer_10"),
-                                Touch("scratch_buffer"),
-                                Touch("scratch_buffer_8"),
                                 Touch("x_grad_grad"),
-                                Touch("scratch_buffer_12"),
-                                Touch("scratch_buffer_14"),
+                                Touch("scratch_buffer"),
+                                Touch("saved_out"),
                                 Touch("x"),
+                                Touch("scratch_buffer_8"),
+                                Touch("scratch_buffer_11"),
+                                Touch("scratch_buffer_13"),
                                 Touch("x_grad", writes=True),
+                                Touch("scratch_buffer_14"),
+                                Touch("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -474,36 +505,47 @@ def _kernel_7(
     ),
 )
 def _kernel_8(
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer,
-    scratch_buffer_8,
     x_grad_grad,
-    scratch_buffer_12,
-    scratch_buffer_14,
+    scratch_buffer,
+    saved_out,
     x,
+    scratch_buffer_8,
+    scratch_buffer_11,
+    scratch_buffer_13,
     x_grad,
+    scratch_buffer_14,
+    out_grad_grad,
     pre_span,
     k_span,
     post_span,
+    x_grad_wanted,
+    flag,
+    flag_2,
+    saved_out_given,
+    out_grad_grad_wanted,
 ):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
-                v2 = v1 == -1.0
-                v3 = scratch_buffer[pre, post]
-                v4 = scratch_buffer_8[pre, post]
-                v5 = unset()
-                if ~v2:
-                    v6 = (
-                        -(x_grad_grad[pre, k, post] * scratch_buffer_12[pre, post])
-                        + scratch_buffer_14[pre, post]
-                    )
-                    z = x[pre, k, post] - v3
-                    v7 = where(abs(v4) < inf, v4, 0.0)
-                    v5 = v6 * exp_of_gap(z - v7, v4 > v7)
-                x_grad[pre, k, post] = where(v2, 0.0, v5)
+                v1 = x_grad_grad[pre, k, post]
+                v2 = unset()
+                if x_grad_wanted:
+                    v2 = v1 * scratch_buffer[pre, post]
+                v3 = unset()
+                if flag:
+                    v3 = saved_out[pre, k, post]
+                z = unset()
+                if x_grad_wanted:
+                    z = x[pre, k, post] - scratch_buffer_8[pre, post]
+                out = unset()
+                if flag_2:
+                    out = z - scratch_buffer_11[pre, post]
+                if x_grad_wanted:
+                    out_2 = where(saved_out_given, v3, out)
+                    v4 = -(v2 * exp(out_2)) + scratch_buffer_13[pre, post] * exp_nonpositive(z)
+                    x_grad[pre, k, post] = v4
+                if out_grad_grad_wanted:
+                    out_grad_grad[pre, k, post] = v1 - scratch_buffer_14[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
@@ -511,50 +553,88 @@ def schedule(_plan, _shapes, axis):
         return _staged(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    saved_out_given = _shapes.given("saved_out")
     _plan.temporary(
         "scratch_buffer",
         float,
         "pre k post",
-        needed=x_grad_wanted or out_grad_grad_wanted,
+        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
         host="x_grad",
     )
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_1, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(
+            _kernel_1,
+            x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
+            x_grad_wanted,
+            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
+            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+            x_grad_wanted and saved_out_given,
+            x_grad_wanted and not saved_out_given,
+        )
 
 
 def _staged(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
+    _plan.temporary("scratch_buffer", float, "pre post", needed=x_grad_wanted)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    saved_out_given = _shapes.given("saved_out")
     _plan.temporary(
-        "scratch_buffer", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_8",
+        float,
+        "pre post",
+        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer_8", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_9",
+        float,
+        "pre post",
+        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer_9", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_10",
+        float,
+        "pre post",
+        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer_10", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "scratch_buffer_11",
+        float,
+        "pre post",
+        needed=x_grad_wanted
+        and not saved_out_given
+        or out_grad_grad_wanted
+        and not saved_out_given,
     )
-    _plan.temporary("scratch_buffer_11", float, "pre post", needed=x_grad_wanted)
     _plan.temporary("scratch_buffer_12", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary(
-        "scratch_buffer_13", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
-    )
-    _plan.temporary("scratch_buffer_14", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_15", float, "pre post", needed=out_grad_grad_wanted)
-    if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_2)
-    if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_3)
-    if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_4)
+    _plan.temporary("scratch_buffer_13", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("scratch_buffer_14", float, "pre post", needed=out_grad_grad_wanted)
     if x_grad_wanted:
+        _plan.launch(_kernel_2)
+    if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
+        _plan.launch(_kernel_3)
+    if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
+        _plan.launch(_kernel_4)
+    if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:
         _plan.launch(_kernel_5)
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_6, x_grad_wanted, out_grad_grad_wanted)
-    if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_7, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(
+            _kernel_6,
+            x_grad_wanted,
+            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
+            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+        )
     if x_grad_wanted:
-        _plan.launch(_kernel_8)
+        _plan.launch(_kernel_7)
+    if x_grad_wanted or out_grad_grad_wanted:
+        _plan.launch(
+            _kernel_8,
+            x_grad_wanted,
+            x_grad_wanted and saved_out_given,
+            x_grad_wanted and not saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+        )

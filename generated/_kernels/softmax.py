@@ -46,7 +46,8 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
                 fetch_next(out, (pre, k, post))
                 fetch_next(e_buffer, (pre, k, post))
                 fetch_next(x, (pre, k, post))
-                e = exp_nonpositive(x[pre, k, post] - v1)
+                z = x[pre, k, post] - v1
+                e = exp_nonpositive(z)
                 include(total_2, e, k)
                 e_buffer[pre, k, post] = e
             v2 = result(total_2)
@@ -111,7 +112,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp_nonpositive(x[pre, k, post] - v1)
+                z = x[pre, k, post] - v1
+                e = exp_nonpositive(z)
                 include(total, e, k)
             scratch_buffer_4[pre, post] = result(total)
 
@@ -150,7 +152,8 @@ def _kernel_4(x, scratch_buffer, scratch_buffer_4, out, pre_span, k_span, post_s
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                e = exp_nonpositive(x[pre, k, post] - scratch_buffer[pre, post])
+                z = x[pre, k, post] - scratch_buffer[pre, post]
+                e = exp_nonpositive(z)
                 out_2 = e / scratch_buffer_4[pre, post]
                 out[pre, k, post] = out_2
 

@@ -4,8 +4,7 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    abs,
-    exp_of_gap,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
@@ -38,8 +37,9 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
     for n in n_span:
         for rest in rest_span:
             v1 = labels[n, rest]
+            ignored = v1 == ignore_index
             v2 = where(
-                ~(v1 == ignore_index) & ~((v1 >= 0) & (v1 < k_size)),
+                ~ignored & ~((v1 >= 0) & (v1 < k_size)),
                 maximum(v1, -9223372036854775807),
                 -9223372036854775808,
             )
@@ -48,10 +48,15 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
 
 
 @kernel(
-    tensors=(Use("labels"), Use("logits", moved="k", lookup=True), Use("out", mode="write")),
+    tensors=(
+        Use("labels"),
+        Use("logits", moved="k", lookup=True),
+        Use("spread", mode="write"),
+        Use("out", mode="write"),
+    ),
     axes="n rest k",
     outer="n rest",
-    scalars="int",
+    scalars="bool int bool",
     loops=(
         Loop(
             "n",
@@ -59,60 +64,56 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    47,
+                    36,
                     touches=(
                         Touch("labels"),
                         Touch("logits", moves={"n": None, "rest": None}),
+                        Touch("spread", writes=True),
                         Touch("out", writes=True),
                     ),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 19, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 18, touches=(Touch("logits"),), role="reduce"),
                     ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(labels, logits, out, n_span, rest_span, k_span, ignore_index):
+def _kernel_2(
+    labels, logits, spread, out, n_span, rest_span, k_span, out_wanted, ignore_index, spread_wanted
+):
     for n in n_span:
         for rest in rest_span:
-            v1 = labels[n, rest]
-            v2 = v1 == ignore_index
-            v3 = logits[n, v1, rest]
+            v1 = unset()
+            ignored = unset()
+            if out_wanted:
+                v2 = labels[n, rest]
+                ignored = v2 == ignore_index
+                v1 = logits[n, v2, rest]
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
             peak = result(total)
-            v4 = peak - v3
-            total_2 = start_max(-inf, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                include(total_2, logits[n, k, rest] - peak, k)
-            v5 = result(total_2)
-            v6 = where(abs(v5) < inf, v5, 0.0)
-            v7 = v5 > v6
+            v3 = unset()
+            if out_wanted:
+                v3 = peak - v1
+            total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
                 fetch_next(logits, (n, k, rest))
-                v8 = logits[n, k, rest] - peak - v6
-                v9 = exp_of_gap(v8, v7)
-                v10 = where(v8 == 0.0, 1.0, 0.0)
-                include(total_4, v10, k)
-                include(total_3, v9 - v10, k)
-            v11 = result(total_3)
-            v12 = result(total_4)
-            loss = unset()
-            if ~v2:
-                v13 = v11 + (v12 - 1.0)
-                v14 = v13 == -1.0
-                v15 = unset()
-                if ~v14:
-                    v15 = log1p(v13) + v6
-                loss = where(v14, -inf, v15) + v4
-            out_2 = where(v2, 0.0, loss)
-            out[n, rest] = out_2
+                v4 = logits[n, k, rest] - peak
+                v5 = exp_nonpositive(v4)
+                peaks = where(v4 == 0.0, 1.0, 0.0)
+                include(total_3, peaks, k)
+                include(total_2, v5 - peaks, k)
+            spread_2 = log1p(result(total_2) + (result(total_3) - 1.0))
+            if spread_wanted:
+                spread[n, rest] = spread_2
+            if out_wanted:
+                loss = spread_2 + v3
+                out_2 = where(ignored, 0.0, loss)
+                out[n, rest] = out_2
 
 
 @kernel(
@@ -146,39 +147,8 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("logits"), Use("scratch_buffer_6", mode="max", over="k")),
-    axes="n rest k",
-    outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    2,
-                    touches=(Touch("peak_buffer"), Touch("scratch_buffer_6", writes=True)),
-                    inner=(Loop("k", 2, touches=(Touch("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(peak_buffer, logits, scratch_buffer_6, n_span, rest_span, k_span):
-    for n in n_span:
-        for rest in rest_span:
-            peak = peak_buffer[n, rest]
-            total = start_max(-inf, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                include(total, logits[n, k, rest] - peak, k)
-            scratch_buffer_6[n, rest] = result(total)
-
-
-@kernel(
     tensors=(
         Use("peak_buffer"),
-        Use("scratch_buffer_6"),
         Use("logits"),
         Use("scratch_buffer_7", mode="sum", over="k"),
         Use("scratch_buffer_8", mode="sum", over="k"),
@@ -193,61 +163,48 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_6, n_span, rest_span, k_span):
             inner=(
                 Loop(
                     "rest",
-                    8,
+                    4,
                     touches=(
                         Touch("peak_buffer"),
-                        Touch("scratch_buffer_6"),
                         Touch("scratch_buffer_7", writes=True),
                         Touch("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 19, touches=(Touch("logits"),), role="reduce"),),
+                    inner=(Loop("k", 18, touches=(Touch("logits"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_5(
-    peak_buffer,
-    scratch_buffer_6,
-    logits,
-    scratch_buffer_7,
-    scratch_buffer_8,
-    n_span,
-    rest_span,
-    k_span,
-):
+def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, rest_span, k_span):
     for n in n_span:
         for rest in rest_span:
             peak = peak_buffer[n, rest]
-            v1 = scratch_buffer_6[n, rest]
-            v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = v1 > v2
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v4 = logits[n, k, rest] - peak - v2
-                v5 = exp_of_gap(v4, v3)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-            v7 = result(total_2)
+                v1 = logits[n, k, rest] - peak
+                v2 = exp_nonpositive(v1)
+                peaks = where(v1 == 0.0, 1.0, 0.0)
+                include(total_2, peaks, k)
+                include(total, v2 - peaks, k)
+            v3 = result(total_2)
             scratch_buffer_7[n, rest] = result(total)
-            scratch_buffer_8[n, rest] = v7
+            scratch_buffer_8[n, rest] = v3
 
 
 @kernel(
     tensors=(
-        Use("labels"),
         Use("scratch_buffer_7"),
         Use("scratch_buffer_8"),
-        Use("scratch_buffer_6"),
+        Use("spread", mode="write"),
+        Use("labels"),
         Use("peak_buffer"),
         Use("logits", moved="k", lookup=True),
         Use("out", mode="write"),
     ),
     axes="n rest",
     outer="n rest",
-    scalars="int",
+    scalars="bool bool int",
     loops=(
         Loop(
             "n",
@@ -255,12 +212,12 @@ def _kernel_5(
             inner=(
                 Loop(
                     "rest",
-                    38,
+                    30,
                     touches=(
-                        Touch("labels"),
                         Touch("scratch_buffer_7"),
                         Touch("scratch_buffer_8"),
-                        Touch("scratch_buffer_6"),
+                        Touch("spread", writes=True),
+                        Touch("labels"),
                         Touch("peak_buffer"),
                         Touch("logits", moves={"n": None, "rest": None}),
                         Touch("out", writes=True),
@@ -270,36 +227,33 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
-    labels,
+def _kernel_5(
     scratch_buffer_7,
     scratch_buffer_8,
-    scratch_buffer_6,
+    spread,
+    labels,
     peak_buffer,
     logits,
     out,
     n_span,
     rest_span,
+    spread_wanted,
+    out_wanted,
     ignore_index,
 ):
     for n in n_span:
         for rest in rest_span:
-            v1 = labels[n, rest]
-            v2 = v1 == ignore_index
-            v3 = scratch_buffer_7[n, rest]
-            v4 = scratch_buffer_8[n, rest]
-            v5 = scratch_buffer_6[n, rest]
-            peak = peak_buffer[n, rest]
-            loss = unset()
-            if ~v2:
-                v6 = v3 + (v4 - 1.0)
-                v7 = v6 == -1.0
-                v8 = unset()
-                if ~v7:
-                    v8 = log1p(v6) + where(abs(v5) < inf, v5, 0.0)
-                loss = where(v7, -inf, v8) + (peak - logits[n, v1, rest])
-            out_2 = where(v2, 0.0, loss)
-            out[n, rest] = out_2
+            v1 = scratch_buffer_7[n, rest] + (scratch_buffer_8[n, rest] - 1.0)
+            spread_2 = log1p(v1)
+            if spread_wanted:
+                spread[n, rest] = spread_2
+            if out_wanted:
+                v2 = labels[n, rest]
+                ignored = v2 == ignore_index
+                peak = peak_buffer[n, rest]
+                loss = spread_2 + (peak - logits[n, v2, rest])
+                out_2 = where(ignored, 0.0, loss)
+                out[n, rest] = out_2
 
 
 def schedule(_plan, _shapes, ignore_index):
@@ -308,18 +262,24 @@ def schedule(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
-    _plan.launch(_kernel_2, ignore_index)
+    out_wanted = _plan.wanted("out")
+    spread_wanted = _plan.wanted("spread")
+    if spread_wanted or out_wanted:
+        _plan.launch(_kernel_2, out_wanted, ignore_index, spread_wanted)
 
 
 def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
-    _plan.temporary("peak_buffer", float, "n rest")
-    _plan.temporary("scratch_buffer_6", float, "n rest")
-    _plan.temporary("scratch_buffer_7", float, "n rest", host="out")
-    _plan.temporary("scratch_buffer_8", float, "n rest")
+    spread_wanted = _plan.wanted("spread")
+    out_wanted = _plan.wanted("out")
+    _plan.temporary("peak_buffer", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("scratch_buffer_7", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("scratch_buffer_8", float, "n rest", needed=spread_wanted or out_wanted)
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
-    _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4)
-    _plan.launch(_kernel_5)
-    _plan.launch(_kernel_6, ignore_index)
+    if spread_wanted or out_wanted:
+        _plan.launch(_kernel_3)
+    if spread_wanted or out_wanted:
+        _plan.launch(_kernel_4)
+    if spread_wanted or out_wanted:
+        _plan.launch(_kernel_5, spread_wanted, out_wanted, ignore_index)

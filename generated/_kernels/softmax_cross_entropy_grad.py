@@ -4,17 +4,15 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    abs,
-    exp_of_gap,
+    exp,
     fetch_next,
     include,
     inf,
     maximum,
-    patch,
     position,
     result,
     start_max,
-    start_sum,
+    to_float,
     unset,
     where,
 )
@@ -39,8 +37,9 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
     for n in n_span:
         for rest in rest_span:
             v1 = labels[n, rest]
+            ignored = v1 == ignore_index
             v2 = where(
-                ~(v1 == ignore_index) & ~((v1 >= 0) & (v1 < k_size)),
+                ~ignored & ~((v1 >= 0) & (v1 < k_size)),
                 maximum(v1, -9223372036854775807),
                 -9223372036854775808,
             )
@@ -52,8 +51,8 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
     tensors=(
         Use("labels"),
         Use("out_grad"),
+        Use("spread"),
         Use("logits"),
-        Use("scratch_buffer_7", mode="update"),
         Use("logits_grad", mode="write"),
     ),
     axes="n rest k",
@@ -66,22 +65,11 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    25,
-                    touches=(Touch("labels"), Touch("out_grad")),
+                    3,
+                    touches=(Touch("labels"), Touch("out_grad"), Touch("spread")),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 2, touches=(Touch("logits"),), role="reduce"),
-                        Loop(
-                            "k",
-                            19,
-                            touches=(Touch("logits"), Touch("scratch_buffer_7", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            7,
-                            touches=(Touch("scratch_buffer_7"), Touch("logits_grad", writes=True)),
-                        ),
+                        Loop("k", 23, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
                     ),
                 ),
             ),
@@ -89,44 +77,26 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
     ),
 )
 def _kernel_2(
-    labels, out_grad, logits, scratch_buffer_7, logits_grad, n_span, rest_span, k_span, ignore_index
+    labels, out_grad, spread, logits, logits_grad, n_span, rest_span, k_span, ignore_index
 ):
     for n in n_span:
         for rest in rest_span:
             v1 = labels[n, rest]
-            v2 = ~(v1 == ignore_index)
-            v3 = out_grad[n, rest]
-            v4 = -v3
+            ignored = v1 == ignore_index
+            v2 = out_grad[n, rest]
+            v3 = spread[n, rest]
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
             peak = result(total)
-            total_2 = start_max(-inf, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                include(total_2, logits[n, k, rest] - peak, k)
-            v5 = result(total_2)
-            v6 = where(abs(v5) < inf, v5, 0.0)
-            v7 = v5 > v6
-            total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            total_4 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
                 fetch_next(logits_grad, (n, k, rest))
-                fetch_next(scratch_buffer_7, (n, k, rest))
                 fetch_next(logits, (n, k, rest))
-                v8 = logits[n, k, rest] - peak - v6
-                v9 = exp_of_gap(v8, v7)
-                scratch_buffer_7[n, k, rest] = v9
-                v10 = where(v8 == 0.0, 1.0, 0.0)
-                include(total_4, v10, k)
-                include(total_3, v9 - v10, k)
-            v11 = result(total_3) + (result(total_4) - 1.0)
-            v12 = v2 & ~(v11 == -1.0)
-            v13 = v3 / (1.0 + v11)
-            for k in k_span:
-                v14 = where(v2 & (position(k) == v1), v4, 0.0) + where(
-                    v12, v13 * scratch_buffer_7[n, k, rest], 0.0
-                )
-                logits_grad[n, k, rest] = v14
+                v4 = unset()
+                if ~ignored:
+                    error = exp(logits[n, k, rest] - peak - v3) - to_float(v1 == position(k))
+                    v4 = v2 * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v4)
 
 
 @kernel(
@@ -160,141 +130,12 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("logits"), Use("scratch_buffer_8", mode="max", over="k")),
-    axes="n rest k",
-    outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    2,
-                    touches=(Touch("peak_buffer"), Touch("scratch_buffer_8", writes=True)),
-                    inner=(Loop("k", 2, touches=(Touch("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(peak_buffer, logits, scratch_buffer_8, n_span, rest_span, k_span):
-    for n in n_span:
-        for rest in rest_span:
-            peak = peak_buffer[n, rest]
-            total = start_max(-inf, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                include(total, logits[n, k, rest] - peak, k)
-            scratch_buffer_8[n, rest] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer_8"),
-        Use("logits"),
-        Use("scratch_buffer_9", mode="sum", over="k"),
-        Use("scratch_buffer_10", mode="sum", over="k"),
-    ),
-    axes="n rest k",
-    outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    8,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_8"),
-                        Touch("scratch_buffer_9", writes=True),
-                        Touch("scratch_buffer_10", writes=True),
-                    ),
-                    inner=(Loop("k", 19, touches=(Touch("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_5(
-    peak_buffer,
-    scratch_buffer_8,
-    logits,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    n_span,
-    rest_span,
-    k_span,
-):
-    for n in n_span:
-        for rest in rest_span:
-            peak = peak_buffer[n, rest]
-            v1 = scratch_buffer_8[n, rest]
-            v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = v1 > v2
-            total = start_sum(0.0, (n_span, rest_span), (k_span,))
-            total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                v4 = logits[n, k, rest] - peak - v2
-                v5 = exp_of_gap(v4, v3)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-            v7 = result(total_2)
-            scratch_buffer_9[n, rest] = result(total)
-            scratch_buffer_10[n, rest] = v7
-
-
-@kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_11", mode="write"),
-    ),
-    axes="n rest",
-    outer="n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_10"),
-                        Touch("scratch_buffer_11", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_6(out_grad, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, n_span, rest_span):
-    for n in n_span:
-        for rest in rest_span:
-            v1 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
-            scratch_buffer_11[n, rest] = out_grad[n, rest] / (1.0 + v1)
-
-
-@kernel(
     tensors=(
         Use("labels"),
-        Use("out_grad"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
         Use("peak_buffer"),
-        Use("scratch_buffer_8"),
-        Use("scratch_buffer_11"),
+        Use("out_grad"),
         Use("logits"),
+        Use("spread"),
         Use("logits_grad", mode="write"),
     ),
     axes="n k rest",
@@ -311,16 +152,13 @@ def _kernel_6(out_grad, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, 
                     inner=(
                         Loop(
                             "rest",
-                            32,
+                            23,
                             touches=(
                                 Touch("labels"),
-                                Touch("out_grad"),
-                                Touch("scratch_buffer_9"),
-                                Touch("scratch_buffer_10"),
                                 Touch("peak_buffer"),
-                                Touch("scratch_buffer_8"),
-                                Touch("scratch_buffer_11"),
+                                Touch("out_grad"),
                                 Touch("logits"),
+                                Touch("spread"),
                                 Touch("logits_grad", writes=True),
                             ),
                         ),
@@ -330,15 +168,12 @@ def _kernel_6(out_grad, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, 
         ),
     ),
 )
-def _kernel_7(
+def _kernel_4(
     labels,
-    out_grad,
-    scratch_buffer_9,
-    scratch_buffer_10,
     peak_buffer,
-    scratch_buffer_8,
-    scratch_buffer_11,
+    out_grad,
     logits,
+    spread,
     logits_grad,
     n_span,
     k_span,
@@ -350,26 +185,19 @@ def _kernel_7(
             v1 = position(k)
             for rest in rest_span:
                 v2 = labels[n, rest]
-                v3 = ~(v2 == ignore_index)
-                v4 = where(v3 & (v1 == v2), -out_grad[n, rest], 0.0)
-                v5 = scratch_buffer_9[n, rest] + (scratch_buffer_10[n, rest] - 1.0)
-                v6 = v3 & ~(v5 == -1.0)
+                ignored = v2 == ignore_index
                 peak = peak_buffer[n, rest]
-                v7 = scratch_buffer_8[n, rest]
-                v8 = unset()
-                if v6:
-                    v9 = where(abs(v7) < inf, v7, 0.0)
-                    v8 = scratch_buffer_11[n, rest] * exp_of_gap(
-                        logits[n, k, rest] - peak - v9, v7 > v9
-                    )
-                logits_grad[n, k, rest] = v4 + patch(0.0, v6, v8)
+                v3 = unset()
+                if ~ignored:
+                    error = exp(logits[n, k, rest] - peak - spread[n, rest]) - to_float(v2 == v1)
+                    v3 = out_grad[n, rest] * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
 
 
 def schedule(_plan, _shapes, ignore_index):
     if _plan.starves(_kernel_2):
         return _staged(_plan, _shapes, ignore_index)
     _plan.temporary("scratch_buffer", int, "")
-    _plan.temporary("scratch_buffer_7", float, "n k rest", host="logits_grad")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_2, ignore_index)
@@ -378,14 +206,7 @@ def schedule(_plan, _shapes, ignore_index):
 def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
     _plan.temporary("peak_buffer", float, "n rest")
-    _plan.temporary("scratch_buffer_8", float, "n rest")
-    _plan.temporary("scratch_buffer_9", float, "n rest")
-    _plan.temporary("scratch_buffer_10", float, "n rest")
-    _plan.temporary("scratch_buffer_11", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4)
-    _plan.launch(_kernel_5)
-    _plan.launch(_kernel_6)
-    _plan.launch(_kernel_7, ignore_index)
+    _plan.launch(_kernel_4, ignore_index)

@@ -78,7 +78,8 @@ def _kernel_1(
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    e = exp_nonpositive(x[pre, k, post] - v1)
+                    z = x[pre, k, post] - v1
+                    e = exp_nonpositive(z)
                     include(total_2, e, k)
                     e_buffer[pre, k, post] = e
             v2 = result(total_2)
@@ -171,7 +172,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp_nonpositive(x[pre, k, post] - v1)
+                z = x[pre, k, post] - v1
+                e = exp_nonpositive(z)
                 include(total, e, k)
             scratch_buffer_6[pre, post] = result(total)
 
@@ -242,7 +244,8 @@ def _kernel_4(
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp_nonpositive(x[pre, k, post] - v1)
+                    z = x[pre, k, post] - v1
+                    e = exp_nonpositive(z)
                     out = e / v2
                 out_2 = where(saved_out_given, v4, out)
                 include(total, v3 * out_2, k)
@@ -313,7 +316,8 @@ def _kernel_5(
                     v2 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp_nonpositive(x[pre, k, post] - scratch_buffer[pre, post])
+                    z = x[pre, k, post] - scratch_buffer[pre, post]
+                    e = exp_nonpositive(z)
                     out = e / scratch_buffer_6[pre, post]
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 * out_2

@@ -37,7 +37,7 @@ _operator = _runtime.Operator(
     declared_inputs=1,
     everything=LogSoftmaxOutputs,
     maker=_schema.GradMaker(
-        "log_softmax_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("x", "out_grad"), ()
+        "log_softmax_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("x", "out_grad"), ("out",)
     ),
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
@@ -72,42 +72,23 @@ def log_softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None)
         \begin{aligned}
         z_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
             \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \\
-        v_{\mathrm{pre},\mathrm{post}} &= \begin{cases} \mathrm{const}\left(\max_k
-            z_{\mathrm{pre},k,\mathrm{post}}\right) & \text{if } \left\lvert
-            \mathrm{const}\left(\max_k z_{\mathrm{pre},k,\mathrm{post}}\right) \right\rvert \lt
-            \infty \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{exp}\left(z_{\mathrm{pre},k,\mathrm{post}} -
-            v_{\mathrm{pre},\mathrm{post}}\right) \\
-        \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
-            z_{\mathrm{pre},k,\mathrm{post}} - v_{\mathrm{pre},\mathrm{post}} = 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v4}_{\mathrm{pre},\mathrm{post}} &= \left(\sum_k
-            \left(\mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right)\right) + \left(\left(\sum_k
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right) \\
-        \mathrm{v5}_{\mathrm{pre},\mathrm{post}} &= \begin{cases} -\infty & \text{if }
-            \mathrm{v4}_{\mathrm{pre},\mathrm{post}} = -1 \\
-            \mathrm{log1p}\left(\mathrm{v4}_{\mathrm{pre},\mathrm{post}}\right) +
-            v_{\mathrm{pre},\mathrm{post}} & \text{otherwise} \end{cases} \\
+        \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
+            z_{\mathrm{pre},k,\mathrm{post}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &= z_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{v5}_{\mathrm{pre},\mathrm{post}}
+            \mathrm{log1p}\left(\left(\sum_k
+            \left(\mathrm{exp}\left(z_{\mathrm{pre},k,\mathrm{post}}\right) -
+            \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right)\right) + \left(\left(\sum_k
+            \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right)\right)
         \end{aligned}
 
-    The gradient, `log_softmax_grad`, is derived:
+    The gradient, `log_softmax_grad`, is declared:
 
     .. math::
 
-        \begin{aligned}
-        \mathrm{v6}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
-            \mathrm{v4}_{\mathrm{pre},\mathrm{post}} = -1 \\ -\frac{\sum_k
-            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}}{1 +
-            \mathrm{v4}_{\mathrm{pre},\mathrm{post}}} \cdot
-            \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} & \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad}_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}} +
-            \mathrm{v6}_{\mathrm{pre},k,\mathrm{post}}
-        \end{aligned}
+        \mathrm{x\_grad}_{\mathrm{pre},k,\mathrm{post}} =
+            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{exp}\left(\mathrm{out}_{\mathrm{pre},k,\mathrm{post}}\right) \cdot
+            \left(\sum_k \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}\right)
 
     In a shape, ``*a`` is any number of dimensions.
     """

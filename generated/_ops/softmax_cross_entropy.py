@@ -15,6 +15,7 @@ from .._runtime.arguments import Array as _Array
 
 
 class SoftmaxCrossEntropyOutputs(_t.NamedTuple):
+    spread: _Array
     out: _Array
 
 
@@ -23,6 +24,7 @@ def _infer(_shapes, ignore_index):
         "logits", "*n k *rest", at={"k": 1 if _shapes.rank("logits") >= 2 else 0}, uses=("logits",)
     )
     _shapes.bind("labels", "*n *rest")
+    _shapes.derive("spread", "*n *rest", "n rest")
     _shapes.derive("out", "*n *rest", "n rest")
 
 
@@ -41,7 +43,16 @@ _operator = _runtime.Operator(
                 "labels", "*n *rest", dtype=int, doc="The class of each sample.", grad=False
             ),
         ),
-        (_schema.TensorSpec("out", "*n *rest", doc="Losses."),),
+        (
+            _schema.TensorSpec(
+                "spread",
+                "*n *rest",
+                doc="Loss of the likeliest class.",
+                grad=False,
+                intermediate=True,
+            ),
+            _schema.TensorSpec("out", "*n *rest", doc="Losses."),
+        ),
         attrs=(
             _schema.AttrSpec(
                 "ignore_index", int, default=-100, doc="This label gives no loss and no gradient."
@@ -55,10 +66,10 @@ _operator = _runtime.Operator(
     everything=SoftmaxCrossEntropyOutputs,
     maker=_schema.GradMaker(
         "softmax_cross_entropy_grad",
-        ("logits", "labels", "out_grad"),
+        ("logits", "labels", "spread", "out_grad"),
         ("logits_grad",),
         ("ignore_index",),
-        ("logits", "labels", "out_grad"),
+        ("logits", "labels", "spread", "out_grad"),
         (),
     ),
 )
@@ -104,50 +115,42 @@ def softmax_cross_entropy(
         \begin{aligned}
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        v_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
-            \left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}}\right)\right) \\
-        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} v_{n,\mathrm{rest}} & \text{if }
-            \left\lvert v_{n,\mathrm{rest}} \right\rvert \lt \infty \\ 0 & \text{otherwise}
-            \end{cases} \\
-        \mathrm{v3}_{n,k,\mathrm{rest}} &= \mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{v2}_{n,\mathrm{rest}} \\
-        \mathrm{v4}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
-            \mathrm{v3}_{n,k,\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v5}_{n,\mathrm{rest}} &= \left(\sum_k
-            \left(\mathrm{exp}\left(\mathrm{v3}_{n,k,\mathrm{rest}}\right) -
-            \mathrm{v4}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
-            \mathrm{v4}_{n,k,\mathrm{rest}}\right) - 1\right) \\
-        \mathrm{v6}_{n,\mathrm{rest}} &= \begin{cases} -\infty & \text{if }
-            \mathrm{v5}_{n,\mathrm{rest}} = -1 \\
-            \mathrm{log1p}\left(\mathrm{v5}_{n,\mathrm{rest}}\right) +
-            \mathrm{v2}_{n,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{loss}_{n,\mathrm{rest}} &= \mathrm{v6}_{n,\mathrm{rest}} +
+        \mathrm{peaks}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
+            \mathrm{logits}_{n,k,\mathrm{rest}} - \mathrm{peak}_{n,\mathrm{rest}} = 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{spread}_{n,\mathrm{rest}} &= \mathrm{log1p}\left(\left(\sum_k
+            \left(\mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}}\right) -
+            \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
+            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right) \\
+        \mathrm{ignored}_{n,\mathrm{rest}} &= \left(\mathrm{labels}_{n,\mathrm{rest}} =
+            \mathrm{ignore\_index}\right) \\
+        \mathrm{loss}_{n,\mathrm{rest}} &= \mathrm{spread}_{n,\mathrm{rest}} +
             \left(\mathrm{peak}_{n,\mathrm{rest}} -
             \mathrm{logits}_{n,\mathrm{labels}_{n,\mathrm{rest}},\mathrm{rest}}\right) \\
         \mathrm{out}_{n,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
-            \mathrm{labels}_{n,\mathrm{rest}} = \mathrm{ignore\_index} \\
-            \mathrm{loss}_{n,\mathrm{rest}} & \text{otherwise} \end{cases}
+            \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{loss}_{n,\mathrm{rest}} &
+            \text{otherwise} \end{cases}
         \end{aligned}
 
-    The gradient, `softmax_cross_entropy_grad`, is derived:
+    The gradient, `softmax_cross_entropy_grad`, is declared:
 
     .. math::
 
         \begin{aligned}
-        \mathrm{v7}_{n,\mathrm{rest}} &= \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} =
-            \mathrm{ignore\_index}\right) \\
-        \mathrm{v8}_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} &
-            \text{if } \mathrm{v7}_{n,\mathrm{rest}} \land k = \mathrm{labels}_{n,\mathrm{rest}}
-            \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v9}_{n,k,\mathrm{rest}} &= \begin{cases}
-            \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 + \mathrm{v5}_{n,\mathrm{rest}}} \cdot
-            \mathrm{exp}\left(\mathrm{v3}_{n,k,\mathrm{rest}}\right) & \text{if }
-            \mathrm{v7}_{n,\mathrm{rest}} \land \lnot \left(\mathrm{v5}_{n,\mathrm{rest}} =
-            -1\right) \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \mathrm{v8}_{n,k,\mathrm{rest}} +
-            \mathrm{v9}_{n,k,\mathrm{rest}}
+        \mathrm{error}_{n,k,\mathrm{rest}} &=
+            \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{spread}_{n,\mathrm{rest}}\right) -
+            \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
+        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
+            \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{out\_grad}_{n,\mathrm{rest}} \cdot
+            \mathrm{error}_{n,k,\mathrm{rest}} & \text{otherwise} \end{cases}
         \end{aligned}
+
+    Intermediate outputs, which only `forward` returns:
+
+    spread : float array, shape ``*n *rest``
+        Loss of the likeliest class.
 
     In a shape, ``*a`` is any number of dimensions.
     """

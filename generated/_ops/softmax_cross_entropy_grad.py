@@ -23,6 +23,7 @@ def _infer(_shapes, ignore_index):
         "logits", "*n k *rest", at={"k": 1 if _shapes.rank("logits") >= 2 else 0}, uses=("logits",)
     )
     _shapes.bind("labels", "*n *rest")
+    _shapes.derive("spread", "*n *rest", "n rest")
     _shapes.derive("out_grad", "*n *rest", "n rest")
     _shapes.derive("saved_out", "*n *rest", "n rest")
     _shapes.copy("logits_grad", like="logits")
@@ -41,6 +42,9 @@ _operator = _runtime.Operator(
             ),
             _schema.TensorSpec(
                 "labels", "*n *rest", dtype=int, doc="The class of each sample.", grad=False
+            ),
+            _schema.TensorSpec(
+                "spread", "*n *rest", doc="Loss of the likeliest class.", grad=False
             ),
             _schema.TensorSpec("out_grad", "*n *rest", doc="Gradient of out.", optional=True),
         ),
@@ -74,6 +78,7 @@ _operator = _runtime.Operator(
 def softmax_cross_entropy_grad(
     logits: _npt.ArrayLike,
     labels: _npt.ArrayLike,
+    spread: _npt.ArrayLike,
     out_grad: _npt.ArrayLike | None,
     *,
     ignore_index: int = -100,
@@ -88,6 +93,9 @@ def softmax_cross_entropy_grad(
         Classes are dimension 1, or a vector's only one.
     labels : integer array, shape ``*n *rest``
         The class of each sample.
+    spread : float array, shape ``*n *rest``
+        Loss of the likeliest class.
+        No gradient.
     out_grad : float array, shape ``*n *rest``, optional
         Gradient of out.
     ignore_index : int, default -100
@@ -114,39 +122,22 @@ def softmax_cross_entropy_grad(
     .. math::
 
         \begin{aligned}
-        v_{n,\mathrm{rest}} &= \lnot \left(\mathrm{labels}_{n,\mathrm{rest}} =
+        \mathrm{ignored}_{n,\mathrm{rest}} &= \left(\mathrm{labels}_{n,\mathrm{rest}} =
             \mathrm{ignore\_index}\right) \\
-        \mathrm{v2}_{n,k,\mathrm{rest}} &= \begin{cases} -\mathrm{out\_grad}_{n,\mathrm{rest}} &
-            \text{if } v_{n,\mathrm{rest}} \land k = \mathrm{labels}_{n,\mathrm{rest}} \\ 0 &
-            \text{otherwise} \end{cases} \\
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        \mathrm{v3}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
-            \left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}}\right)\right) \\
-        \mathrm{v4}_{n,\mathrm{rest}} &= \begin{cases} \mathrm{v3}_{n,\mathrm{rest}} & \text{if
-            } \left\lvert \mathrm{v3}_{n,\mathrm{rest}} \right\rvert \lt \infty \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v5}_{n,k,\mathrm{rest}} &= \mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{v4}_{n,\mathrm{rest}} \\
-        \mathrm{v6}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
-            \mathrm{v5}_{n,k,\mathrm{rest}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v7}_{n,\mathrm{rest}} &= \left(\sum_k
-            \left(\mathrm{exp}\left(\mathrm{v5}_{n,k,\mathrm{rest}}\right) -
-            \mathrm{v6}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
-            \mathrm{v6}_{n,k,\mathrm{rest}}\right) - 1\right) \\
-        \mathrm{v8}_{n,k,\mathrm{rest}} &= \begin{cases}
-            \frac{\mathrm{out\_grad}_{n,\mathrm{rest}}}{1 + \mathrm{v7}_{n,\mathrm{rest}}} \cdot
-            \mathrm{exp}\left(\mathrm{v5}_{n,k,\mathrm{rest}}\right) & \text{if }
-            v_{n,\mathrm{rest}} \land \lnot \left(\mathrm{v7}_{n,\mathrm{rest}} = -1\right) \\ 0
-            & \text{otherwise} \end{cases} \\
-        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \mathrm{v2}_{n,k,\mathrm{rest}} +
-            \mathrm{v8}_{n,k,\mathrm{rest}}
+        \mathrm{error}_{n,k,\mathrm{rest}} &=
+            \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{spread}_{n,\mathrm{rest}}\right) -
+            \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
+        \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
+            \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{out\_grad}_{n,\mathrm{rest}} \cdot
+            \mathrm{error}_{n,k,\mathrm{rest}} & \text{otherwise} \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    return _operator.call_grad((logits, labels, out_grad, saved_out), (ignore_index,), wrt)
+    return _operator.call_grad((logits, labels, spread, out_grad, saved_out), (ignore_index,), wrt)
 
 
 softmax_cross_entropy_grad.__dict__["_operator"] = _operator

@@ -24,7 +24,9 @@ _starts = itertools.cycle([2048, 512, 3072, 1536, 3584, 1024, 2560])
 def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     """NumPy aligns to 16 bytes, so that every other vector store would straddle two lines."""
     raw = np.empty(size + _PAGE, np.uint8)
-    return np.ndarray(shape, dtype, raw, (next(_starts) - raw.__array_interface__["data"][0]) % _PAGE)
+    return np.ndarray(
+        shape, dtype, raw, (next(_starts) - raw.__array_interface__["data"][0]) % _PAGE
+    )
 
 
 def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:

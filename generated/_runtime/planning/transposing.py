@@ -63,7 +63,9 @@ def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
     return replace(buffer, strides=by_axis, size=size)
 
 
-def _best(kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]) -> dict[str, Buffer]:
+def _best(
+    kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]
+) -> dict[str, Buffer]:
     chosen = [choose_vectors(kernel, layout, {}) for kernel in kernels]
     least, best = sum(cycles for _, cycles in chosen) / _LEAST_GAIN, {}
     if least < _LEAST_CYCLES or not any(
@@ -107,7 +109,9 @@ def transpose(
         old = layout.buffers[name]
         if name in private:
             layout.release(old)
-        layout.buffers[name] = new = replace(turned, slot=layout.allocate((turned.size,), old.dtype))
+        layout.buffers[name] = new = replace(
+            turned, slot=layout.allocate((turned.size,), old.dtype)
+        )
         if name not in written:
             before.append(_Copy(_spanned(layout, old), old, new))
         elif name not in private:

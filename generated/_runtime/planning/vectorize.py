@@ -100,7 +100,9 @@ def _cycles(
     for nest in kernel.nests:
         lane, digits = lane_of(nest, vectors), layout.digits(loop.axis for loop in nest)
         sizes = {digit: size_of(digit, size) for digit, size in digits.items()}
-        turns = math.prod(math.ceil(n / vectors.lanes) if d == lane else n for d, n in sizes.items())
+        turns = math.prod(
+            math.ceil(n / vectors.lanes) if d == lane else n for d, n in sizes.items()
+        )
         along = max(sizes[lane], 1) if lane else 1
         total += turns * _turn_cycles(layout, nest, lane, vectors.lanes, along)
         if nest[-1].reduces and lane and lane[0] == nest[-1].axis:

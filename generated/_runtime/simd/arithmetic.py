@@ -182,7 +182,9 @@ def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
     rare = straddles if isinstance(counter, Ramp) else lift(True)
     high = unless_rare(high, rare, lambda: ((counter >> 32) + (keys >> 32)).to("int32"))
     # A ramp takes the first multiplication on one lane only.
-    spaced = counter * COUNTER_STEP if isinstance(counter, Ramp) else counter.to("int32") * COUNTER_STEP
+    spaced = (
+        counter * COUNTER_STEP if isinstance(counter, Ramp) else counter.to("int32") * COUNTER_STEP
+    )
     first = _scramble(_low_half(spaced + keys.to(spaced.dtype)), COUNTER_ROUNDS[:1])
     second = _scramble(first ^ high, COUNTER_ROUNDS[1:])
     return (second >> 8).to(target().real) * 2.0**-24

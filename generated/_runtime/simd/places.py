@@ -204,7 +204,9 @@ class _Scattered(Place):
 
     def add(self, value: Value) -> None:
         bits, terms = self.valid_bits(), Variable(value)
-        offsets = None if isinstance(self.offset, Ramp) else Variable(self.offset.spread(self.lanes))
+        offsets = (
+            None if isinstance(self.offset, Ramp) else Variable(self.offset.spread(self.lanes))
+        )
         with count_to(self.lanes) as lane, when(((bits >> lane) & 1) != 0, likely=True):
             if offsets is None:
                 address = self.address(lane)
