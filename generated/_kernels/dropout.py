@@ -21,7 +21,7 @@ from .._runtime.simd import position, uniform, unset, where
     scalars="bool bool bool int float bool bool bool float",
     loops=(
         Loop(
-            "dims", 22, touches=(Touch("mask", writes=True), Touch("x"), Touch("out", writes=True))
+            "dims", 18, touches=(Touch("mask", writes=True), Touch("x"), Touch("out", writes=True))
         ),
     ),
 )

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import expm1, unset, where
+from .._runtime.simd import expm1, where
 
 
 @kernel(
@@ -11,16 +11,12 @@ from .._runtime.simd import expm1, unset, where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 22, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 21, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, alpha):
     for dims in dims_span:
         v1 = x[dims]
-        v2 = v1 > 0.0
-        v3 = unset()
-        if ~v2:
-            v3 = alpha * expm1(v1)
-        out_2 = where(v2, v1, v3)
+        out_2 = where(v1 > 0.0, v1, alpha * expm1(v1))
         out[dims] = out_2
 
 

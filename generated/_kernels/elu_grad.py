@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, unset, where
+from .._runtime.simd import exp, where
 
 
 @kernel(
@@ -12,18 +12,14 @@ from .._runtime.simd import exp, unset, where
     outer="dims",
     scalars="float",
     loops=(
-        Loop("dims", 19, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+        Loop("dims", 18, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, alpha):
     for dims in dims_span:
         v1 = x[dims]
-        v2 = v1 > 0.0
-        v3 = out_grad[dims]
-        v4 = unset()
-        if ~v2:
-            v4 = v3 * alpha * exp(v1)
-        x_grad[dims] = where(v2, v3, v4)
+        v2 = out_grad[dims]
+        x_grad[dims] = where(v1 > 0.0, v2, v2 * alpha * exp(v1))
 
 
 def schedule(_plan, _shapes, alpha):

@@ -12,7 +12,6 @@ from .._runtime.simd import (
     result,
     start_max,
     start_sum,
-    unset,
     where,
 )
 
@@ -158,7 +157,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
                 Touch("out_grad"),
                 Touch("scratch_buffer"),
             ),
-            inner=(Loop("k", 16, touches=(Touch("x"), Touch("x_grad", writes=True))),),
+            inner=(Loop("k", 15, touches=(Touch("x"), Touch("x_grad", writes=True))),),
         ),
     ),
 )
@@ -173,10 +172,7 @@ def _kernel_4(
         v5 = where(abs(v4) < inf, v4, 0.0)
         v6 = v4 > v5
         for k in k_span:
-            v7 = unset()
-            if ~v2:
-                v7 = v3 * exp_of_gap(x[rest, k] - v5, v6)
-            x_grad[rest, k] = where(v2, 0.0, v7)
+            x_grad[rest, k] = where(v2, 0.0, v3 * exp_of_gap(x[rest, k] - v5, v6))
 
 
 def schedule(_plan, _shapes, axis, keepdims):

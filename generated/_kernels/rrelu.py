@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import patch, position, uniform, unset, where
+from .._runtime.simd import position, uniform, unset, where
 
 
 @kernel(
@@ -21,7 +21,7 @@ from .._runtime.simd import patch, position, uniform, unset, where
     scalars="bool bool bool int float float bool float bool bool",
     loops=(
         Loop(
-            "dims", 24, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
+            "dims", 20, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
         ),
     ),
 )
@@ -54,13 +54,10 @@ def _kernel_1(
     for dims in dims_span:
         v4 = x[dims]
         v5 = v4 < 0.0
-        v6 = unset()
-        if v5:
-            drawn = unset()
-            if flag_2:
-                drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
-            v6 = where(is_test, scalar_2, drawn)
-        noise_2 = patch(1.0, v5, v6)
+        drawn = unset()
+        if flag_2:
+            drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
+        noise_2 = where(v5, where(is_test, scalar_2, drawn), 1.0)
         if noise_wanted:
             noise[dims] = noise_2
         if out_wanted:

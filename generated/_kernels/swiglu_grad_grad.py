@@ -6,7 +6,6 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     fetch_next,
     include,
-    patch,
     position,
     result,
     sigmoid,
@@ -213,46 +212,47 @@ def _kernel_2(
                 v25 = where(v2, v26 * v4, 0.0)
             v27 = unset()
             if x_grad_wanted:
-                v28 = v23 + where(flag_5, v25, 0.0)
-                v29 = unset()
-                if v3:
-                    v30 = unset()
-                    if flag_11:
-                        v31 = v17 * v13
-                        v30 = where(v1, v31 * v6 - v31 * v4 + v17 * v10, 0.0)
-                    v32 = where(x_grad_grad_given, v30, 0.0)
-                    v33 = unset()
-                    if flag_19:
-                        v33 = where(v2, v26 * gate, 0.0)
-                    v29 = (v32 + where(flag_5, v33, 0.0)) * v5
-                v27 = v28 + patch(0.0, v3, v29)
-            v34 = unset()
+                v27 = v23 + where(flag_5, v25, 0.0)
+            v28 = unset()
+            if flag_11:
+                v29 = v17 * v13
+                v28 = where(v1, v29 * v6 - v29 * v4 + v17 * v10, 0.0)
+            v30 = unset()
+            if x_grad_wanted:
+                v30 = where(x_grad_grad_given, v28, 0.0)
+            v31 = unset()
+            if flag_19:
+                v31 = where(v2, v26 * gate, 0.0)
+            v32 = unset()
+            if x_grad_wanted:
+                v32 = v27 + where(v3, (v30 + where(flag_5, v31, 0.0)) * v5, 0.0)
+            v33 = unset()
             if flag_20:
-                v34 = where(v1, v21, 0.0)
+                v33 = where(v1, v21, 0.0)
             if y_grad_wanted:
-                y_grad[rest, h] = where(flag_21, v34, 0.0)
-            v35 = unset()
+                y_grad[rest, h] = where(flag_21, v33, 0.0)
+            v34 = unset()
             if flag_22:
-                v35 = where(v1, v20 * value, 0.0)
+                v34 = where(v1, v20 * value, 0.0)
+            v35 = unset()
+            if out_grad_grad_wanted:
+                v35 = where(x_grad_grad_given, v34, 0.0)
             v36 = unset()
-            if out_grad_grad_wanted:
-                v36 = where(x_grad_grad_given, v35, 0.0)
-            v37 = unset()
             if flag_14:
-                v37 = where(v2, v24 * v14, 0.0)
+                v36 = where(v2, v24 * v14, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rest, h] = v36 + where(flag_5, v37, 0.0)
+                out_grad_grad[rest, h] = v35 + where(flag_5, v36, 0.0)
             if x_grad_wanted:
                 for part in part_span:
                     if x_grad_wanted:
                         fetch_next(x_grad, (rest, part, h))
                     if flag_15:
                         fetch_next(x_grad_grad, (rest, part, h))
-                    v38 = position(part)
-                    v39 = unset()
+                    v37 = position(part)
+                    v38 = unset()
                     if flag_23:
-                        v39 = where(v1 & (v38 == 1), v21, 0.0)
-                    x_grad[rest, part, h] = where(flag_3, v39, 0.0) + where(v38 == 0, v27, 0.0)
+                        v38 = where(v1 & (v37 == 1), v21, 0.0)
+                    x_grad[rest, part, h] = where(flag_3, v38, 0.0) + where(v37 == 0, v32, 0.0)
 
 
 @kernel(
@@ -486,42 +486,43 @@ def _kernel_5(
                 v21 = where(v2, v22 * v5, 0.0)
             v23 = unset()
             if x_grad_wanted:
-                v24 = v16 + where(flag_5, v21, 0.0)
-                v25 = unset()
-                if v3:
-                    v26 = unset()
-                    if flag_14:
-                        v27 = v4 * (v15 * gate)
-                        v26 = where(v1, v27 * v7 - v27 * v5 + v4 * v15, 0.0)
-                    v28 = where(x_grad_grad_given, v26, 0.0)
-                    v29 = unset()
-                    if flag_18:
-                        v29 = where(v2, v22 * gate, 0.0)
-                    v25 = (v28 + where(flag_5, v29, 0.0)) * v6
-                v23 = v24 + patch(0.0, v3, v25)
-            v30 = unset()
+                v23 = v16 + where(flag_5, v21, 0.0)
+            v24 = unset()
+            if flag_14:
+                v25 = v4 * (v15 * gate)
+                v24 = where(v1, v25 * v7 - v25 * v5 + v4 * v15, 0.0)
+            v26 = unset()
+            if x_grad_wanted:
+                v26 = where(x_grad_grad_given, v24, 0.0)
+            v27 = unset()
+            if flag_18:
+                v27 = where(v2, v22 * gate, 0.0)
+            v28 = unset()
+            if x_grad_wanted:
+                v28 = v23 + where(v3, (v26 + where(flag_5, v27, 0.0)) * v6, 0.0)
+            v29 = unset()
             if flag_19:
-                v30 = where(v1, v11, 0.0)
+                v29 = where(v1, v11, 0.0)
             if y_grad_wanted:
-                y_grad[rest, h] = where(flag_20, v30, 0.0)
-            v31 = unset()
+                y_grad[rest, h] = where(flag_20, v29, 0.0)
+            v30 = unset()
             if flag_21:
-                v31 = where(v1, v9 * value, 0.0)
+                v30 = where(v1, v9 * value, 0.0)
+            v31 = unset()
+            if out_grad_grad_wanted:
+                v31 = where(x_grad_grad_given, v30, 0.0)
             v32 = unset()
-            if out_grad_grad_wanted:
-                v32 = where(x_grad_grad_given, v31, 0.0)
-            v33 = unset()
             if flag_22:
-                v33 = where(v2, v20 * (gate * v5), 0.0)
+                v32 = where(v2, v20 * (gate * v5), 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rest, h] = v32 + where(flag_5, v33, 0.0)
+                out_grad_grad[rest, h] = v31 + where(flag_5, v32, 0.0)
             if x_grad_wanted:
                 for part in part_span:
-                    v34 = position(part)
-                    v35 = unset()
+                    v33 = position(part)
+                    v34 = unset()
                     if flag_23:
-                        v35 = where(v1 & (v34 == 1), v11, 0.0)
-                    x_grad[rest, part, h] = where(flag_3, v35, 0.0) + where(v34 == 0, v23, 0.0)
+                        v34 = where(v1 & (v33 == 1), v11, 0.0)
+                    x_grad[rest, part, h] = where(flag_3, v34, 0.0) + where(v33 == 0, v28, 0.0)
 
 
 def schedule(_plan, _shapes):

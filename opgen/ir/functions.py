@@ -220,7 +220,7 @@ _ROWS = [
     _named("stop_grad", signature="special", numpy="({0})",
            latex=r"\mathrm{{const}}\left({0}\right)"),
     # Operands: the key, the number of the draw within its operator, and the element's position.
-    _named("uniform", None, 16, signature="special", arity=3,
+    _named("uniform", None, 12, signature="special", arity=3,
            numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),
     _named("abs", lambda g, y, x: (g * apply("sign", x),), signature="number",
            latex=r"\left\lvert {0} \right\rvert"),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from opgen.ir.functions import FUNCTIONS
 from opgen.ir.nodes import Node
 
-HEAVY = 12  # about one exponential: worth a branch, or a trip through memory, to avoid
+HEAVY = 12  # about one exponential: worth a trip through memory to avoid
+WORTH_SKIPPING = 20  # enough to pay for testing the lanes, which seldom all agree
 WORTH_HOISTING = 10  # a square root and a division
 
 

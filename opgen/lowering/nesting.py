@@ -21,7 +21,7 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.lowering import indices
-from opgen.lowering.costs import HEAVY, WORTH_HOISTING, is_heavy, own_cost, slow_cost
+from opgen.lowering.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
 from opgen.lowering.fusion import Group
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
 from opgen.lowering.loops import (
@@ -334,7 +334,7 @@ class _Scope:
                 work = (
                     self._batch(steps, inner) if (inner := (*branch, (step, side))) in steps else []
                 )
-                skipped = cost_of(statement for statement, _ in work) >= HEAVY
+                skipped = cost_of(statement for statement, _ in work) >= WORTH_SKIPPING
                 body += self._if_taken(step, side, work) if skipped else work
             if skipped:
                 mask, then, otherwise = map(self._value, step.args)

@@ -34,7 +34,7 @@ def _machine() -> binding.TargetMachine:
 def _optimised(module: binding.ModuleRef) -> bytes:
     machine = _machine()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    options = binding.create_pipeline_tuning_options(int(__import__("os").environ.get("OO", 2)))
+    options = binding.create_pipeline_tuning_options(2)
     options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = False
     passes = binding.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
@@ -88,8 +88,7 @@ def kernel_address(
         code.co_argcount,
         real,
         lanes,
-        parameters,
-        __import__("os").environ.get("OO"),
+        parameters
     )
 
     def make() -> bytes:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import math
 from collections.abc import Callable
@@ -25,7 +26,7 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     """NumPy aligns to 16 bytes, so that every other vector store would straddle two lines."""
     raw = np.empty(size + _PAGE, np.uint8)
     return np.ndarray(
-        shape, dtype, raw, (next(_starts) - raw.__array_interface__["data"][0]) % _PAGE
+        shape, dtype, raw, (next(_starts) - ctypes.addressof(ctypes.c_char.from_buffer(raw))) % _PAGE
     )
 
 

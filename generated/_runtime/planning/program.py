@@ -224,8 +224,8 @@ class Program:
         last: list[Action] = []
         if not self._in_blas:
             kernels = [step.kernel for step in plan.steps if isinstance(step, Launch)]
-            movable = layout.active - (plan.temporaries.keys() - sizes.keys())
-            actions, last = transpose(kernels, layout, movable, plan.needed - set(plan.outputs))
+            borrowed = plan.temporaries.keys() - sizes.keys()
+            actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
         for group in groups(plan.steps, sizes, operand_size, layout):
             for name in sorted(group.local):
                 whole = layout.buffers[name]

@@ -64,7 +64,7 @@ def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
 
 
 def _best(
-    kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]
+    kernels: Sequence[Kernel], layout: Layout, borrowed: Collection[str], private: Collection[str]
 ) -> dict[str, Buffer]:
     chosen = [choose_vectors(kernel, layout, {}) for kernel in kernels]
     least, best = sum(cycles for _, cycles in chosen) / _LEAST_GAIN, {}
@@ -80,7 +80,8 @@ def _best(
         turned = {
             name: _turned(layout, buffer, digit)
             for name, buffer in used.items()
-            if name in movable and size >= 8 and buffer.stride(digit)
+            if name in layout.active and size >= 8 and buffer.stride(digit)
+            if is_serial or name not in borrowed
             if name in private
             or (buffer.stride(digit) != 1 and (is_serial or buffer.size * _LEAST_REUSE <= work))
         }
@@ -96,18 +97,19 @@ def _best(
 
 
 def transpose(
-    kernels: Sequence[Kernel], layout: Layout, movable: Collection[str], private: Collection[str]
+    kernels: Sequence[Kernel], layout: Layout, borrowed: Collection[str], private: Collection[str]
 ) -> tuple[list[Action], list[Action]]:
     """Change the layout if that pays. Gives the copies to make before the kernels, and after.
 
-    No caller sees the `private` tensors, so they need no copy.
+    No caller sees the `private` tensors, so they need no copy. The `borrowed` ones among them
+    lie in the memory of an output.
     """
     before: list[Action] = []
     after: list[Action] = []
     written = {use.name for kernel in kernels for use in kernel.tensors if use.mode != "read"}
-    for name, turned in _best(kernels, layout, movable, private).items():
+    for name, turned in _best(kernels, layout, borrowed, private).items():
         old = layout.buffers[name]
-        if name in private:
+        if name in private and name not in borrowed:
             layout.release(old)
         layout.buffers[name] = new = replace(
             turned, slot=layout.allocate((turned.size,), old.dtype)

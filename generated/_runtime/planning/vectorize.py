@@ -27,7 +27,9 @@ class Vectors(NamedTuple):
 @cache
 def _widths(real: str) -> list[int]:
     """Several registers at a time hide latency. Without AVX, masked accesses cost much code."""
-    most = MOST_LANES // (1 + (real == "float64")) if "+avx" in cpu()[1] else _FEWEST_LANES
+    name, features = cpu()
+    has_avx = "+avx" in features or name in ("x86-64-v3", "x86-64-v4")
+    most = MOST_LANES // (1 + (real == "float64")) if has_avx else _FEWEST_LANES
     return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
 
 
@@ -116,8 +118,6 @@ def choose_vectors(
 ) -> tuple[Vectors, float]:
     """How to vectorise, and the cycles that one tile then takes."""
     choices, widths = list(_choices(kernel, layout)), _widths(layout.real)
-    if w := __import__("os").environ.get("LL"):
-        widths = [int(w)]
     scalar = Vectors({}, widths[0])
 
     def typical_cycles(vectors: Vectors) -> float:
