@@ -123,7 +123,9 @@ class _Problem:
 
     def solve(self, sealed: set[Node]) -> Schedule:
         """Store more nodes until no costly one is computed twice."""
-        stored = unavoidable(self.roots) | {node for node in self.checks if not node.uniform}
+        stored, cuts = unavoidable(self.roots)
+        stored |= {node for node in self.checks if not node.uniform}
+        sealed = sealed | cuts
         while True:
             try:
                 return _Attempt(self, stored | sealed, sealed).schedule()

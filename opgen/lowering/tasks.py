@@ -22,9 +22,13 @@ def sources(node: Node) -> tuple[Node, ...]:
     return node.args[0].args if is_contraction(node) else node.args
 
 
-def unavoidable(roots: Iterable[Node]) -> set[Node]:
-    """The nodes that cannot, or should not, be computed in the loops of their readers."""
+def unavoidable(roots: Iterable[Node]) -> tuple[set[Node], set[Node]]:
+    """The nodes that cannot, or should not, be computed in the loops of their readers.
+
+    The second set holds those among them at which a long chain of passes is cut.
+    """
     stored: set[Node] = set()
+    cuts: set[Node] = set()
     passes: dict[Node, int] = {}
     for node in walk(roots, sources):
         before = max((passes[each] for each in sources(node) if each not in stored), default=0)
@@ -36,9 +40,12 @@ def unavoidable(roots: Iterable[Node]) -> set[Node]:
         elif node.kind in ("scatter", "recur") or (node.kind == "reduce" and not node.axes):
             stored.add(node)
         elif node.kind == "reduce" and passes[node] > _MOST_PASSES and not node.states:
-            stored.update(_widest_values(node.args[0], stored, passes))
+            widest = _widest_values(node.args[0], stored, passes)
+            stored.update(widest)
+            cuts.update(widest)
             passes[node] = 1
-    return {node for node in stored if node.kind != "tensor" and not node.states}
+    stored = {node for node in stored if node.kind != "tensor" and not node.states}
+    return stored, cuts & stored
 
 
 def _widest_values(term: Node, stored: set[Node], passes: Mapping[Node, int]) -> list[Node]:

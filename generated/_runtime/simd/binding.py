@@ -23,13 +23,15 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
-from . import arithmetic, indexing, masks, memory
+from . import arithmetic, elementary, indexing, masks, memory
 from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
 from .values import ELEMENTS, Target, Value, any_lane, defining, emitting, read_memory
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
+_is_long: ContextVar[bool] = ContextVar("is_long")
 _WORD = ELEMENTS["int64"]
+_LONG_KERNEL = 6000  # bytes of bytecode
 
 
 def _emitting(builder: ir.IRBuilder) -> AbstractContextManager[None]:
@@ -125,6 +127,24 @@ def _result_of(function: Callable[..., Any], kinds: tuple[types.Type, ...], _: o
             return types.none if result is None else Packed(pack(result, []))
 
 
+def _outlined(
+    module: ir.Module, function: Callable[..., Any], signature: Any, values: list[ir.Value]
+) -> ir.Function:
+    """A word as a function of its own. Hundreds of inlined copies would take minutes to compile."""
+    parameters = [value.type for value in values]
+    name = " ".join([function.__name__, *map(str, parameters)])
+    if name not in module.globals:
+        result = ir.LiteralStructType(leaf_types(signature.return_type.description))
+        outlined = ir.Function(module, ir.FunctionType(result, parameters), name)
+        outlined.linkage = "internal"
+        outlined.attributes.add("noinline")
+        builder = ir.IRBuilder(outlined.append_basic_block())
+        with _emitting(builder):
+            operands = map(_from_numba, itertools.repeat(builder), signature.args, outlined.args)
+            builder.ret(_to_numba(builder, function(*operands)))
+    return module.globals[name]
+
+
 def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any, ...]]) -> None:
     """Make calls of `word` emit `function`, for each of these classes of operands."""
 
@@ -145,6 +165,8 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
     def emit(
         context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]
     ) -> ir.Value:
+        if _is_long.get() and getattr(word, "__name__", "") in elementary.__all__:
+            return builder.call(_outlined(builder.module, function, signature, values), values)
         with _emitting(builder):
             result = function(*map(_from_numba, itertools.repeat(builder), signature.args, values))
             if result is None:
@@ -201,11 +223,9 @@ def compile_kernel(
     function: FunctionType, real: str, lanes: int, parameters: Sequence[ParameterClass]
 ) -> tuple[str, ir.Module]:
     """The symbol and the unoptimised module of a kernel, for one class of each parameter."""
-    token = _vector.set((real, lanes))
-    try:
-        return _lower(function, tuple(_parameter_types(parameters)))
-    finally:
-        _vector.reset(token)
+    _vector.set((real, lanes))
+    _is_long.set(len(function.__code__.co_code) > _LONG_KERNEL)
+    return _lower(function, tuple(_parameter_types(parameters)))
 
 
 def _parameter_types(parameters: Sequence[ParameterClass]) -> Iterator[Packed]:

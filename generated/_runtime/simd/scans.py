@@ -87,6 +87,7 @@ def _scan_lanes(carry: Variable, gains: Value | None, terms: Value, backwards: b
     groups = terms.lanes // _GROUP
     # The group in each lane. In this order, no shuffle crosses the halves of a 256-bit register.
     held = sorted(range(groups), key=lambda group: group % max(groups // 4, 1))
+    held = [groups - 1 - group for group in held] if backwards else held
 
     def earlier(value: Value, distance: int, before: Value) -> Value:
         picks = [held.index(group - distance) if group >= distance else groups for group in held]
@@ -105,7 +106,7 @@ def _scan_lanes(carry: Variable, gains: Value | None, terms: Value, backwards: b
         whole, distance = _Step(gain, term).then(whole), 2 * distance
     previous = carry.get()
     ends = whole.applied(previous)
-    carry.set(ends.lane(groups - 1))
+    carry.set(ends.lane(held.index(groups - 1)))
     starts = earlier(ends, 1, previous)
     parts = [*(each.applied(starts) for each in prefixes[:-1]), ends]
     parts = [opaque(part.to(target().real)) for part in parts]
