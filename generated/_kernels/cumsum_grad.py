@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import backwards, running_sum, start_scan
+from .._runtime.simd import backwards, fetch_next, running_sum, start_scan
 
 
 @kernel(
@@ -37,6 +37,8 @@ def _kernel_1(out_grad, x_grad, pre_span, post_span, k_span):
         for post in post_span:
             carry = start_scan(pre_span, post_span)
             for k in backwards(k_span):
+                fetch_next(x_grad, (pre, k, post))
+                fetch_next(out_grad, (pre, k, post))
                 x_grad[pre, k, post] = running_sum(carry, out_grad[pre, k, post], k)
 
 

@@ -6,6 +6,7 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     add_to,
     backwards,
+    fetch_next,
     include,
     position,
     result,
@@ -45,6 +46,8 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
     for batch in batch_span:
         carry = start_scan(batch_span)
         for t in backwards(t_span):
+            fetch_next(x_grad, (batch, t))
+            fetch_next(out_grad, (batch, t))
             v1 = position(t) + 1
             v2 = a[batch, v1]
             v3 = (v1 >= 0) & (v1 < t_size)

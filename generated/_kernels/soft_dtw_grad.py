@@ -8,6 +8,7 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     backwards,
     exp,
+    fetch_next,
     include,
     inf,
     minimum,
@@ -156,6 +157,7 @@ def _kernel_2(
             v6 = v4 < n_size
             v7 = v5 & v6
             for m in backwards(m_span):
+                fetch_next(scratch_buffer_11, (b, n, m))
                 v8 = position(m)
                 v9 = scratch_buffer_11[b, v4, m]
                 v10 = where(v7 & (v9 != 0.0), -(v9 * scratch_buffer[b, v4, m]), 0.0)

@@ -31,9 +31,14 @@ def _inner_loops(body: Sequence[Statement]) -> list[For]:
     return [each for each in flatten(body, into_loops=False) if isinstance(each, For)]
 
 
+def _is_backward_pass(loop: For) -> bool:
+    """The hardware loses track of a stream that turns back at each row."""
+    return loop.backwards and not _inner_loops(loop.body)
+
+
 def add_prefetches(body: Sequence[Statement]) -> None:
     path: set[str] = set()
-    while len(loops := _inner_loops(body)) == 1:
+    while len(loops := _inner_loops(body)) == 1 and not _is_backward_pass(loops[0]):
         row, body = loops[0], loops[0].body
         path.add(row.axis)
     if not (loops and path):

@@ -26,7 +26,10 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     """NumPy aligns to 16 bytes, so that every other vector store would straddle two lines."""
     raw = np.empty(size + _PAGE, np.uint8)
     return np.ndarray(
-        shape, dtype, raw, (next(_starts) - ctypes.addressof(ctypes.c_char.from_buffer(raw))) % _PAGE
+        shape,
+        dtype,
+        raw,
+        (next(_starts) - ctypes.addressof(ctypes.c_char.from_buffer(raw.data))) % _PAGE,
     )
 
 

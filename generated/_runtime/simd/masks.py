@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .values import Operand, Value, Variable, align, opaque, lift, target, when, where, widened
+from .values import Operand, Value, Variable, align, lift, opaque, target, when, where, widened
 
 
 def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:

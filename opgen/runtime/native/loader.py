@@ -80,13 +80,7 @@ def kernel_address(
 ) -> int:
     code = function.__code__
     key = disk.key_of(
-        code.co_code,
-        code.co_consts,
-        code.co_names,
-        code.co_argcount,
-        real,
-        lanes,
-        parameters
+        code.co_code, code.co_consts, code.co_names, code.co_argcount, real, lanes, parameters
     )
 
     def make() -> bytes:

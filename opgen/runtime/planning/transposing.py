@@ -65,7 +65,8 @@ def _best(
     kernels: Sequence[Kernel], layout: Layout, borrowed: Collection[str], private: Collection[str]
 ) -> dict[str, Buffer]:
     chosen = [choose_vectors(kernel, layout, {}) for kernel in kernels]
-    least, best = sum(cycles for _, cycles in chosen) / _LEAST_GAIN, {}
+    least = sum(cycles for _, cycles in chosen) / _LEAST_GAIN
+    best: dict[str, Buffer] = {}
     if least < _LEAST_CYCLES or not any(
         is_hampered(kernel, layout, each) for kernel, (each, _) in zip(kernels, chosen, strict=True)
     ):

@@ -67,8 +67,8 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
     """`count` says how many lanes are live, for subscripts that are data and so cannot."""
     subscripts = subscripts if type(subscripts) is tuple else (subscripts,)
     offset, bounds, moving = lift(0), [], []
-    for subscript, *axis in zip(subscripts, view.strides, view.sizes, view.known, strict=True):
-        strides, sizes, known = axis
+    axes = zip(subscripts, view.strides, view.sizes, view.known, strict=True)
+    for subscript, strides, sizes, known in axes:
         if not isinstance(subscript, Index):
             total = lift(1)
             for size in sizes:
@@ -79,14 +79,14 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
             if digit.lanes > 1:
                 moving.append((kind, isinstance(subscript, Index), isinstance(digit, Ramp)))
     across = [bound for bound in bounds if bound[0].lanes > 1]
-    kind: type[Place] = _Scattered
+    chosen: type[Place] = _Scattered
     if not across and all(each == ("zero", True, True) for each in moving):
-        kind = Place
+        chosen = Place
     elif not across and moving in ([("unit", True, True)], [("either", True, True)]):
-        kind = _Run
+        chosen = _Run
     elif len(across) == 1 and moving in ([("unit", False, True)], [("either", False, True)]):
-        kind = _Window
-    return kind(view, offset, bounds, live_count(*subscripts) if count is None else count)
+        chosen = _Window
+    return chosen(view, offset, bounds, live_count(*subscripts) if count is None else count)
 
 
 class Place:

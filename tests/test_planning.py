@@ -1,0 +1,109 @@
+"""Large calls take other plans than small ones: narrower vectors, transposed copies and tiles."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import generated as ops
+import opgen as og
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+@og.define
+def leaky_cell(op):
+    x = op.input("x", "b t")
+    op.output("out", og.recur("b t", lambda h: og.tanh(0.9 * h.at(t=op.axis("t") - 1, fill=0) + x)))
+
+
+@pytest.mark.parametrize("shape", [(128, 300), (37, 1000)])
+def test_a_recurrence_across_a_transposed_batch(shape):
+    x, g = normal(*shape), normal(*shape, seed=1)
+    out, pullback = ops.vjp(og.compile(leaky_cell), x)
+    leaf = torch.tensor(x, dtype=torch.float64, requires_grad=True)
+    states = [torch.zeros(len(x))]
+    for column in leaf.T:
+        states.append(torch.tanh(0.9 * states[-1] + column))
+    expected = torch.stack(states[1:], 1)
+    expected.backward(torch.tensor(g))
+    assert_allclose(out, expected.detach(), atol=1e-5)
+    assert_allclose(pullback(g).x_grad, leaf.grad, atol=1e-4)
+
+
+def test_a_transposed_plan_reads_views_and_fills_out():
+    x, y = normal(300, 16), normal(8192, 32, seed=1)[::-1, :16]
+    out = np.full((300, 8192), np.nan, np.float32)
+    ops.pairwise_distance(x, y, out=out)
+    expected = torch.cdist(torch.tensor(x).double(), torch.tensor(y.copy()).double())
+    assert_allclose(out, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_a_scatter_does_not_drift_where_its_terms_crowd(share):
+    count, rng = 300_000, np.random.default_rng(0)
+    x = np.full(count, 1 / 255, np.float32)
+    spread = rng.permutation(count)
+    assert_array_equal(ops.segment_sum(x, spread, num_segments=count), x)
+    ids = np.where(rng.random(count) < share, 7, spread)
+    expected = np.bincount(ids, x.astype(float), count)
+    assert_allclose(ops.segment_sum(x, ids, num_segments=count), expected, rtol=1e-6)
+
+
+def between_guard_pages(array, at_end):
+    """A copy that touches a page which nothing may read or write."""
+    pages = -(-array.nbytes // mmap.PAGESIZE)
+    memory = mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE)
+    start = mmap.PAGESIZE + at_end * (pages * mmap.PAGESIZE - array.nbytes)
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    for page in (0, pages + 1):
+        address = ctypes.c_void_p(copy.ctypes.data - start + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    return copy
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("width", [3, 31, 32, 63, 64, 65, 130])
+def test_vectors_stay_inside_their_arrays(width, at_end):
+    plain = normal(1, 2, 5, width)
+    x, out = (between_guard_pages(plain, at_end) for _ in range(2))
+    assert_allclose(ops.softmax(x, out=out), torch.tensor(plain).softmax(-1), rtol=1e-5)
+    assert_allclose(ops.cumsum_grad(x, x).x_grad, plain[..., ::-1].cumsum(-1)[..., ::-1], atol=1e-4)
+    for stride in (1, 2, 3):
+        expected = F.max_pool2d(torch.tensor(plain), 3, stride, 1)
+        assert_array_equal(ops.max_pool2d(x, size=3, stride=stride, padding=1), expected)
+
+
+@og.define
+def scaled(op):
+    op.output("out", op.input("x") / op.attr("by", 1.0))
+
+
+@pytest.mark.parametrize("by", [0.0, 1.0, -4.0, 49.0, 2.0**-126, 2.0**-130, 2.0**127, np.inf])
+def test_division_by_a_scalar_rounds_once(by):
+    x = np.concatenate([normal(99), np.float32([0, -0.0, 49, 1e-40, 3e38, np.inf, np.nan])])
+    with np.errstate(all="ignore"):
+        expected = x / np.float32(by)
+    assert_array_equal(og.compile(scaled)(x, by=by), expected)
+
+
+@og.define
+def noise(op):
+    op.output("out", op.uniform(like=op.input("x"), seed=op.attr("seed", 0), fixed=True))
+
+
+def test_draws_are_uniform_in_pairs_at_any_lag_and_across_seeds():
+    draw, like = og.compile(noise), np.zeros(2**20, np.float32)
+    first = draw(like, seed=0)
+    others = [np.roll(first, lag) for lag in (1, 2, 3, 32, 1024, 2**16)]
+    for other in [*others, draw(like, seed=1), draw(like, seed=2**32)]:
+        cells = (first * 64).astype(int) * 64 + (other * 64).astype(int)
+        assert 1e-4 < stats.chisquare(np.bincount(cells, minlength=4096)).pvalue < 1 - 1e-4
