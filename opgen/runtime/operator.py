@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,16 @@ def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
     if len(cache) >= _MOST_SIGNATURES:
         cache.clear()
     cache[key] = value
+
+
+def _with_hidden_inputs(program: Program) -> Callable[..., Array]:
+    """A program's shortcut, as a function of the visible inputs."""
+    shortcut, zero = program.shortcut(), np.array(0, np.int64)
+    if not program.takes_hidden:
+        return shortcut
+    if program.draws:
+        return lambda *inputs: shortcut(*inputs, np.array(streams.next_key()), zero)
+    return lambda *inputs: shortcut(*inputs, zero, zero)
 
 
 class Operator:
@@ -70,6 +80,8 @@ class Operator:
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
         self.shortcuts: dict[Any, Callable[..., Any]] = {}  # the function looks here first
+        self._holds_several = [spec.holds_several for spec in schema.attrs]
+        self._outputs_for = lru_cache(_MOST_SIGNATURES)(self._checked_outputs_for)
         self._programs: dict[Any, Program] = {}
 
     @cached_property
@@ -192,8 +204,8 @@ class Operator:
     def _signature(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]:
         """The key of `shortcuts`, as generated functions build it. 1 == True, hence the types."""
         key: list[Any] = [None if each is None else layout_of(each) for each in inputs]
-        for spec, value in zip(self.schema.attrs, attrs, strict=True):
-            key += (value.__class__, repr(value) if spec.holds_several else value)
+        for number, value in enumerate(attrs):
+            key += (value.__class__, repr(value) if self._holds_several[number] else value)
         return tuple(key)
 
     def _resolve(
@@ -213,10 +225,8 @@ class Operator:
         )
         if plain_attrs and all(array is given for array, given in zip(arrays, inputs, strict=True)):
             _remember(self._programs, key, program)
-            if wanted == self.visible and self.results is None and not program.takes_hidden:
-                slot = program.slots[wanted[0]]
-                general = lambda *given: program.run(given, _NO_DESTINATIONS)[slot]  # noqa: E731
-                _remember(self.shortcuts, key[1], program.shortcut() or general)
+            if wanted == self.visible and self.results is None:
+                _remember(self.shortcuts, key[1], _with_hidden_inputs(program))
         return program, arrays
 
     def run(
@@ -281,6 +291,9 @@ class Operator:
         if wrt is None:
             return self.visible
         names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        return self._outputs_for(names)
+
+    def _checked_outputs_for(self, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
             if name not in self.gradient_of.values():
                 raise ValueError(

@@ -6,10 +6,14 @@ import itertools
 import operator
 import os
 import random
+import sys
 import threading
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 
-tracing = ContextVar("opgen_tracing", default=False)  # whether a static program is being recorded
+# Whether a static program is being recorded. All packages share it, as any may trace this one.
+tracing: ContextVar[bool] = vars(sys).setdefault(
+    "_opgen_tracing", ContextVar("opgen_tracing", default=False)
+)
 _keys = random.Random()
 _forks = itertools.count()
 _this_fork = threading.local()
@@ -32,8 +36,7 @@ def _starting_child() -> str:
 
 
 def next_key() -> int:
-    # Each package has its own variable, and any of them may be tracing this one's operator.
-    if any(on for variable, on in copy_context().items() if variable.name == tracing.name):
+    if tracing.get():
         raise ValueError(
             "trace: a random operator got constants only, so every run would repeat its draws; "
             "make its input an argument of the traced function"

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,6 +15,14 @@ from ..arguments import Array
 
 Action: TypeAlias = Callable[[list[Any]], object]
 NO_BAD_INDEX = -(2**63)
+
+_without_warnings = Context()
+_without_warnings.run(np.seterr, all="ignore")
+
+
+def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
+    return _without_warnings.copy().run(function, *arguments)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ import numpy as np
 
 from ..arguments import Array
 from ..schema import Schema, TensorSpec
-from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob
-from .contraction import Contract
+from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob, quietly
+from .contraction import Contract, Multiply
 from .crowding import is_crowded
 from .launch import Launch
 from .layout import (
@@ -94,7 +94,7 @@ class Program:
         }
         for name, shape in self.shapes.items():
             strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
-            tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()))
+            tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()), shape=shape)
         layout = self._layout(tensors, {spec.name for spec in absent})
         layout.is_crowded, self.dtypes = crowded, dtypes
         self.slots: dict[str, int] = {}
@@ -154,7 +154,8 @@ class Program:
             else:
                 self._conversions.append((slot, partial(_clean_copy, dtype)))
         by_axis = strides_by_axis(self._plan.shapes, name, array.shape, strides)
-        return Buffer(slot, dtype, by_axis, array.size, optional=spec.optional)
+        shape = array.shape if strides == dense_strides(array.shape) else None
+        return Buffer(slot, dtype, by_axis, array.size, optional=spec.optional, shape=shape)
 
     def _layout(self, tensors: dict[str, Buffer], absent: set[str]) -> Layout:
         shapes = self._plan.shapes
@@ -191,7 +192,7 @@ class Program:
             worked_on = name in self._read or name in self._in_blas
             working = self._real if worked_on and buffer.dtype.kind not in "ib" else buffer.dtype
             if name in layout.active and (working != buffer.dtype or name not in self.slots):
-                buffer.slot = layout.allocate((1, buffer.size), working)
+                buffer.slot, buffer.shape = layout.allocate((1, buffer.size), working), None
                 if name in self.slots:
                     finishing.append(Combine(np.add, buffer.slot, self.slots[name]))
             buffer.dtype = working
@@ -257,12 +258,15 @@ class Program:
             action(arrays)
         return arrays
 
-    def shortcut(self) -> Callable[..., Array] | None:
-        """A function from the inputs to the only output, if one native call does it all."""
-        job, *others = self._actions
-        if others or self._conversions or self.takes_hidden or not isinstance(job, RunJob):
-            return None
-        if len(self._allocators) > 1:
-            return None
-        launch, (allocate,) = partial(job.launch, job.job, *self._constants), self._allocators
-        return lambda *inputs: launch(*inputs, allocate())
+    def shortcut(self) -> Callable[..., Array]:
+        """A function from the inputs to the only output, with as little Python as can be."""
+        (slot,) = self.slots.values()
+        if len(self._actions) == len(self._allocators) == 1 and not self._conversions:
+            (action,), (allocate,) = self._actions, self._allocators
+            if isinstance(action, RunJob):
+                launch = partial(action.launch, action.job, *self._constants)
+                return lambda *inputs: launch(*inputs, allocate())
+            if isinstance(action, Multiply) and action.takes_whole_arrays:
+                left, right = (view.slot - len(self._constants) for view in action.views[:2])
+                return lambda *inputs: quietly(np.matmul, inputs[left], inputs[right])
+        return lambda *inputs: self.run(inputs, {})[slot]

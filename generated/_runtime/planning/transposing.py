@@ -10,38 +10,47 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ..kernel import Kernel
+from ..kernel import Kernel, Loop, Touch, Use, kernel
 from .actions import Action
+from .launch import Launch
 from .layout import Buffer, Digit, Layout, base_axis
-from .vectorize import choose_vectors, is_hampered
+from .vectorize import Vectors, choose_vectors, is_hampered
 
 _LEAST_CYCLES, _LEAST_GAIN = 200_000, 1.2
-_CYCLES_TO_COPY = 4
+_CYCLES_TO_COPY = 3
 _LEAST_REUSE = 10  # so that copies stay small beside the results
 _CACHE_LINE = 64
 
 
-@dataclass(frozen=True)
-class _Copy:
-    sizes: dict[Digit, int]
-    source: Buffer
-    target: Buffer
+@kernel(
+    tensors=(Use("source"), Use("target", "write")),
+    axes="lane rest",
+    outer="lane rest",
+    scalars="",
+    loops=(Loop("lane", 0, (), (Loop("rest", 0, (Touch("source"), Touch("target", True))),)),),
+)
+def _copy_kernel(source: Any, target: Any, lane_span: Any, rest_span: Any) -> None:
+    for lane in lane_span:
+        for rest in rest_span:
+            target[lane, rest] = source[lane, rest]
 
-    def __call__(self, arrays: list[Any]) -> None:
-        source, target = (
-            np.lib.stride_tricks.as_strided(
-                arrays[each.slot],
-                list(self.sizes.values()),
-                [each.stride(digit) * each.dtype.itemsize for digit in self.sizes],
-            )
-            for each in (self.source, self.target)
+
+def _copy(layout: Layout, source: Buffer, target: Buffer, innermost: Digit) -> list[Action]:
+    sizes = _spanned(layout, source)
+    lanes = sizes.pop(innermost)
+    own = Layout({"lane": (lanes,), "rest": tuple(sizes.values())}, layout.real, 0)
+    for name, buffer in (("source", source), ("target", target)):
+        rest = tuple(map(buffer.stride, sizes)) or (0,)
+        own.buffers[name] = replace(
+            buffer, strides={"lane": (buffer.stride(innermost),), "rest": rest}
         )
-        np.copyto(target, source)
+    own.active = set(own.buffers)
+    # More lanes, a power of two apart, would not fit in one set of the cache.
+    _, (jobs,), _ = Launch(_copy_kernel, (), Vectors({"lane": 0}, 8)).actions(own, [{}])
+    return jobs
 
 
 def _spanned(layout: Layout, buffer: Buffer) -> dict[Digit, int]:
@@ -66,17 +75,18 @@ def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
 def _best(
     kernels: Sequence[Kernel], layout: Layout, borrowed: Collection[str], private: Collection[str]
 ) -> dict[str, Buffer]:
-    chosen = [choose_vectors(kernel, layout, {}) for kernel in kernels]
+    chosen = [choose_vectors(each, layout, {}) for each in kernels]
     least = sum(cycles for _, cycles in chosen) / _LEAST_GAIN
     best: dict[str, Buffer] = {}
     if least < _LEAST_CYCLES or not any(
-        is_hampered(kernel, layout, each) for kernel, (each, _) in zip(kernels, chosen, strict=True)
+        is_hampered(each, layout, vectors)
+        for each, (vectors, _) in zip(kernels, chosen, strict=True)
     ):
         return best
-    nests = [nest for kernel in kernels for nest in kernel.nests]
+    nests = [nest for each in kernels for nest in each.nests]
     work = max(math.prod(layout.digits(loop.axis for loop in nest).values()) for nest in nests)
     is_serial = any(nest[-1].role == "serial" for nest in nests)
-    used = {use.name: layout.buffers[use.name] for kernel in kernels for use in kernel.tensors}
+    used = {use.name: layout.buffers[use.name] for each in kernels for use in each.tensors}
     for digit, size in layout.digits(base_axis(a) for k in kernels for a in k.axes).items():
         turned = {
             name: _turned(layout, buffer, digit)
@@ -90,7 +100,7 @@ def _best(
             continue
         trial = copy.copy(layout)
         trial.buffers = layout.buffers | turned
-        cycles = sum(choose_vectors(kernel, trial, {})[1] for kernel in kernels)
+        cycles = sum(choose_vectors(each, trial, {})[1] for each in kernels)
         cycles += _CYCLES_TO_COPY * sum(b.size for n, b in turned.items() if n not in private)
         if cycles < least:
             least, best = cycles, turned
@@ -107,7 +117,7 @@ def transpose(
     """
     before: list[Action] = []
     after: list[Action] = []
-    written = {use.name for kernel in kernels for use in kernel.tensors if use.mode != "read"}
+    written = {use.name for each in kernels for use in each.tensors if use.mode != "read"}
     for name, turned in _best(kernels, layout, borrowed, private).items():
         old = layout.buffers[name]
         if name in private and name not in borrowed:
@@ -115,8 +125,9 @@ def transpose(
         layout.buffers[name] = new = replace(
             turned, slot=layout.allocate((turned.size,), old.dtype)
         )
+        innermost = next(digit for digit in _spanned(layout, new) if new.stride(digit) == 1)
         if name not in written:
-            before.append(_Copy(_spanned(layout, old), old, new))
+            before += _copy(layout, old, new, innermost)
         elif name not in private:
-            after.append(_Copy(_spanned(layout, old), new, old))
+            after += _copy(layout, new, old, innermost)
     return before, after

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernel import Use
-from .actions import Action, Fill
-from .layout import Box, Buffer, Digit, Layout
+from .actions import Action, Fill, quietly
+from .layout import Box, Buffer, Digit, Layout, dense_strides
 
 _LARGE_RESULT = 2**14
 
@@ -37,25 +37,49 @@ def _merged(dims: list[_Dim]) -> list[_Dim]:
     return merged or [_UNIT]
 
 
-def _viewer(
-    buffer: Buffer, offset: int, sizes: Sequence[int], strides: Sequence[int]
-) -> Callable[[list[Any]], Any]:
-    slot, dtype, shape = buffer.slot, buffer.dtype, tuple(sizes)
-    start, steps = offset * dtype.itemsize, tuple(stride * dtype.itemsize for stride in strides)
-    return lambda arrays: np.ndarray(shape, dtype, arrays[slot], start, steps)
+class _View:
+    """A stack of matrices within one of a call's arrays."""
+
+    def __init__(
+        self, buffer: Buffer, offset: int, sizes: Sequence[int], strides: Sequence[int]
+    ) -> None:
+        self.slot, self._shape, self._dtype = buffer.slot, tuple(sizes), buffer.dtype
+        self._start, *self._strides = (each * buffer.dtype.itemsize for each in (offset, *strides))
+        steps = zip(sizes, strides, dense_strides(sizes), strict=True)
+        is_dense = all(size == 1 or own == dense for size, own, dense in steps)
+        self.is_whole = is_dense and not offset and self._shape == buffer.shape
+
+    def __call__(self, arrays: list[Any]) -> Any:
+        if self.is_whole:
+            return arrays[self.slot]
+        return np.ndarray(self._shape, self._dtype, arrays[self.slot], self._start, self._strides)
 
 
-@np.errstate(all="ignore")
-def _multiply(left: Any, right: Any, result: Any) -> None:
-    np.matmul(left, right, out=result)
+@dataclass(frozen=True, slots=True)
+class Multiply:
+    views: Sequence[_View]  # left, right and result
+
+    @property
+    def takes_whole_arrays(self) -> bool:
+        return all(view.is_whole for view in self.views)
+
+    def __call__(self, arrays: list[Any]) -> None:
+        left, right, result = self.views
+        quietly(np.matmul, left(arrays), right(arrays), result(arrays))
 
 
-@np.errstate(all="ignore")
-def _multiply_and_add(left: Any, right: Any, result: Any, summed: tuple[int, ...]) -> None:
-    products = np.matmul(left, right)
-    result += (
-        products.sum(summed, np.float64 if len(products) > 256 else None) if summed else products
-    )
+@dataclass(frozen=True, slots=True)
+class _MultiplyAndAdd:
+    views: Sequence[_View]
+    summed: tuple[int, ...] = ()
+
+    @np.errstate(all="ignore")
+    def __call__(self, arrays: list[Any]) -> None:
+        left, right, result = (view(arrays) for view in self.views)
+        products = np.matmul(left, right)
+        if self.summed:
+            products = products.sum(self.summed, np.float64 if len(products) > 256 else None)
+        result += products
 
 
 @dataclass(frozen=True)
@@ -107,35 +131,26 @@ def _products(
         [d for d in dims if d.result and bool(d.left) == bool(d.right)] + more_rows + more_columns
     )
 
-    def views(offsets: Sequence[int], leading: list[_Dim]) -> list[Callable[[list[Any]], Any]]:
+    def views(offsets: Sequence[int], leading: list[_Dim]) -> list[_View]:
         shapes = [[*leading, rows, inner], [*leading, inner, columns], [*batch, rows, columns]]
         return [
-            _viewer(buffer, offset, [dim.size for dim in shape], [dim[n] for dim in shape])
+            _View(buffer, offset, [dim.size for dim in shape], [dim[n] for dim in shape])
             for n, (buffer, offset, shape) in enumerate(
                 zip(buffers, offsets, shapes, strict=True), 1
             )
         ]
 
-    def action(
-        parts: list[Callable[[list[Any]], Any]], adds: bool, summed: tuple[int, ...] = ()
-    ) -> Action:
-        left, right, result = parts
-        if adds:
-            return lambda arrays: _multiply_and_add(
-                left(arrays), right(arrays), result(arrays), summed
-            )
-        return lambda arrays: _multiply(left(arrays), right(arrays), result(arrays))
-
     # Summed dimensions that do not merge with the others are batched if the result is small.
     if loops and math.prod(dim.size for dim in [*batch, rows, columns]) < _LARGE_RESULT:
-        parts = views(starts, loops + batch)
-        clear: list[Action] = [lambda arrays: parts[2](arrays).fill(0)] if first else []
-        return [*clear, action(parts, True, tuple(range(len(loops))))]
-    actions = []
+        stacked = views(starts, loops + batch)
+        clear: list[Action] = [lambda arrays: stacked[2](arrays).fill(0)] if first else []
+        return [*clear, _MultiplyAndAdd(stacked, tuple(range(len(loops))))]
+    actions: list[Action] = []
     for turn in itertools.product(*(range(dim.size) for dim in loops)):
         offsets = [
             s + sum(t * dim[n] for t, dim in zip(turn, loops, strict=True))
             for n, s in enumerate(starts, 1)
         ]
-        actions.append(action(views(offsets, batch), adds=any(turn) or not first))
+        parts = views(offsets, batch)
+        actions.append(_MultiplyAndAdd(parts) if any(turn) or not first else Multiply(parts))
     return actions

@@ -21,7 +21,7 @@ from .actions import Action, Combine, Fill, RunJob
 from .crowding import MOST_MEETING
 from .division import REDUCTIONS, TASK_CYCLES, USUAL_TASKS, chunks_of, domain_of, is_bare
 from .layout import Box, Digit, Layout, base_axis
-from .vectorize import choose_vectors, crossed_digit, lane_of
+from .vectorize import Vectors, choose_vectors, crossed_digit, lane_of
 
 _JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
@@ -34,6 +34,7 @@ class Launch:
 
     kernel: Kernel
     scalars: Sequence[Any]
+    vectors: Vectors | None = None  # where the count of cycles is not to choose
 
     @property
     def uses(self) -> tuple[Use, ...]:
@@ -63,7 +64,7 @@ class _Tasks:
     def __init__(self, step: Launch, layout: Layout, tile: Box) -> None:
         kernel = self.kernel = step.kernel
         self.layout, tile_sizes = layout, {digit: len(part) for digit, part in tile.items()}
-        self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes)
+        self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         self.sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.chunks = chunks_of(kernel, layout, self.vectors, self.cycles, self.sizes, bool(tile))
         self.before: list[Action] = []

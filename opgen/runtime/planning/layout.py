@@ -79,6 +79,7 @@ class Buffer:
     size: int = 1
     tiled: frozenset[Digit] = field(default_factory=frozenset)
     optional: bool = True  # whether some calls leave it out
+    shape: tuple[int, ...] | None = None  # of the array in its slot, if that is in C order
 
     def stride(self, digit: Digit) -> int:
         return self.strides[digit[0]][digit[1]] if digit[0] in self.strides else 0

@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 from ..kernel import Use
 from .actions import Action
-from .layout import Box, Digit, Layout
+from .contraction import Contract
+from .layout import Box, Buffer, Digit, Layout
 
 _TILE_ELEMENTS = 2**20
 
@@ -45,6 +46,23 @@ def _names(step: Step, writes: bool | None = None) -> set[str]:
     return {use.name for use in step.uses if writes is None or writes == (use.mode != "read")}
 
 
+def _cheapest_cuts(steps: list[Step], buffer: Buffer, layout: Layout) -> list[tuple[Digit, int]]:
+    """A buffer's digits, in the order in which cutting them harms matrix products least."""
+    digits = layout.digits(buffer.strides)
+    products = [step for step in steps if isinstance(step, Contract)]
+    operands = [layout.buffers[use.name] for step in products for use in step.uses]
+    # Tiles along a summed digit each add to the whole result, which costs if that is large.
+    bulky = [result for result in operands[2::3] if result.size > _TILE_ELEMENTS / 4]
+    roles = {digit: [bool(each.stride(digit)) for each in operands] for digit in digits}
+
+    def harm(digit: Digit) -> tuple[bool, bool, int]:
+        is_batch = all(roles[digit]) or digit[0] == next(iter(buffer.strides))
+        side = math.prod(size for other, size in digits.items() if roles[other] == roles[digit])
+        return any(not each.stride(digit) for each in bulky), not is_batch, 0 if is_batch else -side
+
+    return [(digit, digits[digit]) for digit in sorted(digits, key=harm)]
+
+
 def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit, int]:
     written = set().union(*(_names(step, True) for step in steps)) & layout.active
     passed = written & set().union(*(_names(step, False) for step in steps))
@@ -54,10 +72,7 @@ def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit,
     largest = layout.buffers[max(sorted(large), key=lambda name: layout.buffers[name].size)]
     tile: dict[Digit, int] = {}
     excess = largest.size / _TILE_ELEMENTS
-    # Tiles along a summed digit each add to the whole result, which costs if that is large.
-    bulky = [b for b in map(layout.buffers.__getitem__, written) if b.size > _TILE_ELEMENTS / 4]
-    digits = layout.digits(largest.strides).items()
-    for digit, size in sorted(digits, key=lambda each: sum(not b.stride(each[0]) for b in bulky)):
+    for digit, size in _cheapest_cuts(steps, largest, layout):
         inside = all(
             layout.buffers[u.name].stride(digit) and digit[0] not in u.moved.split() for u in uses
         )

@@ -112,9 +112,11 @@ def _cycles(
 
 
 def choose_vectors(
-    kernel: Kernel, layout: Layout, tile: Mapping[Digit, int]
+    kernel: Kernel, layout: Layout, tile: Mapping[Digit, int], given: Vectors | None = None
 ) -> tuple[Vectors, float]:
     """How to vectorise, and the cycles that one tile then takes."""
+    if given:
+        return given, _cycles(kernel, layout, given, tile.get)
     choices, widths = list(_choices(kernel, layout)), _widths(layout.real)
     scalar = Vectors({}, widths[0])
 
