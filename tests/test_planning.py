@@ -107,3 +107,42 @@ def test_draws_are_uniform_in_pairs_at_any_lag_and_across_seeds():
     for other in [*others, draw(like, seed=1), draw(like, seed=2**32)]:
         cells = (first * 64).astype(int) * 64 + (other * 64).astype(int)
         assert 1e-4 < stats.chisquare(np.bincount(cells, minlength=4096)).pvalue < 1 - 1e-4
+
+
+@og.define
+def lagged_mix(op):
+    """Linear attention in which each query sees the keys up to `lag` places before its own."""
+    q, k, v = op.input("q", "b t d"), op.input("k", "b s d"), op.input("v", "b s e")
+    hidden = op.axis("t") - op.attr("lag", 0) < op.axis("s")
+    weight = og.where(hidden, 0, og.tanh(og.sum(q * k, "d")))
+    op.output("out", og.sum(weight * v, "s"), "b t e")
+
+
+def agrees_with_torch(operator, reference, inputs, **attrs):
+    out, pullback = ops.vjp(operator, *inputs, **attrs)
+    leaves = [torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in inputs]
+    expected, g = reference(*leaves), normal(*out.shape, seed=9)
+    expected.backward(torch.tensor(g))
+    assert_allclose(out, expected.detach(), atol=2e-4)
+    for gradient, leaf in zip(pullback(g), leaves, strict=False):
+        assert_allclose(gradient, leaf.grad, atol=2e-4)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(700, 700), (300, 1500), (1500, 300)])
+def test_strips_that_stop_at_the_diagonal_lose_nothing(queries, keys):
+    inputs = [normal(3, n, 4, seed=seed) for seed, n in enumerate([queries, keys, keys])]
+    visible = torch.ones(queries, keys, dtype=torch.bool)
+
+    def causal(q, k, v, mask=0):
+        return (q @ k.mT / 2 + mask).masked_fill(~visible.tril(), -np.inf).softmax(-1) @ v
+
+    agrees_with_torch(ops.attention, causal, inputs, is_causal=True)
+    agrees_with_torch(ops.attention, causal, [*inputs, normal(queries, keys)], is_causal=True)
+    for lag in (0, 1, -37, 400, -2000, 2000):
+        shown = visible.tril(-lag)
+        agrees_with_torch(
+            og.compile(lagged_mix),
+            lambda q, k, v, m=shown: (q @ k.mT).tanh() * m @ v,
+            inputs,
+            lag=lag,
+        )

@@ -282,6 +282,8 @@ def _kernel_5(total_buffer, scratch_buffer_10, out, batch_span, t_span, e_span):
 
 
 def schedule(_plan, _shapes, is_causal, scale):
+    if is_causal:
+        _plan.skip_triangle("t", "s", 0)
     if _plan.starves(_kernel_1) or _plan.starves(_kernel_2):
         return _staged(_plan, _shapes, is_causal, scale)
     _plan.temporary("scratch_buffer", float, "batch t s")

@@ -740,6 +740,8 @@ def _kernel_13(scratch_buffer_23, query, scratch_buffer_24, batch_span, t_span, 
 
 
 def schedule(_plan, _shapes, is_causal, scale):
+    if is_causal:
+        _plan.skip_triangle("t", "s", 0)
     if (
         _plan.starves(_kernel_1)
         or _plan.starves(_kernel_3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from opgen.ir import affine
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import zero
 from opgen.ir.nodes import (
-    LARGEST_INT,
     Node,
     base_axis,
     bound_axes,
@@ -39,15 +37,10 @@ from opgen.lowering.loops import (
 )
 from opgen.lowering.prefetching import add_prefetches
 from opgen.lowering.recurrences import scan_operands
-from opgen.lowering.sinks import Include, Sink, Write, reduction_operands, write_for
+from opgen.lowering.sinks import Include, Sink, Write, identity_of, reduction_operands, write_for
 from opgen.runtime.kernel import Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
-_EXTREMES: dict[type, tuple[float, float]] = {
-    float: (-math.inf, math.inf),
-    int: (-LARGEST_INT - 1, LARGEST_INT),
-    bool: (False, True),
-}
 
 
 class MisplacedError(Exception):
@@ -378,9 +371,8 @@ class _Scope:
 
     def _start(self, reduction: Node, accumulator: Variable) -> Do:
         how, over = reduction.data
-        identity = reduction.dtype(0) if how == "sum" else _EXTREMES[reduction.dtype][how == "min"]
         word = "start_first" if len(reduction_operands(reduction)) > 1 else f"start_{how}"
-        return Do(word, (const(identity), Spans(self.path), Spans(over)), accumulator)
+        return Do(word, (const(identity_of(reduction)), Spans(self.path), Spans(over)), accumulator)
 
     def _finish(self, sink: Sink) -> Do:
         if isinstance(sink, Include):

@@ -17,6 +17,7 @@ from opgen.lowering.loops import For, Nest, flatten
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
 from opgen.lowering.simplify import simplify
 from opgen.lowering.tasks import Task, readers_of, sources, unavoidable
+from opgen.lowering.triangles import Triangle, find_triangle
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Schedule:
     steps: list[Step]
     draws: Node
     staged: Schedule | None = None
+    triangle: Triangle | None = None
 
     @property
     def row_kernels(self) -> list[Nest]:
@@ -88,11 +90,13 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
     """The schedule, and the declaration's names for the nodes in it."""
     problem = _Problem(op)
     fused = problem.solve(set())
+    if any(isinstance(step, Contract) for step in fused.steps):
+        fused = replace(fused, triangle=find_triangle(problem.roots))
     if not fused.row_kernels:
         return fused, problem.names
     reductions = {n for n in problem.nodes if n.kind == "reduce" and not n.states}
     staged = problem.solve(reductions)
-    return Schedule(fused.buffers, fused.steps, fused.draws, staged), problem.names
+    return replace(fused, staged=staged), problem.names
 
 
 class _Problem:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -21,6 +22,11 @@ from opgen.lowering.loops import Variable
 from opgen.lowering.tasks import Task
 
 _MOST_ORDERED_AXES = 5
+_EXTREMES: dict[type, tuple[float, float]] = {
+    float: (-math.inf, math.inf),
+    int: (-LARGEST_INT - 1, LARGEST_INT),
+    bool: (False, True),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +77,11 @@ def write_for(task: Task, follows: bool) -> Write:
     subscripts = tuple(moved.get(axis) or position(axis) for axis in task.axes)
     adds = task.repeats or task.is_scatter
     return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds)
+
+
+def identity_of(reduction: Node) -> float:
+    how, dtype = reduction.data[0], reduction.dtype
+    return (0.0 if dtype is float else 0) if how == "sum" else _EXTREMES[dtype][how == "min"]
 
 
 def reduction_operands(reduction: Node) -> tuple[Node, ...]:

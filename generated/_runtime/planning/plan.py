@@ -15,7 +15,7 @@ from .actions import Action, RefuseBadIndex, refuse_bad_index
 from .contraction import Contract
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
-from .tiling import Step
+from .tiling import Step, Triangle
 from .vectorize import MOST_LANES
 
 _FEWEST_ROWS, _LONG_ROW = 4, 2**17
@@ -53,6 +53,7 @@ class Plan:
         self.needed: set[str] = set(wanted)
         self.steps: list[Step] = []
         self.draws = False
+        self.triangle: Triangle | None = None
 
     def wanted(self, output: str) -> bool:
         return output in self.outputs
@@ -70,6 +71,10 @@ class Plan:
 
     def draw(self, afresh: object) -> None:
         self.draws = bool(afresh)
+
+    def skip_triangle(self, row: str, column: str, reach: int) -> None:
+        """Say that no sum or extreme depends on the elements where column > row + reach."""
+        self.triangle = Triangle((row, 0), (column, 0), int(reach))
 
     def launch(self, kernel: Kernel, *scalars: Any) -> None:
         self.steps.append(Launch(kernel, scalars))

@@ -108,11 +108,16 @@ class Contract:
             return [Fill(buffers[2].slot)], [[] for _ in tiles], []
         summed = [digit for digit in tiles[0] if not buffers[2].stride(digit)]
         firsts = [not any(tile[digit].start for digit in summed) for tile in tiles]
-        return (
-            [],
-            [_products(buffers, digits, *each) for each in zip(tiles, firsts, strict=True)],
-            [],
+        # The first strip of a triangle does not reach all the elements that later ones add to.
+        leaves_gaps = not all(firsts) and any(
+            max(tile[digit].stop for tile in itertools.compress(tiles, firsts)) < digits[digit]
+            for digit in tiles[0].keys() - summed
         )
+        before: list[Action] = []
+        if leaves_gaps:
+            before, firsts = [Fill(buffers[2].slot)], [False] * len(tiles)
+        products = [_products(buffers, digits, *each) for each in zip(tiles, firsts, strict=True)]
+        return before, products, []
 
 
 def _products(

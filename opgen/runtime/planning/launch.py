@@ -50,7 +50,8 @@ class Launch:
         self, layout: Layout, tiles: Sequence[Box]
     ) -> tuple[list[Action], list[list[Action]], list[Action]]:
         """What to do before the tiles, for each of them, and after them."""
-        tasks = _Tasks(self, layout, tiles[0])
+        largest = {digit: max((tile[digit] for tile in tiles), key=len) for digit in tiles[0]}
+        tasks = _Tasks(self, layout, largest)
         return tasks.before, [list(tasks.jobs(tile)) for tile in tiles], tasks.after
 
 

@@ -225,7 +225,7 @@ class Program:
             kernels = [step.kernel for step in plan.steps if isinstance(step, Launch)]
             borrowed = plan.temporaries.keys() - sizes.keys()
             actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
-        for group in groups(plan.steps, sizes, operand_size, layout):
+        for group in groups(plan.steps, sizes, operand_size, layout, plan.triangle):
             for name in sorted(group.local):
                 whole = layout.buffers[name]
                 layout.release(whole)

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..kernel import Use
 from .actions import Action
@@ -14,6 +14,7 @@ from .contraction import Contract
 from .layout import Box, Buffer, Digit, Layout
 
 _TILE_ELEMENTS = 2**20
+_STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow BLAS down
 
 
 class Step(Protocol):
@@ -25,6 +26,12 @@ class Step(Protocol):
     ) -> tuple[list[Action], list[list[Action]], list[Action]]: ...
 
 
+class Triangle(NamedTuple):
+    row: Digit
+    column: Digit
+    reach: int
+
+
 @dataclass
 class Group:
     """Steps that run together for one tile after another; `local` buffers hold one tile."""
@@ -32,6 +39,7 @@ class Group:
     steps: list[Any]
     tile: dict[Digit, int]
     local: set[str]
+    triangle: Triangle | None = None
 
     def tiles(self, layout: Layout) -> list[Box]:
         sizes = layout.digits(axis for axis, _ in self.tile)
@@ -39,7 +47,12 @@ class Group:
             [range(sizes[d])[s : s + n] for s in range(0, sizes[d], n)]
             for d, n in self.tile.items()
         ]
-        return [dict(zip(self.tile, each, strict=True)) for each in itertools.product(*cuts)]
+        tiles = [dict(zip(self.tile, each, strict=True)) for each in itertools.product(*cuts)]
+        if self.triangle is None:
+            return [*tiles]
+        row, column, reach = self.triangle
+        columns = range(layout.sizes(column[0])[0])
+        return [tile | {column: columns[: max(tile[row].stop + reach, 1)]} for tile in tiles]
 
 
 def _names(step: Step, writes: bool | None = None) -> set[str]:
@@ -63,25 +76,26 @@ def _cheapest_cuts(steps: list[Step], buffer: Buffer, layout: Layout) -> list[tu
     return [(digit, digits[digit]) for digit in sorted(digits, key=harm)]
 
 
-def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit, int]:
+def _can_cut(steps: list[Step], digit: Digit, layout: Layout) -> bool:
+    """Whether each tile has all that its steps pass to each other."""
     written = set().union(*(_names(step, True) for step in steps)) & layout.active
     passed = written & set().union(*(_names(step, False) for step in steps))
-    uses = [use for step in steps for use in step.uses if use.name in passed]
-    if any(use.mode == "add" and use.over for use in uses):
-        return {}  # its terms are combined only after the last tile
+    return all(digit in step.tileable(layout) for step in steps) and all(
+        layout.buffers[use.name].stride(digit)
+        and digit[0] not in use.moved.split()
+        and not (use.mode == "add" and use.over)  # its terms are combined only after the last tile
+        for step in steps
+        for use in step.uses
+        if use.name in passed
+    )
+
+
+def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit, int]:
     largest = layout.buffers[max(sorted(large), key=lambda name: layout.buffers[name].size)]
     tile: dict[Digit, int] = {}
     excess = largest.size / _TILE_ELEMENTS
     for digit, size in _cheapest_cuts(steps, largest, layout):
-        inside = all(
-            layout.buffers[u.name].stride(digit) and digit[0] not in u.moved.split() for u in uses
-        )
-        if (
-            excess > 1
-            and size > 1
-            and inside
-            and all(digit in step.tileable(layout) for step in steps)
-        ):
+        if excess > 1 and size > 1 and _can_cut(steps, digit, layout):
             tile[digit] = math.ceil(size / min(size, math.ceil(excess)))
             excess *= tile[digit] / size
             if tile[digit] > 1:
@@ -89,32 +103,65 @@ def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit,
     return tile
 
 
+def _in_strips(group: Group, triangle: Triangle, layout: Layout) -> Group:
+    """Cut the rows into strips that stop at the diagonal, if nothing is then left unwritten."""
+    row, column, _ = triangle
+    (rows, *more), columns = layout.sizes(row[0]), layout.sizes(column[0])
+    if more or columns[1:] or column in group.tile or not _can_cut(group.steps, row, layout):
+        return group
+    for use in (use for step in group.steps for use in step.uses if use.mode != "read"):
+        axes = layout.buffers[use.name].strides
+        is_total = use.mode == "add" and row[0] not in axes
+        if column[0] in axes and use.name in layout.active - group.local and not is_total:
+            return group
+    height = min(max(math.ceil(rows / _STRIPS), _THINNEST_STRIP), group.tile.get(row, rows))
+    return (
+        Group(group.steps, group.tile | {row: height}, group.local, triangle)
+        if height < rows
+        else group
+    )
+
+
+def _depends(step: Step, earlier: Step) -> bool:
+    return bool(_names(step) & _names(earlier, True) or _names(step, True) & _names(earlier))
+
+
+def _joined_to_first(steps: list[Step], large: set[str]) -> tuple[list[Step], list[Step]]:
+    """The steps that must share the first one's tiles, and those among them that can go before."""
+    joined, earlier, shared = steps[:1], list[Step](), set[str]()
+    while shared != (touched := large & set().union(*map(_names, joined))):
+        joined, earlier, shared = steps[:1], [], touched
+        last = max(number for number, step in enumerate(steps) if _names(step) & shared)
+        for step in steps[1 : last + 1]:
+            is_tied = _names(step) & shared or any(_depends(step, each) for each in joined)
+            (joined if is_tied else earlier).append(step)
+    return joined, earlier
+
+
 def groups(
-    steps: list[Step], temporaries: Mapping[str, int], operand_size: int, layout: Layout
+    steps: list[Step],
+    temporaries: Mapping[str, int],
+    operand_size: int,
+    layout: Layout,
+    triangle: Triangle | None,
 ) -> Iterator[Group]:
     """The steps in an order to run them in. `temporaries` gives the size of each."""
     large = {
         name for name, size in temporaries.items() if size > max(_TILE_ELEMENTS, 2 * operand_size)
     }
-    pending = list(steps)
+    pending, postponed = list(steps), []
     while pending:
-        members, local = [pending[0]], _names(pending[0], True) & large
-        while (found := [step for step in pending if _names(step) & local]) and found != members:
-            members, local = (
-                found,
-                local | large & set().union(*(_names(step, True) for step in found)),
-            )
-        # A step between the members either needs their results and joins them, or can go first.
-        earlier: list[Step] = []
-        joined = [pending[0]]
-        for step in pending[1 : pending.index(members[-1]) + 1]:
-            needs = any(_names(step) & _names(other, True) for other in joined)
-            (joined if step in members or needs else earlier).append(step)
-        tile = _tile_for(joined, local, layout) if local else {}
-        if not tile:
-            yield Group([pending.pop(0)], {}, set())
-        elif earlier:
+        joined, earlier = _joined_to_first(pending, large)
+        local = large & set().union(*map(_names, joined))
+        tile = _tile_for(joined, local, layout) if _names(pending[0]) & large else {}
+        if tile and earlier and pending[0] not in postponed:
+            postponed.append(pending[0])
             pending = earlier + [step for step in pending if step not in earlier]
-        else:
-            yield Group(joined, tile, local)
-            pending = pending[len(joined) :]
+            continue
+        group = (
+            Group(joined, tile, local) if tile and not earlier else Group(pending[:1], {}, set())
+        )
+        yield _in_strips(group, triangle, layout) if triangle and group.tile else group
+        pending = pending[len(group.steps) :]
+        # What a step has written whole cannot shrink to a tile any more.
+        large.difference_update(*map(_names, group.steps))

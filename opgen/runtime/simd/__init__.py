@@ -4,7 +4,7 @@ A kernel reads like scalar code. Which of its loops fills the SIMD lanes is a ma
 that it is compiled for, so one source serves rows, columns and short last dimensions.
 """
 
-# ruff: noqa: I001
+# isort: skip_file
 
 from math import inf, nan
 

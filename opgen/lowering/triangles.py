@@ -1,0 +1,97 @@
+"""Find the triangle that a causal mask makes irrelevant, so that tiles can leave it out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from opgen.ir import affine
+from opgen.ir.functions import apply
+from opgen.ir.nodes import TRUE, Node, base_axis, bound_axes, walk
+from opgen.lowering.sinks import identity_of
+
+_MOST_TRIALS = 32
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """If `holds`, no sum or extreme depends on the elements where column > row + reach."""
+
+    row: str
+    column: str
+    reach: Node
+    holds: Node
+
+
+def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[Triangle, dict[Node, Node]]]:
+    """Each triangle, with the values that the nodes which describe it have there."""
+    flags = [node.args[0] for node in nodes if node.calls("where") and node.args[0].uniform]
+    for test in (node for node in nodes if node.calls("lt", "le", "gt", "ge")):
+        if test.args[0].dtype is not int:
+            continue
+        terms = affine.terms_of(test.args[0] - test.args[1])
+        varying = [term for term in terms if not term.uniform]
+        moving = {terms.pop(term): term for term in varying}
+        if [term.kind for term in varying] != ["position"] * 2 or moving.keys() != {1, -1}:
+            continue
+        for sign in (1, -1):
+            # Beyond the reach, the difference of the two sides has this sign.
+            reach = affine.from_terms({term: -sign * multiple for term, multiple in terms.items()})
+            outcome = apply(test.data, sign, 0)
+            for flag in dict.fromkeys([TRUE, *flags]):
+                triangle = Triangle(moving[-sign].data, moving[sign].data, reach, flag)
+                yield triangle, {test: outcome, flag: TRUE}
+
+
+def _folded(node: Node, known: Mapping[Node, Node]) -> Node | None:
+    """A constant for a node, taking the operands that are not known to be finite."""
+    if node.kind != "map":
+        return node if node.kind == "const" else None
+    values = [known.get(arg) for arg in node.args]
+    if node.calls("exp_of_gap"):
+        return values[0] and apply("exp", values[0])
+    if node.calls("where"):
+        condition, then, otherwise = values
+        return (
+            (then if condition is TRUE else otherwise) if condition or then is otherwise else None
+        )
+    if all(values):
+        return apply(node.data, *filter(None, values))
+    # The other operand makes no difference.
+    value = next(filter(None, values), None)
+    absorbing = {"mul": 0, "and": False, "or": True, "add": -math.inf}
+    if value is values[0]:
+        absorbing |= {"sub": -math.inf, "div": 0}
+    return value if value and value.equals(absorbing.get(node.data)) else None
+
+
+def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[Node]) -> bool:
+    for node in nodes:
+        if node not in known and (value := _folded(node, known)):
+            known[node] = value
+    both = {triangle.row, triangle.column}
+    reductions = [
+        node
+        for node in nodes
+        if triangle.column in bound_axes(node)
+        or (triangle.row in bound_axes(node) and both <= node.args[0].axes)
+    ]
+    terms = [(known.get(node.args[0]), node) for node in reductions]
+    return bool(terms) and all(
+        both <= node.args[0].axes and term and term.equals(identity_of(node))
+        for term, node in terms
+    )
+
+
+def find_triangle(roots: Sequence[Node]) -> Triangle | None:
+    nodes = list(walk(roots))
+    if any(
+        node.kind in ("gather", "scatter", "recur") or any(a != base_axis(a) for a in node.axes)
+        for node in nodes
+    ):
+        return None
+    for _, (triangle, known) in zip(range(_MOST_TRIALS), _candidates(nodes), strict=False):
+        if _is_irrelevant(triangle, known, nodes):
+            return triangle
+    return None
