@@ -21,6 +21,8 @@ STOCK = {
     "multiply": ((_x, _y[0]), {}),
     "reduce_sum": ((_x.astype(np.float64),), {}),
     "softmax": ((_x,), {}),
+    "log_softmax": ((_x[:513].reshape(-1, 3),), {}),
+    "logsumexp": ((_x,), {"axis": 0}),
     "embedding": ((_rng.integers(50, size=2000), _x[:50]), {}),
     "max_pool2d": ((_x[:512].reshape(2, 4, 64, -1),), {"size": 3, "stride": 2}),
     "linear_scan": ((np.tanh(_x), _y), {}),

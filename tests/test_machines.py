@@ -1,4 +1,4 @@
-"""Results on other machines: any number of threads, and a CPU without vector extensions."""
+"""Results on other machines: any number of threads, and CPUs with narrower vectors."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ import sample_calls
 from projects import ROOT, environment, output_of, start
 
 import generated as ops
+from generated._runtime.native import cache
 
 
 @pytest.mark.parametrize("name", sample_calls.STOCK)
@@ -27,4 +28,12 @@ def test_a_generic_cpu_agrees_with_this_one(tmp_path):
     env = environment(ROOT, NUMBA_CPU_NAME="generic")
     compiled_for = output_of(start(sys.executable, sample_calls.__file__, tmp_path, env=env))
     assert compiled_for == "('generic', '')"
+    sample_calls.assert_ours_agree_with(tmp_path)
+
+
+@pytest.mark.skipif("+avx512f" not in cache.cpu()[1], reason="all other tests run on AVX2 or less")
+def test_an_avx2_cpu_agrees_with_this_one(tmp_path):
+    env = environment(ROOT, NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES="")
+    compiled_for = output_of(start(sys.executable, sample_calls.__file__, tmp_path, env=env))
+    assert compiled_for == "('x86-64-v3', '')"
     sample_calls.assert_ours_agree_with(tmp_path)

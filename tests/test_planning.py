@@ -71,7 +71,7 @@ def between_guard_pages(array, at_end):
 
 
 @pytest.mark.parametrize("at_end", [False, True])
-@pytest.mark.parametrize("width", [3, 31, 32, 63, 64, 65, 130])
+@pytest.mark.parametrize("width", [3, 31, 32, 63, 64, 65, 128, 130])
 def test_vectors_stay_inside_their_arrays(width, at_end):
     plain = normal(1, 2, 5, width)
     x, out = (between_guard_pages(plain, at_end) for _ in range(2))
@@ -80,6 +80,31 @@ def test_vectors_stay_inside_their_arrays(width, at_end):
     for stride in (1, 2, 3):
         expected = F.max_pool2d(torch.tensor(plain), 3, stride, 1)
         assert_array_equal(ops.max_pool2d(x, size=3, stride=stride, padding=1), expected)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize(
+    ("width", "dtype"),
+    [*((n, "float32") for n in (2, 3, 5, 8)), (3, "float64"), (7, "float64"), (3, "float16")],
+)
+@pytest.mark.parametrize("rows", [2**16, 2**16 + 37])
+def test_short_rows_stay_inside_their_arrays(rows, width, dtype, at_end):
+    plain = normal(rows, width).astype(dtype)
+    x, out = (between_guard_pages(plain, at_end) for _ in range(2))
+    close = {"rtol": 2e-3 if dtype == "float16" else 1e-5, "atol": 1e-6}
+    assert_allclose(ops.softmax(x, out=out), torch.tensor(plain).double().softmax(-1), **close)
+    assert_array_equal(ops.argmax(x), plain.argmax(-1))
+    # The last column, as a view: nothing follows its last element. This scan runs backwards.
+    column = x[:, -1]
+    expected = column[::-1].cumsum(dtype=float)[::-1]
+    assert_allclose(ops.cumsum_grad(column, column).x_grad, expected, **close)
+
+
+def test_writing_one_column_keeps_the_others():
+    x, table = normal(2**17 + 5), normal(2**17 + 5, 3, seed=1)
+    expected = np.stack([table[:, 0], np.maximum(x, 0), table[:, 2]], 1)
+    ops.relu(x, out=table[:, 1])
+    assert_array_equal(table, expected)
 
 
 @og.define
@@ -146,3 +171,11 @@ def test_strips_that_stop_at_the_diagonal_lose_nothing(queries, keys):
             inputs,
             lag=lag,
         )
+
+
+@pytest.mark.parametrize("shape", [(1031, 515), (3, 300, 1000)])
+def test_tall_columns_in_bands(shape):
+    x = normal(*shape)
+    agrees_with_torch(ops.reduce_sum, lambda x: x.sum(-2), [x], axis=-2)
+    agrees_with_torch(ops.reduce_max, lambda x: x.amax(-2), [x], axis=-2)
+    agrees_with_torch(ops.softmax, lambda x: x.softmax(-2), [x], axis=-2)

@@ -11,12 +11,15 @@ import numpy as np
 
 from ..kernel import Kernel, Use
 from .layout import Buffer, Digit, Layout
-from .vectorize import Vectors
+from .vectorize import Vectors, lane_of
 
 TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
 USUAL_TASKS = 32
 REDUCTIONS = {"add": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
 _LONGEST_TASK_CYCLES = 4e6
+# Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
+TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
+_FAR = 1024  # bytes between rows that makes each a stream of its own
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
 
 
@@ -40,6 +43,20 @@ def _most_copies(use: Use, layout: Layout, tiled: bool) -> int:
     return max(work // ((8 if use.lookup else 32) * held), 4096 // held)
 
 
+def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> set[Digit]:
+    """The digits that take a vector down a tall column."""
+    found: set[Digit] = set()
+    for nest in kernel.nests:
+        if lane := lane_of(nest, vectors):
+            digits = layout.digits(loop.axis for loop in nest)
+            inner = list(digits)[list(digits).index(lane) + 1 :]
+            for buffer in (layout.buffers[touch.tensor] for touch in nest[-1].touches):
+                if buffer.stride(lane) == 1 and digits[lane] > vectors.lanes:
+                    far = [d for d in inner if buffer.stride(d) * buffer.dtype.itemsize >= _FAR]
+                    found.update(digit for digit in far if digits[digit] > TALL_COLUMN)
+    return found
+
+
 def chunks_of(
     kernel: Kernel,
     layout: Layout,
@@ -52,11 +69,13 @@ def chunks_of(
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
     wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES))
     chunks: dict[Digit, int] = {}
-    copies = 1
-    for digit in layout.digits(kernel.outer):
-        colliding = [use for use in writes if not is_bare(use, layout.buffers[use.name], digit)]
-        parts = min([int(wanted), *(_most_copies(u, layout, tiled) // copies for u in colliding)])
+    copies, bands = 1, float(_MOST_BANDS)
+    banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else set()
+    for digit in sorted(layout.digits(kernel.outer), key=lambda digit: digit not in banded):
         size = sizes[digit]
+        most = max(wanted, min(size / _BAND, bands)) if digit in banded else wanted
+        colliding = [use for use in writes if not is_bare(use, layout.buffers[use.name], digit)]
+        parts = min([int(most), *(_most_copies(u, layout, tiled) // copies for u in colliding)])
         if parts < 2 or size < 2:
             continue
         grain = vectors.lanes if vectors.digits.get(digit[0]) == digit[1] else 1
@@ -65,6 +84,7 @@ def chunks_of(
             chunk = max(chunk, _SHORTEST_STRETCH)
         if chunk < size:
             chunks[digit] = chunk
-            wanted /= math.ceil(size / chunk)
-            copies *= math.ceil(size / chunk) if colliding else 1
+            parts = math.ceil(size / chunk)
+            wanted, bands = wanted / parts, bands / parts
+            copies *= parts if colliding else 1
     return chunks

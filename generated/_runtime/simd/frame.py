@@ -32,6 +32,8 @@ class TensorClass(NamedTuple):
 
 
 def _stride(kind: Stride, word: Value) -> Value:
+    if isinstance(kind, int):
+        return lift(kind)
     return lift(int(kind == "unit")) if kind in ("unit", "zero") else word
 
 

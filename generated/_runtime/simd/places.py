@@ -4,10 +4,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from . import scattered
-from .indexing import Index, Ramp, clamped, is_full, live_count, live_lanes
+from . import scattered, stepped
+from .indexing import Index, Ramp, clamped, is_full, live_bits, live_count, live_lanes
 from .masked import masked_read, masked_write
 from .values import (
     Operand,
@@ -22,14 +24,16 @@ from .values import (
     lift,
     prefetch,
     read_memory,
+    target,
     when,
     where,
     write_memory,
 )
 
 # What is known of a stride when the kernel is compiled. A tensor that may be absent is "either":
-# its stride is 1, or it is 0 and the memory holds a whole vector of the default.
-Stride: TypeAlias = Literal["unit", "zero", "either", "any"]
+# its stride is 1, or it is 0 and the memory holds a whole vector of the default. A number is a
+# small stride itself.
+Stride: TypeAlias = Literal["unit", "zero", "either", "any"] | int
 
 _STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
 _CACHE_LINE = 64
@@ -54,7 +58,7 @@ class View(NamedTuple):
 def _digits(subscript: Index | Operand, sizes: tuple[Value, ...]) -> list[Value]:
     if isinstance(subscript, Index):
         return [
-            Ramp(digit, lift(1), subscript.left, True) if number == subscript.span.lane else digit
+            (Ramp(digit, lift(1), subscript.left, True) if number == subscript.span.lane else digit)
             for number, digit in enumerate(subscript.digits)
         ]
     index, digits = lift(subscript), []
@@ -81,6 +85,7 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
             if digit.lanes > 1:
                 moving.append((kind, isinstance(subscript, Index), isinstance(digit, Ramp)))
     across = [bound for bound in bounds if bound[0].lanes > 1]
+    count = live_count(*subscripts) if count is None else count
     chosen: type[Place] = _Scattered
     if not across and all(each == ("zero", True, True) for each in moving):
         chosen = Place
@@ -88,7 +93,11 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
         chosen = _Run
     elif len(across) == 1 and moving in ([("unit", False, True)], [("either", False, True)]):
         chosen = _Window
-    return chosen(view, offset, bounds, live_count(*subscripts) if count is None else count)
+    elif not across and len(moving) == 1:
+        ((step, is_index, is_ramp),) = moving
+        if isinstance(step, int) and is_index and is_ramp:
+            return _Stepped(view, offset, bounds, count, step)
+    return chosen(view, offset, bounds, count)
 
 
 class Place:
@@ -192,7 +201,7 @@ class _Scattered(Place):
     def valid_bits(self) -> Value:
         if self.bounds or self.count is None:
             return lane_bits(self.valid())
-        return (lift(1) << clamped(self.count)) - 1
+        return live_bits(self.count)
 
     def read(self) -> Value:
         buffer = self.zeros()
@@ -217,6 +226,47 @@ class _Scattered(Place):
             write_memory(address, read_memory(address, self.element) + own)
 
 
+class _Stepped(_Scattered):
+    """Elements a few apart, as down a column of short rows. Shuffles move them."""
+
+    def __init__(
+        self,
+        view: View,
+        offset: Value,
+        bounds: list[tuple[Value, Value]],
+        count: Value | None,
+        step: int,
+    ) -> None:
+        super().__init__(view, offset, bounds, count)
+        self.step = step
+
+    def is_whole(self) -> Value:
+        assert self.count is not None
+        return self.is_inside() & is_full(self.count)
+
+    def read(self) -> Value:
+        result = self.zeros()
+        with branch(self.is_whole(), likely=True) as (whole, last):
+            with whole:
+                result.set(stepped.read(self.address(), self.element, self.width, self.step))
+            with last:
+                result.set(super().read())
+        return result.get()
+
+    def write(self, value: Value) -> None:
+        if not target().has_mask_registers:
+            super().write(value)
+            return
+        with branch(self.is_whole(), likely=True) as (whole, last):
+            with whole:
+                stepped.write(self.address(), value.spread(self.lanes), self.width, self.step)
+            with last:
+                super().write(value)
+
+    def add(self, value: Value) -> None:
+        self.write(self.read() + value)
+
+
 class _Window(_Scattered):
     """Evenly spaced elements of a dense axis, which may hang over its ends."""
 
@@ -229,43 +279,50 @@ class _Window(_Scattered):
         stop = intrinsic("smin", size - first, clamped(self.count) * step)
         return where(near, -first, 0), where(near, stop, 0)
 
-    def read_every(self, step: int) -> Value:
+    def read_span(self, step: int) -> Value:
+        """The lanes' elements and those between them."""
         (start, stop), span = self.reach(step), self.lanes * step
-        result = self.zeros()
+        result = Variable(constant(0, self.element).spread(span))
         with branch((start <= 0) & (stop == span)) as (whole, part):
             with whole:
-                every = read_memory(self.address(), self.element, span)
-                result.set(every.shuffle(range(0, span, step)))
+                result.set(read_memory(self.address(), self.element, span))
             with part:
                 numbers, low = lane_numbers("int32", span), intrinsic("smax", start, 0)
                 mask = (numbers >= low.to("int32")) & (numbers < stop.to("int32"))
-                every = masked_read(self.address(), self.element, mask)
-                result.set(every.shuffle(range(0, span, step)))
+                result.set(masked_read(self.address(), self.element, mask))
         return result.get()
 
-    def read(self) -> Value:
+    def add_span(self, value: Value, step: int) -> None:
+        """The elements between the lanes' are this task's too, and adding -0.0 keeps them."""
+        (start, stop), span = self.reach(step), self.lanes * step
+        picks = [self.lanes if n % step else n // step for n in range(span)]
+        nothing = constant(-0.0, self.element).spread(self.lanes)
+        total = self.read_span(step) + value.shuffle(picks, nothing)
+        with branch((start <= 0) & (stop == span)) as (whole, part):
+            with whole:
+                write_memory(self.address(), total)
+            with part:
+                masked_write(self.address(), total, stop, self.width, start)
+
+    def by_step(self, near: Callable[[int], None], far: Callable[[], None]) -> None:
         assert isinstance(self.offset, Ramp)
-        result = self.zeros()
         with branch(self.offset.step == 1) as (adjacent, apart):
             with adjacent:
-                result.set(self.read_every(1))
+                near(1)
             with apart, branch(self.offset.step == 2, likely=True) as (alternate, wider):
                 with alternate:
-                    result.set(self.read_every(2))
+                    near(2)
                 with wider:
-                    result.set(super().read())
+                    far()
+
+    def read(self) -> Value:
+        result = self.zeros()
+
+        def near(step: int) -> None:
+            result.set(self.read_span(step).shuffle(range(0, self.lanes * step, step)))
+
+        self.by_step(near, lambda: result.set(_Scattered.read(self)))
         return result.get()
 
     def add(self, value: Value) -> None:
-        assert isinstance(self.offset, Ramp)
-        with branch(self.offset.step == 1) as (adjacent, apart):
-            with adjacent:
-                start, stop = self.reach(1)
-                total = self.read_every(1) + value
-                with branch((start <= 0) & (stop == self.lanes)) as (whole, part):
-                    with whole:
-                        write_memory(self.address(), total)
-                    with part:
-                        masked_write(self.address(), total, stop, self.width, start)
-            with apart:
-                super().add(value)
+        self.by_step(partial(self.add_span, value), partial(super().add, value))

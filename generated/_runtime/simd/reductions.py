@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .arithmetic import maximum, minimum
-from .indexing import Index, Span, clamped, is_full, live_count, live_lanes
+from .indexing import Index, Span, is_full, live_bits, live_count, live_lanes
 from .values import (
     Operand,
     Value,
@@ -120,7 +120,7 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
             best.set(where(found & (place < best.get()), place, best.get()))
         return
     with when(found, likely=False):
-        bits = lane_bits(found.spread(target().lanes)) & ((lift(1) << clamped(count)) - 1)
+        bits = lane_bits(found.spread(target().lanes)) & live_bits(count)
         with when(bits != 0):
             lowest = intrinsic("ctpop", (bits & -bits) - 1)
             best.set(minimum(best.get(), lift(place).lane(lowest)))

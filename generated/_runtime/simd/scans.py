@@ -17,6 +17,7 @@ from .values import (
     constant,
     count_to,
     fma,
+    joined,
     lift,
     opaque,
     read_memory,
@@ -109,8 +110,5 @@ def _scan_lanes(carry: Variable, gains: Value | None, terms: Value, backwards: b
     carry.set(ends.lane(held.index(groups - 1)))
     starts = earlier(ends, 1, previous)
     parts = [*(each.applied(starts) for each in prefixes[:-1]), ends]
-    parts = [opaque(part.to(target().real)) for part in parts]
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
-    return parts[0].shuffle([n % _GROUP * groups + held.index(n // _GROUP) for n in order])
+    results = joined([opaque(part.to(target().real)) for part in parts])
+    return results.shuffle([n % _GROUP * groups + held.index(n // _GROUP) for n in order])

@@ -28,6 +28,14 @@ def cpu() -> tuple[str, str]:
     return name, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
+def register_bytes() -> int:
+    """The width of a vector register. With 64 bytes come mask registers."""
+    name, features = cpu()
+    if "+avx512dq" in features and "+avx512vl" in features and "+avx512bw" in features:
+        return 64
+    return 32 if "+avx" in features or name in ("x86-64-v3", "x86-64-v4") else 16
+
+
 def _environment() -> bytes:
     """A hash of what shapes machine code, beside a kernel itself."""
     runtime = resources.files(__name__.rsplit(".", 2)[0])

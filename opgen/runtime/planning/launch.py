@@ -21,7 +21,7 @@ from .actions import Action, Combine, Fill, RunJob
 from .crowding import MOST_MEETING
 from .division import REDUCTIONS, TASK_CYCLES, USUAL_TASKS, chunks_of, domain_of, is_bare
 from .layout import Box, Digit, Layout, base_axis
-from .vectorize import Vectors, choose_vectors, crossed_digit, lane_of
+from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
 _JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
@@ -122,6 +122,9 @@ class _Tasks:
         buffer = self.buffers[use.name]
         stride, is_present = buffer.stride(digit), use.name in self.layout.active
         if is_present and stride != 1 and self.layout.sizes(digit[0])[digit[1]] > 1:
+            # Each step is a compilation, which only a long call repays.
+            if stride in SHUFFLED_STEPS and self.cycles > TASK_CYCLES:
+                return stride
             return "any" if stride else "zero"
         return "either" if buffer.optional and use.mode in ("read", "update") else "unit"
 

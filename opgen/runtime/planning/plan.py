@@ -11,12 +11,12 @@ from ..kernel import Kernel, Use
 from ..shapes import Shapes
 from .actions import Action, RefuseBadIndex, refuse_bad_index
 from .contraction import Contract
+from .division import TALL_COLUMN
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
 from .tiling import Step, Triangle
-from .vectorize import MOST_LANES
 
-_FEWEST_ROWS, _LONG_ROW = 4, 2**17
+_FEWEST_ROWS, _MANY_ROWS, _LONG_ROW = 4, 128, 2**17
 
 
 class Temporary(NamedTuple):
@@ -100,7 +100,7 @@ class Plan:
 
         work = max((count([loop.axis for loop in nest]) for nest in kernel.nests), default=0)
         rows = count(kernel.outer)
-        if work < _LONG_ROW or rows >= _FEWEST_ROWS * MOST_LANES:
+        if work < _LONG_ROW or (rows >= _MANY_ROWS and work <= rows * TALL_COLUMN):
             return False
         # Rows that lie side by side in memory share the lanes of one vector.
         name = max(self.shapes.shapes.keys() & self.shapes.cuts.keys(), key=self._elements)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from ..kernel import Kernel, Loop, Touch
-from ..native.cache import cpu
+from ..native.cache import register_bytes
 from .layout import Digit, Layout
 
-MOST_LANES, _FEWEST_LANES = 32, 8
-_TYPICAL_SIZE = 256
+MOST_LANES, _FEWEST_LANES = 64, 8
+_REGISTER = register_bytes()
+SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
+_TYPICAL_SIZE, _SHORT_ROW = 256, 32
 # Another choice than the typical one is another compilation, so it has to pay for itself.
 _LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.2, 30_000
 
@@ -22,12 +25,16 @@ class Vectors(NamedTuple):
     lanes: int
 
 
+def _register_lanes(real: str) -> int:
+    return _REGISTER // (8 if real == "float64" else 4)
+
+
 @cache
-def _widths(real: str) -> list[int]:
+def _widths(real: str, scans: bool) -> list[int]:
     """Several registers at a time hide latency. Without AVX, masked accesses cost much code."""
-    name, features = cpu()
-    has_avx = "+avx" in features or name in ("x86-64-v3", "x86-64-v4")
-    most = MOST_LANES // (1 + (real == "float64")) if has_avx else _FEWEST_LANES
+    # A scan along the lanes spends more on shuffles the more registers it spans.
+    registers = 2 if scans and _REGISTER == 64 else 4
+    most = registers * _register_lanes(real) if _REGISTER >= 32 else _FEWEST_LANES
     return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
 
 
@@ -72,11 +79,15 @@ def _touch_cycles(layout: Layout, touch: Touch, lane: Digit, lanes: int, size: i
     stride = buffer.stride(digit)
     if stride == 0:
         return 14 if touch.writes else 1
+    registers = lanes * buffer.dtype.itemsize / _REGISTER
+    is_window, has_masks = digit[0] != lane[0], _REGISTER == 64
     if stride != 1:
-        return 16 + min(size, lanes) * (1 if abs(stride) < 16 else 3)
-    registers = lanes * buffer.dtype.itemsize / 32
-    is_window = digit[0] != lane[0]
-    last = (4 + 10 * touch.writes) * bool(size % lanes) / math.ceil(size / lanes)
+        one_by_one = 16 + min(size, lanes) * (1 if abs(stride) < 16 else 3)
+        if stride not in SHUFFLED_STEPS or is_window or (touch.writes and not has_masks):
+            return one_by_one
+        return 1 + registers * stride * (1 + touch.writes) + one_by_one / math.ceil(size / lanes)
+    last: float = 4 + 10 * (touch.writes and not has_masks)
+    last *= bool(size % lanes) / math.ceil(size / lanes)
     return 0.5 + 0.75 * registers + last + is_window * (5 + registers)
 
 
@@ -87,7 +98,7 @@ def _turn_cycles(
     waits = any(each.role == "serial" or (each.role == "scan" and not lane) for each in nest)
     if lane is None:
         return 1 + (loop.cost + len(loop.touches)) * (2 if waits else 0.5) + 3 * loop.reduces
-    registers = lanes / (4 if layout.real == "float64" else 8)
+    registers = lanes / _register_lanes(layout.real)
     cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
     cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane[0])
     return cycles + sum(_touch_cycles(layout, each, lane, lanes, size) for each in loop.touches)
@@ -117,8 +128,12 @@ def choose_vectors(
     """How to vectorise, and the cycles that one tile then takes."""
     if given:
         return given, _cycles(kernel, layout, given, tile.get)
-    choices, widths = list(_choices(kernel, layout)), _widths(layout.real)
-    scalar = Vectors({}, widths[0])
+    scanned = {loop.axis for nest in kernel.nests for loop in nest if loop.role == "scan"}
+    ways = [
+        [Vectors(choice, lanes) for lanes in _widths(layout.real, bool(scanned & set(choice)))]
+        for choice in _choices(kernel, layout)
+    ]
+    scalar = Vectors({}, _widths(layout.real, False)[0])
 
     def typical_cycles(vectors: Vectors) -> float:
         return _cycles(kernel, layout, vectors, lambda _, size: 1 if size == 1 else _TYPICAL_SIZE)
@@ -126,11 +141,10 @@ def choose_vectors(
     def real_cycles(vectors: Vectors) -> float:
         return _cycles(kernel, layout, vectors, tile.get)
 
-    typical = min((Vectors(c, widths[0]) for c in choices), key=typical_cycles, default=scalar)
+    typical = min((widest for widest, *_ in ways), key=typical_cycles, default=scalar)
     cost = real_cycles(typical)
     if cost > _LEAST_CYCLES_SAVED:
-        others = [Vectors(choice, lanes) for choice in choices for lanes in widths]
-        best = min([*others, scalar], key=real_cycles)
+        best = min([*itertools.chain(*ways), scalar], key=real_cycles)
         if real_cycles(best) < min(cost / _LEAST_GAIN, cost - _LEAST_CYCLES_SAVED):
             return best, real_cycles(best)
     return typical, cost
@@ -140,7 +154,7 @@ def is_hampered(kernel: Kernel, layout: Layout, vectors: Vectors) -> bool:
     """Whether its innermost loops are scalar, cross the grain of a tensor, or waste lanes."""
     for nest in (nest for nest in kernel.nests if not nest[-1].inner):
         lane = lane_of(nest, vectors)
-        if lane is None or layout.sizes(lane[0])[lane[1]] < MOST_LANES:
+        if lane is None or layout.sizes(lane[0])[lane[1]] < _SHORT_ROW:
             return True
         for touch in nest[-1].touches:
             digit = crossed_digit(layout, touch, lane)

@@ -192,3 +192,8 @@ def clamped(count: Value) -> Value:
 
 def live_lanes(count: Value) -> Value:
     return lane_numbers("int32", target().lanes) < clamped(count).to("int32")
+
+
+def live_bits(count: Value) -> Value:
+    """`live_lanes` as the bits of an integer, for a count of 1 or more."""
+    return lift(-1) >> (64 - clamped(count))

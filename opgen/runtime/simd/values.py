@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from ..native.cache import cpu
+from ..native.cache import register_bytes
 
 ELEMENTS = {
     "bool": ir.IntType(1),
@@ -29,6 +30,11 @@ _WIDENING = list(ELEMENTS)
 _SAME_WIDTH = {"float32": "int32", "float64": "int64", "int32": "float32", "int64": "float64"}
 
 
+@cache
+def _has_mask_registers() -> bool:
+    return register_bytes() == 64
+
+
 @dataclass(frozen=True)
 class Target:
     """Where instructions go, the float type of the kernel, and its vector width."""
@@ -39,7 +45,7 @@ class Target:
 
     @property
     def has_mask_registers(self) -> bool:
-        return "+avx512f" in cpu()[1]
+        return _has_mask_registers()
 
 
 _target: ContextVar[Target] = ContextVar("target")
@@ -199,6 +205,19 @@ def align(*operands: Operand) -> list[Value]:
         (each.to(dtype) if isinstance(each, Value) else constant(each, dtype)).spread(lanes)
         for each in operands
     ]
+
+
+def pieces(value: Value, lanes: int) -> list[Value]:
+    starts = range(0, value.lanes, lanes)
+    return [value.shuffle(range(start, min(start + lanes, value.lanes))) for start in starts]
+
+
+def joined(parts: Sequence[Value]) -> Value:
+    """The lanes of all parts in turn. Their number is a power of two."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [low.shuffle(range(2 * low.lanes), high) for low, high in pairs]
+    return parts[0]
 
 
 def lane_numbers(dtype: str, lanes: int) -> Value:
