@@ -126,7 +126,7 @@ def test_tensors_of_frameworks():
     assert_same(ops.subtract(torch.tensor(X.T).T, torch.tensor(Y)), X - Y)
     halves = torch.tensor(X, dtype=torch.float16)
     assert ops.subtract(halves, 1).dtype == np.float16
-    with pytest.raises(TypeError, match=r"subtract: x cannot be read .*requires grad"):
+    with pytest.raises(TypeError, match=r"subtract: x cannot be read .*requires grad.*`torch`"):
         ops.subtract(torch.ones(2, requires_grad=True), 1)
     with pytest.raises(TypeError, match="subtract: y cannot be read as an array on the CPU"):
         ops.subtract(1, torch.ones(2, device="meta"))

@@ -82,6 +82,11 @@ def as_array(spec: TensorSpec, value: Any) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is ragged, or is not an array: {error}") from None
     except (TypeError, RuntimeError, BufferError) as error:
+        if getattr(value, "requires_grad", False):
+            raise TypeError(
+                f"{name} cannot be read as an array, since it requires grad; call the operator"
+                " from this package's `torch` module, or detach the tensor"
+            ) from None
         raise TypeError(f"{name} cannot be read as an array on the CPU: {error}") from None
     if array.dtype == object and not array.ndim and array is not value:
         raise TypeError(f"{name} must be an array, but is of type {type(value).__name__}")

@@ -22,19 +22,22 @@ from opgen.errors import DeclarationError
 from opgen.ir import affine, build, functions, nodes
 from opgen.runtime.patterns import axes_in
 
+_OPERAND_NAMES = {"where": ("condition", "then", "otherwise"), "clip": ("x", "low", "high")}
+
 
 def _scalar(name: str) -> Callable[..., Formula]:
     row = functions.FUNCTIONS[name]
     arity = row.kernel.count("{")
+    usage = row.kernel.format(*_OPERAND_NAMES.get(name, "ab"))
 
     def function(*operands: Operand) -> Formula:
         if len(operands) != arity:
             cause = f"og.{name} takes {arity} operand{'s' * (arity > 1)}, not {len(operands)}"
-            raise DeclarationError(cause, f"Write og.{row.kernel.format('a', 'b', 'c')}.")
+            raise DeclarationError(cause, f"Write og.{usage}.")
         return call(name, *operands)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{row.kernel.format('a', 'b', 'c')}, element by element."
+    function.__doc__ = f"{usage}, element by element."
     return function
 
 
@@ -56,6 +59,10 @@ def cast(value: Operand, dtype: type) -> Formula:
 
 
 def _axis_names(formula: Formula, axes: tuple[str, ...]) -> list[str]:
+    if any(isinstance(axis, tuple | list) for axis in axes):
+        raise DeclarationError(
+            "a reduction takes its axes one by one", 'Write og.sum(x, "n", "k"), with no tuple.'
+        )
     if not axes or not all(isinstance(axis, str) and axis.strip() for axis in axes):
         raise DeclarationError(
             "a reduction must name its axes",

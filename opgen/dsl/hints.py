@@ -8,6 +8,8 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 from opgen.dsl import functions
 from opgen.dsl.formula import REDUCTIONS, Formula, TupleAttr, opgen_equivalent
 from opgen.dsl.op import Op
@@ -21,6 +23,10 @@ _ARRAY_HABITS = {
     "detach": "Use og.stop_grad(v).",
     "given": "Only what op.input or op.attr returns has `.given`.",
     "grad": "Only what op.output returns has `.grad`. Declare one with op.grad(input, formula).",
+}
+_ABSENT = {
+    **dict.fromkeys(["pi", "e", "inf", "nan"], "Use Python's own numbers, such as math.pi."),
+    **dict.fromkeys(["prod", "cumprod", "cumsum"], "Write it as a recurrence, with og.recur."),
 }
 _BAD_CALL = re.compile(r"([\w.]+)\(\) (?:got|missing|takes) ")
 _NAMES_A_FORMULA = re.compile(r"\b(Formula|Input|Attr|Output)\b|<formula")
@@ -53,6 +59,11 @@ def _for_attribute(owner: object, name: str) -> str | None:
     if getattr(owner, "__name__", None) == "opgen":
         if name in vars(Op):
             return f"Use op.{name}."
+        if name in _ABSENT:
+            return _ABSENT[name]
+        # A function that NumPy has is no typo, and a near name would give another formula.
+        if hasattr(np, name):
+            return opgen_equivalent(name)
         close = get_close_matches(name, dir(owner), n=1, cutoff=0.7)
         return "".join(f"Did you mean og.{each}? " for each in close) + "dir(og) lists them all."
     return None
