@@ -13,12 +13,17 @@ from pathlib import Path
 import jax
 import torch
 import torch._inductor.config
+from threadpoolctl import threadpool_info
 
 from .cases import LIBRARY
 from .options import Options
 from .results import PEER_SECTIONS, PEERS, Results, Row, duration
 from .sections import MEASURES
 from .sides import library
+
+
+def _openblas() -> list[dict[str, str]]:
+    return [each for each in threadpool_info() if each["internal_api"] == "openblas"]
 
 
 def _machine() -> str:
@@ -30,9 +35,12 @@ def _machine() -> str:
     }
     cpu = facts.get("model name", platform.machine())
     packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "torch", "jax"))
+    blas = "".join(
+        sorted({f"; OpenBLAS on its {each['architecture']} kernels" for each in _openblas()})
+    )
     return (
         f"{cpu} with {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()}"
-        f" logical cores; {platform.system()}, Python {platform.python_version()}, {packages}"
+        f" logical cores; {platform.system()}, Python {platform.python_version()}, {packages}{blas}"
     )
 
 
