@@ -24,16 +24,17 @@ def test_the_bits_do_not_depend_on_the_thread_count(name):
     assert all(outcome == outcomes[0] for outcome in outcomes)
 
 
+def assert_cpu_agrees(folder, name, **settings):
+    env = environment(ROOT, NUMBA_CPU_NAME=name, **settings)
+    compiled_for = output_of(start(sys.executable, sample_calls.__file__, folder, env=env))
+    assert compiled_for == f"('{name}', '')"
+    sample_calls.assert_ours_agree_with(folder)
+
+
 def test_a_generic_cpu_agrees_with_this_one(tmp_path):
-    env = environment(ROOT, NUMBA_CPU_NAME="generic")
-    compiled_for = output_of(start(sys.executable, sample_calls.__file__, tmp_path, env=env))
-    assert compiled_for == "('generic', '')"
-    sample_calls.assert_ours_agree_with(tmp_path)
+    assert_cpu_agrees(tmp_path, "generic")
 
 
 @pytest.mark.skipif("+avx512f" not in cache.cpu()[1], reason="all other tests run on AVX2 or less")
 def test_an_avx2_cpu_agrees_with_this_one(tmp_path):
-    env = environment(ROOT, NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES="")
-    compiled_for = output_of(start(sys.executable, sample_calls.__file__, tmp_path, env=env))
-    assert compiled_for == "('x86-64-v3', '')"
-    sample_calls.assert_ours_agree_with(tmp_path)
+    assert_cpu_agrees(tmp_path, "x86-64-v3", NUMBA_CPU_FEATURES="")

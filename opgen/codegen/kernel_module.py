@@ -49,11 +49,8 @@ class _ScheduleWriter:
 
     def write(self, schedule: Schedule) -> None:
         if triangle := schedule.triangle:
-            axes, reach = (
-                map(repr, (triangle.row, triangle.column)),
-                self._host.text(triangle.reach),
-            )
-            self._tell("skip_triangle", [*axes, reach], triangle.holds)
+            where = [repr(triangle.row), repr(triangle.column), self._host.text(triangle.reach)]
+            self._tell("skip_triangle", where, triangle.holds)
         if schedule.staged:
             titles = dict.fromkeys(self._titles[nest] for nest in schedule.row_kernels)
             arguments = ", ".join(["_plan", "_shapes", *self._host.parameters])

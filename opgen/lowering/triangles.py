@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -91,7 +92,7 @@ def find_triangle(roots: Sequence[Node]) -> Triangle | None:
         for node in nodes
     ):
         return None
-    for _, (triangle, known) in zip(range(_MOST_TRIALS), _candidates(nodes), strict=False):
+    for triangle, known in itertools.islice(_candidates(nodes), _MOST_TRIALS):
         if _is_irrelevant(triangle, known, nodes):
             return triangle
     return None

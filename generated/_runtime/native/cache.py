@@ -8,6 +8,7 @@ a damaged file. Here a file is written whole or not at all, and carries a checks
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import sys
@@ -30,6 +31,7 @@ def cpu() -> tuple[str, str]:
     return name, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
+@functools.cache
 def register_bytes() -> int:
     """The width of a vector register. With 64 bytes come mask registers."""
     name, features = cpu()

@@ -42,6 +42,11 @@ def masked_read(address: Value, element: str, mask: Value) -> Value:
     )
 
 
+def lanes_between(low: Value, high: Value, lanes: int, first: int = 0) -> Value:
+    numbers = lane_numbers("int32", lanes) + first
+    return (numbers >= low.to("int32")) & (numbers < high.to("int32"))
+
+
 def write_where(address: Value, value: Value, mask: Value) -> None:
     _call("store", ir.VoidType(), value, value.ir, *_pointer(address, value), mask.ir)
 
@@ -53,19 +58,15 @@ def masked_write(
     low = lift(0) if start is None else intrinsic("smax", start, 0)
     high = intrinsic("smin", stop, value.lanes)
 
-    def inside(first: int, size: int) -> Value:
-        numbers = lane_numbers("int32", size) + first
-        return (numbers >= low.to("int32")) & (numbers < high.to("int32"))
-
     if target().has_mask_registers:
-        write_where(address, value, inside(0, value.lanes))
+        write_where(address, value, lanes_between(low, high, value.lanes))
         return
     # Before AVX-512, AMD's masked stores are slow, so few are used.
     size = min(_PIECE, value.lanes)
     for first in range(0, value.lanes, size):
-        piece, place = (value.shuffle(range(first, first + size)), address + first * width)
+        piece, place = value.shuffle(range(first, first + size)), address + first * width
         with branch((low <= first) & (stop >= first + size)) as (whole, part):
             with whole:
                 write_memory(place, piece)
             with part, when((low < first + size) & (stop > first)):
-                write_where(place, piece, inside(first, size))
+                write_where(place, piece, lanes_between(low, high, size, first))

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import scattered, stepped
 from .indexing import Index, Ramp, clamped, is_full, live_bits, live_count, live_lanes
-from .masked import masked_read, masked_write
+from .masked import lanes_between, masked_read, masked_write
 from .values import (
     Operand,
     Value,
@@ -20,7 +20,6 @@ from .values import (
     count_to,
     intrinsic,
     lane_bits,
-    lane_numbers,
     lift,
     prefetch,
     read_memory,
@@ -58,7 +57,7 @@ class View(NamedTuple):
 def _digits(subscript: Index | Operand, sizes: tuple[Value, ...]) -> list[Value]:
     if isinstance(subscript, Index):
         return [
-            (Ramp(digit, lift(1), subscript.left, True) if number == subscript.span.lane else digit)
+            Ramp(digit, lift(1), subscript.left, True) if number == subscript.span.lane else digit
             for number, digit in enumerate(subscript.digits)
         ]
     index, digits = lift(subscript), []
@@ -287,8 +286,7 @@ class _Window(_Scattered):
             with whole:
                 result.set(read_memory(self.address(), self.element, span))
             with part:
-                numbers, low = lane_numbers("int32", span), intrinsic("smax", start, 0)
-                mask = (numbers >= low.to("int32")) & (numbers < stop.to("int32"))
+                mask = lanes_between(intrinsic("smax", start, 0), stop, span)
                 result.set(masked_read(self.address(), self.element, mask))
         return result.get()
 

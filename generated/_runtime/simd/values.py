@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -32,11 +31,6 @@ _WIDENING = list(ELEMENTS)
 _SAME_WIDTH = {"float32": "int32", "float64": "int64", "int32": "float32", "int64": "float64"}
 
 
-@cache
-def _has_mask_registers() -> bool:
-    return register_bytes() == 64
-
-
 @dataclass(frozen=True)
 class Target:
     """Where instructions go, the float type of the kernel, and its vector width."""
@@ -47,7 +41,7 @@ class Target:
 
     @property
     def has_mask_registers(self) -> bool:
-        return _has_mask_registers()
+        return register_bytes() == 64
 
 
 _target: ContextVar[Target] = ContextVar("target")

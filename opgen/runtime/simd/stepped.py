@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from llvmlite import ir
 
+from ..native.cache import register_bytes
 from .masked import write_where
 from .values import Value, joined, llvm_type, pieces, read_memory, target
 
 
 def _register_lanes(width: int) -> int:
-    return min((64 if target().has_mask_registers else 32) // width, target().lanes)
+    return min(register_bytes() // width, target().lanes)
 
 
 def read(address: Value, element: str, width: int, step: int) -> Value:
@@ -22,7 +23,7 @@ def read(address: Value, element: str, width: int, step: int) -> Value:
         part = loads[0].shuffle([lane * step % size for lane in range(size)])
         for number in range(1, step):
             picks = [
-                (size + lane * step - starts[number] if lane * step // size == number else lane)
+                size + lane * step - starts[number] if lane * step // size == number else lane
                 for lane in range(size)
             ]
             part = part.shuffle(picks, loads[number])
