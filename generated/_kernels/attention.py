@@ -20,7 +20,11 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("mask"), Use("weight_buffer", mode="write")),
+    tensors=(
+        Use("scratch_buffer", fetched=True),
+        Use("mask", fetched=True),
+        Use("weight_buffer", mode="write", fetched=True),
+    ),
     axes="batch t s",
     outer="batch t",
     scalars="bool float",
@@ -88,7 +92,11 @@ def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, i
 
 
 @kernel(
-    tensors=(Use("weight_buffer"), Use("scratch_buffer_9"), Use("out", mode="write")),
+    tensors=(
+        Use("weight_buffer", fetched=True),
+        Use("scratch_buffer_9", fetched=True),
+        Use("out", mode="write", fetched=True),
+    ),
     axes="batch t s e",
     outer="batch t",
     scalars="",

@@ -22,9 +22,9 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
-        Use("mask"),
-        Use("weight_buffer", mode="write"),
+        Use("scratch_buffer", fetched=True),
+        Use("mask", fetched=True),
+        Use("weight_buffer", mode="write", fetched=True),
         Use("total_buffer", mode="write"),
     ),
     axes="batch t s",
@@ -148,13 +148,13 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_s
 @kernel(
     tensors=(
         Use("total_buffer"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_17"),
-        Use("weight_buffer"),
-        Use("mask_grad", mode="add", over="batch t s"),
-        Use("scratch_buffer_18", mode="write"),
+        Use("out_grad", fetched=True),
+        Use("saved_out", fetched=True),
+        Use("scratch_buffer_15", fetched=True),
+        Use("scratch_buffer_17", fetched=True),
+        Use("weight_buffer", fetched=True),
+        Use("mask_grad", mode="add", over="batch t s", fetched=True),
+        Use("scratch_buffer_18", mode="write", fetched=True),
     ),
     axes="batch t e s",
     outer="batch t",
@@ -270,7 +270,7 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("key"), Use("scratch_buffer_19", mode="write")),
+    tensors=(Use("key", fetched=True), Use("scratch_buffer_19", mode="write", fetched=True)),
     axes="s t batch d",
     outer="s",
     scalars="bool bool",
@@ -308,7 +308,7 @@ def _kernel_4(key, scratch_buffer_19, s_span, t_span, batch_span, d_span, is_cau
 
 
 @kernel(
-    tensors=(Use("query"), Use("scratch_buffer_20", mode="write")),
+    tensors=(Use("query", fetched=True), Use("scratch_buffer_20", mode="write", fetched=True)),
     axes="t s batch d",
     outer="t",
     scalars="bool bool",

@@ -7,7 +7,7 @@ from .._runtime.simd import backwards, fetch_next, running_sum, start_scan
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x_grad", mode="write")),
+    tensors=(Use("out_grad", fetched=True), Use("x_grad", mode="write", fetched=True)),
     axes="pre post k",
     outer="pre post",
     scalars="",

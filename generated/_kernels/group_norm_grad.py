@@ -10,12 +10,12 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
 
 @kernel(
     tensors=(
-        Use("out_grad"),
-        Use("x"),
+        Use("out_grad", fetched=True),
+        Use("x", fetched=True),
         Use("bias_grad", mode="add", over="n g c"),
         Use("scale"),
         Use("scale_grad", mode="add", over="n g c"),
-        Use("x_grad", mode="write"),
+        Use("x_grad", mode="write", fetched=True),
     ),
     axes="n g c rest",
     outer="n g",

@@ -10,15 +10,15 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
 
 @kernel(
     tensors=(
-        Use("x"),
-        Use("x_grad_grad"),
+        Use("x", fetched=True),
+        Use("x_grad_grad", fetched=True),
         Use("scale"),
         Use("scale_grad_grad"),
-        Use("out_grad"),
+        Use("out_grad", fetched=True),
         Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write"),
+        Use("out_grad_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over="n g c"),
-        Use("x_grad", mode="write"),
+        Use("x_grad", mode="write", fetched=True),
     ),
     axes="n g c rest",
     outer="n g",

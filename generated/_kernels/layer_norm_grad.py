@@ -10,12 +10,12 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
 
 @kernel(
     tensors=(
-        Use("x"),
-        Use("out_grad"),
+        Use("x", fetched=True),
+        Use("out_grad", fetched=True),
         Use("bias_grad", mode="add", over="rows k"),
         Use("scale"),
         Use("scale_grad", mode="add", over="rows k"),
-        Use("x_grad", mode="write"),
+        Use("x_grad", mode="write", fetched=True),
     ),
     axes="rows k",
     outer="rows",

@@ -19,7 +19,11 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("a", moved="t"), Use("out_grad"), Use("x_grad", mode="write")),
+    tensors=(
+        Use("a", moved="t"),
+        Use("out_grad", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
+    ),
     axes="batch t",
     outer="batch",
     scalars="int",

@@ -17,7 +17,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
+    tensors=(Use("x", fetched=True), Use("out", mode="write", fetched=True)),
     axes="pre post k",
     outer="pre post",
     scalars="",

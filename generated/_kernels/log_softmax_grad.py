@@ -19,7 +19,12 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_grad"), Use("saved_out"), Use("x_grad", mode="write")),
+    tensors=(
+        Use("x", fetched=True),
+        Use("out_grad", fetched=True),
+        Use("saved_out", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
+    ),
     axes="pre post k",
     outer="pre post",
     scalars="bool bool",

@@ -20,13 +20,13 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer", mode="update"),
-        Use("x_grad_grad"),
-        Use("saved_out"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
+        Use("out_grad", fetched=True),
+        Use("x", fetched=True),
+        Use("scratch_buffer", mode="update", fetched=True),
+        Use("x_grad_grad", fetched=True),
+        Use("saved_out", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
+        Use("out_grad_grad", mode="write", fetched=True),
     ),
     axes="pre post k",
     outer="pre post",

@@ -19,7 +19,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
+    tensors=(Use("x", fetched=True), Use("out", mode="write")),
     axes="rest k",
     outer="rest",
     scalars="",

@@ -19,9 +19,9 @@ from .._runtime.simd import (
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer", mode="update"),
-        Use("x_grad", mode="write"),
+        Use("x", fetched=True),
+        Use("scratch_buffer", mode="update", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
     ),
     axes="rest k",
     outer="rest",

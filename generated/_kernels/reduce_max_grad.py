@@ -19,7 +19,12 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("saved_out"), Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
+    tensors=(
+        Use("saved_out"),
+        Use("out_grad"),
+        Use("x", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
+    ),
     axes="rest k",
     outer="rest",
     scalars="bool bool",

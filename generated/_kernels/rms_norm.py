@@ -9,7 +9,12 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
-    tensors=(Use("x"), Use("scale"), Use("bias"), Use("out", mode="write")),
+    tensors=(
+        Use("x", fetched=True),
+        Use("scale"),
+        Use("bias"),
+        Use("out", mode="write", fetched=True),
+    ),
     axes="rows k",
     outer="rows",
     scalars="float float",

@@ -10,14 +10,14 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
 
 @kernel(
     tensors=(
-        Use("x"),
-        Use("out_grad"),
+        Use("x", fetched=True),
+        Use("out_grad", fetched=True),
         Use("scale"),
-        Use("x_grad_grad"),
+        Use("x_grad_grad", fetched=True),
         Use("scale_grad_grad"),
-        Use("x_grad", mode="write"),
+        Use("x_grad", mode="write", fetched=True),
         Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write"),
+        Use("out_grad_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over="rows k"),
     ),
     axes="rows k",

@@ -94,7 +94,7 @@ def _kernel_1(
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("scratch_buffer_11", mode="update", moved="m n"),
+        Use("scratch_buffer_11", mode="update", moved="m n", fetched=True),
         Use("scratch_buffer", moved="n"),
         Use("scratch_buffer_9", moved="m"),
         Use("scratch_buffer_10", moved="m n"),

@@ -7,7 +7,11 @@ from .._runtime.simd import exp_nonpositive, fetch_next, include, inf, result, s
 
 
 @kernel(
-    tensors=(Use("x"), Use("e_buffer", mode="update"), Use("out", mode="write")),
+    tensors=(
+        Use("x", fetched=True),
+        Use("e_buffer", mode="update", fetched=True),
+        Use("out", mode="write", fetched=True),
+    ),
     axes="pre post k",
     outer="pre post",
     scalars="",

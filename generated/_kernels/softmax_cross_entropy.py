@@ -50,7 +50,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
 @kernel(
     tensors=(
         Use("labels"),
-        Use("logits", moved="k", lookup=True),
+        Use("logits", moved="k", lookup=True, fetched=True),
         Use("spread", mode="write"),
         Use("out", mode="write"),
     ),

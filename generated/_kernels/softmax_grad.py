@@ -18,11 +18,11 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("x"),
-        Use("e_buffer", mode="update"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x_grad", mode="write"),
+        Use("x", fetched=True),
+        Use("e_buffer", mode="update", fetched=True),
+        Use("out_grad", fetched=True),
+        Use("saved_out", fetched=True),
+        Use("x_grad", mode="write", fetched=True),
     ),
     axes="pre post k",
     outer="pre post",

@@ -71,8 +71,9 @@ def nest_of(group: Group, context: Context) -> Nest:
     sinks = [write_for(task, task in group.followers) for task in group.tasks]
     demand = either(*(sink.demand for sink in sinks))
     body = _Scope(kernel, (), sinks, ChainMap(), demand, divisible=True).statements()
-    add_prefetches(body)
-    return Nest(body, tuple(kernel.uses.values()), tuple(kernel.outer))
+    fetched = add_prefetches(body)
+    uses = (use._replace(fetched=use.name in fetched) for use in kernel.uses.values())
+    return Nest(body, tuple(uses), tuple(kernel.outer))
 
 
 @dataclass

@@ -36,13 +36,15 @@ def _is_backward_pass(loop: For) -> bool:
     return loop.backwards and not _inner_loops(loop.body)
 
 
-def add_prefetches(body: Sequence[Statement]) -> None:
+def add_prefetches(body: Sequence[Statement]) -> set[str]:
+    """Gives the tensors that are now fetched."""
+    fetched: set[str] = set()
     path: set[str] = set()
     while len(loops := _inner_loops(body)) == 1 and not _is_backward_pass(loops[0]):
         row, body = loops[0], loops[0].body
         path.add(row.axis)
     if not (loops and path):
-        return
+        return fetched
     everything = list(_within(body, _Found(row, (), frozenset(path))))
     # A pass that only recomputes a saved output seldom runs.
     spare = {
@@ -64,3 +66,5 @@ def add_prefetches(body: Sequence[Statement]) -> None:
             for flag in reversed(access.flags):
                 fetch = If(flag, [fetch])
             host[0].body.insert(0, fetch)
+            fetched.add(element.tensor)
+    return fetched

@@ -14,7 +14,8 @@ class Use(NamedTuple):
     `mode` is "read", "write", "update" (written and read back), "add" (terms are added for each
     element of the loops `over`), or "sum", "max" or "min" (it is that reduction over `over`).
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
-    `ids` is the input that alone says where terms are added, if there is one.
+    `ids` is the input that alone says where terms are added, if there is one. `fetched` says
+    that the kernel asks for its next row.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Use(NamedTuple):
     moved: str = ""
     lookup: bool = False
     ids: str = ""
+    fetched: bool = False
 
 
 class Touch(NamedTuple):

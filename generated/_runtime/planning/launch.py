@@ -8,7 +8,7 @@ import ctypes
 import itertools
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,10 +23,13 @@ from .actions import Action, Combine, Fill, RunJob
 from .crowding import MOST_MEETING
 from .division import REDUCTIONS, TASK_CYCLES, USUAL_TASKS, chunks_of, domain_of, is_bare
 from .layout import Box, Digit, Layout, base_axis
+from .traffic import FasterOf, lead_of, may_bypass
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
 _JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
+_ROWS_A_TASK = 24  # with fewer, a row of memory for each task would not be small beside the result
+_ROW_GAP = 16  # elements, so that no two tasks share a cache line
 _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
 
 
@@ -75,7 +78,17 @@ class _Tasks:
         self.buffers = {use.name: layout.buffers[use.name] for use in step.uses}
         self.shared: dict[str, list[Digit]] = {}  # the digits along which results are partial
         self.vanishing = self._vanishing()
-        classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
+        for name in sorted(layout.stashes & self.buffers.keys()):
+            self._keep_row_by_row(name)
+        tensors = [*map(self._tensor_class, step.uses)]
+        self.bypassing = {
+            use.name
+            for use, kind in zip(step.uses, tensors, strict=True)
+            if use.name not in self.shared
+            and may_bypass(use, layout, self.buffers[use.name], kind.sums)
+        }
+        self.hints = {use.name: self._hints(use) for use in step.uses}
+        classes: list[ParameterClass] = [*tensors]
         classes += [SpanClass(self._depth(a), self.vectors.digits.get(a)) for a in kernel.axes]
         classes += map(ScalarClass, kernel.scalars)
         self.address = loader.kernel_address(
@@ -99,6 +112,24 @@ class _Tasks:
 
     def _parts(self, digit: Digit) -> int:
         return math.ceil(self.sizes[digit] / self.chunks[digit])
+
+    def _keep_row_by_row(self, name: str) -> None:
+        """Give each task one row to use again and again, which stays in the cache."""
+        whole, outer = self.buffers[name], self.kernel.outer
+        tasks = math.prod(map(self._parts, self.chunks))
+        inner = [axis for axis in whole.strides if axis not in outer]
+        size = math.prod(self.layout.digits(inner).values()) + _ROW_GAP
+        if (
+            self.vectors.digits.keys().isdisjoint(outer)
+            and tasks * size * _ROWS_A_TASK <= whole.size
+        ):
+            size -= size % _ROW_GAP
+            row = self.layout.dense(inner, whole.dtype, {})
+            strides = {a: row.strides.get(a, (0,) * len(own)) for a, own in whole.strides.items()}
+            self.layout.release(row)
+            slot = self.layout.allocate((tasks, size), whole.dtype)
+            self.buffers[name] = replace(row, slot=slot, strides=strides, size=size)
+            self.shared[name] = list(self.chunks)
 
     def _tensor_class(self, use: Use) -> TensorClass:
         sums = use.mode in REDUCTIONS and self._prepare_totals(use)
@@ -168,7 +199,18 @@ class _Tasks:
         rows = self.vectors.lanes if self.vectors.digits.get(axis) == number else 1
         return rows * self.buffers[name].stride((base_axis(axis), number))
 
-    def _frame(self, tile: Box, parts: Mapping[Digit, int]) -> list[int]:
+    def _hints(self, use: Use) -> list[int]:
+        """The words of `Hints`, for stores through the cache."""
+        buffer = self.buffers[use.name]
+        if use.name not in self.layout.active or use.name in self.shared:
+            return [0, 0, 0]
+        if use.fetched and (distance := self._row_distance(use.name)):
+            return [distance * buffer.dtype.itemsize, 0, 0]
+        return [0, lead_of(self.kernel, self.layout, self.vectors, use.name), 0]
+
+    def _frame(
+        self, tile: Box, parts: Mapping[Digit, int], bypassing: Collection[str]
+    ) -> list[int]:
         """The words of a task, but for its spans and scalars."""
         words: list[int] = []
         for name, buffer in self.buffers.items():
@@ -176,7 +218,11 @@ class _Tasks:
             for digit in self.shared.get(name, ()):
                 copy = copy * self._parts(digit) + parts[digit]
             start = buffer.origin(tile) + copy * buffer.size
-            words += [buffer.slot, start * width, self._row_distance(name) * width]
+            words += [
+                buffer.slot,
+                start * width,
+                *([0, 0, 1] if name in bypassing else self.hints[name]),
+            ]
             for axis, strides in buffer.strides.items():
                 for stride, size in zip(
                     strides[: self._depth(axis)], self.layout.sizes(axis), strict=False
@@ -193,11 +239,17 @@ class _Tasks:
                 yield from (span.start, span.stop, size)
 
     def jobs(self, tile: Box) -> Iterator[Action]:
+        through = self._jobs(tile, ())
+        return (
+            map(FasterOf, through, self._jobs(tile, self.bypassing)) if self.bypassing else through
+        )
+
+    def _jobs(self, tile: Box, bypassing: Collection[str]) -> Iterator[Action]:
         frames: list[list[int]] = []
         for numbers in itertools.product(*(range(self._parts(digit)) for digit in self.chunks)):
             parts = dict(zip(self.chunks, numbers, strict=True))
             if self.shared or not frames:
-                tensors = self._frame(tile, parts)
+                tensors = self._frame(tile, parts, bypassing)
             frames.append([*tensors, *self._spans(tile, parts), *self.scalars])
         pool = ctypes.addressof(threads.state) if self.cycles > TASK_CYCLES else 0
         per_job = max(math.ceil(len(frames) * _JOB_CYCLES / max(self.cycles, 1)), USUAL_TASKS)

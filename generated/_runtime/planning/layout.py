@@ -98,6 +98,8 @@ class Layout:
         self._sizes, self.real, self._first_slot = sizes, real, first_slot
         self.buffers: dict[str, Buffer] = {}
         self.active: set[str] = set()  # the buffers that this call computes or reads
+        self.final: set[str] = set()  # the results that no step reads
+        self.stashes: set[str] = set()  # borrowed memory that one kernel writes and reads back
         self.watched: dict[str, int] = {}  # ids that are taken not to crowd so many copies
         self.is_crowded = False
         self.allocations: list[tuple[tuple[int, ...], np.dtype[Any]]] = []

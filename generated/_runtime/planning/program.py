@@ -99,6 +99,7 @@ class Program:
         layout.is_crowded, self.dtypes = crowded, dtypes
         self.slots: dict[str, int] = {}
         finishing = self._place_outputs(layout)
+        layout.final = self.slots.keys() - self._read
         self._actions = [*self._place_steps(layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
@@ -215,6 +216,10 @@ class Program:
                 layout.buffers[name] = replace(
                     host, strides={a: host.strides[a] for a in temporary.axes}
                 )
+                if [u.mode for step in plan.steps for u in step.uses if u.name == name] == [
+                    "update"
+                ]:
+                    layout.stashes.add(name)
                 continue
             layout.buffers[name] = buffer = layout.dense(temporary.axes, dtype, {})
             if temporary.needed:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from .indexing import Span
-from .places import Stride, View
+from .places import Hints, Stride, View
 from .values import Value, lift, read_memory, target
 
 
 class TensorClass(NamedTuple):
-    """Words: the array's slot, two byte offsets, then the stride and size of each digit."""
+    """Words: the array's slot, a byte offset, the hints, then the stride and size of each digit."""
 
     dtype: str
     strides: tuple[tuple[Stride, ...], ...]
@@ -21,14 +21,14 @@ class TensorClass(NamedTuple):
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
-        ahead = next(words)
+        hints = Hints(next(words), next(words), next(words))
         pairs = [[(_stride(kind, next(words)), next(words)) for kind in a] for a in self.strides]
         strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
-        return View(address, ahead, strides, sizes, self.strides, self.dtype, self.sums)
+        return View(address, hints, strides, sizes, self.strides, self.dtype, self.sums)
 
     @property
     def words(self) -> int:
-        return 3 + 2 * sum(map(len, self.strides))
+        return 5 + 2 * sum(map(len, self.strides))
 
 
 def _stride(kind: Stride, word: Value) -> Value:

@@ -304,13 +304,6 @@ def write_memory(address: Value, value: Value) -> None:
     builder.store(data, builder.inttoptr(address.ir, data.type.as_pointer()), align=1)
 
 
-def prefetch(address: Value) -> None:
-    builder, word = target().builder, ELEMENTS["int32"]
-    pointer = builder.inttoptr(address.ir, ELEMENTS["int8"].as_pointer())
-    function = declare("llvm.prefetch.p0", ir.VoidType(), pointer.type, word, word, word)
-    builder.call(function, [pointer, word(0), word(3), word(1)])  # to read data, in all levels
-
-
 class Variable:
     """A value that branches and loops can change."""
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from ..simd.caching import finish_writes
 from ..simd.values import (
     ELEMENTS,
     Operand,
@@ -100,6 +101,7 @@ def _run_task(job: Value, addresses: Value, task: Value) -> None:
     signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 4)
     kernel = builder.inttoptr(_get(job, Job.KERNEL).ir, signature.as_pointer())
     builder.call(kernel, [unused.ir, unused.ir, frame.ir, addresses.ir])
+    finish_writes()
 
 
 def _take_tasks(pool: Value, number: Operand) -> None:

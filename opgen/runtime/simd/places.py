@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from . import scattered, stepped
+from . import caching, scattered, stepped
 from .indexing import Index, Ramp, clamped, is_full, live_bits, live_count, live_lanes
 from .masked import lanes_between, masked_read, masked_write
 from .values import (
@@ -19,7 +19,6 @@ from .values import (
     intrinsic,
     lane_bits,
     lift,
-    prefetch,
     read_memory,
     target,
     when,
@@ -33,18 +32,24 @@ from .values import (
 Stride: TypeAlias = Literal["unit", "zero", "either", "any"] | int
 
 _STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
-_CACHE_LINE = 64
+
+
+class Hints(NamedTuple):
+    """Distances in bytes at which to fetch, or 0 for not at all; and 1 to store past the cache."""
+
+    next_row: Value
+    lead: Value
+    bypass: Value
 
 
 class View(NamedTuple):
     """A tensor: its address, and for each axis the stride and size of each digit.
 
     With `sums`, several elements of the kernel's loops may fall on one of the tensor's.
-    `ahead` is the distance in bytes to the next row.
     """
 
     address: Value
-    ahead: Value
+    hints: Hints
     strides: tuple[tuple[Value, ...], ...]
     sizes: tuple[tuple[Value, ...], ...]
     known: tuple[tuple[Stride, ...], ...]
@@ -145,6 +150,10 @@ class Place:
     def prefetch(self) -> None:
         """Only a run gains by it."""
 
+    def fetch_at(self, distance: Value, elements: int, writes: bool = False) -> None:
+        with when(distance != 0):
+            caching.prefetch(self.address() + distance, elements * self.width, writes)
+
 
 class _Run(Place):
     """Neighbouring elements, one for each live lane."""
@@ -154,6 +163,7 @@ class _Run(Place):
         result, inside = self.zeros(), self.is_inside()
         with branch(inside & is_full(self.count), likely=True) as (whole, part):
             with whole:
+                self.fetch_at(self.view.hints.lead, self.lanes)
                 result.set(read_memory(self.address(), self.element, self.lanes))
             with part:
                 live = live_lanes(where(inside, self.count, 0))
@@ -164,14 +174,17 @@ class _Run(Place):
         assert self.count is not None
         value, inside = value.spread(self.lanes), self.is_inside()
         with branch(inside & is_full(self.count), likely=True) as (whole, part):
-            with whole:
-                write_memory(self.address(), value)
+            with whole, branch(self.view.hints.bypass != 0) as (past, through):
+                with past:
+                    caching.write_past_cache(self.address(), value, self.width)
+                with through:
+                    self.fetch_at(self.view.hints.lead, self.lanes, writes=True)
+                    write_memory(self.address(), value)
             with part:
                 masked_write(self.address(), value, where(inside, self.count, 0), self.width)
 
     def prefetch(self) -> None:
-        for line in range(0, self.lanes * self.width, _CACHE_LINE):
-            prefetch(self.address() + self.view.ahead + line)
+        self.fetch_at(self.view.hints.next_row, self.lanes)
 
 
 class _Scattered(Place):
@@ -245,6 +258,7 @@ class _Stepped(_Scattered):
         result = self.zeros()
         with branch(self.is_whole(), likely=True) as (whole, last):
             with whole:
+                self.fetch_at(self.view.hints.lead, self.lanes * self.step)
                 result.set(stepped.read(self.address(), self.element, self.width, self.step))
             with last:
                 result.set(super().read())
@@ -280,6 +294,7 @@ class _Window(_Scattered):
         """The lanes' elements and those between them."""
         (start, stop), span = self.reach(step), self.lanes * step
         result = Variable(constant(0, self.element).spread(span))
+        self.fetch_at(self.view.hints.lead, span)
         with branch((start <= 0) & (stop == span)) as (whole, part):
             with whole:
                 result.set(read_memory(self.address(), self.element, span))
