@@ -14,7 +14,8 @@ import opgen as og
 _rng = np.random.default_rng(0)
 _x, _y = _rng.standard_normal((2, 515, 1031), np.float32)
 
-# One for each way to divide work: maps, draws, rows, columns, totals, scatters, windows and scans.
+# One for each way to divide work: maps, draws, rows, columns, totals, scatters, windows, scans,
+# products and their tiles.
 STOCK = {
     "mish": ((_x,), {}),
     "rrelu": ((_x,), {"fix_seed": True, "seed": 5}),
@@ -26,6 +27,11 @@ STOCK = {
     "embedding": ((_rng.integers(50, size=2000), _x[:50]), {}),
     "max_pool2d": ((_x[:512].reshape(2, 4, 64, -1),), {"size": 3, "stride": 2}),
     "linear_scan": ((np.tanh(_x), _y), {}),
+    "matmul": ((_x[:200], _y[:300].T / 32), {}),
+    "conv2d": (
+        (_x[:256].reshape(4, 16, 4, -1), _y[:32, :144].reshape(32, 16, 3, 3)),
+        {"padding": 1},
+    ),
     "tanh": ((_x.astype(np.float16),), {}),
 }
 
@@ -58,7 +64,9 @@ def assert_ours_agree_with(folder):
         with np.load(folder / f"{name}.npz") as saved:
             for theirs, ours in zip(saved.values(), results, strict=True):
                 ulp = np.finfo(ours.dtype).eps * np.abs(ours).max()
-                np.testing.assert_allclose(theirs, ours, rtol=0, atol=4 * ulp, err_msg=name)
+                # Each CPU adds the thousands of terms of a product in blocks of its own size.
+                ulps = 32 if name in ("matmul", "conv2d") else 4
+                np.testing.assert_allclose(theirs, ours, rtol=0, atol=ulps * ulp, err_msg=name)
 
 
 if __name__ == "__main__":

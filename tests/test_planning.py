@@ -1,12 +1,10 @@
 """Large calls take other plans than small ones: narrower vectors, transposed copies and tiles."""
 
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from guard_pages import between_guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -55,19 +53,6 @@ def test_a_scatter_does_not_drift_where_its_terms_crowd(share):
     ids = np.where(rng.random(count) < share, 7, spread)
     expected = np.bincount(ids, x.astype(float), count)
     assert_allclose(ops.segment_sum(x, ids, num_segments=count), expected, rtol=1e-6)
-
-
-def between_guard_pages(array, at_end):
-    """A copy that touches a page which nothing may read or write."""
-    pages = -(-array.nbytes // mmap.PAGESIZE)
-    memory = mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE)
-    start = mmap.PAGESIZE + at_end * (pages * mmap.PAGESIZE - array.nbytes)
-    copy = np.ndarray(array.shape, array.dtype, memory, start)
-    copy[...] = array
-    for page in (0, pages + 1):
-        address = ctypes.c_void_p(copy.ctypes.data - start + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    return copy
 
 
 @pytest.mark.parametrize("at_end", [False, True])

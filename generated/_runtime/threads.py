@@ -16,7 +16,8 @@ class Word(IntEnum):
     """Positions in the state. The words that threads fight over have cache lines of their own."""
 
     LIMIT = 0  # threads that may work on a job, the caller included
-    STARTED = 1
+    SPARE_SCRATCH = 1
+    STARTED = 2
     BUSY = 8
     JOB = 9
     ADDRESSES = 10

@@ -5,6 +5,7 @@
 Waking a Python thread takes longer than many whole kernels. These workers never take the GIL:
 they poll briefly after a job, then sleep on a lock. The caller works too and waits only for tasks
 that have begun, so a slow or missing worker costs nothing. A second caller runs its job alone.
+Each thread has scratch memory, which a task may use as it likes and which stays in its cache.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..simd.caching import finish_writes
+from ..simd.caching import LINE, finish_writes
 from ..simd.values import (
     ELEMENTS,
     Operand,
@@ -35,6 +36,7 @@ from ..simd.values import (
 )  # fmt: skip
 from ..threads import WORKER_WORDS, Word
 
+SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
 _POLLS_BEFORE_SLEEP = 400
 _METH_FASTCALL = 0x80
@@ -42,6 +44,7 @@ _DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the objec
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "PyThread_allocate_lock",
     "PyThread_acquire_lock", "PyThread_release_lock", "PyThread_start_new_thread",
+    "PyMem_RawMalloc", "PyMem_RawFree", "PyErr_NoMemory",
 )  # fmt: skip
 
 
@@ -53,7 +56,8 @@ class Job(IntEnum):
     FRAME_WORDS = 2
     POOL = 3  # the address of the pool's state, or 0 for a job too short to release the GIL
     NONE = 4  # the address of None, which stands for an absent array
-    FRAMES = 5
+    SPARE = 5  # where callers leave their scratch memory for the next, or 0 if none is needed
+    FRAMES = 6
 
 
 def system_functions() -> dict[str, int | None]:
@@ -85,8 +89,10 @@ def _get(base: Value, word: Operand) -> Value:
     return Value(target().builder.load_atomic(_pointer(base, word), "seq_cst", 8), "int64")
 
 
-def _update(how: str, base: Value, word: Operand, value: Operand) -> None:
-    target().builder.atomic_rmw(how, _pointer(base, word), lift(value).ir, "seq_cst")
+def _update(how: str, base: Value, word: Operand, value: Operand) -> Value:
+    """Gives the word as it was."""
+    builder = target().builder
+    return Value(builder.atomic_rmw(how, _pointer(base, word), lift(value).ir, "seq_cst"), "int64")
 
 
 def _swap_if(base: Value, word: Operand, expected: Operand, new: Operand) -> Value:
@@ -95,34 +101,41 @@ def _swap_if(base: Value, word: Operand, expected: Operand, new: Operand) -> Val
     return Value(builder.extract_value(outcome, 1), "bool")
 
 
-def _run_task(job: Value, addresses: Value, task: Value) -> None:
+def _new_scratch() -> Value:
+    return _call("opgen_PyMem_RawMalloc", SCRATCH_BYTES + LINE)
+
+
+def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
     builder = target().builder
     frame = job + (task * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8
     # Numba's calling convention puts a place for the result and one for an exception first.
+    # Its kernels do not look at the last argument.
     unused = Variable(lift(0)).location()
-    signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 4)
+    signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 5)
     kernel = builder.inttoptr(_get(job, Job.KERNEL).ir, signature.as_pointer())
-    builder.call(kernel, [unused.ir, unused.ir, frame.ir, addresses.ir])
+    builder.call(
+        kernel, [unused.ir, unused.ir, frame.ir, addresses.ir, ((scratch + (LINE - 1)) & -LINE).ir]
+    )
     finish_writes()
 
 
-def _take_tasks(pool: Value, number: Operand) -> None:
+def _take_tasks(pool: Value, number: Operand, scratch: Value) -> None:
     with loop_while(lambda: (_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
         left = _get(pool, Word.UNCLAIMED)
         with when(left > 0), when(_swap_if(pool, Word.UNCLAIMED, left, left - 1)):
             # Read only now: a job cannot end while one of its tasks is claimed.
             job = _get(pool, Word.JOB)
-            _run_task(job, _get(pool, Word.ADDRESSES), _get(job, Job.TASKS) - left)
+            _run_task(job, _get(pool, Word.ADDRESSES), _get(job, Job.TASKS) - left, scratch)
             _update("sub", pool, Word.UNFINISHED, 1)
 
 
 def _define_worker(module: ir.Module) -> None:
     with defining(module, "worker", 1) as (own,):
         lock, number, pool = (_get(own, word) for word in (1, 2, 3))
-        idle = Variable(lift(0))
-        with loop_while(lambda: lift(True)):
+        idle, scratch = Variable(lift(0)), _new_scratch()
+        with loop_while(lambda: scratch != 0):
             with when((_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
-                _take_tasks(pool, number)
+                _take_tasks(pool, number, scratch)
                 idle.set(0)
             _call("opgen_yield")
             idle.set(idle.get() + 1)
@@ -149,7 +162,7 @@ def _rouse_workers(pool: Value, tasks: Value) -> None:
             _call("opgen_PyThread_release_lock", _get(own, 1))
 
 
-def _run_job(job: Value, addresses: Value, pool: Value) -> None:
+def _run_job(job: Value, addresses: Value, pool: Value, scratch: Value) -> None:
     tasks, shared = _get(job, Job.TASKS), Variable(lift(False))
     with when((pool != 0) & (tasks > 1)), when(_get(pool, Word.LIMIT) > 1):
         shared.set(_swap_if(pool, Word.BUSY, 0, 1))
@@ -159,17 +172,42 @@ def _run_job(job: Value, addresses: Value, pool: Value) -> None:
             for word, value in zip(words, [job, addresses, tasks, tasks], strict=True):
                 _update("xchg", pool, word, value)
             _rouse_workers(pool, tasks)
-            _take_tasks(pool, 0)
+            _take_tasks(pool, 0, scratch)
             with loop_while(lambda: _get(pool, Word.UNFINISHED) > 0):
                 _call("opgen_yield")
             _update("xchg", pool, Word.BUSY, 0)
         with alone, count_to(tasks) as task:
-            _run_task(job, addresses, task)
+            _run_task(job, addresses, task, scratch)
+
+
+def _define_series(module: ir.Module) -> None:
+    """A kernel that runs whole jobs in turn, with some of their arrays in the scratch memory.
+
+    Its frame: the number of slots and of those arrays; the address of their slots and offsets;
+    and where the words of the jobs start and stop.
+    """
+    with defining(module, "series", 5) as (_, _, frame, addresses, scratch):
+        builder = target().builder
+        slots, moved, places, start, stop = (_get(frame, word) for word in range(5))
+        table = Value(builder.ptrtoint(builder.alloca(_WORD, slots.ir), _WORD), "int64")
+        with count_to(slots) as slot:
+            write_memory(table + slot * 8, _get(addresses, slot))
+        with count_to(moved) as number:
+            slot, offset = (_get(places, 2 * number + word) for word in (0, 1))
+            write_memory(table + slot * 8, scratch + offset)
+        cursor = Variable(start)
+        with loop_while(lambda: cursor.get() < stop):
+            job = cursor.get()
+            cursor.set(job + (_get(job, Job.TASKS) * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8)
+            with count_to(_get(job, Job.TASKS)) as task:
+                _run_task(job, table, task, scratch)
+        builder.ret(lift(0).ir)
 
 
 def define(module: ir.Module) -> None:
     """Emit `launch(self, arguments, count)`. It returns its last argument."""
     _define_worker(module)
+    _define_series(module)
     with defining(module, "launch", 3) as (_, arguments, count):
         builder = target().builder
         table = Value(builder.ptrtoint(builder.alloca(_WORD, count.ir), _WORD), "int64")
@@ -178,12 +216,21 @@ def define(module: ir.Module) -> None:
             array = read_memory(arguments + number * 8, "int64")
             with when(array != _get(job, Job.NONE)):
                 write_memory(table + number * 8, read_memory(array + _DATA_OFFSET, "int64"))
+        spare, scratch = _get(job, Job.SPARE), Variable(lift(0))
+        with when(spare != 0):
+            scratch.set(_update("xchg", spare, 0, 0))
+            with when(scratch.get() == 0):
+                scratch.set(_new_scratch())
+            with when(scratch.get() == 0):
+                builder.ret(_call("opgen_PyErr_NoMemory").ir)
         pool, thread = _get(job, Job.POOL), Variable(lift(0))
         with when(pool != 0):
             thread.set(_call("opgen_PyEval_SaveThread"))
-        _run_job(job, table + 8, pool)
+        _run_job(job, table + 8, pool, scratch.get())
         with when(pool != 0):
             _call("opgen_PyEval_RestoreThread", thread.get())
+        with when(spare != 0):
+            _call("opgen_PyMem_RawFree", _update("xchg", spare, 0, scratch.get()))
         last = read_memory(arguments + (count - 1) * 8, "int64")
         _call("opgen_Py_IncRef", last)
         builder.ret(last.ir)

@@ -29,6 +29,7 @@ def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
 class RunJob:
     launch: Callable[..., Any]
     job: Array
+    cycles: float
 
     def __call__(self, arrays: list[Any]) -> None:
         self.launch(self.job, *arrays)

@@ -66,6 +66,8 @@ def chunks_of(
     tiled: bool,
 ) -> dict[Digit, int]:
     """The length of a task along each digit that is divided."""
+    if layout.in_series:
+        return {}
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
     wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES))
     chunks: dict[Digit, int] = {}

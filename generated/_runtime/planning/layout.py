@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -102,6 +103,7 @@ class Layout:
         self.stashes: set[str] = set()  # borrowed memory that one kernel writes and reads back
         self.watched: dict[str, int] = {}  # ids that are taken not to crowd so many copies
         self.is_crowded = False
+        self.in_series = False  # whether the steps now being planned run within one task
         self.allocations: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
 
     def sizes(self, axis: str) -> tuple[int, ...]:
@@ -112,16 +114,31 @@ class Layout:
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> int:
         self.allocations.append((shape, np.dtype(dtype)))
-        return self._first_slot + len(self.allocations) - 1
+        return self.slot_count - 1
+
+    @property
+    def slot_count(self) -> int:
+        return self._first_slot + len(self.allocations)
+
+    def empty(self, slot: int) -> None:
+        """Keep a slot, but allocate nothing for it."""
+        self.allocations[slot - self._first_slot] = (0,), np.dtype(np.uint8)
+
+    def trial(self) -> Layout:
+        """A copy to try changes on."""
+        other = copy.copy(self)
+        other.buffers = {name: copy.copy(buffer) for name, buffer in self.buffers.items()}
+        other.allocations = list(self.allocations)
+        return other
 
     def release(self, buffer: Buffer) -> None:
         """Take back an allocation; the buffer is left on a dummy element."""
         if any(buffer.slot == each.slot for each in self.buffers.values() if each is not buffer):
             pass  # it was borrowed
-        elif buffer.slot == self._first_slot + len(self.allocations) - 1:
+        elif buffer.slot == self.slot_count - 1:
             self.allocations.pop()
         else:
-            self.allocations[buffer.slot - self._first_slot] = (0,), buffer.dtype
+            self.empty(buffer.slot)
         buffer.slot = 0
 
     def dense(self, axes: Sequence[str], dtype: Any, tile: Mapping[Digit, int]) -> Buffer:

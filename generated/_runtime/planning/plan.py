@@ -16,7 +16,7 @@ from .contraction import Contract
 from .division import TALL_COLUMN
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
-from .tiling import Step, Triangle
+from .tiles import Step, Triangle
 
 _FEWEST_ROWS, _MANY_ROWS, _LONG_ROW = 4, 128, 2**17
 

@@ -4,57 +4,22 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping
 
-from ..kernel import Use
-from .actions import Action
+import numpy as np
+
+from .blocking import suits
 from .contraction import Contract
-from .layout import Box, Buffer, Digit, Layout
+from .division import is_bare
+from .layout import Buffer, Digit, Layout
+from .series import scratch_offsets
+from .tiles import Group, Step, Triangle
 
-_TILE_ELEMENTS = 2**20
-_STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow BLAS down
-
-
-class Step(Protocol):
-    @property
-    def uses(self) -> tuple[Use, ...]: ...
-    def tileable(self, layout: Layout) -> list[Digit]: ...
-    def actions(
-        self, layout: Layout, tiles: Sequence[Box]
-    ) -> tuple[list[Action], list[list[Action]], list[Action]]: ...
-
-
-class Triangle(NamedTuple):
-    row: Digit
-    column: Digit
-    reach: int
-
-
-@dataclass
-class Group:
-    """Steps that run together for one tile after another; `local` buffers hold one tile."""
-
-    steps: list[Any]
-    tile: dict[Digit, int]
-    local: set[str]
-    triangle: Triangle | None = None
-
-    def tiles(self, layout: Layout) -> list[Box]:
-        sizes = layout.digits(axis for axis, _ in self.tile)
-        cuts = [
-            [range(sizes[d])[s : s + n] for s in range(0, sizes[d], n)]
-            for d, n in self.tile.items()
-        ]
-        tiles = [dict(zip(self.tile, each, strict=True)) for each in itertools.product(*cuts)]
-        if self.triangle is None:
-            return [*tiles]
-        row, column, reach = self.triangle
-        columns = range(layout.sizes(column[0])[0])
-        return [tile | {column: columns[: max(tile[row].stop + reach, 1)]} for tile in tiles]
+_TILE_ELEMENTS = 2**20  # for all threads together
+_CORE_BYTES, _FEWEST_STRANDS = 2**18, 4  # for one thread
+_THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
+_STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
 
 
 def _names(step: Step, writes: bool | None = None) -> set[str]:
@@ -92,10 +57,12 @@ def _can_cut(steps: list[Step], digit: Digit, layout: Layout) -> bool:
     )
 
 
-def _tile_for(steps: list[Step], large: set[str], layout: Layout) -> dict[Digit, int]:
+def _tile_for(
+    steps: list[Step], large: set[str], layout: Layout, elements: int
+) -> dict[Digit, int]:
     largest = layout.buffers[max(sorted(large), key=lambda name: layout.buffers[name].size)]
     tile: dict[Digit, int] = {}
-    excess = largest.size / _TILE_ELEMENTS
+    excess = largest.size / elements
     for digit, size in _cheapest_cuts(steps, largest, layout):
         if excess > 1 and size > 1 and _can_cut(steps, digit, layout):
             tile[digit] = math.ceil(size / min(size, math.ceil(excess)))
@@ -140,6 +107,80 @@ def _joined_to_first(steps: list[Step], large: set[str]) -> tuple[list[Step], li
     return joined, earlier
 
 
+def _is_efficient(group: Group, layout: Layout) -> bool:
+    """Whether a tile's products are our own, not thin, and have operands that stay in the cache."""
+    trial, cuts = layout.trial(), group.cuts(layout)
+    group.shrink_locals(trial)
+    row = group.triangle and group.triangle.row
+    tiles = group.tiles(
+        trial, {d: each if d == row else [each[0], each[-1]] for d, each in cuts.items()}
+    )
+    for step in (step for step in group.steps if isinstance(step, Contract)):
+        products = step.products(trial, tiles)
+        if not products or not suits(products):
+            return False
+        (whole,) = step.products(layout, [{}])
+        sides, uncut = (sorted(dim.size for dim in each[-3:]) for each in (products[0], whole))
+        if sides[0] < min(uncut[0], _THINNEST_SIDE) or sides[1] * sides[2] > _LARGEST_OPERAND:
+            return False
+    return scratch_offsets(group, trial) is not None
+
+
+def _in_series(
+    pending: list[Step], large: set[str], layout: Layout, triangle: Triangle | None
+) -> Group | None:
+    """The first steps in tiles for one core each, if they have products and enough such tiles."""
+    steps, earlier = _joined_to_first(pending, large)
+    local = large & set().union(*map(_names, steps))
+    if not _names(pending[0]) & large or not any(isinstance(step, Contract) for step in steps):
+        return None
+    tile = _tile_for(steps, local, layout, _CORE_BYTES // np.dtype(layout.real).itemsize)
+    # The kernels that finish a result may as well do so while it is in the cache.
+    for step in () if earlier else pending[len(steps) :]:
+        follows = any(_depends(step, each) for each in steps) and not isinstance(step, Contract)
+        if (
+            not follows
+            or _names(step) & large
+            or not all(_can_cut([*steps, step], d, layout) for d in tile)
+        ):
+            break
+        steps.append(step)
+    group = Group(steps, tile, local)
+    group = _in_strips(group, triangle, layout) if triangle and tile else group
+    shared = layout.active - local
+    writes = [
+        use for step in steps for use in step.uses if use.mode != "read" and use.name in shared
+    ]
+    cuts = group.cuts(layout)
+    group.apart = tuple(
+        d for d in cuts if all(is_bare(u, layout.buffers[u.name], d) for u in writes)
+    )
+    is_shared = math.prod(len(cuts[digit]) for digit in group.apart) >= _FEWEST_STRANDS
+    return group if is_shared and _is_efficient(group, layout) else None
+
+
+def _first_group(
+    pending: list[Step],
+    sizes: Mapping[str, int],
+    large: set[str],
+    layout: Layout,
+    triangle: Triangle | None,
+) -> Group | None:
+    """The best way to tile the first step. Other steps may lie between those of the group."""
+    for least in sorted({size for size in sizes.values() if size > _CORE_BYTES // 2}):
+        bulky = {name for name, size in sizes.items() if size >= least}
+        if bulky >= large and (group := _in_series(pending, bulky, layout, triangle)):
+            return group
+    steps, _ = _joined_to_first(pending, large)
+    local = large & set().union(*map(_names, steps))
+    if not (
+        _names(pending[0]) & large and (tile := _tile_for(steps, local, layout, _TILE_ELEMENTS))
+    ):
+        return None
+    group = Group(steps, tile, local)
+    return _in_strips(group, triangle, layout) if triangle else group
+
+
 def groups(
     steps: list[Step],
     temporaries: Mapping[str, int],
@@ -148,22 +189,19 @@ def groups(
     triangle: Triangle | None,
 ) -> Iterator[Group]:
     """The steps in an order to run them in. `temporaries` gives the size of each."""
-    large = {
-        name for name, size in temporaries.items() if size > max(_TILE_ELEMENTS, 2 * operand_size)
-    }
-    pending, postponed = list(steps), []
+    pending, postponed, sizes = list(steps), [], dict(temporaries)
     while pending:
-        joined, earlier = _joined_to_first(pending, large)
-        local = large & set().union(*map(_names, joined))
-        tile = _tile_for(joined, local, layout) if _names(pending[0]) & large else {}
-        if tile and earlier and pending[0] not in postponed:
+        large = {n for n, size in sizes.items() if size > max(_TILE_ELEMENTS, 2 * operand_size)}
+        group = _first_group(pending, sizes, large, layout, triangle)
+        reach = pending[: pending.index(group.steps[-1])] if group else []
+        earlier = [step for step in reach if group and step not in group.steps]
+        if earlier and pending[0] not in postponed:
             postponed.append(pending[0])
             pending = earlier + [step for step in pending if step not in earlier]
             continue
-        group = (
-            Group(joined, tile, local) if tile and not earlier else Group(pending[:1], {}, set())
-        )
-        yield _in_strips(group, triangle, layout) if triangle and group.tile else group
+        group = group if group and not earlier else Group(pending[:1], {}, set())
+        yield group
         pending = pending[len(group.steps) :]
         # What a step has written whole cannot shrink to a tile any more.
-        large.difference_update(*map(_names, group.steps))
+        touched = set().union(*map(_names, group.steps))
+        sizes = {name: size for name, size in sizes.items() if name not in touched}

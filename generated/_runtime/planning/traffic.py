@@ -40,7 +40,8 @@ def lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, name: str) -> int:
 def may_bypass(use: Use, layout: Layout, buffer: Buffer, sums: bool) -> bool:
     """Whether a tensor is a large result that is written once and not read again."""
     is_stored = use.mode == "write" or (use.mode == "add" and not sums)
-    return is_stored and use.name in layout.final and _bytes(buffer) >= _WORTH_BYPASSING
+    is_large = _bytes(buffer) >= _WORTH_BYPASSING
+    return is_stored and is_large and use.name in layout.final and not layout.in_series
 
 
 class FasterOf:

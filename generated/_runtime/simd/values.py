@@ -256,6 +256,11 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
     return intrinsic("fmuladd", a, b, c)
 
 
+def least(a: Operand, b: Operand) -> Value:
+    """Of two integers."""
+    return intrinsic("smin", a, b)
+
+
 def fused_sum(total: Value, term: Value) -> Value:
     """A sum that may take in the multiplication behind its term, as `fma` does."""
     result = total + term
@@ -327,6 +332,16 @@ class Variable:
         return Value(target().builder.ptrtoint(self.address, ELEMENTS["int64"]), "int64")
 
 
+def stack_memory(size: int) -> Value:
+    """The address of some bytes that last until the function returns."""
+    builder = target().builder
+    with builder.goto_block(builder.function.entry_basic_block):
+        builder.position_at_start(builder.function.entry_basic_block)
+        memory = builder.alloca(ELEMENTS["int8"], size)
+    memory.align = 64
+    return Value(builder.ptrtoint(memory, ELEMENTS["int64"]), "int64")
+
+
 def when(condition: Value, likely: bool | None = None) -> Any:
     """A `with` block that runs if any lane of the condition is true."""
     return target().builder.if_then(any_lane(condition).ir, likely=likely)
@@ -364,6 +379,15 @@ def count_to(stop: Operand) -> Iterator[Value]:
     with loop_while(lambda: counter.get() < stop):
         yield counter.get()
         counter.set(counter.get() + 1)
+
+
+@contextmanager
+def stretches(total: Value, length: int) -> Iterator[tuple[Value, Value]]:
+    """A loop that gives the start and the length of each; the last may be short."""
+    start = Variable(lift(0))
+    with loop_while(lambda: start.get() < total):
+        yield start.get(), least(total - start.get(), length)
+        start.set(start.get() + length)
 
 
 def each_lane(compute: Callable[..., Value], *operands: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -14,7 +14,7 @@ from ..locking import compiling, deferring_interrupts
 from ..simd import scattered
 from ..simd.frame import ParameterClass
 from . import cache as disk
-from . import launcher
+from . import launcher, products
 
 _addresses: dict[str, int] = {}
 
@@ -91,6 +91,28 @@ def kernel_address(
         module.get_function(symbol).name = f"kernel_{key}"
         return _optimised(module)
 
+    return _address(key, make)
+
+
+@cache
+def product_address(real: str) -> int:
+    key = disk.key_of("product", real)
+
+    def make() -> bytes:
+        module = ir.Module()
+        products.define(module, f"kernel_{key}", real)
+        return _optimised(binding.parse_assembly(str(module)))
+
+    return _address(key, make)
+
+
+@cache
+def series_address() -> int:
+    with compiling(), deferring_interrupts():
+        return _engine().get_function_address("series")  # type: ignore[no-any-return]
+
+
+def _address(key: str, make: Callable[[], bytes]) -> int:
     # A kernel that is already loaded must not wait for another thread's compiler.
     if key in _addresses:
         return _addresses[key]

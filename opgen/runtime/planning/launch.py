@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import math
 import struct
@@ -12,19 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import threads
 from ..kernel import Kernel, Use
 from ..native import loader
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
-from .actions import Action, Combine, Fill, RunJob
+from .actions import Action, Combine, Fill
 from .crowding import MOST_MEETING
-from .division import REDUCTIONS, TASK_CYCLES, USUAL_TASKS, chunks_of, domain_of, is_bare
+from .division import REDUCTIONS, TASK_CYCLES, chunks_of, domain_of, is_bare
+from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
 from .traffic import FasterOf, lead_of, may_bypass
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
-_JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
 _ROWS_A_TASK = 24  # with fewer, a row of memory for each task would not be small beside the result
 _ROW_GAP = 16  # elements, so that no two tasks share a cache line
@@ -76,7 +74,7 @@ class _Tasks:
         self.buffers = {use.name: layout.buffers[use.name] for use in step.uses}
         self.shared: dict[str, list[Digit]] = {}  # the digits along which results are partial
         self.vanishing = self._vanishing()
-        for name in sorted(layout.stashes & self.buffers.keys()):
+        for name in sorted(() if layout.in_series else layout.stashes & self.buffers.keys()):
             self._keep_row_by_row(name)
         tensors = [*map(self._tensor_class, step.uses)]
         self.bypassing = {
@@ -249,10 +247,4 @@ class _Tasks:
             if self.shared or not frames:
                 tensors = self._frame(tile, parts, bypassing)
             frames.append([*tensors, *self._spans(tile, parts), *self.scalars])
-        pool = ctypes.addressof(threads.state) if self.cycles > TASK_CYCLES else 0
-        per_job = max(math.ceil(len(frames) * _JOB_CYCLES / max(self.cycles, 1)), USUAL_TASKS)
-        for start in range(0, len(frames), per_job):
-            batch = frames[start : start + per_job]
-            head = [self.address, len(batch), len(batch[0]), pool, id(None)]
-            job = np.array([*head, *itertools.chain(*batch)], np.int64)
-            yield RunJob(loader.launch_function(), job)
+        return jobs_of(self.address, frames, self.cycles)

@@ -13,7 +13,8 @@ import numpy as np
 from ..arguments import Array
 from ..schema import Schema, TensorSpec
 from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob, quietly
-from .contraction import Contract, Multiply
+from .blas import Multiply
+from .contraction import Contract
 from .crowding import is_crowded
 from .launch import Launch
 from .layout import (
@@ -27,6 +28,7 @@ from .layout import (
 )
 from .memory import allocator
 from .plan import Plan
+from .series import series_actions
 from .tiling import groups
 from .transposing import transpose
 from .vectorize import MOST_LANES
@@ -231,20 +233,8 @@ class Program:
             borrowed = plan.temporaries.keys() - sizes.keys()
             actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
         for group in groups(plan.steps, sizes, operand_size, layout, plan.triangle):
-            for name in sorted(group.local):
-                whole = layout.buffers[name]
-                layout.release(whole)
-                layout.buffers[name] = layout.dense(list(whole.strides), whole.dtype, group.tile)
-            tiles = group.tiles(layout)
-            before, during, after = zip(
-                *(step.actions(layout, tiles) for step in group.steps), strict=True
-            )
-            for part in [
-                *before,
-                *(each for tile in zip(*during, strict=True) for each in tile),
-                *after,
-            ]:
-                actions += part
+            group.shrink_locals(layout)
+            actions += series_actions(group, layout) if group.apart else group.actions(layout)
         return actions + last
 
     def run(self, inputs: Sequence[Any], destinations: Mapping[int, Array]) -> list[Any]:

@@ -5,7 +5,6 @@ A recurrence can use its lanes only across a batch, and a pairwise sum only acro
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -96,8 +95,8 @@ def _best(
         }
         if not turned:
             continue
-        trial = copy.copy(layout)
-        trial.buffers = layout.buffers | turned
+        trial = layout.trial()
+        trial.buffers |= turned
         cycles = sum(choose_vectors(each, trial, {})[1] for each in kernels)
         cycles += _CYCLES_TO_COPY * sum(b.size for n, b in turned.items() if n not in private)
         if cycles < least:

@@ -10,13 +10,13 @@ LINE = 64
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this
 
 
-def prefetch(address: Value, size: int, writes: bool = False) -> None:
-    """Ask for `size` bytes, in all levels. Any address will do."""
+def prefetch(address: Value, size: int, writes: bool = False, nearest: bool = True) -> None:
+    """Ask for `size` bytes, in the nearest cache or the second. Any address will do."""
     builder, word = target().builder, ELEMENTS["int32"]
     for line in range(0, size, LINE):
         pointer = builder.inttoptr((address + line).ir, ELEMENTS["int8"].as_pointer())
         function = declare("llvm.prefetch.p0", ir.VoidType(), pointer.type, word, word, word)
-        builder.call(function, [pointer, word(int(writes)), word(3), word(1)])
+        builder.call(function, [pointer, word(int(writes)), word(2 + nearest), word(1)])
 
 
 def _write_pieces(address: Value, value: Value, width: int, size: int) -> None:

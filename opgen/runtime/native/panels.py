@@ -1,0 +1,127 @@
+"""Lay blocks of a matrix out in panels: for each step of the sum, a few whole vectors."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..simd.caching import prefetch
+from ..simd.masked import masked_read
+from ..simd.values import (
+    Value,
+    Variable,
+    branch,
+    count_to,
+    lane_numbers,
+    least,
+    lift,
+    read_memory,
+    stretches,
+    target,
+    when,
+    where,
+    write_memory,
+)
+from .cache import register_bytes
+
+REGISTER = register_bytes()
+PANEL_VECTORS = 4 if REGISTER == 64 else 2
+PITCH = PANEL_VECTORS * REGISTER
+_ROWS_AHEAD, _HALF_PAGE = 8, 2048
+
+
+class Block(NamedTuple):
+    """`size` lines of `depth` terms. `side` and `step` are the bytes between those, and these."""
+
+    address: Value
+    size: Value
+    depth: Value
+    side: Value
+    step: Value
+
+    def lines(self, start: Value, size: Value) -> Block:
+        return self._replace(address=self.address + start * self.side, size=size)
+
+
+def width() -> int:
+    return REGISTER // target().lanes
+
+
+def read_vector(address: Value, count: Value | None = None) -> Value:
+    """All its lanes, or the first `count`."""
+    real, lanes = target().real, target().lanes
+    if count is None:
+        return read_memory(address, real, lanes)
+    return masked_read(address, real, lane_numbers("int32", lanes) < count.to("int32"))
+
+
+def panel_bytes(depth: Value) -> Value:
+    return ((depth + (target().lanes - 1)) & -target().lanes) * PITCH
+
+
+def copy_panels(to: Value, block: Block, vectors: int) -> None:
+    """For a block whose lines lie side by side."""
+    span = vectors * target().lanes
+    with count_to(block.depth) as step, stretches(block.size, span) as (start, count):
+        origin = block.address + step * block.step + start * width()
+        place = to + step * (vectors * REGISTER) + start / span * panel_bytes(block.depth)
+        prefetch(origin + block.step * _ROWS_AHEAD, vectors * REGISTER)
+        with branch(count == span, likely=True) as (whole, last):
+            with whole:
+                for offset in range(0, vectors * REGISTER, REGISTER):
+                    write_memory(place + offset, read_vector(origin + offset))
+            with last, stretches(count, target().lanes) as (lane, live):
+                write_memory(place + lane * width(), read_vector(origin + lane * width(), live))
+
+
+def _transposed(rows: list[Value]) -> list[Value]:
+    lanes, distance = len(rows), 1
+    while distance < lanes:
+        low = [lanes + n - distance if n & distance else n for n in range(lanes)]
+        high = [lanes + n if n & distance else n + distance for n in range(lanes)]
+        rows = [
+            rows[n & ~distance].shuffle(high if n & distance else low, rows[n | distance])
+            for n in range(lanes)
+        ]
+        distance *= 2
+    return rows
+
+
+def turn_panels(to: Value, block: Block) -> None:
+    """For a block whose lines are each dense. Lanes beyond the last line repeat it."""
+    lanes = target().lanes
+    span = PANEL_VECTORS * lanes
+    with stretches(block.size, lanes) as (start, count):
+        column = to + start / span * panel_bytes(block.depth) + (start & (span - 1)) * width()
+        lines = [block.address + (start + least(n, count - 1)) * block.side for n in range(lanes)]
+        with stretches(block.depth, lanes) as (step, live):
+            square = [read_vector(line + step * width(), live) for line in lines]
+            for number, row in enumerate(_transposed(square)):
+                write_memory(column + (step + number) * PITCH, row)
+
+
+class Fetcher:
+    """Brings the block that is needed next into the second cache, a piece at a time."""
+
+    def __init__(self) -> None:
+        self._run, self._runs, self._length, self._apart, self._done = (
+            Variable(lift(0)) for _ in range(5)
+        )
+
+    def begin(self, block: Block) -> None:
+        is_across = block.side == width()
+        self._run.set(block.address)
+        self._length.set(where(is_across, block.size, block.depth) * width())
+        self._apart.set(where(is_across, block.step, block.side))
+        self._done.set(0)
+        # Such runs would crowd into few sets of the cache.
+        collide = (self._apart.get() & (_HALF_PAGE - 1)) == 0
+        self._runs.set(where(collide, 0, where(is_across, block.depth, block.size)))
+
+    def advance(self) -> None:
+        with when(self._runs.get() > 0):
+            prefetch(self._run.get() + self._done.get(), PITCH, nearest=False)
+            self._done.set(self._done.get() + PITCH)
+            with when(self._done.get() >= self._length.get()):
+                self._run.set(self._run.get() + self._apart.get())
+                self._runs.set(self._runs.get() - 1)
+                self._done.set(0)

@@ -1,0 +1,240 @@
+"""The matrix product, as a routine that runs on the pool between other kernels.
+
+A block of the right operand is laid out in panels, which stay in the second cache. A tile of the
+result, a few rows by one panel, stays in registers. Each element adds its terms in order, a block
+at a time, so its bits do not depend on how the result is cut among tasks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from ..simd.caching import LINE, prefetch
+from ..simd.masked import masked_write
+from ..simd.values import (
+    Target,
+    Value,
+    Variable,
+    branch,
+    constant,
+    count_to,
+    defining,
+    emitting,
+    fma,
+    least,
+    lift,
+    read_memory,
+    stack_memory,
+    stretches,
+    target,
+    when,
+    where,
+    write_memory,
+)
+from .panels import (
+    PANEL_VECTORS,
+    PITCH,
+    REGISTER,
+    Block,
+    Fetcher,
+    copy_panels,
+    panel_bytes,
+    read_vector,
+    turn_panels,
+    width,
+)
+
+ROWS = 6  # a tile then fills three quarters of the registers
+BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**17
+DEEPEST_BLOCK = 512 if REGISTER == 64 else 256
+_STRIP_VECTORS = 3  # as many rows as they have lanes are a whole number of tiles
+SCRATCH_BYTES = BLOCK_BYTES + DEEPEST_BLOCK * _STRIP_VECTORS * REGISTER
+_UNROLLED = 4
+
+
+class Frame(NamedTuple):
+    """The words of a task. Offsets and strides are in bytes, and columns of the result adjoin.
+
+    The product is repeated for `batch` results, and each is a sum of `parts` products.
+    """
+
+    left_slot: Any
+    left_offset: Any
+    right_slot: Any
+    right_offset: Any
+    result_slot: Any
+    result_offset: Any
+    rows: Any
+    columns: Any
+    depth: Any
+    block_columns: Any
+    block_depth: Any
+    left_row: Any
+    left_step: Any
+    right_step: Any
+    right_column: Any
+    result_row: Any
+    adds: Any
+    batch: Any
+    left_batch: Any
+    right_batch: Any
+    result_batch: Any
+    parts: Any
+    left_part: Any
+    right_part: Any
+
+
+class _Result(NamedTuple):
+    address: Value
+    row_bytes: Value
+    adds: Value
+
+    def at(self, row: Value, column: Value | int) -> _Result:
+        return self._replace(address=self.address + row * self.row_bytes + column * width())
+
+
+def _in_register(word: Value) -> Value:
+    """Otherwise LLVM keeps an address for each row and unrolled step, and runs out of registers."""
+    signature = ir.FunctionType(word.ir.type, [word.ir.type])
+    return word.like(target().builder.asm(signature, "", "=r,0", [word.ir], False))
+
+
+def _sums(
+    vectors: int, left: Block, panel: Value, result: _Result, fetchers: Sequence[Fetcher]
+) -> list[list[Value]]:
+    """The vectors of a tile. Rows beyond the last repeat it."""
+    zero = constant(0, target().real).spread(target().lanes)
+    totals = [[Variable(zero) for _ in range(vectors)] for _ in range(ROWS)]
+    lines = [left.address + least(row, left.size - 1) * left.side for row in range(ROWS)]
+    offset, cursor = Variable(lift(0)), Variable(panel)
+
+    def add_step() -> None:
+        factors = [read_vector(cursor.get() + n * REGISTER) for n in range(vectors)]
+        for line, row in zip(lines, totals, strict=True):
+            scale = read_memory(line + offset.get(), target().real)
+            for factor, total in zip(factors, row, strict=True):
+                total.set(fma(scale, factor, total.get()))
+        offset.set(_in_register(offset.get() + left.step))
+        cursor.set(cursor.get() + PITCH)
+
+    chunk, unrolled = LINE // width(), _UNROLLED if vectors == PANEL_VECTORS else 1
+    with count_to(left.depth / chunk) as turn:
+        with when(turn < left.size):
+            prefetch(result.at(turn, 0).address, vectors * REGISTER, writes=True)
+        for fetcher in fetchers:
+            fetcher.advance()
+        with count_to(_in_register(lift(chunk // unrolled))):
+            for _ in range(unrolled):
+                add_step()
+    with count_to(left.depth & (chunk - 1)):
+        add_step()
+    return [[total.get() for total in row] for row in totals]
+
+
+def _tile(
+    left: Block, panel: Value, columns: Value, result: _Result, fetchers: Sequence[Fetcher]
+) -> None:
+    lanes, edge = target().lanes, stack_memory(ROWS * PITCH)
+    is_whole = (left.size == ROWS) & ((columns & (lanes - 1)) == 0)
+    base = where(is_whole, result.address, edge)
+    row_bytes = where(is_whole, result.row_bytes, PITCH)
+    for vectors in range(PANEL_VECTORS, 0, -1):
+        with when((columns + (lanes - 1)) / lanes == vectors):
+            placed = [
+                (base + row_bytes * row + number * REGISTER, total)
+                for row, totals in enumerate(_sums(vectors, left, panel, result, fetchers))
+                for number, total in enumerate(totals)
+            ]
+            with branch(result.adds & is_whole) as (onto, afresh):
+                with onto:
+                    for place, total in placed:
+                        write_memory(place, read_vector(place) + total)
+                with afresh:
+                    for place, total in placed:
+                        write_memory(place, total)
+    with when(~is_whole), count_to(left.size) as row, stretches(columns, lanes) as (lane, live):
+        place, total = (
+            result.at(row, lane).address,
+            read_vector(edge + row * PITCH + lane * width()),
+        )
+        masked_write(place, read_vector(place, where(result.adds, live, 0)) + total, live, width())
+
+
+def _multiply(
+    left: Block, right: Block, result: _Result, following: Sequence[Block], scratch: Value
+) -> None:
+    """One block. Meanwhile it fetches the `following` left and right ones."""
+    span, height = PANEL_VECTORS * target().lanes, _STRIP_VECTORS * target().lanes
+    with branch(right.side == width()) as (across, along):
+        with across:
+            copy_panels(scratch, right, PANEL_VECTORS)
+        with along:
+            turn_panels(scratch, right)
+    # Long steps would fall in few sets of the cache, and each on another page.
+    is_staged, staged = (left.side == width()) & (left.step > PITCH), scratch + BLOCK_BYTES
+    fetchers = Fetcher(), Fetcher()
+    # The number of strips that it takes to fetch a block.
+    notice = -(-LINE // width() * ROWS // height) * height
+    with stretches(left.size, height) as (top, rows):
+        strip, below = left.lines(top, rows), left.size - top - rows
+        with branch(below > 0) as (within, last):
+            with within:
+                fetchers[0].begin(left.lines(top + rows, least(below, height)))
+            with last:
+                fetchers[0].begin(following[0]._replace(size=least(following[0].size, height)))
+        with when((below < notice) & ((top == 0) | (below + height >= notice))):
+            fetchers[1].begin(following[1])
+        with when(is_staged):
+            copy_panels(staged, strip, _STRIP_VECTORS)
+        strip = strip._replace(
+            address=where(is_staged, staged, strip.address),
+            step=where(is_staged, _STRIP_VECTORS * REGISTER, strip.step),
+        )
+        with stretches(rows, ROWS) as (row, tall), stretches(right.size, span) as (column, wide):
+            panel = scratch + column / span * panel_bytes(right.depth)
+            _tile(strip.lines(row, tall), panel, wide, result.at(top + row, column), fetchers)
+
+
+def _task(f: Frame, addresses: Value, scratch: Value) -> None:
+    left, right, result = (
+        read_memory(addresses + slot * 8, "int64") + offset
+        for slot, offset in zip(f[0:6:2], f[1:6:2], strict=True)
+    )
+    steps = (f.depth + f.block_depth - 1) / f.block_depth
+    bands = (f.columns + f.block_columns - 1) / f.block_columns
+    count = f.batch * bands * f.parts * steps
+
+    def blocks(number: Value) -> tuple[Block, Block, _Result]:
+        digits = []
+        for size in (steps, f.parts, bands):
+            digits.append(number - number / size * size)
+            number = number / size
+        step, part, column = digits[0] * f.block_depth, digits[1], digits[2] * f.block_columns
+        exists = number < f.batch
+        depth = where(exists, least(f.depth - step, f.block_depth), 0)
+        columns = where(exists, least(f.columns - column, f.block_columns), 0)
+        first = left + number * f.left_batch + part * f.left_part + step * f.left_step
+        second = right + number * f.right_batch + part * f.right_part + step * f.right_step
+        corner = result + number * f.result_batch + column * width()
+        return (
+            Block(first, where(exists, f.rows, 0), depth, f.left_row, f.left_step),
+            Block(second + column * f.right_column, columns, depth, f.right_column, f.right_step),
+            _Result(corner, f.result_row, (f.adds | part | step) != 0),
+        )
+
+    with count_to(count) as number:
+        _multiply(*blocks(number), blocks(number + 1)[:2], scratch)
+
+
+def define(module: ir.Module, name: str, real: str) -> None:
+    lanes = REGISTER // (8 if real == "float64" else 4)
+    with (
+        defining(module, name, 5) as (_, _, frame, addresses, scratch),
+        emitting(Target(target().builder, real, lanes)),
+    ):
+        words = (read_memory(frame + 8 * n, "int64") for n in range(len(Frame._fields)))
+        _task(Frame(*words), addresses, scratch)
+        target().builder.ret(lift(0).ir)

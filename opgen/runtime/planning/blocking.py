@@ -1,0 +1,134 @@
+"""Cut a matrix product into tasks for `native/products.py`. No cut changes a bit."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from .. import threads
+from ..native import loader
+from ..native.cache import cpu
+from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
+from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
+from .actions import RunJob
+from .division import TASK_CYCLES
+from .jobs import jobs_of
+from .matrices import UNIT, Dim, Matrices
+
+_HAS_FMA = REGISTER >= 32 and ("+fma" in cpu()[1] or cpu()[0].startswith("x86-64-v"))
+_FEW_TERMS = 2**15  # then a call of NumPy costs more than wasted lanes do
+_NARROWEST, _FEWEST_ROWS = 16, 8 * ROWS
+_TASKS_A_THREAD, _SHALLOW_BLOCK = 4, 128
+_LONGEST_TASK_CYCLES = 4e7
+_MOST_LISTED = 256  # places along the dimensions that the routine does not loop over
+
+
+def _upright(product: Matrices) -> Matrices:
+    """With the columns where the elements of the result adjoin."""
+    return product.transposed() if product.rows.result == 1 else product
+
+
+def _fits(product: Matrices) -> bool:
+    _, _, batch, loops, _, inner, columns = product
+    listed = math.prod(dim.size for dims in (batch, loops) for dim in sorted(dims)[:-1])
+    has_dense_side = columns.size == 1 or columns.right == 1
+    return (
+        (columns.size == 1 or columns.result == 1)
+        and (has_dense_side or inner.size == 1 or inner.right == 1)
+        and listed <= _MOST_LISTED
+    )
+
+
+def suits(tiles: Sequence[Matrices]) -> bool:
+    """BLAS has better ways for thin matrices, and for other kinds of CPU."""
+    first = _upright(tiles[0])
+    is_thin = first.rows.size < ROWS or first.columns.size < _NARROWEST
+    return (
+        _HAS_FMA
+        and not (is_thin and first.terms > _FEW_TERMS)
+        and all(_fits(_upright(tile)) for tile in tiles)
+    )
+
+
+def _cuts(size: int, parts: float, grain: int) -> list[range]:
+    """At least so many ranges if the size allows it, as even as the grain does."""
+    grains = math.ceil(size / grain)
+    count = min(max(math.ceil(parts), 1), grains)
+    edges = [min(math.ceil(grains * n / count) * grain, size) for n in range(count + 1)]
+    return list(map(range, edges, edges[1:]))
+
+
+def _longest(size: int, most: int, grain: int) -> int:
+    """The length of even parts that do not exceed `most`."""
+    return len(_cuts(size, size / most, grain)[0])
+
+
+class Product:
+    """An action. `first` says that no earlier tile has written these elements of the result."""
+
+    def __init__(self, matrices: Matrices, first: bool) -> None:
+        self._product, self._first = _upright(matrices), first
+        dtype = matrices.buffers[2].dtype
+        self._width, self._lanes = dtype.itemsize, REGISTER // dtype.itemsize
+        self._address = loader.product_address(dtype.name)
+        self.cycles = matrices.terms / self._lanes / 2
+        self.jobs_for = cache(self._jobs_for)
+
+    def __call__(self, arrays: list[Any]) -> None:
+        for job in self.jobs_for(threads.state[threads.Word.LIMIT]):
+            job(arrays)
+
+    def _areas(self, tasks: float) -> list[tuple[range, range]]:
+        """Columns and rows, such that the tasks lay out as little as can be more than once."""
+        *_, rows, inner, columns = self._product
+        span, left_cost = PANEL_VECTORS * self._lanes, 1 if inner.left != 1 else 1 / 4
+        down = round(math.sqrt(tasks * rows.size * left_cost / columns.size))
+        by_column = _cuts(columns.size, tasks / max(min(down, rows.size // _FEWEST_ROWS), 1), span)
+        by_row = _cuts(rows.size, min(tasks / len(by_column), rows.size // _FEWEST_ROWS), ROWS)
+        return list(itertools.product(by_column, by_row))
+
+    def _jobs_for(self, thread_count: int) -> list[RunJob]:
+        *more_batch, items = sorted(self._product.batch) or [UNIT]
+        *more_loops, parts = sorted(self._product.loops) or [UNIT]
+        turns, places = (
+            list(itertools.product(*(range(dim.size) for dim in dims)))
+            for dims in (more_loops, more_batch)
+        )
+        cycles = self.cycles / len(turns)
+        shares = _TASKS_A_THREAD * thread_count if thread_count > 1 else 1
+        shares /= 2 if self._product.inner.left != 1 else 1  # each task then copies both operands
+        tasks = max(min(cycles / TASK_CYCLES, shares), cycles / _LONGEST_TASK_CYCLES) / len(places)
+        by_item = _cuts(items.size, tasks, 1)
+        cuts = [(some, *area) for some in by_item for area in self._areas(tasks / len(by_item))]
+        dims = [*more_loops, *more_batch, items, self._product.columns, self._product.rows]
+        jobs: list[RunJob] = []
+        for turn in turns:
+            frames = []
+            for place, cut in itertools.product(places, cuts):
+                starts = self._product.starts_at(dims, [*turn, *place, *(c.start for c in cut)])
+                frames.append(self._frame(starts, cut, items, parts, any(turn) or not self._first))
+            jobs += jobs_of(self._address, frames, cycles, needs_scratch=True)
+        return jobs
+
+    def _frame(
+        self, starts: Sequence[int], cut: Sequence[range], items: Dim, parts: Dim, adds: bool
+    ) -> Frame:
+        (left, right, result), _, _, _, rows, inner, columns = self._product
+        width, span = self._width, PANEL_VECTORS * self._lanes
+        item_count, column_count, row_count = map(len, cut)
+        # A left operand that lies on its side is copied for each block, so those are made wider.
+        deepest = DEEPEST_BLOCK if inner.left == 1 else _SHALLOW_BLOCK
+        depth = _longest(inner.size, deepest, self._lanes)
+        panels = BLOCK_BYTES // (math.ceil(depth / self._lanes) * self._lanes * PITCH)
+        return Frame(
+            left.slot, starts[0] * width, right.slot, starts[1] * width,
+            result.slot, starts[2] * width,
+            row_count, column_count, inner.size, _longest(column_count, panels * span, span), depth,
+            rows.left * width, inner.left * width, inner.right * width,
+            (columns.right if columns.size > 1 else 1) * width, rows.result * width, int(adds),
+            item_count, items.left * width, items.right * width, items.result * width,
+            parts.size, parts.left * width, parts.right * width,
+        )  # fmt: skip
