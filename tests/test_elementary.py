@@ -44,7 +44,7 @@ each_type = pytest.mark.parametrize("dtype", LANES)
 each_cpu = pytest.mark.parametrize("cpu", ["host", "generic"])
 
 
-def loop_module(function, arity, dtype, lanes):
+def loop_module(function, arity, dtype, lanes, has_fma):
     module, vector = ir.Module(), llvm_type(dtype, lanes)
     signature = ir.FunctionType(
         ir.VoidType(), [ir.IntType(64), *[vector.as_pointer()] * (arity + 1)]
@@ -52,7 +52,7 @@ def loop_module(function, arity, dtype, lanes):
     loop = ir.Function(module, signature, "loop")
     count, out, *inputs = loop.args
     builder = ir.IRBuilder(loop.append_basic_block())
-    with emitting(Target(builder, dtype, lanes)), count_to(Value(count, "int64")) as step:
+    with emitting(Target(builder, dtype, lanes, has_fma)), count_to(Value(count, "int64")) as step:
         loads = [builder.load(builder.gep(each, [step.ir]), align=4) for each in inputs]
         result = function(*(Value(load, dtype, lanes) for load in loads))
         builder.store(result.ir, builder.gep(out, [step.ir]), align=4)
@@ -68,7 +68,7 @@ def compile_loop(function, arity, dtype, lanes, cpu):
     machine = llvm.Target.from_default_triple().create_target_machine(
         llvm.get_host_cpu_name() if cpu == "host" else cpu, features, opt=3, jit=True
     )
-    module = loop_module(function, arity, dtype, lanes)
+    module = loop_module(function, arity, dtype, lanes, "+fma" in features.split(","))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)
@@ -133,6 +133,7 @@ def arguments(name, dtype, count, seed=0):
         return [np.concatenate([a, edges])]
     if name == "power":  # Exponents that spread the results from underflow to overflow.
         b = rng.uniform(-1.1, 1.1, a.size) * np.log(np.finfo(dtype).max) / np.log(abs(a))
+        b = np.where(rng.random(a.size) < 0.4, rng.uniform(-17, 17, a.size), b)
         b = np.where(a < 0, np.round(b), b)
     else:
         b = a + rng.normal(0, 3, a.size)
@@ -242,6 +243,17 @@ def test_power_takes_a_scalar_beside_a_vector(dtype):
     doublings = evaluate(lambda x: elementary.power(constant(2, dtype), x), a)
     np.testing.assert_array_max_ulp(cubes, a * a * a, 1)
     np.testing.assert_array_equal(doublings, np.ldexp(np.ones_like(a), a.astype(int)))
+
+
+@each_cpu
+def test_powers_that_float32_can_hold_are_exact(cpu):
+    roots = np.arange(1.0, 4097)[:, None, None] * 2.0 ** np.arange(-12, 5)[:, None]
+    roots, counts = np.broadcast_arrays(roots, np.arange(1.0, 25))
+    for degree in (1, 2):
+        a, b, exact = roots**degree, counts / degree, roots**counts
+        held = (a.astype("float32") == a) & (exact.astype("float32") == exact)
+        actual = evaluate("power", a[held].astype("float32"), b[held].astype("float32"), cpu=cpu)
+        np.testing.assert_array_equal(actual, exact[held])
 
 
 @pytest.mark.parametrize("lanes", [4, 32])

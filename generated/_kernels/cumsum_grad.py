@@ -25,6 +25,7 @@ from .._runtime.simd import backwards, fetch_next, running_sum, start_scan
                             1,
                             touches=(Touch("out_grad"), Touch("x_grad", writes=True)),
                             role="scan",
+                            backwards=True,
                         ),
                     ),
                 ),

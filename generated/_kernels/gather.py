@@ -7,7 +7,12 @@ from .._runtime.simd import include, maximum, result, start_max, where
 
 
 @kernel(
-    tensors=(Use("index"), Use("scratch_buffer", mode="max", over="j post pre")),
+    tensors=(
+        Use("index"),
+        Use("x", moved="k", lookup=True),
+        Use("out", mode="write"),
+        Use("scratch_buffer", mode="max", over="j post pre"),
+    ),
     axes="pre j post",
     outer="pre j post",
     scalars="int",
@@ -19,7 +24,18 @@ from .._runtime.simd import include, maximum, result, start_max, where
                 Loop(
                     "j",
                     0,
-                    inner=(Loop("post", 8, touches=(Touch("index"),), role="reduce"),),
+                    inner=(
+                        Loop(
+                            "post",
+                            8,
+                            touches=(
+                                Touch("index"),
+                                Touch("x", moves={"pre": None, "j": None, "post": None}),
+                                Touch("out", writes=True),
+                            ),
+                            role="reduce",
+                        ),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -27,7 +43,7 @@ from .._runtime.simd import include, maximum, result, start_max, where
         ),
     ),
 )
-def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
+def _kernel_1(index, x, out, scratch_buffer, pre_span, j_span, post_span, k_size):
     total = start_max(-9223372036854775808, (), (j_span, post_span, pre_span))
     for pre in pre_span:
         for j in j_span:
@@ -39,48 +55,12 @@ def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
                     maximum(v1, -9223372036854775807),
                 )
                 include(total, v2, j, post, pre)
-    scratch_buffer[()] = result(total)
-
-
-@kernel(
-    tensors=(Use("index"), Use("x", moved="k", lookup=True), Use("out", mode="write")),
-    axes="pre j post",
-    outer="pre j post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "j",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            0,
-                            touches=(
-                                Touch("index"),
-                                Touch("x", moves={"pre": None, "j": None, "post": None}),
-                                Touch("out", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_2(index, x, out, pre_span, j_span, post_span):
-    for pre in pre_span:
-        for j in j_span:
-            for post in post_span:
-                out_2 = x[pre, index[pre, j, post], post]
+                out_2 = x[pre, v1, post]
                 out[pre, j, post] = out_2
+    scratch_buffer[()] = result(total)
 
 
 def schedule(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer", int, "")
     _plan.launch(_kernel_1, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "index has", "x")
-    _plan.launch(_kernel_2)

@@ -7,7 +7,12 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
 
 
 @kernel(
-    tensors=(Use("index"), Use("scratch_buffer", mode="max", over="j post pre")),
+    tensors=(
+        Use("index"),
+        Use("out_grad"),
+        Use("x_grad", mode="add", over="pre j post", moved="k", lookup=True, ids="index"),
+        Use("scratch_buffer", mode="max", over="j post pre"),
+    ),
     axes="pre j post",
     outer="pre j post",
     scalars="int",
@@ -19,7 +24,22 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
                 Loop(
                     "j",
                     0,
-                    inner=(Loop("post", 8, touches=(Touch("index"),), role="reduce"),),
+                    inner=(
+                        Loop(
+                            "post",
+                            8,
+                            touches=(
+                                Touch("index"),
+                                Touch("out_grad"),
+                                Touch(
+                                    "x_grad",
+                                    writes=True,
+                                    moves={"pre": None, "j": None, "post": None},
+                                ),
+                            ),
+                            role="reduce",
+                        ),
+                    ),
                     role="reduce",
                 ),
             ),
@@ -27,7 +47,7 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
         ),
     ),
 )
-def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
+def _kernel_1(index, out_grad, x_grad, scratch_buffer, pre_span, j_span, post_span, k_size):
     total = start_max(-9223372036854775808, (), (j_span, post_span, pre_span))
     for pre in pre_span:
         for j in j_span:
@@ -39,57 +59,11 @@ def _kernel_1(index, scratch_buffer, pre_span, j_span, post_span, k_size):
                     maximum(v1, -9223372036854775807),
                 )
                 include(total, v2, j, post, pre)
+                add_to(x_grad, (pre, v1, post), out_grad[pre, j, post], pre, j, post)
     scratch_buffer[()] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("index"),
-        Use("x_grad", mode="add", over="pre j post", moved="k", lookup=True, ids="index"),
-    ),
-    axes="pre j post",
-    outer="pre j post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "j",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            0,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("index"),
-                                Touch(
-                                    "x_grad",
-                                    writes=True,
-                                    moves={"pre": None, "j": None, "post": None},
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_2(out_grad, index, x_grad, pre_span, j_span, post_span):
-    for pre in pre_span:
-        for j in j_span:
-            for post in post_span:
-                add_to(
-                    x_grad, (pre, index[pre, j, post], post), out_grad[pre, j, post], pre, j, post
-                )
 
 
 def schedule(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer", int, "")
     _plan.launch(_kernel_1, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "index has", "x")
-    _plan.launch(_kernel_2)

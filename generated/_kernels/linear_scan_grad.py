@@ -41,6 +41,7 @@ from .._runtime.simd import (
                         Touch("x_grad", writes=True),
                     ),
                     role="scan",
+                    backwards=True,
                 ),
             ),
         ),

@@ -8,6 +8,7 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     backwards,
     exp,
+    faint_product,
     fetch_next,
     include,
     inf,
@@ -125,9 +126,11 @@ def _kernel_1(
                                 Touch("scratch_buffer_11", writes=True),
                             ),
                             role="serial",
+                            backwards=True,
                         ),
                     ),
                     role="serial",
+                    backwards=True,
                 ),
             ),
         ),
@@ -160,14 +163,18 @@ def _kernel_2(
                 fetch_next(scratch_buffer_11, (b, n, m))
                 v8 = position(m)
                 v9 = scratch_buffer_11[b, v4, m]
-                v10 = where(v7 & (v9 != 0.0), -(v9 * scratch_buffer[b, v4, m]), 0.0)
+                v10 = where(v7 & (v9 != 0.0), -faint_product(v9, scratch_buffer[b, v4, m]), 0.0)
                 v11 = v8 + 1
                 v12 = (v11 >= 0) & (v11 < m_size)
                 v13 = scratch_buffer_11[b, n, v11]
-                v14 = where(v12 & (v13 != 0.0), -(v13 * scratch_buffer_9[b, n, v11]), 0.0)
+                v14 = where(
+                    v12 & (v13 != 0.0), -faint_product(v13, scratch_buffer_9[b, n, v11]), 0.0
+                )
                 v15 = scratch_buffer_11[b, v4, v11]
                 v16 = where(
-                    v12 & v5 & v6 & (v15 != 0.0), -(v15 * scratch_buffer_10[b, v4, v11]), 0.0
+                    v12 & v5 & v6 & (v15 != 0.0),
+                    -faint_product(v15, scratch_buffer_10[b, v4, v11]),
+                    0.0,
                 )
                 scratch_buffer_11[b, n, m] = where((v8 == scalar_2) & v3, v1, 0.0) + v10 + v14 + v16
 
@@ -213,7 +220,8 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
                 total = start_sum(0.0, (b_span, n_span, d_span), (m_span,))
                 for m in m_span:
                     v2 = scratch_buffer_11[b, n, m]
-                    include(total, where(v2 != 0.0, v2 * (2.0 * (v1 - y[b, m, d])), 0.0), m)
+                    v3 = where(v2 != 0.0, faint_product(v2, 2.0 * (v1 - y[b, m, d])), 0.0)
+                    include(total, v3, m)
                 x_grad[b, n, d] = result(total)
 
 
@@ -258,7 +266,8 @@ def _kernel_4(y, scratch_buffer_11, x, y_grad, b_span, m_span, d_span, n_span):
                 total = start_sum(0.0, (b_span, m_span, d_span), (n_span,))
                 for n in n_span:
                     v2 = scratch_buffer_11[b, n, m]
-                    include(total, where(v2 != 0.0, -(v2 * (2.0 * (x[b, n, d] - v1))), 0.0), n)
+                    v3 = where(v2 != 0.0, -faint_product(v2, 2.0 * (x[b, n, d] - v1)), 0.0)
+                    include(total, v3, n)
                 y_grad[b, m, d] = result(total)
 
 

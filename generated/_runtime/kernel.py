@@ -49,6 +49,7 @@ class Loop(NamedTuple):
     touches: tuple[Touch, ...] = ()
     inner: tuple[Loop, ...] = ()
     role: str = "map"
+    backwards: bool = False
 
     @property
     def reduces(self) -> bool:

@@ -63,7 +63,14 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
 
 def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:
     return tuple(
-        Loop(loop.axis, cost_of(loop.body), _touches(loop), _loops(loop.body), loop.role)
+        Loop(
+            loop.axis,
+            cost_of(loop.body),
+            _touches(loop),
+            _loops(loop.body),
+            loop.role,
+            loop.backwards,
+        )
         for loop in flatten(body, into_loops=False)
         if isinstance(loop, For)
     )

@@ -38,6 +38,24 @@ class Group:
         self.nodes.update(task.nodes)
         return True
 
+    def admit_check(self, check: Task) -> bool:
+        """A search through indices that this kernel reads anyway."""
+        domain = bound_axes(check.node) if check.node.kind == "reduce" else None
+        shares = any(node.axes == domain and node in self.nodes for node in check.nodes)
+        if (
+            not shares
+            or self.followers
+            or len(check.reductions) > 1
+            or any(
+                each.loops != domain or each.reductions or each.is_recurrence
+                for each in self.leaders
+            )
+        ):
+            return False
+        self.leaders.append(check)
+        self.nodes.update(check.nodes)
+        return True
+
     def _can_follow(self, task: Task, shared: list[Node]) -> bool:
         if task.as_sum is None:
             return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import affine
@@ -59,6 +59,7 @@ class Context:
     order: Mapping[Node, int]
     axis_rank: Callable[[str], tuple[int, str]]
     borrow: Callable[[Node, str, Demand], Place | None]
+    fading: Collection[Node]
 
 
 def nest_of(group: Group, context: Context) -> Nest:
@@ -368,6 +369,9 @@ class _Scope:
         if node.kind == "recur" and self.kernel.scan:
             word = "scan" if len(operands) > 1 else "running_sum"
             return self._do(word, [self.kernel.carry, *operands, Index(self.path[-1])], node)
+        if node.calls("mul") and any(each in self.kernel.context.fading for each in node.args):
+            order = 1 if node.args[0] in self.kernel.context.fading else -1
+            return self._do("faint_product", operands[::order], node)
         return self._do("same" if node.kind == "recur" else node.data, operands, node)
 
     def _start(self, reduction: Node, accumulator: Variable) -> Do:

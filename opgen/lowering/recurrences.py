@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opgen.ir import affine
@@ -42,6 +43,15 @@ def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
     if continues is TRUE and gain is _ONE:
         return (term,)
     return gain, where(continues, term, otherwise), continues
+
+
+def fading(nodes: Iterable[Node]) -> set[Node]:
+    """The values of a gradient's recurrences, which often decay through the subnormal numbers."""
+    found: set[Node] = set()
+    for node in nodes:
+        if node.kind == "recur" and node.dtype is float and scan_operands(node) is None:
+            found.update([node, *affine.state_reads(node)])
+    return found
 
 
 def _linear(node: Node, forms: dict[Node, _Linear]) -> _Linear | None:

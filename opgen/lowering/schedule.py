@@ -15,6 +15,7 @@ from opgen.lowering.fusion import Group, fuse
 from opgen.lowering.indices import bad_index
 from opgen.lowering.loops import For, Nest, flatten
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
+from opgen.lowering.recurrences import fading
 from opgen.lowering.simplify import simplify
 from opgen.lowering.tasks import Task, readers_of, sources, unavoidable
 from opgen.lowering.triangles import Triangle, find_triangle
@@ -120,6 +121,7 @@ class _Problem:
         }
         asked = [(node, self.wanted[output]) for output, node in self.formulas.items()]
         self.demands = demands_of([*((node, ALWAYS) for node in self.checks), *asked], sources)
+        self.fading = fading(self.nodes) if op.forward else set()
         self.readers = readers_of(self.roots)
 
     def condition(self, demand: Demand) -> Node:
@@ -228,11 +230,14 @@ class _Attempt:
         problem = self.problem
         checking = set(walk(problem.checks, sources))
         first = [task for task in self.tasks if task.defines and task.node in checking]
-        checks = fuse(first, self.sealed)
         work = fuse([task for task in self.tasks if task not in first], self.sealed)
+        # A lookup is safe with any index, so a lone kernel may be refused after it has run.
+        is_late = len(first) == len(work) == 1 and work[0].admit_check(first[0])
+        checks = [] if is_late else fuse(first, self.sealed)
         self._share_memory([*checks, *work])
         steps = self._steps([*checks, *work])
-        steps[len(checks) : len(checks)] = [
+        place = len(checks) + is_late
+        steps[place:place] = [
             Verify(check, node if node.uniform else self.places[node][0])
             for node, check in problem.checks.items()
         ]
@@ -246,7 +251,12 @@ class _Attempt:
         if repeated := _repeated_reductions(groups, problem.order):
             raise MisplacedError(repeated)
         context = Context(
-            self.places, problem.names, problem.order, problem.op.axis_rank, self._borrow
+            self.places,
+            problem.names,
+            problem.order,
+            problem.op.axis_rank,
+            self._borrow,
+            problem.fading,
         )
         steps: list[Step] = []
         misplaced: list[Node] = []

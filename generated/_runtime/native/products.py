@@ -50,11 +50,11 @@ from .panels import (
 )
 
 ROWS = 6  # a tile then fills three quarters of the registers
-BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**17
-DEEPEST_BLOCK = 512 if REGISTER == 64 else 256
+BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**18
+DEEPEST_BLOCK = 512
 _STRIP_VECTORS = 3  # as many rows as they have lanes are a whole number of tiles
 SCRATCH_BYTES = BLOCK_BYTES + DEEPEST_BLOCK * _STRIP_VECTORS * REGISTER
-_UNROLLED = 4
+_LINES_A_TURN, _UNROLLED = 2, 8
 
 
 class Frame(NamedTuple):
@@ -122,12 +122,14 @@ def _sums(
         offset.set(_in_register(offset.get() + left.step))
         cursor.set(cursor.get() + PITCH)
 
-    chunk, unrolled = LINE // width(), _UNROLLED if vectors == PANEL_VECTORS else 1
+    chunk, unrolled = _LINES_A_TURN * LINE // width(), _UNROLLED if vectors == PANEL_VECTORS else 1
     with count_to(left.depth / chunk) as turn:
-        with when(turn < left.size):
-            prefetch(result.at(turn, 0).address, vectors * REGISTER, writes=True)
-        for fetcher in fetchers:
-            fetcher.advance()
+        with count_to(_LINES_A_TURN) as line:
+            row = turn * _LINES_A_TURN + line
+            with when(row < left.size):
+                prefetch(result.at(row, 0).address, vectors * REGISTER, writes=True)
+            for fetcher in fetchers:
+                fetcher.advance()
         with count_to(_in_register(lift(chunk // unrolled))):
             for _ in range(unrolled):
                 add_step()

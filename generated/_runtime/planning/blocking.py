@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import threads
 from ..native import loader
-from ..native.cache import cpu
+from ..native.cache import has_fma
 from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
 from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
 from .actions import RunJob
@@ -20,7 +20,7 @@ from .division import TASK_CYCLES
 from .jobs import jobs_of
 from .matrices import UNIT, Dim, Matrices
 
-_HAS_FMA = REGISTER >= 32 and ("+fma" in cpu()[1] or cpu()[0].startswith("x86-64-v"))
+_HAS_FMA = REGISTER >= 32 and has_fma()
 _FEW_TERMS = 2**15  # then a call of NumPy costs more than wasted lanes do
 _NARROWEST, _FEWEST_ROWS = 16, 8 * ROWS
 _TASKS_A_THREAD, _SHALLOW_BLOCK = 4, 128

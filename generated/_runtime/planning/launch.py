@@ -22,7 +22,7 @@ from .crowding import MOST_MEETING
 from .division import REDUCTIONS, TASK_CYCLES, chunks_of, domain_of, is_bare
 from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
-from .traffic import FasterOf, lead_of, may_bypass
+from .traffic import FasterOf, lead_of, may_bypass, streams
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
@@ -71,6 +71,8 @@ class _Tasks:
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         self.sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.chunks = chunks_of(kernel, layout, self.vectors, self.cycles, self.sizes, bool(tile))
+        self.is_tiled = bool(tile)
+        self.cleared: list[Use] = []
         self.before: list[Action] = []
         self.after: list[Action] = []
         self.buffers = {use.name: layout.buffers[use.name] for use in step.uses}
@@ -146,7 +148,9 @@ class _Tasks:
             )
             for axis in buffer.strides
         )
-        return TensorClass(buffer.dtype.name, strides, sums)
+        return TensorClass(
+            buffer.dtype.name, strides, sums, streams(self.kernel, self.layout, use.name)
+        )
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
         """Whether a tensor is absent must not change its class, or that would compile again."""
@@ -183,9 +187,44 @@ class _Tasks:
             self.buffers[use.name] = replace(result, slot=slot, dtype=working)
             self.shared[use.name] = shared
             self.after.append(Combine(REDUCTIONS[use.mode], slot, result.slot))
-        if sums:
+        if sums and self._owns_one_stretch(use):
+            self.cleared.append(use)
+        elif sums:
             self.before.append(Fill(self.buffers[use.name].slot))
         return sums
+
+    def _owned(self, use: Use, parts: Mapping[Digit, int]) -> tuple[int, int, int]:
+        """A task's first element of a result, how many it has, and how far they reach."""
+        buffer, first, count, reach = self.buffers[use.name], 0, 1, 1
+        for digit, size in self.layout.digits(buffer.strides).items():
+            if stride := buffer.stride(digit):
+                span = range(size)
+                if digit in self.chunks and is_bare(use, buffer, digit):
+                    span = span[parts[digit] * self.chunks[digit] :][: self.chunks[digit]]
+                first, count = first + span.start * stride, count * len(span)
+                reach += (len(span) - 1) * stride
+        return first, count, reach
+
+    def _owns_one_stretch(self, use: Use) -> bool:
+        """Whether each task can zero its own part, which is then in the cache for its terms."""
+        buffer = self.buffers[use.name]
+        _, count, reach = self._owned(use, dict.fromkeys(self.chunks, 0))
+        digits = self.layout.digits(buffer.strides)
+        is_dense = buffer.size == math.prod(n for d, n in digits.items() if buffer.stride(d))
+        return not self.is_tiled and is_dense and 0 < count == reach
+
+    def _start(self, name: str, tile: Box, parts: Mapping[Digit, int]) -> int:
+        """The offset of position zero in a task's copy of a tensor."""
+        copy = 0
+        for digit in self.shared.get(name, ()):
+            copy = copy * self._parts(digit) + parts[digit]
+        return self.buffers[name].origin(tile) + copy * self.buffers[name].size
+
+    def _clearings(self, parts: Mapping[Digit, int]) -> Iterator[int]:
+        for use in self.cleared:
+            buffer, (first, count, _) = self.buffers[use.name], self._owned(use, parts)
+            start, width = self._start(use.name, {}, parts) + first, buffer.dtype.itemsize
+            yield from (buffer.slot, start * width, count * width)
 
     def _row_distance(self, name: str) -> int:
         """From an element to its match in the next row that a task takes."""
@@ -204,7 +243,11 @@ class _Tasks:
             return [0, 0, 0]
         if use.fetched and (distance := self._row_distance(use.name)):
             return [distance * buffer.dtype.itemsize, 0, 0]
-        return [0, lead_of(self.kernel, self.layout, self.vectors, use.name), 0]
+        return [
+            0,
+            lead_of(self.kernel, self.layout, self.vectors, use, self.sizes | self.chunks),
+            0,
+        ]
 
     def _frame(
         self, tile: Box, parts: Mapping[Digit, int], bypassing: Collection[str]
@@ -212,10 +255,7 @@ class _Tasks:
         """The words of a task, but for its spans and scalars."""
         words: list[int] = []
         for name, buffer in self.buffers.items():
-            copy, width = 0, buffer.dtype.itemsize
-            for digit in self.shared.get(name, ()):
-                copy = copy * self._parts(digit) + parts[digit]
-            start = buffer.origin(tile) + copy * buffer.size
+            start, width = self._start(name, tile, parts), buffer.dtype.itemsize
             words += [
                 buffer.slot,
                 start * width,
@@ -248,5 +288,7 @@ class _Tasks:
             parts = dict(zip(self.chunks, numbers, strict=True))
             if self.shared or not frames:
                 tensors = self._frame(tile, parts, bypassing)
-            frames.append([*tensors, *self._spans(tile, parts), *self.scalars])
-        return jobs_of(self.address, frames, self.cycles)
+            frames.append(
+                [*tensors, *self._spans(tile, parts), *self.scalars, *self._clearings(parts)]
+            )
+        return jobs_of(self.address, frames, self.cycles, clears=len(self.cleared))

@@ -29,7 +29,7 @@ class Temporary(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Verify:
+class Verify:
     name: str
     message: str
 
@@ -90,7 +90,7 @@ class Plan:
             f" whose axis {axis} has size {size}"
         )
         if isinstance(found, str):
-            self.steps.append(_Verify(found, message))
+            self.steps.append(Verify(found, message))
         else:
             refuse_bad_index(found, message)
 

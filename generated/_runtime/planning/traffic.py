@@ -4,17 +4,20 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..kernel import Kernel, Use
+from ..kernel import Kernel, Loop, Touch, Use
 from .actions import Action
-from .layout import Buffer, Layout
+from .layout import Buffer, Digit, Layout
 from .vectorize import Vectors, lane_of
 
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING = 2**20
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
+_SHORT_WALK, _ROWS_AHEAD = 64, 8
 _TRIAL_CALLS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 8, 512
 _LEAST_GAIN = 1.05  # whoever reads the result next pays something for it
 
@@ -23,18 +26,40 @@ def _bytes(buffer: Buffer) -> int:
     return buffer.size * buffer.dtype.itemsize
 
 
-def lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, name: str) -> int:
-    """How many bytes ahead of its accesses to fetch a tensor; 0 for not at all."""
-    buffer = layout.buffers[name]
-    nests = [n for n in kernel.nests if any(touch.tensor == name for touch in n[-1].touches)]
-    if _bytes(buffer) < _LARGE or not nests or not (lane := lane_of(nests[0], vectors)):
+def _nests_of(kernel: Kernel, name: str) -> Iterator[tuple[tuple[Loop, ...], Touch]]:
+    return ((nest, t) for nest in kernel.nests for t in nest[-1].touches if t.tensor == name)
+
+
+def streams(kernel: Kernel, layout: Layout, name: str) -> bool:
+    """Whether each loop around a tensor's accesses takes them somewhere new."""
+    axes = layout.buffers[name].strides
+    return all(
+        loop.axis in axes or loop.axis in (touch.moves or ())
+        for nest, touch in _nests_of(kernel, name)
+        for loop in nest
+    )
+
+
+def lead_of(
+    kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, lengths: Mapping[Digit, int]
+) -> int:
+    """How many bytes ahead to fetch a tensor; 0 for not at all. `lengths` are those of a task."""
+    buffer, (nest, _) = layout.buffers[use.name], next(_nests_of(kernel, use.name), ((), None))
+    width, lane = buffer.dtype.itemsize, lane_of(nest, vectors)
+    digits = [d for d in layout.digits(loop.axis for loop in nest) if lengths[d] > 1]
+    walked = [digit for digit in digits if buffer.stride(digit)]
+    if _bytes(buffer) < _LARGE or not digits:
         return 0
-    digits = [d for d, size in layout.digits(loop.axis for loop in nests[0]).items() if size > 1]
-    if lane not in digits:
-        return 0
-    # A walk down columns comes back for the next vector of each row.
-    walks_down = any(map(buffer.stride, digits[digits.index(lane) + 1 :]))
-    return 2 * vectors.lanes * buffer.dtype.itemsize if walks_down else _LEAD
+    step = buffer.stride(walked[-1]) * width if walked else 0
+    if use.lookup:
+        # The next row is likely to be looked up at about as many places.
+        return step if lane is None and digits[-1] not in walked else 0
+    sign = -1 if nest[-1].backwards else 1
+    if lane not in digits or lane not in walked[:-1] or abs(step) < vectors.lanes * width:
+        return sign * _LEAD
+    # A short walk down columns soon comes back for the next vector of each row.
+    is_short = math.prod(lengths[d] for d in digits[digits.index(lane) + 1 :]) <= _SHORT_WALK
+    return 2 * vectors.lanes * width if is_short else sign * _ROWS_AHEAD * step
 
 
 def may_bypass(use: Use, layout: Layout, buffer: Buffer, sums: bool) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 import builtins
 import math
 
+from ..native.cache import stalls_on_subnormals
 from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
 from .floats import fraction_bits
 from .indexing import Ramp
@@ -21,12 +22,14 @@ from .values import (
     intrinsic,
     lane_numbers,
     lift,
+    opaque,
     target,
     unless_rare,
     where,
 )
 
 _INT32_RANGE = 2**31 - 1
+_FAINT = 2.0**-80
 
 
 def abs(x: Value) -> Value:
@@ -66,6 +69,23 @@ def divide(a: Operand, b: Operand) -> Value:
             result.set(dividend * (1 / divisor))
         with inexact:
             result.set(dividend / divisor)
+    return result.get()
+
+
+def faint_product(faint: Operand, other: Operand) -> Value:
+    """The bits of `faint * other`, without the stall that Intel CPUs take over subnormal numbers.
+
+    In float64 the product is exact and normal, and converting it back costs nothing extra.
+    """
+    a, b = align(faint, other)
+    if a.dtype != "float32" or not stalls_on_subnormals():
+        return a * b
+    result = Variable(a)
+    with branch((abs(a) < _FAINT) & (a != 0)) as (wide, plain):
+        with wide:
+            result.set(opaque(a.to("float64")) * b.to("float64"))
+        with plain:
+            result.set(a * b)
     return result.get()
 
 

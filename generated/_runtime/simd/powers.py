@@ -10,7 +10,10 @@ from . import coefficients
 from .exponential import binary_steps, exp_of_sum
 from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
 from .logarithmic import normalising_shift, shift_times, shifted
-from .values import Value, align, each_lane, fma, intrinsic, where
+from .values import Value, align, each_lane, fma, intrinsic, target, unless_rare, where
+
+# Beyond these, pairs of float32 lose digits, or the result may not be a normal number.
+_MODEST_EXPONENT, _MODEST_LOG = 16.0, 80.0
 
 
 def _single_power(a: Value, b: Value) -> Value:
@@ -52,23 +55,63 @@ def _double_power(a: Value, b: Value) -> Value:
     return exp_of_sum(b_head * head, fma(b - b_head, head, b * tail))
 
 
-def power(a: Value, b: Value) -> Value:
-    """As C's pow."""
-    a, b = align(a, b)
-    size = abs(a)
-    result = (_single_power if a.dtype == "float32" else _double_power)(size, b)
-    is_zero = a == 0.0
+def _modest_power(a: Value, b: Value) -> tuple[Value, Value]:
+    """In pairs of float32, which needs FMA. Also gives the logarithm of the result."""
+    shift = normalising_shift(a)
+    f = shifted(a, shift) - 1.0
+    s = f / (f + 2.0)
+    square, residual = s * s, fma(-s, f, fma(s, -2.0, f))
+    series = polynomial(square, [2 / odd for odd in range(3, 13, 2)])
+    high, low = coefficients.LN2_PARTS["float32"]
+    count, unit = shift_times(shift, 1.0)
+    small = fma(s * square, series, fma(count, unit * low, fma(square - s, residual, residual)))
+    whole = count * (unit * high)
+    log = fma(s, 2.0, whole + small)
+    log_tail = fma(s, 2.0, whole - log) + small
+    head = b * log
+    n, scale = binary_steps(head, 0)
+    r, r_tail = fma(n, -high, head), fma(n, -low, fma(b, log_tail, fma(b, log, -head)))
+    near, rounded = 1.0 + r, r + r_tail
+    curve = polynomial(rounded, coefficients.EXPM1["float32"])
+    return (near + fma(rounded * rounded, curve, (1.0 - near) + r + r_tail)) * scale, head
+
+
+def _of_any_sign(result: Value, a: Value, b: Value) -> Value:
+    """a ** b from abs(a) ** b."""
     of_zero = where(b > 0.0, 0.0, where(b < 0.0, math.inf, align(1.0, b)[0]))
-    result = where(is_zero, of_zero, result)
+    result = where(a == 0.0, of_zero, result)
     is_integer = intrinsic("trunc", b) == b
     is_odd = is_integer & (intrinsic("trunc", b * 0.5) != b * 0.5)
     result = where(is_odd, intrinsic("copysign", result, a), result)
-    result = where((a < 0.0) & ~is_integer, math.nan, result)
+    return where((a < 0.0) & ~is_integer, math.nan, result)
+
+
+def _any_power(a: Value, b: Value) -> Value:
+    result = (_single_power if a.dtype == "float32" else _double_power)(a, b)
     # b - b is NaN unless b is finite, so one test covers both operands.
-    probe = where(is_zero, 1.0, size) + (b - b)
     return unless_outside(
-        result, probe, smallest_normal(a), math.inf, lambda: each_lane(_libm_power, a, b)
+        result, a + (b - b), smallest_normal(a), math.inf, lambda: each_lane(_libm_power, a, b)
     )
+
+
+def power(a: Value, b: Value) -> Value:
+    """As C's pow."""
+    a, b = align(a, b)
+    size = where(a == 0.0, 1.0, abs(a))
+    if a.dtype == "float32" and target().has_fma:
+        quick, log = _modest_power(size, b)
+        is_normal = (size >= smallest_normal(a)) & (size < math.inf)
+        is_modest = is_normal & (abs(b) <= _MODEST_EXPONENT) & (abs(log) < _MODEST_LOG)
+        result = unless_rare(quick, ~is_modest, lambda: _any_power(size, b))
+    else:
+        result = _any_power(size, b)
+
+    def signed() -> Value:
+        # A base of -inf has a power for any exponent, and an exponent of NaN gives NaN.
+        fixed = _of_any_sign(result, a, b)
+        return where(b != b, b, where((a == -math.inf) & (fixed != fixed), result, fixed))
+
+    return unless_rare(result, a <= 0.0, signed)
 
 
 def _libm_power(a: Value, b: Value) -> Value:

@@ -38,6 +38,19 @@ def register_bytes() -> int:
     return 32 if "+avx" in features or name in ("x86-64-v3", "x86-64-v4") else 16
 
 
+@functools.cache
+def has_fma() -> bool:
+    """Whether this is an x86 CPU that multiplies and adds in one step."""
+    name, features = cpu()
+    return "+fma" in features.split(",") or name in ("x86-64-v3", "x86-64-v4")
+
+
+@functools.cache
+def stalls_on_subnormals() -> bool:
+    """Intel's CPUs take a hundred times as long to multiply them; AMD's and Arm's do not."""
+    return has_fma() and not cpu()[0].startswith("znver")
+
+
 def _environment() -> bytes:
     """A hash of what shapes machine code, beside a kernel itself."""
     runtime = resources.files(__name__.rsplit(".", 2)[0])

@@ -22,6 +22,7 @@ from ..simd.values import (
     Value,
     Variable,
     branch,
+    clear,
     count_to,
     declare,
     defining,
@@ -55,7 +56,8 @@ class Job(IntEnum):
     POOL = 3  # the address of the pool's state, or 0 for a job too short to release the GIL
     NONE = 4  # the address of None, which stands for an absent array
     SPARE = 5  # where callers leave their scratch memory for the next, or 0 if none is needed
-    FRAMES = 6
+    CLEARS = 6  # a frame ends with so many stretches to zero first: slot, offset and bytes
+    FRAMES = 7
 
 
 def system_functions() -> dict[str, int | None]:
@@ -106,6 +108,11 @@ def _new_scratch() -> Value:
 def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
     builder = target().builder
     frame = job + (task * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8
+    with count_to(_get(job, Job.CLEARS)) as number:
+        slot, offset, size = (
+            _get(frame, _get(job, Job.FRAME_WORDS) - 3 * number - n) for n in (3, 2, 1)
+        )
+        clear(_get(addresses, slot) + offset, size)
     # Numba's calling convention puts a place for the result and one for an exception first.
     # Its kernels do not look at the last argument.
     unused = Variable(lift(0)).location()

@@ -18,7 +18,11 @@ _JOB_CYCLES = 2e8  # Python looks for Ctrl-C between jobs
 
 
 def jobs_of(
-    address: int, frames: Sequence[Sequence[int]], cycles: float, needs_scratch: bool = False
+    address: int,
+    frames: Sequence[Sequence[int]],
+    cycles: float,
+    needs_scratch: bool = False,
+    clears: int = 0,
 ) -> Iterator[RunJob]:
     """A task for each frame. `cycles` is the work of them all."""
     state = ctypes.addressof(threads.state)
@@ -27,6 +31,6 @@ def jobs_of(
     per_job = max(math.ceil(len(frames) * _JOB_CYCLES / max(cycles, 1)), USUAL_TASKS)
     for start in range(0, len(frames), per_job):
         batch = frames[start : start + per_job]
-        head = [address, len(batch), len(batch[0]), pool, id(None), spare]
+        head = [address, len(batch), len(batch[0]), pool, id(None), spare, clears]
         job = np.array([*head, *itertools.chain(*batch)], np.int64)
         yield RunJob(loader.launch_function(), job, cycles * len(batch) / len(frames))

@@ -27,7 +27,7 @@ from .layout import (
     strides_by_axis,
 )
 from .memory import allocator
-from .plan import Plan
+from .plan import Plan, Verify
 from .series import series_actions
 from .tiling import groups
 from .transposing import transpose
@@ -104,8 +104,9 @@ class Program:
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
         self._allocators = [allocator(*each) for each in layout.allocations]
-        checks = [n for n, action in enumerate(self._actions) if isinstance(action, RefuseBadIndex)]
-        self.checks_late = bool(checks) and not self._read.isdisjoint(self.shapes)
+        checks = any(isinstance(action, RefuseBadIndex) for action in self._actions)
+        ends_in_check = checks and isinstance(plan.steps[-1], Verify)
+        self.checks_late = ends_in_check or (checks and not self._read.isdisjoint(self.shapes))
         self.is_one_pass = len(plan.steps) == 1 and len(self.slots) == 1 and all(
             isinstance(step, Launch) and not use.moved and use.mode in ("read", "write")
             and all(nest[-1].role == "map" for nest in step.kernel.nests)

@@ -9,8 +9,8 @@ that it is compiled for, so one source serves rows, columns and short last dimen
 from math import inf, nan
 
 from .arithmetic import (
-    abs, ceil, clip, floor, floor_divide, isnan, maximum, minimum, relu, remainder, round, rsqrt,
-    sign, sqrt, to_float, to_int, uniform,
+    abs, ceil, clip, faint_product, floor, floor_divide, isnan, maximum, minimum, relu, remainder,
+    round, rsqrt, sign, sqrt, to_float, to_int, uniform,
 )  # fmt: skip
 from .elementary import (
     cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power,
@@ -28,9 +28,9 @@ from .values import where
 
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
-    "exp_of_gap", "expm1", "fetch_next", "floor", "floor_divide", "include", "include_first", "inf",
-    "isnan", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch", "position", "power",
-    "relu", "remainder", "result", "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign",
-    "sin", "softplus", "sqrt", "start_first", "start_max", "start_min", "start_scan", "start_sum",
-    "tanh", "to_float", "to_int", "uniform", "unset", "where",
+    "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "include",
+    "include_first", "inf", "isnan", "log", "log1p", "logaddexp", "maximum", "minimum", "nan",
+    "patch", "position", "power", "relu", "remainder", "result", "round", "rsqrt", "running_sum",
+    "scan", "sigmoid", "sign", "sin", "softplus", "sqrt", "start_first", "start_max", "start_min",
+    "start_scan", "start_sum", "tanh", "to_float", "to_int", "uniform", "unset", "where",
 ]  # fmt: skip

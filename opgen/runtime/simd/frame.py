@@ -16,13 +16,16 @@ class TensorClass(NamedTuple):
     dtype: str
     strides: tuple[tuple[Stride, ...], ...]
     sums: bool
+    streams: bool
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
         hints = Hints(next(words), next(words), next(words))
         pairs = [[(_stride(kind, next(words)), next(words)) for kind in a] for a in self.strides]
         strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
-        return View(address, hints, strides, sizes, self.strides, self.dtype, self.sums)
+        return View(
+            address, hints, strides, sizes, self.strides, self.dtype, self.sums, self.streams
+        )
 
     @property
     def words(self) -> int:

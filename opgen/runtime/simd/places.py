@@ -45,7 +45,8 @@ class Hints(NamedTuple):
 class View(NamedTuple):
     """A tensor: its address, and for each axis the stride and size of each digit.
 
-    With `sums`, several elements of the kernel's loops may fall on one of the tensor's.
+    With `sums`, several elements of the kernel's loops may fall on one of the tensor's. Without
+    `streams`, loops come back to its elements, and it is not worth a test to fetch them ahead.
     """
 
     address: Value
@@ -55,6 +56,7 @@ class View(NamedTuple):
     known: tuple[tuple[Stride, ...], ...]
     dtype: str
     sums: bool
+    streams: bool
 
 
 def _digits(subscript: Index | Operand, sizes: tuple[Value, ...]) -> list[Value]:
@@ -132,6 +134,8 @@ class Place:
         return Variable(constant(0, self.element).spread(self.lanes))
 
     def read(self) -> Value:
+        if self.view.streams:
+            caching.prefetch(self.address() + self.view.hints.lead, 1)
         if not self.bounds:
             return read_memory(self.address(), self.element)
         result = Variable(constant(0, self.element))
@@ -140,6 +144,8 @@ class Place:
         return result.get()
 
     def write(self, value: Value) -> None:
+        if self.view.streams:
+            caching.prefetch(self.address() + self.view.hints.lead, 1, writes=True)
         # The value has lanes only if they lie along an axis of size 1.
         with when(self.is_inside(), likely=True):
             write_memory(self.address(), value.lane(0))
@@ -154,6 +160,10 @@ class Place:
         with when(distance != 0):
             caching.prefetch(self.address() + distance, elements * self.width, writes)
 
+    def fetch_ahead(self, elements: int, writes: bool = False) -> None:
+        if self.view.streams:
+            self.fetch_at(self.view.hints.lead, elements, writes)
+
 
 class _Run(Place):
     """Neighbouring elements, one for each live lane."""
@@ -163,7 +173,7 @@ class _Run(Place):
         result, inside = self.zeros(), self.is_inside()
         with branch(inside & is_full(self.count), likely=True) as (whole, part):
             with whole:
-                self.fetch_at(self.view.hints.lead, self.lanes)
+                self.fetch_ahead(self.lanes)
                 result.set(read_memory(self.address(), self.element, self.lanes))
             with part:
                 live = live_lanes(where(inside, self.count, 0))
@@ -178,7 +188,7 @@ class _Run(Place):
                 with past:
                     caching.write_past_cache(self.address(), value, self.width)
                 with through:
-                    self.fetch_at(self.view.hints.lead, self.lanes, writes=True)
+                    self.fetch_ahead(self.lanes, writes=True)
                     write_memory(self.address(), value)
             with part:
                 masked_write(self.address(), value, where(inside, self.count, 0), self.width)
@@ -258,7 +268,7 @@ class _Stepped(_Scattered):
         result = self.zeros()
         with branch(self.is_whole(), likely=True) as (whole, last):
             with whole:
-                self.fetch_at(self.view.hints.lead, self.lanes * self.step)
+                self.fetch_ahead(self.lanes * self.step)
                 result.set(stepped.read(self.address(), self.element, self.width, self.step))
             with last:
                 result.set(super().read())
@@ -294,7 +304,7 @@ class _Window(_Scattered):
         """The lanes' elements and those between them."""
         (start, stop), span = self.reach(step), self.lanes * step
         result = Variable(constant(0, self.element).spread(span))
-        self.fetch_at(self.view.hints.lead, span)
+        self.fetch_ahead(span)
         with branch((start <= 0) & (stop == span)) as (whole, part):
             with whole:
                 result.set(read_memory(self.address(), self.element, span))

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from ..native.cache import register_bytes
+from ..native.cache import has_fma, register_bytes
 
 ELEMENTS = {
     "bool": ir.IntType(1),
@@ -36,6 +36,7 @@ class Target:
     builder: ir.IRBuilder
     real: str
     lanes: int
+    has_fma: bool = field(default_factory=has_fma)
 
     @property
     def has_mask_registers(self) -> bool:
@@ -305,6 +306,14 @@ def read_memory(address: Value, dtype: str, lanes: int = 1) -> Value:
 def write_memory(address: Value, value: Value) -> None:
     builder, data = target().builder, value.ir
     builder.store(data, builder.inttoptr(address.ir, data.type.as_pointer()), align=1)
+
+
+def clear(address: Value, size: Value) -> None:
+    builder, byte = target().builder, ELEMENTS["int8"]
+    arguments = [builder.inttoptr(address.ir, byte.as_pointer()), byte(0), size.ir, lift(False).ir]
+    builder.call(
+        declare("llvm.memset.p0.i64", ir.VoidType(), *(a.type for a in arguments)), arguments
+    )
 
 
 class Variable:
