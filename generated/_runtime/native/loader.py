@@ -7,7 +7,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from llvmlite import binding, ir
@@ -15,8 +15,9 @@ from llvmlite import binding, ir
 from ..locking import compiling, deferring_interrupts
 from ..simd import scattered
 from ..simd.frame import ParameterClass
+from ..simd.values import Target, defining, emitting, lift, read_memory, target
 from . import cache as disk
-from . import launcher, products
+from . import launcher
 
 _addresses: dict[str, int] = {}
 
@@ -27,8 +28,8 @@ def _machine() -> binding.TargetMachine:
     # The default model spends an instruction on the address of each constant.
     is_near = triple.startswith("x86_64") and "linux" in triple
     reloc, model = ("pic", "small") if is_near else ("default", "jitdefault")
-    target = binding.Target.from_triple(triple)
-    return target.create_target_machine(name, features, 3, reloc, model, jit=True)
+    family = binding.Target.from_triple(triple)
+    return family.create_target_machine(name, features, 3, reloc, model, jit=True)
 
 
 def _optimised(module: binding.ModuleRef) -> bytes:
@@ -97,12 +98,20 @@ def kernel_address(
 
 
 @cache
-def product_address(real: str) -> int:
-    key = disk.key_of("product", real)
+def routine_address(routine: ModuleType, real: str) -> int:
+    """A kernel that is written for single registers, as a module with `Frame` and `emit_task`."""
+    key = disk.key_of(routine.__name__.rpartition(".")[2], real)
+    lanes = disk.register_bytes() // (8 if real == "float64" else 4)
 
     def make() -> bytes:
         module = ir.Module()
-        products.define(module, f"kernel_{key}", real)
+        with (
+            defining(module, f"kernel_{key}", 5) as (_, _, frame, addresses, scratch),
+            emitting(Target(target().builder, real, lanes)),
+        ):
+            words = [read_memory(frame + 8 * n, "int64") for n in range(len(routine.Frame._fields))]
+            routine.emit_task(routine.Frame(*words), addresses, scratch)
+            target().builder.ret(lift(0).ir)
         return _optimised(binding.parse_assembly(str(module)))
 
     return _address(key, make)

@@ -17,14 +17,11 @@ from llvmlite import ir
 from ..simd.caching import LINE, prefetch
 from ..simd.masked import masked_write
 from ..simd.values import (
-    Target,
     Value,
     Variable,
     branch,
     constant,
     count_to,
-    defining,
-    emitting,
     fma,
     least,
     lift,
@@ -202,7 +199,7 @@ def _multiply(
             _tile(strip.lines(row, tall), panel, wide, result.at(top + row, column), fetchers)
 
 
-def _task(f: Frame, addresses: Value, scratch: Value) -> None:
+def emit_task(f: Frame, addresses: Value, scratch: Value) -> None:
     left, right, result = (
         read_memory(addresses + slot * 8, "int64") + offset
         for slot, offset in zip(f[0:6:2], f[1:6:2], strict=True)
@@ -231,14 +228,3 @@ def _task(f: Frame, addresses: Value, scratch: Value) -> None:
 
     with count_to(count) as number:
         _multiply(*blocks(number), blocks(number + 1)[:2], scratch)
-
-
-def define(module: ir.Module, name: str, real: str) -> None:
-    lanes = REGISTER // (8 if real == "float64" else 4)
-    with (
-        defining(module, name, 5) as (_, _, frame, addresses, scratch),
-        emitting(Target(target().builder, real, lanes)),
-    ):
-        words = (read_memory(frame + 8 * n, "int64") for n in range(len(Frame._fields)))
-        _task(Frame(*words), addresses, scratch)
-        target().builder.ret(lift(0).ir)

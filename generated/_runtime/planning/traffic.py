@@ -53,7 +53,7 @@ def lead_of(
     step = buffer.stride(walked[-1]) * width if walked else 0
     if use.lookup:
         # The next row is likely to be looked up at about as many places.
-        return step if lane is None and digits[-1] not in walked else 0
+        return 0 if digits[-1] in walked else step
     sign = -1 if nest[-1].backwards else 1
     if lane not in digits or lane not in walked[:-1] or abs(step) < vectors.lanes * width:
         return sign * _LEAD

@@ -73,7 +73,7 @@ def copy_panels(to: Value, block: Block, vectors: int) -> None:
                 write_memory(place + lane * width(), read_vector(origin + lane * width(), live))
 
 
-def _transposed(rows: list[Value]) -> list[Value]:
+def transposed(rows: list[Value]) -> list[Value]:
     lanes, distance = len(rows), 1
     while distance < lanes:
         low = [lanes + n - distance if n & distance else n for n in range(lanes)]
@@ -95,7 +95,7 @@ def turn_panels(to: Value, block: Block) -> None:
         lines = [block.address + (start + least(n, count - 1)) * block.side for n in range(lanes)]
         with stretches(block.depth, lanes) as (step, live):
             square = [read_vector(line + step * width(), live) for line in lines]
-            for number, row in enumerate(_transposed(square)):
+            for number, row in enumerate(transposed(square)):
                 write_memory(column + (step + number) * PITCH, row)
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from .. import threads
-from ..native import loader
+from ..native import loader, products
 from ..native.cache import has_fma
 from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
 from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
@@ -73,7 +73,7 @@ class Product:
         self._product, self._first = _upright(matrices), first
         dtype = matrices.buffers[2].dtype
         self._width, self._lanes = dtype.itemsize, REGISTER // dtype.itemsize
-        self._address = loader.product_address(dtype.name)
+        self._address = loader.routine_address(products, dtype.name)
         self.cycles = matrices.terms / self._lanes / 2
         self.jobs_for = cache(self._jobs_for)
 

@@ -22,14 +22,14 @@ class Dim(NamedTuple):
 UNIT = Dim(1, 0, 0, 0)
 
 
-def _merged(dims: list[Dim]) -> list[Dim]:
+def merged(dims: list[Dim]) -> list[Dim]:
     """The dimensions joined where possible, with the one that has the smallest stride last."""
-    merged: list[Dim] = []
+    joined: list[Dim] = []
     for dim in sorted(dims, key=lambda dim: (dim.result, dim.left, dim.right), reverse=True):
-        if merged and all(a == b * dim.size for a, b in zip(merged[-1][1:], dim[1:], strict=True)):
-            dim = dim._replace(size=merged.pop().size * dim.size)
-        merged.append(dim)
-    return merged or [UNIT]
+        if joined and all(a == b * dim.size for a, b in zip(joined[-1][1:], dim[1:], strict=True)):
+            dim = dim._replace(size=joined.pop().size * dim.size)
+        joined.append(dim)
+    return joined or [UNIT]
 
 
 class Matrices(NamedTuple):
@@ -71,8 +71,8 @@ def matrices_of(buffers: Sequence[Buffer], digits: Mapping[Digit, int], tile: Bo
         b.origin(tile) + sum(s.start * b.stride(d) for d, s in spans.items()) for b in buffers
     ]
     dims = [Dim(len(s), *(b.stride(d) for b in buffers)) for d, s in spans.items() if len(s) > 1]
-    *loops, inner = _merged([dim for dim in dims if not dim.result])
-    *more_rows, rows = _merged([dim for dim in dims if dim.result and dim.left and not dim.right])
-    *more_columns, columns = _merged([d for d in dims if d.result and d.right and not d.left])
+    *loops, inner = merged([dim for dim in dims if not dim.result])
+    *more_rows, rows = merged([dim for dim in dims if dim.result and dim.left and not dim.right])
+    *more_columns, columns = merged([d for d in dims if d.result and d.right and not d.left])
     batch = [dim for dim in dims if dim.result and bool(dim.left) == bool(dim.right)]
     return Matrices(buffers, starts, batch + more_rows + more_columns, loops, rows, inner, columns)

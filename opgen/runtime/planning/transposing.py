@@ -5,21 +5,27 @@ A recurrence can use its lanes only across a batch, and a pairwise sum only acro
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use, kernel
+from ..native import loader, transposes
+from ..native.panels import REGISTER
 from .actions import Action
+from .jobs import jobs_of
 from .launch import Launch
 from .layout import Buffer, Digit, Layout, base_axis
+from .matrices import Dim, merged
 from .vectorize import Vectors, choose_vectors, is_hampered
 
 _LEAST_CYCLES, _LEAST_GAIN = 200_000, 1.2
 _CYCLES_TO_COPY = 3
 _LEAST_REUSE = 10  # so that copies stay small beside the results
 _CACHE_LINE = 64
+_MOST_MATRICES, _PIECE, _SIDE = 256, 2**16, 256
 
 
 @kernel(
@@ -35,7 +41,46 @@ def _copy_kernel(source: Any, target: Any, lane_span: Any, rest_span: Any) -> No
             target[lane, rest] = source[lane, rest]
 
 
+def _as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Action] | None:
+    """The copy as a few matrices of the kernel's floats, if it is that."""
+    dims = [
+        Dim(n, source.stride(d), 0, target.stride(d)) for d, n in _spanned(layout, source).items()
+    ]
+    dims = merged([dim for dim in dims if dim.size > 1])
+    *batch, rows = dims
+    columns = next((dim for dim in batch if dim.left == 1), None)
+    if columns is None or rows.result != 1 or source.dtype != layout.real or REGISTER < 32:
+        return None
+    batch.remove(columns)
+    if math.prod(dim.size for dim in batch) > _MOST_MATRICES:
+        return None
+    width, frames = source.dtype.itemsize, []
+    # The longer side is cut, so that the pieces of both sides stay in the cache.
+    tall, wide = (
+        min(dim.size, max(_PIECE // min(other.size, _SIDE), _SIDE) // 64 * 64)
+        for dim, other in [(rows, columns), (columns, rows)]
+    )
+    starts = [
+        *(range(dim.size) for dim in batch),
+        range(0, rows.size, tall),
+        range(0, columns.size, wide),
+    ]
+    for place in itertools.product(*starts):
+        pairs = list(zip(place, [*batch, rows, columns], strict=True))
+        frames.append(
+            transposes.Frame(
+                source.slot, sum(at * dim.left for at, dim in pairs) * width,
+                target.slot, sum(at * dim.result for at, dim in pairs) * width,
+                min(tall, rows.size - place[-2]), min(wide, columns.size - place[-1]),
+                rows.left * width, columns.result * width,
+            )
+        )  # fmt: skip
+    return [*jobs_of(loader.routine_address(transposes, layout.real), frames, source.size)]
+
+
 def _copy(layout: Layout, source: Buffer, target: Buffer, innermost: Digit) -> list[Action]:
+    if quick := _as_transposes(layout, source, target):
+        return quick
     sizes = _spanned(layout, source)
     lanes = sizes.pop(innermost)
     own = Layout({"lane": (lanes,), "rest": tuple(sizes.values())}, layout.real, 0)

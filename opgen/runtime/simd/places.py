@@ -31,6 +31,7 @@ from .values import (
 # small stride itself.
 Stride: TypeAlias = Literal["unit", "zero", "either", "any"] | int
 
+_LANES_A_FETCH = 8
 _STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
 
 
@@ -215,6 +216,10 @@ class _Scattered(Place):
         else:
             table = Variable(self.offset.spread(self.lanes))
             address, step, offsets = self.view.address, lift(0), table.location()
+            with when(self.view.hints.lead != 0):
+                for lane in range(0, self.lanes, _LANES_A_FETCH):
+                    offset = read_memory(offsets + 8 * lane, "int64")
+                    caching.prefetch(address + self.view.hints.lead + offset * self.width, 1)
         where_from = [buffer.location(), address, step, offsets]
         scattered.call(direction, self.width, [*where_from, self.valid_bits(), lift(self.lanes)])
 
