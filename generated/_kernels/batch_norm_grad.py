@@ -227,22 +227,37 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_16", mode="write")),
+    tensors=(Use("running_mean"), Use("scratch_buffer"), Use("mean_buffer", mode="write")),
     axes="c",
     outer="c",
-    scalars="float",
+    scalars="bool bool float bool",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_16", writes=True))),
+        Loop(
+            "c",
+            5,
+            touches=(
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("mean_buffer", writes=True),
+            ),
+        ),
     ),
 )
-def _kernel_3(scratch_buffer, scratch_buffer_16, c_span, scalar):
+def _kernel_3(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, scalar, frozen):
     for c in c_span:
-        scratch_buffer_16[c] = scratch_buffer[c] / scalar
+        v1 = unset()
+        if flag:
+            v1 = running_mean[c]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer[c] / scalar
+        mean = where(frozen, v1, v2)
+        mean_buffer[c] = mean
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_16"),
+        Use("mean_buffer"),
         Use("scale"),
         Use("x"),
         Use("out_grad"),
@@ -252,13 +267,13 @@ def _kernel_3(scratch_buffer, scratch_buffer_16, c_span, scalar):
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool bool bool",
+    scalars="bool bool bool bool",
     loops=(
         Loop(
             "c",
-            7,
+            6,
             touches=(
-                Touch("scratch_buffer_16"),
+                Touch("mean_buffer"),
                 Touch("scale"),
                 Touch("scratch_buffer_17", writes=True),
                 Touch("scratch_buffer_19", writes=True),
@@ -278,7 +293,7 @@ def _kernel_3(scratch_buffer, scratch_buffer_16, c_span, scalar):
     ),
 )
 def _kernel_4(
-    scratch_buffer_16,
+    mean_buffer,
     scale,
     x,
     out_grad,
@@ -289,7 +304,6 @@ def _kernel_4(
     n_span,
     rest_span,
     flag,
-    frozen,
     flag_2,
     flag_3,
     bias_grad_wanted,
@@ -297,7 +311,7 @@ def _kernel_4(
     for c in c_span:
         mean = unset()
         if flag:
-            mean = where(frozen, 0.0, scratch_buffer_16[c])
+            mean = mean_buffer[c]
         v1 = unset()
         if flag_2:
             v1 = scale[c]
@@ -365,26 +379,24 @@ def _kernel_5(
         Use("scratch_buffer_18"),
         Use("scratch_buffer_17"),
         Use("scratch_buffer_20", mode="write"),
-        Use("running_mean"),
-        Use("scratch_buffer_16"),
+        Use("mean_buffer"),
         Use("out_grad"),
         Use("x"),
         Use("scale_grad", mode="write"),
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool float bool float bool bool bool",
+    scalars="bool float bool float bool",
     loops=(
         Loop(
             "c",
-            19,
+            18,
             touches=(
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_18"),
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_20", writes=True),
-                Touch("running_mean"),
-                Touch("scratch_buffer_16"),
+                Touch("mean_buffer"),
                 Touch("scale_grad", writes=True),
             ),
             inner=(
@@ -405,8 +417,7 @@ def _kernel_6(
     scratch_buffer_18,
     scratch_buffer_17,
     scratch_buffer_20,
-    running_mean,
-    scratch_buffer_16,
+    mean_buffer,
     out_grad,
     x,
     scale_grad,
@@ -417,8 +428,6 @@ def _kernel_6(
     scalar,
     frozen,
     epsilon,
-    flag_2,
-    flag_3,
     scale_grad_wanted,
 ):
     for c in c_span:
@@ -429,24 +438,18 @@ def _kernel_6(
         if flag:
             var = where(frozen, 0.0, scratch_buffer_17[c] / scalar)
             scratch_buffer_20[c] = v1 * (v2 / (var + epsilon)) / scalar
-        v3 = unset()
-        if flag_2:
-            v3 = running_mean[c]
-        v4 = unset()
-        if flag_3:
-            v4 = scratch_buffer_16[c]
         mean = unset()
         if scale_grad_wanted:
-            mean = where(frozen, v3, v4)
+            mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         if scale_grad_wanted:
             for n in n_span:
                 for rest in rest_span:
                     z = x[n, c, rest] - mean
                     include(total, out_grad[n, c, rest] * (z * v2), n, rest)
-        v5 = result(total)
+        v3 = result(total)
         if scale_grad_wanted:
-            scale_grad[c] = v5
+            scale_grad[c] = v3
 
 
 @kernel(
@@ -454,7 +457,7 @@ def _kernel_6(
         Use("scale"),
         Use("scratch_buffer_18"),
         Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
+        Use("mean_buffer"),
         Use("out_grad"),
         Use("x"),
         Use("scratch_buffer_21", mode="sum", over="n rest"),
@@ -465,12 +468,12 @@ def _kernel_6(
     loops=(
         Loop(
             "c",
-            3,
+            2,
             touches=(
                 Touch("scale"),
                 Touch("scratch_buffer_18"),
                 Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_16"),
+                Touch("mean_buffer"),
                 Touch("scratch_buffer_21", writes=True),
             ),
             inner=(
@@ -490,7 +493,7 @@ def _kernel_7(
     scale,
     scratch_buffer_18,
     scratch_buffer_20,
-    scratch_buffer_16,
+    mean_buffer,
     out_grad,
     x,
     scratch_buffer_21,
@@ -503,7 +506,7 @@ def _kernel_7(
         v1 = scale[c]
         v2 = scratch_buffer_18[c]
         v3 = scratch_buffer_20[c]
-        mean = where(frozen, 0.0, scratch_buffer_16[c])
+        mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
@@ -519,14 +522,17 @@ def _kernel_7(
     tensors=(Use("scratch_buffer_21"), Use("scratch_buffer_22", mode="write")),
     axes="c",
     outer="c",
-    scalars="float",
+    scalars="bool float bool",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer_21"), Touch("scratch_buffer_22", writes=True))),
+        Loop("c", 6, touches=(Touch("scratch_buffer_21"), Touch("scratch_buffer_22", writes=True))),
     ),
 )
-def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, scalar):
+def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, flag, scalar, frozen):
     for c in c_span:
-        scratch_buffer_22[c] = scratch_buffer_21[c] / scalar
+        v1 = unset()
+        if flag:
+            v1 = -(scratch_buffer_21[c] / scalar)
+        scratch_buffer_22[c] = where(frozen, 0.0, v1)
 
 
 @kernel(
@@ -534,7 +540,7 @@ def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, scalar):
         Use("scale"),
         Use("scratch_buffer_18"),
         Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
+        Use("mean_buffer"),
         Use("scratch_buffer_22"),
         Use("out_grad"),
         Use("x"),
@@ -550,12 +556,12 @@ def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, scalar):
             inner=(
                 Loop(
                     "c",
-                    3,
+                    0,
                     touches=(
                         Touch("scale"),
                         Touch("scratch_buffer_18"),
                         Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer_16"),
+                        Touch("mean_buffer"),
                         Touch("scratch_buffer_22"),
                     ),
                     inner=(
@@ -574,7 +580,7 @@ def _kernel_9(
     scale,
     scratch_buffer_18,
     scratch_buffer_20,
-    scratch_buffer_16,
+    mean_buffer,
     scratch_buffer_22,
     out_grad,
     x,
@@ -589,22 +595,20 @@ def _kernel_9(
         for c in c_span:
             v1 = scale[c]
             v2 = scratch_buffer_18[c]
-            v3 = unset()
             mean = unset()
-            v4 = unset()
+            v3 = unset()
             if flag:
-                v4 = scratch_buffer_20[c]
-                mean = where(frozen, 0.0, scratch_buffer_16[c])
-                v3 = -scratch_buffer_22[c]
-            v5 = where(frozen, 0.0, v3)
+                v3 = scratch_buffer_20[c]
+                mean = mean_buffer[c]
+            v4 = scratch_buffer_22[c]
             for rest in rest_span:
-                v6 = out_grad[n, c, rest] * v1 * v2
-                v7 = unset()
+                v5 = out_grad[n, c, rest] * v1 * v2
+                v6 = unset()
                 if flag:
                     z = x[n, c, rest] - mean
-                    v8 = v4 * z
-                    v7 = v8 + v8
-                x_grad[n, c, rest] = v6 + where(frozen, 0.0, v7) + v5
+                    v7 = v3 * z
+                    v6 = v7 + v7
+                x_grad[n, c, rest] = v5 + where(frozen, 0.0, v6) + v4
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
@@ -674,15 +678,10 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_16",
+        "mean_buffer",
         float,
         "c",
-        needed=x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0,
+        needed=x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
     )
     _plan.temporary(
         "scratch_buffer_17",
@@ -705,9 +704,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     _plan.temporary(
         "scratch_buffer_21", float, "c", needed=x_grad_wanted and not is_test and not count == 0
     )
-    _plan.temporary(
-        "scratch_buffer_22", float, "c", needed=x_grad_wanted and not is_test and not count == 0
-    )
+    _plan.temporary("scratch_buffer_22", float, "c", needed=x_grad_wanted)
     if (
         x_grad_wanted
         and not is_test
@@ -717,16 +714,20 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     ):
         _plan.launch(_kernel_2)
-    if (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0
-    ):
-        _plan.launch(_kernel_3, _np.float64(count))
     frozen = is_test or count == 0
+    if x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted:
+        _plan.launch(
+            _kernel_3,
+            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
+            x_grad_wanted
+            and not is_test
+            and not count == 0
+            or scale_grad_wanted
+            and not is_test
+            and not count == 0,
+            _np.float64(count),
+            frozen,
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     v1 = (
         x_grad_wanted
@@ -746,7 +747,6 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or scale_grad_wanted
             and not is_test
             and not count == 0,
-            frozen,
             x_grad_wanted and not is_test and not count == 0,
             x_grad_wanted and not is_test and not count == 0 or bias_grad_wanted,
             bias_grad_wanted,
@@ -782,13 +782,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             _np.float64(count),
             frozen,
             epsilon,
-            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
-            scale_grad_wanted and not is_test and not count == 0,
             scale_grad_wanted,
         )
     if x_grad_wanted and not is_test and not count == 0:
         _plan.launch(_kernel_7, frozen)
-    if x_grad_wanted and not is_test and not count == 0:
-        _plan.launch(_kernel_8, _np.float64(count))
+    if x_grad_wanted:
+        _plan.launch(
+            _kernel_8, x_grad_wanted and not is_test and not count == 0, _np.float64(count), frozen
+        )
     if x_grad_wanted:
         _plan.launch(_kernel_9, x_grad_wanted and not is_test and not count == 0, frozen)

@@ -474,22 +474,37 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_20", mode="write")),
+    tensors=(Use("running_mean"), Use("scratch_buffer"), Use("mean_buffer", mode="write")),
     axes="c",
     outer="c",
-    scalars="float",
+    scalars="bool bool float bool",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_20", writes=True))),
+        Loop(
+            "c",
+            5,
+            touches=(
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("mean_buffer", writes=True),
+            ),
+        ),
     ),
 )
-def _kernel_4(scratch_buffer, scratch_buffer_20, c_span, scalar):
+def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, scalar, frozen):
     for c in c_span:
-        scratch_buffer_20[c] = scratch_buffer[c] / scalar
+        v1 = unset()
+        if flag:
+            v1 = running_mean[c]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer[c] / scalar
+        mean = where(frozen, v1, v2)
+        mean_buffer[c] = mean
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_20"),
+        Use("mean_buffer"),
         Use("scale"),
         Use("scale_grad_grad"),
         Use("x"),
@@ -500,13 +515,13 @@ def _kernel_4(scratch_buffer, scratch_buffer_20, c_span, scalar):
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool bool",
+    scalars="bool bool bool",
     loops=(
         Loop(
             "c",
-            7,
+            6,
             touches=(
-                Touch("scratch_buffer_20"),
+                Touch("mean_buffer"),
                 Touch("scale"),
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_21", writes=True),
@@ -527,7 +542,7 @@ def _kernel_4(scratch_buffer, scratch_buffer_20, c_span, scalar):
     ),
 )
 def _kernel_5(
-    scratch_buffer_20,
+    mean_buffer,
     scale,
     scale_grad_grad,
     x,
@@ -538,13 +553,12 @@ def _kernel_5(
     c_span,
     n_span,
     rest_span,
-    frozen,
     flag,
     flag_2,
     flag_3,
 ):
     for c in c_span:
-        mean = where(frozen, 0.0, scratch_buffer_20[c])
+        mean = mean_buffer[c]
         v1 = unset()
         if flag:
             v1 = scale[c]
@@ -639,14 +653,17 @@ def _kernel_7(x_grad_grad, scratch_buffer_23, c_span, n_span, rest_span):
     tensors=(Use("scratch_buffer_23"), Use("scratch_buffer_24", mode="write")),
     axes="c",
     outer="c",
-    scalars="float",
+    scalars="bool float bool",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
+        Loop("c", 6, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
     ),
 )
-def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
+def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, flag, scalar, flag_2):
     for c in c_span:
-        scratch_buffer_24[c] = scratch_buffer_23[c] / scalar
+        v1 = unset()
+        if flag:
+            v1 = -(scratch_buffer_23[c] / scalar)
+        scratch_buffer_24[c] = where(flag_2, v1, 0.0)
 
 
 @kernel(
@@ -707,7 +724,7 @@ def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, 
 @kernel(
     tensors=(
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_20"),
+        Use("mean_buffer"),
         Use("scale"),
         Use("x_grad_grad"),
         Use("x"),
@@ -717,14 +734,14 @@ def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, 
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool bool",
+    scalars="bool bool",
     loops=(
         Loop(
             "c",
-            7,
+            4,
             touches=(
                 Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_20"),
+                Touch("mean_buffer"),
                 Touch("scale"),
                 Touch("scratch_buffer_28", writes=True),
                 Touch("scratch_buffer_31", writes=True),
@@ -749,7 +766,7 @@ def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, 
 )
 def _kernel_11(
     scratch_buffer_24,
-    scratch_buffer_20,
+    mean_buffer,
     scale,
     x_grad_grad,
     x,
@@ -760,15 +777,13 @@ def _kernel_11(
     n_span,
     rest_span,
     flag,
-    frozen,
-    flag_2,
     x_grad_grad_given,
 ):
     for c in c_span:
-        v1 = where(flag, -scratch_buffer_24[c], 0.0)
-        mean = where(frozen, 0.0, scratch_buffer_20[c])
+        v1 = scratch_buffer_24[c]
+        mean = mean_buffer[c]
         v2 = unset()
-        if flag_2:
+        if flag:
             v2 = scale[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -777,11 +792,11 @@ def _kernel_11(
                 v3 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v1
                 z = x[n, c, rest] - mean
                 include(total, (v3 + v3) * z, n, rest)
-                if flag_2:
+                if flag:
                     include(total_2, v3 * (out_grad[n, c, rest] * v2), n, rest)
         v4 = result(total_2)
         scratch_buffer_28[c] = result(total)
-        if flag_2:
+        if flag:
             scratch_buffer_31[c] = v4
 
 
@@ -808,7 +823,7 @@ def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
         Use("scratch_buffer_30"),
         Use("scratch_buffer_31"),
         Use("scratch_buffer_32", mode="write"),
-        Use("scratch_buffer_20"),
+        Use("mean_buffer"),
         Use("scratch_buffer_24"),
         Use("scratch_buffer_22"),
         Use("x"),
@@ -822,7 +837,7 @@ def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
     loops=(
         Loop(
             "c",
-            40,
+            37,
             touches=(
                 Touch("scratch_buffer_29"),
                 Touch("scratch_buffer_25"),
@@ -831,7 +846,7 @@ def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
                 Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_31"),
                 Touch("scratch_buffer_32", writes=True),
-                Touch("scratch_buffer_20"),
+                Touch("mean_buffer"),
                 Touch("scratch_buffer_24"),
                 Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_35", writes=True),
@@ -862,7 +877,7 @@ def _kernel_13(
     scratch_buffer_30,
     scratch_buffer_31,
     scratch_buffer_32,
-    scratch_buffer_20,
+    mean_buffer,
     scratch_buffer_24,
     scratch_buffer_22,
     x,
@@ -933,34 +948,32 @@ def _kernel_13(
             v13 = (v11 + where(x_grad_grad_given, v12, 0.0)) * -0.5 * v3
         if flag_4:
             scratch_buffer_32[c] = (v6 + where(flag_11, v13, 0.0)) / scalar
-        v14 = unset()
         mean = unset()
-        v15 = unset()
+        v14 = unset()
         if flag_12:
-            v15 = v1 * v3 * -0.5
-            mean = where(frozen, 0.0, scratch_buffer_20[c])
-            v14 = -scratch_buffer_24[c]
+            v14 = v1 * v3 * -0.5
+            mean = mean_buffer[c]
+        v15 = unset()
         v16 = unset()
-        v17 = unset()
         if flag_13:
-            v16 = where(flag_5, v14, 0.0)
-            v17 = scratch_buffer_22[c]
+            v15 = scratch_buffer_24[c]
+            v16 = scratch_buffer_22[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_13:
             for n in n_span:
                 for rest in rest_span:
-                    v18 = unset()
+                    v17 = unset()
                     if flag_12:
                         z = x[n, c, rest] - mean
-                        v18 = v15 * z
-                    v19 = (where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v16) * v17
-                    v20 = (where(flag_5, v18, 0.0) + where(x_grad_grad_given, v19, 0.0)) * out_grad[
+                        v17 = v14 * z
+                    v18 = (where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v15) * v16
+                    v19 = (where(flag_5, v17, 0.0) + where(x_grad_grad_given, v18, 0.0)) * out_grad[
                         n, c, rest
                     ]
-                    include(total, v20, n, rest)
-        v21 = result(total)
+                    include(total, v19, n, rest)
+        v20 = result(total)
         if flag_13:
-            scratch_buffer_35[c] = v21
+            scratch_buffer_35[c] = v20
 
 
 @kernel(
@@ -973,7 +986,7 @@ def _kernel_13(
         Use("scratch_buffer_26"),
         Use("scale"),
         Use("scratch_buffer_32"),
-        Use("scratch_buffer_20"),
+        Use("mean_buffer"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
@@ -981,11 +994,11 @@ def _kernel_13(
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            7,
+            4,
             touches=(
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_22"),
@@ -995,7 +1008,7 @@ def _kernel_13(
                 Touch("scratch_buffer_26"),
                 Touch("scale"),
                 Touch("scratch_buffer_32"),
-                Touch("scratch_buffer_20"),
+                Touch("mean_buffer"),
                 Touch("scratch_buffer_33", writes=True),
             ),
             inner=(
@@ -1025,7 +1038,7 @@ def _kernel_14(
     scratch_buffer_26,
     scale,
     scratch_buffer_32,
-    scratch_buffer_20,
+    mean_buffer,
     out_grad,
     x_grad_grad,
     x,
@@ -1038,11 +1051,10 @@ def _kernel_14(
     flag_3,
     flag_4,
     flag_5,
-    frozen,
     flag_6,
-    flag_7,
     scale_grad_grad_given,
     x_grad_grad_given,
+    flag_7,
     flag_8,
     flag_9,
     flag_10,
@@ -1057,49 +1069,49 @@ def _kernel_14(
         v3 = unset()
         v4 = unset()
         if flag_2:
-            v3 = where(flag_3, -scratch_buffer_24[c], 0.0)
+            v3 = scratch_buffer_24[c]
             v4 = scratch_buffer_27[c]
         v5 = unset()
         v6 = unset()
-        if flag_4:
+        if flag_3:
             v6 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
             v5 = scale[c]
         mean = unset()
         v7 = unset()
-        if flag_5:
+        if flag_4:
             v7 = scratch_buffer_32[c]
-            mean = where(frozen, 0.0, scratch_buffer_20[c])
+            mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 v8 = unset()
-                if flag_6:
+                if flag_5:
                     v8 = out_grad[n, c, rest]
                 v9 = unset()
                 if flag:
                     v9 = v1 * v8 * v2
                 v10 = unset()
-                if flag_7:
+                if flag_6:
                     v10 = where(scale_grad_grad_given, v9, 0.0)
                 v11 = unset()
                 if flag_2:
                     v12 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v3
                     v11 = (v12 + v12) * v4
                 v13 = unset()
-                if flag_7:
-                    v13 = v10 + where(flag_3, v11, 0.0)
+                if flag_6:
+                    v13 = v10 + where(flag_7, v11, 0.0)
                 v14 = unset()
                 if flag_8:
                     v14 = where(flag_9, v13, 0.0)
                 v15 = unset()
-                if flag_4:
+                if flag_3:
                     v15 = v6 * (v8 * v5)
                 v16 = unset()
                 if flag_8:
-                    v16 = v14 + where(flag_3, v15, 0.0)
+                    v16 = v14 + where(flag_7, v15, 0.0)
                 v17 = where(flag_10, v16, 0.0)
                 v18 = unset()
-                if flag_5:
+                if flag_4:
                     z = x[n, c, rest] - mean
                     v19 = v7 * z
                     v18 = v19 + v19
@@ -1111,14 +1123,17 @@ def _kernel_14(
     tensors=(Use("scratch_buffer_33"), Use("scratch_buffer_34", mode="write")),
     axes="c",
     outer="c",
-    scalars="float",
+    scalars="bool float bool",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer_33"), Touch("scratch_buffer_34", writes=True))),
+        Loop("c", 6, touches=(Touch("scratch_buffer_33"), Touch("scratch_buffer_34", writes=True))),
     ),
 )
-def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
+def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_2):
     for c in c_span:
-        scratch_buffer_34[c] = scratch_buffer_33[c] / scalar
+        v1 = unset()
+        if flag:
+            v1 = -(scratch_buffer_33[c] / scalar)
+        scratch_buffer_34[c] = where(flag_2, v1, 0.0)
 
 
 @kernel(
@@ -1131,8 +1146,7 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
         Use("scratch_buffer_26"),
         Use("scale"),
         Use("scratch_buffer_32"),
-        Use("running_mean"),
-        Use("scratch_buffer_20"),
+        Use("mean_buffer"),
         Use("scratch_buffer_34"),
         Use("bias_grad_grad"),
         Use("out_grad"),
@@ -1143,7 +1157,7 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
     ),
     axes="n c rest",
     outer="n c rest",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -1151,7 +1165,7 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
             inner=(
                 Loop(
                     "c",
-                    8,
+                    3,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("scratch_buffer_22"),
@@ -1161,8 +1175,7 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, scalar):
                         Touch("scratch_buffer_26"),
                         Touch("scale"),
                         Touch("scratch_buffer_32"),
-                        Touch("running_mean"),
-                        Touch("scratch_buffer_20"),
+                        Touch("mean_buffer"),
                         Touch("scratch_buffer_34"),
                         Touch("bias_grad_grad"),
                     ),
@@ -1193,8 +1206,7 @@ def _kernel_16(
     scratch_buffer_26,
     scale,
     scratch_buffer_32,
-    running_mean,
-    scratch_buffer_20,
+    mean_buffer,
     scratch_buffer_34,
     bias_grad_grad,
     out_grad,
@@ -1216,33 +1228,27 @@ def _kernel_16(
     flag_9,
     flag_10,
     flag_11,
+    bias_grad_grad_given,
     flag_12,
-    frozen,
     flag_13,
     flag_14,
+    scale_grad_grad_given,
+    x_grad_grad_given,
     flag_15,
     flag_16,
     flag_17,
-    bias_grad_grad_given,
     flag_18,
     flag_19,
     flag_20,
-    scale_grad_grad_given,
-    x_grad_grad_given,
     flag_21,
+    x_grad_wanted,
     flag_22,
     flag_23,
     flag_24,
     flag_25,
     flag_26,
-    x_grad_wanted,
-    flag_27,
-    flag_28,
-    flag_29,
-    flag_30,
-    flag_31,
     out_grad_grad_wanted,
-    flag_32,
+    flag_27,
 ):
     for n in n_span:
         for c in c_span:
@@ -1254,107 +1260,95 @@ def _kernel_16(
                 v2 = scratch_buffer_22[c]
             v3 = unset()
             if flag_3:
-                v3 = -scratch_buffer_24[c]
+                v3 = scratch_buffer_24[c]
             v4 = unset()
             if flag_4:
-                v4 = where(flag_5, v3, 0.0)
+                v4 = scratch_buffer_27[c]
             v5 = unset()
-            if flag_6:
-                v5 = scratch_buffer_27[c]
+            if flag_5:
+                v5 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
             v6 = unset()
-            if flag_7:
-                v6 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
+            if flag_6:
+                v6 = scale[c]
             v7 = unset()
+            if flag_7:
+                v7 = scratch_buffer_32[c]
+            mean = unset()
             if flag_8:
-                v7 = scale[c]
+                mean = mean_buffer[c]
             v8 = unset()
             if flag_9:
-                v8 = scratch_buffer_32[c]
+                v8 = scratch_buffer_34[c]
             v9 = unset()
             if flag_10:
-                v9 = running_mean[c]
+                v9 = bias_grad_grad[c]
             v10 = unset()
             if flag_11:
-                v10 = scratch_buffer_20[c]
-            mean = unset()
-            if flag_12:
-                mean = where(frozen, v9, v10)
-            v11 = unset()
-            if flag_13:
-                v11 = -scratch_buffer_34[c]
-            v12 = unset()
-            if flag_14:
-                v12 = where(flag_15, v11, 0.0)
-            v13 = unset()
-            if flag_16:
-                v13 = bias_grad_grad[c]
-            v14 = unset()
-            if flag_17:
-                v14 = where(bias_grad_grad_given, v13, 0.0)
+                v10 = where(bias_grad_grad_given, v9, 0.0)
             for rest in rest_span:
-                v15 = unset()
-                if flag_18:
-                    v15 = out_grad[n, c, rest]
-                v16 = unset()
-                if flag_19:
-                    v16 = v1 * v15 * v2
-                v17 = unset()
-                if flag_20:
-                    v17 = where(scale_grad_grad_given, v16, 0.0)
-                v18 = unset()
-                if flag_4:
-                    v18 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v4
-                v19 = unset()
-                if flag_6:
-                    v19 = (v18 + v18) * v5
-                v20 = unset()
-                if flag_20:
-                    v20 = v17 + where(flag_5, v19, 0.0)
-                v21 = unset()
-                if flag_21:
-                    v21 = where(flag_22, v20, 0.0)
-                v22 = unset()
-                if flag_23:
-                    v22 = v6 * (v15 * v7)
-                v23 = unset()
-                if flag_21:
-                    v23 = v21 + where(flag_5, v22, 0.0)
-                v24 = unset()
-                if flag_14:
-                    v24 = where(flag_24, v23, 0.0)
-                z = unset()
+                v11 = unset()
                 if flag_12:
-                    z = x[n, c, rest] - mean
-                v25 = unset()
-                if flag_9:
-                    v26 = v8 * z
-                    v25 = v26 + v26
-                v27 = unset()
+                    v11 = out_grad[n, c, rest]
+                v12 = unset()
+                if flag_13:
+                    v12 = v1 * v11 * v2
+                v13 = unset()
                 if flag_14:
-                    v27 = where(flag_26, v24 + where(flag_25, v25, 0.0), 0.0) + v12
+                    v13 = where(scale_grad_grad_given, v12, 0.0)
+                v14 = unset()
+                if flag_3:
+                    v14 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v3
+                v15 = unset()
+                if flag_4:
+                    v15 = (v14 + v14) * v4
+                v16 = unset()
+                if flag_14:
+                    v16 = v13 + where(flag_15, v15, 0.0)
+                v17 = unset()
+                if flag_16:
+                    v17 = where(flag_17, v16, 0.0)
+                v18 = unset()
+                if flag_18:
+                    v18 = v5 * (v11 * v6)
+                v19 = unset()
+                if flag_16:
+                    v19 = v17 + where(flag_15, v18, 0.0)
+                v20 = unset()
+                if flag_9:
+                    v20 = where(flag_19, v19, 0.0)
+                z = unset()
+                if flag_8:
+                    z = x[n, c, rest] - mean
+                v21 = unset()
+                if flag_7:
+                    v22 = v7 * z
+                    v21 = v22 + v22
+                v23 = unset()
+                if flag_9:
+                    v23 = where(flag_21, v20 + where(flag_20, v21, 0.0), 0.0) + v8
                 if x_grad_wanted:
-                    x_grad[n, c, rest] = where(flag_26, v27, 0.0)
+                    x_grad[n, c, rest] = where(flag_21, v23, 0.0)
+                v24 = unset()
+                if flag_22:
+                    v24 = v1 * (z * v2)
+                v25 = unset()
+                if flag_11:
+                    v25 = v10 + where(scale_grad_grad_given, v24, 0.0)
+                v26 = unset()
+                if flag_23:
+                    v26 = where(flag_24, v25, 0.0)
+                v27 = unset()
+                if flag_25:
+                    v27 = v5 * z
                 v28 = unset()
-                if flag_27:
-                    v28 = v1 * (z * v2)
-                v29 = unset()
-                if flag_17:
-                    v29 = v14 + where(scale_grad_grad_given, v28, 0.0)
+                if flag_26:
+                    v29 = where(flag_15, v27, 0.0) + where(x_grad_grad_given, v14 * v2, 0.0)
+                    v28 = v29 * v6
                 v30 = unset()
-                if flag_28:
-                    v30 = where(flag_29, v29, 0.0)
-                v31 = unset()
-                if flag_30:
-                    v31 = v6 * z
-                v32 = unset()
-                if flag_31:
-                    v33 = where(flag_5, v31, 0.0) + where(x_grad_grad_given, v18 * v2, 0.0)
-                    v32 = v33 * v7
-                v34 = unset()
-                if flag_28:
-                    v34 = v30 + where(x_grad_grad_given, v32, 0.0)
+                if flag_23:
+                    v30 = v26 + where(x_grad_grad_given, v28, 0.0)
                 if out_grad_grad_wanted:
-                    out_grad_grad[n, c, rest] = where(flag_32, v34, 0.0)
+                    out_grad_grad[n, c, rest] = where(flag_27, v30, 0.0)
 
 
 @kernel(
@@ -1951,28 +1945,31 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         "c",
         needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
     )
+    v9 = (
+        v2
+        and v5
+        or v6
+        and v5
+        or v7
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+    )
     _plan.temporary(
-        "scratch_buffer_20",
+        "mean_buffer",
         float,
         "c",
-        needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+        needed=v9 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
     )
-    v9 = (
+    v10 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (
-            x_grad_grad_given
-            and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-        )
-    )
-    v10 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
         and (
             x_grad_grad_given
             and not frozen
@@ -1980,21 +1977,32 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         )
     )
     v11 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+        and (
+            x_grad_grad_given
+            and not frozen
+            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+        )
+    )
+    v12 = (
         v2
         and v5
         or v6
         and v5
-        or v9
-        and v5
         or v10
+        and v5
+        or v11
         and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
     )
-    v12 = (
-        v11
+    v13 = (
+        v12
         or out_grad_grad_wanted
         and scale_grad_grad_given
         and not is_test
@@ -2004,13 +2012,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_21", float, "c", needed=v12)
-    v13 = (
+    _plan.temporary("scratch_buffer_21", float, "c", needed=v13)
+    v14 = (
         x_grad_wanted
         and scale_grad_grad_given
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
-    v14 = v13 and (
+    v15 = v14 and (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
@@ -2018,14 +2026,14 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or x_grad_grad_given
         and not frozen
     )
-    v15 = (
-        v14
+    v16 = (
+        v15
         and v5
         or v6
         and v5
-        or v9
-        and v5
         or v10
+        and v5
+        or v11
         and v5
         or scale_grad_wanted
         and x_grad_grad_given
@@ -2033,44 +2041,10 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer_22", float, "c", needed=v15 or out_grad_grad_wanted and x_grad_grad_given
+        "scratch_buffer_22", float, "c", needed=v16 or out_grad_grad_wanted and x_grad_grad_given
     )
-    v16 = (
-        v6
-        and v5
-        or v9
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("scratch_buffer_23", float, "c", needed=v16)
-    _plan.temporary("scratch_buffer_24", float, "c", needed=v16)
     v17 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v18 = v17 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    _plan.temporary("scratch_buffer_25", float, "c", needed=v18 and v5 or v9 and v5)
-    v19 = (
         v6
-        and v5
-        or v9
         and v5
         or v10
         and v5
@@ -2083,24 +2057,70 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_26", float, "c", needed=v19)
-    _plan.temporary("scratch_buffer_27", float, "c", needed=v18 and v5)
-    _plan.temporary("scratch_buffer_28", float, "c", needed=v16)
-    _plan.temporary("scratch_buffer_29", float, "c", needed=v16)
+    _plan.temporary("scratch_buffer_23", float, "c", needed=v17)
+    _plan.temporary(
+        "scratch_buffer_24",
+        float,
+        "c",
+        needed=v6
+        and v5
+        or v10
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    v18 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+    )
+    v19 = v18 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+        and x_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+    )
+    _plan.temporary("scratch_buffer_25", float, "c", needed=v19 and v5 or v10 and v5)
     v20 = (
+        v6
+        and v5
+        or v10
+        and v5
+        or v11
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    _plan.temporary("scratch_buffer_26", float, "c", needed=v20)
+    _plan.temporary("scratch_buffer_27", float, "c", needed=v19 and v5)
+    _plan.temporary("scratch_buffer_28", float, "c", needed=v17)
+    _plan.temporary("scratch_buffer_29", float, "c", needed=v17)
+    v21 = (
         x_grad_wanted
         and scale_grad_grad_given
         and not is_test
         and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen)
     )
-    v21 = v20 and (
+    v22 = v21 and (
         x_grad_grad_given
         and not frozen
         or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
     )
-    _plan.temporary("scratch_buffer_30", float, "c", needed=v21 and v5)
-    _plan.temporary("scratch_buffer_31", float, "c", needed=v9 and v5)
+    _plan.temporary("scratch_buffer_30", float, "c", needed=v22 and v5)
+    _plan.temporary("scratch_buffer_31", float, "c", needed=v10 and v5)
     _plan.temporary("scratch_buffer_32", float, "c", needed=v7 and v5)
     _plan.temporary(
         "scratch_buffer_33",
@@ -2108,12 +2128,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         "c",
         needed=x_grad_wanted and not is_test and not count == 0 and v5,
     )
-    _plan.temporary(
-        "scratch_buffer_34",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0 and v5,
-    )
+    _plan.temporary("scratch_buffer_34", float, "c", needed=x_grad_wanted and v5)
     _plan.temporary(
         "scratch_buffer_35",
         float,
@@ -2123,34 +2138,30 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
         _plan.launch(_kernel_3)
-    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
-        _plan.launch(_kernel_4, _np.float64(count))
-    if v12:
-        _plan.launch(
-            _kernel_5,
-            frozen,
-            v18 and v5 or v9 and v5,
-            v21 and v5,
-            v21 and v5 or v18 and v5 or v9 and v5,
-        )
-    v22 = (
-        x_grad_wanted
+    v23 = (
+        out_grad_grad_wanted
         and scale_grad_grad_given
         and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
     )
-    v23 = v22 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
+    if v9 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+        _plan.launch(
+            _kernel_4,
+            v23,
+            v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            _np.float64(count),
+            frozen,
+        )
+    if v13:
+        _plan.launch(
+            _kernel_5, v19 and v5 or v10 and v5, v22 and v5, v22 and v5 or v19 and v5 or v10 and v5
+        )
     v24 = (
         x_grad_wanted
         and scale_grad_grad_given
-        and count == 0
+        and is_test
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
     v25 = v24 and (
@@ -2162,28 +2173,42 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not frozen
     )
     v26 = (
-        v23
-        and v5
-        or v25
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
+        x_grad_wanted
+        and scale_grad_grad_given
         and count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
-    v27 = (
-        v26
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
+    v27 = v26 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
+        and x_grad_grad_given
+        or x_grad_grad_given
+        and not frozen
     )
     v28 = (
-        v27
+        v25
+        and v5
+        or v27
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and is_test
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and count == 0
+    )
+    v29 = (
+        v28
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and is_test
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
+    )
+    v30 = (
+        v29
         or out_grad_grad_wanted
         and x_grad_grad_given
         and is_test
@@ -2191,30 +2216,37 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and x_grad_grad_given
         and count == 0
     )
-    if v15 or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, v28, v12, _np.float64(count), frozen, epsilon)
-    if v16:
+    if v16 or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(_kernel_6, v30, v13, _np.float64(count), frozen, epsilon)
+    if v17:
         _plan.launch(_kernel_7)
-    if v16:
-        _plan.launch(_kernel_8, _np.float64(count))
-    if v19:
+    if (
+        v6
+        and v5
+        or v10
+        and v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    ):
+        _plan.launch(_kernel_8, v17, _np.float64(count), x_grad_grad_given and not frozen)
+    if v20:
         _plan.launch(_kernel_9, _np.float64(count), frozen, epsilon)
-    if v18 and v5:
+    if v19 and v5:
         _plan.launch(_kernel_10, _np.float64(count))
-    if v16:
-        _plan.launch(
-            _kernel_11, x_grad_grad_given and not frozen, frozen, v9 and v5, x_grad_grad_given
-        )
-    if v16:
+    if v17:
+        _plan.launch(_kernel_11, v10 and v5, x_grad_grad_given)
+    if v17:
         _plan.launch(_kernel_12, _np.float64(count))
-    v29 = (
+    v31 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen)
     )
-    v30 = v29 and (
+    v32 = v31 and (
         x_grad_grad_given
         and not frozen
         or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
@@ -2222,11 +2254,16 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     if v7 and v5 or scale_grad_wanted and x_grad_grad_given:
         _plan.launch(
             _kernel_13,
-            v9 and v5 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v9 and v5,
-            v9
+            v10
             and v5
-            or v10
+            or scale_grad_wanted
+            and x_grad_grad_given
+            and not is_test
+            and not count == 0,
+            v10 and v5,
+            v10
+            and v5
+            or v11
             and v5
             or scale_grad_wanted
             and x_grad_grad_given
@@ -2237,24 +2274,24 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             epsilon,
             v7 and v5,
             x_grad_grad_given and not frozen,
-            v21 and v5,
-            v10 and v5,
+            v22 and v5,
+            v11 and v5,
             scale_grad_grad_given,
-            v30 and v5,
-            v9 and v5 or v10 and v5,
+            v32 and v5,
+            v10 and v5 or v11 and v5,
             scale_grad_grad_given or x_grad_grad_given and not frozen,
             x_grad_grad_given,
             scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             scale_grad_wanted and x_grad_grad_given,
         )
-    v31 = (
+    v33 = (
         x_grad_wanted
         and not is_test
         and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
     )
-    v32 = v31 and (
+    v34 = v33 and (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
@@ -2262,7 +2299,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or x_grad_grad_given
         and not frozen
     )
-    v33 = (
+    v35 = (
         x_grad_wanted
         and not is_test
         and not count == 0
@@ -2279,16 +2316,15 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(
             _kernel_14,
             v2 and v5,
-            v18 and v5,
-            x_grad_grad_given and not frozen,
+            v19 and v5,
             v6 and v5,
             v7 and v5,
-            frozen,
             v2 and v5 or v6 and v5,
-            v32 and v5,
+            v34 and v5,
             scale_grad_grad_given,
             x_grad_grad_given,
-            v33 and v5,
+            x_grad_grad_given and not frozen,
+            v35 and v5,
             scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
             scale_grad_grad_given
             or x_grad_grad_given
@@ -2298,28 +2334,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and not frozen,
             v3,
         )
-    if x_grad_wanted and not is_test and not count == 0 and v5:
-        _plan.launch(_kernel_15, _np.float64(count))
-    v34 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    v35 = (
-        v7
-        and v5
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
+    if x_grad_wanted and v5:
+        _plan.launch(
+            _kernel_15,
+            x_grad_wanted and not is_test and not count == 0 and v5,
+            _np.float64(count),
+            v5 and not frozen,
+        )
     v36 = (
         v7
         and v5
@@ -2362,22 +2383,15 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_16,
-            v14 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
-            v14
+            v15 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
+            v15
             and v5
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v18
-            and v5
-            or out_grad_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0,
-            v18 and v5 or out_grad_grad_wanted and x_grad_grad_given,
-            x_grad_grad_given and not frozen,
-            v18 and v5,
+            v19 and v5 or out_grad_grad_wanted and x_grad_grad_given,
+            v19 and v5,
             v6
             and v5
             or out_grad_grad_wanted
@@ -2386,24 +2400,20 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and not count == 0,
             v6 and v5 or out_grad_grad_wanted and x_grad_grad_given,
             v7 and v5,
-            v34,
-            v35,
             v36,
-            frozen,
-            x_grad_wanted and not is_test and not count == 0 and v5,
             x_grad_wanted and v5,
-            v5 and not frozen,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and bias_grad_grad_given,
             bias_grad_grad_given,
-            v14 and v5 or v6 and v5,
-            v14 and v5,
+            v15 and v5 or v6 and v5,
+            v15 and v5,
             v37 and v5,
             scale_grad_grad_given,
             x_grad_grad_given,
+            x_grad_grad_given and not frozen,
             v38 and v5,
             scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
             v6 and v5,

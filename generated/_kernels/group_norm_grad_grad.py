@@ -471,7 +471,7 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
         Use("out_grad"),
         Use("scratch_buffer_16", mode="sum", over="c rest"),
         Use("scratch_buffer_20", mode="sum", over="c rest"),
-        Use("scratch_buffer_24", mode="sum", over="c rest"),
+        Use("scratch_buffer_23", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -488,7 +488,7 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
                         Touch("scratch_buffer_15"),
                         Touch("scratch_buffer_16", writes=True),
                         Touch("scratch_buffer_20", writes=True),
-                        Touch("scratch_buffer_24", writes=True),
+                        Touch("scratch_buffer_23", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -519,7 +519,7 @@ def _kernel_5(
     out_grad,
     scratch_buffer_16,
     scratch_buffer_20,
-    scratch_buffer_24,
+    scratch_buffer_23,
     n_span,
     g_span,
     c_span,
@@ -557,7 +557,7 @@ def _kernel_5(
             if flag:
                 scratch_buffer_20[n, g] = v5
             if flag_2:
-                scratch_buffer_24[n, g] = v6
+                scratch_buffer_23[n, g] = v6
 
 
 @kernel(
@@ -651,50 +651,14 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_21", mode="write"),
-    ),
-    axes="n g",
-    outer="n g",
-    scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    9,
-                    touches=(
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_21", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_9(
-    scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, n_span, g_span, scalar, epsilon
-):
-    for n in n_span:
-        for g in g_span:
-            v1 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
-            scratch_buffer_21[n, g] = v1
-
-
-@kernel(
-    tensors=(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_15"),
         Use("scale"),
         Use("x_grad_grad"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_22", mode="sum", over="c rest"),
-        Use("scratch_buffer_25", mode="sum", over="c rest"),
+        Use("scratch_buffer_21", mode="sum", over="c rest"),
+        Use("scratch_buffer_24", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -710,8 +674,8 @@ def _kernel_9(
                     touches=(
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_22", writes=True),
-                        Touch("scratch_buffer_25", writes=True),
+                        Touch("scratch_buffer_21", writes=True),
+                        Touch("scratch_buffer_24", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -734,15 +698,15 @@ def _kernel_9(
         ),
     ),
 )
-def _kernel_10(
+def _kernel_9(
     scratch_buffer_19,
     scratch_buffer_15,
     scale,
     x_grad_grad,
     x,
     out_grad,
-    scratch_buffer_22,
-    scratch_buffer_25,
+    scratch_buffer_21,
+    scratch_buffer_24,
     n_span,
     g_span,
     c_span,
@@ -766,16 +730,21 @@ def _kernel_10(
                     if flag:
                         include(total_2, v4 * (out_grad[n, g, c, rest] * v3), c, rest)
             v5 = result(total_2)
-            scratch_buffer_22[n, g] = result(total)
+            scratch_buffer_21[n, g] = result(total)
             if flag:
-                scratch_buffer_25[n, g] = v5
+                scratch_buffer_24[n, g] = v5
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_22"), Use("scratch_buffer_23", mode="write")),
+    tensors=(
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22", mode="write"),
+    ),
     axes="n g",
     outer="n g",
-    scalars="float",
+    scalars="float float",
     loops=(
         Loop(
             "n",
@@ -783,17 +752,32 @@ def _kernel_10(
             inner=(
                 Loop(
                     "g",
-                    4,
-                    touches=(Touch("scratch_buffer_22"), Touch("scratch_buffer_23", writes=True)),
+                    15,
+                    touches=(
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_22", writes=True),
+                    ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_11(scratch_buffer_22, scratch_buffer_23, n_span, g_span, scalar):
+def _kernel_10(
+    scratch_buffer_21,
+    scratch_buffer_17,
+    scratch_buffer_16,
+    scratch_buffer_22,
+    n_span,
+    g_span,
+    scalar,
+    epsilon,
+):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_23[n, g] = scratch_buffer_22[n, g] / scalar
+            v1 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
+            scratch_buffer_22[n, g] = scratch_buffer_21[n, g] / scalar * v1 * -0.5
 
 
 @kernel(
@@ -801,22 +785,22 @@ def _kernel_11(scratch_buffer_22, scratch_buffer_23, n_span, g_span, scalar):
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
         Use("scratch_buffer_15"),
         Use("scale_grad_grad"),
         Use("scale"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_26", mode="sum", over="c rest"),
+        Use("scratch_buffer_25", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -824,18 +808,18 @@ def _kernel_11(scratch_buffer_22, scratch_buffer_23, n_span, g_span, scalar):
             inner=(
                 Loop(
                     "g",
-                    39,
+                    45,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_23"),
-                        Touch("scratch_buffer_16"),
                         Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_25"),
                         Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_26", writes=True),
+                        Touch("scratch_buffer_25", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -858,22 +842,22 @@ def _kernel_11(scratch_buffer_22, scratch_buffer_23, n_span, g_span, scalar):
         ),
     ),
 )
-def _kernel_12(
+def _kernel_11(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
+    scratch_buffer_16,
+    scratch_buffer_22,
     scratch_buffer_21,
     scratch_buffer_23,
-    scratch_buffer_16,
     scratch_buffer_24,
-    scratch_buffer_25,
     scratch_buffer_15,
     scale_grad_grad,
     scale,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_26,
+    scratch_buffer_25,
     n_span,
     g_span,
     c_span,
@@ -882,8 +866,8 @@ def _kernel_12(
     flag_2,
     flag_3,
     scalar,
-    flag_4,
     epsilon,
+    flag_4,
     flag_5,
     x_grad_grad_given,
     flag_6,
@@ -904,88 +888,85 @@ def _kernel_12(
                 v3 = scratch_buffer_19[n, g]
                 v2 = scratch_buffer_20[n, g] * -0.5
             v4 = unset()
-            if flag_3:
-                v4 = scratch_buffer_21[n, g]
             v5 = unset()
+            if flag_3:
+                v5 = scratch_buffer_16[n, g] / scalar + epsilon
+                v4 = v1 / v5
             v6 = unset()
             v7 = unset()
             if flag_2:
                 v6 = v2 * v4 / scalar
-                v5 = scratch_buffer_23[n, g]
-                v7 = v5 * v4 * -0.5
+                v7 = scratch_buffer_22[n, g]
             v8 = unset()
             v9 = unset()
+            if flag_4:
+                v9 = scratch_buffer_21[n, g] / scalar * v2
+                v8 = -(v9 * v4 / v5)
             v10 = unset()
-            if flag_4:
-                v9 = v5 * v2
-                v10 = scratch_buffer_16[n, g] / scalar + epsilon
-                v8 = -(v9 * v4 / v10)
+            if flag_5:
+                v10 = where(x_grad_grad_given, v8, 0.0)
             v11 = unset()
-            if flag_5:
-                v11 = where(x_grad_grad_given, v8, 0.0)
-            v12 = unset()
             if flag_6:
-                v12 = scratch_buffer_24[n, g]
+                v11 = scratch_buffer_23[n, g]
+            v12 = unset()
+            if flag_7:
+                v12 = where(scale_grad_grad_given, v11, 0.0)
             v13 = unset()
-            if flag_7:
-                v13 = where(scale_grad_grad_given, v12, 0.0)
-            v14 = unset()
             if flag_4:
-                v14 = v9 / v10 + scratch_buffer_25[n, g]
-            v15 = unset()
+                v13 = v9 / v5 + scratch_buffer_24[n, g]
+            v14 = unset()
             if flag_7:
-                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
+                v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+            v15 = unset()
             v16 = unset()
-            v17 = unset()
             if flag_5:
-                v17 = (v11 + where(flag_8, v15, 0.0)) / scalar
-                v16 = scratch_buffer_15[n, g]
+                v16 = (v10 + where(flag_8, v14, 0.0)) / scalar
+                v15 = scratch_buffer_15[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
+                v17 = unset()
+                if flag_9:
+                    v17 = scale_grad_grad[g, c]
                 v18 = unset()
-                if flag:
-                    v18 = scale_grad_grad[g, c]
-                v19 = unset()
                 if flag_2:
-                    v19 = scale[g, c]
+                    v18 = scale[g, c]
                 for rest in rest_span:
+                    v19 = unset()
+                    if flag:
+                        v19 = out_grad[n, g, c, rest]
                     v20 = unset()
                     if flag_9:
-                        v20 = out_grad[n, g, c, rest]
+                        v20 = v17 * v19 * v1
                     v21 = unset()
                     if flag:
-                        v21 = v18 * v20 * v1
+                        v21 = where(scale_grad_grad_given, v20, 0.0)
                     v22 = unset()
-                    if flag_9:
-                        v22 = where(scale_grad_grad_given, v21, 0.0)
-                    v23 = unset()
                     if flag_2:
-                        v24 = x_grad_grad[n, g, c, rest] - v3
-                        v23 = (v24 + v24) * v6 + v7 * (v20 * v19)
-                    v25 = unset()
-                    if flag_9:
-                        v25 = v22 + where(x_grad_grad_given, v23, 0.0)
-                    v26 = where(flag_8, v25, 0.0)
-                    v27 = unset()
+                        v23 = x_grad_grad[n, g, c, rest] - v3
+                        v22 = (v23 + v23) * v6 + v7 * (v19 * v18)
+                    v24 = unset()
+                    if flag:
+                        v24 = v21 + where(x_grad_grad_given, v22, 0.0)
+                    v25 = where(flag_8, v24, 0.0)
+                    v26 = unset()
                     if flag_5:
-                        z = x[n, g, c, rest] - v16
-                        v28 = v17 * z
-                        v27 = v28 + v28
-                    include(total, v26 + where(flag_10, v27, 0.0), c, rest)
-            scratch_buffer_26[n, g] = result(total)
+                        z = x[n, g, c, rest] - v15
+                        v27 = v16 * z
+                        v26 = v27 + v27
+                    include(total, v25 + where(flag_10, v26, 0.0), c, rest)
+            scratch_buffer_25[n, g] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_15"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_17"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_27", mode="sum", over="n rest"),
+        Use("scratch_buffer_26", mode="sum", over="n rest"),
     ),
     axes="g c n rest",
     outer="g c n rest",
@@ -998,14 +979,13 @@ def _kernel_12(
                 Loop(
                     "c",
                     2,
-                    touches=(Touch("scratch_buffer_27", writes=True),),
+                    touches=(Touch("scratch_buffer_26", writes=True),),
                     inner=(
                         Loop(
                             "n",
-                            2,
+                            0,
                             touches=(
-                                Touch("scratch_buffer_23"),
-                                Touch("scratch_buffer_21"),
+                                Touch("scratch_buffer_22"),
                                 Touch("scratch_buffer_15"),
                                 Touch("scratch_buffer_19"),
                                 Touch("scratch_buffer_17"),
@@ -1026,16 +1006,15 @@ def _kernel_12(
         ),
     ),
 )
-def _kernel_13(
-    scratch_buffer_23,
-    scratch_buffer_21,
+def _kernel_12(
+    scratch_buffer_22,
     scratch_buffer_15,
     scratch_buffer_19,
     scratch_buffer_17,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_27,
+    scratch_buffer_26,
     g_span,
     c_span,
     n_span,
@@ -1045,7 +1024,7 @@ def _kernel_13(
         for c in c_span:
             total = start_sum(0.0, (g_span, c_span), (n_span, rest_span))
             for n in n_span:
-                v1 = scratch_buffer_23[n, g] * scratch_buffer_21[n, g] * -0.5
+                v1 = scratch_buffer_22[n, g]
                 v2 = scratch_buffer_15[n, g]
                 v3 = scratch_buffer_19[n, g]
                 v4 = scratch_buffer_17[n, g]
@@ -1053,7 +1032,7 @@ def _kernel_13(
                     z = x[n, g, c, rest] - v2
                     v5 = (v1 * z + (x_grad_grad[n, g, c, rest] - v3) * v4) * out_grad[n, g, c, rest]
                     include(total, v5, n, rest)
-            scratch_buffer_27[g, c] = result(total)
+            scratch_buffer_26[g, c] = result(total)
 
 
 @kernel(
@@ -1061,13 +1040,13 @@ def _kernel_13(
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
         Use("scratch_buffer_15"),
-        Use("scratch_buffer_26"),
+        Use("scratch_buffer_25"),
         Use("scale_grad_grad"),
         Use("scale"),
         Use("bias_grad_grad"),
@@ -1079,7 +1058,7 @@ def _kernel_13(
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -1087,18 +1066,18 @@ def _kernel_13(
             inner=(
                 Loop(
                     "g",
-                    41,
+                    47,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_23"),
-                        Touch("scratch_buffer_16"),
                         Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_25"),
                         Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_26"),
+                        Touch("scratch_buffer_25"),
                     ),
                     inner=(
                         Loop(
@@ -1129,17 +1108,17 @@ def _kernel_13(
         ),
     ),
 )
-def _kernel_14(
+def _kernel_13(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
+    scratch_buffer_16,
+    scratch_buffer_22,
     scratch_buffer_21,
     scratch_buffer_23,
-    scratch_buffer_16,
     scratch_buffer_24,
-    scratch_buffer_25,
     scratch_buffer_15,
-    scratch_buffer_26,
+    scratch_buffer_25,
     scale_grad_grad,
     scale,
     bias_grad_grad,
@@ -1157,8 +1136,8 @@ def _kernel_14(
     flag_3,
     flag_4,
     scalar,
-    flag_5,
     epsilon,
+    flag_5,
     flag_6,
     x_grad_grad_given,
     flag_7,
@@ -1195,116 +1174,114 @@ def _kernel_14(
             if flag_3:
                 v3 = scratch_buffer_20[n, g] * -0.5
             v4 = unset()
-            if flag_4:
-                v4 = scratch_buffer_21[n, g]
             v5 = unset()
-            if flag_3:
-                v5 = v3 * v4 / scalar
+            if flag_4:
+                v5 = scratch_buffer_16[n, g] / scalar + epsilon
+                v4 = v1 / v5
             v6 = unset()
+            if flag_3:
+                v6 = v3 * v4 / scalar
             v7 = unset()
             if flag_2:
-                v6 = scratch_buffer_23[n, g]
-                v7 = v6 * v4 * -0.5
+                v7 = scratch_buffer_22[n, g]
             v8 = unset()
             v9 = unset()
+            if flag_5:
+                v9 = scratch_buffer_21[n, g] / scalar * v3
+                v8 = -(v9 * v4 / v5)
             v10 = unset()
-            if flag_5:
-                v9 = v6 * v3
-                v10 = scratch_buffer_16[n, g] / scalar + epsilon
-                v8 = -(v9 * v4 / v10)
+            if flag_6:
+                v10 = where(x_grad_grad_given, v8, 0.0)
             v11 = unset()
-            if flag_6:
-                v11 = where(x_grad_grad_given, v8, 0.0)
-            v12 = unset()
             if flag_7:
-                v12 = scratch_buffer_24[n, g]
+                v11 = scratch_buffer_23[n, g]
+            v12 = unset()
+            if flag_8:
+                v12 = where(scale_grad_grad_given, v11, 0.0)
             v13 = unset()
-            if flag_8:
-                v13 = where(scale_grad_grad_given, v12, 0.0)
-            v14 = unset()
             if flag_5:
-                v14 = v9 / v10 + scratch_buffer_25[n, g]
-            v15 = unset()
+                v13 = v9 / v5 + scratch_buffer_24[n, g]
+            v14 = unset()
             if flag_8:
-                v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
-            v16 = unset()
+                v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+            v15 = unset()
             if flag_6:
-                v16 = (v11 + where(flag_9, v15, 0.0)) / scalar
-            v17 = unset()
+                v15 = (v10 + where(flag_9, v14, 0.0)) / scalar
+            v16 = unset()
             if flag_10:
-                v17 = scratch_buffer_15[n, g]
-            v18 = unset()
+                v16 = scratch_buffer_15[n, g]
+            v17 = unset()
             if flag_11:
-                v18 = scratch_buffer_26[n, g] / scalar
+                v17 = scratch_buffer_25[n, g] / scalar
             for c in c_span:
-                v19 = unset()
+                v18 = unset()
                 if flag_12:
-                    v19 = scale_grad_grad[g, c]
-                v20 = unset()
+                    v18 = scale_grad_grad[g, c]
+                v19 = unset()
                 if flag_2:
-                    v20 = scale[g, c]
-                v21 = unset()
+                    v19 = scale[g, c]
+                v20 = unset()
                 if flag_13:
-                    v21 = bias_grad_grad[g, c]
-                v22 = unset()
+                    v20 = bias_grad_grad[g, c]
+                v21 = unset()
                 if flag_14:
-                    v22 = where(bias_grad_grad_given, v21, 0.0)
+                    v21 = where(bias_grad_grad_given, v20, 0.0)
                 for rest in rest_span:
+                    v22 = unset()
+                    if flag_15:
+                        v22 = out_grad[n, g, c, rest]
                     v23 = unset()
-                    if flag_15:
-                        v23 = out_grad[n, g, c, rest]
-                    v24 = unset()
                     if flag_16:
-                        v24 = v19 * v23 * v1
+                        v23 = v18 * v22 * v1
+                    v24 = unset()
+                    if flag_15:
+                        v24 = where(scale_grad_grad_given, v23, 0.0)
                     v25 = unset()
-                    if flag_15:
-                        v25 = where(scale_grad_grad_given, v24, 0.0)
-                    v26 = unset()
                     if flag_2:
-                        v26 = x_grad_grad[n, g, c, rest] - v2
-                    v27 = unset()
+                        v25 = x_grad_grad[n, g, c, rest] - v2
+                    v26 = unset()
                     if flag_3:
-                        v27 = (v26 + v26) * v5 + v7 * (v23 * v20)
-                    v28 = unset()
+                        v26 = (v25 + v25) * v6 + v7 * (v22 * v19)
+                    v27 = unset()
                     if flag_15:
-                        v28 = v25 + where(x_grad_grad_given, v27, 0.0)
-                    v29 = unset()
+                        v27 = v24 + where(x_grad_grad_given, v26, 0.0)
+                    v28 = unset()
                     if flag_11:
-                        v29 = where(flag_9, v28, 0.0)
+                        v28 = where(flag_9, v27, 0.0)
                     z = unset()
                     if flag_10:
-                        z = x[n, g, c, rest] - v17
-                    v30 = unset()
+                        z = x[n, g, c, rest] - v16
+                    v29 = unset()
                     if flag_6:
-                        v31 = v16 * z
-                        v30 = v31 + v31
-                    v32 = unset()
+                        v30 = v15 * z
+                        v29 = v30 + v30
+                    v31 = unset()
                     if flag_11:
-                        v32 = v29 + where(flag_17, v30, 0.0) - v18
+                        v31 = v28 + where(flag_17, v29, 0.0) - v17
                     if x_grad_wanted:
-                        x_grad[n, g, c, rest] = where(flag_18, v32, 0.0)
-                    v33 = unset()
+                        x_grad[n, g, c, rest] = where(flag_18, v31, 0.0)
+                    v32 = unset()
                     if flag_19:
                         normalised = z * v1
-                        v33 = v19 * normalised
-                    v34 = unset()
+                        v32 = v18 * normalised
+                    v33 = unset()
                     if flag_14:
-                        v34 = v22 + where(scale_grad_grad_given, v33, 0.0)
+                        v33 = v21 + where(scale_grad_grad_given, v32, 0.0)
+                    v34 = unset()
+                    if flag_20:
+                        v34 = where(flag_21, v33, 0.0)
                     v35 = unset()
-                    if flag_20:
-                        v35 = where(flag_21, v34, 0.0)
-                    v36 = unset()
                     if flag_22:
-                        v36 = (v7 * z + v26 * v1) * v20
-                    v37 = unset()
+                        v35 = (v7 * z + v25 * v1) * v19
+                    v36 = unset()
                     if flag_20:
-                        v37 = v35 + where(x_grad_grad_given, v36, 0.0)
+                        v36 = v34 + where(x_grad_grad_given, v35, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, g, c, rest] = where(flag_23, v37, 0.0)
+                        out_grad_grad[n, g, c, rest] = where(flag_23, v36, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_27"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_26"), Use("scale_grad", mode="write")),
     axes="g c",
     outer="g c",
     scalars="bool bool",
@@ -1314,18 +1291,18 @@ def _kernel_14(
             0,
             inner=(
                 Loop(
-                    "c", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))
+                    "c", 1, touches=(Touch("scratch_buffer_26"), Touch("scale_grad", writes=True))
                 ),
             ),
         ),
     ),
 )
-def _kernel_15(scratch_buffer_27, scale_grad, g_span, c_span, flag, x_grad_grad_given):
+def _kernel_14(scratch_buffer_26, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:
         for c in c_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_27[g, c]
+                v1 = scratch_buffer_26[g, c]
             scale_grad[g, c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1568,22 +1545,11 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         and x_grad_grad_given,
     )
     _plan.temporary("scratch_buffer_20", float, "n g", needed=v2)
-    v6 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
     _plan.temporary(
         "scratch_buffer_21",
         float,
         "n g",
-        needed=v6
-        or v2
+        needed=v2
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1599,17 +1565,17 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
-    _plan.temporary(
-        "scratch_buffer_23",
-        float,
-        "n g",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+    v6 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        )
     )
-    _plan.temporary("scratch_buffer_24", float, "n g", needed=v6)
+    _plan.temporary("scratch_buffer_23", float, "n g", needed=v6)
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1620,15 +1586,15 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_25", float, "n g", needed=v7)
+    _plan.temporary("scratch_buffer_24", float, "n g", needed=v7)
     v8 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
         or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
     )
-    _plan.temporary("scratch_buffer_26", float, "n g", needed=v8)
+    _plan.temporary("scratch_buffer_25", float, "n g", needed=v8)
     _plan.temporary(
-        "scratch_buffer_27",
+        "scratch_buffer_26",
         float,
         "g c",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -1646,39 +1612,30 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         _plan.launch(_kernel_7)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if (
-        v6
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    ):
-        _plan.launch(_kernel_9, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_10, v7)
+        _plan.launch(_kernel_9, v7)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_11, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+        _plan.launch(_kernel_10, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     if v8:
         _plan.launch(
-            _kernel_12,
-            v1,
+            _kernel_11,
+            v1 or v2,
             v2,
             v6 or v2,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            v7,
             epsilon,
+            v7,
             v3,
             x_grad_grad_given,
             v6,
             v6 or v7,
             scale_grad_grad_given,
             scale_grad_grad_given or x_grad_grad_given,
-            v1 or v2,
+            v1,
             x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
         )
     if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_13)
+        _plan.launch(_kernel_12)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
     v9 = (
         out_grad_grad_wanted
@@ -1690,18 +1647,19 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_14,
+            _kernel_13,
             v1
+            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v2,
-            v6 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            v6 or v2,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            v7,
             epsilon,
+            v7,
             v3,
             x_grad_grad_given,
             v6,
@@ -1736,7 +1694,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_15, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -390,7 +390,7 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
         Use("scale_grad_grad"),
         Use("scratch_buffer_16", mode="sum", over="k"),
         Use("scratch_buffer_20", mode="sum", over="k"),
-        Use("scratch_buffer_24", mode="sum", over="k"),
+        Use("scratch_buffer_23", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -403,7 +403,7 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_16", writes=True),
                 Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_24", writes=True),
+                Touch("scratch_buffer_23", writes=True),
             ),
             inner=(
                 Loop(
@@ -429,7 +429,7 @@ def _kernel_5(
     scale_grad_grad,
     scratch_buffer_16,
     scratch_buffer_20,
-    scratch_buffer_24,
+    scratch_buffer_23,
     rows_span,
     k_span,
     flag,
@@ -457,7 +457,7 @@ def _kernel_5(
         if flag_2:
             scratch_buffer_20[rows] = v3
         if flag_3:
-            scratch_buffer_24[rows] = v4
+            scratch_buffer_23[rows] = v4
 
 
 @kernel(
@@ -518,41 +518,14 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_21", mode="write"),
-    ),
-    axes="rows",
-    outer="rows",
-    scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            9,
-            touches=(
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_21", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_9(scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, rows_span, k_size, epsilon):
-    for rows in rows_span:
-        v1 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
-        scratch_buffer_21[rows] = v1
-
-
-@kernel(
-    tensors=(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_15"),
         Use("x_grad_grad"),
         Use("x"),
         Use("out_grad"),
         Use("scale"),
-        Use("scratch_buffer_22", mode="sum", over="k"),
-        Use("scratch_buffer_25", mode="sum", over="k"),
+        Use("scratch_buffer_21", mode="sum", over="k"),
+        Use("scratch_buffer_24", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -564,8 +537,8 @@ def _kernel_9(scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, rows_span
             touches=(
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_22", writes=True),
-                Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_21", writes=True),
+                Touch("scratch_buffer_24", writes=True),
             ),
             inner=(
                 Loop(
@@ -578,15 +551,15 @@ def _kernel_9(scratch_buffer_17, scratch_buffer_16, scratch_buffer_21, rows_span
         ),
     ),
 )
-def _kernel_10(
+def _kernel_9(
     scratch_buffer_19,
     scratch_buffer_15,
     x_grad_grad,
     x,
     out_grad,
     scale,
-    scratch_buffer_22,
-    scratch_buffer_25,
+    scratch_buffer_21,
+    scratch_buffer_24,
     rows_span,
     k_span,
     flag,
@@ -603,25 +576,46 @@ def _kernel_10(
             if flag:
                 include(total_2, v3 * (out_grad[rows, k] * scale[k]), k)
         v4 = result(total_2)
-        scratch_buffer_22[rows] = result(total)
+        scratch_buffer_21[rows] = result(total)
         if flag:
-            scratch_buffer_25[rows] = v4
+            scratch_buffer_24[rows] = v4
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_22"), Use("scratch_buffer_23", mode="write")),
+    tensors=(
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22", mode="write"),
+    ),
     axes="rows",
     outer="rows",
-    scalars="float",
+    scalars="float float",
     loops=(
         Loop(
-            "rows", 4, touches=(Touch("scratch_buffer_22"), Touch("scratch_buffer_23", writes=True))
+            "rows",
+            15,
+            touches=(
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_22", writes=True),
+            ),
         ),
     ),
 )
-def _kernel_11(scratch_buffer_22, scratch_buffer_23, rows_span, k_size):
+def _kernel_10(
+    scratch_buffer_21,
+    scratch_buffer_17,
+    scratch_buffer_16,
+    scratch_buffer_22,
+    rows_span,
+    k_size,
+    epsilon,
+):
     for rows in rows_span:
-        scratch_buffer_23[rows] = scratch_buffer_22[rows] / k_size
+        v1 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
+        scratch_buffer_22[rows] = scratch_buffer_21[rows] / k_size * v1 * -0.5
 
 
 @kernel(
@@ -629,37 +623,37 @@ def _kernel_11(scratch_buffer_22, scratch_buffer_23, rows_span, k_size):
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
         Use("scratch_buffer_15"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_26", mode="sum", over="k"),
+        Use("scratch_buffer_25", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            39,
+            45,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_23"),
-                Touch("scratch_buffer_16"),
                 Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_25"),
                 Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_26", writes=True),
+                Touch("scratch_buffer_25", writes=True),
             ),
             inner=(
                 Loop(
@@ -678,30 +672,30 @@ def _kernel_11(scratch_buffer_22, scratch_buffer_23, rows_span, k_size):
         ),
     ),
 )
-def _kernel_12(
+def _kernel_11(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
+    scratch_buffer_16,
+    scratch_buffer_22,
     scratch_buffer_21,
     scratch_buffer_23,
-    scratch_buffer_16,
     scratch_buffer_24,
-    scratch_buffer_25,
     scratch_buffer_15,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    scratch_buffer_26,
+    scratch_buffer_25,
     rows_span,
     k_span,
     flag,
     flag_2,
     flag_3,
     k_size,
-    flag_4,
     epsilon,
+    flag_4,
     flag_5,
     x_grad_grad_given,
     flag_6,
@@ -721,84 +715,81 @@ def _kernel_12(
             v3 = scratch_buffer_19[rows]
             v2 = scratch_buffer_20[rows] * -0.5
         v4 = unset()
-        if flag_3:
-            v4 = scratch_buffer_21[rows]
         v5 = unset()
+        if flag_3:
+            v5 = scratch_buffer_16[rows] / k_size + epsilon
+            v4 = v1 / v5
         v6 = unset()
         v7 = unset()
         if flag_2:
             v6 = v2 * v4 / k_size
-            v5 = scratch_buffer_23[rows]
-            v7 = v5 * v4 * -0.5
+            v7 = scratch_buffer_22[rows]
         v8 = unset()
         v9 = unset()
+        if flag_4:
+            v9 = scratch_buffer_21[rows] / k_size * v2
+            v8 = -(v9 * v4 / v5)
         v10 = unset()
-        if flag_4:
-            v9 = v5 * v2
-            v10 = scratch_buffer_16[rows] / k_size + epsilon
-            v8 = -(v9 * v4 / v10)
+        if flag_5:
+            v10 = where(x_grad_grad_given, v8, 0.0)
         v11 = unset()
-        if flag_5:
-            v11 = where(x_grad_grad_given, v8, 0.0)
-        v12 = unset()
         if flag_6:
-            v12 = scratch_buffer_24[rows]
+            v11 = scratch_buffer_23[rows]
+        v12 = unset()
+        if flag_7:
+            v12 = where(scale_grad_grad_given, v11, 0.0)
         v13 = unset()
-        if flag_7:
-            v13 = where(scale_grad_grad_given, v12, 0.0)
-        v14 = unset()
         if flag_4:
-            v14 = v9 / v10 + scratch_buffer_25[rows]
-        v15 = unset()
+            v13 = v9 / v5 + scratch_buffer_24[rows]
+        v14 = unset()
         if flag_7:
-            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
+            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+        v15 = unset()
         v16 = unset()
-        v17 = unset()
         if flag_5:
-            v17 = (v11 + where(flag_8, v15, 0.0)) / k_size
-            v16 = scratch_buffer_15[rows]
+            v16 = (v10 + where(flag_8, v14, 0.0)) / k_size
+            v15 = scratch_buffer_15[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
+            v17 = unset()
+            if flag_9:
+                v17 = scale_grad_grad[k]
             v18 = unset()
             if flag:
-                v18 = scale_grad_grad[k]
+                v18 = out_grad[rows, k]
             v19 = unset()
             if flag_9:
-                v19 = out_grad[rows, k]
+                v19 = v17 * v18 * v1
             v20 = unset()
             if flag:
-                v20 = v18 * v19 * v1
+                v20 = where(scale_grad_grad_given, v19, 0.0)
             v21 = unset()
-            if flag_9:
-                v21 = where(scale_grad_grad_given, v20, 0.0)
-            v22 = unset()
             if flag_2:
-                v23 = x_grad_grad[rows, k] - v3
-                v22 = (v23 + v23) * v6 + v7 * (v19 * scale[k])
-            v24 = unset()
-            if flag_9:
-                v24 = v21 + where(x_grad_grad_given, v22, 0.0)
-            v25 = where(flag_8, v24, 0.0)
-            v26 = unset()
+                v22 = x_grad_grad[rows, k] - v3
+                v21 = (v22 + v22) * v6 + v7 * (v18 * scale[k])
+            v23 = unset()
+            if flag:
+                v23 = v20 + where(x_grad_grad_given, v21, 0.0)
+            v24 = where(flag_8, v23, 0.0)
+            v25 = unset()
             if flag_5:
-                z = x[rows, k] - v16
-                v27 = v17 * z
-                v26 = v27 + v27
-            include(total, v25 + where(flag_10, v26, 0.0), k)
-        scratch_buffer_26[rows] = result(total)
+                z = x[rows, k] - v15
+                v26 = v16 * z
+                v25 = v26 + v26
+            include(total, v24 + where(flag_10, v25, 0.0), k)
+        scratch_buffer_25[rows] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("x"),
         Use("scratch_buffer_15"),
         Use("x_grad_grad"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_17"),
         Use("out_grad"),
-        Use("scratch_buffer_27", mode="sum", over="rows"),
+        Use("scratch_buffer_26", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
@@ -807,14 +798,13 @@ def _kernel_12(
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_27", writes=True),),
+            touches=(Touch("scratch_buffer_26", writes=True),),
             inner=(
                 Loop(
                     "rows",
-                    9,
+                    7,
                     touches=(
-                        Touch("scratch_buffer_23"),
-                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_22"),
                         Touch("x"),
                         Touch("scratch_buffer_15"),
                         Touch("x_grad_grad"),
@@ -828,16 +818,15 @@ def _kernel_12(
         ),
     ),
 )
-def _kernel_13(
-    scratch_buffer_23,
-    scratch_buffer_21,
+def _kernel_12(
+    scratch_buffer_22,
     x,
     scratch_buffer_15,
     x_grad_grad,
     scratch_buffer_19,
     scratch_buffer_17,
     out_grad,
-    scratch_buffer_27,
+    scratch_buffer_26,
     k_span,
     rows_span,
 ):
@@ -846,9 +835,8 @@ def _kernel_13(
         for rows in rows_span:
             z = x[rows, k] - scratch_buffer_15[rows]
             v1 = (x_grad_grad[rows, k] - scratch_buffer_19[rows]) * scratch_buffer_17[rows]
-            v2 = scratch_buffer_23[rows] * scratch_buffer_21[rows] * -0.5 * z + v1
-            include(total, v2 * out_grad[rows, k], rows)
-        scratch_buffer_27[k] = result(total)
+            include(total, (scratch_buffer_22[rows] * z + v1) * out_grad[rows, k], rows)
+        scratch_buffer_26[k] = result(total)
 
 
 @kernel(
@@ -856,13 +844,13 @@ def _kernel_13(
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
-        Use("scratch_buffer_16"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
         Use("scratch_buffer_15"),
-        Use("scratch_buffer_26"),
+        Use("scratch_buffer_25"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -874,22 +862,22 @@ def _kernel_13(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            41,
+            47,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_20"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_23"),
-                Touch("scratch_buffer_16"),
                 Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_25"),
                 Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_26"),
+                Touch("scratch_buffer_25"),
             ),
             inner=(
                 Loop(
@@ -910,17 +898,17 @@ def _kernel_13(
         ),
     ),
 )
-def _kernel_14(
+def _kernel_13(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
+    scratch_buffer_16,
+    scratch_buffer_22,
     scratch_buffer_21,
     scratch_buffer_23,
-    scratch_buffer_16,
     scratch_buffer_24,
-    scratch_buffer_25,
     scratch_buffer_15,
-    scratch_buffer_26,
+    scratch_buffer_25,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
@@ -936,8 +924,8 @@ def _kernel_14(
     flag_3,
     flag_4,
     k_size,
-    flag_5,
     epsilon,
+    flag_5,
     flag_6,
     x_grad_grad_given,
     flag_7,
@@ -973,128 +961,126 @@ def _kernel_14(
         if flag_3:
             v3 = scratch_buffer_20[rows] * -0.5
         v4 = unset()
-        if flag_4:
-            v4 = scratch_buffer_21[rows]
         v5 = unset()
-        if flag_3:
-            v5 = v3 * v4 / k_size
+        if flag_4:
+            v5 = scratch_buffer_16[rows] / k_size + epsilon
+            v4 = v1 / v5
         v6 = unset()
+        if flag_3:
+            v6 = v3 * v4 / k_size
         v7 = unset()
         if flag_2:
-            v6 = scratch_buffer_23[rows]
-            v7 = v6 * v4 * -0.5
+            v7 = scratch_buffer_22[rows]
         v8 = unset()
         v9 = unset()
+        if flag_5:
+            v9 = scratch_buffer_21[rows] / k_size * v3
+            v8 = -(v9 * v4 / v5)
         v10 = unset()
-        if flag_5:
-            v9 = v6 * v3
-            v10 = scratch_buffer_16[rows] / k_size + epsilon
-            v8 = -(v9 * v4 / v10)
+        if flag_6:
+            v10 = where(x_grad_grad_given, v8, 0.0)
         v11 = unset()
-        if flag_6:
-            v11 = where(x_grad_grad_given, v8, 0.0)
-        v12 = unset()
         if flag_7:
-            v12 = scratch_buffer_24[rows]
+            v11 = scratch_buffer_23[rows]
+        v12 = unset()
+        if flag_8:
+            v12 = where(scale_grad_grad_given, v11, 0.0)
         v13 = unset()
-        if flag_8:
-            v13 = where(scale_grad_grad_given, v12, 0.0)
-        v14 = unset()
         if flag_5:
-            v14 = v9 / v10 + scratch_buffer_25[rows]
-        v15 = unset()
+            v13 = v9 / v5 + scratch_buffer_24[rows]
+        v14 = unset()
         if flag_8:
-            v15 = (v13 + where(x_grad_grad_given, v14, 0.0)) * -0.5 * v4
-        v16 = unset()
+            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+        v15 = unset()
         if flag_6:
-            v16 = (v11 + where(flag_9, v15, 0.0)) / k_size
-        v17 = unset()
+            v15 = (v10 + where(flag_9, v14, 0.0)) / k_size
+        v16 = unset()
         if flag_10:
-            v17 = scratch_buffer_15[rows]
-        v18 = unset()
+            v16 = scratch_buffer_15[rows]
+        v17 = unset()
         if flag_11:
-            v18 = scratch_buffer_26[rows] / k_size
+            v17 = scratch_buffer_25[rows] / k_size
         for k in k_span:
-            v19 = unset()
+            v18 = unset()
             if flag_12:
-                v19 = scale_grad_grad[k]
+                v18 = scale_grad_grad[k]
+            v19 = unset()
+            if flag_13:
+                v19 = out_grad[rows, k]
             v20 = unset()
-            if flag_13:
-                v20 = out_grad[rows, k]
-            v21 = unset()
             if flag_14:
-                v21 = v19 * v20 * v1
+                v20 = v18 * v19 * v1
+            v21 = unset()
+            if flag_13:
+                v21 = where(scale_grad_grad_given, v20, 0.0)
             v22 = unset()
-            if flag_13:
-                v22 = where(scale_grad_grad_given, v21, 0.0)
+            if flag_2:
+                v22 = x_grad_grad[rows, k] - v2
             v23 = unset()
-            if flag_2:
-                v23 = x_grad_grad[rows, k] - v2
+            if flag_3:
+                v23 = (v22 + v22) * v6
             v24 = unset()
-            if flag_3:
-                v24 = (v23 + v23) * v5
-            v25 = unset()
             if flag_2:
-                v25 = scale[k]
-            v26 = unset()
+                v24 = scale[k]
+            v25 = unset()
             if flag_3:
-                v26 = v24 + v7 * (v20 * v25)
-            v27 = unset()
+                v25 = v23 + v7 * (v19 * v24)
+            v26 = unset()
             if flag_13:
-                v27 = v22 + where(x_grad_grad_given, v26, 0.0)
-            v28 = unset()
+                v26 = v21 + where(x_grad_grad_given, v25, 0.0)
+            v27 = unset()
             if flag_11:
-                v28 = where(flag_9, v27, 0.0)
+                v27 = where(flag_9, v26, 0.0)
             z = unset()
             if flag_10:
-                z = x[rows, k] - v17
-            v29 = unset()
+                z = x[rows, k] - v16
+            v28 = unset()
             if flag_6:
-                v30 = v16 * z
-                v29 = v30 + v30
-            v31 = unset()
+                v29 = v15 * z
+                v28 = v29 + v29
+            v30 = unset()
             if flag_11:
-                v31 = v28 + where(flag_15, v29, 0.0) - v18
+                v30 = v27 + where(flag_15, v28, 0.0) - v17
             if x_grad_wanted:
-                x_grad[rows, k] = where(flag_16, v31, 0.0)
-            v32 = unset()
+                x_grad[rows, k] = where(flag_16, v30, 0.0)
+            v31 = unset()
             if flag_17:
-                v32 = bias_grad_grad[k]
-            v33 = unset()
+                v31 = bias_grad_grad[k]
+            v32 = unset()
             if flag_18:
-                v33 = where(bias_grad_grad_given, v32, 0.0)
-            v34 = unset()
+                v32 = where(bias_grad_grad_given, v31, 0.0)
+            v33 = unset()
             if flag_19:
                 normalised = z * v1
-                v34 = v19 * normalised
-            v35 = unset()
+                v33 = v18 * normalised
+            v34 = unset()
             if flag_18:
-                v35 = v33 + where(scale_grad_grad_given, v34, 0.0)
+                v34 = v32 + where(scale_grad_grad_given, v33, 0.0)
+            v35 = unset()
+            if flag_20:
+                v35 = where(flag_21, v34, 0.0)
             v36 = unset()
-            if flag_20:
-                v36 = where(flag_21, v35, 0.0)
-            v37 = unset()
             if flag_22:
-                v37 = (v7 * z + v23 * v1) * v25
-            v38 = unset()
+                v36 = (v7 * z + v22 * v1) * v24
+            v37 = unset()
             if flag_20:
-                v38 = v36 + where(x_grad_grad_given, v37, 0.0)
+                v37 = v35 + where(x_grad_grad_given, v36, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_23, v38, 0.0)
+                out_grad_grad[rows, k] = where(flag_23, v37, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_27"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_26"), Use("scale_grad", mode="write")),
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_27"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_26"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_15(scratch_buffer_27, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_14(scratch_buffer_26, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_27[k]
+            v1 = scratch_buffer_26[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1337,22 +1323,11 @@ def _staged(_plan, _shapes, axis, epsilon):
         and x_grad_grad_given,
     )
     _plan.temporary("scratch_buffer_20", float, "rows", needed=v2)
-    v6 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
     _plan.temporary(
         "scratch_buffer_21",
         float,
         "rows",
-        needed=v6
-        or v2
+        needed=v2
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1368,17 +1343,17 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
-    _plan.temporary(
-        "scratch_buffer_23",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+    v6 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        )
     )
-    _plan.temporary("scratch_buffer_24", float, "rows", needed=v6)
+    _plan.temporary("scratch_buffer_23", float, "rows", needed=v6)
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1389,15 +1364,15 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_25", float, "rows", needed=v7)
+    _plan.temporary("scratch_buffer_24", float, "rows", needed=v7)
     v8 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
         or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
     )
-    _plan.temporary("scratch_buffer_26", float, "rows", needed=v8)
+    _plan.temporary("scratch_buffer_25", float, "rows", needed=v8)
     _plan.temporary(
-        "scratch_buffer_27",
+        "scratch_buffer_26",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -1415,39 +1390,30 @@ def _staged(_plan, _shapes, axis, epsilon):
         _plan.launch(_kernel_7)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_8, _np.float64(_shapes.size("k")))
-    if (
-        v6
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    ):
-        _plan.launch(_kernel_9, _np.float64(_shapes.size("k")), epsilon)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_10, v7)
+        _plan.launch(_kernel_9, v7)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_11, _np.float64(_shapes.size("k")))
+        _plan.launch(_kernel_10, _np.float64(_shapes.size("k")), epsilon)
     if v8:
         _plan.launch(
-            _kernel_12,
-            v1,
+            _kernel_11,
+            v1 or v2,
             v2,
             v6 or v2,
             _np.float64(_shapes.size("k")),
-            v7,
             epsilon,
+            v7,
             v3,
             x_grad_grad_given,
             v6,
             v6 or v7,
             scale_grad_grad_given,
             scale_grad_grad_given or x_grad_grad_given,
-            v1 or v2,
+            v1,
             x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
         )
     if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_13)
+        _plan.launch(_kernel_12)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
     v9 = (
         out_grad_grad_wanted
@@ -1459,18 +1425,19 @@ def _staged(_plan, _shapes, axis, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_14,
+            _kernel_13,
             v1
+            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v2,
-            v6 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            v6 or v2,
             _np.float64(_shapes.size("k")),
-            v7,
             epsilon,
+            v7,
             v3,
             x_grad_grad_given,
             v6,
@@ -1505,7 +1472,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_15, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

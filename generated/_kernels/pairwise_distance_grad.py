@@ -7,6 +7,145 @@ from .._runtime.simd import add_to, include, result, sqrt, start_sum, where
 
 
 @kernel(
+    tensors=(Use("out_grad"), Use("x"), Use("y"), Use("scratch_buffer", mode="write")),
+    axes="batch n m d",
+    outer="batch n m",
+    scalars="",
+    loops=(
+        Loop(
+            "batch",
+            0,
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "m",
+                            16,
+                            touches=(Touch("out_grad"), Touch("scratch_buffer", writes=True)),
+                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_1(out_grad, x, y, scratch_buffer, batch_span, n_span, m_span, d_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                v1 = out_grad[batch, n, m]
+                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
+                for d in d_span:
+                    v2 = x[batch, n, d] - y[batch, m, d]
+                    include(total, v2 * v2, d)
+                squared = result(total)
+                scratch_buffer[batch, n, m] = where(
+                    squared == 0.0, 0.0, v1 / (2.0 * sqrt(squared)) * 2.0
+                )
+
+
+@kernel(
+    tensors=(
+        Use("x"),
+        Use("scratch_buffer"),
+        Use("y"),
+        Use("x_grad", mode="add", over="batch n d"),
+    ),
+    axes="batch n d m",
+    outer="batch n d",
+    scalars="",
+    loops=(
+        Loop(
+            "batch",
+            0,
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "d",
+                            2,
+                            touches=(Touch("x"), Touch("x_grad", writes=True)),
+                            inner=(
+                                Loop(
+                                    "m",
+                                    3,
+                                    touches=(Touch("scratch_buffer"), Touch("y")),
+                                    role="reduce",
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
+    for batch in batch_span:
+        for n in n_span:
+            for d in d_span:
+                v1 = x[batch, n, d]
+                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
+                for m in m_span:
+                    include(total, scratch_buffer[batch, n, m] * (v1 - y[batch, m, d]), m)
+                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
+
+
+@kernel(
+    tensors=(
+        Use("y"),
+        Use("scratch_buffer"),
+        Use("x"),
+        Use("y_grad", mode="add", over="batch m d"),
+    ),
+    axes="batch m d n",
+    outer="batch m d",
+    scalars="",
+    loops=(
+        Loop(
+            "batch",
+            0,
+            inner=(
+                Loop(
+                    "m",
+                    0,
+                    inner=(
+                        Loop(
+                            "d",
+                            2,
+                            touches=(Touch("y"), Touch("y_grad", writes=True)),
+                            inner=(
+                                Loop(
+                                    "n",
+                                    3,
+                                    touches=(Touch("scratch_buffer"), Touch("x")),
+                                    role="reduce",
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
+    for batch in batch_span:
+        for m in m_span:
+            for d in d_span:
+                v1 = y[batch, m, d]
+                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
+                for n in n_span:
+                    include(total, scratch_buffer[batch, n, m] * (v1 - x[batch, n, d]), n)
+                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
+
+
+@kernel(
     tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
     axes="batch n m d",
     outer="batch n m d",
@@ -32,7 +171,7 @@ from .._runtime.simd import add_to, include, result, sqrt, start_sum, where
         ),
     ),
 )
-def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -45,7 +184,7 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("squared_buffer"), Use("scratch_buffer", mode="write")),
+    tensors=(Use("squared_buffer"), Use("out_grad"), Use("scratch_buffer", mode="write")),
     axes="batch n m",
     outer="batch n m",
     scalars="",
@@ -60,10 +199,10 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                     inner=(
                         Loop(
                             "m",
-                            11,
+                            14,
                             touches=(
-                                Touch("out_grad"),
                                 Touch("squared_buffer"),
+                                Touch("out_grad"),
                                 Touch("scratch_buffer", writes=True),
                             ),
                         ),
@@ -73,145 +212,27 @@ def _kernel_1(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(out_grad, squared_buffer, scratch_buffer, batch_span, n_span, m_span):
+def _kernel_5(squared_buffer, out_grad, scratch_buffer, batch_span, n_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
                 squared = squared_buffer[batch, n, m]
-                scratch_buffer[batch, n, m] = out_grad[batch, n, m] / (2.0 * sqrt(squared))
-
-
-@kernel(
-    tensors=(
-        Use("x"),
-        Use("squared_buffer"),
-        Use("scratch_buffer"),
-        Use("y"),
-        Use("x_grad", mode="add", over="batch n d"),
-    ),
-    axes="batch n d m",
-    outer="batch n d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            touches=(Touch("x"), Touch("x_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "m",
-                                    6,
-                                    touches=(
-                                        Touch("squared_buffer"),
-                                        Touch("scratch_buffer"),
-                                        Touch("y"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(x, squared_buffer, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
-    for batch in batch_span:
-        for n in n_span:
-            for d in d_span:
-                v1 = x[batch, n, d]
-                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
-                for m in m_span:
-                    squared = squared_buffer[batch, n, m]
-                    v2 = where(
-                        squared == 0.0,
-                        0.0,
-                        scratch_buffer[batch, n, m] * (2.0 * (v1 - y[batch, m, d])),
-                    )
-                    include(total, v2, m)
-                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
-
-
-@kernel(
-    tensors=(
-        Use("y"),
-        Use("squared_buffer"),
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("y_grad", mode="add", over="batch m d"),
-    ),
-    axes="batch m d n",
-    outer="batch m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "m",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            touches=(Touch("y"), Touch("y_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "n",
-                                    7,
-                                    touches=(
-                                        Touch("squared_buffer"),
-                                        Touch("scratch_buffer"),
-                                        Touch("x"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(y, squared_buffer, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
-    for batch in batch_span:
-        for m in m_span:
-            for d in d_span:
-                v1 = y[batch, m, d]
-                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
-                for n in n_span:
-                    squared = squared_buffer[batch, n, m]
-                    v2 = -(scratch_buffer[batch, n, m] * (2.0 * (x[batch, n, d] - v1)))
-                    include(total, where(squared == 0.0, 0.0, v2), n)
-                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
+                v1 = where(squared == 0.0, 0.0, out_grad[batch, n, m] / (2.0 * sqrt(squared)) * 2.0)
+                scratch_buffer[batch, n, m] = v1
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_3) or _plan.starves(_kernel_4):
+    if _plan.starves(_kernel_1) or _plan.starves(_kernel_2) or _plan.starves(_kernel_3):
         return _staged(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1)
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_2)
     if x_grad_wanted:
-        _plan.launch(_kernel_3)
+        _plan.launch(_kernel_2)
     if y_grad_wanted:
-        _plan.launch(_kernel_4)
+        _plan.launch(_kernel_3)
 
 
 def _staged(_plan, _shapes):
@@ -220,10 +241,10 @@ def _staged(_plan, _shapes):
     _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1)
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_2)
-    if x_grad_wanted:
-        _plan.launch(_kernel_3)
-    if y_grad_wanted:
         _plan.launch(_kernel_4)
+    if x_grad_wanted or y_grad_wanted:
+        _plan.launch(_kernel_5)
+    if x_grad_wanted:
+        _plan.launch(_kernel_2)
+    if y_grad_wanted:
+        _plan.launch(_kernel_3)

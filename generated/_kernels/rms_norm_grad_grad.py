@@ -287,9 +287,9 @@ def _kernel_2(bias_grad, k_span):
         Use("scale_grad_grad"),
         Use("scratch_buffer", mode="sum", over="k"),
         Use("scratch_buffer_16", mode="sum", over="k"),
-        Use("scratch_buffer_18", mode="sum", over="k"),
+        Use("scratch_buffer_17", mode="sum", over="k"),
+        Use("scratch_buffer_19", mode="sum", over="k"),
         Use("scratch_buffer_20", mode="sum", over="k"),
-        Use("scratch_buffer_21", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
@@ -301,9 +301,9 @@ def _kernel_2(bias_grad, k_span):
             touches=(
                 Touch("scratch_buffer", writes=True),
                 Touch("scratch_buffer_16", writes=True),
-                Touch("scratch_buffer_18", writes=True),
+                Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_19", writes=True),
                 Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_21", writes=True),
             ),
             inner=(
                 Loop(
@@ -330,9 +330,9 @@ def _kernel_3(
     scale_grad_grad,
     scratch_buffer,
     scratch_buffer_16,
-    scratch_buffer_18,
+    scratch_buffer_17,
+    scratch_buffer_19,
     scratch_buffer_20,
-    scratch_buffer_21,
     rows_span,
     k_span,
     flag,
@@ -373,11 +373,11 @@ def _kernel_3(
         if flag_2:
             scratch_buffer_16[rows] = v5
         if flag_3:
-            scratch_buffer_18[rows] = v6
+            scratch_buffer_17[rows] = v6
         if flag_4:
-            scratch_buffer_20[rows] = v7
+            scratch_buffer_19[rows] = v7
         if flag_5:
-            scratch_buffer_21[rows] = v8
+            scratch_buffer_20[rows] = v8
 
 
 @kernel(
@@ -398,9 +398,10 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_17"),
         Use("scratch_buffer_15"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_17", mode="write"),
+        Use("scratch_buffer_18", mode="write"),
     ),
     axes="rows",
     outer="rows",
@@ -408,46 +409,38 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
     loops=(
         Loop(
             "rows",
-            9,
+            15,
             touches=(
+                Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer"),
-                Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_18", writes=True),
             ),
         ),
     ),
 )
-def _kernel_5(scratch_buffer_15, scratch_buffer, scratch_buffer_17, rows_span, k_size, epsilon):
+def _kernel_5(
+    scratch_buffer_17,
+    scratch_buffer_15,
+    scratch_buffer,
+    scratch_buffer_18,
+    rows_span,
+    k_size,
+    epsilon,
+):
     for rows in rows_span:
         v1 = scratch_buffer_15[rows] / (scratch_buffer[rows] / k_size + epsilon)
-        scratch_buffer_17[rows] = v1
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
-    axes="rows",
-    outer="rows",
-    scalars="float",
-    loops=(
-        Loop(
-            "rows", 4, touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True))
-        ),
-    ),
-)
-def _kernel_6(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
-    for rows in rows_span:
-        scratch_buffer_19[rows] = scratch_buffer_18[rows] / k_size
+        scratch_buffer_18[rows] = scratch_buffer_17[rows] / k_size * v1 * -0.5
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_17"),
+        Use("scratch_buffer_18"),
         Use("x"),
         Use("x_grad_grad"),
         Use("scratch_buffer_15"),
         Use("out_grad"),
-        Use("scratch_buffer_22", mode="sum", over="rows"),
+        Use("scratch_buffer_21", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
@@ -456,14 +449,13 @@ def _kernel_6(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_22", writes=True),),
+            touches=(Touch("scratch_buffer_21", writes=True),),
             inner=(
                 Loop(
                     "rows",
-                    7,
+                    5,
                     touches=(
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_18"),
                         Touch("x"),
                         Touch("x_grad_grad"),
                         Touch("scratch_buffer_15"),
@@ -475,35 +467,36 @@ def _kernel_6(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
         ),
     ),
 )
-def _kernel_7(
-    scratch_buffer_19,
-    scratch_buffer_17,
+def _kernel_6(
+    scratch_buffer_18,
     x,
     x_grad_grad,
     scratch_buffer_15,
     out_grad,
-    scratch_buffer_22,
+    scratch_buffer_21,
     k_span,
     rows_span,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
         for rows in rows_span:
-            v1 = scratch_buffer_19[rows] * scratch_buffer_17[rows] * -0.5 * x[rows, k]
-            v2 = (v1 + x_grad_grad[rows, k] * scratch_buffer_15[rows]) * out_grad[rows, k]
-            include(total, v2, rows)
-        scratch_buffer_22[k] = result(total)
+            v1 = (
+                scratch_buffer_18[rows] * x[rows, k]
+                + x_grad_grad[rows, k] * scratch_buffer_15[rows]
+            )
+            include(total, v1 * out_grad[rows, k], rows)
+        scratch_buffer_21[k] = result(total)
 
 
 @kernel(
     tensors=(
         Use("scratch_buffer_15"),
         Use("scratch_buffer_16"),
+        Use("scratch_buffer"),
+        Use("scratch_buffer_18"),
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19"),
-        Use("scratch_buffer"),
         Use("scratch_buffer_20"),
-        Use("scratch_buffer_21"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -515,19 +508,19 @@ def _kernel_7(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            37,
+            43,
             touches=(
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_16"),
+                Touch("scratch_buffer"),
+                Touch("scratch_buffer_18"),
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
-                Touch("scratch_buffer"),
                 Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_21"),
             ),
             inner=(
                 Loop(
@@ -548,14 +541,14 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
+def _kernel_7(
     scratch_buffer_15,
     scratch_buffer_16,
+    scratch_buffer,
+    scratch_buffer_18,
     scratch_buffer_17,
     scratch_buffer_19,
-    scratch_buffer,
     scratch_buffer_20,
-    scratch_buffer_21,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
@@ -570,9 +563,9 @@ def _kernel_8(
     flag_2,
     flag_3,
     k_size,
+    epsilon,
     flag_4,
     flag_5,
-    epsilon,
     flag_6,
     x_grad_grad_given,
     flag_7,
@@ -605,122 +598,120 @@ def _kernel_8(
         if flag_2:
             v2 = scratch_buffer_16[rows] * -0.5
         v3 = unset()
-        if flag_3:
-            v3 = scratch_buffer_17[rows]
         v4 = unset()
-        if flag_2:
-            v4 = v2 * v3 / k_size
+        if flag_3:
+            v4 = scratch_buffer[rows] / k_size + epsilon
+            v3 = v1 / v4
         v5 = unset()
+        if flag_2:
+            v5 = v2 * v3 / k_size
         v6 = unset()
         if flag_4:
-            v5 = scratch_buffer_19[rows]
-            v6 = v5 * v3 * -0.5
+            v6 = scratch_buffer_18[rows]
         v7 = unset()
         v8 = unset()
+        if flag_5:
+            v8 = scratch_buffer_17[rows] / k_size * v2
+            v7 = -(v8 * v3 / v4)
         v9 = unset()
-        if flag_5:
-            v8 = v5 * v2
-            v9 = scratch_buffer[rows] / k_size + epsilon
-            v7 = -(v8 * v3 / v9)
+        if flag_6:
+            v9 = where(x_grad_grad_given, v7, 0.0)
         v10 = unset()
-        if flag_6:
-            v10 = where(x_grad_grad_given, v7, 0.0)
-        v11 = unset()
         if flag_7:
-            v11 = scratch_buffer_20[rows]
+            v10 = scratch_buffer_19[rows]
+        v11 = unset()
+        if flag_8:
+            v11 = where(scale_grad_grad_given, v10, 0.0)
         v12 = unset()
-        if flag_8:
-            v12 = where(scale_grad_grad_given, v11, 0.0)
-        v13 = unset()
         if flag_5:
-            v13 = v8 / v9 + scratch_buffer_21[rows]
-        v14 = unset()
+            v12 = v8 / v4 + scratch_buffer_20[rows]
+        v13 = unset()
         if flag_8:
-            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v3
-        v15 = unset()
+            v13 = (v11 + where(x_grad_grad_given, v12, 0.0)) * -0.5 * v3
+        v14 = unset()
         if flag_6:
-            v15 = (v10 + where(flag_9, v14, 0.0)) / k_size
+            v14 = (v9 + where(flag_9, v13, 0.0)) / k_size
         for k in k_span:
-            v16 = unset()
+            v15 = unset()
             if flag_10:
-                v16 = scale_grad_grad[k]
+                v15 = scale_grad_grad[k]
+            v16 = unset()
+            if flag_11:
+                v16 = out_grad[rows, k]
             v17 = unset()
-            if flag_11:
-                v17 = out_grad[rows, k]
-            v18 = unset()
             if flag_12:
-                v18 = v16 * v17 * v1
+                v17 = v15 * v16 * v1
+            v18 = unset()
+            if flag_11:
+                v18 = where(scale_grad_grad_given, v17, 0.0)
             v19 = unset()
-            if flag_11:
-                v19 = where(scale_grad_grad_given, v18, 0.0)
+            if flag_4:
+                v19 = x_grad_grad[rows, k]
             v20 = unset()
-            if flag_4:
-                v20 = x_grad_grad[rows, k]
+            if flag_2:
+                v20 = (v19 + v19) * v5
             v21 = unset()
-            if flag_2:
-                v21 = (v20 + v20) * v4
-            v22 = unset()
             if flag_4:
-                v22 = scale[k]
-            v23 = unset()
+                v21 = scale[k]
+            v22 = unset()
             if flag_2:
-                v23 = v21 + v6 * (v17 * v22)
-            v24 = unset()
+                v22 = v20 + v6 * (v16 * v21)
+            v23 = unset()
             if flag_11:
-                v24 = v19 + where(x_grad_grad_given, v23, 0.0)
+                v23 = v18 + where(x_grad_grad_given, v22, 0.0)
+            v24 = unset()
+            if flag_13:
+                v24 = where(flag_9, v23, 0.0)
             v25 = unset()
-            if flag_13:
-                v25 = where(flag_9, v24, 0.0)
-            v26 = unset()
             if flag_14:
-                v26 = x[rows, k]
-            v27 = unset()
+                v25 = x[rows, k]
+            v26 = unset()
             if flag_6:
-                v28 = v15 * v26
-                v27 = v28 + v28
-            v29 = unset()
+                v27 = v14 * v25
+                v26 = v27 + v27
+            v28 = unset()
             if flag_13:
-                v29 = v25 + where(flag_15, v27, 0.0)
+                v28 = v24 + where(flag_15, v26, 0.0)
             if x_grad_wanted:
-                x_grad[rows, k] = where(flag_16, v29, 0.0)
-            v30 = unset()
+                x_grad[rows, k] = where(flag_16, v28, 0.0)
+            v29 = unset()
             if flag_17:
-                v30 = bias_grad_grad[k]
+                v29 = bias_grad_grad[k]
+            v30 = unset()
+            if flag_18:
+                v30 = where(bias_grad_grad_given, v29, 0.0)
             v31 = unset()
-            if flag_18:
-                v31 = where(bias_grad_grad_given, v30, 0.0)
-            v32 = unset()
             if flag_19:
-                normalised = v26 * v1
-                v32 = v16 * normalised
-            v33 = unset()
+                normalised = v25 * v1
+                v31 = v15 * normalised
+            v32 = unset()
             if flag_18:
-                v33 = v31 + where(scale_grad_grad_given, v32, 0.0)
+                v32 = v30 + where(scale_grad_grad_given, v31, 0.0)
+            v33 = unset()
+            if flag_20:
+                v33 = where(flag_21, v32, 0.0)
             v34 = unset()
-            if flag_20:
-                v34 = where(flag_21, v33, 0.0)
-            v35 = unset()
             if flag_22:
-                v35 = (v6 * v26 + v20 * v1) * v22
-            v36 = unset()
+                v34 = (v6 * v25 + v19 * v1) * v21
+            v35 = unset()
             if flag_20:
-                v36 = v34 + where(x_grad_grad_given, v35, 0.0)
+                v35 = v33 + where(x_grad_grad_given, v34, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_23, v36, 0.0)
+                out_grad_grad[rows, k] = where(flag_23, v35, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_22"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_21"), Use("scale_grad", mode="write")),
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_22"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_21"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_9(scratch_buffer_22, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_8(scratch_buffer_21, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_22[k]
+            v1 = scratch_buffer_21[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -908,22 +899,11 @@ def _staged(_plan, _shapes, axis, epsilon):
     _plan.temporary("scratch_buffer", float, "rows", needed=v3)
     _plan.temporary("scratch_buffer_15", float, "rows", needed=v3)
     _plan.temporary("scratch_buffer_16", float, "rows", needed=v2)
-    v4 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
     _plan.temporary(
         "scratch_buffer_17",
         float,
         "rows",
-        needed=v4
-        or v2
+        needed=v2
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -939,17 +919,17 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
-    _plan.temporary(
-        "scratch_buffer_19",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+    v4 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        )
     )
-    _plan.temporary("scratch_buffer_20", float, "rows", needed=v4)
+    _plan.temporary("scratch_buffer_19", float, "rows", needed=v4)
     v5 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -960,9 +940,9 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_21", float, "rows", needed=v5)
+    _plan.temporary("scratch_buffer_20", float, "rows", needed=v5)
     _plan.temporary(
-        "scratch_buffer_22",
+        "scratch_buffer_21",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -983,19 +963,10 @@ def _staged(_plan, _shapes, axis, epsilon):
         )
     if v3:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
-    if (
-        v4
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    ):
-        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
     if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")))
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
     if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_7)
+        _plan.launch(_kernel_6)
     v6 = (
         x_grad_wanted
         and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
@@ -1021,18 +992,19 @@ def _staged(_plan, _shapes, axis, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_8,
+            _kernel_7,
             v1
+            or v2
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
             v2,
-            v4 or v2 or out_grad_grad_wanted and x_grad_grad_given,
+            v4 or v2,
             _np.float64(_shapes.size("k")),
+            epsilon,
             v2 or out_grad_grad_wanted and x_grad_grad_given,
             v5,
-            epsilon,
             v6,
             x_grad_grad_given,
             v4,
@@ -1067,7 +1039,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_9, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_8, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from opgen.ir import guards
@@ -56,12 +57,12 @@ class _Product:
         return guards.masked(all_of(self.conditions), -value if self.negative else value)
 
 
-def _factorise(term: Node) -> _Product | None:
-    """Open the products that span all of a term's axes, which must never be stored."""
+def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) -> _Product | None:
+    """Open the products that span all of a term's axes. Other such nodes spoil it, unless they `may_stay`."""
     found, pending = _Product(), [term]
     while pending:
         node = pending.pop()
-        if node.axes != term.axes:
+        if node.axes != term.axes or may_stay(node):
             (found.conditions if node.dtype is bool else found.factors).append(node)
         elif len(pending) + len(found.parts) > _MOST_FACTORS:
             return None
@@ -134,7 +135,7 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
     """The sum of `term` over some of its axes in a form for BLAS, if it has one."""
     if term.dtype is not float or term.states or not over <= term.axes:
         return None
-    if whole := _factorise(term):
+    if whole := factorise(term):
         return _contracted(whole, over)
     chooses = term.calls("where") and term.args[0].axes.isdisjoint(over)
     if depth < _DEEPEST_SUM and (chooses or term.calls("add", "sub")):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -193,10 +193,25 @@ class _Scope:
             is_slow = slow_cost(node) > 0 and costs[node] >= WORTH_HOISTING
             return (node.axes != self.axes and is_slow) or hinders
 
-        if any(map(misplaced, self.here)):
-            roots = [node for node, _ in self.roots]
-            topmost = walk(roots, lambda node: () if misplaced(node) else self._operands(node))
-            raise MisplacedError(list(filter(misplaced, topmost)))
+        if not (found := set(filter(misplaced, self.here))):
+            return
+        roots = [node for node, _ in self.roots]
+        readers = Counter([*roots, *(each for node in self.nodes for each in self._operands(node))])
+        # What is only used to make another value of its size may as well be stored as that one.
+        for node in self.here:
+            if (
+                node.kind == "map"
+                and node.axes != self.axes
+                and not node.states
+                and node.dtype is float
+                and any(
+                    each in found and readers[each] == 1 and each.axes == node.axes
+                    for each in self._operands(node)
+                )
+            ):
+                found.add(node)
+        topmost = walk(roots, lambda node: () if node in found else self._operands(node))
+        raise MisplacedError([node for node in topmost if node in found])
 
     def statements(self) -> list[Statement]:
         accumulators = {node: Variable("total") for node in self.reductions}

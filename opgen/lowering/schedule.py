@@ -248,8 +248,6 @@ class _Attempt:
 
     def _steps(self, groups: list[Group]) -> list[Step]:
         problem = self.problem
-        if repeated := _repeated_reductions(groups, problem.order):
-            raise MisplacedError(repeated)
         context = Context(
             self.places,
             problem.names,
@@ -271,7 +269,7 @@ class _Attempt:
                 steps.append(Launch(nest_of(group, context), condition))
             except MisplacedError as error:
                 misplaced += error.nodes
-        if misplaced:
+        if misplaced := misplaced or _repeated_reductions(groups, problem.order):
             raise MisplacedError(misplaced)
         return steps
 

@@ -10,6 +10,7 @@ from opgen.ir.functions import where, zero
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.costs import HEAVY, own_cost
+from opgen.lowering.guard_folding import with_folded_guard
 from opgen.lowering.identities import IDENTITIES
 
 
@@ -64,7 +65,7 @@ def _reduction(node: Node) -> Node:
     if node.data[0] != "sum":
         return node
     term, over = node.args[0], bound_axes(node) & node.args[0].axes
-    total = as_contractions(term, over) or build.reduce("sum", term, over)
+    total = as_contractions(term, over) or build.reduce("sum", with_folded_guard(term), over)
     if lacking := bound_axes(node) - over:
         repeats = build.count(lacking)
         return where(repeats > 0, repeats * total, zero(node.dtype))

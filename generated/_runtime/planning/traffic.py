@@ -10,12 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use
+from ..simd.caching import FAR
 from .actions import Action
 from .layout import Buffer, Digit, Layout
 from .vectorize import Vectors, lane_of
 
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
-_WORTH_BYPASSING = 2**20
+_WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**25
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
 _TRIAL_CALLS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 8, 512
@@ -56,7 +57,8 @@ def lead_of(
         return 0 if digits[-1] in walked else step
     sign = -1 if nest[-1].backwards else 1
     if lane not in digits or lane not in walked[:-1] or abs(step) < vectors.lanes * width:
-        return sign * _LEAD
+        is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
+        return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
     # A short walk down columns soon comes back for the next vector of each row.
     is_short = math.prod(lengths[d] for d in digits[digits.index(lane) + 1 :]) <= _SHORT_WALK
     return 2 * vectors.lanes * width if is_short else sign * _ROWS_AHEAD * step

@@ -21,7 +21,9 @@ from .values import (
     declare,
     defining,
     lane_numbers,
+    lift,
     read_memory,
+    stretches,
     target,
     when,
     write_memory,
@@ -48,6 +50,10 @@ def call(direction: str, width: int, arguments: Sequence[Value]) -> None:
 def define_routines(module: ir.Module) -> None:
     for name, (direction, width) in ROUTINES.items():
         with defining(module, name, 6) as (buffer, address, step, table, bits, lanes):
+            if direction == "read":
+                with when((table != 0) & (bits == lift(-1) >> (64 - lanes))):
+                    _look_up_all(width, buffer, address, table, lanes)
+                    target().builder.ret(constant(0, "int64").ir)
             with count_to(lanes >> 3) as piece:
                 first = piece * _PIECE
                 _move_piece(
@@ -61,6 +67,13 @@ def define_routines(module: ir.Module) -> None:
                     (bits >> first) & _FULL,
                 )
             target().builder.ret(constant(0, "int64").ir)
+
+
+def _look_up_all(width: int, buffer: Value, address: Value, table: Value, lanes: Value) -> None:
+    with stretches(lanes, _PIECE) as (first, _):
+        for lane in (first + number for number in range(_PIECE)):
+            place = address + read_memory(table + lane * 8, "int64") * width
+            write_memory(buffer + lane * width, read_memory(place, _ELEMENT_OF_WIDTH[width]))
 
 
 def _move_piece(
@@ -100,8 +113,7 @@ def _move_piece(
             pending.set(False)
     if reads:
         with when(pending.get() & (bits == _FULL)):
-            offsets = [read_memory(table + (first + n) * 8, "int64") for n in range(_PIECE)]
-            write_memory(buffer, _collect([address + each * width for each in offsets], element))
+            _look_up_all(width, buffer, address, table + first * 8, lift(_PIECE))
             pending.set(False)
         with when(pending.get() & (step == 1)):
             mask = ((bits.to("int32") >> lane_numbers("int32", _PIECE)) & 1) != 0

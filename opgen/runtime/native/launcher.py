@@ -39,7 +39,7 @@ SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
 _POLLS_BEFORE_SLEEP = 400
 _METH_FASTCALL = 0x80
-_DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object header
+DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object header
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "PyThread_allocate_lock",
     "PyThread_acquire_lock", "PyThread_release_lock", "PyThread_start_new_thread",
@@ -216,11 +216,11 @@ def define(module: ir.Module) -> None:
     with defining(module, "launch", 3) as (_, arguments, count):
         builder = target().builder
         table = Value(builder.ptrtoint(builder.alloca(_WORD, count.ir), _WORD), "int64")
-        job = read_memory(read_memory(arguments, "int64") + _DATA_OFFSET, "int64")
+        job = read_memory(read_memory(arguments, "int64") + DATA_OFFSET, "int64")
         with count_to(count) as number:
             array = read_memory(arguments + number * 8, "int64")
             with when(array != _get(job, Job.NONE)):
-                write_memory(table + number * 8, read_memory(array + _DATA_OFFSET, "int64"))
+                write_memory(table + number * 8, read_memory(array + DATA_OFFSET, "int64"))
         spare, scratch = _get(job, Job.SPARE), Variable(lift(0))
         with when(spare != 0):
             scratch.set(_update("xchg", spare, 0, 0))

@@ -18,6 +18,7 @@ _LONGEST_TASK_CYCLES = 4e6
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
 _FAR = 1024  # bytes between rows that makes each a stream of its own
+_NEAR_BYTES = 2**14
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
 
 
@@ -55,6 +56,25 @@ def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> set[Digit]
     return found
 
 
+def _near_chunks(
+    kernel: Kernel, layout: Layout, vectors: Vectors, sizes: Mapping[Digit, int]
+) -> dict[Digit, int]:
+    """Cut the lanes' digit so that an operand which each row reads again stays in the nearest cache."""
+    for nest in kernel.nests:
+        lane, digits = lane_of(nest, vectors), layout.digits(loop.axis for loop in nest)
+        if lane is None or lane[0] not in kernel.outer or nest[-1].inner:
+            continue
+        rows = [digit for digit in [*digits][: [*digits].index(lane)] if sizes[digit] > 1]
+        inner = [*digits][[*digits].index(lane) + 1 :]
+        for buffer in (layout.buffers[touch.tensor] for touch in nest[-1].touches):
+            column = math.prod(sizes[d] for d in inner if buffer.stride(d)) * buffer.dtype.itemsize
+            is_reused = rows and not buffer.stride(rows[-1]) and buffer.stride(lane)
+            chunk = _NEAR_BYTES // max(column, 1) // vectors.lanes * vectors.lanes
+            if is_reused and column > buffer.dtype.itemsize and 0 < chunk < sizes[lane] / 1.5:
+                return {lane: chunk}
+    return {}
+
+
 def chunks_of(
     kernel: Kernel,
     layout: Layout,
@@ -71,9 +91,15 @@ def chunks_of(
     chunks: dict[Digit, int] = {}
     copies, bands = 1, float(_MOST_BANDS)
     banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else set()
-    for digit in sorted(layout.digits(kernel.outer), key=lambda digit: digit not in banded):
+    near = _near_chunks(kernel, layout, vectors, sizes) if wanted >= 2 and not banded else {}
+    for digit in sorted(
+        layout.digits(kernel.outer), key=lambda d: d not in banded and d not in near
+    ):
         size = sizes[digit]
         most = max(wanted, min(size / _BAND, bands)) if digit in banded else wanted
+        most = (
+            min(math.ceil(size / near[digit]), max(wanted, _MOST_BANDS)) if digit in near else most
+        )
         colliding = [use for use in writes if not is_bare(use, layout.buffers[use.name], digit)]
         parts = min([int(most), *(_most_copies(u, layout, tiled) // copies for u in colliding)])
         if parts < 2 or size < 2:

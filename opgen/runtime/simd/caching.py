@@ -6,7 +6,7 @@ from llvmlite import binding, ir
 
 from .values import ELEMENTS, Value, branch, declare, pieces, target, write_memory
 
-LINE = 64
+LINE, _PIECE, FAR = 64, 2**8, 2**15
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this
 
 
@@ -17,6 +17,18 @@ def prefetch(address: Value, size: int, writes: bool = False, nearest: bool = Tr
         pointer = builder.inttoptr((address + line).ir, ELEMENTS["int8"].as_pointer())
         function = declare("llvm.prefetch.p0", ir.VoidType(), pointer.type, word, word, word)
         builder.call(function, [pointer, word(int(writes)), word(2 + nearest), word(1)])
+
+
+def prefetch_far(address: Value, size: int, writes: bool = False) -> None:
+    """Ask for a part of the next eight pages, so that in passing these all of it is asked for.
+
+    It takes a piece of each page in turn. Memory serves eight streams faster than one.
+    """
+    for start in range(0, size, _PIECE):
+        here = address + start
+        page, piece = (here >> 8) & 7, (here >> 11) & 15
+        base = (here & -FAR) + (here & (_PIECE - 1)) + FAR
+        prefetch(base + (page << 12) + (piece << 8), min(size - start, _PIECE), writes)
 
 
 def _write_pieces(address: Value, value: Value, width: int, size: int) -> None:

@@ -157,13 +157,14 @@ class Place:
     def prefetch(self) -> None:
         """Only a run gains by it."""
 
-    def fetch_at(self, distance: Value, elements: int, writes: bool = False) -> None:
-        with when(distance != 0):
-            caching.prefetch(self.address() + distance, elements * self.width, writes)
-
     def fetch_ahead(self, elements: int, writes: bool = False) -> None:
+        lead, size = self.view.hints.lead, elements * self.width
         if self.view.streams:
-            self.fetch_at(self.view.hints.lead, elements, writes)
+            with when(lead != 0), branch(lead == caching.FAR) as (far, near):
+                with far:
+                    caching.prefetch_far(self.address(), size, writes)
+                with near:
+                    caching.prefetch(self.address() + lead, size, writes)
 
 
 class _Run(Place):
@@ -195,7 +196,8 @@ class _Run(Place):
                 masked_write(self.address(), value, where(inside, self.count, 0), self.width)
 
     def prefetch(self) -> None:
-        self.fetch_at(self.view.hints.next_row, self.lanes)
+        with when(self.view.hints.next_row != 0):
+            caching.prefetch(self.address() + self.view.hints.next_row, self.lanes * self.width)
 
 
 class _Scattered(Place):
@@ -207,7 +209,7 @@ class _Scattered(Place):
             valid = valid & live_lanes(self.count)
         for index, size in self.bounds:
             if index.lanes > 1:
-                valid = valid & (index >= 0) & (index < size)
+                valid = valid & index.is_below(size)
         return valid.spread(self.lanes)
 
     def transfer(self, direction: str, buffer: Variable) -> None:
