@@ -156,3 +156,30 @@ def test_callers_on_several_threads_do_not_share_scratch_memory():
     for number, image in enumerate(images):
         expected = F.conv2d(torch.tensor(image), torch.tensor(filters)).numpy()
         assert all(np.array_equal(each, expected) for each in results[number])
+
+
+@og.define
+def filtered(op):
+    x, taps = op.input("x", "c t"), op.input("taps", "o c r")
+    place = op.attr("start", 0) + op.attr("step", 1) * op.axis("i", size=op.attr("length", 1))
+    op.output("out", og.sum(x.at(t=place + op.axis("r"), fill=0) * taps, "c", "r"), "o i")
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "length", "width"),
+    [
+        (0, 1, 40, 1),
+        (1, 1, 40, 1),
+        (39, -1, 40, 1),
+        (0, 2, 40, 1),
+        (0, 0, 40, 1),
+        (0, 2, 20, 2),
+        (0, 1, 1, 40),
+    ],
+)
+def test_windows_as_large_as_their_source(start, step, length, width):
+    x, taps = whole_numbers(5, 40), whole_numbers(7, 5, width, seed=1)
+    places = start + step * np.arange(length) + np.arange(width)[:, None]
+    expected = exactly("cri,ocr->oi", np.pad(x, [(0, 0), (0, 50)])[:, places], taps)
+    attrs = {"start": start, "step": step, "length": length}
+    assert_array_equal(og.compile(filtered)(x, taps, **attrs), expected)

@@ -158,6 +158,14 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
 
 def schedule(_plan, _shapes, stride, padding, dilation, groups):
     _plan.temporary("patches_buffer", float, "n g c r s i j")
+    _plan.window(
+        "patches_buffer",
+        "x",
+        {
+            "h": (-padding[0], {"i": stride[0], "r": dilation[0]}),
+            "w": (-padding[1], {"j": stride[1], "s": dilation[1]}),
+        },
+    )
     _plan.temporary("scratch_buffer", float, "n g o i j", host="out")
     _plan.launch(_kernel_1, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1])
     _plan.contract("scratch_buffer", "patches_buffer", "weight")

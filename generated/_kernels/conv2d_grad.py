@@ -263,6 +263,14 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
     _plan.temporary("scratch_buffer", float, "n g c r s i j", needed=x_grad_wanted)
     weight_grad_wanted = _plan.wanted("weight_grad")
     _plan.temporary("patches_buffer", float, "n g c r s i j", needed=weight_grad_wanted)
+    _plan.window(
+        "patches_buffer",
+        "x",
+        {
+            "h": (-padding[0], {"i": stride[0], "r": dilation[0]}),
+            "w": (-padding[1], {"j": stride[1], "s": dilation[1]}),
+        },
+    )
     if x_grad_wanted:
         _plan.contract("scratch_buffer", "out_grad", "weight")
     if x_grad_wanted:

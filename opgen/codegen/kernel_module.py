@@ -78,6 +78,15 @@ class _ScheduleWriter:
         arguments = [*map(literal, (buffer.name, buffer.dtype, " ".join(buffer.axes)))]
         arguments += [f"needed={needed}"] * (buffer.needed is not TRUE)
         self._tell("temporary", arguments + [f"host={buffer.host!r}"] * bool(buffer.host))
+        if window := buffer.window:
+            moves = ", ".join(
+                f"{axis!r}: ({self._host.text(start)}, {self._by_axis(steps)})"
+                for axis, (start, steps) in window.moves.items()
+            )
+            self._tell("window", [repr(buffer.name), repr(window.source), f"{{{moves}}}"])
+
+    def _by_axis(self, values: dict[str, Node]) -> str:
+        return f"{{{', '.join(f'{axis!r}: {self._host.text(v)}' for axis, v in values.items())}}}"
 
     def _step(self, step: Step) -> None:
         if isinstance(step, Contract):

@@ -58,7 +58,7 @@ class _Product:
 
 
 def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) -> _Product | None:
-    """Open the products that span all of a term's axes. Other such nodes spoil it, unless they `may_stay`."""
+    """Open the products that span all of a term's axes. `may_stay` allows other such nodes."""
     found, pending = _Product(), [term]
     while pending:
         node = pending.pop()

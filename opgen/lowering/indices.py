@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from opgen.ir import build
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, const, size, walk
+from opgen.ir.nodes import Axes, Node, const, indices_of, size, walk
 from opgen.ir.operator import IndexCheck
 from opgen.runtime.planning.actions import NO_BAD_INDEX
 
@@ -38,6 +40,45 @@ def bad_index(check: IndexCheck) -> Node:
     outside = reached & ~((index >= 0) & (index < size(check.axis)))
     found = where(outside, apply("maximum", index, NO_BAD_INDEX + 1), NO_BAD_INDEX)
     return build.reduce("max", found, found.axes)
+
+
+class Window(NamedTuple):
+    """A lookup in an input at evenly spaced places: for each moved axis, where it starts, and how
+    far a step along each of the lookup's axes takes it."""
+
+    source: str
+    moves: dict[str, tuple[Node, dict[str, Node]]]
+
+
+def _linear_parts(index: Node) -> dict[str, Node]:
+    """The factor of each position in an affine index, and under "" the rest."""
+    found: dict[Node, dict[str, Node]] = {}
+    for node in walk([index], lambda node: node.args if node.axes else ()):
+        if not node.axes or node.kind == "position":
+            found[node] = {node.data: const(1)} if node.axes else {"": node}
+        elif node.calls("mul"):
+            factor, varying = sorted(node.args, key=lambda each: bool(each.axes))
+            found[node] = {key: factor * part for key, part in found[varying].items()}
+        else:
+            total = found[node] = {} if node.calls("neg") else dict(found[node.args[0]])
+            for key, part in found[node.args[-1]].items():
+                signed = part if node.calls("add") else -part
+                total[key] = total[key] + signed if key in total else signed
+    return found[index]
+
+
+def window_of(node: Node) -> Window | None:
+    if node.kind != "gather" or node.args[0].kind != "tensor":
+        return None
+    moves = {}
+    for axis, index in indices_of(node).items():
+        if reads_data(index) or not is_affine(index, index.axes):
+            return None
+        parts = _linear_parts(index)
+        if not all(part.uniform for part in parts.values()):
+            return None
+        moves[axis] = parts.pop("", const(0)), parts
+    return Window(node.args[0].data, moves)
 
 
 def _extremes(index: Node) -> tuple[Node, Node]:

@@ -12,7 +12,7 @@ from opgen.ir.nodes import FALSE, Node, walk
 from opgen.ir.operator import IndexCheck, Operator, Tensor
 from opgen.lowering.contractions import is_contraction
 from opgen.lowering.fusion import Group, fuse
-from opgen.lowering.indices import bad_index
+from opgen.lowering.indices import Window, bad_index, window_of
 from opgen.lowering.loops import For, Nest, flatten
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
 from opgen.lowering.recurrences import fading
@@ -31,6 +31,7 @@ class Buffer:
     needed: Node
     host: str | None = None
     is_output: bool = False
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
@@ -262,6 +263,9 @@ class _Attempt:
             task = group.leaders[0]
             condition = problem.condition(either(*(each.demand for each in group.tasks)))
             if task.is_contraction:
+                for operand in sources(task.node):
+                    if buffer := self.buffers.get(self.places[operand][0]):
+                        self.buffers[buffer.name] = replace(buffer, window=window_of(operand))
                 left, right = (self.places[each][0] for each in sources(task.node))
                 steps.append(Contract(task.tensor, left, right, condition))
                 continue

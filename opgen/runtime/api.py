@@ -103,24 +103,34 @@ def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
-def kept_for_backward(
-    operator: Operator, inputs: Sequence[Any], outputs: Mapping[str, Any]
-) -> tuple[list[Any], list[Any]]:
-    """The grad op's inputs that come before the incoming gradients, and those after them."""
+@lru_cache(maxsize=1024)
+def _sources(operator: Operator) -> tuple[list[tuple[int | str, bool]], list[int | str]]:
+    """The input's place or output's name behind each leading and saved tensor of the grad op.
+
+    Each leading one comes with whether its values are read.
+    """
     grad, maker = operator.grad, operator.maker
     assert maker is not None
     # The grad op may be differentiated in turn, and that can read more than it does itself.
     reads = maker.reads + (grad.maker.reads if grad.maker else ())
-    tensors = dict(zip([spec.name for spec in operator.tensors], inputs, strict=True))
-    tensors |= outputs
-    tensors |= {f"saved_{name}": outputs[name] for name in maker.saved if name in outputs}
-    leading = [
-        stand_in(each.shape, each.dtype)
-        if type(each := tensors[name]) is np.ndarray and name not in reads
-        else each
-        for name in maker.inputs[: -len(grad.incoming)]
-    ]
-    return leading, [tensors.get(spec.name) for spec in grad.schema.saved]
+    places: dict[str, int | str] = {spec.name: n for n, spec in enumerate(operator.tensors)}
+    places |= {spec.name: spec.name for spec in operator.schema.outputs}
+    places |= {f"saved_{name}": name for name in maker.saved if name in places}
+    leading = [(places[name], name in reads) for name in maker.inputs[: -len(grad.incoming)]]
+    return leading, [places.get(spec.name, "") for spec in grad.schema.saved]
+
+
+def kept_for_backward(
+    operator: Operator, inputs: Sequence[Any], outputs: Mapping[str, Any]
+) -> tuple[list[Any], list[Any]]:
+    """The grad op's inputs that come before the incoming gradients, and those after them."""
+    leading, saved = _sources(operator)
+    kept = []
+    for place, is_read in leading:
+        each = inputs[place] if isinstance(place, int) else outputs[place]
+        is_unread_array = not is_read and type(each) is np.ndarray
+        kept.append(stand_in(each.shape, each.dtype) if is_unread_array else each)
+    return kept, [inputs[at] if isinstance(at, int) else outputs.get(at) for at in saved]
 
 
 def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., Any]]:

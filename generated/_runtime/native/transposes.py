@@ -15,7 +15,7 @@ _SQUARES_AHEAD = 2
 
 
 class Frame(NamedTuple):
-    """The words of a task. Offsets and strides are in bytes, and the rows of both sides are dense."""
+    """The words of a task. Offsets and strides are in bytes, and all rows are dense."""
 
     source_slot: Any
     source_offset: Any

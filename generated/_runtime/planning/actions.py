@@ -51,15 +51,20 @@ class Combine:
     parts: int
     result: int
 
-    @np.errstate(all="ignore")
     def __call__(self, arrays: list[Any]) -> None:
-        parts, result = arrays[self.parts], arrays[self.result].reshape(-1)
+        quietly(self._combine, arrays[self.parts], arrays[self.result].reshape(-1))
+
+    def _combine(self, parts: Array, result: Array) -> None:
         # Few terms cannot drift, and widening costs NumPy a buffered copy.
         dtype = np.float64 if len(parts) > 64 and parts.dtype.kind == "f" else None
-        if len(parts) == 2 and parts.dtype == result.dtype:
-            self.how(*parts, out=result)
+        if len(parts) == 1:
+            result[:] = parts[0]
+        elif dtype or parts.dtype != result.dtype:
+            result[:] = self.how.reduce(parts, 0, dtype)
+        elif len(parts) == 2:
+            self.how(parts[0], parts[1], result)
         else:
-            result[:] = parts[0] if len(parts) == 1 else self.how.reduce(parts, 0, dtype)
+            self.how.reduce(parts, 0, None, result)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,16 +7,22 @@ Summing every scatter in float64 would triple the cost of an embedding's gradien
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..arguments import Array
+from ..native import histogram, loader
+from .jobs import jobs_of
 
 MOST_MEETING = 1024
 _SAMPLE_STEP = 13  # a prime, so that it seldom falls in step with the data
 
 
-def is_crowded(ids: Array, copies: int) -> bool:
-    """Judged on a sample. The terms are spread over `copies` partial results."""
-    sample = ids.reshape(-1)[::_SAMPLE_STEP]
-    counts = np.bincount(sample & ((1 << len(sample).bit_length()) - 1), minlength=1)
-    return bool(counts.max() * _SAMPLE_STEP * 2 > MOST_MEETING * copies)
+def crowd_test(size: int, copies: int) -> Callable[[Array], bool]:
+    """For `size` ids, judged on a sample. The terms are spread over `copies` partial results."""
+    count = -(-size // _SAMPLE_STEP)
+    frame = [count, _SAMPLE_STEP, min(1 << count.bit_length(), histogram.MOST_BINS)]
+    (run,) = jobs_of(loader.support_address("histogram"), [frame], count, needs_scratch=True)
+    most = MOST_MEETING * copies / (2 * _SAMPLE_STEP)
+    return lambda ids: run.launch(run.job, ids.ravel(), np.empty(1, np.int64)).item() > most

@@ -111,5 +111,5 @@ def series_actions(group: Group, layout: Layout) -> list[Action]:
         [layout.slot_count, len(places), places.ctypes.data, start, stop]
         for start, stop in itertools.pairwise(edges)
     ]
-    jobs = list(jobs_of(loader.series_address(), frames, cycles, needs_scratch=True))
+    jobs = list(jobs_of(loader.support_address("series"), frames, cycles, needs_scratch=True))
     return [*itertools.chain(*before), _RunSeries(jobs, (words, places)), *itertools.chain(*after)]

@@ -15,7 +15,7 @@ from ..simd import scattered
 from ..simd.frame import ParameterClass
 from ..simd.values import Target, defining, emitting, lift, read_memory, target
 from . import cache as disk
-from . import launcher
+from . import histogram, launcher
 
 _addresses: dict[str, int] = {}
 
@@ -44,6 +44,7 @@ def _compile_support() -> bytes:
     module = ir.Module()
     scattered.define_routines(module)
     launcher.define(module)
+    histogram.define(module)
     return _optimised(binding.parse_assembly(str(module)))
 
 
@@ -116,9 +117,10 @@ def routine_address(routine: ModuleType, real: str) -> int:
 
 
 @cache
-def series_address() -> int:
+def support_address(name: str) -> int:
+    """One of the kernels that come with the launcher."""
     with compiling(), deferring_interrupts():
-        return _engine().get_function_address("series")  # type: ignore[no-any-return]
+        return _engine().get_function_address(name)  # type: ignore[no-any-return]
 
 
 def _address(key: str, make: Callable[[], bytes]) -> int:

@@ -98,8 +98,9 @@ class Product:
             for dims in (more_loops, more_batch)
         )
         cycles = self.cycles / len(turns)
-        shares = _TASKS_A_THREAD * thread_count if thread_count > 1 else 1
-        shares /= 2 if self._product.inner.left != 1 else 1  # each task then copies both operands
+        # Where each task copies both operands, fewer tasks copy less.
+        each = _TASKS_A_THREAD if self._product.inner.left == 1 else _TASKS_A_THREAD // 2
+        shares = each * thread_count if thread_count > 1 else 1
         tasks = max(min(cycles / TASK_CYCLES, shares), cycles / _LONGEST_TASK_CYCLES) / len(places)
         by_item = _cuts(items.size, tasks, 1)
         cuts = [(some, *area) for some in by_item for area in self._areas(tasks / len(by_item))]

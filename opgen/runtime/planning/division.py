@@ -59,7 +59,7 @@ def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> set[Digit]
 def _near_chunks(
     kernel: Kernel, layout: Layout, vectors: Vectors, sizes: Mapping[Digit, int]
 ) -> dict[Digit, int]:
-    """Cut the lanes' digit so that an operand which each row reads again stays in the nearest cache."""
+    """Cut the lanes' digit, so that what each row reads again stays in the nearest cache."""
     for nest in kernel.nests:
         lane, digits = lane_of(nest, vectors), layout.digits(loop.axis for loop in nest)
         if lane is None or lane[0] not in kernel.outer or nest[-1].inner:

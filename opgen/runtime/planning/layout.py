@@ -98,6 +98,7 @@ class Layout:
         self.buffers: dict[str, Buffer] = {}
         self.active: set[str] = set()  # the buffers that this call computes or reads
         self.final: set[str] = set()  # the results that no step reads
+        self.saved: set[str] = set()  # the results that are there for the grad op to read
         self.stashes: set[str] = set()  # borrowed memory that one kernel writes and reads back
         self.watched: dict[str, int] = {}  # ids that are taken not to crowd so many copies
         self.is_crowded = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from .division import TALL_COLUMN
 from .launch import Launch
 from .layout import Box, Digit, Layout, extent_of
 from .tiles import Step, Triangle
+from .windows import Window
 
 _FEWEST_ROWS, _MANY_ROWS, _LONG_ROW = 4, 128, 2**17
 
@@ -48,6 +49,7 @@ class Plan:
     def __init__(self, shapes: Shapes, wanted: Collection[str]) -> None:
         self.shapes, self.outputs = shapes, wanted
         self.temporaries: dict[str, Temporary] = {}
+        self.windows: dict[str, Window] = {}
         self.needed: set[str] = set(wanted)
         self.steps: list[Step] = []
         self.draws = False
@@ -61,6 +63,10 @@ class Plan:
     ) -> None:
         self.temporaries[name] = Temporary(dtype, tuple(axes.split()), host, bool(needed))
         self.keep(name, needed)
+
+    def window(self, name: str, source: str, moves: Mapping[str, Any]) -> None:
+        """Say that a temporary is a copy of evenly spaced elements of an input."""
+        self.windows[name] = Window(source, moves)
 
     def keep(self, name: str, needed: object) -> None:
         """Hold an output that later steps read, even if the caller did not ask for it."""

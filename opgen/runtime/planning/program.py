@@ -14,8 +14,10 @@ from ..arguments import Array
 from ..schema import Schema, TensorSpec
 from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob, quietly
 from .blas import Multiply
+from .blocking import Product
 from .contraction import Contract
-from .crowding import is_crowded
+from .crowding import crowd_test
+from .division import TASK_CYCLES
 from .launch import Launch
 from .layout import (
     Buffer,
@@ -27,10 +29,8 @@ from .layout import (
     strides_by_axis,
 )
 from .memory import allocator
+from .placing import place_steps
 from .plan import Plan, Verify
-from .series import series_actions
-from .tiling import groups
-from .transposing import transpose
 from .vectorize import MOST_LANES
 
 HIDDEN_INPUTS = ("_key", "_offset")
@@ -66,7 +66,7 @@ class Program:
         self._real = np.dtype("float64" if floating.itemsize == 8 else "float32")
         uses = [(step, use) for step in plan.steps for use in step.uses]
         self._read = {use.name for _, use in uses if use.mode in ("read", "update")}
-        self._in_blas = {use.name for step, use in uses if isinstance(step, Contract)}
+        self._in_products = {use.name for step, use in uses if isinstance(step, Contract)}
         self._in_kernels = {use.name for step, use in uses if isinstance(step, Launch)}
         self.draws = plan.draws
         self.takes_hidden = not self._read.isdisjoint(HIDDEN_INPUTS)
@@ -100,7 +100,8 @@ class Program:
         self.slots: dict[str, int] = {}
         finishing = self._place_outputs(layout)
         layout.final = self.slots.keys() - self._read
-        self._actions = [*self._place_steps(layout), *finishing]
+        layout.saved = {spec.name for spec in schema.outputs if spec.intermediate}
+        self._actions = [*place_steps(plan, layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
         self._allocators = [allocator(*each) for each in layout.allocations]
@@ -113,7 +114,10 @@ class Program:
             for step, use in uses
         )  # fmt: skip
         self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
-        self._watched = [(tensors[name].slot, copies) for name, copies in layout.watched.items()]
+        self._watched = [
+            (tensors[name].slot, crowd_test(tensors[name].size, copies))
+            for name, copies in layout.watched.items()
+        ]
         if self._watched:
             shaped = [None if each is None else _hollow(each) for each in inputs]
             self._for_crowds = cache(partial(Program, schema, plan, shaped, dtypes, floating, True))
@@ -121,11 +125,7 @@ class Program:
 
     def _dtype(self, kind: type, name: str) -> np.dtype[Any]:
         if kind is float:
-            return (
-                self._real
-                if name in self._in_blas or name in self._plan.temporaries
-                else self._floating
-            )
+            return self._real if name in self._in_products else self._floating
         return np.dtype(np.int64 if kind is int else np.bool_)
 
     def _input(
@@ -151,7 +151,7 @@ class Program:
             elif name not in self._in_kernels and array.transpose(order).flags.c_contiguous:
                 strides = own
                 self._conversions.append((slot, lambda each: each.transpose(order)))
-            elif name not in self._in_blas and own[-1] in (0, 1):
+            elif name not in self._in_products and own[-1] in (0, 1):
                 strides = own
             else:
                 self._conversions.append((slot, partial(_clean_copy, dtype)))
@@ -191,7 +191,7 @@ class Program:
             buffer = layout.buffers[name]
             if self._plan.wanted(name):
                 buffer.slot = self.slots[name] = layout.allocate(self.shapes[name], buffer.dtype)
-            worked_on = name in self._read or name in self._in_blas
+            worked_on = name in self._read or name in self._in_products
             working = self._real if worked_on and buffer.dtype.kind not in "ib" else buffer.dtype
             if name in layout.active and (working != buffer.dtype or name not in self.slots):
                 buffer.slot, buffer.shape = layout.allocate((1, buffer.size), working), None
@@ -200,51 +200,13 @@ class Program:
             buffer.dtype = working
         return finishing
 
-    def _place_steps(self, layout: Layout) -> list[Action]:
-        plan = self._plan
-        operand_size = max(buffer.size for buffer in layout.buffers.values())
-        sizes = {}
-        for name, temporary in plan.temporaries.items():
-            dtype = self._dtype(temporary.dtype, name)
-            host = layout.buffers.get(temporary.host or "")
-            if (
-                host
-                and temporary.host in layout.active
-                and host.dtype == dtype
-                and temporary.needed
-                and host.size == math.prod(layout.digits(temporary.axes).values())
-            ):
-                layout.buffers[name] = replace(
-                    host, strides={a: host.strides[a] for a in temporary.axes}
-                )
-                if [u.mode for step in plan.steps for u in step.uses if u.name == name] == [
-                    "update"
-                ]:
-                    layout.stashes.add(name)
-                continue
-            layout.buffers[name] = buffer = layout.dense(temporary.axes, dtype, {})
-            if temporary.needed:
-                sizes[name] = buffer.size
-            else:
-                layout.release(buffer)
-        actions: list[Action] = []
-        last: list[Action] = []
-        if not self._in_blas:
-            kernels = [step.kernel for step in plan.steps if isinstance(step, Launch)]
-            borrowed = plan.temporaries.keys() - sizes.keys()
-            actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
-        for group in groups(plan.steps, sizes, operand_size, layout, plan.triangle):
-            group.shrink_locals(layout)
-            actions += series_actions(group, layout) if group.apart else group.actions(layout)
-        return actions + last
-
     def run(self, inputs: Sequence[Any], destinations: Mapping[int, Array]) -> list[Any]:
         """Carry out the program, and return all its arrays. `destinations` replace new ones."""
         arrays = [*self._constants, *inputs]
         for slot, convert in self._conversions:
             arrays[slot] = convert(arrays[slot])
-        for slot, copies in self._watched:
-            if is_crowded(arrays[slot], copies):
+        for slot, is_crowded in self._watched:
+            if is_crowded(arrays[slot]):
                 return self._for_crowds().run(inputs, destinations)
         for slot, allocate in enumerate(self._allocators, self._first_new):
             arrays.append(destinations[slot] if slot in destinations else allocate())
@@ -257,6 +219,9 @@ class Program:
         (slot,) = self.slots.values()
         if len(self._actions) == len(self._allocators) == 1 and not self._conversions:
             (action,), (allocate,) = self._actions, self._allocators
+            if isinstance(action, Product) and action.cycles <= TASK_CYCLES:
+                action, *more = action.jobs_for(1)
+                action = self._actions[0] if more else action
             if isinstance(action, RunJob):
                 launch = partial(action.launch, action.job, *self._constants)
                 return lambda *inputs: launch(*inputs, allocate())

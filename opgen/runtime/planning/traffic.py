@@ -65,7 +65,7 @@ def lead_of(
 def may_bypass(use: Use, layout: Layout, buffer: Buffer, sums: bool) -> bool:
     """Whether a tensor is a large result that is written once and not read again."""
     is_stored = use.mode == "write" or (use.mode == "add" and not sums)
-    is_large = _bytes(buffer) >= _WORTH_BYPASSING
+    is_large = _bytes(buffer) >= (_BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING)
     return is_stored and is_large and use.name in layout.final and not layout.in_series
 
 

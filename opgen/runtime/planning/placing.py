@@ -1,0 +1,69 @@
+"""Give a plan's temporaries their memory, and turn its steps into actions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .actions import Action
+from .contraction import Contract
+from .launch import Launch
+from .layout import Layout
+from .plan import Plan
+from .series import series_actions
+from .tiles import Step
+from .tiling import groups
+from .transposing import transpose
+from .windows import repeats_source
+
+
+def _borrows(plan: Plan, layout: Layout, name: str, dtype: np.dtype[np.generic]) -> bool:
+    """Put a temporary in the memory of its host, if this call has that."""
+    temporary = plan.temporaries[name]
+    if temporary.host not in layout.active or not temporary.needed:
+        return False
+    host = layout.buffers[temporary.host]
+    if host.dtype != dtype or host.size != math.prod(layout.digits(temporary.axes).values()):
+        return False
+    layout.buffers[name] = replace(host, strides={a: host.strides[a] for a in temporary.axes})
+    if [use.mode for step in plan.steps for use in step.uses if use.name == name] == ["update"]:
+        layout.stashes.add(name)
+    return True
+
+
+def _place_temporaries(plan: Plan, layout: Layout) -> tuple[dict[str, int], list[Step]]:
+    """The size of each that has memory of its own, and the steps that are still needed."""
+    sizes, steps = {}, list(plan.steps)
+    for name, temporary in plan.temporaries.items():
+        dtype = np.dtype({float: layout.real, int: "int64", bool: "bool"}[temporary.dtype])
+        if _borrows(plan, layout, name, dtype):
+            continue
+        layout.buffers[name] = buffer = layout.dense(temporary.axes, dtype, {})
+        window = plan.windows.get(name)
+        copiers = [s for s in steps if [u.name for u in s.uses if u.mode != "read"] == [name]]
+        if not temporary.needed:
+            layout.release(buffer)
+        elif window and copiers and repeats_source(window, buffer, layout):
+            layout.release(buffer)
+            buffer.slot = layout.buffers[window.source].slot
+            steps.remove(*copiers)
+        else:
+            sizes[name] = buffer.size
+    return sizes, steps
+
+
+def place_steps(plan: Plan, layout: Layout) -> list[Action]:
+    operand_size = max(buffer.size for buffer in layout.buffers.values())
+    sizes, steps = _place_temporaries(plan, layout)
+    actions: list[Action] = []
+    last: list[Action] = []
+    if not any(isinstance(step, Contract) for step in steps):
+        kernels = [step.kernel for step in steps if isinstance(step, Launch)]
+        borrowed = plan.temporaries.keys() - sizes.keys()
+        actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
+    for group in groups(steps, sizes, operand_size, layout, plan.triangle):
+        group.shrink_locals(layout)
+        actions += series_actions(group, layout) if group.apart else group.actions(layout)
+    return actions + last
