@@ -1,11 +1,15 @@
 """Large calls take other plans than small ones: narrower vectors, transposed copies and tiles."""
 
+import sys
+
+import miniature_plans
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from guard_pages import between_guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
+from projects import ROOT, environment, output_of, start
 from scipy import stats
 
 import generated as ops
@@ -164,3 +168,9 @@ def test_tall_columns_in_bands(shape):
     agrees_with_torch(ops.reduce_sum, lambda x: x.sum(-2), [x], axis=-2)
     agrees_with_torch(ops.reduce_max, lambda x: x.amax(-2), [x], axis=-2)
     agrees_with_torch(ops.softmax, lambda x: x.softmax(-2), [x], axis=-2)
+
+
+@pytest.mark.parametrize("name", ["attention", "conv2d", "gather", "pairwise_distance", "softmax"])
+def test_large_plans_on_the_odd_and_empty_shapes_of_the_checker(name):
+    command = [sys.executable, miniature_plans.__file__, "check", name]
+    assert "1 passed, 0 failed" in output_of(start(*command, cwd=ROOT, env=environment(ROOT)))

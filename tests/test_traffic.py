@@ -93,16 +93,15 @@ def test_a_lookup_that_checks_as_it_goes_leaves_out_alone(bad):
 @og.define
 def fading(op):
     x = op.input("x", "b t")
-    step = lambda h: x * abs(h.at(t=op.axis("t") - 1, fill=1))  # noqa: E731
-    op.output("out", og.recur("b t", step))
+    op.output("out", og.recur("b t", lambda h: x * h.at(t=op.axis("t") - 2, fill=1)))
 
 
 def test_a_gradient_fades_through_the_subnormal_numbers():
-    x = np.random.default_rng(0).uniform(0.25, 0.75, (70, 140)).astype(np.float32)
+    x = np.random.default_rng(0).uniform(0.25, 0.75, (70, 279)).astype(np.float32)
     x[:, 0], g = 2.0**100, np.zeros_like(x)
     g[:, -1] = 1
     expected = np.ones(len(x), np.float32)
-    for column in x.T[:0:-1]:
+    for column in x.T[:0:-2]:
         expected *= column
     assert 0 < np.median(expected) < np.finfo(np.float32).tiny
     assert_array_equal(ops.vjp(og.compile(fading), x)[1](g).x_grad[:, 0], expected)

@@ -48,6 +48,8 @@ def _as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Actio
     dims = [
         Dim(n, source.stride(d), 0, target.stride(d)) for d, n in _spanned(layout, source).items()
     ]
+    if any(dim.size == 0 for dim in dims):
+        return []
     dims = merged([dim for dim in dims if dim.size > 1])
     *batch, rows = dims
     columns = next((dim for dim in batch if dim.left == 1), None)
@@ -81,7 +83,7 @@ def _as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Actio
 
 
 def _copy(layout: Layout, source: Buffer, target: Buffer, innermost: Digit) -> list[Action]:
-    if quick := _as_transposes(layout, source, target):
+    if (quick := _as_transposes(layout, source, target)) is not None:
         return quick
     sizes = _spanned(layout, source)
     lanes = sizes.pop(innermost)
