@@ -12,6 +12,7 @@ THRESHOLDS = {
     "_BEYOND_CACHES": 512,
     "_CORE_BYTES": 128,
     "_FEWEST_STRANDS": 2,
+    "_FEW_TERMS": 2**30,
     "_LARGE": 8,
     "_LEAST_CYCLES": 10,
     "_LEAST_GAIN": 1,

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from llvmlite import binding, ir
 
-from .values import ELEMENTS, Value, branch, declare, pieces, target, write_memory
+from .values import ELEMENTS, Value, branch, declare, pieces, target, unanalysed, write_memory
 
 LINE, _PIECE, FAR = 64, 2**8, 2**15
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this
@@ -47,6 +47,7 @@ def write_past_cache(address: Value, value: Value, width: int) -> None:
     if size < _SMALLEST_PIECE:
         write_memory(address, value)
         return
+    address = unanalysed(address)
     with branch((address & (size - 1)) == 0, likely=True) as (aligned, shifted):
         with aligned:
             _write_pieces(address, value, width, size)

@@ -289,6 +289,12 @@ def opaque(value: Value) -> Value:
     return opaque(value.reinterpret()).reinterpret()
 
 
+def unanalysed(word: Value) -> Value:
+    """The same integer. LLVM would give each sum of it a counter, and run out of registers."""
+    signature = ir.FunctionType(word.ir.type, [word.ir.type])
+    return word.like(target().builder.asm(signature, "", "=r,0", [word.ir], False))
+
+
 def any_lane(mask: Value) -> Value:
     if mask.lanes > 8 and not target().has_mask_registers:
         bits = opaque(widened(mask))

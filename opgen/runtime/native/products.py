@@ -10,8 +10,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from llvmlite import ir
-
 from ..simd.caching import LINE, prefetch
 from ..simd.masked import masked_write
 from ..simd.values import (
@@ -27,6 +25,7 @@ from ..simd.values import (
     stack_memory,
     stretches,
     target,
+    unanalysed,
     when,
     where,
     write_memory,
@@ -93,12 +92,6 @@ class _Result(NamedTuple):
         return self._replace(address=self.address + row * self.row_bytes + column * width())
 
 
-def _in_register(word: Value) -> Value:
-    """Otherwise LLVM keeps an address for each row and unrolled step, and runs out of registers."""
-    signature = ir.FunctionType(word.ir.type, [word.ir.type])
-    return word.like(target().builder.asm(signature, "", "=r,0", [word.ir], False))
-
-
 def _sums(
     vectors: int, left: Block, panel: Value, result: _Result, fetchers: Sequence[Fetcher]
 ) -> list[list[Value]]:
@@ -114,7 +107,7 @@ def _sums(
             scale = read_memory(line + offset.get(), target().real)
             for factor, total in zip(factors, row, strict=True):
                 total.set(fma(scale, factor, total.get()))
-        offset.set(_in_register(offset.get() + left.step))
+        offset.set(unanalysed(offset.get() + left.step))
         cursor.set(cursor.get() + PITCH)
 
     chunk, unrolled = _LINES_A_TURN * LINE // width(), _UNROLLED if vectors == PANEL_VECTORS else 1
@@ -125,7 +118,7 @@ def _sums(
                 prefetch(result.at(row, 0).address, vectors * REGISTER, writes=True)
             for fetcher in fetchers:
                 fetcher.advance()
-        with count_to(_in_register(lift(chunk // unrolled))):
+        with count_to(unanalysed(lift(chunk // unrolled))):
             for _ in range(unrolled):
                 add_step()
     with count_to(left.depth & (chunk - 1)):

@@ -21,6 +21,7 @@ from .values import (
     lift,
     read_memory,
     target,
+    unanalysed,
     when,
     where,
     write_memory,
@@ -160,11 +161,13 @@ class Place:
     def fetch_ahead(self, elements: int, writes: bool = False) -> None:
         lead, size = self.view.hints.lead, elements * self.width
         if self.view.streams:
-            with when(lead != 0), branch(lead == caching.FAR) as (far, near):
-                with far:
-                    caching.prefetch_far(self.address(), size, writes)
-                with near:
-                    caching.prefetch(self.address() + lead, size, writes)
+            with when(lead != 0):
+                address = unanalysed(self.address())
+                with branch(lead == caching.FAR, likely=False) as (far, near):
+                    with far:
+                        caching.prefetch_far(address, size, writes)
+                    with near:
+                        caching.prefetch(address + lead, size, writes)
 
 
 class _Run(Place):
@@ -173,9 +176,9 @@ class _Run(Place):
     def read(self) -> Value:
         assert self.count is not None
         result, inside = self.zeros(), self.is_inside()
+        self.fetch_ahead(self.lanes)
         with branch(inside & is_full(self.count), likely=True) as (whole, part):
             with whole:
-                self.fetch_ahead(self.lanes)
                 result.set(read_memory(self.address(), self.element, self.lanes))
             with part:
                 live = live_lanes(where(inside, self.count, 0))
@@ -193,11 +196,13 @@ class _Run(Place):
                     self.fetch_ahead(self.lanes, writes=True)
                     write_memory(self.address(), value)
             with part:
+                self.fetch_ahead(self.lanes, writes=True)
                 masked_write(self.address(), value, where(inside, self.count, 0), self.width)
 
     def prefetch(self) -> None:
         with when(self.view.hints.next_row != 0):
-            caching.prefetch(self.address() + self.view.hints.next_row, self.lanes * self.width)
+            address = unanalysed(self.address()) + self.view.hints.next_row
+            caching.prefetch(address, self.lanes * self.width)
 
 
 class _Scattered(Place):
