@@ -1,4 +1,4 @@
-"""Run opgen's command line with the planner's thresholds shrunk, so small inputs get large plans."""
+"""opgen's command line with the planner's thresholds shrunk, so small inputs get large plans."""
 
 import importlib
 import pkgutil
@@ -18,6 +18,7 @@ THRESHOLDS = {
     "_LEAST_GAIN": 1,
     "_NEAR_BYTES": 1024,
     "_ROWS_A_TASK": 0,
+    "_SHORTEST_STASH": 1,
     "_THINNEST_SIDE": 1,
     "_THINNEST_STRIP": 2,
     "_TILE_ELEMENTS": 256,

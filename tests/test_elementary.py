@@ -16,7 +16,8 @@ from llvmlite import ir
 from scipy import special
 
 from opgen.runtime.simd import elementary
-from opgen.runtime.simd.values import Target, Value, constant, count_to, emitting, llvm_type
+from opgen.runtime.simd.control import count_to
+from opgen.runtime.simd.values import Target, Value, constant, emitting, llvm_type
 
 BOUNDS = collections.defaultdict(lambda: 4, erfc=8)
 LANES = {"float32": 16, "float64": 8}

@@ -6,17 +6,8 @@ from __future__ import annotations
 
 from llvmlite import ir
 
-from ..simd.values import (
-    Variable,
-    clear,
-    count_to,
-    defining,
-    intrinsic,
-    lift,
-    read_memory,
-    target,
-    write_memory,
-)
+from ..simd.control import Variable, count_to, defining
+from ..simd.values import clear, intrinsic, lift, read_memory, target, write_memory
 
 MOST_BINS = 2**19  # they lie in a thread's scratch memory
 

@@ -18,23 +18,18 @@ from typing import Any
 from llvmlite import ir
 
 from ..simd.caching import LINE, finish_writes
+from ..simd.control import Variable, branch, count_to, defining, loop_while, when
 from ..simd.values import (
     ELEMENTS,
     Operand,
     Value,
-    Variable,
-    branch,
     clear,
-    count_to,
     declare,
-    defining,
     lift,
-    loop_while,
     read_memory,
     target,
-    when,
     write_memory,
-)  # fmt: skip
+)
 from ..threads import WORKER_WORDS, Word
 
 SCRATCH_BYTES = 2**22
@@ -45,7 +40,7 @@ DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "PyThread_allocate_lock",
     "PyThread_acquire_lock", "PyThread_release_lock", "PyThread_start_new_thread",
-    "PyMem_RawMalloc", "PyMem_RawFree", "PyErr_NoMemory",
+    "PyErr_NoMemory",
 )  # fmt: skip
 
 
@@ -64,8 +59,11 @@ class Job(IntEnum):
 
 def system_functions() -> dict[str, int | None]:
     functions = {name: getattr(ctypes.pythonapi, name) for name in _PYTHON_FUNCTIONS}
+    system = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    # Python's own allocator takes the GIL while tracemalloc runs.
+    functions |= {"malloc": system.malloc, "free": system.free}
     functions["yield"] = (
-        ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+        ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else system.sched_yield
     )
     return {f"opgen_{name}": ctypes.cast(f, ctypes.c_void_p).value for name, f in functions.items()}
 
@@ -104,7 +102,7 @@ def _swap_if(base: Value, word: Operand, expected: Operand, new: Operand) -> Val
 
 
 def _new_scratch() -> Value:
-    return _call("opgen_PyMem_RawMalloc", SCRATCH_BYTES + LINE)
+    return _call("opgen_malloc", SCRATCH_BYTES + LINE)
 
 
 def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
@@ -237,7 +235,7 @@ def define(module: ir.Module) -> None:
         with when(pool != 0):
             _call("opgen_PyEval_RestoreThread", thread.get())
         with when(spare != 0):
-            _call("opgen_PyMem_RawFree", _update("xchg", spare, 0, scratch.get()))
+            _call("opgen_free", _update("xchg", spare, 0, scratch.get()))
         last = read_memory(arguments + (count - 1) * 8, "int64")
         _call("opgen_Py_IncRef", last)
         builder.ret(last.ir)

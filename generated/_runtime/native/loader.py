@@ -14,8 +14,9 @@ from llvmlite import binding, ir
 
 from ..locking import compiling, deferring_interrupts
 from ..simd import scattered
+from ..simd.control import defining
 from ..simd.frame import ParameterClass
-from ..simd.values import Target, defining, emitting, lift, read_memory, target
+from ..simd.values import Target, emitting, lift, read_memory, target
 from . import cache as disk
 from . import histogram, launcher
 

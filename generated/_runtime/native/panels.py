@@ -7,22 +7,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..simd.caching import prefetch
+from ..simd.control import Variable, branch, count_to, stretches, when
 from ..simd.masked import masked_read
-from ..simd.values import (
-    Value,
-    Variable,
-    branch,
-    count_to,
-    lane_numbers,
-    least,
-    lift,
-    read_memory,
-    stretches,
-    target,
-    when,
-    where,
-    write_memory,
-)
+from ..simd.values import Value, lane_numbers, least, lift, read_memory, target, where, write_memory
 from .cache import register_bytes
 
 REGISTER = register_bytes()

@@ -13,22 +13,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..simd.caching import LINE, prefetch
+from ..simd.control import Variable, branch, count_to, stack_memory, stretches, when
 from ..simd.masked import masked_write
 from ..simd.values import (
     Value,
-    Variable,
-    branch,
     constant,
-    count_to,
     fma,
     least,
     lift,
     read_memory,
-    stack_memory,
-    stretches,
     target,
     unanalysed,
-    when,
     where,
     write_memory,
 )

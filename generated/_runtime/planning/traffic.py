@@ -12,9 +12,12 @@ from typing import Any
 from ..kernel import Kernel, Loop, Touch, Use
 from ..simd.caching import FAR
 from .actions import Action
-from .layout import Buffer, Digit, Layout
+from .division import Division
+from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import Vectors, lane_of
 
+NO_HINTS, BYPASS = (0, 0, 0), (0, 0, 1)
+_LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**25
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
@@ -31,17 +34,17 @@ def _nests_of(kernel: Kernel, name: str) -> Iterator[tuple[tuple[Loop, ...], Tou
     return ((nest, t) for nest in kernel.nests for t in nest[-1].touches if t.tensor == name)
 
 
-def streams(kernel: Kernel, layout: Layout, name: str) -> bool:
-    """Whether each loop around a tensor's accesses takes them somewhere new."""
-    axes = layout.buffers[name].strides
-    return all(
+def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
+    """Whether each access of a tensor is to somewhere new, which nothing else has fetched."""
+    axes = layout.buffers[use.name].strides
+    return not use.fetched and all(
         loop.axis in axes or loop.axis in (touch.moves or ())
-        for nest, touch in _nests_of(kernel, name)
+        for nest, touch in _nests_of(kernel, use.name)
         for loop in nest
     )
 
 
-def lead_of(
+def _lead_of(
     kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, lengths: Mapping[Digit, int]
 ) -> int:
     """How many bytes ahead to fetch a tensor; 0 for not at all. `lengths` are those of a task."""
@@ -64,10 +67,37 @@ def lead_of(
     return 2 * vectors.lanes * width if is_short else sign * _ROWS_AHEAD * step
 
 
-def may_bypass(use: Use, layout: Layout, buffer: Buffer, sums: bool) -> bool:
+def _row_distance(
+    kernel: Kernel, layout: Layout, vectors: Vectors, buffer: Buffer, sizes: Mapping[Digit, int]
+) -> int:
+    """The bytes from an element to its match in the next row that a task takes."""
+    outer = [digit for digit, size in layout.digits(kernel.outer).items() if size > 1]
+    row = math.prod(size for digit, size in sizes.items() if digit not in outer)
+    if not outer or row > _LONGEST_FETCHED_ROW:
+        return 0
+    axis, number = outer[-1]
+    rows = vectors.lanes if vectors.digits.get(axis) == number else 1
+    return rows * buffer.stride((base_axis(axis), number)) * buffer.dtype.itemsize
+
+
+def hints_of(
+    kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, division: Division
+) -> tuple[int, int, int]:
+    """The words of `Hints`, for stores through the cache."""
+    if use.fetched:
+        return (
+            _row_distance(kernel, layout, vectors, layout.buffers[use.name], division.sizes),
+            0,
+            0,
+        )
+    return 0, _lead_of(kernel, layout, vectors, use, {**division.sizes, **division.chunks}), 0
+
+
+def may_bypass(use: Use, layout: Layout, sums: bool) -> bool:
     """Whether a tensor is a large result that is written once and not read again."""
     is_stored = use.mode == "write" or (use.mode == "add" and not sums)
-    is_large = _bytes(buffer) >= (_BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING)
+    least = _BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING
+    is_large = _bytes(layout.buffers[use.name]) >= least
     return is_stored and is_large and use.name in layout.final and not layout.in_series
 
 

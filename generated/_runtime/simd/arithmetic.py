@@ -9,22 +9,19 @@ import math
 
 from ..native.cache import stalls_on_subnormals
 from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
+from .control import Variable, branch, each_lane, unless_rare
 from .floats import fraction_bits
 from .indexing import Ramp
 from .values import (
     Operand,
     Value,
-    Variable,
     align,
-    branch,
     constant,
-    each_lane,
     intrinsic,
     lane_numbers,
     lift,
     opaque,
     target,
-    unless_rare,
     where,
 )
 

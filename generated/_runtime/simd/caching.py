@@ -6,7 +6,8 @@ from __future__ import annotations
 
 from llvmlite import binding, ir
 
-from .values import ELEMENTS, Value, branch, declare, pieces, target, unanalysed, write_memory
+from .control import branch
+from .values import ELEMENTS, Value, declare, pieces, target, unanalysed, write_memory
 
 LINE, _PIECE, FAR = 64, 2**8, 2**15
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 from . import coefficients
+from .control import unless_rare
 from .floats import (
     at_least,
     at_most,
@@ -21,7 +22,7 @@ from .floats import (
     round_product,
     sign_bit,
 )
-from .values import Value, constant, fma, unless_rare, where
+from .values import Value, constant, fma, where
 
 LN2 = math.log(2)
 

@@ -7,18 +7,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .values import (
-    Operand,
-    Value,
-    Variable,
-    each_lane,
-    intrinsic,
-    lane_numbers,
-    lift,
-    target,
-    unless_rare,
-    where,
-)
+from .control import Variable, each_lane, unless_rare
+from .values import Operand, Value, intrinsic, lane_numbers, lift, target, where
 
 _WIDEST_STEP = 2**23
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 
+from .control import Variable
 from .indexing import Ramp
-from .values import Value, Variable, llvm_type
+from .values import Value, llvm_type
 
 Description = tuple[Any, ...]
 

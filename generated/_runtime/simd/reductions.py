@@ -8,20 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .arithmetic import maximum, minimum
+from .control import Variable, when
 from .indexing import Index, Span, is_full, live_bits, live_count, live_lanes
-from .values import (
-    Operand,
-    Value,
-    Variable,
-    constant,
-    fused_sum,
-    intrinsic,
-    lane_bits,
-    lift,
-    target,
-    when,
-    where,
-)
+from .values import Operand, Value, constant, fused_sum, intrinsic, lane_bits, lift, target, where
 
 # A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
 _BLOCK = 32

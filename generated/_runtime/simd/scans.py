@@ -8,21 +8,19 @@ import itertools
 import math
 from typing import NamedTuple
 
+from .control import Variable, count_to, when
 from .indexing import Index, Span, clamped, live_count
 from .reductions import fills_lanes, keep_live
 from .values import (
     Operand,
     Value,
-    Variable,
     constant,
-    count_to,
     fma,
     joined,
     lift,
     opaque,
     read_memory,
     target,
-    when,
     where,
     write_memory,
 )

@@ -11,21 +11,17 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
+from .control import Variable, count_to, defining, stretches, when
 from .masked import masked_read
 from .values import (
     ELEMENTS,
     Value,
-    Variable,
     constant,
-    count_to,
     declare,
-    defining,
     lane_numbers,
     lift,
     read_memory,
-    stretches,
     target,
-    when,
     write_memory,
 )
 

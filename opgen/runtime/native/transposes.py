@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ..simd.caching import prefetch
+from ..simd.control import stretches, when
 from ..simd.masked import masked_write
-from ..simd.values import Value, least, read_memory, stretches, target, when
+from ..simd.values import Value, least, read_memory, target
 from .panels import read_vector, transposed, width
 
 _SQUARES_AHEAD = 2

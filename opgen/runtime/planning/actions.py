@@ -59,10 +59,18 @@ class Combine:
             result[:] = parts[0]
         elif dtype or parts.dtype != result.dtype:
             result[:] = self.how.reduce(parts, 0, dtype)
-        elif len(parts) == 2:
-            self.how(parts[0], parts[1], result)
         else:
             self.how.reduce(parts, 0, None, result)
+
+
+@dataclass(frozen=True, slots=True)
+class AddTo:
+    part: int
+    result: int
+
+    def __call__(self, arrays: list[Any]) -> None:
+        result = arrays[self.result]
+        quietly(np.add, result, arrays[self.part].reshape(result.shape), result)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +22,27 @@ TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
 _FAR = 1024  # bytes between rows that makes each a stream of its own
 _NEAR_BYTES = 2**14
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
+
+
+Place: TypeAlias = Mapping[Digit, int]  # a task, by its number along each digit that is divided
+
+
+class Division(NamedTuple):
+    """`sizes` are those of a tile, and `chunks` those of a task along the divided digits."""
+
+    sizes: Mapping[Digit, int]
+    chunks: Mapping[Digit, int]
+
+    def parts(self, digit: Digit) -> int:
+        return math.ceil(self.sizes[digit] / self.chunks[digit])
+
+    def places(self) -> Iterator[Place]:
+        for numbers in itertools.product(*(range(self.parts(digit)) for digit in self.chunks)):
+            yield dict(zip(self.chunks, numbers, strict=True))
+
+    def share(self, span: range, digit: Digit, place: Place) -> range:
+        chunk = self.chunks.get(digit)
+        return span[place[digit] * chunk :][:chunk] if chunk else span
 
 
 def is_bare(use: Use, buffer: Buffer, digit: Digit) -> bool:

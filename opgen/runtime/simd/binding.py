@@ -22,9 +22,10 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
 from . import arithmetic, elementary, indexing, masks, memory
+from .control import defining
 from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
-from .values import ELEMENTS, Target, Value, any_lane, defining, emitting, read_memory
+from .values import ELEMENTS, Target, Value, any_lane, emitting, read_memory
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _is_long: ContextVar[bool] = ContextVar("is_long")

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from .values import Operand, Value, Variable, fma, intrinsic, llvm_type, target, when, where
+from .control import Variable, when
+from .values import Operand, Value, fma, intrinsic, llvm_type, target, where
 
 _T = TypeVar("_T")
 

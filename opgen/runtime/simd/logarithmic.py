@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 from . import coefficients
+from .control import unless_rare
 from .exponential import LN2, exp_nonpositive
 from .floats import (
     at_least,
@@ -19,7 +20,7 @@ from .floats import (
     smallest_normal,
     unless_outside,
 )
-from .values import Value, align, fma, unless_rare, where
+from .values import Value, align, fma, where
 
 
 def normalising_shift(x: Value) -> Value:

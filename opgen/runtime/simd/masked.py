@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from llvmlite import ir
 
+from .control import branch, when
 from .values import (
     Value,
-    branch,
     constant,
     declare,
     intrinsic,
@@ -14,7 +14,6 @@ from .values import (
     lift,
     target,
     type_suffix,
-    when,
     write_memory,
 )
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .values import Operand, Value, Variable, align, lift, opaque, target, when, where, widened
+from .control import Variable, when
+from .values import Operand, Value, align, lift, opaque, target, where, widened
 
 
 def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:

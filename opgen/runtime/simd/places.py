@@ -7,22 +7,19 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import caching, scattered, stepped
+from .control import Variable, branch, count_to, when
 from .indexing import Index, Ramp, clamped, is_full, live_bits, live_count, live_lanes
 from .masked import lanes_between, masked_read, masked_write
 from .values import (
     Operand,
     Value,
-    Variable,
-    branch,
     constant,
-    count_to,
     intrinsic,
     lane_bits,
     lift,
     read_memory,
     target,
     unanalysed,
-    when,
     where,
     write_memory,
 )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 from . import coefficients
+from .control import each_lane, unless_rare
 from .exponential import binary_steps, exp_of_sum
 from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
 from .logarithmic import normalising_shift, shift_times, shifted
-from .values import Value, align, each_lane, fma, intrinsic, target, unless_rare, where
+from .values import Value, align, fma, intrinsic, target, where
 
 # Beyond these, pairs of float32 lose digits, or the result may not be a normal number.
 _MODEST_EXPONENT, _MODEST_LOG = 16.0, 80.0

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from . import coefficients
+from .control import each_lane
 from .floats import (
     at_least,
     at_most,
@@ -16,7 +17,7 @@ from .floats import (
     sign_bit,
     unless_outside,
 )
-from .values import Value, each_lane, fma, intrinsic
+from .values import Value, fma, intrinsic
 
 
 def _sine_after(size: Value, half_turns: Value, parity: Value) -> Value:
