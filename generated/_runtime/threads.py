@@ -33,7 +33,7 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))
 
 
 def set_num_threads(count: int) -> None:
-    """Limit the threads that kernels use. BLAS has its own, set by `OPENBLAS_NUM_THREADS`."""
+    """Limit the threads of kernels and large products. BLAS has its own: `OPENBLAS_NUM_THREADS`."""
     if isinstance(count, bool) or not hasattr(count, "__index__"):
         raise TypeError(f"set_num_threads: count must be an integer, but is {count!r}")
     if count < 1:

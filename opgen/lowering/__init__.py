@@ -1,1 +1,1 @@
-"""From formulas to loop nests, BLAS calls and the temporaries between them."""
+"""From formulas to loop nests, matrix products and the temporaries between them."""

@@ -1,4 +1,4 @@
-"""Find the sums of products that BLAS can do, and bring them to the form sum(left * right)."""
+"""Find the sums that are matrix products, and bring them to the form sum(left * right)."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def _in_steps(whole: _Product, over: Axes) -> Node | None:
 
 
 def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
-    """The sum of `term` over some of its axes in a form for BLAS, if it has one."""
+    """The sum of `term` over some of its axes as matrix products, if it is that."""
     if term.dtype is not float or term.states or not over <= term.axes:
         return None
     if whole := factorise(term):

@@ -1,4 +1,4 @@
-"""An operator as a list of steps: kernels, BLAS calls and checks, with the buffers between."""
+"""An operator as a list of steps: kernels, matrix products and checks, with buffers between."""
 
 from __future__ import annotations
 

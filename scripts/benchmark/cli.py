@@ -11,7 +11,7 @@ from .options import ROOT, Options
 from .results import BOTH, FORWARD, PEER_SECTIONS, PEERS, Results
 
 CORES = sorted(os.sched_getaffinity(0))
-ON_ANY_THREADS = [*PEER_SECTIONS, "bandwidth", "torch-binding"]
+ON_ANY_THREADS = [*PEER_SECTIONS, "chains", "bandwidth", "torch-binding"]
 ON_ONE_THREAD = ["overhead", "growth", "bindings"]
 ON_ALL_THREADS = ["scaling", "memory", "startup", "rebuild"]
 SECTIONS = [*ON_ANY_THREADS, *ON_ONE_THREAD, *ON_ALL_THREADS]

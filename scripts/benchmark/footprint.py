@@ -15,7 +15,7 @@ from .timing import race
 
 
 def _bytes(call: Call) -> tuple[int, int]:
-    """The peak of a call, and its results. Kernels get all their buffers from NumPy."""
+    """The peak of a call, and its results. All buffers but a thread's scratch come from NumPy."""
     call()
     tracemalloc.start()
     results = call()

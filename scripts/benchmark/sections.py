@@ -40,6 +40,7 @@ MEASURES: dict[str, Callable[[str, Options], Iterator[Row]]] = {
     "float64": partial(speed.against_peers, cases=SAMPLE, elements=2**20, dtype="float64"),
     "small": partial(speed.against_peers, cases=SAMPLE, elements=2**12),
     "large": partial(speed.against_peers, cases=LARGE_SAMPLE, elements=2**24),
+    "chains": partial(speed.chains, cases=pick("relu leaky_relu sigmoid mish softmax")),
     "bandwidth": partial(speed.bandwidth, cases=MEMORY_BOUND),
     "scaling": partial(speed.scaling, cases=COMPUTE_BOUND),
     "overhead": partial(speed.overhead, cases=TINY),

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 import torch
 
@@ -16,6 +18,8 @@ from .options import Options
 from .results import BOTH, FORWARD, Row
 from .sides import SIDES, Call, jax_call, library, opgen_side, torch_call, torch_side
 from .timing import race
+
+_CHAIN_LENGTH = 8
 
 
 def passes(job: Job, options: Options) -> Iterator[tuple[str, Array | None]]:
@@ -49,6 +53,33 @@ def against_peers(
 
 def overhead(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:
     yield from against_peers(section, replace(options, peers=["torch"]), cases, 16)
+
+
+def chains(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:
+    """Separate calls that each read the last one's result, wherever that has left it."""
+
+    def repeated(function: Function, value: Any) -> Sequence[Any]:
+        for _ in range(_CHAIN_LENGTH):
+            value = function(value)
+        return [jax.block_until_ready(value) if isinstance(value, jax.Array) else value]
+
+    jax.config.update("jax_enable_x64", False)
+    for case in options.chosen(cases):
+        job = Job.of(case, 2**20)
+        (x,) = job.arrays
+        ours, eager, jitted, plain = (
+            partial(function, **case.attrs)
+            for function in (getattr(library(), case.operator), case.torch, case.jax, case.numpy)
+        )
+        torch.compiler.reset()
+        calls = {
+            "opgen": partial(repeated, ours, x),
+            "torch": partial(repeated, eager, torch.tensor(x)),
+            "compile": partial(repeated, torch.compile(eager, dynamic=False), torch.tensor(x)),
+            "jax": partial(repeated, jax.jit(jitted), jax.numpy.array(x)),
+            "numpy": partial(repeated, plain, x),
+        }
+        yield _timed(section, job, FORWARD, calls, options)
 
 
 def bandwidth(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:

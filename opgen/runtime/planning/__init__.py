@@ -1,1 +1,1 @@
-"""From one call's shapes and strides to a program: buffers, tasks and BLAS calls."""
+"""From one call's shapes and strides to a program: buffers, tasks and matrix products."""
