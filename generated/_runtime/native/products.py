@@ -45,6 +45,7 @@ BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**18
 DEEPEST_BLOCK = 512
 _STRIP_VECTORS = 3  # as many rows as they have lanes are a whole number of tiles
 SCRATCH_BYTES = BLOCK_BYTES + DEEPEST_BLOCK * _STRIP_VECTORS * REGISTER
+_LONGEST_READY_ROW = 2000  # bytes
 _LINES_A_TURN, _UNROLLED = 2, 8
 
 
@@ -90,13 +91,13 @@ class _Result(NamedTuple):
 
 
 def _sums(
-    vectors: int, left: Block, panel: Value, result: _Result, fetchers: Sequence[Fetcher]
+    vectors: int, left: Block, panel: Block, result: _Result, fetchers: Sequence[Fetcher]
 ) -> list[list[Value]]:
     """The vectors of a tile. Rows beyond the last repeat it."""
     zero = constant(0, target().real).spread(target().lanes)
     totals = [[Variable(zero) for _ in range(vectors)] for _ in range(ROWS)]
     lines = [left.address + least(row, left.size - 1) * left.side for row in range(ROWS)]
-    offset, cursor = Variable(lift(0)), Variable(panel)
+    offset, cursor = Variable(lift(0)), Variable(panel.address)
 
     def add_step() -> None:
         factors = [read_vector(cursor.get() + n * REGISTER) for n in range(vectors)]
@@ -105,7 +106,7 @@ def _sums(
             for factor, total in zip(factors, row, strict=True):
                 total.set(fma(scale, factor, total.get()))
         offset.set(unanalysed(offset.get() + left.step))
-        cursor.set(cursor.get() + PITCH)
+        cursor.set(unanalysed(cursor.get() + panel.step))
 
     chunk, unrolled = _LINES_A_TURN * LINE // width(), _UNROLLED if vectors == PANEL_VECTORS else 1
     with count_to(left.depth / chunk) as turn:
@@ -123,10 +124,8 @@ def _sums(
     return [[total.get() for total in row] for row in totals]
 
 
-def _tile(
-    left: Block, panel: Value, columns: Value, result: _Result, fetchers: Sequence[Fetcher]
-) -> None:
-    lanes, edge = target().lanes, stack_memory(ROWS * PITCH)
+def _tile(left: Block, panel: Block, result: _Result, fetchers: Sequence[Fetcher]) -> None:
+    lanes, columns, edge = target().lanes, panel.size, stack_memory(ROWS * PITCH)
     is_whole = (left.size == ROWS) & ((columns & (lanes - 1)) == 0)
     base = where(is_whole, result.address, edge)
     row_bytes = where(is_whole, result.row_bytes, PITCH)
@@ -157,7 +156,10 @@ def _multiply(
 ) -> None:
     """One block. Meanwhile it fetches the `following` left and right ones."""
     span, height = PANEL_VECTORS * target().lanes, _STRIP_VECTORS * target().lanes
-    with branch(right.side == width()) as (across, along):
+    # Short rows of whole, aligned vectors are as good as panels.
+    is_aligned = ((right.address | right.step | right.size * width()) & (REGISTER - 1)) == 0
+    is_ready = (right.side == width()) & is_aligned & (right.step <= _LONGEST_READY_ROW)
+    with when(~is_ready), branch(right.side == width()) as (across, along):
         with across:
             copy_panels(scratch, right, PANEL_VECTORS)
         with along:
@@ -183,8 +185,13 @@ def _multiply(
             step=where(is_staged, _STRIP_VECTORS * REGISTER, strip.step),
         )
         with stretches(rows, ROWS) as (row, tall), stretches(right.size, span) as (column, wide):
-            panel = scratch + column / span * panel_bytes(right.depth)
-            _tile(strip.lines(row, tall), panel, wide, result.at(top + row, column), fetchers)
+            laid_out = scratch + column / span * panel_bytes(right.depth)
+            panel = right.lines(column, wide)
+            panel = panel._replace(
+                address=where(is_ready, panel.address, laid_out),
+                step=where(is_ready, panel.step, PITCH),
+            )
+            _tile(strip.lines(row, tall), panel, result.at(top + row, column), fetchers)
 
 
 def emit_task(f: Frame, addresses: Value, scratch: Value) -> None:

@@ -44,12 +44,11 @@ def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
     )
 
 
-def _lead_of(
-    kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, lengths: Mapping[Digit, int]
-) -> int:
-    """How many bytes ahead to fetch a tensor; 0 for not at all. `lengths` are those of a task."""
+def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, division: Division) -> int:
+    """How many bytes ahead to fetch a tensor; 0 for not at all."""
     buffer, (nest, _) = layout.buffers[use.name], next(_nests_of(kernel, use.name), ((), None))
     width, lane = buffer.dtype.itemsize, lane_of(nest, vectors)
+    lengths = {**division.sizes, **division.chunks}
     digits = [d for d in layout.digits(loop.axis for loop in nest) if lengths[d] > 1]
     walked = [digit for digit in digits if buffer.stride(digit)]
     if _bytes(buffer) < _LARGE or not digits:
@@ -59,12 +58,21 @@ def _lead_of(
         # The next row is likely to be looked up at about as many places.
         return 0 if digits[-1] in walked else step
     sign = -1 if nest[-1].backwards else 1
-    if lane not in digits or lane not in walked[:-1] or abs(step) < vectors.lanes * width:
-        is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
-        return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
-    # A short walk down columns soon comes back for the next vector of each row.
-    is_short = math.prod(lengths[d] for d in digits[digits.index(lane) + 1 :]) <= _SHORT_WALK
-    return 2 * vectors.lanes * width if is_short else sign * _ROWS_AHEAD * step
+    if lane in walked[:-1] and abs(step) >= vectors.lanes * width:
+        rows = math.prod(lengths[d] for d in digits[digits.index(lane) + 1 :])
+        if rows > _SHORT_WALK:
+            return sign * _ROWS_AHEAD * step
+        # A short walk down columns soon comes back for the next vector of each row. One that only
+        # reduces is quick enough for the hardware to follow.
+        return 0 if nest[-1].reduces else 2 * vectors.lanes * width
+    if (
+        walked[1:]
+        and walked[-1] in division.chunks
+        and (run := lengths[walked[-1]] * abs(step)) < _LEAD
+    ):
+        return _LEAD // run * buffer.stride(walked[-2]) * width  # the rest of a row is other tasks'
+    is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
+    return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
 
 
 def _row_distance(
@@ -90,7 +98,7 @@ def hints_of(
             0,
             0,
         )
-    return 0, _lead_of(kernel, layout, vectors, use, {**division.sizes, **division.chunks}), 0
+    return 0, _lead_of(kernel, layout, vectors, use, division), 0
 
 
 def may_bypass(use: Use, layout: Layout, sums: bool) -> bool:
@@ -121,7 +129,9 @@ class FasterOf:
         way, best = self._chosen ^ (turn >= _TRIAL_CALLS), self._best
         start = time.perf_counter()
         self._ways[way](arrays)
-        best[way] = min(best[way], time.perf_counter() - start)
+        # The first call of each way still finds the cache as the other way left it.
+        if turn % _TRIAL_CALLS:
+            best[way] = min(best[way], time.perf_counter() - start)
         if turn + 1 >= 2 * _TRIAL_CALLS:
             winner = int(best[1] * _LEAST_GAIN < best[0])
             settled = winner == self._chosen
