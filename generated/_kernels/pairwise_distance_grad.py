@@ -222,7 +222,7 @@ def _kernel_5(squared_buffer, out_grad, scratch_buffer, batch_span, n_span, m_sp
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1) or _plan.starves(_kernel_2) or _plan.starves(_kernel_3):
+    if _plan.starves(_kernel_1):
         return _staged(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")

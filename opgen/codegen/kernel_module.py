@@ -52,7 +52,10 @@ class _ScheduleWriter:
             where = [repr(triangle.row), repr(triangle.column), self._host.text(triangle.reach)]
             self._tell("skip_triangle", where, triangle.holds)
         if schedule.staged:
-            titles = dict.fromkeys(self._titles[nest] for nest in schedule.row_kernels)
+            titles = list(dict.fromkeys(self._titles[nest] for nest in schedule.row_kernels))
+            # The other schedule is no help to a kernel that it has too.
+            both = {self._titles[s.nest] for s in schedule.staged.steps if isinstance(s, Launch)}
+            titles = [title for title in titles if title not in both] or titles
             arguments = ", ".join(["_plan", "_shapes", *self._host.parameters])
             self._host.lines += [
                 f"if {' or '.join(f'_plan.starves({title})' for title in titles)}:",

@@ -20,7 +20,7 @@ _LONGEST_TASK_CYCLES = 4e6
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
 _FAR = 1024  # bytes between rows that makes each a stream of its own
-_NEAR_BYTES = 2**14
+_NEAR_BYTES, _FEWEST_NEAR = 2**14, 4
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
 
 
@@ -82,19 +82,18 @@ def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> set[Digit]
 def _near_chunks(
     kernel: Kernel, layout: Layout, vectors: Vectors, sizes: Mapping[Digit, int]
 ) -> dict[Digit, int]:
-    """Cut the lanes' digit, so that what each row reads again stays in the nearest cache."""
-    for nest in kernel.nests:
-        lane, digits = lane_of(nest, vectors), layout.digits(loop.axis for loop in nest)
-        if lane is None or lane[0] not in kernel.outer or nest[-1].inner:
-            continue
-        rows = [digit for digit in [*digits][: [*digits].index(lane)] if sizes[digit] > 1]
-        inner = [*digits][[*digits].index(lane) + 1 :]
-        for buffer in (layout.buffers[touch.tensor] for touch in nest[-1].touches):
-            column = math.prod(sizes[d] for d in inner if buffer.stride(d)) * buffer.dtype.itemsize
-            is_reused = rows and not buffer.stride(rows[-1]) and buffer.stride(lane)
-            chunk = _NEAR_BYTES // max(column, 1) // vectors.lanes * vectors.lanes
-            if is_reused and column > buffer.dtype.itemsize and 0 < chunk < sizes[lane] / 1.5:
-                return {lane: chunk}
+    """Cut a matrix that each row reads again, so that a task's part stays in the nearest cache."""
+    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+        digits = [d for d in layout.digits(loop.axis for loop in nest) if sizes[d] > 1]
+        for buffer in (layout.buffers[t.tensor] for t in nest[-1].touches if t.moves is None):
+            own = list(itertools.takewhile(buffer.stride, reversed(digits)))[::-1]
+            if not 1 < len(own) < len(digits) or own[0][0] not in kernel.outer:
+                continue
+            grain = vectors.lanes if vectors.digits.get(own[0][0]) == own[0][1] else 1
+            slice_bytes = math.prod(sizes[d] for d in own[1:]) * buffer.dtype.itemsize
+            chunk = _NEAR_BYTES // slice_bytes // grain * grain
+            if _FEWEST_NEAR <= chunk < sizes[own[0]] / 2:
+                return {own[0]: chunk}
     return {}
 
 
@@ -136,4 +135,5 @@ def chunks_of(
             parts = math.ceil(size / chunk)
             wanted, bands = wanted / parts, bands / parts
             copies *= parts if colliding else 1
-    return chunks
+    # Tasks that read the same rows follow each other.
+    return dict(sorted(chunks.items(), key=lambda item: item[0] in near))
