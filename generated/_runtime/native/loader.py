@@ -103,7 +103,7 @@ def kernel_address(
 def routine_address(routine: ModuleType, real: str) -> int:
     """A kernel that is written for single registers, as a module with `Frame` and `emit_task`."""
     key = disk.key_of(routine.__name__.rpartition(".")[2], real)
-    lanes = disk.register_bytes() // (8 if real == "float64" else 4)
+    lanes = disk.register_lanes(real)
 
     def make() -> bytes:
         module = ir.Module()

@@ -12,7 +12,7 @@ from ..kernel import Use
 from .actions import Action, Fill
 from .blas import blas_calls
 from .blocking import Product, suits
-from .layout import Box, Digit, Layout
+from .layout import Box, Buffer, Digit, Layout
 from .matrices import Matrices, matrices_of
 
 
@@ -28,22 +28,24 @@ class Contract:
     def uses(self) -> tuple[Use, ...]:
         return Use(self.left), Use(self.right), Use(self.result, "add")
 
+    def _operands(self, layout: Layout) -> tuple[list[Buffer], dict[Digit, int]]:
+        """The left, right and result buffers, and the digits of them all."""
+        buffers = [layout.buffers[use.name] for use in self.uses]
+        return buffers, layout.digits(axis for buffer in buffers for axis in buffer.strides)
+
     def tileable(self, layout: Layout) -> list[Digit]:
-        return list(
-            layout.digits(axis for use in self.uses for axis in layout.buffers[use.name].strides)
-        )
+        _, digits = self._operands(layout)
+        return list(digits)
 
     def products(self, layout: Layout, tiles: Sequence[Box]) -> list[Matrices]:
         """One for each tile, or none if some dimension is empty."""
-        buffers = [layout.buffers[use.name] for use in self.uses]
-        digits = layout.digits(axis for buffer in buffers for axis in buffer.strides)
+        buffers, digits = self._operands(layout)
         return [matrices_of(buffers, digits, tile) for tile in tiles if all(digits.values())]
 
     def actions(
         self, layout: Layout, tiles: Sequence[Box]
     ) -> tuple[list[Action], list[list[Action]], list[Action]]:
-        buffers = [layout.buffers[use.name] for use in self.uses]
-        digits = layout.digits(axis for buffer in buffers for axis in buffer.strides)
+        buffers, digits = self._operands(layout)
         if not (products := self.products(layout, tiles)):
             return [Fill(buffers[2].slot)], [[] for _ in tiles], []
         summed = [digit for digit in tiles[0] if not buffers[2].stride(digit)]

@@ -35,6 +35,11 @@ def _borrows(plan: Plan, layout: Layout, name: str, dtype: np.dtype[np.generic])
     return True
 
 
+def _filler(steps: list[Step], name: str) -> Step | None:
+    """The step that writes this tensor and no other."""
+    return next((s for s in steps if [u.name for u in s.uses if u.mode != "read"] == [name]), None)
+
+
 def _place_temporaries(plan: Plan, layout: Layout) -> tuple[dict[str, int], list[Step]]:
     """The size of each that has memory of its own, and the steps that are still needed."""
     sizes, steps = {}, list(plan.steps)
@@ -44,13 +49,12 @@ def _place_temporaries(plan: Plan, layout: Layout) -> tuple[dict[str, int], list
             continue
         layout.buffers[name] = buffer = layout.dense(temporary.axes, dtype, {})
         window = plan.windows.get(name)
-        copiers = [s for s in steps if [u.name for u in s.uses if u.mode != "read"] == [name]]
         if not temporary.needed:
             layout.release(buffer)
-        elif window and copiers and repeats_source(window, buffer, layout):
+        elif window and repeats_source(window, buffer, layout) and (copier := _filler(steps, name)):
             layout.release(buffer)
             buffer.slot = layout.buffers[window.source].slot
-            steps.remove(*copiers)
+            steps.remove(copier)
         else:
             sizes[name] = buffer.size
     return sizes, steps

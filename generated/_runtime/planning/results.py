@@ -20,7 +20,7 @@ from .vectorize import Vectors
 _EXACT_TERMS = 256  # a total of more terms than this is kept in float64
 _ROWS_A_TASK = 24  # with fewer, a row of memory for each task would not be small beside the result
 _SHORTEST_STASH = 256
-_ROW_GAP = 16  # elements, so that no two tasks share a cache line
+_ROW_GRAIN = 16  # elements, so that a row fills whole cache lines
 
 
 class Results:
@@ -49,7 +49,7 @@ class Results:
         layout, whole = self._layout, self.buffers[name]
         tasks = math.prod(map(self._division.parts, self._division.chunks))
         inner = [axis for axis in whole.strides if axis not in outer]
-        size = math.ceil(math.prod(layout.digits(inner).values()) / _ROW_GAP) * _ROW_GAP
+        size = math.ceil(math.prod(layout.digits(inner).values()) / _ROW_GRAIN) * _ROW_GRAIN
         if size >= _SHORTEST_STASH and tasks * size * _ROWS_A_TASK <= whole.size:
             row = layout.dense(inner, whole.dtype, {})
             layout.release(row)

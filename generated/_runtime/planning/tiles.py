@@ -60,11 +60,15 @@ class Group:
             layout.release(whole)
             layout.buffers[name] = layout.dense(list(whole.strides), whole.dtype, self.tile)
 
+    def phases(
+        self, layout: Layout, tiles: Sequence[Box]
+    ) -> tuple[list[Action], list[list[Action]], list[Action]]:
+        """What all the steps do before the tiles, for each of them, and after them."""
+        before, during, after = zip(*(s.actions(layout, tiles) for s in self.steps), strict=True)
+        by_tile = [list(itertools.chain(*tile)) for tile in zip(*during, strict=True)]
+        return list(itertools.chain(*before)), by_tile, list(itertools.chain(*after))
+
     def actions(self, layout: Layout) -> list[Action]:
         """Each step of each tile is shared among the threads."""
-        tiles = self.tiles(layout, self.cuts(layout))
-        before, during, after = zip(
-            *(step.actions(layout, tiles) for step in self.steps), strict=True
-        )
-        by_tile = itertools.chain(*zip(*during, strict=True))
-        return list(itertools.chain(*before, *by_tile, *after))
+        before, by_tile, after = self.phases(layout, self.tiles(layout, self.cuts(layout)))
+        return list(itertools.chain(before, *by_tile, after))

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..kernel import Kernel, Loop, Touch
-from ..native.cache import register_bytes
+from ..native.cache import register_bytes, register_lanes
 from .layout import Digit, Layout
 
 MOST_LANES, _FEWEST_LANES = 64, 8
@@ -27,16 +27,12 @@ class Vectors(NamedTuple):
     lanes: int
 
 
-def _register_lanes(real: str) -> int:
-    return _REGISTER // (8 if real == "float64" else 4)
-
-
 @cache
 def _widths(real: str, scans: bool) -> list[int]:
     """Several registers at a time hide latency. Without AVX, masked accesses cost much code."""
     # A scan along the lanes spends more on shuffles the more registers it spans.
     registers = 2 if scans and _REGISTER == 64 else 4
-    most = registers * _register_lanes(real) if _REGISTER >= 32 else _FEWEST_LANES
+    most = registers * register_lanes(real) if _REGISTER >= 32 else _FEWEST_LANES
     return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
 
 
@@ -100,7 +96,7 @@ def _turn_cycles(
     waits = any(each.role == "serial" or (each.role == "scan" and not lane) for each in nest)
     if lane is None:
         return 1 + (loop.cost + len(loop.touches)) * (2 if waits else 0.5) + 3 * loop.reduces
-    registers = lanes / _register_lanes(layout.real)
+    registers = lanes / register_lanes(layout.real)
     cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
     cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane[0])
     return cycles + sum(_touch_cycles(layout, each, lane, lanes, size) for each in loop.touches)

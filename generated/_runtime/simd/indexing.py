@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .control import Variable, each_lane, unless_rare
-from .values import Operand, Value, intrinsic, lane_numbers, lift, target, where
+from .values import Operand, Value, intrinsic, lane_numbers, least, lift, target, where
 
 _WIDEST_STEP = 2**23
 
@@ -34,7 +34,7 @@ def _ramp_comparison(name: str) -> Callable[[Ramp, Any], Value]:
 def _gap(a: Value, b: Value) -> Value:
     """a - b as an int32, cut off far beyond the reach of the lanes."""
     gap = intrinsic("ssub.sat", a, b)
-    return intrinsic("smax", intrinsic("smin", gap, 2**30), -(2**30)).to("int32")
+    return intrinsic("smax", least(gap, 2**30), -(2**30)).to("int32")
 
 
 def _is_scalar_integer(operand: Operand) -> bool:
@@ -179,7 +179,7 @@ def is_full(count: Value) -> Value:
 
 
 def clamped(count: Value) -> Value:
-    return intrinsic("smin", count, target().lanes)
+    return least(count, target().lanes)
 
 
 def live_lanes(count: Value) -> Value:

@@ -13,6 +13,7 @@ from .values import (
     declare,
     intrinsic,
     lane_numbers,
+    least,
     lift,
     target,
     type_suffix,
@@ -55,7 +56,7 @@ def masked_write(
 ) -> None:
     """Write the lanes from `start` up to `stop`."""
     low = lift(0) if start is None else intrinsic("smax", start, 0)
-    high = intrinsic("smin", stop, value.lanes)
+    high = least(stop, value.lanes)
 
     if target().has_mask_registers:
         write_where(address, value, lanes_between(low, high, value.lanes))

@@ -18,6 +18,7 @@ from .values import (
     constant,
     intrinsic,
     lane_bits,
+    least,
     lift,
     read_memory,
     target,
@@ -308,7 +309,7 @@ class _Window(_Scattered):
         index, size = next(bound for bound in self.bounds if bound[0].lanes > 1)
         first, span = index.lane(0), self.lanes * step
         near = self.is_inside() & (first + span).is_below(size + span)
-        stop = intrinsic("smin", size - first, clamped(self.count) * step)
+        stop = least(size - first, clamped(self.count) * step)
         return where(near, -first, 0), where(near, stop, 0)
 
     def read_span(self, step: int) -> Value:

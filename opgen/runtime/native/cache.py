@@ -38,6 +38,10 @@ def register_bytes() -> int:
     return 32 if "+avx" in features or name in ("x86-64-v3", "x86-64-v4") else 16
 
 
+def register_lanes(real: str) -> int:
+    return register_bytes() // (8 if real == "float64" else 4)
+
+
 @functools.cache
 def has_fma() -> bool:
     """Whether this is an x86 CPU that multiplies and adds in one step."""

@@ -6,8 +6,9 @@ from llvmlite import ir
 
 from ..simd.control import Variable, count_to, defining
 from ..simd.values import clear, intrinsic, lift, read_memory, target, write_memory
+from .launcher import SCRATCH_BYTES
 
-MOST_BINS = 2**19  # they lie in a thread's scratch memory
+MOST_BINS = SCRATCH_BYTES // 8  # they lie in a thread's scratch memory
 
 
 def define(module: ir.Module) -> None:

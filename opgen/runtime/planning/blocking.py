@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import threads
 from ..native import loader, products
-from ..native.cache import has_fma
+from ..native.cache import has_fma, register_lanes
 from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
 from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
 from .actions import RunJob
@@ -72,7 +72,7 @@ class Product:
     def __init__(self, matrices: Matrices, first: bool) -> None:
         self._product, self._first = _upright(matrices), first
         dtype = matrices.buffers[2].dtype
-        self._width, self._lanes = dtype.itemsize, REGISTER // dtype.itemsize
+        self._width, self._lanes = dtype.itemsize, register_lanes(dtype.name)
         self._address = loader.routine_address(products, dtype.name)
         self.cycles = matrices.terms / self._lanes / 2
         self.jobs_for = cache(self._jobs_for)

@@ -220,8 +220,9 @@ class Program:
         if len(self._actions) == len(self._allocators) == 1 and not self._conversions:
             (action,), (allocate,) = self._actions, self._allocators
             if isinstance(action, Product) and action.cycles <= TASK_CYCLES:
-                action, *more = action.jobs_for(1)
-                action = self._actions[0] if more else action
+                jobs = action.jobs_for(1)
+                if len(jobs) == 1:
+                    (action,) = jobs
             if isinstance(action, RunJob):
                 launch = partial(action.launch, action.job, *self._constants)
                 return lambda *inputs: launch(*inputs, allocate())

@@ -90,13 +90,11 @@ def series_actions(group: Group, layout: Layout) -> list[Action]:
     for slot in slots:
         layout.empty(slot)
     layout.in_series = True
-    before, during, after = zip(
-        *(step.actions(layout, strands.tiles) for step in group.steps), strict=True
-    )
+    before, by_tile, after = group.phases(layout, strands.tiles)
     layout.in_series = False
     cycles = 0.0
-    for tile, *actions in zip(strands.tiles, *during, strict=True):
-        jobs = list(_alone([*itertools.chain(*actions)]))
+    for tile, actions in zip(strands.tiles, by_tile, strict=True):
+        jobs = list(_alone(actions))
         strands.add(tile, jobs)
         cycles += sum(job.cycles for job in jobs) / strands.share
     each_strand = strands.words()
@@ -110,4 +108,4 @@ def series_actions(group: Group, layout: Layout) -> list[Action]:
         for start, stop in itertools.pairwise(edges)
     ]
     jobs = list(jobs_of(loader.support_address("series"), frames, cycles, needs_scratch=True))
-    return [*itertools.chain(*before), _RunSeries(jobs, (words, places)), *itertools.chain(*after)]
+    return [*before, _RunSeries(jobs, (words, places)), *after]

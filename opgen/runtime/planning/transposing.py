@@ -14,6 +14,7 @@ from typing import Any
 from ..kernel import Kernel, Loop, Touch, Use, kernel
 from ..native import loader, transposes
 from ..native.panels import REGISTER
+from ..simd.caching import LINE
 from .actions import Action
 from .jobs import jobs_of
 from .launch import Launch
@@ -24,7 +25,6 @@ from .vectorize import Vectors, choose_vectors, is_hampered
 _LEAST_CYCLES, _LEAST_GAIN = 200_000, 1.2
 _CYCLES_TO_COPY = 3
 _LEAST_REUSE = 10  # so that copies stay small beside the results
-_CACHE_LINE = 64
 _MOST_MATRICES, _PIECE, _SIDE = 256, 2**16, 256
 
 
@@ -105,8 +105,8 @@ def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
     sizes = _spanned(layout, buffer)
     strides, size = {innermost: 1}, sizes.pop(innermost)
     # Rows that are a power of two apart would all fall in the same sets of the cache.
-    if size * buffer.dtype.itemsize % (8 * _CACHE_LINE) == 0:
-        size += _CACHE_LINE // buffer.dtype.itemsize
+    if size * buffer.dtype.itemsize % (8 * LINE) == 0:
+        size += LINE // buffer.dtype.itemsize
     for digit in reversed(sizes):
         strides[digit], size = size, size * sizes[digit]
     by_axis = {
