@@ -16,6 +16,8 @@ THRESHOLDS = {
     "_LARGE": 8,
     "_LEAST_CYCLES": 10,
     "_LEAST_GAIN": 1,
+    "_LONG_CALL": 10,
+    "_MANY_ELEMENTS": 8,
     "_NEAR_BYTES": 1024,
     "_ROWS_A_TASK": 0,
     "_SHORTEST_STASH": 1,

@@ -10,7 +10,7 @@ from .._runtime.simd import position
     tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="int int int int int int",
+    scalars="step step step int step int",
     loops=(
         Loop(
             "n",

@@ -10,7 +10,7 @@ from .._runtime.simd import add_to, include, position, result, start_sum
     tensors=(Use("scratch_buffer"), Use("x_grad", mode="add", over="n g c r s i j", moved="h w")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="int int int int int int",
+    scalars="step step step int step int",
     loops=(
         Loop(
             "n",
@@ -117,7 +117,7 @@ def _kernel_1(
     tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="int int int int int int",
+    scalars="step step step int step int",
     loops=(
         Loop(
             "n",

@@ -45,11 +45,12 @@ class PrintedKernel:
 def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
     printer = _Printer(nest, names)
     lines = list(printer.block(nest.body))
+    steps = _integer_factors(nest.body)
     facts = {
         "tensors": nest.uses,
         "axes": " ".join(printer.spans),
         "outer": " ".join(nest.outer),
-        "scalars": " ".join(node.dtype.__name__ for node in printer.scalars),
+        "scalars": " ".join("step" if n in steps else n.dtype.__name__ for n in printer.scalars),
         "loops": _loops(nest.body),
     }
     return PrintedKernel(
@@ -59,6 +60,11 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
         tuple(printer.scalars),
         frozenset(printer.words.intersection(simd.__all__)),
     )
+
+
+def _integer_factors(body: Sequence[Statement]) -> set[Node]:
+    products = (each for each in flatten(body) if isinstance(each, Do) and each.word == "mul")
+    return {x for do in products for x in do.operands if isinstance(x, Node) and x.dtype is int}
 
 
 def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:

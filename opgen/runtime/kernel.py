@@ -58,7 +58,8 @@ class Loop(NamedTuple):
 class Kernel:
     """The function takes the tensors, a span for each axis, then the scalars.
 
-    Tasks may divide the axes in `outer` among themselves.
+    Tasks may divide the axes in `outer` among themselves. A scalar is "float", "int", "bool", or
+    "step": an int that multiplies, as the stride of a window does.
     """
 
     function: Any

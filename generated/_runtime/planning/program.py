@@ -106,7 +106,8 @@ class Program:
         self._actions = [*place_steps(plan, layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
-        self._allocators = [allocator(*each) for each in layout.allocations]
+        largest = max(buffer.size for buffer in layout.buffers.values())
+        self._allocators = [allocator(*each, largest) for each in layout.allocations]
         checks = any(isinstance(action, RefuseBadIndex) for action in self._actions)
         ends_in_check = checks and isinstance(plan.steps[-1], Verify)
         self.checks_late = ends_in_check or (checks and not self._read.isdisjoint(self.shapes))

@@ -60,6 +60,16 @@ def stack_memory(size: int) -> Value:
     return Value(builder.ptrtoint(memory, ELEMENTS["int64"]), "int64")
 
 
+def zeroed_memory(size: int) -> Value:
+    """The address of some zero bytes, which must not be written."""
+    builder, name = target().builder, f"zeros_{size}"
+    if name not in builder.module.globals:
+        zeros = ir.GlobalVariable(builder.module, ir.ArrayType(ELEMENTS["int8"], size), name)
+        zeros.initializer, zeros.linkage, zeros.align = zeros.value_type(None), "private", 64
+        zeros.global_constant = True
+    return Value(builder.ptrtoint(builder.module.globals[name], ELEMENTS["int64"]), "int64")
+
+
 def when(condition: Value, likely: bool | None = None) -> Any:
     """A `with` block that runs if any lane of the condition is true."""
     return target().builder.if_then(any_lane(condition).ir, likely=likely)
@@ -106,6 +116,16 @@ def stretches(total: Value, length: int) -> Iterator[tuple[Value, Value]]:
     with loop_while(lambda: start.get() < total):
         yield start.get(), least(total - start.get(), length)
         start.set(start.get() + length)
+
+
+def unroll(head: ir.Block) -> None:
+    """Have LLVM write out all turns of the finished loop that starts at this block."""
+    module, blocks = head.module, head.function.blocks
+    identity = ir.MDValue(module, [], str(len(module.metadata)))
+    identity.operands = (identity, module.add_metadata(["llvm.loop.unroll.full"]))
+    for block in blocks[blocks.index(head) :]:
+        if head in block.terminator.operands:
+            block.terminator.set_metadata("llvm.loop", identity)
 
 
 def each_lane(compute: Callable[..., Value], *operands: Value) -> Value:

@@ -41,15 +41,22 @@ def _stride(kind: Stride, word: Value) -> Value:
 
 
 class SpanClass(NamedTuple):
-    """Words: the start, stop and size of each digit."""
+    """Words: the start, stop and size of each digit.
+
+    `turns` is the size of an axis whose loops unroll. With `is_even`, no vector is partly filled.
+    """
 
     digits: int
     lane: int | None
+    turns: int | None = None
+    is_even: bool = False
 
     def read(self, words: Iterator[Value], addresses: Value) -> Span:
         triples = [(next(words), next(words), next(words)) for _ in range(self.digits)]
+        if self.turns:
+            triples = [(lift(0), lift(self.turns), lift(self.turns))]
         starts, stops, sizes = (tuple(triple[n] for triple in triples) for n in range(3))
-        return Span(starts, stops, sizes, self.lane)
+        return Span(starts, stops, sizes, self.lane, self.turns, self.is_even)
 
     @property
     def words(self) -> int:
@@ -57,12 +64,13 @@ class SpanClass(NamedTuple):
 
 
 class ScalarClass(NamedTuple):
-    """One word: a bool, an int, or the bits of a float64."""
+    """One word: a bool, an int, or the bits of a float64. `known` is its value, if that is fixed."""
 
     dtype: str
+    known: int | None = None
 
     def read(self, words: Iterator[Value], addresses: Value) -> Value:
-        word = next(words)
+        word = next(words) if self.known is None else lift(self.known)
         if self.dtype == "float":
             return word.reinterpret().to(target().real)
         return word != 0 if self.dtype == "bool" else word

@@ -102,6 +102,8 @@ class Span(NamedTuple):
     stops: tuple[Value, ...]
     sizes: tuple[Value, ...]
     lane: int | None
+    turns: int | None = None
+    is_even: bool = False
     backwards: bool = False
 
 
@@ -138,6 +140,7 @@ def advance(cursor: Cursor) -> tuple[Index, Value]:
         return Index((), span, lift(1)), digits[0] == 0
     valid = digits[0] < span.stops[0]
     left = lift(1) if span.lane is None else span.stops[span.lane] - digits[span.lane]
+    left = lift(lanes) if span.is_even else left
     carries = lift(True)
     for number in reversed(range(len(digits))):
         following = where(

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Accumulator(NamedTuple):
 
     how: str
     across: bool
+    carries_total: bool
     identity: Value
     part: Variable
     total: Variable
@@ -60,9 +62,10 @@ def _start(
     results = target().lanes if fills_lanes(kept) else 1
     lanes = target().lanes if across and how != "first" else results
     total = constant(0, "float64").spread(results)
-    return Accumulator(
-        how, across, start, Variable(start.spread(lanes)), Variable(total), Variable(lift(0))
-    )
+    turns = math.prod(span.turns or _BLOCK for span in over if span.starts)
+    carries_total = how == "sum" and start.is_float and turns >= _BLOCK
+    variables = map(Variable, (start.spread(lanes), total, lift(0)))
+    return Accumulator(how, across, carries_total, start, *variables)
 
 
 def start_sum(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
@@ -81,10 +84,6 @@ def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...
     return _start("first", identity, kept, over)
 
 
-def _carries_total(accumulator: Accumulator) -> bool:
-    return accumulator.how == "sum" and accumulator.identity.is_float
-
-
 def _partial(accumulator: Accumulator) -> Value:
     part = accumulator.part.get()
     return across_lanes(accumulator.how, part) if accumulator.across else part
@@ -93,7 +92,7 @@ def _partial(accumulator: Accumulator) -> Value:
 def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
     value = keep_live(lift(term), accumulator.identity, live_count(*indices))
     accumulator.part.set(_COMBINE[accumulator.how](accumulator.part.get(), value))
-    if _carries_total(accumulator):
+    if accumulator.carries_total:
         terms = accumulator.terms.get() + 1
         accumulator.terms.set(terms)
         with when((terms & (_BLOCK - 1)) == 0, likely=False):
@@ -117,7 +116,7 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
 
 def result(accumulator: Accumulator) -> Value:
     value = Variable(_partial(accumulator))
-    if _carries_total(accumulator):
+    if accumulator.carries_total:
         with when(accumulator.terms.get() >= _BLOCK):
             value.set(accumulator.total.get() + value.get())
     return value.get()

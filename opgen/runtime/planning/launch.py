@@ -16,6 +16,7 @@ from .division import TASK_CYCLES, Division, Place, chunks_of
 from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
 from .results import Results
+from .specialising import known_of
 from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streams
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
@@ -64,8 +65,14 @@ class _Tasks:
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
         self.buffers, self.vanishing = self.results.buffers, self._vanishing()
         classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
-        classes += [SpanClass(self._depth(a), self.vectors.digits.get(a)) for a in kernel.axes]
-        classes += map(ScalarClass, kernel.scalars)
+        known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
+        classes += [
+            SpanClass(
+                self._depth(a), self.vectors.digits.get(a), known.turns.get(a), a in known.even
+            )
+            for a in kernel.axes
+        ]
+        classes += map(ScalarClass, kernel.scalars, map(known.scalar, kernel.scalars, step.scalars))
         self.address = loader.kernel_address(
             kernel.function, layout.real, self.vectors.lanes, classes
         )

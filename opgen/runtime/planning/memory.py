@@ -15,7 +15,8 @@ from ..arguments import Array
 from ..native.launcher import DATA_OFFSET
 
 _PAGE = 4096
-_WORTH_ALIGNING = 2**17
+_WORTH_ALIGNING, _FEW_LINES = 2**17, 2**9  # bytes
+_MANY_ELEMENTS = 2**18
 # A load waits for a store just before it that has the same offset in its page, which slows a
 # plain loop by half. So successive arrays start on cache lines that are far apart.
 _starts = itertools.cycle([2048, 512, 3072, 1536, 3584, 1024, 2560])
@@ -30,10 +31,9 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> Array:
     )
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any], largest: int) -> Callable[[], Array]:
+    """Beside a `largest` tensor of many elements, even a small one is gone over many times."""
     size = math.prod(shape) * dtype.itemsize
-    return (
-        partial(np.empty, shape, dtype)
-        if size < _WORTH_ALIGNING
-        else partial(_aligned, shape, dtype, size)
-    )
+    if size < (_WORTH_ALIGNING if largest < _MANY_ELEMENTS else _FEW_LINES):
+        return partial(np.empty, shape, dtype)
+    return partial(_aligned, shape, dtype, size)

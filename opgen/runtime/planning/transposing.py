@@ -106,7 +106,8 @@ def _turned(layout: Layout, buffer: Buffer, innermost: Digit) -> Buffer:
     strides, size = {innermost: 1}, sizes.pop(innermost)
     # Rows that are a power of two apart would all fall in the same sets of the cache.
     if size * buffer.dtype.itemsize % (8 * LINE) == 0:
-        size += LINE // buffer.dtype.itemsize
+        lines = 1 if size * buffer.dtype.itemsize % (32 * LINE) else 5
+        size += lines * LINE // buffer.dtype.itemsize
     for digit in reversed(sizes):
         strides[digit], size = size, size * sizes[digit]
     by_axis = {

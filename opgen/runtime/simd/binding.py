@@ -22,13 +22,14 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
 from . import arithmetic, elementary, indexing, masks, memory
-from .control import defining
+from .control import defining, unroll
 from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
 from .values import ELEMENTS, Target, Value, any_lane, emitting, read_memory
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _is_long: ContextVar[bool] = ContextVar("is_long")
+_unrolled_heads: ContextVar[list[ir.Block]] = ContextVar("unrolled_heads")
 _WORD = ELEMENTS["int64"]
 _LONG_KERNEL = 6000  # bytes of bytecode
 
@@ -208,7 +209,10 @@ def _start_loop(context: Any, builder: ir.IRBuilder, signature: Any, values: Any
 @imputils.iternext_impl(imputils.RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _advance(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, result: Any) -> None:
     with _emitting(builder):
-        index, valid = indexing.advance(_from_numba(builder, signature.args[0], values[0]))
+        cursor = _from_numba(builder, signature.args[0], values[0])
+        if cursor.span.turns:
+            _unrolled_heads.get().append(builder.block)
+        index, valid = indexing.advance(cursor)
         result.set_valid(valid.ir)
         result.yield_(_to_numba(builder, index))
 
@@ -224,7 +228,11 @@ def compile_kernel(
     """The symbol and the unoptimised module of a kernel, for one class of each parameter."""
     _vector.set((real, lanes))
     _is_long.set(len(function.__code__.co_code) > _LONG_KERNEL)
-    return _lower(function, tuple(_parameter_types(parameters)))
+    _unrolled_heads.set([])
+    symbol, module = _lower(function, tuple(_parameter_types(parameters)))
+    for head in _unrolled_heads.get():
+        unroll(head)
+    return symbol, module
 
 
 def _parameter_types(parameters: Sequence[ParameterClass]) -> Iterator[Packed]:

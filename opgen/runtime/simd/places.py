@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import caching, scattered, stepped
-from .control import Variable, branch, count_to, when
+from .control import Variable, branch, count_to, when, zeroed_memory
 from .indexing import Index, Ramp, clamped, is_full, live_bits, live_count, live_lanes
 from .masked import lanes_between, masked_read, masked_write
 from .values import (
@@ -302,25 +302,36 @@ class _Window(_Scattered):
     """Evenly spaced elements of a dense axis, which may hang over its ends."""
 
     def reach(self, step: int) -> tuple[Value, Value]:
-        """The elements from the first lane's on that may be touched, as a range."""
+        """The elements from the first lane's on that lie within the axis, as a range.
+
+        The other subscripts do not enter it, so the rows of an unrolled window share it.
+        """
         assert self.count is not None
         index, size = next(bound for bound in self.bounds if bound[0].lanes > 1)
-        first, span = index.lane(0), self.lanes * step
-        near = self.is_inside() & (first + span).is_below(size + span)
+        first = index.lane(0)
+        start = least(-first, self.lanes * step)
         stop = least(size - first, clamped(self.count) * step)
-        return where(near, -first, 0), where(near, stop, 0)
+        return intrinsic("smax", start, 0), intrinsic("smax", stop, 0)
+
+    def fetch_ahead(self, elements: int, writes: bool = False) -> None:
+        """A test at each tap would cost more than a needless fetch."""
+        if self.view.streams:
+            address = unanalysed(self.address()) + self.view.hints.lead
+            caching.prefetch(address, elements * self.width, writes)
 
     def read_span(self, step: int) -> Value:
         """The lanes' elements and those between them."""
         (start, stop), span = self.reach(step), self.lanes * step
-        result = Variable(constant(0, self.element).spread(span))
         self.fetch_ahead(span)
-        with branch((start <= 0) & (stop == span)) as (whole, part):
+        address = where(self.is_inside(), self.address(), zeroed_memory(span * self.width))
+        if target().has_mask_registers:
+            return masked_read(address, self.element, lanes_between(start, stop, span))
+        result = Variable(constant(0, self.element).spread(span))
+        with branch(stop - start == span) as (whole, part):
             with whole:
-                result.set(read_memory(self.address(), self.element, span))
+                result.set(read_memory(address, self.element, span))
             with part:
-                mask = lanes_between(intrinsic("smax", start, 0), stop, span)
-                result.set(masked_read(self.address(), self.element, mask))
+                result.set(masked_read(address, self.element, lanes_between(start, stop, span)))
         return result.get()
 
     def add_span(self, value: Value, step: int) -> None:
@@ -328,12 +339,14 @@ class _Window(_Scattered):
         (start, stop), span = self.reach(step), self.lanes * step
         picks = [self.lanes if n % step else n // step for n in range(span)]
         nothing = constant(-0.0, self.element).spread(self.lanes)
-        total = self.read_span(step) + value.shuffle(picks, nothing)
-        with branch((start <= 0) & (stop == span)) as (whole, part):
+        terms, address = value.shuffle(picks, nothing), self.address()
+        self.fetch_ahead(span)
+        with when(self.is_inside(), likely=True), branch(stop - start == span) as (whole, part):
             with whole:
-                write_memory(self.address(), total)
+                write_memory(address, read_memory(address, self.element, span) + terms)
             with part:
-                masked_write(self.address(), total, stop, self.width, start)
+                old = masked_read(address, self.element, lanes_between(start, stop, span))
+                masked_write(address, old + terms, stop, self.width, start)
 
     def by_step(self, near: Callable[[int], None], far: Callable[[], None]) -> None:
         assert isinstance(self.offset, Ramp)

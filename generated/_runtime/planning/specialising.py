@@ -1,0 +1,85 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Choose what a kernel takes as constant, where its loops would cost more than their work.
+
+Each choice is another compilation, which only a long call repays, so there are few to make.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from ..kernel import Kernel, Loop
+from ..native.cache import register_lanes
+from .layout import Digit, Layout
+from .vectorize import Vectors, lane_of
+
+_LONG_CALL = 250_000  # cycles
+_MOST_TURNS, _SMALL_STEPS = 8, range(1, 5)
+_MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
+_MUCH_REUSE = 8
+
+
+class Known(NamedTuple):
+    turns: Mapping[str, int]  # the sizes of the axes whose loops are unrolled
+    even: Collection[str]  # the axes that leave no vector partly filled
+
+    def scalar(self, kind: str, value: Any) -> int | None:
+        return int(value) if kind == "step" and self.turns and value in _SMALL_STEPS else None
+
+
+def _instructions(loop: Loop, turns: Mapping[str, int]) -> int:
+    own = loop.cost + _INSTRUCTIONS_A_TOUCH * len(loop.touches)
+    return turns.get(loop.axis, 1) * (own + sum(_instructions(each, turns) for each in loop.inner))
+
+
+def _unrolled(
+    kernel: Kernel, layout: Layout, vectors: Vectors, divided: Collection[Digit]
+) -> dict[str, int]:
+    """Short loops within the vectorised one, from the innermost on, while the code stays small."""
+    turns: dict[str, int] = {}
+    registers = math.ceil(vectors.lanes / register_lanes(layout.real))
+    for axis in dict.fromkeys(nest[-1].axis for nest in reversed(kernel.nests)):
+        size, *more_digits = layout.sizes(axis)
+        if more_digits or not 1 < size <= _MOST_TURNS or (axis, 0) in divided:
+            continue
+        is_innermost = all(
+            lane_of(nest[:-1], vectors)
+            and all(
+                each.axis in turns or layout.sizes(each.axis) == (1,) for each in nest[-1].inner
+            )
+            for nest in kernel.nests
+            if nest[-1].axis == axis
+        )
+        length = sum(_instructions(loop, turns | {axis: size}) for loop in kernel.loops)
+        if is_innermost and length * registers <= _MOST_INSTRUCTIONS:
+            turns[axis] = size
+    return turns
+
+
+def _works_in_cache(kernel: Kernel, layout: Layout) -> bool:
+    """Whether it goes over its tensors so often that it does not wait for memory."""
+    work = (math.prod(layout.digits(loop.axis for loop in n).values()) for n in kernel.nests)
+    return max(work) >= _MUCH_REUSE * max(layout.buffers[use.name].size for use in kernel.tensors)
+
+
+def known_of(
+    kernel: Kernel,
+    layout: Layout,
+    vectors: Vectors,
+    cycles: float,
+    tiled: Collection[Digit],
+    divided: Collection[Digit],
+) -> Known:
+    """Tasks divide the lanes' digit into whole vectors, but tiles need not."""
+    if cycles < _LONG_CALL:
+        return Known({}, ())
+    turns = _unrolled(kernel, layout, vectors, {*tiled, *divided})
+    even = [
+        axis
+        for axis, digit in vectors.digits.items()
+        if (axis, digit) not in tiled and layout.sizes(axis)[digit] % vectors.lanes == 0
+    ]
+    return Known(turns, even if _works_in_cache(kernel, layout) else ())
