@@ -77,6 +77,7 @@ _operator = _runtime.Operator(
         ("noise", "out_grad"),
         (),
     ),
+    has_lean_twin=True,
     random=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of

@@ -106,7 +106,9 @@ def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _sources(operator: Operator) -> tuple[list[tuple[int | str, bool]], list[int | str]]:
+def _sources(
+    operator: Operator, original: Operator
+) -> tuple[list[tuple[int | str, bool]], list[int | str]]:
     """The input's place or output's name behind each leading and saved tensor of the grad op.
 
     Each leading one comes with whether its values are read.
@@ -114,7 +116,7 @@ def _sources(operator: Operator) -> tuple[list[tuple[int | str, bool]], list[int
     grad, maker = operator.grad, operator.maker
     assert maker is not None
     # The grad op may be differentiated in turn, and that can read more than it does itself.
-    reads = maker.reads + (grad.maker.reads if grad.maker else ())
+    reads = maker.reads + (original.grad.maker.reads if original.grad.maker else ())
     places: dict[str, int | str] = {spec.name: n for n, spec in enumerate(operator.tensors)}
     places |= {spec.name: spec.name for spec in operator.schema.outputs}
     places |= {f"saved_{name}": name for name in maker.saved if name in places}
@@ -123,16 +125,33 @@ def _sources(operator: Operator) -> tuple[list[tuple[int | str, bool]], list[int
 
 
 def kept_for_backward(
-    operator: Operator, inputs: Sequence[Any], outputs: Mapping[str, Any]
+    operator: Operator,
+    inputs: Sequence[Any],
+    outputs: Mapping[str, Any],
+    original: Operator | None = None,
 ) -> tuple[list[Any], list[Any]]:
-    """The grad op's inputs that come before the incoming gradients, and those after them."""
-    leading, saved = _sources(operator)
+    """The grad op's inputs that come before the incoming gradients, and those after them.
+
+    A lean twin comes with its `original`.
+    """
+    leading, saved = _sources(operator, original or operator)
     kept = []
     for place, is_read in leading:
         each = inputs[place] if isinstance(place, int) else outputs[place]
         is_unread_array = not is_read and type(each) is np.ndarray
         kept.append(stand_in(each.shape, each.dtype) if is_unread_array else each)
     return kept, [inputs[at] if isinstance(at, int) else outputs.get(at) for at in saved]
+
+
+def _restored(
+    grad: Operator, lean_grad: Operator, arguments: Sequence[Any], attrs: Sequence[Any], key: Any
+) -> list[Any]:
+    """The arguments of a grad op from those of its lean twin, which takes plain arrays only."""
+    named = dict(zip((spec.name for spec in lean_grad.tensors), arguments, strict=True))
+    plain = {name: value for name, value in named.items() if name not in grad.incoming}
+    dropped = tuple(spec.name for spec in grad.tensors if spec.name not in named)
+    named |= lean_grad.run([plain.get(name) for name in named], attrs, dropped, key)
+    return [named[spec.name] for spec in grad.tensors]
 
 
 def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., Any]]:
@@ -144,11 +163,12 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     operator, inputs, attrs = bind(op, args, kwargs)
     grad = operator.grad
     others = [each for each in inputs if each is not None and type(each) is not np.ndarray]
-    if others and not any(hasattr(each, "_opgen_call") for each in others):
+    is_plain = not others or not any(hasattr(each, "_opgen_call") for each in others)
+    if others and is_plain:
         inputs = operator.arrays(inputs)
-    key = operator.lazy_key()
-    outputs = operator.run(inputs, attrs, key=key)
-    leading, saved = kept_for_backward(operator, inputs, outputs)
+    keeper, key = operator.lean if is_plain else operator, operator.lazy_key()
+    outputs = keeper.run(inputs, attrs, key=key)
+    leading, saved = kept_for_backward(keeper, inputs, outputs, operator)
 
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
         if len(gradients) != len(grad.incoming):
@@ -156,8 +176,9 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
                 f"{grad.name}: expected the gradients {', '.join(grad.incoming)},"
                 f" but got {len(gradients)}"
             )
-        return grad.package(
-            grad.run([*leading, *gradients, *saved], attrs, grad.wanted_for(wrt), key)
-        )
+        runner, arguments = keeper.grad, [*leading, *gradients, *saved]
+        if runner is not grad and any(hasattr(each, "_opgen_call") for each in gradients):
+            runner, arguments = grad, _restored(grad, runner, arguments, attrs, key)
+        return grad.package(runner.run(arguments, attrs, grad.wanted_for(wrt), key))
 
     return operator.package(outputs), pullback

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 layout_of = attrgetter("__class__", "dtype", "shape", "strides")
 # What looking up a signature may raise.
 UNSEEN = (KeyError, AttributeError, TypeError, RuntimeError)
+LEAN_PREFIX = "_lean_"
 _MOST_SIGNATURES = 512
 _NO_DESTINATIONS: Mapping[int, Array] = {}
 
@@ -32,6 +33,11 @@ _NO_DESTINATIONS: Mapping[int, Array] = {}
 def level_of(value: object) -> int:
     """How early an input takes over a call; -1 for one that does not."""
     return getattr(value, "_opgen_level", -1)
+
+
+def _imported(module: str) -> Operator:
+    with compiling():
+        return importlib.import_module(module)._operator  # type: ignore[no-any-return]
 
 
 def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
@@ -72,12 +78,14 @@ class Operator:
         incoming: tuple[str, ...] = (),
         declared_inputs: int,
         random: bool = False,
+        has_lean_twin: bool = False,
     ) -> None:
         self.schema, self.name, self.maker, self.random = schema, schema.name, maker, random
         self._module, self._infer, self._schedule = module, infer, schedule
         self.results, self.everything = results, everything  # the named tuples, if any
         self.gradient_of = gradient_of or {}  # for a grad op: the input behind each output
         self.incoming = incoming  # for a grad op: the gradients that come in
+        self._has_lean_twin = has_lean_twin
         self._declared_inputs = declared_inputs  # how many; they set the float type
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
@@ -98,9 +106,13 @@ class Operator:
             if self.name.endswith("_grad_grad"):
                 reason = "derivatives go no further than the second"
             raise ValueError(f"{self.name}: no gradient was generated; {reason}")
-        with compiling():
-            module = importlib.import_module(f"{self._module.rpartition('.')[0]}.{self.maker.type}")
-        return module._operator  # type: ignore[no-any-return]
+        return _imported(f"{self._module}_grad")
+
+    @cached_property
+    def lean(self) -> Operator:
+        """A twin with the same results that keeps less for its grad op, or else this operator."""
+        package, _, name = self._module.rpartition(".")
+        return _imported(f"{package}.{LEAN_PREFIX}{name}") if self._has_lean_twin else self
 
     def checked_attrs(self, attrs: Sequence[Any]) -> tuple[Any, ...]:
         try:
@@ -178,7 +190,10 @@ class Operator:
             from .planning.plan import Plan
         known = self.infer(shapes, attrs)
         plan = Plan(known, [name for name in wanted if name in known.derived])
-        if plan.outputs and (not self.incoming or any(map(known.given, self.incoming))):
+        is_zero = self.gradient_of.keys() >= {*plan.outputs} and not any(
+            map(known.given, self.incoming)
+        )
+        if plan.outputs and not is_zero:
             with np.errstate(all="ignore"):
                 self._schedule(plan, known, *self._filled(attrs))
         return plan

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,18 @@ def family(operator: Operator) -> list[Operator]:
         # through the intermediates.
         subject = _grad_op(subject, final=False) if grad_op.order else grad_op
     return members
+
+
+def grad_op_restoring(
+    operator: Operator, outputs: Sequence[Tensor], formulas: Mapping[str, Node]
+) -> Operator:
+    """The grad op with some more outputs, which it too makes from what the operator keeps."""
+    grad_op = _grad_op(operator, final=True)
+    more = {output.name: formulas[output.name] for output in outputs}
+    grad_op = replace(
+        grad_op, outputs=(*grad_op.outputs, *outputs), formulas={**grad_op.formulas, **more}
+    )
+    return _reading_saved_outputs(grad_op, operator)
 
 
 def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]:

@@ -16,6 +16,7 @@ from opgen.checking.samples import grad_call, in_dtype, random_gradients
 from opgen.ir.operator import Operator
 from opgen.runtime import api, threads
 from opgen.runtime.arguments import Array
+from opgen.runtime.operator import Operator as Compiled
 
 _THREADS = 3
 _OUR_FAULT = "The declaration is not at fault. Please report this call to opgen."
@@ -68,6 +69,8 @@ class KernelCheck:
             elif any(saved_name in saved for saved_name in self._saved_reads(member)):
                 actual = self._run(member, passed.with_inputs(saved))
                 self._compare(member, call, actual, expected, dtype, f"{remark} with saved outputs")
+            if member.forward is self._members[0]:
+                self._check_lean_twin(member, passed, dtype)
             if len(expected) > 1:
                 wanted = str(rng.choice(list(expected)))
                 alone = self._run(member, passed, (wanted,))
@@ -85,7 +88,11 @@ class KernelCheck:
         return [f"saved_{n}" for n in api.grad_op(self._functions[grad_op.forward.name]).saved]
 
     def _run(self, member: Operator, call: Call, wanted: tuple[str, ...] | None = None) -> Arrays:
-        operator = api.operator_of(self._functions[member.name])
+        return self._run_as(api.operator_of(self._functions[member.name]), member, call, wanted)
+
+    def _run_as(
+        self, operator: Compiled, member: Operator, call: Call, wanted: tuple[str, ...] | None
+    ) -> Arrays:
         inputs = [call.inputs.get(spec.name) for spec in operator.tensors]
         attrs = [call.attrs[spec.name] for spec in member.attrs]
         try:
@@ -111,6 +118,20 @@ class KernelCheck:
                 continue
             problem = f"the kernel{how} differs from the formula: {problem}"
             raise Mismatch(problem, member, call, _OUR_FAULT)
+
+    def _check_lean_twin(self, grad_op: Operator, call: Call, dtype: type) -> None:
+        """What `vjp` runs must agree with the operator and its grad op."""
+        declared = self._members[0]
+        original = api.operator_of(self._functions[declared.name])
+        if original.lean is original:
+            return
+        results = []
+        for operator in (original, original.lean):
+            kept = self._run_as(operator, declared, call, None)
+            found = self._run_as(operator.grad, grad_op, call.with_inputs(kept), None)
+            results.append(({name: kept[name] for name in original.visible}, found))
+        for member, expected, actual in zip((declared, grad_op), *results, strict=True):
+            self._compare(member, call, actual, expected, dtype, " of vjp")
 
     def _check_one_thread(self, member: Operator, call: Call, threaded: Arrays) -> None:
         with _using_threads(1):

@@ -15,9 +15,15 @@ from opgen.ir.nodes import RANDOM_KEY, walk
 from opgen.ir.operator import Operator
 
 
-def op_module(family: Sequence[Operator], order: int, header: str) -> str:
-    """The module of the member of a family that is the derivative of this order."""
+def op_module(
+    family: Sequence[Operator], order: int, header: str, module: str, has_twin: bool
+) -> str:
+    """The module of the member of a family that is the derivative of this order.
+
+    A lean twin's is under another name, and has no function.
+    """
     op, grad_op = family[order], next(iter(family[order + 1 :]), None)
+    is_public = module == op.name
     title = "".join(part[:1].upper() + part[1:] for part in op.name.split("_"))
     every = [tensor.name for tensor in op.outputs]
     visible = [tensor.name for tensor in op.outputs if not tensor.spec.intermediate]
@@ -28,8 +34,10 @@ def op_module(family: Sequence[Operator], order: int, header: str) -> str:
         facts["results"] = results
     if grad_op:
         facts["maker"] = literal(maker_of(grad_op), classes="_schema.")
+    if has_twin and is_public and not op.forward:
+        facts["has_lean_twin"] = "True"
     if op.forward:
-        gradient_of = {name: name.removesuffix("_grad") for name in every}
+        gradient_of = {name: name.removesuffix("_grad") for name in visible}
         incoming = [t.name for t in op.inputs[len(op.forward.inputs) :] if t.spec.optional]
         facts |= {"gradient_of": literal(gradient_of), "incoming": literal(tuple(incoming))}
     if RANDOM_KEY in walk(node for each in family[order:] for node in each.formulas.values()):
@@ -39,6 +47,8 @@ def op_module(family: Sequence[Operator], order: int, header: str) -> str:
     return TEMPLATES.get_template("operator.py.jinja").render(
         header=header,
         name=op.name,
+        module=module,
+        is_public=is_public,
         tuples={everything: every} | ({results: visible} if results else {}),
         inference=inference,
         schema=schema,
@@ -46,7 +56,7 @@ def op_module(family: Sequence[Operator], order: int, header: str) -> str:
         parameters=parameters(op, "_npt.ArrayLike", "tuple[_t.Any, ...]" if results else "_Array"),
         returns=results or "_Array",
         docstring=docstring_literal(docstring(op, grad_op), "    "),
-        signature=None if results else _signature(op),
+        signature=_signature(op) if is_public and not results else None,
         inputs=inputs,
         arguments=[tuple_of(inputs), tuple_of(attr.name for attr in op.attrs)],
         is_grad_op=bool(op.forward),

@@ -98,7 +98,7 @@ def _any_power(a: Value, b: Value) -> Value:
 def power(a: Value, b: Value) -> Value:
     """As C's pow."""
     a, b = align(a, b)
-    size = where(a == 0.0, 1.0, abs(a))
+    size = unless_rare(a, a <= 0.0, lambda: where(a == 0.0, 1.0, -a))
     if a.dtype == "float32" and target().has_fma:
         quick, log = _modest_power(size, b)
         is_normal = (size >= smallest_normal(a)) & (size < math.inf)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from . import coefficients
-from .exponential import binary_steps, expm1_near_zero, headroom, remainder, vanishing_point
+from .exponential import binary_steps, headroom, vanishing_point
 from .floats import at_least, at_most, polynomial
 from .values import Value, fma, intrinsic, where
 
@@ -19,11 +19,12 @@ def erf(x: Value) -> Value:
 
 def erfc(x: Value) -> Value:
     size = at_most(abs(x), math.sqrt(-vanishing_point(x)))
-    square = size * size
-    n, power = binary_steps(-square, headroom(x))
-    r = remainder(-square, n, intrinsic("fma", -size, size, square))
+    n, power = binary_steps(-(size * size), headroom(x))
+    high, low = coefficients.LN2_PARTS[x.dtype]
+    # The square is not rounded before most of it cancels.
+    r = fma(n, -low, intrinsic("fma", -size, size, n * -high))
     lowered = 2.0 ** -headroom(x)
-    gaussian = fma(expm1_near_zero(r), lowered, lowered)
+    gaussian = polynomial(r, [lowered * term for term in (1, 1, *coefficients.EXPM1[x.dtype])])
     above = polynomial(size, coefficients.ERFC_ABOVE[x.dtype])
     below = polynomial(size, coefficients.ERFC_BELOW[x.dtype])
     upper_tail = above / below * gaussian * power
