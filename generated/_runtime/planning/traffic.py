@@ -19,7 +19,7 @@ from .vectorize import Vectors, lane_of
 NO_HINTS, BYPASS = (0, 0, 0), (0, 0, 1)
 _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
-_WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**25
+_WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**24
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
 _TRIAL_CALLS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 8, 512

@@ -199,6 +199,18 @@ class _Run(Place):
                 self.fetch_ahead(self.lanes, writes=True)
                 masked_write(self.address(), value, where(inside, self.count, 0), self.width)
 
+    def add(self, value: Value) -> None:
+        assert self.count is not None
+        inside, address = self.is_inside(), self.address()
+        self.fetch_ahead(self.lanes, writes=True)
+        with branch(inside & is_full(self.count), likely=True) as (whole, part):
+            with whole:
+                write_memory(address, read_memory(address, self.element, self.lanes) + value)
+            with part:
+                count = where(inside, self.count, 0)
+                old = masked_read(address, self.element, live_lanes(count))
+                masked_write(address, old + value, count, self.width)
+
     def prefetch(self) -> None:
         with when(self.view.hints.next_row != 0):
             address = unanalysed(self.address()) + self.view.hints.next_row

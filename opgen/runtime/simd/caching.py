@@ -23,13 +23,15 @@ def prefetch(address: Value, size: int, writes: bool = False, nearest: bool = Tr
 def prefetch_far(address: Value, size: int, writes: bool = False) -> None:
     """Ask for a part of the next eight pages, so that in passing these all of it is asked for.
 
-    It takes a piece of each page in turn. Memory serves eight streams faster than one.
+    It takes a piece of each page in turn. Memory serves eight streams faster than one, and
+    faster still if they are staggered, so that only one at a time starts a new page.
     """
+    grain = min(size & -size, _PIECE)
     for start in range(0, size, _PIECE):
-        here = address + start
-        page, piece = (here >> 8) & 7, (here >> 11) & 15
-        base = (here & -FAR) + (here & (_PIECE - 1)) + FAR
-        prefetch(base + (page << 12) + (piece << 8), min(size - start, _PIECE), writes)
+        page = ((address + start) & (7 * _PIECE)) << 4
+        here = address + start + page
+        piece = ((here >> 3) & (15 * _PIECE)) + (here & (_PIECE - grain))
+        prefetch((here & -FAR) + FAR + page + piece, min(size - start, _PIECE), writes)
 
 
 def _write_pieces(address: Value, value: Value, width: int, size: int) -> None:
