@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, maximum, result, start_max, where
+from .._runtime.simd import add_to, include_unless, maximum, result, start_max
 
 
 @kernel(
@@ -11,16 +11,13 @@ from .._runtime.simd import add_to, include, maximum, result, start_max, where
     axes="batch",
     outer="batch",
     scalars="int",
-    loops=(Loop("batch", 8, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("batch", 7, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
     for batch in batch_span:
         v1 = ids[batch]
-        v2 = where(
-            (v1 >= 0) & (v1 < v_size), -9223372036854775808, maximum(v1, -9223372036854775807)
-        )
-        include(total, v2, batch)
+        include_unless(total, (v1 >= 0) & (v1 < v_size), maximum(v1, -9223372036854775807), batch)
     scratch_buffer[()] = result(total)
 
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, maximum, result, start_max, where
+from .._runtime.simd import include_unless, maximum, result, start_max
 
 
 @kernel(
@@ -27,7 +27,7 @@ from .._runtime.simd import include, maximum, result, start_max, where
                     inner=(
                         Loop(
                             "post",
-                            8,
+                            7,
                             touches=(
                                 Touch("index"),
                                 Touch("x", moves={"pre": None, "j": None, "post": None}),
@@ -49,12 +49,14 @@ def _kernel_1(index, x, out, scratch_buffer, pre_span, j_span, post_span, k_size
         for j in j_span:
             for post in post_span:
                 v1 = index[pre, j, post]
-                v2 = where(
+                include_unless(
+                    total,
                     (v1 >= 0) & (v1 < k_size),
-                    -9223372036854775808,
                     maximum(v1, -9223372036854775807),
+                    j,
+                    post,
+                    pre,
                 )
-                include(total, v2, j, post, pre)
                 out_2 = x[pre, v1, post]
                 out[pre, j, post] = out_2
     scratch_buffer[()] = result(total)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, maximum, result, start_max, where
+from .._runtime.simd import include_unless, maximum, result, start_max
 
 
 @kernel(
@@ -11,16 +11,13 @@ from .._runtime.simd import include, maximum, result, start_max, where
     axes="n",
     outer="n",
     scalars="int",
-    loops=(Loop("n", 8, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("n", 7, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
     for n in n_span:
         v1 = ids[n]
-        v2 = where(
-            (v1 >= 0) & (v1 < s_size), -9223372036854775808, maximum(v1, -9223372036854775807)
-        )
-        include(total, v2, n)
+        include_unless(total, (v1 >= 0) & (v1 < s_size), maximum(v1, -9223372036854775807), n)
     scratch_buffer[()] = result(total)
 
 

@@ -37,7 +37,7 @@ from opgen.lowering.loops import (
 )
 from opgen.lowering.prefetching import add_prefetches
 from opgen.lowering.recurrences import scan_operands
-from opgen.lowering.sinks import Include, Sink, Write, identity_of, reduction_operands, write_for
+from opgen.lowering.sinks import Include, Sink, Write, accumulation_of, identity_of, write_for
 from opgen.runtime.kernel import Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
@@ -174,7 +174,7 @@ class _Scope:
             return [index for axis, index in indices_of(node).items() if not _is_bare(axis, index)]
         if node.kind == "recur":
             return self.kernel.scan or node.args[1:]
-        return reduction_operands(node) if node.kind == "reduce" else node.args
+        return accumulation_of(node).operands if node.kind == "reduce" else node.args
 
     def _is_reduced(self, node: Node) -> bool:
         return node.kind == "reduce" and node not in self.kernel.places
@@ -390,15 +390,14 @@ class _Scope:
         return self._do("same" if node.kind == "recur" else node.data, operands, node)
 
     def _start(self, reduction: Node, accumulator: Variable) -> Do:
-        how, over = reduction.data
-        word = "start_first" if len(reduction_operands(reduction)) > 1 else f"start_{how}"
+        word, over = accumulation_of(reduction).start, reduction.data[1]
         return Do(word, (const(identity_of(reduction)), Spans(self.path), Spans(over)), accumulator)
 
     def _finish(self, sink: Sink) -> Do:
         if isinstance(sink, Include):
             terms = [self._value(node) for node in sink.needs]
             loops = map(Index, sink.reduction.data[1])
-            word = "include_first" if len(terms) > 1 else "include"
+            word = accumulation_of(sink.reduction).include
             return Do(word, (sink.accumulator, *terms, *loops))
         adds = sink.adds or sink.loops != frozenset(sink.axes)
         use = Use(sink.tensor, "add", " ".join(self.path)) if adds else Use(sink.tensor, "write")

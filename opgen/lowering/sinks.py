@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from opgen.ir.build import flat_position, reduce
 from opgen.ir.demand import Demand
@@ -15,6 +15,7 @@ from opgen.ir.nodes import (
     Node,
     axes_of,
     bound_axes,
+    const,
     indices_of,
     position,
 )
@@ -57,7 +58,7 @@ class Include:
 
     @property
     def needs(self) -> tuple[Node, ...]:
-        return reduction_operands(self.reduction)
+        return accumulation_of(self.reduction).operands
 
     def within(self, path: Axes) -> Include:
         return self
@@ -84,11 +85,21 @@ def identity_of(reduction: Node) -> float:
     return (0.0 if dtype is float else 0) if how == "sum" else _EXTREMES[dtype][how == "min"]
 
 
-def reduction_operands(reduction: Node) -> tuple[Node, ...]:
-    """The term; or for a search of the first place where something holds, that and the place."""
+class Accumulation(NamedTuple):
+    """The words of the kernel vocabulary that work out a reduction."""
+
+    start: str
+    include: str
+    operands: tuple[Node, ...]
+
+
+def accumulation_of(reduction: Node) -> Accumulation:
+    """Searches, for a first place or for a bad index, do nothing until they find something."""
     (how, over), term = reduction.data, reduction.args[0]
     if how == "min" and term.calls("where") and term.args[2].equals(LARGEST_INT):
         orders = itertools.permutations(over) if len(over) <= _MOST_ORDERED_AXES else ()
         if any(term.args[1] is flat_position(order) for order in orders):
-            return term.args[:2]
-    return (term,)
+            return Accumulation("start_first", "include_first", term.args[:2])
+    if how == "max" and term.calls("where") and term.args[1] is const(-LARGEST_INT - 1):
+        return Accumulation("start_max", "include_unless", term.args[::2])
+    return Accumulation(f"start_{how}", "include", (term,))

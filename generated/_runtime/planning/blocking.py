@@ -125,7 +125,9 @@ class Product:
         # A left operand that lies on its side is copied for each block, so those are made wider.
         deepest = DEEPEST_BLOCK if inner.left == 1 else _SHALLOW_BLOCK
         depth = _longest(inner.size, deepest, self._lanes)
-        panels = BLOCK_BYTES // (math.ceil(depth / self._lanes) * self._lanes * PITCH)
+        # Few rows are cheap to read again, and leave little time to fetch a large block.
+        room = BLOCK_BYTES // 2 if rows.size < 2 * _FEWEST_ROWS else BLOCK_BYTES
+        panels = room // (math.ceil(depth / self._lanes) * self._lanes * PITCH)
         return Frame(
             left.slot, starts[0] * width, right.slot, starts[1] * width,
             result.slot, starts[2] * width,

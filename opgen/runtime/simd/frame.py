@@ -62,7 +62,7 @@ class SpanClass(NamedTuple):
 
 
 class ScalarClass(NamedTuple):
-    """One word: a bool, an int, or the bits of a float64. `known` is its value, if that is fixed."""
+    """One word: a bool, an int, or the bits of a float64. A `known` int is compiled in."""
 
     dtype: str
     known: int | None = None

@@ -98,6 +98,13 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
             accumulator.part.set(0)
 
 
+def include_unless(
+    accumulator: Accumulator, usual: Operand, term: Operand, *indices: Index
+) -> None:
+    with when(~lift(usual), likely=False):
+        include(accumulator, where(lift(usual), accumulator.identity, term), *indices)
+
+
 def include_first(accumulator: Accumulator, found: Value, place: Operand, *indices: Index) -> None:
     """Keep the least place where `found` holds. Places rise from one lane to the next."""
     best, count = accumulator.part, live_count(*indices)
