@@ -170,7 +170,10 @@ def test_tall_columns_in_bands(shape):
     agrees_with_torch(ops.softmax, lambda x: x.softmax(-2), [x], axis=-2)
 
 
-@pytest.mark.parametrize("name", ["attention", "conv2d", "gather", "pairwise_distance", "softmax"])
+@pytest.mark.parametrize(
+    "name",
+    ["attention", "avg_pool2d", "conv2d", "gather", "pairwise_distance", "segment_sum", "softmax"],
+)
 def test_large_plans_on_the_odd_and_empty_shapes_of_the_checker(name):
     command = [sys.executable, miniature_plans.__file__, "check", name]
     assert "1 passed, 0 failed" in output_of(start(*command, cwd=ROOT, env=environment(ROOT)))

@@ -36,8 +36,8 @@ def _conditions(output: Tensor, formula: Node) -> list[Node] | None:
 
 
 def _unused_names(grad_op: Operator) -> Iterator[str]:
-    tensors = (*grad_op.inputs, *grad_op.outputs, *grad_op.saved)
-    taken = {each.name for each in (*tensors, *grad_op.attrs)}
+    taken = {tensor.name for tensor in (*grad_op.inputs, *grad_op.outputs, *grad_op.saved)}
+    taken |= {attr.name for attr in grad_op.attrs}
     names = (f"condition_{number}" for number in itertools.count(1))
     return (name for name in names if name not in taken)
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .. import threads
 from ..arguments import Array
 
 Action: TypeAlias = Callable[[list[Any]], object]
@@ -31,6 +33,17 @@ class RunJob:
 
     def __call__(self, arrays: list[Any]) -> None:
         self.launch(self.job, *arrays)
+
+
+class ByThreads:
+    """Jobs that are cut for the number of threads at the time. The cut must change no bit."""
+
+    def __init__(self, cut: Callable[[int], list[RunJob]]) -> None:
+        self.jobs_for = cache(cut)
+
+    def __call__(self, arrays: list[Any]) -> None:
+        for job in self.jobs_for(threads.state[threads.Word.LIMIT]):
+            job(arrays)
 
 
 @dataclass(frozen=True, slots=True)

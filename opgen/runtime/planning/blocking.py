@@ -5,15 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
-from .. import threads
 from ..native import loader, products
 from ..native.cache import has_fma, register_lanes
 from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
 from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
-from .actions import RunJob
+from .actions import ByThreads, RunJob
 from .division import TASK_CYCLES
 from .jobs import jobs_of
 from .matrices import UNIT, Dim, Matrices
@@ -66,7 +63,7 @@ def _longest(size: int, most: int, grain: int) -> int:
     return len(_cuts(size, size / most, grain)[0])
 
 
-class Product:
+class Product(ByThreads):
     """An action. `first` says that no earlier tile has written these elements of the result."""
 
     def __init__(self, matrices: Matrices, first: bool) -> None:
@@ -75,11 +72,7 @@ class Product:
         self._width, self._lanes = dtype.itemsize, register_lanes(dtype.name)
         self._address = loader.routine_address(products, dtype.name)
         self.cycles = matrices.terms / self._lanes / 2
-        self.jobs_for = cache(self._jobs_for)
-
-    def __call__(self, arrays: list[Any]) -> None:
-        for job in self.jobs_for(threads.state[threads.Word.LIMIT]):
-            job(arrays)
+        super().__init__(self._jobs_for)
 
     def _areas(self, tasks: float) -> list[tuple[range, range]]:
         """Columns and rows, such that the tasks lay out as little as can be more than once."""

@@ -5,18 +5,20 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..kernel import Kernel, Use
 from ..native import loader
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
-from .actions import Action
+from .actions import Action, ByThreads, RunJob
 from .division import TASK_CYCLES, Division, Place, chunks_of
 from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
 from .results import Results
-from .specialising import known_of
+from .sieving import ALL_IDS, Sieve, sieve_of
+from .specialising import Known, known_of
 from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streams
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
@@ -60,18 +62,16 @@ class _Tasks:
         self.layout, tile_sizes = layout, {digit: len(part) for digit, part in tile.items()}
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
-        chunks = chunks_of(kernel, layout, self.vectors, self.cycles, sizes, bool(tile))
+        self.sieve = None if tile else sieve_of(kernel, layout, self.vectors, self.cycles)
+        chunks: dict[Digit, int] = {}
+        if not (self.sieve and self.sieve.pays):
+            chunks = chunks_of(kernel, layout, self.vectors, self.cycles, sizes, bool(tile))
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
         self.buffers, self.vanishing = self.results.buffers, self._vanishing()
         classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
         known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
-        classes += [
-            SpanClass(
-                self._depth(a), self.vectors.digits.get(a), known.turns.get(a), a in known.even
-            )
-            for a in kernel.axes
-        ]
+        classes += [self._span_class(axis, known) for axis in kernel.axes]
         classes += map(ScalarClass, kernel.scalars, map(known.scalar, kernel.scalars, step.scalars))
         self.address = loader.kernel_address(
             kernel.function, layout.real, self.vectors.lanes, classes
@@ -100,6 +100,15 @@ class _Tasks:
 
     def _depth(self, axis: str) -> int:
         return 0 if base_axis(axis) in self.vanishing else len(self.layout.sizes(axis))
+
+    def _is_sieved(self, axis: str) -> bool:
+        return self.sieve is not None and self.sieve.axis == axis and self._depth(axis) > 0
+
+    def _span_class(self, axis: str, known: Known) -> SpanClass:
+        if self._is_sieved(axis):
+            return SpanClass(1, None, is_sieved=True)
+        lane, turns = self.vectors.digits.get(axis), known.turns.get(axis)
+        return SpanClass(self._depth(axis), lane, turns, axis in known.even)
 
     def _tensor_class(self, use: Use) -> TensorClass:
         sums = use.name in self.results.summing
@@ -143,14 +152,18 @@ class _Tasks:
                     words += [stride * (name in self.layout.active), size]
         return words
 
-    def _spans(self, tile: Box, place: Place) -> Iterator[int]:
+    def _spans(self, tile: Box, place: Place, ids: tuple[int, int] = ALL_IDS) -> Iterator[int]:
         for axis in self.kernel.axes:
             for number, size in enumerate(self.layout.sizes(axis)[: self._depth(axis)]):
                 span = tile.get((axis, number), range(size))
                 span = self.division.share(span, (axis, number), place)
                 yield from (span.start, span.stop, size)
+            if self.sieve and self._is_sieved(axis):
+                yield from (self.sieve.ids_slot, *ids)
 
     def jobs(self, tile: Box) -> Iterator[Action]:
+        if self.sieve and self.sieve.pays:
+            return iter([ByThreads(partial(self._sifting_jobs, self.sieve))])
         through = self._jobs(tile, self.hints)
         if not self.bypasses:
             return through
@@ -164,3 +177,16 @@ class _Tasks:
             rest = [*self._spans(tile, place), *self.scalars, *self.results.clearings(place)]
             frames.append(tensors + rest)
         return jobs_of(self.address, frames, self.cycles, clears=len(self.results.cleared))
+
+    def _sifting_jobs(self, sieve: Sieve, threads: int) -> list[RunJob]:
+        (result,) = (self.buffers[use.name] for use in self.kernel.tensors if use.mode != "read")
+        row_bytes = sieve.row * result.dtype.itemsize
+        parts = sieve.parts(threads, row_bytes)
+        # What lies ahead of a task's row is mostly other tasks'.
+        tensors = self._frame({}, {}, {} if parts[1:] else self.hints)
+        frames = []
+        for ids in parts:
+            clearing = result.slot, ids.start * row_bytes, len(ids) * row_bytes
+            spans = self._spans({}, {}, (ids.start, len(ids)))
+            frames.append([*tensors, *spans, *self.scalars, *clearing])
+        return list(jobs_of(self.address, frames, self.cycles, clears=1))

@@ -17,6 +17,7 @@ from .vectorize import Vectors, lane_of
 _LONG_CALL = 250_000  # cycles
 _MOST_TURNS, _SMALL_STEPS = 8, range(1, 5)
 _MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
+_CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
 _MUCH_REUSE = 8
 
 
@@ -43,16 +44,13 @@ def _unrolled(
         size, *more_digits = layout.sizes(axis)
         if more_digits or not 1 < size <= _MOST_TURNS or (axis, 0) in divided:
             continue
-        is_innermost = all(
-            lane_of(nest[:-1], vectors)
-            and all(
-                each.axis in turns or layout.sizes(each.axis) == (1,) for each in nest[-1].inner
-            )
-            for nest in kernel.nests
-            if nest[-1].axis == axis
-        )
+        nests = [nest for nest in kernel.nests if nest[-1].axis == axis]
+        inner = {loop.axis for nest in nests for loop in nest[-1].inner} - turns.keys()
+        if any(layout.sizes(each) != (1,) for each in inner):
+            continue
+        is_cheap = all(lane_of(n[:-1], vectors) and n[-1].cost <= _CHEAP_TURN for n in nests)
         length = sum(_instructions(loop, turns | {axis: size}) for loop in kernel.loops)
-        if is_innermost and length * registers <= _MOST_INSTRUCTIONS:
+        if is_cheap and length * registers <= _MOST_INSTRUCTIONS:
             turns[axis] = size
     return turns
 

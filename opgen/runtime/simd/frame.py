@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from .indexing import Span
+from .indexing import Sieve, Span
 from .places import Hints, Stride, View
 from .values import Value, lift, read_memory, target
 
@@ -42,23 +42,30 @@ class SpanClass(NamedTuple):
     """Words: the start, stop and size of each digit.
 
     `turns` is the size of an axis whose loops unroll. With `is_even`, no vector is partly filled.
+    With `is_sieved`, three words follow: the slot of some ids, and the first and the number of
+    those whose positions the task takes.
     """
 
     digits: int
     lane: int | None
     turns: int | None = None
     is_even: bool = False
+    is_sieved: bool = False
 
     def read(self, words: Iterator[Value], addresses: Value) -> Span:
         triples = [(next(words), next(words), next(words)) for _ in range(self.digits)]
         if self.turns:
             triples = [(lift(0), lift(self.turns), lift(self.turns))]
         starts, stops, sizes = (tuple(triple[n] for triple in triples) for n in range(3))
-        return Span(starts, stops, sizes, self.lane, self.turns, self.is_even)
+        span = Span(starts, stops, sizes, self.lane, self.turns, self.is_even)
+        if not self.is_sieved:
+            return span
+        ids = read_memory(addresses + next(words) * 8, "int64")
+        return span._replace(sieve=Sieve(ids, next(words), next(words)))
 
     @property
     def words(self) -> int:
-        return 3 * self.digits
+        return 3 * (self.digits + self.is_sieved)
 
 
 class ScalarClass(NamedTuple):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .control import Variable, each_lane, unless_rare
-from .values import Operand, Value, intrinsic, lane_numbers, least, lift, target, where
+from .control import Variable, each_lane, loop_while, stretches, unless_rare
+from .masked import masked_read
+from .values import Operand, Value, intrinsic, lane_bits, lane_numbers, least, lift, target, where
 
 _WIDEST_STEP = 2**23
+_SIFTED = 64
 
 
 def _ramp_comparison(name: str) -> Callable[[Ramp, Any], Value]:
@@ -89,6 +91,14 @@ class Ramp(Value):
     __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")
 
 
+class Sieve(NamedTuple):
+    """A loop skips the positions whose id, at this address, is not among `size` from `first`."""
+
+    ids: Value
+    first: Value
+    size: Value
+
+
 class Span(NamedTuple):
     """The part of an axis that one task covers.
 
@@ -102,6 +112,7 @@ class Span(NamedTuple):
     lane: int | None
     turns: int | None = None
     is_even: bool = False
+    sieve: Sieve | None = None
     backwards: bool = False
 
 
@@ -123,15 +134,35 @@ def backwards(span: Span) -> Span:
 
 
 def start_loop(span: Span) -> Cursor:
+    if span.sieve:
+        return Cursor(span, (Variable(span.starts[0] - _SIFTED), Variable(lift(0))))
     starts = list(span.starts or [lift(0)])
     for start, stop in zip(span.starts[1:], span.stops[1:], strict=True):
         starts[0] = where(start < stop, starts[0], span.stops[0])
     return Cursor(span, tuple(map(Variable, starts)))
 
 
+def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
+    """Ids are tested many at a time, since a branch on each would often be guessed wrong."""
+    (start, passed), (stop,) = cursor.counters, cursor.span.stops
+    with loop_while(lambda: (passed.get() == 0) & (start.get() + _SIFTED < stop)):
+        start.set(start.get() + _SIFTED)
+        with stretches(least(stop - start.get(), _SIFTED), 8) as (offset, count):
+            live = lane_numbers("int64", 8) < count
+            ids = masked_read(sieve.ids + (start.get() + offset) * 8, "int64", live)
+            found = lane_bits(live & (ids - sieve.first).is_below(sieve.size))
+            passed.set(passed.get() | (found << offset))
+    bits = passed.get()
+    passed.set(bits & (bits - 1))
+    lowest = intrinsic("ctpop", (bits & -bits) - 1)
+    return Index((start.get() + lowest,), cursor.span, lift(1)), bits != 0
+
+
 def advance(cursor: Cursor) -> tuple[Index, Value]:
     """The next index, and whether there is one."""
     span, lanes = cursor.span, target().lanes
+    if span.sieve:
+        return _advance_sieved(cursor, span.sieve)
     digits = [counter.get() for counter in cursor.counters]
     if not span.starts:
         cursor.counters[0].set(1)
