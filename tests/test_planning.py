@@ -59,6 +59,20 @@ def test_a_scatter_does_not_drift_where_its_terms_crowd(share):
     assert_allclose(ops.segment_sum(x, ids, num_segments=count), expected, rtol=1e-6)
 
 
+@og.define
+def totals_by_id(op):
+    x, ids = op.input("x", "b n d"), op.input("ids", "b #n", dtype=int)
+    op.axis("s", size=op.attr("count", 1))
+    op.output("out", og.scatter_add(x, "b", "n", s=ids), "s d")
+
+
+@pytest.mark.parametrize("count", [1000, 10**6])
+def test_a_scatter_does_not_drift_where_one_id_stands_for_many_terms(count):
+    x = np.full((4, 300_000, 4), 1 / 255, np.float32)
+    out = og.compile(totals_by_id)(x, np.arange(4)[:, None], count=count)
+    assert_allclose(out[:4], x.sum(1, float), rtol=1e-6)
+
+
 @pytest.mark.parametrize("at_end", [False, True])
 @pytest.mark.parametrize("width", [3, 31, 32, 63, 64, 65, 128, 130])
 def test_vectors_stay_inside_their_arrays(width, at_end):

@@ -19,10 +19,10 @@ MOST_MEETING = 1024
 _SAMPLE_STEP = 13  # a prime, so that it seldom falls in step with the data
 
 
-def crowd_test(size: int, copies: int) -> Callable[[Array], bool]:
-    """For `size` ids, judged on a sample. The terms are spread over `copies` partial results."""
+def crowd_test(size: int, repeats: float) -> Callable[[Array], bool]:
+    """Whether one of `size` ids may come up more than `repeats` times, judged on a sample."""
     count = -(-size // _SAMPLE_STEP)
     frame = [count, _SAMPLE_STEP, min(1 << count.bit_length(), histogram.MOST_BINS)]
     (run,) = jobs_of(loader.support_address("histogram"), [frame], count, needs_scratch=True)
-    most = MOST_MEETING * copies / (2 * _SAMPLE_STEP)
+    most = repeats / (2 * _SAMPLE_STEP)
     return lambda ids: run.launch(run.job, ids.ravel(), np.empty(1, np.int64)).item() > most

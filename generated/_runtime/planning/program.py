@@ -118,8 +118,8 @@ class Program:
         )  # fmt: skip
         self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
         self._watched = [
-            (tensors[name].slot, crowd_test(tensors[name].size, copies))
-            for name, copies in layout.watched.items()
+            (tensors[name].slot, crowd_test(tensors[name].size, repeats))
+            for name, repeats in layout.watched.items()
         ]
         if self._watched:
             shaped = [None if each is None else _hollow(each) for each in inputs]

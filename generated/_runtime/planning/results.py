@@ -68,7 +68,10 @@ class Results:
         terms = math.prod(domain.values()) / max(result.size, 1) / copies
         if use.lookup and meeting > MOST_MEETING * copies:
             if use.ids and not layout.is_crowded:
-                layout.watched[use.ids] = min(copies, layout.watched.get(use.ids, copies))
+                ids = layout.buffers[use.ids]
+                unseen = (d for d in domain if not is_bare(use, result, d) and not ids.stride(d))
+                most = MOST_MEETING * copies / math.prod(domain[digit] for digit in unseen)
+                layout.watched[use.ids] = min(most, layout.watched.get(use.ids, most))
             else:
                 terms = meeting
         working = result.dtype

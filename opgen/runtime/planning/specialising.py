@@ -37,9 +37,8 @@ def _instructions(loop: Loop, turns: Mapping[str, int]) -> int:
 def _unrolled(
     kernel: Kernel, layout: Layout, vectors: Vectors, divided: Collection[Digit]
 ) -> dict[str, int]:
-    """Short loops within the vectorised one, from the innermost on, while the code stays small."""
+    """Short loops within the vectorised one, from the innermost on, if the code stays small."""
     turns: dict[str, int] = {}
-    registers = math.ceil(vectors.lanes / register_lanes(layout.real))
     for axis in dict.fromkeys(nest[-1].axis for nest in reversed(kernel.nests)):
         size, *more_digits = layout.sizes(axis)
         if more_digits or not 1 < size <= _MOST_TURNS or (axis, 0) in divided:
@@ -48,11 +47,12 @@ def _unrolled(
         inner = {loop.axis for nest in nests for loop in nest[-1].inner} - turns.keys()
         if any(layout.sizes(each) != (1,) for each in inner):
             continue
-        is_cheap = all(lane_of(n[:-1], vectors) and n[-1].cost <= _CHEAP_TURN for n in nests)
-        length = sum(_instructions(loop, turns | {axis: size}) for loop in kernel.loops)
-        if is_cheap and length * registers <= _MOST_INSTRUCTIONS:
+        if all(lane_of(n[:-1], vectors) and n[-1].cost <= _CHEAP_TURN for n in nests):
             turns[axis] = size
-    return turns
+    # Unrolling only some would hoist more values out of the rest than there are registers.
+    registers = math.ceil(vectors.lanes / register_lanes(layout.real))
+    length = registers * sum(_instructions(loop, turns) for loop in kernel.loops)
+    return turns if length <= _MOST_INSTRUCTIONS else {}
 
 
 def _works_in_cache(kernel: Kernel, layout: Layout) -> bool:
