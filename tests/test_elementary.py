@@ -41,11 +41,12 @@ BINARY = ("power", "logaddexp")
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 each_function = pytest.mark.parametrize("name", REFERENCES)
 each_type = pytest.mark.parametrize("dtype", LANES)
-# The generic x86-64 CPU has no FMA.
-each_cpu = pytest.mark.parametrize("cpu", ["host", "generic"])
+# "narrow" is the host without the tables of AVX-512. The generic x86-64 CPU has no FMA either.
+CPUS = ["host", "narrow", "generic"]
+each_cpu = pytest.mark.parametrize("cpu", CPUS)
 
 
-def loop_module(function, arity, dtype, lanes, has_fma):
+def loop_module(function, arity, dtype, lanes, features):
     module, vector = ir.Module(), llvm_type(dtype, lanes)
     signature = ir.FunctionType(
         ir.VoidType(), [ir.IntType(64), *[vector.as_pointer()] * (arity + 1)]
@@ -53,7 +54,8 @@ def loop_module(function, arity, dtype, lanes, has_fma):
     loop = ir.Function(module, signature, "loop")
     count, out, *inputs = loop.args
     builder = ir.IRBuilder(loop.append_basic_block())
-    with emitting(Target(builder, dtype, lanes, has_fma)), count_to(Value(count, "int64")) as step:
+    target = Target(builder, dtype, lanes, "+fma" in features, "+avx512f" in features)
+    with emitting(target), count_to(Value(count, "int64")) as step:
         loads = [builder.load(builder.gep(each, [step.ir]), align=4) for each in inputs]
         result = function(*(Value(load, dtype, lanes) for load in loads))
         builder.store(result.ir, builder.gep(out, [step.ir]), align=4)
@@ -65,11 +67,12 @@ def loop_module(function, arity, dtype, lanes, has_fma):
 def compile_loop(function, arity, dtype, lanes, cpu):
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten() if cpu == "host" else ""
+    features = llvm.get_host_cpu_features().flatten() if cpu != "generic" else ""
     machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name() if cpu == "host" else cpu, features, opt=3, jit=True
+        llvm.get_host_cpu_name() if cpu != "generic" else cpu, features, opt=3, jit=True
     )
-    module = loop_module(function, arity, dtype, lanes, "+fma" in features.split(","))
+    used = {*features.split(",")} - ({"+avx512f"} if cpu == "narrow" else set())
+    module = loop_module(function, arity, dtype, lanes, used)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)
@@ -268,8 +271,11 @@ def worst_errors(name):
     for dtype, count in ("float32", 1_000_000), ("float64", 10_000):
         inputs = arguments(name, dtype, count)
         expected = reference(name, inputs)
-        for cpu in "host", "generic":
-            yield ulp_errors(name, inputs, evaluate(name, *inputs, cpu=cpu), *expected).max()
+        *with_fma, without = (
+            ulp_errors(name, inputs, evaluate(name, *inputs, cpu=cpu), *expected).max()
+            for cpu in CPUS
+        )
+        yield from (max(with_fma), without)
 
 
 if __name__ == "__main__":

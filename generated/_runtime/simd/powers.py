@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import math
 
-from . import coefficients
+from . import coefficients, tabulated
 from .control import each_lane, unless_rare
 from .exponential import binary_steps, exp_of_sum
 from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
@@ -100,7 +100,7 @@ def power(a: Value, b: Value) -> Value:
     a, b = align(a, b)
     size = unless_rare(a, a <= 0.0, lambda: where(a == 0.0, 1.0, -a))
     if a.dtype == "float32" and target().has_fma:
-        quick, log = _modest_power(size, b)
+        quick, log = (tabulated.modest_power if tabulated.has_tables(a) else _modest_power)(size, b)
         is_normal = (size >= smallest_normal(a)) & (size < math.inf)
         is_modest = is_normal & (abs(b) <= _MODEST_EXPONENT) & (abs(log) < _MODEST_LOG)
         result = unless_rare(quick, ~is_modest, lambda: _any_power(size, b))

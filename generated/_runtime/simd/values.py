@@ -39,10 +39,7 @@ class Target:
     real: str
     lanes: int
     has_fma: bool = field(default_factory=has_fma)
-
-    @property
-    def has_mask_registers(self) -> bool:
-        return register_bytes() == 64
+    has_mask_registers: bool = field(default_factory=lambda: register_bytes() == 64)
 
 
 _target: ContextVar[Target] = ContextVar("target")

@@ -1,12 +1,14 @@
-"""The error function and its complement, each by one formula over the whole range."""
+"""The error function and its complement."""
 
 from __future__ import annotations
 
 import math
 
 from . import coefficients
+from .control import unless_rare
 from .exponential import binary_steps, headroom, vanishing_point
 from .floats import at_least, at_most, polynomial
+from .tabulated import ERFC_REACH, has_tables, near_erfc
 from .values import Value, fma, intrinsic, where
 
 
@@ -17,7 +19,7 @@ def erf(x: Value) -> Value:
     return y / intrinsic("sqrt", fma(y, y, 1.0))
 
 
-def erfc(x: Value) -> Value:
+def _upper_tail(x: Value) -> Value:
     size = at_most(abs(x), math.sqrt(-vanishing_point(x)))
     n, power = binary_steps(-(size * size), headroom(x))
     high, low = coefficients.LN2_PARTS[x.dtype]
@@ -27,5 +29,13 @@ def erfc(x: Value) -> Value:
     gaussian = polynomial(r, [lowered * term for term in (1, 1, *coefficients.EXPM1[x.dtype])])
     above = polynomial(size, coefficients.ERFC_ABOVE[x.dtype])
     below = polynomial(size, coefficients.ERFC_BELOW[x.dtype])
-    upper_tail = above / below * gaussian * power
-    return where(x.reinterpret() < 0, 2.0 - upper_tail, upper_tail)
+    return above / below * gaussian * power
+
+
+def erfc(x: Value) -> Value:
+    if has_tables(x):
+        near = near_erfc(at_most(abs(x), ERFC_REACH))
+        tail = unless_rare(near, x > ERFC_REACH, lambda: _upper_tail(x))
+    else:
+        tail = _upper_tail(x)
+    return where(x.reinterpret() < 0, 2.0 - tail, tail)
