@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-t", "--threads", choices=["one", "all"], help="default: both")
     add("-m", "--mode", choices=["forward", "backward"], help="default: both")
-    add("-r", "--rounds", type=int, default=6, help="turns for each side (default: 6)")
+    add("-r", "--rounds", type=int, default=15, help="turns for each side (default: 15)")
     add(
         "--results",
         type=Path,
