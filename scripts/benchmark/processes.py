@@ -66,7 +66,7 @@ def rebuild(section: str, options: Options) -> Iterator[Row]:
             file = project / "defs" / f"{operator}.py"
             source, times = file.read_text("utf-8"), []
             for edit in range(1, options.rounds + 1):
-                edited = f"{default}{edit}"
+                edited = f"{default}{edit}1"  # a final zero would not be printed
                 file.write_text(source.replace(default, edited, 1), "utf-8")
                 times.append(_python(project, "-m", "opgen", "build"))
                 if edited not in (project / "generated/_ops" / file.name).read_text("utf-8"):
