@@ -10,7 +10,7 @@ import generated as ops
 import opgen as og
 from generated._runtime.planning import traffic
 
-BOTH_WAYS = 8  # calls, after which a job has stored both through the cache and past it
+BOTH_WAYS = 9  # calls, after which a job has stored both through the cache and past it
 
 
 def normal(*shape, seed=0, dtype=np.float32):

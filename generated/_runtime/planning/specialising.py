@@ -17,7 +17,7 @@ from .layout import Digit, Layout
 from .vectorize import Vectors, lane_of
 
 _LONG_CALL = 250_000  # cycles
-_MOST_TURNS, _SMALL_STEPS = 8, range(1, 5)
+_MOST_TURNS, _FEW_VECTORS, _SMALL_STEPS = 8, (1, 2), range(1, 5)
 _MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
 _CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
 _MUCH_REUSE = 8
@@ -26,35 +26,61 @@ _MUCH_REUSE = 8
 class Known(NamedTuple):
     turns: Mapping[str, int]  # the sizes of the axes whose loops are unrolled
     even: Collection[str]  # the axes that leave no vector partly filled
+    flags: bool  # whether the branches on attrs and on wanted outputs are settled
 
     def scalar(self, kind: str, value: Any) -> int | None:
+        if kind == "bool":
+            return int(value) if self.flags else None
         return int(value) if kind == "step" and self.turns and value in _SMALL_STEPS else None
 
 
-def _instructions(loop: Loop, turns: Mapping[str, int]) -> int:
+def _instructions(loop: Loop, turns: Mapping[str, int], vectors: Vectors) -> int:
     own = loop.cost + _INSTRUCTIONS_A_TOUCH * len(loop.touches)
-    return turns.get(loop.axis, 1) * (own + sum(_instructions(each, turns) for each in loop.inner))
+    grain = vectors.lanes if loop.axis in turns and loop.axis in vectors.digits else 1
+    inner = sum(_instructions(each, turns, vectors) for each in loop.inner)
+    return turns.get(loop.axis, 1) // grain * (own + inner)
+
+
+def _short_axes(
+    kernel: Kernel, layout: Layout, vectors: Vectors, divided: Collection[Digit]
+) -> dict[str, int]:
+    """The sizes of the short and cheap loops, from the innermost on as far as all are so."""
+    turns: dict[str, int] = {}
+    for axis in dict.fromkeys(nest[-1].axis for nest in reversed(kernel.nests)):
+        size, *more_digits = layout.sizes(axis)
+        loops = [nest[-1] for nest in kernel.nests if nest[-1].axis == axis]
+        inner = {each.axis for loop in loops for each in loop.inner} - turns.keys()
+        if more_digits or (axis, 0) in divided or any(layout.sizes(a) != (1,) for a in inner):
+            continue
+        # Only whole vectors count, or rows whose length varies would compile at every call.
+        is_short = (
+            size / vectors.lanes in _FEW_VECTORS
+            if axis in vectors.digits
+            else 1 < size <= _MOST_TURNS
+        )
+        if is_short and all(loop.cost <= _CHEAP_TURN for loop in loops):
+            turns[axis] = size
+    return turns
 
 
 def _unrolled(
     kernel: Kernel, layout: Layout, vectors: Vectors, divided: Collection[Digit]
 ) -> dict[str, int]:
-    """Short loops within the vectorised one, from the innermost on, if the code stays small."""
-    turns: dict[str, int] = {}
-    for axis in dict.fromkeys(nest[-1].axis for nest in reversed(kernel.nests)):
-        size, *more_digits = layout.sizes(axis)
-        if more_digits or not 1 < size <= _MOST_TURNS or (axis, 0) in divided:
-            continue
-        nests = [nest for nest in kernel.nests if nest[-1].axis == axis]
-        inner = {loop.axis for nest in nests for loop in nest[-1].inner} - turns.keys()
-        if any(layout.sizes(each) != (1,) for each in inner):
-            continue
-        if all(lane_of(n[:-1], vectors) and n[-1].cost <= _CHEAP_TURN for n in nests):
-            turns[axis] = size
-    # Unrolling only some would hoist more values out of the rest than there are registers.
+    """The short loops within the vectorised one, that one, and those around, while code is small.
+
+    Unrolling only some of those within would hoist more values than there are registers.
+    """
+    short = _short_axes(kernel, layout, vectors, divided)
+    within = short.keys() - {n[-1].axis for n in kernel.nests if not lane_of(n[:-1], vectors)}
+    rows = short.keys() & vectors.digits.keys()
+    around = {loop.axis for nest in kernel.nests if nest[-1].axis in rows for loop in nest}
     registers = math.ceil(vectors.lanes / register_lanes(layout.real))
-    length = registers * sum(_instructions(loop, turns) for loop in kernel.loops)
-    return turns if length <= _MOST_INSTRUCTIONS else {}
+    for axes in (within | around, within | rows, within):
+        turns = {axis: size for axis, size in short.items() if axis in axes}
+        length = sum(_instructions(loop, turns, vectors) for loop in kernel.loops)
+        if registers * length <= _MOST_INSTRUCTIONS:
+            return turns
+    return {}
 
 
 def _works_in_cache(kernel: Kernel, layout: Layout) -> bool:
@@ -73,11 +99,12 @@ def known_of(
 ) -> Known:
     """Tasks divide the lanes' digit into whole vectors, but tiles need not."""
     if cycles < _LONG_CALL:
-        return Known({}, ())
+        return Known({}, (), False)
     turns = _unrolled(kernel, layout, vectors, {*tiled, *divided})
     even = [
         axis
         for axis, digit in vectors.digits.items()
         if (axis, digit) not in tiled and layout.sizes(axis)[digit] % vectors.lanes == 0
     ]
-    return Known(turns, even if _works_in_cache(kernel, layout) else ())
+    is_busy = any(nest[-1].reduces for nest in kernel.nests) or _works_in_cache(kernel, layout)
+    return Known(turns, even if is_busy else (), True)

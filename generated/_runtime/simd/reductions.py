@@ -8,10 +8,22 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .arithmetic import maximum, minimum
-from .control import Variable, when
+from .arithmetic import isnan, maximum, minimum
+from .control import Variable, unless_rare, when
 from .indexing import Index, Span, is_full, live_bits, live_count, live_lanes
-from .values import Operand, Value, constant, fused_sum, intrinsic, lane_bits, lift, target, where
+from .values import (
+    Operand,
+    Value,
+    any_lane,
+    constant,
+    fused_sum,
+    intrinsic,
+    lane_bits,
+    lift,
+    pieces,
+    target,
+    where,
+)
 
 # A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
 _BLOCK = 32
@@ -38,11 +50,30 @@ def fills_lanes(spans: tuple[Span, ...]) -> bool:
     return any(span.lane is not None for span in spans)
 
 
+def _is_float_extreme(how: str, value: Value) -> bool:
+    return how != "sum" and value.is_float and value.lanes > 1
+
+
+def _of_numbers(how: str, a: Value, b: Value) -> Value:
+    """An extreme in one instruction of the usual three. It keeps a NaN only if that is `a`."""
+    return where(b > a if how == "max" else b < a, b, a)
+
+
+def _halves(value: Value) -> list[Value]:
+    return pieces(value, value.lanes // 2)
+
+
+def _has_nan(value: Value) -> Value:
+    low, high = _halves(value)
+    return any_lane(isnan(low) | isnan(high))
+
+
 def across_lanes(how: str, value: Value) -> Value:
-    while value.lanes > 1:
-        half = value.lanes // 2
-        value = _COMBINE[how](value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
-    return value
+    is_float_extreme, folded = _is_float_extreme(how, value), value
+    while folded.lanes > 1:
+        low, high = _halves(folded)
+        folded = _of_numbers(how, low, high) if is_float_extreme else _COMBINE[how](low, high)
+    return where(_has_nan(value), math.nan, folded) if is_float_extreme else folded
 
 
 def keep_live(value: Value, otherwise: Operand, count: Value | None) -> Value:
@@ -91,7 +122,14 @@ def _partial(accumulator: Accumulator) -> Value:
 
 def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
     value = keep_live(lift(term), accumulator.identity, live_count(*indices))
-    accumulator.part.set(_COMBINE[accumulator.how](accumulator.part.get(), value))
+    how, part = accumulator.how, accumulator.part.get()
+    if accumulator.across and _is_float_extreme(how, value):
+        quick = _of_numbers(how, part, value)
+        accumulator.part.set(
+            unless_rare(quick, _has_nan(value), lambda: _COMBINE[how](part, value))
+        )
+    else:
+        accumulator.part.set(_COMBINE[how](part, value))
     if accumulator.carries_total:
         terms = accumulator.terms.get() + 1
         accumulator.terms.set(terms)

@@ -50,9 +50,13 @@ def has_fma() -> bool:
 
 
 @functools.cache
+def is_zen() -> bool:
+    return cpu()[0].startswith("znver")
+
+
 def stalls_on_subnormals() -> bool:
     """Intel's CPUs take a hundred times as long to multiply them; AMD's and Arm's do not."""
-    return has_fma() and not cpu()[0].startswith("znver")
+    return has_fma() and not is_zen()
 
 
 def _environment() -> bytes:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use
+from ..native.cache import is_zen
 from ..simd.caching import FAR
 from .actions import Action
 from .division import Division
@@ -20,7 +21,8 @@ _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**24
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
-_TRIAL_CALLS, _FIRST_PAUSE, _LONGEST_PAUSE = 3, 8, 512
+_TRIAL_CALLS = (6, 3)  # for each way; a cache takes several calls to hold a result again
+_FIRST_PAUSE, _LONGEST_PAUSE = 8, 512
 _LEAST_GAIN = 1.05  # whoever reads the result next pays something for it
 
 
@@ -40,6 +42,12 @@ def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
         for nest, touch in _nests_of(kernel, use.name)
         for loop in nest
     )
+
+
+def _is_steady(kernel: Kernel) -> bool:
+    """Whether its streams never pause. Zen follows such by itself, and requests only slow it."""
+    passes = sum(not nest[-1].inner for nest in kernel.nests)
+    return passes == 1 and not any(use.lookup for use in kernel.tensors)
 
 
 def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, division: Division) -> int:
@@ -69,6 +77,8 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
         and (run := lengths[walked[-1]] * abs(step)) < _LEAD
     ):
         return _LEAD // run * buffer.stride(walked[-2]) * width  # the rest of a row is other tasks'
+    if is_zen():
+        return 0 if sign > 0 and _is_steady(kernel) else sign * _LEAD
     is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
     return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
 
@@ -124,13 +134,14 @@ class FasterOf:
         if turn < 0:
             self._ways[self._chosen](arrays)
             return
-        way, best = self._chosen ^ (turn >= _TRIAL_CALLS), self._best
+        change, best = _TRIAL_CALLS[self._chosen], self._best
+        way = self._chosen ^ (turn >= change)
         start = time.perf_counter()
         self._ways[way](arrays)
         # The first call of each way still finds the cache as the other way left it.
-        if turn % _TRIAL_CALLS:
+        if turn not in (0, change):
             best[way] = min(best[way], time.perf_counter() - start)
-        if turn + 1 >= 2 * _TRIAL_CALLS:
+        if turn + 1 >= sum(_TRIAL_CALLS):
             winner = int(best[1] * _LEAST_GAIN < best[0])
             settled = winner == self._chosen
             self._pause = min(4 * self._pause, _LONGEST_PAUSE) if settled else _FIRST_PAUSE
