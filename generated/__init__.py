@@ -147,7 +147,7 @@ _MODULES = {
     "tanh_grad_grad": "._ops.tanh_grad_grad",
     "trace": "._runtime.programs.static",
     "value_and_grad": "._runtime.programs.gradients",
-    "vjp": "._runtime.api",
+    "vjp": "._runtime.pullbacks",
     "torch": ".torch",
     "jax": ".jax",
     "dask": ".dask",
@@ -435,7 +435,7 @@ if _t.TYPE_CHECKING:
     from ._ops.tanh_grad_grad import tanh_grad_grad
     from ._runtime.programs.static import trace
     from ._runtime.programs.gradients import value_and_grad
-    from ._runtime.api import vjp
+    from ._runtime.pullbacks import vjp
 else:
     __getattr__ = _loader(globals(), _MODULES)
 

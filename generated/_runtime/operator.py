@@ -40,7 +40,7 @@ def _imported(module: str) -> Operator:
         return importlib.import_module(module)._operator  # type: ignore[no-any-return]
 
 
-def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
+def remember(cache: dict[Any, Any], key: object, value: object) -> None:
     if len(cache) >= _MOST_SIGNATURES:
         cache.clear()
     cache[key] = value
@@ -90,6 +90,7 @@ class Operator:
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
         self.shortcuts: dict[Any, Callable[..., Any]] = {}  # the function looks here first
+        self.repeats: dict[Any, Callable[..., tuple[Any, Any]]] = {}  # and `vjp` here
         self._holds_several = [spec.holds_several for spec in schema.attrs]
         self._outputs_for = lru_cache(_MOST_SIGNATURES)(self._checked_outputs_for)
         self._programs: dict[Any, Program] = {}
@@ -215,7 +216,7 @@ class Operator:
             program = Program(
                 self.schema, plan, arrays, self.output_dtypes(arrays), self.float_type(arrays)
             )
-            _remember(self._programs, key, program)
+            remember(self._programs, key, program)
         return program
 
     def _signature(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]:
@@ -241,9 +242,9 @@ class Operator:
             isinstance(a, int | float | str | tuple | np.generic | None) for a in attrs
         )
         if plain_attrs and all(array is given for array, given in zip(arrays, inputs, strict=True)):
-            _remember(self._programs, key, program)
+            remember(self._programs, key, program)
             if wanted == self.visible and self.results is None:
-                _remember(self.shortcuts, key[1], _with_hidden_inputs(program))
+                remember(self.shortcuts, key[1], _with_hidden_inputs(program))
         return program, arrays
 
     def run(
@@ -267,13 +268,7 @@ class Operator:
             owner = max(inputs, key=level_of)
             return owner._opgen_call(self, inputs, attrs, wanted, key)  # type: ignore[no-any-return]
         program, arrays = resolved
-        hidden = []
-        if program.takes_hidden:
-            if callable(key):
-                key = key() if program.draws else None
-            if program.draws and key is None:
-                key = self.fresh_key()
-            hidden = [np.array(key or 0, np.int64), np.array(offset, np.int64)]
+        hidden = self._hidden(program, key, offset) if program.takes_hidden else []
         if out is None:
             results = program.run([*arrays, *hidden] if hidden else arrays, _NO_DESTINATIONS)
             return {name: results[slot] for name, slot in program.slots.items()}
@@ -281,6 +276,31 @@ class Operator:
         return destinations.run_into(
             self.name, program, dict(zip(names, arrays, strict=True)), hidden, wanted, out
         )
+
+    def _hidden(
+        self, program: Program, key: int | streams.LazyKey | None, offset: int = 0
+    ) -> list[Array]:
+        if callable(key):
+            key = key() if program.draws else None
+        if program.draws and key is None:
+            key = self.fresh_key()
+        return [np.array(key or 0, np.int64), np.array(offset, np.int64)]
+
+    def prepared(
+        self, inputs: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> tuple[Callable[..., list[Any]], Mapping[str, int]]:
+        """A function of such inputs and a key, which checks nothing, and its outputs' places.
+
+        It gives all the arrays of the call, and then None.
+        """
+        program = self._program(inputs, attrs, wanted)
+
+        def run(arrays: Sequence[Any], key: streams.LazyKey | None) -> list[Any]:
+            if program.takes_hidden:
+                arrays = [*arrays, *self._hidden(program, key)]
+            return [*program.run(arrays, _NO_DESTINATIONS), None]
+
+        return run, program.slots
 
     def fresh_key(self) -> int:
         if self.gradient_of:

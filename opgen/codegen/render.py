@@ -29,7 +29,7 @@ HELPERS = {
     "set_num_threads": "threads",
     "trace": "programs.static",
     "value_and_grad": "programs.gradients",
-    "vjp": "api",
+    "vjp": "pullbacks",
 }
 _COPIED = "# Copied from opgen. Do not edit.\n# mypy: ignore-errors\n"
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import arguments
-from ..api import kept_for_backward
 from ..operator import level_of
+from ..pullbacks import kept_for_backward
 from ..schema import TensorSpec
 from ..shapes import Shape
 from .primitives import fill_like, plus

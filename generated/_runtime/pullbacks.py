@@ -1,0 +1,212 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""`vjp`: run an operator, and keep what its grad op needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from . import streams
+from .api import bind, operator_of
+from .operator import UNSEEN, Operator, layout_of, remember
+
+_SPELLED = frozenset([bool, int, float, str, tuple, type(None)])  # `repr` tells these apart
+
+
+@lru_cache(maxsize=1024)
+def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """An array without memory, for a tensor whose values are not read."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+@lru_cache(maxsize=1024)
+def _sources(
+    operator: Operator, original: Operator
+) -> tuple[list[tuple[int | str, bool]], list[int | str]]:
+    """The input's place or output's name behind each leading and saved tensor of the grad op.
+
+    Each leading one comes with whether its values are read.
+    """
+    grad, maker = operator.grad, operator.maker
+    assert maker is not None
+    # The grad op may be differentiated in turn, and that can read more than it does itself.
+    reads = maker.reads + (original.grad.maker.reads if original.grad.maker else ())
+    places: dict[str, int | str] = {spec.name: n for n, spec in enumerate(operator.tensors)}
+    places |= {spec.name: spec.name for spec in operator.schema.outputs}
+    places |= {f"saved_{name}": name for name in maker.saved if name in places}
+    leading = [(places[name], name in reads) for name in maker.inputs[: -len(grad.incoming)]]
+    return leading, [places.get(spec.name, "") for spec in grad.schema.saved]
+
+
+def kept_for_backward(
+    operator: Operator,
+    inputs: Sequence[Any],
+    outputs: Mapping[str, Any],
+    original: Operator | None = None,
+) -> tuple[list[Any], list[Any]]:
+    """The grad op's inputs that come before the incoming gradients, and those after them.
+
+    A lean twin comes with its `original`.
+    """
+    leading, saved = _sources(operator, original or operator)
+    kept = []
+    for place, is_read in leading:
+        each = inputs[place] if isinstance(place, int) else outputs[place]
+        is_unread_array = not is_read and type(each) is np.ndarray
+        kept.append(stand_in(each.shape, each.dtype) if is_unread_array else each)
+    return kept, [inputs[at] if isinstance(at, int) else outputs.get(at) for at in saved]
+
+
+def _restored(
+    grad: Operator, lean_grad: Operator, arguments: Sequence[Any], attrs: Sequence[Any], key: Any
+) -> list[Any]:
+    """The arguments of a grad op from those of its lean twin, which takes plain arrays only."""
+    named = dict(zip((spec.name for spec in lean_grad.tensors), arguments, strict=True))
+    plain = {name: value for name, value in named.items() if name not in grad.incoming}
+    dropped = tuple(spec.name for spec in grad.tensors if spec.name not in named)
+    named |= lean_grad.run([plain.get(name) for name in named], attrs, dropped, key)
+    return [named[spec.name] for spec in grad.tensors]
+
+
+def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """`itemgetter` gives a single item bare."""
+    if len(places) == 1:
+        return itemgetter(slice(places[0], places[0] + 1 or None))
+    return itemgetter(*places)
+
+
+class _Backward:
+    """The grad op behind one call. `keeper` ran that call: the operator, or its lean twin."""
+
+    def __init__(self, operator: Operator, keeper: Operator, attrs: Sequence[Any]) -> None:
+        self._grad, self._keeper, self._attrs = operator.grad, keeper, attrs
+        self.seen: dict[Any, Callable[..., Any]] | None = None  # for a call that repeats
+
+    def pullback(
+        self, leading: Sequence[Any], saved: Sequence[Any], key: Any
+    ) -> Callable[..., Any]:
+        def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
+            arguments = (*leading, *gradients, *saved)
+            if self.seen:
+                try:
+                    run = self.seen[wrt, *map(layout_of, gradients)]
+                except UNSEEN:
+                    pass
+                else:
+                    return run(arguments, key)
+            return self._checked(arguments, gradients, key, wrt)
+
+        return pullback
+
+    def _checked(
+        self, arguments: Sequence[Any], gradients: Sequence[Any], key: Any, wrt: Any
+    ) -> Any:
+        grad, runner, attrs = self._grad, self._keeper.grad, self._attrs
+        if len(gradients) != len(grad.incoming):
+            raise TypeError(
+                f"{grad.name}: expected the gradients {', '.join(grad.incoming)},"
+                f" but got {len(gradients)}"
+            )
+        if runner is not grad and any(hasattr(each, "_opgen_call") for each in gradients):
+            runner, arguments = grad, _restored(grad, runner, arguments, attrs, key)
+        wanted = grad.wanted_for(wrt)
+        results = grad.package(runner.run(arguments, attrs, wanted, key))
+        is_plain = all(type(each) is np.ndarray for each in gradients)
+        if self.seen is not None and is_plain and isinstance(wrt, str | tuple | None):
+            run, slots = runner.prepared(arguments, attrs, wanted)
+            package = _packager(grad, slots)
+            mark = (wrt, *map(layout_of, gradients))
+            remember(self.seen, mark, lambda inputs, key: package(run(inputs, key)))
+        return results
+
+
+def _packager(operator: Operator, slots: Mapping[str, int]) -> Callable[[Sequence[Any]], Any]:
+    """`Operator.package`, from the arrays of a prepared call."""
+    places = [slots.get(name, -1) for name in operator.visible]
+    if operator.results is None:
+        return itemgetter(places[0])
+    pick, results = _picker(places), operator.results
+    return lambda arrays: tuple.__new__(results, pick(arrays))
+
+
+class _Repeat:
+    """A `vjp` of plain arrays, with all worked out that does not depend on their values.
+
+    A large kernel leaves the interpreter's caches cold, and then each line of Python is slow.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        places: Sequence[int],
+        inputs: Sequence[Any],
+        attrs: Sequence[Any],
+        outputs: Mapping[str, Any],
+    ) -> None:
+        keeper = operator.lean
+        self._inputs, self._random = _picker(places), operator.lazy_key() is not None
+        self._run, slots = keeper.prepared(inputs, attrs, keeper.everything._fields)
+        self._package = _packager(operator, slots)
+        self._backward = _Backward(operator, keeper, attrs)
+        self._backward.seen = {}
+        leading, saved = _sources(keeper, operator)
+        kept, _ = kept_for_backward(keeper, inputs, outputs, operator)
+        # They are picked from a stand-in for each leading tensor, the inputs, and the arrays.
+        self._stand_ins = [
+            None if is_read else each for (_, is_read), each in zip(leading, kept, strict=True)
+        ]
+
+        def place(source: int | str) -> int:
+            if isinstance(source, int):
+                return len(kept) + source
+            return len(kept) + len(inputs) + slots[source] if source in slots else -1
+
+        own = [place(source) if is_read else n for n, (source, is_read) in enumerate(leading)]
+        self._kept = _picker([*own, *map(place, saved)])
+
+    def __call__(self, given: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
+        inputs, key = self._inputs((*given, None)), streams.LazyKey() if self._random else None
+        arrays, count = self._run(inputs, key), len(self._stand_ins)
+        kept = self._kept((*self._stand_ins, *inputs, *arrays))
+        return self._package(arrays), self._backward.pullback(kept[:count], kept[count:], key)
+
+
+def _places(op: Callable[..., Any], count: int, keywords: Collection[str]) -> list[int]:
+    """Where each input is among the arguments; -1 for one that is left out."""
+    named = {keyword: count + number for number, keyword in enumerate(keywords)}
+    return [-1 if place is None else place for place in bind(op, range(count), named)[1]]
+
+
+def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., Any]]:
+    """The result of a call, and its pullback.
+
+    The pullback takes a gradient for each differentiable output, where None is zero, and
+    `wrt=` to name the inputs of interest. It returns their gradients as a named tuple.
+    """
+    given = (*args, *kwargs.values())
+    marks = [
+        layout_of(each) if type(each) is np.ndarray else type(each) in _SPELLED and repr(each)
+        for each in given
+    ]
+    signature = (len(args), *kwargs, *marks)
+    if repeat := operator_of(op).repeats.get(signature):
+        return repeat(given)
+    operator, inputs, attrs = bind(op, args, kwargs)
+    others = [each for each in inputs if each is not None and type(each) is not np.ndarray]
+    is_plain = not others or not any(hasattr(each, "_opgen_call") for each in others)
+    keeper = operator.lean if is_plain else operator
+    backward = _Backward(operator, keeper, attrs)
+    if others and is_plain:
+        inputs = operator.arrays(inputs)
+    key = operator.lazy_key()
+    outputs = keeper.run(inputs, attrs, key=key)
+    if not others and all(marks) and not any(type(each) is np.ndarray for each in attrs):
+        places = _places(op, len(args), kwargs)
+        remember(operator.repeats, signature, _Repeat(operator, places, inputs, attrs, outputs))
+    kept = kept_for_backward(keeper, inputs, outputs, operator)
+    return operator.package(outputs), backward.pullback(*kept, key)
