@@ -8,8 +8,8 @@ from .._runtime.simd import (
     include,
     include_first,
     inf,
-    isnan,
     position,
+    reaches,
     result,
     start_first,
     start_max,
@@ -32,7 +32,7 @@ from .._runtime.simd import (
                     touches=(Touch("out", writes=True),),
                     inner=(
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 5, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 4, touches=(Touch("x"),), role="reduce"),
                     ),
                 ),
             ),
@@ -49,8 +49,7 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
             total_2 = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
                 fetch_next(x, (pre, k, post))
-                v2 = x[pre, k, post]
-                include_first(total_2, (v2 == v1) | isnan(v2), position(k), k)
+                include_first(total_2, reaches(x[pre, k, post], v1), position(k), k)
             out_2 = result(total_2)
             out[pre, post] = out_2
 
@@ -98,7 +97,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
-                    inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 4, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -110,8 +109,7 @@ def _kernel_3(scratch_buffer, x, out, pre_span, post_span, k_span):
             v1 = scratch_buffer[pre, post]
             total = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v2 = x[pre, k, post]
-                include_first(total, (v2 == v1) | isnan(v2), position(k), k)
+                include_first(total, reaches(x[pre, k, post], v1), position(k), k)
             out_2 = result(total)
             out[pre, post] = out_2
 

@@ -260,6 +260,9 @@ LOWERED = {
     for row in [
         _named("exp_nonpositive", cost=12, numpy="np.exp({0})"),
         _named("exp_of_gap", cost=12, signature="special", arity=2, numpy="np.exp({0})"),
+        _named(
+            "reaches", cost=2, signature="compare", arity=2, numpy="({0} == {1}) | np.isnan({0})"
+        ),
     ]
 }
 FUNCTIONS = {row.name: row for row in _ROWS} | LOWERED

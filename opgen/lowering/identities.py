@@ -98,6 +98,17 @@ def _flagged_comparison(a: Node, b: Node) -> Node | None:
     return apply(test.data, value, where(flag, limit, math.inf if test.calls("gt") else -math.inf))
 
 
+def _search_for_extreme(a: Node, b: Node) -> Node | None:
+    """A term can be NaN only where its max or min is."""
+    nan, equal = (a, b) if a.calls("isnan") else (b, a)
+    if not (nan.calls("isnan") and equal.calls("eq")):
+        return None
+    term, extreme = equal.args
+    is_extreme = extreme.kind == "reduce" and extreme.data[0] in ("max", "min")
+    is_own = is_extreme and extreme.args[0] is term is nan.args[0]
+    return apply("reaches", term, extreme) if is_own else None
+
+
 # For each function: its cheaper form for these operands, if there is one.
 IDENTITIES: dict[str, Callable[..., Node | None]] = {
     "power": _power,
@@ -106,4 +117,5 @@ IDENTITIES: dict[str, Callable[..., Node | None]] = {
     "exp": _exp,
     "expm1": _expm1,
     "and": _flagged_comparison,
+    "or": _search_for_extreme,
 }

@@ -19,12 +19,14 @@ class Word(IntEnum):
     BUSY = 8
     JOB = 9
     ADDRESSES = 10
+    SHARES = 11  # how many runs of tasks the job is dealt out in
     UNCLAIMED = 16
     UNFINISHED = 24
     WORKERS = 32  # then for each: whether it sleeps, its lock, its number, and the state's address
 
 
 WORKER_WORDS = 8
+NEXT_TASK = 4  # a further word of the n-th worker: the first task of the n-th share not yet taken
 state = (ctypes.c_int64 * (Word.WORKERS + WORKER_WORDS * MOST_THREADS))()
 # Workers read the state until the process ends.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))

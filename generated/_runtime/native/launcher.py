@@ -25,12 +25,14 @@ from ..simd.values import (
     Value,
     clear,
     declare,
+    least,
     lift,
     read_memory,
     target,
+    where,
     write_memory,
 )
-from ..threads import WORKER_WORDS, Word
+from ..threads import NEXT_TASK, WORKER_WORDS, Word
 
 SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
@@ -124,13 +126,36 @@ def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None
     finish_writes()
 
 
+def _share(pool: Value, number: Value, tasks: Value) -> tuple[Value, Value, Value]:
+    """The word that counts through a share of the tasks, and where that share starts and stops."""
+    start, stop = (tasks * (number + end) / _get(pool, Word.SHARES) for end in (0, 1))
+    return number * WORKER_WORDS + (Word.WORKERS + NEXT_TASK), start, stop
+
+
+def _claimed_task(pool: Value, thread: Operand, tasks: Value) -> Value:
+    """The next of a thread's own share, or else of another's. A claim ensures that there is one.
+
+    So a thread meets the same elements in one kernel after another, and finds them in its cache.
+    """
+    number, task = Variable(lift(thread)), Variable(lift(-1))
+    with loop_while(lambda: task.get() < 0):
+        number.set(where(number.get() < _get(pool, Word.SHARES), number.get(), 0))
+        word, _, stop = _share(pool, number.get(), tasks)
+        with when(_get(pool, word) < stop):
+            taken = _update("add", pool, word, 1)
+            task.set(where(taken < stop, taken, -1))
+        number.set(number.get() + 1)
+    return task.get()
+
+
 def _take_tasks(pool: Value, number: Operand, scratch: Value) -> None:
     with loop_while(lambda: (_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
         left = _get(pool, Word.UNCLAIMED)
         with when(left > 0), when(_swap_if(pool, Word.UNCLAIMED, left, left - 1)):
             # Read only now: a job cannot end while one of its tasks is claimed.
             job = _get(pool, Word.JOB)
-            _run_task(job, _get(pool, Word.ADDRESSES), _get(job, Job.TASKS) - left, scratch)
+            task = _claimed_task(pool, number, _get(job, Job.TASKS))
+            _run_task(job, _get(pool, Word.ADDRESSES), task, scratch)
             _update("sub", pool, Word.UNFINISHED, 1)
 
 
@@ -173,6 +198,10 @@ def _run_job(job: Value, addresses: Value, pool: Value, scratch: Value) -> None:
         shared.set(_swap_if(pool, Word.BUSY, 0, 1))
     with branch(shared.get()) as (together, alone):
         with together:
+            _update("xchg", pool, Word.SHARES, least(_get(pool, Word.LIMIT), tasks))
+            with count_to(_get(pool, Word.SHARES)) as number:
+                counter, start, _ = _share(pool, number, tasks)
+                _update("xchg", pool, counter, start)
             words = [Word.JOB, Word.ADDRESSES, Word.UNFINISHED, Word.UNCLAIMED]
             for word, value in zip(words, [job, addresses, tasks, tasks], strict=True):
                 _update("xchg", pool, word, value)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from .control import Variable, when
@@ -21,6 +22,16 @@ def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operan
         return combine(*(opaque(widened(each)).spread(lanes) for each in (first, second))) < 0
 
     return apply
+
+
+def reaches(term: Value, extreme: Value) -> Value:
+    """Whether a term equals the max or min that it is part of, or is NaN."""
+    if extreme.lanes > 1 or not target().has_mask_registers:
+        return logic(operator.or_)(term == extreme, term != term)
+    result = Variable(term == extreme)
+    with when(extreme != extreme, likely=False):
+        result.set(term != term)
+    return result.get()
 
 
 def patch(usual: Operand, condition: Value, exceptional: Operand) -> Value:

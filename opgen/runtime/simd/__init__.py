@@ -17,7 +17,7 @@ from .elementary import (
     sigmoid, sin, softplus, tanh,
 )  # fmt: skip
 from .indexing import backwards, position
-from .masks import patch
+from .masks import patch, reaches
 from .memory import add_to, fetch_next
 from .packing import unset
 from .reductions import (
@@ -30,8 +30,8 @@ __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
     "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "include",
     "include_first", "include_unless", "inf", "isnan", "log", "log1p", "logaddexp", "maximum",
-    "minimum", "nan", "patch", "position", "power", "relu", "remainder", "result", "round", "rsqrt",
-    "running_sum", "scan", "sigmoid", "sign", "sin", "softplus", "sqrt", "start_first", "start_max",
-    "start_min", "start_scan", "start_sum", "tanh", "to_float", "to_int", "uniform", "unset",
-    "where",
+    "minimum", "nan", "patch", "position", "power", "reaches", "relu", "remainder", "result",
+    "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign", "sin", "softplus", "sqrt",
+    "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float",
+    "to_int", "uniform", "unset", "where",
 ]  # fmt: skip
