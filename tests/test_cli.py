@@ -191,6 +191,18 @@ def test_after_compile_a_new_process_needs_no_compiler(project):
     assert project.python(script, NUMBA_CACHE_DIR=None) == "False"
 
 
+def test_after_compile_a_long_call_makes_do_without_its_variant(project):
+    project.opgen("add", "softmax")
+    output_of(project.start_opgen("compile", "softmax", "--dtype", "float32", NUMBA_CACHE_DIR=None))
+    script = """
+        import sys, numpy as np, generated as ops
+        x = np.ones((2048, 1024), np.float32)
+        assert (ops.vjp(ops.softmax, x)[0] == 1 / 1024).all()
+        print("numba" in sys.modules)
+    """
+    assert project.python(script, NUMBA_CACHE_DIR=None) == "False"
+
+
 def test_compile_fails_when_it_cannot_store_its_work(project):
     project.write("defs/first.py", scaling("first", 2))
     project.build()

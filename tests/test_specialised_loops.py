@@ -119,3 +119,40 @@ def test_ids_outside_the_table_belong_to_no_task():
     assert_allclose(
         ops.vjp(og.compile(padded_bags), ids, table)[1](g).table_grad, expected, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("width", [32, 64, 128, 256])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_of_a_few_whole_vectors(width, dtype):
+    x = between_guard_pages(normal(2**20 // (128 * width), 128, width, dtype=dtype), True)
+    cos, sin = (normal(128, width // 2, seed=seed, dtype=dtype) for seed in (1, 2))
+    leaves = [torch.tensor(each, requires_grad=True) for each in (x, cos, sin)]
+    (first, second), (c, s) = leaves[0].chunk(2, -1), leaves[1:]
+    expected = torch.cat([first * c - second * s, second * c + first * s], -1)
+    g = normal(*x.shape, seed=3, dtype=dtype)
+    expected.backward(torch.tensor(g))
+    out, pullback = ops.vjp(ops.rotary_embedding, x, cos, sin)
+    assert_allclose(out, expected.detach(), atol=1e-5)
+    assert_allclose(pullback(g, wrt="x").x_grad, leaves[0].grad, atol=1e-5)
+    for gradient, leaf in zip(pullback(g), leaves, strict=True):
+        assert_allclose(gradient, leaf.grad, atol=1e-3)
+
+
+def test_rows_of_other_lengths_compile_nothing_more():
+    ops.rms_norm(normal(20_000, 65))
+    compiled = len(loader._addresses)
+    for width in (67, 100, 127):
+        ops.rms_norm(normal(20_000, width))
+    assert len(loader._addresses) == compiled
+
+
+@pytest.mark.parametrize("width", [5, 64, 131, 1024])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_extremes_meet_a_nan_in_any_lane(width, dtype):
+    x = normal(3 * width, width, dtype=dtype)
+    places = np.arange(width)
+    x[places, places] = x[width + places, places] = np.nan
+    x[width + places, places // 2] = np.inf
+    x[width + places, -1] = np.nan
+    assert_array_equal(ops.reduce_max(x, axis=1), x.max(1))
+    assert_array_equal(ops.argmax(x, axis=1), x.argmax(1))

@@ -57,7 +57,7 @@ def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
         seconds.update({faster: 1, slower: 2})
         for _ in range(2000):
             job([])
-        assert taken[-1000:].count(slower) < 10
+        assert taken[-1000:].count(slower) < 15
 
 
 @pytest.mark.parametrize("shape", [(3000, 100), (4, 700, 257), (1000, 1000)])

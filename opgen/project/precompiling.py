@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import importlib.util
 import os
 import sys
@@ -34,6 +35,13 @@ def cache_folder(package: ModuleType) -> Path | None:
 
 def precompile(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> None:
     """Run the plain call and the pullback, small and large, in each float type."""
+    loader = importlib.import_module("._runtime.native.loader", package.__name__)
+    context = contextvars.copy_context()
+    context.run(loader.compiling_ahead.set, True)
+    context.run(_rehearse, package, operator, dtypes)
+
+
+def _rehearse(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> None:
     function = getattr(package, operator.name)
     differentiable = function._operator.maker is not None
     for drawn, attrs in example_calls(operator):

@@ -34,6 +34,9 @@ class Known(NamedTuple):
         return int(value) if kind == "step" and self.turns and value in _SMALL_STEPS else None
 
 
+NOTHING_KNOWN = Known({}, (), False)
+
+
 def _instructions(loop: Loop, turns: Mapping[str, int], vectors: Vectors) -> int:
     own = loop.cost + _INSTRUCTIONS_A_TOUCH * len(loop.touches)
     grain = vectors.lanes if loop.axis in turns and loop.axis in vectors.digits else 1
@@ -99,7 +102,7 @@ def known_of(
 ) -> Known:
     """Tasks divide the lanes' digit into whole vectors, but tiles need not."""
     if cycles < _LONG_CALL:
-        return Known({}, (), False)
+        return NOTHING_KNOWN
     turns = _unrolled(kernel, layout, vectors, {*tiled, *divided})
     even = [
         axis

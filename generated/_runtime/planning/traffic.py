@@ -1,6 +1,6 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""How a kernel's large tensors go through the cache. No choice here changes a result."""
+"""How a kernel's large tensors go through the cache. No hint changes a result."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present on
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**24
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
+_BYTES_A_CYCLE = 10
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
 _TRIAL_CALLS = (6, 3)  # for each way; a cache takes several calls to hold a result again
 _FIRST_PAUSE, _LONGEST_PAUSE = 8, 512
@@ -30,6 +31,12 @@ _LEAST_GAIN = 1.05  # whoever reads the result next pays something for it
 
 def _bytes(buffer: Buffer) -> int:
     return buffer.size * buffer.dtype.itemsize
+
+
+def streaming_cycles(kernel: Kernel, layout: Layout) -> float:
+    """The time that one core takes to move a kernel's tensors, however little it computes."""
+    whole = (use for use in kernel.tensors if use.name in layout.active and not use.moved)
+    return sum(_bytes(layout.buffers[use.name]) for use in whole) / _BYTES_A_CYCLE
 
 
 def _nests_of(kernel: Kernel, name: str) -> Iterator[tuple[tuple[Loop, ...], Touch]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
@@ -19,6 +20,7 @@ from . import cache as disk
 from . import histogram, launcher
 
 _addresses: dict[str, int] = {}
+compiling_ahead = ContextVar("compiling_ahead", default=False)
 
 
 def _machine() -> binding.TargetMachine:
@@ -78,13 +80,35 @@ def launch_function() -> Any:
         return launcher.as_builtin(_engine().get_function_address("launch"))
 
 
+def _key_of(function: FunctionType, *facts: object) -> str:
+    code = function.__code__
+    return disk.key_of(code.co_code, code.co_consts, code.co_names, code.co_argcount, *facts)
+
+
 def kernel_address(
+    function: FunctionType,
+    real: str,
+    lanes: int,
+    general: Sequence[ParameterClass],
+    special: Sequence[ParameterClass],
+) -> int:
+    """The faster `special` variant, unless that would mean a pause which the user has ruled out.
+
+    Compiling ahead stores the general kernel, with a mark that says to make do with it.
+    """
+    mark = _key_of(function, "compiled ahead", real)
+    if compiling_ahead.get():
+        disk.cached(mark, bytes)
+        special = general
+    elif special != general and disk.load(mark) is not None:
+        special = special if disk.load(_key_of(function, real, lanes, special)) else general
+    return _variant_address(function, real, lanes, special)
+
+
+def _variant_address(
     function: FunctionType, real: str, lanes: int, parameters: Sequence[ParameterClass]
 ) -> int:
-    code = function.__code__
-    key = disk.key_of(
-        code.co_code, code.co_consts, code.co_names, code.co_argcount, real, lanes, parameters
-    )
+    key = _key_of(function, real, lanes, parameters)
 
     def make() -> bytes:
         from ..simd.binding import compile_kernel

@@ -18,8 +18,8 @@ from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
 from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
-from .specialising import Known, known_of
-from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streams
+from .specialising import NOTHING_KNOWN, Known, known_of
+from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streaming_cycles, streams
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
 
@@ -62,19 +62,23 @@ class _Tasks:
         self.layout, tile_sizes = layout, {digit: len(part) for digit, part in tile.items()}
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
+        self.time = max(
+            self.cycles, 0 if tile or layout.in_series else streaming_cycles(kernel, layout)
+        )
         self.sieve = None if tile else sieve_of(kernel, layout, self.vectors, self.cycles)
         chunks: dict[Digit, int] = {}
         if not (self.sieve and self.sieve.pays):
-            chunks = chunks_of(kernel, layout, self.vectors, self.cycles, sizes, bool(tile))
+            chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile))
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
         self.buffers, self.vanishing = self.results.buffers, self._vanishing()
-        classes: list[ParameterClass] = [*map(self._tensor_class, step.uses)]
+        tensors = [*map(self._tensor_class, step.uses)]
         known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
-        classes += [self._span_class(axis, known) for axis in kernel.axes]
-        classes += map(ScalarClass, kernel.scalars, map(known.scalar, kernel.scalars, step.scalars))
+        general, special = (
+            [*tensors, *self._other_classes(step, each)] for each in (NOTHING_KNOWN, known)
+        )
         self.address = loader.kernel_address(
-            kernel.function, layout.real, self.vectors.lanes, classes
+            kernel.function, layout.real, self.vectors.lanes, general, special
         )
         self.scalars = list(map(_word, step.scalars, kernel.scalars))
         whole = [use for use in step.uses if use.name in layout.active - self.results.shared.keys()]
@@ -103,6 +107,11 @@ class _Tasks:
 
     def _is_sieved(self, axis: str) -> bool:
         return self.sieve is not None and self.sieve.axis == axis and self._depth(axis) > 0
+
+    def _other_classes(self, step: Launch, known: Known) -> Iterator[ParameterClass]:
+        kinds = self.kernel.scalars
+        yield from (self._span_class(axis, known) for axis in self.kernel.axes)
+        yield from map(ScalarClass, kinds, map(known.scalar, kinds, step.scalars))
 
     def _span_class(self, axis: str, known: Known) -> SpanClass:
         if self._is_sieved(axis):
@@ -176,7 +185,7 @@ class _Tasks:
                 tensors = self._frame(tile, place, hints)
             rest = [*self._spans(tile, place), *self.scalars, *self.results.clearings(place)]
             frames.append(tensors + rest)
-        return jobs_of(self.address, frames, self.cycles, clears=len(self.results.cleared))
+        return jobs_of(self.address, frames, self.time, clears=len(self.results.cleared))
 
     def _sifting_jobs(self, sieve: Sieve, threads: int) -> list[RunJob]:
         (result,) = (self.buffers[use.name] for use in self.kernel.tensors if use.mode != "read")
@@ -189,4 +198,4 @@ class _Tasks:
             clearing = result.slot, ids.start * row_bytes, len(ids) * row_bytes
             spans = self._spans({}, {}, (ids.start, len(ids)))
             frames.append([*tensors, *spans, *self.scalars, *clearing])
-        return list(jobs_of(self.address, frames, self.cycles, clears=1))
+        return list(jobs_of(self.address, frames, self.time, clears=1))
