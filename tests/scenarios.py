@@ -159,6 +159,38 @@ def fork_while_compiling():
     thread.join()
 
 
+def fork_while_another_thread_is_in_llvm():
+    from llvmlite import binding
+
+    check_mish()
+    inside = threading.Event()
+
+    def linger():
+        if threading.current_thread() is thread:
+            inside.set()
+            time.sleep(0.3)
+
+    thread = threading.Thread(target=binding.get_process_triple)
+    binding.ffi.register_lock_callback(linger, lambda: None)
+    thread.start()
+    inside.wait()
+    in_a_fork(lambda: check_mish(np.float64))
+    thread.join()
+
+
+def fork_while_another_thread_waits_to_import():
+    from generated._runtime.locking import compiling
+
+    x, (mish, relu) = np.ones(4), (ops.mish, ops.relu)
+    vjp = ops.vjp
+    with compiling():
+        thread = threading.Thread(target=vjp, args=(mish, x))
+        thread.start()
+        time.sleep(0.2)
+        in_a_fork(lambda: np.testing.assert_equal(ops.vjp(relu, x)[1](x).x_grad, x))
+    thread.join()
+
+
 def fork_and_exit_while_calling():
     ops.set_num_threads(3)
     check_mish()

@@ -87,6 +87,14 @@ def test_a_fork_while_another_thread_compiles(library, tmp_path):
     run(library, "fork_while_compiling", NUMBA_CACHE_DIR=tmp_path)
 
 
+def test_a_fork_while_another_thread_is_in_llvm(library):
+    run(library, "fork_while_another_thread_is_in_llvm")
+
+
+def test_a_fork_while_another_thread_waits_for_a_grad_op(library):
+    run(library, "fork_while_another_thread_waits_to_import")
+
+
 def test_a_fork_and_the_exit_while_another_thread_is_in_a_kernel(library):
     run(library, "fork_and_exit_while_calling")
 

@@ -2,7 +2,7 @@
 # mypy: ignore-errors
 """One lock for importing and compiling, which a fork waits for.
 
-A child forked while another thread held it, or one of LLVM's locks inside it, would hang.
+A child forked while another thread held it, or LLVM's lock, would hang.
 """
 
 from __future__ import annotations
@@ -11,12 +11,15 @@ from __future__ import annotations
 import logging  # noqa: F401
 import os
 import signal
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import FrameType
+from typing import Any, Generic, TypeVar
 
-_lock = threading.RLock()
+_T = TypeVar("_T")
+_lock, _held_for_fork = threading.RLock(), ExitStack()
 
 
 def compiling() -> threading.RLock:
@@ -44,14 +47,28 @@ def deferring_interrupts() -> Iterator[None]:
         handler(signal.SIGINT, held[0])
 
 
-def _renew() -> None:
-    global _lock
-    _lock = threading.RLock()
+class cached_property(Generic[_T]):
+    """That of Python 3.11 holds a lock for the whole class, which a fork may leave taken."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, _: type | None = None) -> _T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))  # type: ignore[no-any-return]
+
+
+def _wait_for_compilers() -> None:
+    _held_for_fork.enter_context(_lock)
+    # The garbage collector frees LLVM's objects in any thread, at any time.
+    if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
+        _held_for_fork.enter_context(library._lock)
+
+
+def _let_go() -> None:
+    _held_for_fork.pop_all().close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _lock.acquire(),
-        after_in_parent=lambda: _lock.release(),
-        after_in_child=_renew,
-    )
+    os.register_at_fork(before=_wait_for_compilers, after_in_parent=_let_go, after_in_child=_let_go)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from . import arguments, destinations, streams
 from .arguments import Array
-from .locking import compiling
+from .locking import cached_property, compiling
 from .schema import GradMaker, Schema
 from .shapes import Shape, Shapes
 

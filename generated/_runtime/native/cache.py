@@ -24,6 +24,7 @@ from llvmlite import binding
 _CHECKSUM_BYTES = 32
 
 
+@functools.cache
 def cpu() -> tuple[str, str]:
     """The name and features of the CPU to compile for, by Numba's rules."""
     name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
@@ -51,7 +52,6 @@ def has_fma() -> bool:
     return "+fma" in features.split(",") or name in ("x86-64-v3", "x86-64-v4")
 
 
-@functools.cache
 def is_zen() -> bool:
     return cpu()[0].startswith("znver")
 

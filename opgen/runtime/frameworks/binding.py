@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..locking import compiling
+from ..locking import cached_property, compiling
 from ..operator import Operator
 from ..shapes import Shape
 from .dimensions import Independence

@@ -11,13 +11,13 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import arguments, streams
 from ..api import checked_shape
+from ..locking import cached_property
 from ..operator import level_of
 from ..schema import TensorSpec
 from ..shapes import Shape
