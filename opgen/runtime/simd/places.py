@@ -313,14 +313,19 @@ class _Stepped(_Scattered):
 class _Window(_Scattered):
     """Evenly spaced elements of a dense axis, which may hang over its ends."""
 
-    def reach(self, step: int) -> tuple[Value, Value]:
-        """The elements from the first lane's on that lie within the axis, as a range.
+    def along(self) -> tuple[Value, Value]:
+        """The first lane's position on the axis, and the size of that."""
+        index, size = next(bound for bound in self.bounds if bound[0].lanes > 1)
+        return index.lane(0), size
+
+    def reach(self, step: int, back: Operand = 0) -> tuple[Value, Value]:
+        """The elements, from `back` before the first lane's, that lie within the axis, as a range.
 
         The other subscripts do not enter it, so the rows of an unrolled window share it.
         """
         assert self.count is not None
-        index, size = next(bound for bound in self.bounds if bound[0].lanes > 1)
-        first = index.lane(0)
+        first, size = self.along()
+        first = first - back
         start = least(-first, self.lanes * step)
         stop = least(size - first, clamped(self.count) * step)
         return intrinsic("smax", start, 0), intrinsic("smax", stop, 0)
@@ -347,11 +352,21 @@ class _Window(_Scattered):
         return result.get()
 
     def add_span(self, value: Value, step: int) -> None:
-        """The elements between the lanes' are this task's too, and adding -0.0 keeps them."""
-        (start, stop), span = self.reach(step), self.lanes * step
-        picks = [self.lanes if n % step else n // step for n in range(span)]
+        """The elements between the lanes' are this task's too, and adding -0.0 keeps them.
+
+        A span starts at a multiple of the step, so that neighbouring taps use the same addresses.
+        A load would stall on a store that it only overlaps.
+        """
+        back = self.along()[0] & (step - 1)
+        (start, stop), span = self.reach(step, back), self.lanes * step
         nothing = constant(-0.0, self.element).spread(self.lanes)
-        terms, address = value.shuffle(picks, nothing), self.address()
+        leading, trailing = (
+            value.shuffle(
+                [n // step if n % step == at else self.lanes for n in range(span)], nothing
+            )
+            for at in (0, step - 1)
+        )
+        terms, address = where(back == 0, leading, trailing), self.address() - back * self.width
         self.fetch_ahead(span)
         with when(self.is_inside(), likely=True), branch(stop - start == span) as (whole, part):
             with whole:

@@ -147,8 +147,7 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
     """Keep the least place where `found` holds. Places rise from one lane to the next."""
     best, count = accumulator.part, live_count(*indices)
     if count is None:
-        with when(found):
-            best.set(where(found & (place < best.get()), place, best.get()))
+        best.set(where(found & (place < best.get()), place, best.get()))
         return
     with when(found, likely=False):
         bits = lane_bits(found.spread(target().lanes)) & live_bits(count)
