@@ -13,6 +13,7 @@ from pathlib import Path
 import jax
 import torch
 import torch._inductor.config
+from llvmlite.binding import get_host_cpu_name
 from threadpoolctl import threadpool_info
 
 from .cases import LIBRARY
@@ -39,8 +40,9 @@ def _machine() -> str:
         sorted({f"; OpenBLAS on its {each['architecture']} kernels" for each in _openblas()})
     )
     return (
-        f"{cpu} with {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()}"
-        f" logical cores; {platform.system()}, Python {platform.python_version()}, {packages}{blas}"
+        f"{cpu} ({get_host_cpu_name()}) with {torch.backends.cpu.get_cpu_capability()},"
+        f" {os.cpu_count()} logical cores; {platform.system()},"
+        f" Python {platform.python_version()}, {packages}{blas}"
     )
 
 
