@@ -5,6 +5,7 @@ Each asserts as it goes. A hang or a crash then fails one test, not the whole ru
 
 import faulthandler
 import itertools
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -243,6 +244,27 @@ def interrupted_compiler():
         check_mish()
         check_mish(np.float64)
         print("interrupted")
+
+
+def kernels_far_apart():
+    """Load a kernel that calls shared routines, from further away than 32 bits can reach."""
+
+    def reserve(size):
+        space = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        reserved.append(np.frombuffer(space, np.uint8))
+        return reserved[-1].ctypes.data
+
+    x, index = np.arange(200.0).reshape(2, 100), np.arange(200).reshape(2, 100) * 7 % 100
+    reserved = []
+    check_mish(size=8)
+    near = reserve(2**26)
+    reserve(2**33)
+    # Fill every hole on the near side, where the kernel could land otherwise.
+    for size in (2**20, mmap.PAGESIZE):
+        while abs(reserve(size) - near) < 2**32:
+            pass
+    assert np.array_equal(ops.gather(x, index, axis=1), np.take_along_axis(x, index, 1))
+    assert np.array_equal(ops.relu(x[:, ::3]), x[:, ::3])
 
 
 if __name__ == "__main__":

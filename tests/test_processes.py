@@ -99,6 +99,13 @@ def test_a_fork_and_the_exit_while_another_thread_is_in_a_kernel(library):
     run(library, "fork_and_exit_while_calling")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on where Linux puts mappings")
+def test_a_kernel_loads_in_a_process_that_has_grown_by_gigabytes(library, cache):
+    # Compiling frees memory, which leaves new holes. The second run only loads.
+    for _ in range(2):
+        run(library, "kernels_far_apart", NUMBA_CACHE_DIR=cache)
+
+
 def test_operators_pickle(library, tmp_path):
     for function in (ops.mish, ops.fc_grad, ops.vjp):
         assert pickle.loads(pickle.dumps(function)) is function

@@ -43,9 +43,18 @@ def call(direction: str, width: int, arguments: Sequence[Value]) -> None:
     target().builder.call(routine, [argument.ir for argument in arguments], attrs=["nounwind"])
 
 
+def body_of(name: str) -> str:
+    """The symbol that defines a routine, which must differ from the one that kernels call.
+
+    LLVM links a name that the same engine defines by a 32-bit offset, and aborts if a kernel
+    lands over 2 GiB from it. Any other name is called through a stub that reaches everywhere.
+    """
+    return f"{name}_body"
+
+
 def define_routines(module: ir.Module) -> None:
     for name, (direction, width) in ROUTINES.items():
-        with defining(module, name, 6) as (buffer, address, step, table, bits, lanes):
+        with defining(module, body_of(name), 6) as (buffer, address, step, table, bits, lanes):
             if direction == "read":
                 with when((table != 0) & (bits == lift(-1) >> (64 - lanes))):
                     _look_up_all(width, buffer, address, table, lanes)

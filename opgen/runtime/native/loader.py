@@ -69,7 +69,7 @@ def _engine() -> binding.ExecutionEngine:
     engine.close = lambda: None
     _add(engine, disk.cached(disk.key_of("support"), _compile_support))
     for name in scattered.ROUTINES:
-        binding.add_symbol(name, engine.get_function_address(name))
+        binding.add_symbol(name, engine.get_function_address(scattered.body_of(name)))
     return engine
 
 
