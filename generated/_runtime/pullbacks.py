@@ -146,7 +146,7 @@ class _Repeat:
         places: Sequence[int],
         inputs: Sequence[Any],
         attrs: Sequence[Any],
-        outputs: Mapping[str, Any],
+        kept: Sequence[Any],
     ) -> None:
         keeper = operator.lean
         self._inputs, self._random = _picker(places), operator.lazy_key() is not None
@@ -155,7 +155,6 @@ class _Repeat:
         self._backward = _Backward(operator, keeper, attrs)
         self._backward.seen = {}
         leading, saved = _sources(keeper, operator)
-        kept, _ = kept_for_backward(keeper, inputs, outputs, operator)
         # They are picked from a stand-in for each leading tensor, the inputs, and the arrays.
         self._stand_ins = [
             None if is_read else each for (_, is_read), each in zip(leading, kept, strict=True)
@@ -205,8 +204,8 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
         inputs = operator.arrays(inputs)
     key = operator.lazy_key()
     outputs = keeper.run(inputs, attrs, key=key)
+    leading, saved = kept_for_backward(keeper, inputs, outputs, operator)
     if not others and all(marks) and not any(type(each) is np.ndarray for each in attrs):
         places = _places(op, len(args), kwargs)
-        remember(operator.repeats, signature, _Repeat(operator, places, inputs, attrs, outputs))
-    kept = kept_for_backward(keeper, inputs, outputs, operator)
-    return operator.package(outputs), backward.pullback(*kept, key)
+        remember(operator.repeats, signature, _Repeat(operator, places, inputs, attrs, leading))
+    return operator.package(outputs), backward.pullback(leading, saved, key)

@@ -7,7 +7,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -98,11 +98,11 @@ def kernel_address(
 
     Compiling ahead stores the general kernel, with a mark that says to make do with it.
     """
-    mark = _key_of(function, "compiled ahead", real)
+    mark = partial(_key_of, function, "compiled ahead", real)
     if compiling_ahead.get():
-        disk.cached(mark, bytes)
+        disk.cached(mark(), bytes)
         special = general
-    elif special != general and disk.load(mark) is not None:
+    elif special != general and disk.load(mark()) is not None:
         special = special if disk.load(_key_of(function, real, lanes, special)) else general
     return _variant_address(function, real, lanes, special)
 

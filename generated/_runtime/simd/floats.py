@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from .control import Variable, when
-from .values import Operand, Value, fma, intrinsic, llvm_type, target, where
+from .values import Operand, Value, fma, halves, intrinsic, llvm_type, target, where
 
 _T = TypeVar("_T")
 
@@ -53,10 +53,7 @@ def _fold_largest(rank: Value) -> Value:
     bitcast = target().builder.bitcast
     folded = Value(bitcast(rank.ir, llvm_type("int32", words)), "int32", words)
     while folded.lanes > 8:
-        half = folded.lanes // 2
-        folded = intrinsic(
-            "smax", folded.shuffle(range(half)), folded.shuffle(range(half, 2 * half))
-        )
+        folded = intrinsic("smax", *halves(folded))
     lanes = 8 * rank.lanes // words
     return Value(bitcast(folded.ir, llvm_type(rank.dtype, lanes)), rank.dtype, lanes)
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .arithmetic import isnan, maximum, minimum
+from .arithmetic import isnan, maximum, minimum, quick_extreme
 from .control import Variable, unless_rare, when
 from .indexing import Index, Span, is_full, live_bits, live_count, live_lanes
 from .values import (
@@ -17,10 +17,10 @@ from .values import (
     any_lane,
     constant,
     fused_sum,
+    halves,
     intrinsic,
     lane_bits,
     lift,
-    pieces,
     target,
     where,
 )
@@ -54,25 +54,16 @@ def _is_float_extreme(how: str, value: Value) -> bool:
     return how != "sum" and value.is_float and value.lanes > 1
 
 
-def _of_numbers(how: str, a: Value, b: Value) -> Value:
-    """An extreme in one instruction of the usual three. It keeps a NaN only if that is `a`."""
-    return where(b > a if how == "max" else b < a, b, a)
-
-
-def _halves(value: Value) -> list[Value]:
-    return pieces(value, value.lanes // 2)
-
-
 def _has_nan(value: Value) -> Value:
-    low, high = _halves(value)
+    low, high = halves(value)
     return any_lane(isnan(low) | isnan(high))
 
 
 def across_lanes(how: str, value: Value) -> Value:
     is_float_extreme, folded = _is_float_extreme(how, value), value
     while folded.lanes > 1:
-        low, high = _halves(folded)
-        folded = _of_numbers(how, low, high) if is_float_extreme else _COMBINE[how](low, high)
+        low, high = halves(folded)
+        folded = quick_extreme(how, low, high) if is_float_extreme else _COMBINE[how](low, high)
     return where(_has_nan(value), math.nan, folded) if is_float_extreme else folded
 
 
@@ -124,7 +115,7 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
     value = keep_live(lift(term), accumulator.identity, live_count(*indices))
     how, part = accumulator.how, accumulator.part.get()
     if accumulator.across and _is_float_extreme(how, value):
-        quick = _of_numbers(how, part, value)
+        quick = quick_extreme(how, part, value)
         accumulator.part.set(
             unless_rare(quick, _has_nan(value), lambda: _COMBINE[how](part, value))
         )

@@ -101,14 +101,18 @@ def _or_nan(result: Value, other: Operand) -> Value:
     return (result.reinterpret() | -isnan(other).to(result.reinterpret().dtype)).reinterpret()
 
 
-def maximum(a: Operand, b: Operand) -> Value:
+def quick_extreme(how: str, a: Operand, b: Operand) -> Value:
+    """The max or min in one instruction of the usual three. It keeps a NaN only if that is `a`."""
     first, second = align(a, b)
-    return _or_nan(where(second > first, second, first), b)
+    return where(second > first if how == "max" else second < first, second, first)
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    return _or_nan(quick_extreme("max", a, b), b)
 
 
 def minimum(a: Operand, b: Operand) -> Value:
-    first, second = align(a, b)
-    return _or_nan(where(second < first, second, first), b)
+    return _or_nan(quick_extreme("min", a, b), b)
 
 
 def relu(x: Value) -> Value:

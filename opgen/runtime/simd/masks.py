@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from .arithmetic import isnan
 from .control import Variable, when
 from .values import Operand, Value, align, lift, opaque, target, where, widened
 
@@ -25,10 +26,10 @@ def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operan
 def reaches(term: Value, extreme: Value) -> Value:
     """Whether a term equals the max or min that it is part of, or is NaN."""
     if extreme.lanes > 1 or not target().has_mask_registers:
-        return logic(operator.or_)(term == extreme, term != term)
+        return logic(operator.or_)(term == extreme, isnan(term))
     result = Variable(term == extreme)
-    with when(extreme != extreme, likely=False):
-        result.set(term != term)
+    with when(isnan(extreme), likely=False):
+        result.set(isnan(term))
     return result.get()
 
 

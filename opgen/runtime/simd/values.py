@@ -204,6 +204,10 @@ def pieces(value: Value, lanes: int) -> list[Value]:
     return [value.shuffle(range(start, min(start + lanes, value.lanes))) for start in starts]
 
 
+def halves(value: Value) -> list[Value]:
+    return pieces(value, value.lanes // 2)
+
+
 def joined(parts: Sequence[Value]) -> Value:
     """The lanes of all parts in turn. Their number is a power of two."""
     while len(parts) > 1:
@@ -294,8 +298,8 @@ def any_lane(mask: Value) -> Value:
     if mask.lanes > 8 and not target().has_mask_registers:
         bits = opaque(widened(mask))
         while bits.lanes > (8 if bits.dtype == "int32" else 4):
-            half = bits.lanes // 2
-            bits = bits.shuffle(range(half)) | bits.shuffle(range(half, 2 * half))
+            low, high = halves(bits)
+            bits = low | high
         mask = bits < 0
     return mask if mask.lanes == 1 else lane_bits(mask) != 0
 
