@@ -23,6 +23,16 @@ def project(tmp_path):
     return Project(tmp_path / "my project")
 
 
+@pytest.fixture
+def any_threads():
+    """The test may set the thread count."""
+    from generated._runtime import threads
+
+    before = threads.state[threads.Word.LIMIT]
+    yield
+    threads.set_num_threads(before)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--installs", action="store_true", help="also install opgen into clean environments"

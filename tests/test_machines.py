@@ -1,6 +1,5 @@
 """Results on other machines: any number of threads, and CPUs with narrower vectors."""
 
-import os
 import sys
 
 import pytest
@@ -12,15 +11,12 @@ from generated._runtime.native import cache
 
 
 @pytest.mark.parametrize("name", sample_calls.STOCK)
-def test_the_bits_do_not_depend_on_the_thread_count(name):
+def test_the_bits_do_not_depend_on_the_thread_count(name, any_threads):
     outcomes = []
-    try:
-        for count in (1, 2, 3, 8):
-            ops.set_num_threads(count)
-            results = sample_calls.results_of(getattr(ops, name), *sample_calls.STOCK[name])
-            outcomes.append([each.tobytes() for each in results])
-    finally:
-        ops.set_num_threads(os.cpu_count())
+    for count in (1, 2, 3, 8):
+        ops.set_num_threads(count)
+        results = sample_calls.results_of(getattr(ops, name), *sample_calls.STOCK[name])
+        outcomes.append([each.tobytes() for each in results])
     assert all(outcome == outcomes[0] for outcome in outcomes)
 
 

@@ -9,19 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
-from generated._runtime import threads
 from generated._runtime.native import loader
 
 
 def normal(*shape, seed=0, dtype="float32"):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
-
-
-@pytest.fixture
-def any_threads():
-    before = threads.state[threads.Word.LIMIT]
-    yield
-    ops.set_num_threads(before)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
+from generated._runtime.native.runner import Order
 from generated._runtime.planning import traffic
+from generated._runtime.planning.actions import RunJob
 
 BOTH_WAYS = 9  # calls, after which a job has stored both through the cache and past it
 
@@ -46,17 +48,23 @@ def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
     monkeypatch.setattr(traffic.time, "perf_counter", lambda: clock[0])
 
     def way(name):
-        def run(arrays):
+        def run(*_):
             clock[0] += seconds[name]
             taken.append(name)
 
-        return run
+        return RunJob(run, np.zeros(1), 0)
 
-    job = traffic.FasterOf(way("through"), way("past"))
+    ways = {each.job.ctypes.data: each for each in map(way, ["through", "past"])}
+    job = traffic.FasterOf(*ways.values())
     for faster, slower in [("past", "through"), ("through", "past")]:
         seconds.update({faster: 1, slower: 2})
         for _ in range(2000):
-            job([])
+            # As the native runner does it.
+            if job.words[Order.CALLS]:
+                job.words[Order.CALLS] -= 1
+                ways[job.words[Order.JOB]]([])
+            else:
+                job([])
         assert taken[-1000:].count(slower) < 15
 
 

@@ -289,18 +289,15 @@ class Operator:
     def prepared(
         self, inputs: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
     ) -> tuple[Callable[..., list[Any]], Mapping[str, int]]:
-        """A function of such inputs and a key, which checks nothing, and its outputs' places.
+        """A function of a key and such inputs, which checks nothing, and its outputs' places.
 
         It gives all the arrays of the call, and then None.
         """
         program = self._program(inputs, attrs, wanted)
-
-        def run(arrays: Sequence[Any], key: streams.LazyKey | None) -> list[Any]:
-            if program.takes_hidden:
-                arrays = [*arrays, *self._hidden(program, key)]
-            return [*program.run(arrays, _NO_DESTINATIONS), None]
-
-        return run, program.slots
+        run = program.function()
+        if program.takes_hidden:
+            return lambda key, *arrays: run(*arrays, *self._hidden(program, key)), program.slots
+        return lambda _, *arrays: run(*arrays), program.slots
 
     def fresh_key(self) -> int:
         if self.gradient_of:

@@ -12,6 +12,8 @@ import numpy as np
 erf = np.vectorize(math.erf, otypes=[float])
 erfc = np.vectorize(math.erfc, otypes=[float])
 
+NO_BAD_INDEX = -(2**63)  # what a check of indices gives if all are in range
+
 # Odd multipliers with good avalanche: SplitMix64's for keys, Wellons's lowbias32 for counters.
 KEY_STEP = 0x9E3779B97F4A7C15
 KEY_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))

@@ -119,7 +119,7 @@ class _Backward:
             run, slots = runner.prepared(arguments, attrs, wanted)
             package = _packager(grad, slots)
             mark = (wrt, *map(layout_of, gradients))
-            remember(self.seen, mark, lambda inputs, key: package(run(inputs, key)))
+            remember(self.seen, mark, lambda inputs, key: package(run(key, *inputs)))
         return results
 
 
@@ -168,7 +168,7 @@ class _Repeat:
 
     def __call__(self, given: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
         inputs, key = self._inputs((*given, None)), streams.LazyKey() if self._random else None
-        arrays, count = self._run(inputs, key), len(self._stand_ins)
+        arrays, count = self._run(key, *inputs), len(self._stand_ins)
         kept = self._kept((*self._stand_ins, *inputs, *arrays))
         return self._package(arrays), self._backward.pullback(kept[:count], kept[count:], key)
 

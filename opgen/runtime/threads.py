@@ -20,6 +20,9 @@ class Word(IntEnum):
     JOB = 9
     ADDRESSES = 10
     SHARES = 11  # how many runs of tasks the job is dealt out in
+    TURNED = 12  # whether each share is taken from its end
+    NEXT_TURNED = 13
+    ARRAY_TURN = 14  # says where in its page the last new array starts
     UNCLAIMED = 16
     UNFINISHED = 24
     WORKERS = 32  # then for each: whether it sleeps, its lock, its number, and the state's address

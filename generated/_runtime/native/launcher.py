@@ -10,21 +10,17 @@ Each thread has scratch memory, which a task may use as it likes and which stays
 
 from __future__ import annotations
 
-import ctypes
-import os
 from enum import IntEnum
-from typing import Any
 
 from llvmlite import ir
 
 from ..simd.caching import LINE, finish_writes
-from ..simd.control import Variable, branch, count_to, defining, loop_while, when
+from ..simd.control import Variable, branch, count_to, defining, loop_while, stack_words, when
 from ..simd.values import (
     ELEMENTS,
     Operand,
     Value,
     clear,
-    declare,
     least,
     lift,
     read_memory,
@@ -33,17 +29,11 @@ from ..simd.values import (
     write_memory,
 )
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
+from .cpython import call, data_of
 
 SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
 _POLLS_BEFORE_SLEEP = 400
-_METH_FASTCALL = 0x80
-DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object header
-_PYTHON_FUNCTIONS = (
-    "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "PyThread_allocate_lock",
-    "PyThread_acquire_lock", "PyThread_release_lock", "PyThread_start_new_thread",
-    "PyErr_NoMemory",
-)  # fmt: skip
 
 
 class Job(IntEnum):
@@ -57,30 +47,6 @@ class Job(IntEnum):
     SPARE = 5  # where callers leave their scratch memory for the next, or 0 if none is needed
     CLEARS = 6  # a frame ends with so many stretches to zero first: slot, offset and bytes
     FRAMES = 7
-
-
-def system_functions() -> dict[str, int | None]:
-    functions = {name: getattr(ctypes.pythonapi, name) for name in _PYTHON_FUNCTIONS}
-    system = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
-    # Python's own allocator takes the GIL while tracemalloc runs.
-    functions |= {"malloc": system.malloc, "free": system.free}
-    functions["yield"] = (
-        ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else system.sched_yield
-    )
-    return {f"opgen_{name}": ctypes.cast(f, ctypes.c_void_p).value for name, f in functions.items()}
-
-
-def as_builtin(address: int) -> Any:
-    name = ctypes.create_string_buffer(b"launch")
-    definition = (ctypes.c_int64 * 4)(ctypes.addressof(name), address, _METH_FASTCALL, 0)
-    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    # The function holds its definition alive through `self`.
-    return make(("PyCFunction_NewEx", ctypes.pythonapi))(definition, (name, definition), None)
-
-
-def _call(name: str, *arguments: Operand) -> Value:
-    function = declare(name, _WORD, *[_WORD] * len(arguments))
-    return Value(target().builder.call(function, [lift(a).ir for a in arguments]), "int64")
 
 
 def _pointer(base: Value, word: Operand) -> ir.Value:
@@ -104,7 +70,7 @@ def _swap_if(base: Value, word: Operand, expected: Operand, new: Operand) -> Val
 
 
 def _new_scratch() -> Value:
-    return _call("opgen_malloc", SCRATCH_BYTES + LINE)
+    return call("malloc", SCRATCH_BYTES + LINE)
 
 
 def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
@@ -132,6 +98,10 @@ def _share(pool: Value, number: Value, tasks: Value) -> tuple[Value, Value, Valu
     return number * WORKER_WORDS + (Word.WORKERS + NEXT_TASK), start, stop
 
 
+def _in_turn(is_turned: Value, task: Value, first: Operand, stop: Value) -> Value:
+    return where(is_turned != 0, first + stop - 1 - task, task)
+
+
 def _claimed_task(pool: Value, thread: Operand, tasks: Value) -> Value:
     """The next of a thread's own share, or else of another's. A claim ensures that there is one.
 
@@ -140,10 +110,10 @@ def _claimed_task(pool: Value, thread: Operand, tasks: Value) -> Value:
     number, task = Variable(lift(thread)), Variable(lift(-1))
     with loop_while(lambda: task.get() < 0):
         number.set(where(number.get() < _get(pool, Word.SHARES), number.get(), 0))
-        word, _, stop = _share(pool, number.get(), tasks)
+        word, first, stop = _share(pool, number.get(), tasks)
         with when(_get(pool, word) < stop):
             taken = _update("add", pool, word, 1)
-            task.set(where(taken < stop, taken, -1))
+            task.set(where(taken < stop, _in_turn(_get(pool, Word.TURNED), taken, first, stop), -1))
         number.set(number.get() + 1)
     return task.get()
 
@@ -167,11 +137,11 @@ def _define_worker(module: ir.Module) -> None:
             with when((_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
                 _take_tasks(pool, number, scratch)
                 idle.set(0)
-            _call("opgen_yield")
+            call("yield")
             idle.set(idle.get() + 1)
             with when(idle.get() > _POLLS_BEFORE_SLEEP):
                 _update("xchg", own, 0, 1)
-                _call("opgen_PyThread_acquire_lock", lock, 1)
+                call("PyThread_acquire_lock", lock, 1)
                 idle.set(0)
         target().builder.ret(lift(0).ir)
 
@@ -181,37 +151,45 @@ def _rouse_workers(pool: Value, tasks: Value) -> None:
     with count_to(limit - 1) as worker, when(worker < tasks - 1):
         own = pool + (worker * WORKER_WORDS + Word.WORKERS) * 8
         with when(worker == _get(pool, Word.STARTED)):
-            lock = _call("opgen_PyThread_allocate_lock")
-            _call("opgen_PyThread_acquire_lock", lock, 1)
+            lock = call("PyThread_allocate_lock")
+            call("PyThread_acquire_lock", lock, 1)
             for word, value in enumerate([lock, worker + 1, pool], 1):
                 _update("xchg", own, word, value)
             entry = Value(builder.ptrtoint(builder.module.globals["worker"], _WORD), "int64")
-            _call("opgen_PyThread_start_new_thread", entry, own)
+            call("PyThread_start_new_thread", entry, own)
             _update("add", pool, Word.STARTED, 1)
         with when(_swap_if(own, 0, 1, 0)):
-            _call("opgen_PyThread_release_lock", _get(own, 1))
+            call("PyThread_release_lock", _get(own, 1))
 
 
 def _run_job(job: Value, addresses: Value, pool: Value, scratch: Value) -> None:
-    tasks, shared = _get(job, Job.TASKS), Variable(lift(False))
-    with when((pool != 0) & (tasks > 1)), when(_get(pool, Word.LIMIT) > 1):
-        shared.set(_swap_if(pool, Word.BUSY, 0, 1))
+    """Jobs take their tasks forwards and backwards by turns.
+
+    Each then starts where the last one ended, on the elements that are still in the cache.
+    """
+    tasks, shared, turned = _get(job, Job.TASKS), Variable(lift(False)), Variable(lift(0))
+    with when((pool != 0) & (tasks > 1)):
+        turned.set(_update("xor", pool, Word.NEXT_TURNED, 1))
+        with when(_get(pool, Word.LIMIT) > 1):
+            shared.set(_swap_if(pool, Word.BUSY, 0, 1))
     with branch(shared.get()) as (together, alone):
         with together:
             _update("xchg", pool, Word.SHARES, least(_get(pool, Word.LIMIT), tasks))
             with count_to(_get(pool, Word.SHARES)) as number:
-                counter, start, _ = _share(pool, number, tasks)
-                _update("xchg", pool, counter, start)
-            words = [Word.JOB, Word.ADDRESSES, Word.UNFINISHED, Word.UNCLAIMED]
-            for word, value in zip(words, [job, addresses, tasks, tasks], strict=True):
+                counter, first, _ = _share(pool, number, tasks)
+                _update("xchg", pool, counter, first)
+            words = [Word.JOB, Word.ADDRESSES, Word.TURNED, Word.UNFINISHED, Word.UNCLAIMED]
+            for word, value in zip(
+                words, [job, addresses, turned.get(), tasks, tasks], strict=True
+            ):
                 _update("xchg", pool, word, value)
             _rouse_workers(pool, tasks)
             _take_tasks(pool, 0, scratch)
             with loop_while(lambda: _get(pool, Word.UNFINISHED) > 0):
-                _call("opgen_yield")
+                call("yield")
             _update("xchg", pool, Word.BUSY, 0)
         with alone, count_to(tasks) as task:
-            _run_task(job, addresses, task, scratch)
+            _run_task(job, addresses, _in_turn(turned.get(), task, 0, tasks), scratch)
 
 
 def _define_series(module: ir.Module) -> None:
@@ -223,7 +201,7 @@ def _define_series(module: ir.Module) -> None:
     with defining(module, "series", 5) as (_, _, frame, addresses, scratch):
         builder = target().builder
         slots, moved, places, start, stop = (_get(frame, word) for word in range(5))
-        table = Value(builder.ptrtoint(builder.alloca(_WORD, slots.ir), _WORD), "int64")
+        table = stack_words(slots)
         with count_to(slots) as slot:
             write_memory(table + slot * 8, _get(addresses, slot))
         with count_to(moved) as number:
@@ -238,33 +216,49 @@ def _define_series(module: ir.Module) -> None:
         builder.ret(lift(0).ir)
 
 
-def define(module: ir.Module) -> None:
-    """Emit `launch(self, arguments, count)`. It returns its last argument."""
-    _define_worker(module)
-    _define_series(module)
-    with defining(module, "launch", 3) as (_, arguments, count):
-        builder = target().builder
-        table = Value(builder.ptrtoint(builder.alloca(_WORD, count.ir), _WORD), "int64")
-        job = read_memory(read_memory(arguments, "int64") + DATA_OFFSET, "int64")
-        with count_to(count) as number:
-            array = read_memory(arguments + number * 8, "int64")
-            with when(array != _get(job, Job.NONE)):
-                write_memory(table + number * 8, read_memory(array + DATA_OFFSET, "int64"))
+def _define_start(module: ir.Module) -> None:
+    with defining(module, "start", 2) as (job, addresses):
         spare, scratch = _get(job, Job.SPARE), Variable(lift(0))
         with when(spare != 0):
             scratch.set(_update("xchg", spare, 0, 0))
             with when(scratch.get() == 0):
                 scratch.set(_new_scratch())
             with when(scratch.get() == 0):
-                builder.ret(_call("opgen_PyErr_NoMemory").ir)
+                target().builder.ret(call("PyErr_NoMemory").ir)
         pool, thread = _get(job, Job.POOL), Variable(lift(0))
         with when(pool != 0):
-            thread.set(_call("opgen_PyEval_SaveThread"))
-        _run_job(job, table + 8, pool, scratch.get())
+            thread.set(call("PyEval_SaveThread"))
+        _run_job(job, addresses, pool, scratch.get())
         with when(pool != 0):
-            _call("opgen_PyEval_RestoreThread", thread.get())
+            call("PyEval_RestoreThread", thread.get())
         with when(spare != 0):
-            _call("opgen_free", _update("xchg", spare, 0, scratch.get()))
+            call("free", _update("xchg", spare, 0, scratch.get()))
+        target().builder.ret(lift(1).ir)
+    module.globals["start"].attributes.add("noinline")
+    module.globals["start"].linkage = "internal"
+
+
+def start(job: Value, addresses: Value) -> Value:
+    """Run a job, from a thread that holds the GIL. False means that an exception is set."""
+    builder = target().builder
+    return (
+        Value(builder.call(builder.module.globals["start"], [job.ir, addresses.ir]), "int64") != 0
+    )
+
+
+def define(module: ir.Module) -> None:
+    """Emit `launch(self, arguments, count)`, for a job and its arrays. It returns the last one."""
+    _define_worker(module)
+    _define_series(module)
+    _define_start(module)
+    with defining(module, "launch", 3) as (_, arguments, count):
+        table, job = stack_words(count), data_of(read_memory(arguments, "int64"))
+        with count_to(count) as number:
+            array = read_memory(arguments + number * 8, "int64")
+            with when(array != _get(job, Job.NONE)):
+                write_memory(table + number * 8, data_of(array))
+        with when(~start(job, table + 8)):
+            target().builder.ret(lift(0).ir)
         last = read_memory(arguments + (count - 1) * 8, "int64")
-        _call("opgen_Py_IncRef", last)
-        builder.ret(last.ir)
+        call("Py_IncRef", last)
+        target().builder.ret(last.ir)

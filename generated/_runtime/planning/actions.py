@@ -7,16 +7,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import threads
 from ..arguments import Array
+from ..native.runner import Order
+from ..scalars import NO_BAD_INDEX
 
 Action: TypeAlias = Callable[[list[Any]], object]
-NO_BAD_INDEX = -(2**63)
+_ALWAYS = 2**62
 
 _without_warnings = Context()
 _without_warnings.run(np.seterr, all="ignore")
@@ -37,14 +38,35 @@ class RunJob:
         self.launch(self.job, *arrays)
 
 
-class ByThreads:
+class Ordering:
+    """An action that may leave a job with the native runner, which then does not call it."""
+
+    def __init__(self) -> None:
+        self.words = np.zeros(len(Order), np.int64)
+
+    def order(self, job: RunJob, calls: int = _ALWAYS, threads: int = 0) -> None:
+        """The job must live as long as the action. `threads` confines it to that count."""
+        self.words[:] = job.job.ctypes.data, calls, threads
+
+
+class ByThreads(Ordering):
     """Jobs that are cut for the number of threads at the time. The cut must change no bit."""
 
     def __init__(self, cut: Callable[[int], list[RunJob]]) -> None:
-        self.jobs_for = cache(cut)
+        super().__init__()
+        self._cut = cut
+        self._jobs: dict[int, list[RunJob]] = {}
+
+    def jobs_for(self, count: int) -> list[RunJob]:
+        # Of two callers' lists the first is kept, since an order may already point into it.
+        return self._jobs.get(count) or self._jobs.setdefault(count, self._cut(count))
 
     def __call__(self, arrays: list[Any]) -> None:
-        for job in self.jobs_for(threads.state[threads.Word.LIMIT]):
+        count = threads.state[threads.Word.LIMIT]
+        jobs = self.jobs_for(count)
+        if len(jobs) == 1:
+            self.order(jobs[0], threads=count)
+        for job in jobs:
             job(arrays)
 
 

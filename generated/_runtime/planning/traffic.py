@@ -12,7 +12,7 @@ from typing import Any
 from ..kernel import Kernel, Loop, Touch, Use
 from ..native.cache import is_zen
 from ..simd.caching import FAR
-from .actions import Action
+from .actions import Ordering, RunJob
 from .division import Division
 from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import Vectors, lane_of
@@ -126,23 +126,21 @@ def may_bypass(use: Use, layout: Layout, sums: bool) -> bool:
     return is_stored and is_large and use.name in layout.final and not layout.in_series
 
 
-class FasterOf:
+class FasterOf(Ordering):
     """One job that stores through the cache, and the same job storing past it.
 
     Which is faster depends on the CPU, on what else fills its cache, and on whether the pages are
     new. So calls are timed, and the slower way is tried again at growing intervals.
     """
 
-    def __init__(self, through: Action, past: Action) -> None:
+    def __init__(self, through: RunJob, past: RunJob) -> None:
+        super().__init__()
         self._ways, self._chosen, self._pause = (through, past), 0, _FIRST_PAUSE
         self._turn, self._best = 0, [float("inf")] * 2
 
     def __call__(self, arrays: list[Any]) -> None:
         turn = self._turn
         self._turn = turn + 1
-        if turn < 0:
-            self._ways[self._chosen](arrays)
-            return
         change, best = _TRIAL_CALLS[self._chosen], self._best
         way = self._chosen ^ (turn >= change)
         start = time.perf_counter()
@@ -154,4 +152,5 @@ class FasterOf:
             winner = int(best[1] * _LEAST_GAIN < best[0])
             settled = winner == self._chosen
             self._pause = min(4 * self._pause, _LONGEST_PAUSE) if settled else _FIRST_PAUSE
-            self._chosen, self._turn, self._best = winner, -self._pause, [float("inf")] * 2
+            self._chosen, self._turn, self._best = winner, 0, [float("inf")] * 2
+            self.order(self._ways[winner], self._pause)

@@ -17,7 +17,7 @@ from ..simd.control import defining
 from ..simd.frame import ParameterClass
 from ..simd.values import Target, emitting, lift, read_memory, target
 from . import cache as disk
-from . import histogram, launcher
+from . import cpython, histogram, launcher, runner
 
 _addresses: dict[str, int] = {}
 compiling_ahead = ContextVar("compiling_ahead", default=False)
@@ -47,6 +47,7 @@ def _compile_support() -> bytes:
     module = ir.Module()
     scattered.define_routines(module)
     launcher.define(module)
+    runner.define(module)
     histogram.define(module)
     return _optimised(binding.parse_assembly(str(module)))
 
@@ -60,7 +61,7 @@ def _add(engine: binding.ExecutionEngine, code: bytes) -> None:
 def _engine() -> binding.ExecutionEngine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    for name, address in launcher.system_functions().items():
+    for name, address in cpython.functions().items():
         binding.add_symbol(name, address)
     # llvmlite's own memory manager keeps an object's code and constants near each other.
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(), use_lmm=True)
@@ -76,8 +77,7 @@ def _engine() -> binding.ExecutionEngine:
 @cache
 def launch_function() -> Any:
     """`launch(job, *arrays)`, as a built-in function."""
-    with compiling(), deferring_interrupts():
-        return launcher.as_builtin(_engine().get_function_address("launch"))
+    return cpython.as_builtin(support_address("launch"))
 
 
 def _key_of(function: FunctionType, *facts: object) -> str:
@@ -143,7 +143,7 @@ def routine_address(routine: ModuleType, real: str) -> int:
 
 @cache
 def support_address(name: str) -> int:
-    """One of the kernels that come with the launcher."""
+    """One of the functions that all kernels share."""
     with compiling(), deferring_interrupts():
         return _engine().get_function_address(name)  # type: ignore[no-any-return]
 

@@ -17,6 +17,7 @@ TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
 USUAL_TASKS = 32
 REDUCTIONS = {"add": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
 _LONGEST_TASK_CYCLES = 4e6
+_MOST_TASKS = 2**16  # or a mistaken broadcast would fill the memory with its plan
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
 _FAR = 1024  # bytes between rows that makes each a stream of its own
@@ -109,7 +110,7 @@ def chunks_of(
     if layout.in_series:
         return {}
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
-    wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES))
+    wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES), _MOST_TASKS)
     chunks: dict[Digit, int] = {}
     copies, bands = 1, float(_MOST_BANDS)
     banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else set()

@@ -12,12 +12,10 @@ import numpy as np
 
 from ..arguments import Array
 from ..schema import Schema, TensorSpec
-from .actions import Action, Combine, Fill, RefuseBadIndex, RunJob, quietly
+from .actions import Action, Combine, Fill, RefuseBadIndex, quietly
 from .blas import Multiply
-from .blocking import Product
 from .contraction import Contract
 from .crowding import crowd_test
-from .division import TASK_CYCLES
 from .launch import Launch
 from .layout import (
     Buffer,
@@ -28,9 +26,9 @@ from .layout import (
     merge_dimensions,
     strides_by_axis,
 )
-from .memory import allocator
 from .placing import place_steps
 from .plan import Plan, Verify
+from .script import Runner
 from .vectorize import MOST_LANES
 
 HIDDEN_INPUTS = ("_key", "_offset")
@@ -104,8 +102,10 @@ class Program:
         self._actions = [*place_steps(plan, layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
-        largest = max(buffer.size for buffer in layout.buffers.values())
-        self._allocators = [allocator(*each, largest) for each in layout.allocations]
+        self._new_slots = range(self._first_new, layout.slot_count)
+        count = self._first_new - len(self._constants)
+        self._runner = Runner(self._constants, count, layout, self._actions)
+        self._run = self._runner.function()
         checks = any(isinstance(action, RefuseBadIndex) for action in self._actions)
         ends_in_check = checks and isinstance(plan.steps[-1], Verify)
         self.checks_late = ends_in_check or (checks and not self._read.isdisjoint(self.shapes))
@@ -202,32 +202,30 @@ class Program:
         return finishing
 
     def run(self, inputs: Sequence[Any], destinations: Mapping[int, Array]) -> list[Any]:
-        """Carry out the program, and return all its arrays. `destinations` replace new ones."""
+        """All the arrays of a call, and then None. `destinations` replace new ones."""
         arrays = [*self._constants, *inputs]
         for slot, convert in self._conversions:
             arrays[slot] = convert(arrays[slot])
         for slot, is_crowded in self._watched:
             if is_crowded(arrays[slot]):
                 return self._for_crowds().run(inputs, destinations)
-        for slot, allocate in enumerate(self._allocators, self._first_new):
-            arrays.append(destinations[slot] if slot in destinations else allocate())
-        for action in self._actions:
-            action(arrays)
-        return arrays
+        given = map(destinations.get, self._new_slots) if destinations else ()
+        return self._run(*arrays[len(self._constants) :], *given)  # type: ignore[no-any-return]
+
+    def function(self) -> Callable[..., list[Any]]:
+        """`run` without destinations, as a function of the inputs with the least Python."""
+        if self._conversions or self._watched:
+            return lambda *inputs: self.run(inputs, {})
+        return self._run
 
     def shortcut(self) -> Callable[..., Array]:
-        """A function from the inputs to the only output, with as little Python as can be."""
+        """As `function`, for the only output."""
         (slot,) = self.slots.values()
-        if len(self._actions) == len(self._allocators) == 1 and not self._conversions:
-            (action,), (allocate,) = self._actions, self._allocators
-            if isinstance(action, Product) and action.cycles <= TASK_CYCLES:
-                jobs = action.jobs_for(1)
-                if len(jobs) == 1:
-                    (action,) = jobs
-            if isinstance(action, RunJob):
-                launch = partial(action.launch, action.job, *self._constants)
-                return lambda *inputs: launch(*inputs, allocate())
+        if self._conversions or self._watched:
+            return lambda *inputs: self.run(inputs, {})[slot]
+        if len(self._actions) == len(self._new_slots) == 1:
+            (action,) = self._actions
             if isinstance(action, Multiply) and action.takes_whole_arrays:
                 left, right = (view.slot - len(self._constants) for view in action.views[:2])
                 return lambda *inputs: quietly(np.matmul, inputs[left], inputs[right])
-        return lambda *inputs: self.run(inputs, {})[slot]
+        return self._runner.function(slot)

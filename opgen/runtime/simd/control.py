@@ -58,6 +58,12 @@ def stack_memory(size: int) -> Value:
     return Value(builder.ptrtoint(memory, ELEMENTS["int64"]), "int64")
 
 
+def stack_words(count: Value) -> Value:
+    """As `stack_memory`, for a number of words that is known only at run time."""
+    builder, word = target().builder, ELEMENTS["int64"]
+    return Value(builder.ptrtoint(builder.alloca(word, count.ir), word), "int64")
+
+
 def zeroed_memory(size: int) -> Value:
     """The address of some zero bytes, which must not be written."""
     builder, name = target().builder, f"zeros_{size}"

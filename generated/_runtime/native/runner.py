@@ -1,0 +1,191 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""The native code that carries out a planned call: it allocates the arrays, and starts the jobs.
+
+A large kernel pushes the interpreter out of the cache. The same few lines of Python then take a
+tenth as long as the kernel.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+from llvmlite import ir
+
+from ..scalars import NO_BAD_INDEX
+from ..simd.control import Variable, branch, count_to, defining, stack_words, when
+from ..simd.values import Operand, Value, lift, read_memory, target, where, write_memory
+from ..threads import Word
+from . import launcher
+from .cpython import call, data_of
+
+PAGE = 4096
+_WRITEABLE = 0x400
+
+
+class Script(NamedTuple):
+    """The words of a call. Objects stand as their addresses, and so do tables of further words.
+
+    Its arrays are the constants, the inputs, the new arrays, and a final None.
+    """
+
+    state: Any  # of the pool
+    none: Any
+    array_type: Any
+    byte_type: Any
+    constant_count: Any
+    constants: Any
+    input_count: Any
+    allocation_count: Any
+    allocations: Any
+    step_count: Any
+    steps: Any
+    result: Any  # the slot of the array to return, or -1 for the list of them all
+
+
+class Allocation(NamedTuple):
+    dtype: Any
+    rank: Any
+    shape: Any
+    padded_size: Any  # the bytes of a buffer in which to align the array, or 0 for not to
+
+
+class Step(NamedTuple):
+    action: Any  # a Python function of the list of arrays
+    order: Any  # the words of `Order`
+    watched: Any  # a slot whose `NO_BAD_INDEX` makes the action needless, or -1
+
+
+class Order(IntEnum):
+    """A job to run in place of an action, for so many more calls."""
+
+    JOB = 0
+    CALLS = 1
+    THREADS = 2  # the limit on threads for which it holds, or 0 for any
+
+
+_Words = TypeVar("_Words", Script, Allocation, Step)
+
+
+def _word(table: Value, number: Operand) -> Value:
+    return read_memory(table + lift(number + 0) * 8, "int64")
+
+
+def _entry(kind: type[_Words], table: Value, number: Operand) -> _Words:
+    length = len(kind._fields)
+    return kind._make(_word(table, number * length + field) for field in range(length))
+
+
+def _new_array(script: Script, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
+    call("Py_IncRef", dtype)
+    flags = where(lift(data) != 0, _WRITEABLE, 0)
+    return call("PyArray_NewFromDescr", script.array_type, dtype, rank, shape, 0, data, flags, 0)
+
+
+def _next_start(script: Script) -> Value:
+    """A load waits for a store just before it that has the same offset in its page, which slows a
+    plain loop by half. So successive arrays start at sevenths of a page that are far apart.
+    """
+    turn = _word(script.state, Word.ARRAY_TURN) + 3
+    turn = where(turn < 7, turn, turn - 7)
+    write_memory(script.state + Word.ARRAY_TURN * 8, turn)
+    return (turn + 1) * (PAGE // 8)
+
+
+def _allocate(script: Script, wanted: Allocation) -> Value:
+    """An array, or 0 with an exception set."""
+    array, size = Variable(lift(0)), Variable(wanted.padded_size)
+    with branch(wanted.padded_size == 0) as (plain, aligned):
+        with plain:
+            array.set(_new_array(script, wanted.dtype, wanted.rank, wanted.shape, 0))
+        with aligned:
+            buffer = _new_array(script, script.byte_type, 1, size.location(), 0)
+            with when(buffer != 0):
+                start = data_of(buffer) + ((_next_start(script) - data_of(buffer)) & (PAGE - 1))
+                array.set(_new_array(script, wanted.dtype, wanted.rank, wanted.shape, start))
+                with branch(array.get() != 0) as (made, failed):
+                    with made:
+                        call("PyArray_SetBaseObject", array.get(), buffer)
+                    with failed:
+                        call("Py_DecRef", buffer)
+    return array.get()
+
+
+class _Arrays:
+    """The list that actions get, and the table of addresses that jobs get."""
+
+    def __init__(self, script: Script) -> None:
+        count = script.constant_count + script.input_count + script.allocation_count + 1
+        self._none, self._filled = script.none, Variable(lift(0))
+        self.list, self.addresses = call("PyList_New", count), stack_words(count)
+        self.stop_if(self.list == 0)
+
+    def stop_if(self, has_raised: Value) -> None:
+        with when(has_raised, likely=False):
+            call("Py_DecRef", self.list)
+            target().builder.ret(lift(0).ir)
+
+    def take(self, array: Value) -> None:
+        """Append an array, and take over the reference to it."""
+        slot = self._filled.get()
+        call("PyList_SetItem", self.list, slot, array)
+        with when(array != self._none):
+            write_memory(self.addresses + slot * 8, data_of(array))
+        self._filled.set(slot + 1)
+
+    def share(self, array: Value) -> None:
+        call("Py_IncRef", array)
+        self.take(array)
+
+
+def _carry_out(script: Script, step: Step, arrays: _Arrays) -> None:
+    job, calls, threads = (_word(step.order, word) for word in Order)
+    is_ordered = (calls > 0) & ((threads == 0) | (threads == _word(script.state, Word.LIMIT)))
+    with branch(is_ordered) as (ordered, asked):
+        with ordered:
+            write_memory(step.order + Order.CALLS * 8, calls - 1)
+            arrays.stop_if(~launcher.start(job, arrays.addresses))
+        with asked:
+            is_needed = Variable(lift(True))
+            with when(step.watched >= 0):
+                is_needed.set(_word(_word(arrays.addresses, step.watched), 0) != NO_BAD_INDEX)
+            with when(is_needed.get()):
+                answer = call("PyObject_CallOneArg", step.action, arrays.list)
+                arrays.stop_if(answer == 0)
+                call("Py_DecRef", answer)
+
+
+def define(module: ir.Module) -> None:
+    """Emit `run(self, arguments, count)`, where `self[0]` is an array that starts with a `Script`.
+
+    Arguments after the inputs take the place of the new arrays, unless they are None.
+    """
+    with defining(module, "run", 3) as (held, arguments, count):
+        script = _entry(Script, data_of(call("PyTuple_GetItem", held, 0)), 0)
+        arrays = _Arrays(script)
+        with count_to(script.constant_count) as number:
+            arrays.share(_word(script.constants, number))
+        with count_to(script.input_count) as number:
+            arrays.share(_word(arguments, number))
+        with count_to(script.allocation_count) as number:
+            given = Variable(script.none)
+            with when(script.input_count + number < count):
+                given.set(_word(arguments, script.input_count + number))
+            with branch(given.get() == script.none) as (new, old):
+                with new:
+                    array = _allocate(script, _entry(Allocation, script.allocations, number))
+                    arrays.stop_if(array == 0)
+                    arrays.take(array)
+                with old:
+                    arrays.share(given.get())
+        arrays.share(script.none)
+        with count_to(script.step_count) as number:
+            with when(number > 0):
+                arrays.stop_if(call("PyErr_CheckSignals").to("int32") != 0)
+            _carry_out(script, _entry(Step, script.steps, number), arrays)
+        with when(script.result < 0):
+            target().builder.ret(arrays.list.ir)
+        result = call("PySequence_GetItem", arrays.list, script.result)
+        call("Py_DecRef", arrays.list)
+        target().builder.ret(result.ir)

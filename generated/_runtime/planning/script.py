@@ -1,0 +1,70 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Write a program's allocations and actions down as words, for `native/runner.py`."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import threads
+from ..arguments import Array
+from ..native import loader
+from ..native.cpython import as_builtin
+from ..native.runner import PAGE, Allocation, Script, Step
+from .actions import Action, Ordering, RefuseBadIndex, RunJob
+from .layout import Layout
+
+_WORTH_ALIGNING, _FEW_LINES = 2**17, 2**9  # bytes
+_MANY_ELEMENTS = 2**18
+_BEYOND_MEMORY = 2**62  # bytes; NumPy refuses this as it would refuse more
+_BYTE = np.dtype(np.uint8)
+
+
+class Runner:
+    """Makes native functions of a call's inputs. They hold all that their words point to."""
+
+    def __init__(
+        self, constants: Sequence[Array], inputs: int, layout: Layout, actions: Sequence[Action]
+    ) -> None:
+        self._held: list[object] = []
+        # NumPy aligns to 16 bytes, so that every other vector store would straddle two lines.
+        # Beside a tensor of many elements, even a small one is gone over many times.
+        largest = max(buffer.size for buffer in layout.buffers.values())
+        self._least_aligned = _WORTH_ALIGNING if largest < _MANY_ELEMENTS else _FEW_LINES
+        allocations = [self._allocation(*each) for each in layout.allocations]
+        self._script = Script(
+            ctypes.addressof(threads.state), id(None), id(np.ndarray), self._address(_BYTE),
+            len(constants), self._table([*map(self._address, constants)]), inputs,
+            len(allocations), self._table(allocations),
+            len(actions), self._table([*map(self._step, actions)]), -1,
+        )  # fmt: skip
+
+    def function(self, result: int = -1) -> Callable[..., Any]:
+        """It gives the array in a slot, or by default all arrays and then None."""
+        words = np.array(self._script._replace(result=result), np.int64)
+        return as_builtin(loader.support_address("run"), words, self._held)  # type: ignore[no-any-return]
+
+    def _address(self, each: object) -> int:
+        self._held.append(each)
+        return id(each)
+
+    def _table(self, words: Any) -> int:
+        self._held.append(table := np.asarray(words, np.int64))
+        return table.ctypes.data
+
+    def _allocation(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Allocation:
+        size = math.prod(shape) * dtype.itemsize
+        padded = min(size + PAGE, _BEYOND_MEMORY) if size >= self._least_aligned else 0
+        return Allocation(self._address(dtype), len(shape), self._table(shape), padded)
+
+    def _step(self, action: Action) -> Step:
+        ordering = action if isinstance(action, Ordering) else Ordering()
+        if isinstance(action, RunJob):
+            ordering.order(action)
+        watched = action.slot if isinstance(action, RefuseBadIndex) else -1
+        return Step(self._address(action), self._table(ordering.words), watched)
