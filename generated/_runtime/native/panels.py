@@ -10,7 +10,7 @@ from ..simd.caching import prefetch
 from ..simd.control import Variable, branch, count_to, stretches, when
 from ..simd.masked import masked_read
 from ..simd.values import Value, lane_numbers, least, lift, read_memory, target, where, write_memory
-from .cache import register_bytes
+from .cache import is_zen, register_bytes
 
 REGISTER = register_bytes()
 PANEL_VECTORS = 4 if REGISTER == 64 else 2
@@ -102,8 +102,8 @@ class Fetcher:
         self._length.set(where(is_across, block.size, block.depth) * width())
         self._apart.set(where(is_across, block.step, block.side))
         self._done.set(0)
-        # Such runs would crowd into few sets of the cache.
-        collide = (self._apart.get() & (_HALF_PAGE - 1)) == 0
+        # Such runs would crowd into few sets of the cache. On Zen, fetching them still pays.
+        collide = ((self._apart.get() & (_HALF_PAGE - 1)) == 0) & (not is_zen())
         self._runs.set(where(collide, 0, where(is_across, block.depth, block.size)))
 
     def advance(self) -> None:
