@@ -15,7 +15,7 @@ from .._runtime.simd import include_unless, maximum, result, start_max
     ),
     axes="pre j post",
     outer="pre j post",
-    scalars="int",
+    scalars="size",
     loops=(
         Loop(
             "pre",

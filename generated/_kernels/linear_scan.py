@@ -10,7 +10,7 @@ from .._runtime.simd import position, scan, start_scan, where
     tensors=(Use("initial"), Use("a"), Use("x"), Use("out", mode="write")),
     axes="batch t",
     outer="batch",
-    scalars="int",
+    scalars="size",
     loops=(
         Loop(
             "batch",

@@ -26,7 +26,7 @@ from .._runtime.simd import (
     ),
     axes="batch t",
     outer="batch",
-    scalars="int",
+    scalars="size",
     loops=(
         Loop(
             "batch",
@@ -65,7 +65,7 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
     tensors=(Use("initial"), Use("a"), Use("x"), Use("out_buffer", mode="write")),
     axes="batch t",
     outer="batch",
-    scalars="int",
+    scalars="size",
     loops=(
         Loop(
             "batch",
@@ -107,7 +107,7 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span, t_size):
     ),
     axes="batch t",
     outer="batch",
-    scalars="bool int bool bool bool bool",
+    scalars="bool size bool bool bool bool",
     loops=(
         Loop(
             "batch",
@@ -177,7 +177,7 @@ def _kernel_3(
     tensors=(Use("x_grad"), Use("a"), Use("initial_grad", mode="add", over="batch")),
     axes="batch t",
     outer="batch",
-    scalars="int",
+    scalars="size",
     loops=(
         Loop(
             "batch",
@@ -207,7 +207,7 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span, t_size):
     ),
     axes="batch t",
     outer="batch t",
-    scalars="int bool bool bool",
+    scalars="size bool bool bool",
     loops=(
         Loop(
             "batch",

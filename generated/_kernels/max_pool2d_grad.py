@@ -27,7 +27,7 @@ from .._runtime.simd import (
     ),
     axes="n c i j r s",
     outer="n c i j",
-    scalars="step int step int bool bool int int step",
+    scalars="step int step int bool bool size size step",
     loops=(
         Loop(
             "n",
@@ -209,7 +209,7 @@ def _kernel_1(
     tensors=(Use("x", moved="h w"), Use("out_buffer", mode="max", over="r s")),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int int int",
+    scalars="step int step int size size",
     loops=(
         Loop(
             "n",
@@ -306,7 +306,7 @@ def _kernel_2(
     ),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int bool bool int step int",
+    scalars="step int step int bool bool size step size",
     loops=(
         Loop(
             "n",

@@ -10,7 +10,7 @@ from .._runtime.simd import add_to, include_unless, maximum, result, start_max
     tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="n")),
     axes="n",
     outer="n",
-    scalars="int",
+    scalars="size",
     loops=(Loop("n", 7, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):

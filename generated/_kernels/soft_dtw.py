@@ -50,7 +50,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
     tensors=(Use("cost_buffer"), Use("table", mode="update", moved="m n")),
     axes="b n m",
     outer="b",
-    scalars="int int float",
+    scalars="size size float",
     loops=(
         Loop(
             "b",

@@ -29,7 +29,7 @@ from .._runtime.simd import (
     ),
     axes="b n m",
     outer="b n m",
-    scalars="int int float float",
+    scalars="size size float float",
     loops=(
         Loop(
             "b",
@@ -102,7 +102,7 @@ def _kernel_1(
     ),
     axes="b n m",
     outer="b",
-    scalars="int int int int",
+    scalars="int size int size",
     loops=(
         Loop(
             "b",

@@ -50,7 +50,7 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
         "tensors": nest.uses,
         "axes": " ".join(printer.spans),
         "outer": " ".join(nest.outer),
-        "scalars": " ".join("step" if n in steps else n.dtype.__name__ for n in printer.scalars),
+        "scalars": " ".join("step" if n in steps else _kind_of(n) for n in printer.scalars),
         "loops": _loops(nest.body),
     }
     return PrintedKernel(
@@ -60,6 +60,10 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
         tuple(printer.scalars),
         frozenset(printer.words.intersection(simd.__all__)),
     )
+
+
+def _kind_of(scalar: Node) -> str:
+    return "size" if scalar.kind == "size" else scalar.dtype.__name__
 
 
 def _integer_factors(body: Sequence[Statement]) -> set[Node]:

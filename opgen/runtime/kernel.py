@@ -59,8 +59,8 @@ class Loop(NamedTuple):
 class Kernel:
     """The function takes the tensors, a span for each axis, then the scalars.
 
-    Tasks may divide the axes in `outer` among themselves. A scalar is "float", "int", "bool", or
-    "step": an int that multiplies, as the stride of a window does.
+    Tasks may divide the axes in `outer` among themselves. A scalar is "float", "int", "bool",
+    "size", or "step": an int that multiplies, as the stride of a window does.
     """
 
     function: Any

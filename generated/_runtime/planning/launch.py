@@ -138,7 +138,10 @@ class _Tasks:
             )
             for axis in buffer.strides
         )
-        return TensorClass(buffer.dtype.name, strides, sums, streams(self.kernel, self.layout, use))
+        is_input = use.mode == "read" and self.layout.is_given(buffer)
+        return TensorClass(
+            buffer.dtype.name, strides, sums, streams(self.kernel, self.layout, use), is_input
+        )
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
         """Whether a tensor is absent must not change its class, or that would compile again."""
@@ -180,7 +183,7 @@ class _Tasks:
             return through
         return map(FasterOf, through, self._jobs(tile, self.hints | self.bypasses))
 
-    def _jobs(self, tile: Box, hints: Mapping[str, Sequence[int]]) -> Iterator[Action]:
+    def _jobs(self, tile: Box, hints: Mapping[str, Sequence[int]]) -> Iterator[RunJob]:
         frames: list[list[int]] = []
         for place in self.division.places():
             if self.results.shared or not frames:

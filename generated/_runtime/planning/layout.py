@@ -121,6 +121,9 @@ class Layout:
     def slot_count(self) -> int:
         return self._first_slot + len(self.allocations)
 
+    def is_given(self, buffer: Buffer) -> bool:
+        return buffer.slot < self._first_slot
+
     def empty(self, slot: int) -> None:
         """Keep a slot, but allocate nothing for it."""
         self.allocations[slot - self._first_slot] = (0,), np.dtype(np.uint8)

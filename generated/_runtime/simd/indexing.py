@@ -93,6 +93,18 @@ class Ramp(Value):
     __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")
 
 
+class Listed(Value):
+    """Integers that also stay in memory, side by side from `address`, while the kernel runs.
+
+    The address is 0 unless all lanes are there. A lookup reads them from there, one by one,
+    since taking them out of a vector costs it a third more.
+    """
+
+    def __init__(self, value: Value, address: Value) -> None:
+        super().__init__(value.ir, value.dtype, value.lanes)
+        self.address = address
+
+
 class Sieve(NamedTuple):
     """A loop skips the positions whose id, at this address, is not among `size` from `first`."""
 

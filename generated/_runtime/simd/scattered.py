@@ -110,7 +110,7 @@ def _move_piece(
         with when(pending.get()):
             if reads:
                 write_memory(
-                    buffer, _collect([address + step * (n * width) for n in range(_PIECE)], element)
+                    buffer, collect([address + step * (n * width) for n in range(_PIECE)], element)
                 )
             else:
                 for number in range(_PIECE):
@@ -131,7 +131,7 @@ def _move_piece(
         move_one(lane, address + offset.get() * width)
 
 
-def _collect(addresses: list[Value], element: str) -> Value:
+def collect(addresses: list[Value], element: str) -> Value:
     """One vector, so that the kernel's load of it is forwarded from a single store."""
     vector = constant(0, element).spread(_PIECE)
     for number, address in enumerate(addresses):

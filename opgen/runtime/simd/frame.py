@@ -17,6 +17,7 @@ class TensorClass(NamedTuple):
     strides: tuple[tuple[Stride, ...], ...]
     sums: bool
     streams: bool
+    is_input: bool
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
@@ -24,7 +25,15 @@ class TensorClass(NamedTuple):
         pairs = [[(_stride(kind, next(words)), next(words)) for kind in a] for a in self.strides]
         strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
         return View(
-            address, hints, strides, sizes, self.strides, self.dtype, self.sums, self.streams
+            address,
+            hints,
+            strides,
+            sizes,
+            self.strides,
+            self.dtype,
+            self.sums,
+            self.streams,
+            self.is_input,
         )
 
     @property
@@ -69,7 +78,7 @@ class SpanClass(NamedTuple):
 
 
 class ScalarClass(NamedTuple):
-    """One word: a bool, an int, or the bits of a float64. A `known` int is compiled in."""
+    """One word: a bool, an int, a size, or the bits of a float64. A `known` int is compiled in."""
 
     dtype: str
     known: int | None = None
@@ -78,6 +87,8 @@ class ScalarClass(NamedTuple):
         word = next(words) if self.known is None else lift(self.known)
         if self.dtype == "float":
             return word.reinterpret().to(target().real)
+        if self.dtype == "size":
+            return word & (2**63 - 1)  # so that LLVM tests both ends of a range at once
         return word != 0 if self.dtype == "bool" else word
 
     @property

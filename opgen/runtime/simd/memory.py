@@ -6,8 +6,9 @@ from typing import Any
 
 from . import halves
 from .indexing import Index, live_count
-from .places import View, place_of
+from .places import View
 from .reductions import across_lanes, keep_live
+from .subscripts import place_of
 from .values import Operand, Value, lift, target
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 
 from .control import Variable
-from .indexing import Ramp
+from .indexing import Listed, Ramp
 from .values import Value, llvm_type
 
 Description = tuple[Any, ...]
@@ -25,6 +25,8 @@ def unset() -> Unset:
 def pack(item: Any, leaves: list[ir.Value]) -> Description:
     if isinstance(item, Ramp):
         return Ramp, pack((item.start, item.step, item.count, item.unit), leaves)
+    if isinstance(item, Listed):
+        return Listed, pack((item.like(item.ir), item.address), leaves)
     if isinstance(item, Value | Variable):
         leaves.append(item.ir if isinstance(item, Value) else item.address)
         return type(item), item.dtype, item.lanes
@@ -35,8 +37,8 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
 
 def unpack(description: Description, leaves: Iterator[ir.Value]) -> Any:
     kind, *details = description
-    if kind is Ramp:
-        return Ramp(*unpack(details[0], leaves))
+    if kind in (Ramp, Listed):
+        return kind(*unpack(details[0], leaves))
     if kind is Value:
         return Value(next(leaves), *details)
     if kind is Variable:
@@ -52,5 +54,5 @@ def leaf_types(description: Description) -> list[ir.Type]:
     kind, *details = description
     if kind is Value or kind is Variable:
         return [llvm_type(*details) if kind is Value else llvm_type(*details).as_pointer()]
-    parts = details[1] if kind is tuple else details if kind is Ramp else ()
+    parts = details[1] if kind is tuple else details if kind in (Ramp, Listed) else ()
     return [leaf for part in parts for leaf in leaf_types(part)]
