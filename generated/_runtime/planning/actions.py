@@ -79,38 +79,6 @@ class Fill:
 
 
 @dataclass(frozen=True, slots=True)
-class Combine:
-    """Reduce the rows of partial results, in order, into the result."""
-
-    how: np.ufunc
-    parts: int
-    result: int
-
-    def __call__(self, arrays: list[Any]) -> None:
-        quietly(self._combine, arrays[self.parts], arrays[self.result].reshape(-1))
-
-    def _combine(self, parts: Array, result: Array) -> None:
-        # Few terms cannot drift, and widening costs NumPy a buffered copy.
-        dtype = np.float64 if len(parts) > 64 and parts.dtype.kind == "f" else None
-        if len(parts) == 1:
-            result[:] = parts[0]
-        elif dtype or parts.dtype != result.dtype:
-            result[:] = self.how.reduce(parts, 0, dtype)
-        else:
-            self.how.reduce(parts, 0, None, result)
-
-
-@dataclass(frozen=True, slots=True)
-class AddTo:
-    part: int
-    result: int
-
-    def __call__(self, arrays: list[Any]) -> None:
-        result = arrays[self.result]
-        quietly(np.add, result, arrays[self.part].reshape(result.shape), result)
-
-
-@dataclass(frozen=True, slots=True)
 class RefuseBadIndex:
     slot: int
     message: str

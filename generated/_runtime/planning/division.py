@@ -9,19 +9,19 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from ..kernel import Kernel, Use
 from .layout import Buffer, Digit, Layout
 from .vectorize import Vectors, lane_of
 
 TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
 USUAL_TASKS = 32
-REDUCTIONS = {"add": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
+REDUCTIONS = ("add", "sum", "max", "min")
 _LONGEST_TASK_CYCLES = 4e6
 _MOST_TASKS = 2**16  # or a mistaken broadcast would fill the memory with its plan
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
+# Rows that are whole pages apart share one set of the nearest cache, which holds 8 lines or more.
+_PAGE, _CROWDED_BAND = 4096, 8
 _FAR = 1024  # bytes between rows that makes each a stream of its own
 _NEAR_BYTES, _FEWEST_NEAR = 2**14, 4
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
@@ -68,17 +68,20 @@ def _most_copies(use: Use, layout: Layout, tiled: bool) -> int:
     return max(work // ((8 if use.lookup else 32) * held), 4096 // held)
 
 
-def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> set[Digit]:
-    """The digits that take a vector down a tall column."""
-    found: set[Digit] = set()
+def _walked_down(kernel: Kernel, layout: Layout, vectors: Vectors) -> dict[Digit, int]:
+    """The digits that take a vector down a tall column, and the rows of a band along each."""
+    found: dict[Digit, int] = {}
     for nest in kernel.nests:
         if lane := lane_of(nest, vectors):
             digits = layout.digits(loop.axis for loop in nest)
             inner = list(digits)[list(digits).index(lane) + 1 :]
             for buffer in (layout.buffers[touch.tensor] for touch in nest[-1].touches):
                 if buffer.stride(lane) == 1 and digits[lane] > vectors.lanes:
-                    far = [d for d in inner if buffer.stride(d) * buffer.dtype.itemsize >= _FAR]
-                    found.update(digit for digit in far if digits[digit] > TALL_COLUMN)
+                    for digit in inner:
+                        step = buffer.stride(digit) * buffer.dtype.itemsize
+                        if step >= _FAR and digits[digit] > TALL_COLUMN:
+                            band = _BAND if step % _PAGE or nest[-1].reduces else _CROWDED_BAND
+                            found[digit] = min(band, found.get(digit, band))
     return found
 
 
@@ -115,13 +118,13 @@ def chunks_of(
     wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES), _MOST_TASKS)
     chunks: dict[Digit, int] = {}
     copies, bands = 1, float(_MOST_BANDS)
-    banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else set()
+    banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else {}
     near = _near_chunks(kernel, layout, vectors, sizes) if wanted >= 2 and not banded else {}
     for digit in sorted(
         layout.digits(kernel.outer), key=lambda d: d not in banded and d not in near
     ):
         size = sizes[digit]
-        most = max(wanted, min(size / _BAND, bands)) if digit in banded else wanted
+        most = max(wanted, min(size / banded[digit], bands)) if digit in banded else wanted
         most = (
             min(math.ceil(size / near[digit]), max(wanted, _MOST_BANDS)) if digit in near else most
         )

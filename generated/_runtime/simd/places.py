@@ -29,6 +29,14 @@ Stride: TypeAlias = Literal["unit", "zero", "either", "any"] | int
 _STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
 
 
+def element_of(dtype: str) -> str:
+    return _STORED_AS.get(dtype, dtype)
+
+
+def width_of(dtype: str) -> int:
+    return int(element_of(dtype).removeprefix("float").removeprefix("int")) // 8
+
+
 class Hints(NamedTuple):
     """Distances in bytes at which to fetch, or 0 for not at all; and 1 to store past the cache."""
 
@@ -62,8 +70,7 @@ class Place:
         self, view: View, offset: Value, bounds: list[tuple[Value, Value]], count: Value | None
     ) -> None:
         self.view, self.offset, self.bounds, self.count = view, offset, bounds, count
-        self.element = _STORED_AS.get(view.dtype, view.dtype)
-        self.width = int(self.element.removeprefix("float").removeprefix("int")) // 8
+        self.element, self.width = element_of(view.dtype), width_of(view.dtype)
         self.lanes = max([offset.lanes, *(index.lanes for index, _ in bounds)])
 
     @property

@@ -122,9 +122,9 @@ def _variant_address(
 
 
 @cache
-def routine_address(routine: ModuleType, real: str) -> int:
+def routine_address(routine: ModuleType, real: str, *facts: str) -> int:
     """A kernel that is written for single registers, as a module with `Frame` and `emit_task`."""
-    key = disk.key_of(routine.__name__.rpartition(".")[2], real)
+    key = disk.key_of(routine.__name__.rpartition(".")[2], real, *facts)
     lanes = disk.register_lanes(real)
 
     def make() -> bytes:
@@ -134,7 +134,7 @@ def routine_address(routine: ModuleType, real: str) -> int:
             emitting(Target(target().builder, real, lanes)),
         ):
             words = [read_memory(frame + 8 * n, "int64") for n in range(len(routine.Frame._fields))]
-            routine.emit_task(routine.Frame(*words), addresses, scratch)
+            routine.emit_task(routine.Frame(*words), addresses, scratch, *facts)
             target().builder.ret(lift(0).ir)
         return _optimised(binding.parse_assembly(str(module)))
 

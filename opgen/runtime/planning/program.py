@@ -12,8 +12,9 @@ import numpy as np
 
 from ..arguments import Array
 from ..schema import Schema, TensorSpec
-from .actions import Action, Combine, Fill, RefuseBadIndex, quietly
+from .actions import Action, Fill, RefuseBadIndex, quietly
 from .blas import Multiply
+from .combining import combine
 from .contraction import Contract
 from .crowding import crowd_test
 from .launch import Launch
@@ -197,7 +198,8 @@ class Program:
             if name in layout.active and (working != buffer.dtype or name not in self.slots):
                 buffer.slot, buffer.shape = layout.allocate((1, buffer.size), working), None
                 if name in self.slots:
-                    finishing.append(Combine(np.add, buffer.slot, self.slots[name]))
+                    result = replace(buffer, slot=self.slots[name])
+                    finishing += combine("sum", replace(buffer, dtype=working), 1, result)
             buffer.dtype = working
         return finishing
 

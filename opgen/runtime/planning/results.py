@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..kernel import Kernel, Use
-from .actions import Action, AddTo, Combine, Fill
+from .actions import Action, Fill
+from .combining import combine
 from .crowding import MOST_MEETING
 from .division import REDUCTIONS, Division, Place, domain_of, is_bare
 from .layout import Box, Digit, Layout
@@ -88,9 +89,8 @@ class Results:
             self.shared[use.name] = shared
             if is_pair:
                 self._first_copies[use.name] = result.slot
-                self.after.append(AddTo(slot, result.slot))
-            else:
-                self.after.append(Combine(REDUCTIONS[use.mode], slot, result.slot))
+            how = "sum" if use.mode == "add" else use.mode
+            self.after += combine(how, self.buffers[use.name], copies - is_pair, result, is_pair)
         if clears_itself:
             self.cleared.append(use)
         elif sums:

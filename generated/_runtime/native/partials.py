@@ -1,0 +1,56 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Reduce the rows of partial results, in order, into a result that may have another type."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+from ..simd import halves
+from ..simd.arithmetic import maximum, minimum
+from ..simd.control import Variable, count_to, loop_while
+from ..simd.places import element_of, width_of
+from ..simd.values import Value, lift, read_memory, target, write_memory
+
+_REDUCE = {"sum": operator.add, "max": maximum, "min": minimum}
+_REGISTERS = 8
+
+
+class Frame(NamedTuple):
+    """The words of a task, which takes the elements from `start` to `stop` of rows of `size`."""
+
+    first_slot: Any  # the first row is at the start of this array
+    parts_slot: Any
+    first_part: Any  # the others are these rows of the parts
+    parts: Any
+    result_slot: Any
+    size: Any
+    start: Any
+    stop: Any
+
+
+def emit_task(f: Frame, addresses: Value, scratch: Value, how: str, part: str, result: str) -> None:
+    """`part` and `result` are types. Floats are reduced in float64."""
+    first, parts, results = (
+        read_memory(addresses + slot * 8, "int64")
+        for slot in (f.first_slot, f.parts_slot, f.result_slot)
+    )
+    reduce = maximum if part == "bool" and how != "min" else _REDUCE[how]
+    start = Variable(f.start)
+
+    def read(rows: Value, row: Value, lanes: int) -> Value:
+        address = rows + (row * f.size + start.get()) * width_of(part)
+        stored = read_memory(address, element_of(part), lanes)
+        return stored.to("float64") if stored.is_float else stored
+
+    for lanes in (_REGISTERS * target().lanes, target().lanes, 1):
+        with loop_while(lambda: start.get() + lanes <= f.stop):  # noqa: B023
+            total = Variable(read(first, lift(0), lanes))
+            with count_to(f.parts - f.first_part) as row:
+                total.set(reduce(total.get(), read(parts, row + f.first_part, lanes)))
+            value = total.get()
+            if result in halves.FORMATS:
+                value = halves.narrow(value.to("float32"), result)
+            write_memory(results + start.get() * width_of(result), value.to(element_of(result)))
+            start.set(start.get() + lanes)
