@@ -18,21 +18,20 @@ class Word(IntEnum):
     LIMIT = 0  # threads that may work on a job, the caller included
     SPARE_SCRATCH = 1
     STARTED = 2
-    BUSY = 8
+    GATE = 8
     JOB = 9
     ADDRESSES = 10
     SHARES = 11  # how many runs of tasks the job is dealt out in
-    TURNED = 12  # whether each share is taken from its end
-    NEXT_TURNED = 13
-    ARRAY_TURN = 14  # says where in its page the last new array starts
-    UNCLAIMED = 16
-    UNFINISHED = 24
-    WORKERS = 32  # then for each: whether it sleeps, its lock, its number, and the state's address
+    BUSY = 16
+    ARRAY_TURN = 17  # says where in its page the last new array starts
+    WORKERS = 24  # then for each: whether it sleeps, its lock, its number, and the state's address
 
 
 WORKER_WORDS = 8
 NEXT_TASK = 4  # a further word of the n-th worker: the first task of the n-th share not yet taken
-state = (ctypes.c_int64 * (Word.WORKERS + WORKER_WORDS * MOST_THREADS))()
+_State, _LINE = ctypes.c_int64 * (Word.WORKERS + WORKER_WORDS * MOST_THREADS), 64
+_memory = ctypes.create_string_buffer(ctypes.sizeof(_State) + _LINE)
+state = _State.from_buffer(_memory, -ctypes.addressof(_memory) % _LINE)
 # Workers read the state until the process ends.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))
 

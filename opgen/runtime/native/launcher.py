@@ -1,7 +1,7 @@
 """The native code that runs a kernel's tasks, on the calling thread and on a pool of workers.
 
 Waking a Python thread takes longer than many whole kernels. These workers never take the GIL:
-they poll briefly after a job, then sleep on a lock. The caller works too and waits only for tasks
+they poll briefly after a job, then sleep on a lock. The caller works too and waits only for workers
 that have begun, so a slow or missing worker costs nothing. A second caller runs its job alone.
 Each thread has scratch memory, which a task may use as it likes and which stays in its cache.
 """
@@ -23,7 +23,6 @@ from ..simd.values import (
     lift,
     read_memory,
     target,
-    where,
     write_memory,
 )
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
@@ -32,6 +31,7 @@ from .cpython import call, data_of
 SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
 _POLLS_BEFORE_SLEEP = 400
+_OPEN, _WORKER = 1, 2  # the gate: a bit for tasks being left, and this much for each worker within
 
 
 class Job(IntEnum):
@@ -96,35 +96,20 @@ def _share(pool: Value, number: Value, tasks: Value) -> tuple[Value, Value, Valu
     return number * WORKER_WORDS + (Word.WORKERS + NEXT_TASK), start, stop
 
 
-def _in_turn(is_turned: Value, task: Value, first: Operand, stop: Value) -> Value:
-    return where(is_turned != 0, first + stop - 1 - task, task)
-
-
-def _claimed_task(pool: Value, thread: Operand, tasks: Value) -> Value:
-    """The next of a thread's own share, or else of another's. A claim ensures that there is one.
+def _take_tasks(pool: Value, thread: Operand, scratch: Value) -> None:
+    """Work through a thread's own share and then the others, and shut the gate.
 
     So a thread meets the same elements in one kernel after another, and finds them in its cache.
     """
-    number, task = Variable(lift(thread)), Variable(lift(-1))
-    with loop_while(lambda: task.get() < 0):
-        number.set(where(number.get() < _get(pool, Word.SHARES), number.get(), 0))
-        word, first, stop = _share(pool, number.get(), tasks)
-        with when(_get(pool, word) < stop):
-            taken = _update("add", pool, word, 1)
-            task.set(where(taken < stop, _in_turn(_get(pool, Word.TURNED), taken, first, stop), -1))
-        number.set(number.get() + 1)
-    return task.get()
-
-
-def _take_tasks(pool: Value, number: Operand, scratch: Value) -> None:
-    with loop_while(lambda: (_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
-        left = _get(pool, Word.UNCLAIMED)
-        with when(left > 0), when(_swap_if(pool, Word.UNCLAIMED, left, left - 1)):
-            # Read only now: a job cannot end while one of its tasks is claimed.
-            job = _get(pool, Word.JOB)
-            task = _claimed_task(pool, number, _get(job, Job.TASKS))
-            _run_task(job, _get(pool, Word.ADDRESSES), task, scratch)
-            _update("sub", pool, Word.UNFINISHED, 1)
+    job, addresses, shares = (_get(pool, word) for word in (Word.JOB, Word.ADDRESSES, Word.SHARES))
+    with count_to(shares) as turn:
+        number = turn + thread
+        counter, _, stop = _share(pool, number - number / shares * shares, _get(job, Job.TASKS))
+        with loop_while(lambda: _get(pool, counter) < stop):
+            task = _update("add", pool, counter, 1)
+            with when(task < stop):
+                _run_task(job, addresses, task, scratch)
+    _update("and", pool, Word.GATE, ~_OPEN)
 
 
 def _define_worker(module: ir.Module) -> None:
@@ -132,11 +117,17 @@ def _define_worker(module: ir.Module) -> None:
         lock, number, pool = (_get(own, word) for word in (1, 2, 3))
         idle, scratch = Variable(lift(0)), _new_scratch()
         with loop_while(lambda: scratch != 0):
-            with when((_get(pool, Word.UNCLAIMED) > 0) & (number < _get(pool, Word.LIMIT))):
-                _take_tasks(pool, number, scratch)
-                idle.set(0)
-            call("yield")
-            idle.set(idle.get() + 1)
+            gate = _get(pool, Word.GATE)
+            is_wanted = ((gate & _OPEN) != 0) & (number < _get(pool, Word.LIMIT))
+            with branch(is_wanted) as (wanted, unwanted):
+                with wanted, when(_swap_if(pool, Word.GATE, gate, gate + _WORKER)):
+                    # A job cannot end while a worker is within the gate.
+                    _take_tasks(pool, number, scratch)
+                    _update("sub", pool, Word.GATE, _WORKER)
+                    idle.set(0)
+                with unwanted:
+                    call("yield")
+                    idle.set(idle.get() + 1)
             with when(idle.get() > _POLLS_BEFORE_SLEEP):
                 _update("xchg", own, 0, 1)
                 call("PyThread_acquire_lock", lock, 1)
@@ -161,33 +152,25 @@ def _rouse_workers(pool: Value, tasks: Value) -> None:
 
 
 def _run_job(job: Value, addresses: Value, pool: Value, scratch: Value) -> None:
-    """Jobs take their tasks forwards and backwards by turns.
-
-    Each then starts where the last one ended, on the elements that are still in the cache.
-    """
-    tasks, shared, turned = _get(job, Job.TASKS), Variable(lift(False)), Variable(lift(0))
-    with when((pool != 0) & (tasks > 1)):
-        turned.set(_update("xor", pool, Word.NEXT_TURNED, 1))
-        with when(_get(pool, Word.LIMIT) > 1):
-            shared.set(_swap_if(pool, Word.BUSY, 0, 1))
+    tasks, shared = _get(job, Job.TASKS), Variable(lift(False))
+    with when((pool != 0) & (tasks > 1)), when(_get(pool, Word.LIMIT) > 1):
+        shared.set(_swap_if(pool, Word.BUSY, 0, 1))
     with branch(shared.get()) as (together, alone):
         with together:
             _update("xchg", pool, Word.SHARES, least(_get(pool, Word.LIMIT), tasks))
             with count_to(_get(pool, Word.SHARES)) as number:
                 counter, first, _ = _share(pool, number, tasks)
                 _update("xchg", pool, counter, first)
-            words = [Word.JOB, Word.ADDRESSES, Word.TURNED, Word.UNFINISHED, Word.UNCLAIMED]
-            for word, value in zip(
-                words, [job, addresses, turned.get(), tasks, tasks], strict=True
-            ):
-                _update("xchg", pool, word, value)
+            _update("xchg", pool, Word.JOB, job)
+            _update("xchg", pool, Word.ADDRESSES, addresses)
+            _update("xchg", pool, Word.GATE, _OPEN)
             _rouse_workers(pool, tasks)
             _take_tasks(pool, 0, scratch)
-            with loop_while(lambda: _get(pool, Word.UNFINISHED) > 0):
+            with loop_while(lambda: _get(pool, Word.GATE) != 0):
                 call("yield")
             _update("xchg", pool, Word.BUSY, 0)
         with alone, count_to(tasks) as task:
-            _run_task(job, addresses, _in_turn(turned.get(), task, 0, tasks), scratch)
+            _run_task(job, addresses, task, scratch)
 
 
 def _define_series(module: ir.Module) -> None:
