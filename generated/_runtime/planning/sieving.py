@@ -13,6 +13,7 @@ import math
 from typing import NamedTuple
 
 from ..kernel import Kernel
+from ..native.cache import is_zen
 from .division import TASK_CYCLES, domain_of
 from .layout import Layout
 from .vectorize import Vectors
@@ -40,6 +41,8 @@ class Sieve(NamedTuple):
     def parts(self, threads: int, row_bytes: int) -> list[range]:
         """The ids that each task takes."""
         for_cache = min(self.rows * row_bytes / _OWNED_BYTES, self.row // _ELEMENTS_A_PASS)
+        if is_zen():
+            for_cache = 1  # it clears and streams whole arrays faster than it picks out rows
         threads = min(threads, self.row // _ELEMENTS_A_THREAD)
         count = min(threads * max(math.ceil(for_cache / threads), 1), self.rows)
         edges = [self.rows * number // count for number in range(count + 1)]
