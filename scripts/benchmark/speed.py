@@ -17,7 +17,7 @@ from .cases import pick
 from .options import Options
 from .results import BOTH, FORWARD, Row
 from .sides import SIDES, Call, jax_call, library, opgen_side, torch_call, torch_side
-from .timing import race
+from .timing import LONG_RACE, race
 
 _CHAIN_LENGTH = 8
 
@@ -114,7 +114,9 @@ def scaling(section: str, options: Options, cases: Sequence[Case]) -> Iterator[R
         for mode, incoming in passes(job, options):
             call = opgen_side(job, incoming)
             calls = {"opgen": partial(on, 2, call), "one thread": partial(on, 1, call)}
-            row = _timed(section, job, mode, calls, options)
+            # Both cores are seldom quiet at once.
+            longer = replace(options, rounds=LONG_RACE * options.rounds)
+            row = _timed(section, job, mode, calls, longer)
             library().set_num_threads(options.threads)
             yield replace(row, threads=2)
 

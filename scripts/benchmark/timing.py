@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 TURN_SECONDS = 0.02
 BATCH_SECONDS = 0.001
 HOPELESS = 5  # a side this many times slower than two others gets no further turn
+# Noise can decide between sides this close, so they get several times the turns.
+CLOSE, LONG_RACE = 1.25, 4
 
 
 def _wait_for_quiet() -> None:
@@ -35,11 +37,19 @@ def _turn(call: Callable[[], object]) -> float:
 
 def race(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """The best seconds for each call. They take turns, in an order that rotates."""
-    best: dict[str, float] = {}
+    best = dict.fromkeys(calls, float("inf"))
+
+    def run_round(names: list[str]) -> list[str]:
+        for name in names:
+            best[name] = min(_turn(calls[name]), best[name])
+        return names[1:] + names[:1]
+
     running = list(calls)
     for _ in range(rounds):
-        for name in running:
-            best[name] = min(_turn(calls[name]), best.get(name, float("inf")))
+        running = run_round(running)
         runner_up = sorted(best.values())[:2][-1]
-        running = [name for name in running[1:] + running[:1] if best[name] < HOPELESS * runner_up]
-    return {name: best[name] for name in calls}
+        running = [name for name in running if best[name] < HOPELESS * runner_up]
+    leaders = [name for name in running if best[name] < CLOSE * min(best.values())]
+    for _ in range((LONG_RACE - 1) * rounds if leaders[1:] else 0):
+        leaders = run_round(leaders)
+    return best
