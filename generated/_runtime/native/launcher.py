@@ -29,6 +29,7 @@ from ..simd.values import (
 )
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
 from .cpython import call, data_of
+from .words import copy_words
 
 SCRATCH_BYTES = 2**22
 _WORD = ELEMENTS["int64"]
@@ -73,22 +74,23 @@ def _new_scratch() -> Value:
     return call("malloc", SCRATCH_BYTES + LINE)
 
 
+def call_kernel(kernel: Value, frame: Value, addresses: Value, scratch: Value) -> None:
+    # Numba's calling convention puts a place for the result and one for an exception first.
+    # Its kernels do not look at the last argument.
+    builder, unused = target().builder, Variable(lift(0)).location()
+    signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 5)
+    arguments = [each.ir for each in (unused, unused, frame, addresses, scratch)]
+    builder.call(builder.inttoptr(kernel.ir, signature.as_pointer()), arguments)
+
+
 def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
-    builder = target().builder
     frame = job + (task * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8
     with count_to(_get(job, Job.CLEARS)) as number:
         slot, offset, size = (
             _get(frame, _get(job, Job.FRAME_WORDS) - 3 * number - n) for n in (3, 2, 1)
         )
         clear(_get(addresses, slot) + offset, size)
-    # Numba's calling convention puts a place for the result and one for an exception first.
-    # Its kernels do not look at the last argument.
-    unused = Variable(lift(0)).location()
-    signature = ir.FunctionType(ELEMENTS["int32"], [_WORD] * 5)
-    kernel = builder.inttoptr(_get(job, Job.KERNEL).ir, signature.as_pointer())
-    builder.call(
-        kernel, [unused.ir, unused.ir, frame.ir, addresses.ir, ((scratch + (LINE - 1)) & -LINE).ir]
-    )
+    call_kernel(_get(job, Job.KERNEL), frame, addresses, (scratch + (LINE - 1)) & -LINE)
     finish_writes()
 
 
@@ -185,8 +187,7 @@ def _define_series(module: ir.Module) -> None:
         builder = target().builder
         slots, moved, places, start, stop = (_get(frame, word) for word in range(5))
         table = stack_words(slots)
-        with count_to(slots) as slot:
-            write_memory(table + slot * 8, _get(addresses, slot))
+        copy_words(table, addresses, slots)
         with count_to(moved) as number:
             slot, offset = (_get(places, 2 * number + word) for word in (0, 1))
             write_memory(table + slot * 8, scratch + offset)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..simd.caching import prefetch
@@ -62,17 +63,21 @@ def copy_panels(to: Value, block: Block, vectors: int) -> None:
                 write_memory(place + lane * width(), read_vector(origin + lane * width(), live))
 
 
-def transposed(rows: list[Value]) -> list[Value]:
-    lanes, distance = len(rows), 1
-    while distance < lanes:
+def transposed(vectors: Sequence[Value], count: int | None = None) -> list[Value]:
+    """The first `count` columns of a square, or all. Lanes of missing rows hold anything."""
+    lanes, rows = vectors[0].lanes, dict(enumerate(vectors))
+    distances = [2**step for step in range(lanes.bit_length() - 1)]
+    # In this order the fewest shuffles are needed; LLVM drops the others.
+    for distance in distances[:: -1 if count else 1]:
         low = [lanes + n - distance if n & distance else n for n in range(lanes)]
         high = [lanes + n if n & distance else n + distance for n in range(lanes)]
-        rows = [
-            rows[n & ~distance].shuffle(high if n & distance else low, rows[n | distance])
-            for n in range(lanes)
-        ]
-        distance *= 2
-    return rows
+        turned = {}
+        for n in (n for n in rows if not n & distance):
+            other = rows.get(n | distance)
+            turned[n] = rows[n] if other is None else rows[n].shuffle(low, other)
+            turned[n | distance] = rows[n].shuffle(high, other)
+        rows = turned
+    return [rows[n] for n in range(count or lanes)]
 
 
 def turn_panels(to: Value, block: Block) -> None:

@@ -9,16 +9,17 @@ tenth as long as the kernel.
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 from ..scalars import NO_BAD_INDEX
 from ..simd.control import Variable, branch, count_to, defining, stack_words, when
-from ..simd.values import Operand, Value, lift, read_memory, target, where, write_memory
+from ..simd.values import Operand, Value, lift, target, where
 from ..threads import Word
 from . import launcher
 from .cpython import call, data_of
+from .words import read_word, read_words, write_word
 
 PAGE = 4096
 _WRITEABLE = 0x400
@@ -65,18 +66,6 @@ class Order(IntEnum):
     THREADS = 2  # the limit on threads for which it holds, or 0 for any
 
 
-_Words = TypeVar("_Words", Script, Allocation, Step)
-
-
-def _word(table: Value, number: Operand) -> Value:
-    return read_memory(table + lift(number + 0) * 8, "int64")
-
-
-def _entry(kind: type[_Words], table: Value, number: Operand) -> _Words:
-    length = len(kind._fields)
-    return kind._make(_word(table, number * length + field) for field in range(length))
-
-
 def _new_array(script: Script, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
     call("Py_IncRef", dtype)
     flags = where(lift(data) != 0, _WRITEABLE, 0)
@@ -87,9 +76,9 @@ def _next_start(script: Script) -> Value:
     """A load waits for a store just before it that has the same offset in its page, which slows a
     plain loop by half. So successive arrays start at sevenths of a page that are far apart.
     """
-    turn = _word(script.state, Word.ARRAY_TURN) + 3
+    turn = read_word(script.state, Word.ARRAY_TURN) + 3
     turn = where(turn < 7, turn, turn - 7)
-    write_memory(script.state + Word.ARRAY_TURN * 8, turn)
+    write_word(script.state, Word.ARRAY_TURN, turn)
     return (turn + 1) * (PAGE // 8)
 
 
@@ -131,7 +120,7 @@ class _Arrays:
         slot = self._filled.get()
         call("PyList_SetItem", self.list, slot, array)
         with when(array != self._none):
-            write_memory(self.addresses + slot * 8, data_of(array))
+            write_word(self.addresses, slot, data_of(array))
         self._filled.set(slot + 1)
 
     def share(self, array: Value) -> None:
@@ -140,16 +129,18 @@ class _Arrays:
 
 
 def _carry_out(script: Script, step: Step, arrays: _Arrays) -> None:
-    job, calls, threads = (_word(step.order, word) for word in Order)
-    is_ordered = (calls > 0) & ((threads == 0) | (threads == _word(script.state, Word.LIMIT)))
+    job, calls, threads = (read_word(step.order, word) for word in Order)
+    is_ordered = (calls > 0) & ((threads == 0) | (threads == read_word(script.state, Word.LIMIT)))
     with branch(is_ordered) as (ordered, asked):
         with ordered:
-            write_memory(step.order + Order.CALLS * 8, calls - 1)
+            write_word(step.order, Order.CALLS, calls - 1)
             arrays.stop_if(~launcher.start(job, arrays.addresses))
         with asked:
             is_needed = Variable(lift(True))
             with when(step.watched >= 0):
-                is_needed.set(_word(_word(arrays.addresses, step.watched), 0) != NO_BAD_INDEX)
+                is_needed.set(
+                    read_word(read_word(arrays.addresses, step.watched), 0) != NO_BAD_INDEX
+                )
             with when(is_needed.get()):
                 answer = call("PyObject_CallOneArg", step.action, arrays.list)
                 arrays.stop_if(answer == 0)
@@ -162,19 +153,19 @@ def define(module: ir.Module) -> None:
     Arguments after the inputs take the place of the new arrays, unless they are None.
     """
     with defining(module, "run", 3) as (held, arguments, count):
-        script = _entry(Script, data_of(call("PyTuple_GetItem", held, 0)), 0)
+        script = read_words(Script, data_of(call("PyTuple_GetItem", held, 0)))
         arrays = _Arrays(script)
         with count_to(script.constant_count) as number:
-            arrays.share(_word(script.constants, number))
+            arrays.share(read_word(script.constants, number))
         with count_to(script.input_count) as number:
-            arrays.share(_word(arguments, number))
+            arrays.share(read_word(arguments, number))
         with count_to(script.allocation_count) as number:
             given = Variable(script.none)
             with when(script.input_count + number < count):
-                given.set(_word(arguments, script.input_count + number))
+                given.set(read_word(arguments, script.input_count + number))
             with branch(given.get() == script.none) as (new, old):
                 with new:
-                    array = _allocate(script, _entry(Allocation, script.allocations, number))
+                    array = _allocate(script, read_words(Allocation, script.allocations, number))
                     arrays.stop_if(array == 0)
                     arrays.take(array)
                 with old:
@@ -183,7 +174,7 @@ def define(module: ir.Module) -> None:
         with count_to(script.step_count) as number:
             with when(number > 0):
                 arrays.stop_if(call("PyErr_CheckSignals").to("int32") != 0)
-            _carry_out(script, _entry(Step, script.steps, number), arrays)
+            _carry_out(script, read_words(Step, script.steps, number), arrays)
         with when(script.result < 0):
             target().builder.ret(arrays.list.ir)
         result = call("PySequence_GetItem", arrays.list, script.result)

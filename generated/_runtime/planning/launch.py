@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from ..kernel import Kernel, Use
-from ..native import loader
+from ..native import loader, staging
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
@@ -21,6 +21,7 @@ from .layout import Box, Digit, Layout, base_axis
 from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
 from .specialising import NOTHING_KNOWN, Known, known_of
+from .staging import stage_of
 from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streaming_cycles, streams
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
@@ -61,16 +62,22 @@ def _word(value: Any, dtype: str) -> int:
 class _Tasks:
     def __init__(self, step: Launch, layout: Layout, tile: Box) -> None:
         kernel = self.kernel = step.kernel
-        self.layout, tile_sizes = layout, {digit: len(part) for digit, part in tile.items()}
+        tile_sizes = {digit: len(part) for digit, part in tile.items()}
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
+        is_free = not (tile or layout.in_series or step.vectors)
+        stage = self.stage = stage_of(kernel, layout, self.cycles) if is_free else None
+        if stage:
+            layout, self.vectors, self.cycles = stage.layout, stage.vectors, stage.cycles
+        self.layout = layout
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.time = max(
             self.cycles, 0 if tile or layout.in_series else streaming_cycles(kernel, layout)
         )
-        self.sieve = None if tile else sieve_of(kernel, layout, self.vectors, self.cycles)
+        self.sieve = None if tile or stage else sieve_of(kernel, layout, self.vectors, self.cycles)
         chunks: dict[Digit, int] = {}
         if not (self.sieve and self.sieve.pays):
-            chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile))
+            only = stage.digit if stage else None
+            chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile), only)
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
         self.buffers, self.vanishing = self.results.buffers, self._vanishing()
@@ -83,14 +90,19 @@ class _Tasks:
             kernel.function, layout.real, self.vectors.lanes, general, special
         )
         self.scalars = list(map(_word, step.scalars, kernel.scalars))
-        whole = [use for use in step.uses if use.name in layout.active - self.results.shared.keys()]
+        whole = [
+            use
+            for use in step.uses
+            if use.name in layout.active - self.results.shared.keys()
+            if not (stage and stage.holds(layout.buffers[use.name]))
+        ]
         self.hints = {
             use.name: hints_of(kernel, layout, self.vectors, use, self.division) for use in whole
         }
         self.bypasses = {
             use.name: BYPASS
             for use in whole
-            if may_bypass(use, layout, use.name in self.results.summing)
+            if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
 
     def _vanishing(self) -> set[str]:
@@ -190,7 +202,15 @@ class _Tasks:
                 tensors = self._frame(tile, place, hints)
             rest = [*self._spans(tile, place), *self.scalars, *self.results.clearings(place)]
             frames.append(tensors + rest)
-        return jobs_of(self.address, frames, self.time, clears=len(self.results.cleared))
+        clears = len(self.results.cleared)
+        if not self.stage:
+            return jobs_of(self.address, frames, self.time, clears=clears)
+        axis, number = self.stage.digit
+        earlier = self.kernel.axes[: self.kernel.axes.index(axis)]
+        span = len(tensors) + 3 * (sum(map(self._depth, earlier)) + number)
+        head = self.stage.head(self.address, len(frames[0]), span)
+        address = loader.routine_address(staging, self.layout.real)
+        return jobs_of(address, [head + each for each in frames], self.time, True, clears)
 
     def _sifting_jobs(self, sieve: Sieve, threads: int) -> list[RunJob]:
         (result,) = (self.buffers[use.name] for use in self.kernel.tensors if use.mode != "read")

@@ -14,7 +14,7 @@ from ..kernel import Kernel, Use
 from .actions import Action, Fill
 from .combining import combine
 from .crowding import MOST_MEETING
-from .division import REDUCTIONS, Division, Place, domain_of, is_bare
+from .division import REDUCTIONS, Division, Place, domain_of, is_bare, is_summed, meeting_terms
 from .layout import Box, Digit, Layout
 from .vectorize import Vectors
 
@@ -64,8 +64,7 @@ class Results:
         layout, result = self._layout, self.buffers[use.name]
         shared = [digit for digit in self._division.chunks if not is_bare(use, result, digit)]
         copies, domain = math.prod(map(self._division.parts, shared)), domain_of(use, layout)
-        meeting = math.prod(n for digit, n in domain.items() if not is_bare(use, result, digit))
-        sums = use.mode == "add" and (bool(use.moved) or meeting != 1)
+        meeting, sums = meeting_terms(use, layout), is_summed(use, layout)
         terms = math.prod(domain.values()) / max(result.size, 1) / copies
         if use.lookup and meeting > MOST_MEETING * copies:
             if use.ids and not layout.is_crowded:

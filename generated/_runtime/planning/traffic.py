@@ -11,7 +11,7 @@ from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use
 from ..native.cache import is_zen
-from ..simd.caching import FAR
+from ..simd.caching import FAR, LINE
 from .actions import Ordering, RunJob
 from .division import Division
 from .layout import Buffer, Digit, Layout, base_axis
@@ -23,6 +23,7 @@ _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**24
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
 _BYTES_A_CYCLE = 10
+_LONG_ROW = 2**14  # elements, beside which the end of a row does not count
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
 _TRIAL_CALLS = (6, 3)  # for each way; a cache takes several calls to hold a result again
 _FIRST_PAUSE, _LONGEST_PAUSE = 8, 512
@@ -51,6 +52,15 @@ def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
         for nest, touch in _nests_of(kernel, use.name)
         for loop in nest
     )
+
+
+def _has_ragged_rows(
+    kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, grain: int
+) -> bool:
+    """Whether the lanes run along a tensor's rows, and these often end within `grain` elements."""
+    lanes = filter(None, (lane_of(nest, vectors) for nest, _ in _nests_of(kernel, use.name)))
+    sizes = (layout.sizes(axis)[number] for axis, number in lanes)
+    return any(size % grain and size < _LONG_ROW for size in sizes)
 
 
 def _is_steady(kernel: Kernel) -> bool:
@@ -87,7 +97,10 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
     ):
         return _LEAD // run * buffer.stride(walked[-2]) * width  # the rest of a row is other tasks'
     if is_zen():
-        return 0 if sign > 0 and _is_steady(kernel) else sign * _LEAD
+        # It loses track at the masked ends of rows, and Zen 5 falls behind on main memory.
+        lags = _has_ragged_rows(kernel, layout, vectors, use, vectors.lanes)
+        lags |= is_zen(since=5) and _bytes(buffer) >= _BEYOND_CACHES
+        return 0 if sign > 0 and _is_steady(kernel) and not lags else sign * _LEAD
     is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
     return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
 
@@ -118,8 +131,14 @@ def hints_of(
     return 0, _lead_of(kernel, layout, vectors, use, division), 0
 
 
-def may_bypass(use: Use, layout: Layout, sums: bool) -> bool:
-    """Whether a tensor is a large result that is written once and not read again."""
+def may_bypass(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, sums: bool) -> bool:
+    """Whether a tensor is a large result that is written once and not read again.
+
+    The end of a row goes through the cache. A line that is stored both ways is very slow.
+    """
+    line = LINE // layout.buffers[use.name].dtype.itemsize
+    if _has_ragged_rows(kernel, layout, vectors, use, line):
+        return False
     is_stored = use.mode == "write" or (use.mode == "add" and not sums)
     least = _BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING
     is_large = _bytes(layout.buffers[use.name]) >= least

@@ -50,8 +50,8 @@ def has_fma() -> bool:
     return "+fma" in features.split(",") or name in ("x86-64-v3", "x86-64-v4")
 
 
-def is_zen() -> bool:
-    return cpu()[0].startswith("znver")
+def is_zen(since: int = 1) -> bool:
+    return cpu()[0].startswith("znver") and int(cpu()[0].removeprefix("znver")) >= since
 
 
 def stalls_on_subnormals() -> bool:

@@ -15,7 +15,7 @@ from ..locking import compiling, deferring_interrupts
 from ..simd import scattered
 from ..simd.control import defining
 from ..simd.frame import ParameterClass
-from ..simd.values import Target, emitting, lift, read_memory, target
+from ..simd.values import Target, emitting, lift, target
 from . import cache as disk
 from . import cpython, histogram, launcher, runner
 
@@ -123,7 +123,7 @@ def _variant_address(
 
 @cache
 def routine_address(routine: ModuleType, real: str, *facts: str) -> int:
-    """A kernel that is written for single registers, as a module with `Frame` and `emit_task`."""
+    """A kernel that is written for single registers, as a module with `emit_task`."""
     key = disk.key_of(routine.__name__.rpartition(".")[2], real, *facts)
     lanes = disk.register_lanes(real)
 
@@ -133,8 +133,7 @@ def routine_address(routine: ModuleType, real: str, *facts: str) -> int:
             defining(module, f"kernel_{key}", 5) as (_, _, frame, addresses, scratch),
             emitting(Target(target().builder, real, lanes)),
         ):
-            words = [read_memory(frame + 8 * n, "int64") for n in range(len(routine.Frame._fields))]
-            routine.emit_task(routine.Frame(*words), addresses, scratch, *facts)
+            routine.emit_task(frame, addresses, scratch, *facts)
             target().builder.ret(lift(0).ir)
         return _optimised(binding.parse_assembly(str(module)))
 

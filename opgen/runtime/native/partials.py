@@ -10,6 +10,7 @@ from ..simd.arithmetic import maximum, minimum
 from ..simd.control import Variable, count_to, loop_while
 from ..simd.places import element_of, width_of
 from ..simd.values import Value, lift, read_memory, target, write_memory
+from .words import read_word, read_words
 
 _REDUCE = {"sum": operator.add, "max": maximum, "min": minimum}
 _REGISTERS = 8
@@ -28,11 +29,13 @@ class Frame(NamedTuple):
     stop: Any
 
 
-def emit_task(f: Frame, addresses: Value, scratch: Value, how: str, part: str, result: str) -> None:
+def emit_task(
+    frame: Value, addresses: Value, scratch: Value, how: str, part: str, result: str
+) -> None:
     """`part` and `result` are types. Floats are reduced in float64."""
+    f = read_words(Frame, frame)
     first, parts, results = (
-        read_memory(addresses + slot * 8, "int64")
-        for slot in (f.first_slot, f.parts_slot, f.result_slot)
+        read_word(addresses, slot) for slot in (f.first_slot, f.parts_slot, f.result_slot)
     )
     reduce = maximum if part == "bool" and how != "min" else _REDUCE[how]
     start = Variable(f.start)

@@ -37,6 +37,7 @@ from .panels import (
     turn_panels,
     width,
 )
+from .words import read_word, read_words
 
 ROWS = 6  # a tile then fills three quarters of the registers
 BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**18
@@ -192,10 +193,10 @@ def _multiply(
             _tile(strip.lines(row, tall), panel, result.at(top + row, column), fetchers)
 
 
-def emit_task(f: Frame, addresses: Value, scratch: Value) -> None:
+def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
+    f = read_words(Frame, frame)
     left, right, result = (
-        read_memory(addresses + slot * 8, "int64") + offset
-        for slot, offset in zip(f[0:6:2], f[1:6:2], strict=True)
+        read_word(addresses, slot) + offset for slot, offset in zip(f[0:6:2], f[1:6:2], strict=True)
     )
     steps = (f.depth + f.block_depth - 1) / f.block_depth
     bands = (f.columns + f.block_columns - 1) / f.block_columns

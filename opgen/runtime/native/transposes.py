@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from ..simd.caching import prefetch
 from ..simd.control import stretches, when
 from ..simd.masked import masked_write
-from ..simd.values import Value, least, read_memory, target
+from ..simd.values import Value, least, target
 from .panels import read_vector, transposed, width
+from .words import read_word, read_words
 
 _SQUARES_AHEAD = 2
 
@@ -26,10 +27,10 @@ class Frame(NamedTuple):
     target_row: Any
 
 
-def emit_task(f: Frame, addresses: Value, scratch: Value) -> None:
-    lanes = target().lanes
-    source = read_memory(addresses + f.source_slot * 8, "int64") + f.source_offset
-    copy = read_memory(addresses + f.target_slot * 8, "int64") + f.target_offset
+def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
+    f, lanes = read_words(Frame, frame), target().lanes
+    source = read_word(addresses, f.source_slot) + f.source_offset
+    copy = read_word(addresses, f.target_slot) + f.target_offset
     with stretches(f.rows, lanes) as (top, tall), stretches(f.columns, lanes) as (left, wide):
         corner = source + top * f.source_row + left * width()
         lines = [corner + least(row, tall - 1) * f.source_row for row in range(lanes)]

@@ -57,6 +57,17 @@ def domain_of(use: Use, layout: Layout) -> dict[Digit, int]:
     return layout.digits([*own, *use.over.split()])
 
 
+def meeting_terms(use: Use, layout: Layout) -> int:
+    """How many terms may go to one element of a result."""
+    buffer = layout.buffers[use.name]
+    return math.prod(n for d, n in domain_of(use, layout).items() if not is_bare(use, buffer, d))
+
+
+def is_summed(use: Use, layout: Layout) -> bool:
+    """Whether the kernel adds to a result, which must then start as zero."""
+    return use.mode == "add" and (bool(use.moved) or meeting_terms(use, layout) != 1)
+
+
 def _most_copies(use: Use, layout: Layout, tiled: bool) -> int:
     """Tasks that write the same elements need a copy each; all stay small beside the work."""
     # A reduction's result may be read within its tile, before parts could be combined.
@@ -108,6 +119,7 @@ def chunks_of(
     cycles: float,
     sizes: Mapping[Digit, int],
     tiled: bool,
+    only: Digit | None = None,
 ) -> dict[Digit, int]:
     """The length of a task along each digit that is divided."""
     if layout.in_series:
@@ -118,9 +130,8 @@ def chunks_of(
     copies, bands = 1, float(_MOST_BANDS)
     banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else {}
     near = _near_chunks(kernel, layout, vectors, sizes) if wanted >= 2 and not banded else {}
-    for digit in sorted(
-        layout.digits(kernel.outer), key=lambda d: d not in banded and d not in near
-    ):
+    divisible = [only] if only else list(layout.digits(kernel.outer))
+    for digit in sorted(divisible, key=lambda d: d not in banded and d not in near):
         size = sizes[digit]
         most = max(wanted, min(size / banded[digit], bands)) if digit in banded else wanted
         most = (

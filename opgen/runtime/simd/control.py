@@ -114,7 +114,7 @@ def count_to(stop: Operand) -> Iterator[Value]:
 
 
 @contextmanager
-def stretches(total: Value, length: int) -> Iterator[tuple[Value, Value]]:
+def stretches(total: Value, length: Operand) -> Iterator[tuple[Value, Value]]:
     """A loop that gives the start and the length of each; the last may be short."""
     start = Variable(lift(0))
     with loop_while(lambda: start.get() < total):
