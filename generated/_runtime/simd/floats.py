@@ -8,11 +8,26 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from llvmlite import ir
 
+from ..native.cache import stalls_on_subnormals
 from .control import Variable, when
-from .values import Operand, Value, fma, halves, intrinsic, llvm_type, target, where
+from .values import (
+    Operand,
+    Value,
+    declare,
+    fma,
+    halves,
+    intrinsic,
+    joined,
+    llvm_type,
+    pieces,
+    target,
+    where,
+)
 
 _T = TypeVar("_T")
+_USUAL_ROUNDING = ir.IntType(32)(4)
 
 
 def by_type(x: Value, single: _T, double: _T) -> _T:
@@ -92,6 +107,24 @@ def round_product(x: Value, factor: float, offset: int = 0) -> tuple[Value, Valu
     shifter = 1.5 * 2.0 ** fraction_bits(x) + offset
     shifted = fma(x, factor, shifter)
     return shifted - shifter, shifted.reinterpret()
+
+
+def has_ldexp(x: Value) -> bool:
+    """Whether `ldexp` serves. It reaches zero by underflow, on which some CPUs stall."""
+    fills_registers = x.lanes >= by_type(x, 16, 8)
+    return target().has_mask_registers and fills_registers and not stalls_on_subnormals()
+
+
+def ldexp(x: Value, n: Value) -> Value:
+    """x * 2**n for a whole float n, in one instruction that leaves the multipliers free."""
+    lanes, suffix = by_type(x, (16, "ps"), (8, "pd"))
+    vector, rest = llvm_type(x.dtype, lanes), [ir.IntType(lanes)(-1), _USUAL_ROUNDING]
+    name = f"llvm.x86.avx512.mask.scalef.{suffix}.512"
+    scale = declare(name, vector, vector, vector, vector, *(each.type for each in rest))
+    pairs = zip(pieces(x, lanes), pieces(n, lanes), strict=True)
+    return joined(
+        [a.like(target().builder.call(scale, [a.ir, b.ir, a.ir, *rest])) for a, b in pairs]
+    )
 
 
 def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:

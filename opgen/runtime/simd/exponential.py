@@ -16,6 +16,8 @@ from .floats import (
     exponent_bias,
     flip_sign,
     fraction_bits,
+    has_ldexp,
+    ldexp,
     polynomial,
     round_product,
     sign_bit,
@@ -73,8 +75,10 @@ def _exp_near_zero(r: Value, factor: float = 1.0) -> Value:
     return fma(r / (_scaled_coth(r) - r), 2 * factor, factor)
 
 
-def _scale(near_one: Value, raised_power: Value, x: Value) -> Value:
+def _scale(near_one: Value, n: Value, raised_power: Value, x: Value) -> Value:
     """Multiply by 2**n in two steps, since no one float spans subnormals to overflow."""
+    if has_ldexp(x):
+        return ldexp(near_one, n)
     # The sign bit selects directly, with no comparison.
     first = where(x.reinterpret() < 0, constant(2.0 ** -headroom(x), x.dtype), 2.0)
     rest = raised_power.reinterpret() - first.reinterpret()
@@ -84,20 +88,22 @@ def _scale(near_one: Value, raised_power: Value, x: Value) -> Value:
 def exp(x: Value) -> Value:
     x = _clamp(x, _overflow_point(x))
     n, power = binary_steps(x, exponent_bias(x))
-    return _scale(_exp_near_zero(remainder(x, n)), power, x)
+    return _scale(_exp_near_zero(remainder(x, n)), n, power, x)
 
 
 def exp_of_sum(head: Value, tail: Value) -> Value:
     """exp(head + tail), where `tail` holds the digits that do not fit in `head`."""
     x = _clamp(head, _overflow_point(head))
     n, power = binary_steps(x, exponent_bias(x))
-    return _scale(1.0 + expm1_near_zero(remainder(x, n, where(x == head, tail, 0.0))), power, x)
+    return _scale(1.0 + expm1_near_zero(remainder(x, n, where(x == head, tail, 0.0))), n, power, x)
 
 
 def exp_nonpositive(x: Value, tail: Value | None = None) -> Value:
     """The bits of `exp` in fewer instructions, for x <= 0 or NaN only."""
     x = at_least(x, vanishing_point(x))
     n, power = binary_steps(x, headroom(x))
+    if has_ldexp(x):
+        return ldexp(_exp_near_zero(remainder(x, n, tail)), n)
     return _exp_near_zero(remainder(x, n, tail), 2.0 ** -headroom(x)) * power
 
 
