@@ -44,9 +44,17 @@ def masked_scale(op):
     op.output("out", x * scale)
 
 
+@og.define
+def leaky_noise(op):
+    x = op.input("x")
+    slope = op.output("slope", og.where(x > 0, 1, op.uniform(like=x)), intermediate=True)
+    out = op.output("out", og.where(x > 0, 3 * x, x * slope))
+    op.grad(x, out.grad * og.where(x > 0, 3, slope))
+
+
 @pytest.fixture(scope="module")
 def own():
-    return og.compile([clamp_slope, jitter, gate_by_row, masked_scale])
+    return og.compile([clamp_slope, jitter, gate_by_row, masked_scale, leaky_noise])
 
 
 def normal(*shape, seed=0, dtype="float32"):
@@ -126,3 +134,10 @@ def test_errors_name_the_operator_and_its_grad_op():
 @pytest.mark.parametrize("declaration", [clamp_slope, jitter, gate_by_row])
 def test_the_checker_passes_them(declaration):
     og.check(declaration)
+
+
+def test_a_traced_pullback_has_the_inputs_that_only_the_twin_can_do_without(own):
+    x, g = normal(50), normal(50, seed=1)
+    pullback = own.vjp(own.leaky_noise, x)[1]
+    program = own.trace(lambda incoming: pullback(incoming).x_grad, g.shape)
+    assert_array_equal(program(g)[x > 0], 3 * g[x > 0])

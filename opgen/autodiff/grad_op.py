@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -73,6 +74,14 @@ def maker_of(grad_op: Operator) -> GradMaker:
         tuple(tensor.name for tensor in grad_op.inputs if tensor.name in read),
         tuple(t.name.removeprefix("saved_") for t in grad_op.saved if t.name in read),
     )
+
+
+def unused_names(grad_op: Operator, stem: str) -> Iterator[str]:
+    """Names for more outputs of the operator behind a grad op."""
+    taken = {tensor.name for tensor in (*grad_op.inputs, *grad_op.outputs, *grad_op.saved)}
+    taken |= {name.removeprefix("saved_") for name in taken} | {a.name for a in grad_op.attrs}
+    names = (f"{stem}_{number}" for number in itertools.count(1))
+    return (name for name in names if name not in taken)
 
 
 def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:

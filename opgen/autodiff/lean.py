@@ -6,11 +6,10 @@ The twin keeps those conditions, a byte each, and its grad op works the rest out
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from opgen.autodiff.grad_op import grad_op_restoring, maker_of
+from opgen.autodiff.grad_op import grad_op_restoring, maker_of, unused_names
 from opgen.ir.functions import FUNCTIONS
 from opgen.ir.nodes import RANDOM_KEY, RANDOM_OFFSET, Node, walk
 from opgen.ir.operator import Operator, Tensor
@@ -35,18 +34,12 @@ def _conditions(output: Tensor, formula: Node) -> list[Node] | None:
     return found if is_cheap and fills_output and not any(map(_is_data, rest)) else None
 
 
-def _unused_names(grad_op: Operator) -> Iterator[str]:
-    taken = {tensor.name for tensor in (*grad_op.inputs, *grad_op.outputs, *grad_op.saved)}
-    taken |= {attr.name for attr in grad_op.attrs}
-    names = (f"condition_{number}" for number in itertools.count(1))
-    return (name for name in names if name not in taken)
-
-
 def lean_family(members: Sequence[Operator]) -> list[Operator]:
     """The twin and its grad op, if a family has one. That can also give the dropped outputs."""
     if not members[1:]:
         return []
-    operator, reads, names = members[0], maker_of(members[1]).reads, _unused_names(members[1])
+    operator, reads = members[0], maker_of(members[1]).reads
+    names = unused_names(members[1], "condition")
     dropped: list[Tensor] = []
     kept: dict[Node, Tensor] = {}
     for output in operator.outputs:

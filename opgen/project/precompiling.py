@@ -6,9 +6,10 @@ import contextvars
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,15 @@ def _rehearse(package: ModuleType, operator: Operator, dtypes: Sequence[str]) ->
             inputs = {n: x.astype(dtype) if x.dtype.kind == "f" else x for n, x in drawn.items()}
             function(**inputs, **attrs)
             if differentiable:
-                outputs = package.forward(function, **inputs, **attrs)
-                incoming = function._operator.grad.incoming
-                results = (getattr(outputs, name.removesuffix("_grad")) for name in incoming)
-                package.vjp(function, **inputs, **attrs)[1](*map(np.ones_like, results))
+                _rehearse_gradient(package, function, {**inputs, **attrs})
+
+
+def _rehearse_gradient(package: ModuleType, function: Any, arguments: Mapping[str, Any]) -> None:
+    """Shapes decide whether `vjp` runs an operator or its twin, so both need their kernels."""
+    runtime = importlib.import_module("._runtime.pullbacks", package.__name__)
+    original, inputs, attrs = runtime.bind(function, (), arguments)
+    for keeper in dict.fromkeys([original, original.lean]):
+        outputs = keeper.run(inputs, attrs, key=0)
+        leading, saved = runtime.kept_for_backward(keeper, inputs, outputs, original)
+        incoming = (np.ones_like(outputs[n.removesuffix("_grad")]) for n in keeper.grad.incoming)
+        keeper.grad.run([*leading, *incoming, *saved], attrs, key=0)

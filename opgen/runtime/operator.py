@@ -109,7 +109,7 @@ class Operator:
 
     @cached_property
     def lean(self) -> Operator:
-        """A twin with the same results that keeps less for its grad op, or else this operator."""
+        """A twin with the same results that keeps other things for its grad op, or else itself."""
         package, _, name = self._module.rpartition(".")
         return _imported(f"{package}.{LEAN_PREFIX}{name}") if self._has_lean_twin else self
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -14,6 +15,7 @@ from .api import bind, operator_of
 from .operator import UNSEEN, Operator, layout_of, remember
 
 _SPELLED = frozenset([bool, int, float, str, tuple, type(None)])  # `repr` tells these apart
+_WORTH_SUMMARIES, _ELEMENTS_A_SUMMARY = 2**14, 32
 
 
 @lru_cache(maxsize=1024)
@@ -32,8 +34,9 @@ def _sources(
     """
     grad, maker = operator.grad, operator.maker
     assert maker is not None
-    # The grad op may be differentiated in turn, and that can read more than it does itself.
-    reads = maker.reads + (original.grad.maker.reads if original.grad.maker else ())
+    # A traced gradient goes to the original's grad op, which may be differentiated in turn.
+    makers = (maker, original.maker, original.grad.maker)
+    reads = {name for each in makers if each for name in each.reads}
     places: dict[str, int | str] = {spec.name: n for n, spec in enumerate(operator.tensors)}
     places |= {spec.name: spec.name for spec in operator.schema.outputs}
     places |= {f"saved_{name}": name for name in maker.saved if name in places}
@@ -67,8 +70,25 @@ def _restored(
     named = dict(zip((spec.name for spec in lean_grad.tensors), arguments, strict=True))
     plain = {name: value for name, value in named.items() if name not in grad.incoming}
     dropped = tuple(spec.name for spec in grad.tensors if spec.name not in named)
-    named |= lean_grad.run([plain.get(name) for name in named], attrs, dropped, key)
+    if dropped:
+        named |= lean_grad.run([plain.get(name) for name in named], attrs, dropped, key)
     return [named[spec.name] for spec in grad.tensors]
+
+
+def _keeper(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> Operator:
+    """The twin, unless the summaries that it keeps would be rounded or spare too little."""
+    twin = operator.lean
+    own = operator.everything._fields
+    summaries = [s.name for s in twin.schema.outputs if s.dtype is float and s.name not in own]
+    if not summaries:
+        return twin
+    size = max((each.size for each in inputs if each is not None), default=0)
+    if size < _WORTH_SUMMARIES or operator.float_type(operator.arrays(inputs)).itemsize < 4:
+        return operator
+    shapes = [None if each is None else each.shape for each in inputs]
+    derived: Mapping[str, Any] = twin.infer(shapes, operator.checked_attrs(attrs)).derived
+    kept = sum(math.prod(derived[name]) for name in summaries)
+    return twin if _ELEMENTS_A_SUMMARY * kept <= size else operator
 
 
 def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
@@ -141,12 +161,12 @@ class _Repeat:
     def __init__(
         self,
         operator: Operator,
+        keeper: Operator,
         places: Sequence[int],
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         kept: Sequence[Any],
     ) -> None:
-        keeper = operator.lean
         self._inputs, self._random = _picker(places), operator.lazy_key() is not None
         self._run, slots = keeper.prepared(inputs, attrs, keeper.everything._fields)
         self._package = _packager(operator, slots)
@@ -196,14 +216,15 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     operator, inputs, attrs = bind(op, args, kwargs)
     others = [each for each in inputs if each is not None and type(each) is not np.ndarray]
     is_plain = not others or not any(hasattr(each, "_opgen_call") for each in others)
-    keeper = operator.lean if is_plain else operator
-    backward = _Backward(operator, keeper, attrs)
     if others and is_plain:
         inputs = operator.arrays(inputs)
+    keeper = _keeper(operator, inputs, attrs) if is_plain else operator
+    backward = _Backward(operator, keeper, attrs)
     key = operator.lazy_key()
     outputs = keeper.run(inputs, attrs, key=key)
     leading, saved = kept_for_backward(keeper, inputs, outputs, operator)
     if not others and all(marks) and not any(type(each) is np.ndarray for each in attrs):
         places = _places(op, len(args), kwargs)
-        remember(operator.repeats, signature, _Repeat(operator, places, inputs, attrs, leading))
+        repeat = _Repeat(operator, keeper, places, inputs, attrs, leading)
+        remember(operator.repeats, signature, repeat)
     return operator.package(outputs), backward.pullback(leading, saved, key)
