@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use
-from ..native.cache import is_zen
+from ..native.cache import cpu, is_zen, register_bytes
 from ..simd.caching import FAR, LINE
 from .actions import Ordering, RunJob
 from .division import Division
@@ -52,6 +52,13 @@ def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
         for nest, touch in _nests_of(kernel, use.name)
         for loop in nest
     )
+
+
+def reads_in_halves(kernel: Kernel) -> bool:
+    """Zen 4 streams faster in loads of 256 bits. Joining them slows a kernel that computes much."""
+    loops = [nest[-1] for nest in kernel.nests if not nest[-1].inner]
+    is_cheap = all(each.role == "map" and each.cost <= 2 * len(each.touches) for each in loops)
+    return is_cheap and cpu()[0] == "znver4" and register_bytes() == LINE
 
 
 def _has_ragged_rows(

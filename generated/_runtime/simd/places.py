@@ -61,6 +61,7 @@ class View(NamedTuple):
     sums: bool
     streams: bool
     is_input: bool
+    in_halves: bool  # whether it is read half a cache line at a time
 
 
 class Place:
@@ -129,13 +130,18 @@ class Place:
 class Run(Place):
     """Neighbouring elements, one for each live lane."""
 
+    def _read_whole(self) -> Value:
+        if self.view.in_halves and self.lanes * self.width >= caching.LINE:
+            return caching.read_in_halves(self.address(), self.element, self.lanes, self.width)
+        return read_memory(self.address(), self.element, self.lanes)
+
     def read(self) -> Value:
         assert self.count is not None
         result, inside = self.zeros(), self.is_inside()
         self.fetch_ahead(self.lanes)
         with branch(inside & is_full(self.count), likely=True) as (whole, part):
             with whole:
-                result.set(read_memory(self.address(), self.element, self.lanes))
+                result.set(self._read_whole())
             with part:
                 live = live_lanes(where(inside, self.count, 0))
                 result.set(masked_read(self.address(), self.element, live))

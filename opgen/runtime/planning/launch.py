@@ -20,7 +20,16 @@ from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
 from .specialising import NOTHING_KNOWN, Known, known_of
 from .staging import stage_of
-from .traffic import BYPASS, NO_HINTS, FasterOf, hints_of, may_bypass, streaming_cycles, streams
+from .traffic import (
+    BYPASS,
+    NO_HINTS,
+    FasterOf,
+    hints_of,
+    may_bypass,
+    reads_in_halves,
+    streaming_cycles,
+    streams,
+)
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
 
 
@@ -149,9 +158,9 @@ class _Tasks:
             for axis in buffer.strides
         )
         is_input = use.mode == "read" and self.layout.is_given(buffer)
-        return TensorClass(
-            buffer.dtype.name, strides, sums, streams(self.kernel, self.layout, use), is_input
-        )
+        is_stream = streams(self.kernel, self.layout, use)
+        in_halves = is_stream and reads_in_halves(self.kernel)
+        return TensorClass(buffer.dtype.name, strides, sums, is_stream, is_input, in_halves)
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
         """Whether a tensor is absent must not change its class, or that would compile again."""

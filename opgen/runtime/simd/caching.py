@@ -5,7 +5,17 @@ from __future__ import annotations
 from llvmlite import binding, ir
 
 from .control import branch
-from .values import ELEMENTS, Value, declare, pieces, target, unanalysed, write_memory
+from .values import (
+    ELEMENTS,
+    Value,
+    declare,
+    joined,
+    pieces,
+    read_memory,
+    target,
+    unanalysed,
+    write_memory,
+)
 
 LINE, _PIECE, FAR = 64, 2**8, 2**15
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this
@@ -32,6 +42,13 @@ def prefetch_far(address: Value, size: int, writes: bool = False) -> None:
         here = address + start + page
         piece = ((here >> 3) & (15 * _PIECE)) + (here & (_PIECE - grain))
         prefetch((here & -FAR) + FAR + page + piece, min(size - start, _PIECE), writes)
+
+
+def read_in_halves(address: Value, element: str, lanes: int, width: int) -> Value:
+    """Half a line at a time. LLVM would join the loads again if it saw that they are neighbours."""
+    half, bases = LINE // 2, (address, unanalysed(address))
+    starts = enumerate(range(0, lanes * width, half))
+    return joined([read_memory(bases[n % 2] + at, element, half // width) for n, at in starts])
 
 
 def _write_pieces(address: Value, value: Value, width: int, size: int) -> None:

@@ -18,6 +18,7 @@ class TensorClass(NamedTuple):
     sums: bool
     streams: bool
     is_input: bool
+    in_halves: bool
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
@@ -34,6 +35,7 @@ class TensorClass(NamedTuple):
             self.sums,
             self.streams,
             self.is_input,
+            self.in_halves,
         )
 
     @property
