@@ -80,6 +80,10 @@ class Kernel:
             nests += [(*nest, loop) for loop in nest[-1].inner]
         return nests
 
+    @property
+    def reads_positions(self) -> bool:
+        return "position" in self.function.__code__.co_names
+
 
 def kernel(
     *, tensors: tuple[Use, ...], axes: str, outer: str, scalars: str, loops: tuple[Loop, ...]

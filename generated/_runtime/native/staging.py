@@ -12,24 +12,12 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from ..simd.caching import prefetch
-from ..simd.control import count_to, stack_words, stretches, when
+from ..simd.control import stretches, when
 from ..simd.masked import masked_read, masked_write
 from ..simd.values import Value, lane_numbers, target, unanalysed, where, write_memory
-from .launcher import call_kernel
 from .panels import read_vector, transposed, width
-from .words import copy_words, read_word, read_words, write_word
-
-
-class Frame(NamedTuple):
-    """The words of a task. Those of each `Staged` follow, and then the kernel's own frame."""
-
-    kernel: Any
-    kernel_words: Any
-    span: Any  # where the start and stop of the rows are in the kernel's frame
-    slots: Any
-    staged: Any
-    tile: Any  # rows
-    pitch: Any  # the bytes between columns
+from .scratch_tiles import TiledTask
+from .words import read_word
 
 
 class Staged(NamedTuple):
@@ -41,6 +29,7 @@ class Staged(NamedTuple):
     columns: Any
     is_read: Any
     is_written: Any
+    pitch: Any = 0  # the bytes between the columns of its tile
 
 
 def _apart(first: Value, steps: Iterable[Value]) -> list[Value]:
@@ -65,12 +54,10 @@ def _turn_square(
         masked_write(row, vector.shuffle(range(most)), wide, width())
 
 
-def _turn(
-    inwards: bool, array: Staged, first: Value, count: Value, tile: Value, pitch: Value
-) -> None:
+def _turn(inwards: bool, array: Staged, first: Value, count: Value, tile: Value) -> None:
     """`count` rows from the address `first`. A narrow square takes fewer shuffles."""
     lanes, step, whole = target().lanes, array.row_bytes, count & -target().lanes
-    ahead = count * step
+    ahead, pitch = count * step, array.pitch
     widths = [most for most in (lanes // 4, lanes // 2, lanes) if most > 1]
     with stretches(array.columns, lanes) as (left, wide):
 
@@ -90,25 +77,17 @@ def _turn(
 
 
 def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
-    f, entries = read_words(Frame, frame), frame + 8 * len(Frame._fields)
-    own_frame, table = stack_words(f.kernel_words), stack_words(f.slots)
-    copy_words(own_frame, entries + f.staged * (8 * len(Staged._fields)), f.kernel_words)
-    copy_words(table, addresses, f.slots)
-    start, stop = (read_word(own_frame, f.span + n) for n in range(2))
+    task = TiledTask(frame, addresses, scratch, Staged)
 
     def turn_all(inwards: bool, top: Value, count: Value) -> None:
-        with count_to(f.staged) as number:
-            array = read_words(Staged, entries, number)
+        with task.arrays() as array:
             tile = scratch + array.offset
-            write_word(table, array.slot, tile - top * width())
+            task.replace(array.slot, tile - top * width())
             with when((array.is_read if inwards else array.is_written) != 0):
                 first = read_word(addresses, array.slot) + top * array.row_bytes
-                _turn(inwards, array, first, count, tile, f.pitch)
+                _turn(inwards, array, first, count, tile)
 
-    with stretches(stop - start, f.tile) as (done, count):
-        top = start + done
-        write_word(own_frame, f.span, top)
-        write_word(own_frame, f.span + 1, top + count)
+    with task.tiles() as (top, count):
         turn_all(True, top, count)
-        call_kernel(f.kernel, own_frame, table, scratch)
+        task.call_kernel()
         turn_all(False, top, count)

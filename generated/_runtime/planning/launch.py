@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from ..kernel import Kernel, Use
-from ..native import loader, staging
+from ..native import loader
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
@@ -21,6 +21,7 @@ from .layout import Box, Digit, Layout, base_axis
 from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
 from .specialising import NOTHING_KNOWN, Known, known_of
+from .spreading import spread_of
 from .staging import stage_of
 from .traffic import (
     BYPASS,
@@ -74,7 +75,9 @@ class _Tasks:
         tile_sizes = {digit: len(part) for digit, part in tile.items()}
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         is_free = not (tile or layout.in_series or step.vectors)
-        stage = self.stage = stage_of(kernel, layout, self.cycles) if is_free else None
+        spread = spread_of(kernel, layout, self.cycles) if is_free else None
+        turned = stage_of(kernel, layout, self.cycles) if is_free and not spread else None
+        stage = self.stage = spread or turned
         if stage:
             layout, self.vectors, self.cycles = stage.layout, stage.vectors, stage.cycles
         self.layout = layout
@@ -85,7 +88,7 @@ class _Tasks:
         self.sieve = None if tile or stage else sieve_of(kernel, layout, self.vectors, self.cycles)
         chunks: dict[Digit, int] = {}
         if not (self.sieve and self.sieve.pays):
-            only = stage.digit if stage else None
+            only = turned.digit if turned else None
             chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile), only)
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
@@ -161,7 +164,7 @@ class _Tasks:
         )
         is_input = use.mode == "read" and self.layout.is_given(buffer)
         is_stream = streams(self.kernel, self.layout, use)
-        in_halves = is_stream and reads_in_halves(self.kernel)
+        in_halves = is_stream and reads_in_halves(self.kernel, self.layout)
         return TensorClass(buffer.dtype.name, strides, sums, is_stream, is_input, in_halves)
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
@@ -218,8 +221,9 @@ class _Tasks:
         earlier = self.kernel.axes[: self.kernel.axes.index(axis)]
         span = len(tensors) + 3 * (sum(map(self._depth, earlier)) + number)
         head = self.stage.head(self.address, len(frames[0]), span)
-        address = loader.routine_address(staging, self.layout.real)
-        return jobs_of(address, [head + each for each in frames], self.time, True, clears)
+        return jobs_of(
+            self.stage.address, [head + each for each in frames], self.time, True, clears
+        )
 
     def _sifting_jobs(self, sieve: Sieve, threads: int) -> list[RunJob]:
         (result,) = (self.buffers[use.name] for use in self.kernel.tensors if use.mode != "read")

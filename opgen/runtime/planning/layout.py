@@ -133,6 +133,16 @@ class Layout:
         other.allocations = list(self.allocations)
         return other
 
+    def resized(self, sizes: Mapping[Digit, int]) -> Layout:
+        """A view for one kernel, whose buffers can be replaced. It shares the allocations."""
+        other = copy.copy(self)
+        other.buffers = dict(self.buffers)
+        other._sizes = {
+            axis: tuple(sizes.get((axis, number), size) for number, size in enumerate(own))
+            for axis, own in self._sizes.items()
+        }
+        return other
+
     def release(self, buffer: Buffer) -> None:
         """Take back an allocation; the buffer is left on a dummy element."""
         if any(buffer.slot == each.slot for each in self.buffers.values() if each is not buffer):

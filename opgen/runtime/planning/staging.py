@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from ..kernel import Kernel, Use
+from ..native import loader, staging
 from ..native.cache import register_bytes, register_lanes
-from ..native.staging import Frame, Staged
+from ..native.scratch_tiles import Frame
+from ..native.staging import Staged
 from .division import is_bare, is_summed
 from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import MOST_LANES, SHUFFLED_STEPS, Vectors, choose_vectors
@@ -30,9 +32,14 @@ class Stage(NamedTuple):
     layout: Layout
     vectors: Vectors
     cycles: float
-    arrays: Sequence[Staged]
+    arrays: Sequence[Any]  # those that the routine replaces, in its own words
     tile: int
-    pitch: int
+    routine: ModuleType
+    facts: tuple[str, ...] = ()
+
+    @property
+    def address(self) -> int:
+        return loader.routine_address(self.routine, self.layout.real, *self.facts)
 
     def holds(self, buffer: Buffer) -> bool:
         return any(buffer.slot == each.slot for each in self.arrays)
@@ -40,7 +47,7 @@ class Stage(NamedTuple):
     def head(self, kernel: int, words: int, span: int) -> list[int]:
         """What comes before a kernel's frame of so many words."""
         slots, count = self.layout.slot_count, len(self.arrays)
-        frame = Frame(kernel, words, span, slots, count, self.tile, self.pitch)
+        frame = Frame(kernel, words, span, slots, count, self.tile)
         return [*frame, *itertools.chain(*self.arrays)]
 
 
@@ -100,8 +107,7 @@ def _stage_along(kernel: Kernel, layout: Layout, digit: Digit, rows: int) -> Sta
     pitch = tile + lanes  # an odd number of registers, so that columns spread over the cache
     sizes = (math.ceil(each.columns / lanes) * lanes * pitch * width for each in arrays)
     *offsets, end = itertools.accumulate(sizes, initial=0)
-    turned = copy.copy(layout)
-    turned.buffers = dict(layout.buffers)
+    turned = layout.resized({})
     for use in uses:
         if (buffer := layout.buffers[use.name]).slot in [each.slot for each in arrays]:
             strides = {
@@ -113,8 +119,11 @@ def _stage_along(kernel: Kernel, layout: Layout, digit: Digit, rows: int) -> Sta
     if end > _MOST_BYTES or vectors.digits.get(digit[0]) != digit[1]:
         return None
     cycles += rows * sum(_turning_cycles(each, lanes) for each in arrays)
-    placed = [each._replace(offset=at) for each, at in zip(arrays, offsets, strict=True)]
-    return Stage(digit, turned, vectors, cycles, placed, tile, pitch * width)
+    placed = [
+        each._replace(offset=at, pitch=pitch * width)
+        for each, at in zip(arrays, offsets, strict=True)
+    ]
+    return Stage(digit, turned, vectors, cycles, placed, tile, staging)
 
 
 def _least_gain(kernel: Kernel, layout: Layout, stage: Stage) -> float:

@@ -52,11 +52,12 @@ def streams(kernel: Kernel, layout: Layout, use: Use) -> bool:
     )
 
 
-def reads_in_halves(kernel: Kernel) -> bool:
-    """Zen 4 streams faster in loads of 256 bits. Joining them slows a kernel that computes much."""
-    loops = [nest[-1] for nest in kernel.nests if not nest[-1].inner]
+def reads_in_halves(kernel: Kernel, layout: Layout) -> bool:
+    """Zen 4 streams faster in loads of 256 bits. Joining them slows a kernel with more to do."""
+    loops = [nest[-1] for nest in kernel.nests]
     is_cheap = all(each.role == "map" and each.cost <= 2 * len(each.touches) for each in loops)
-    return is_cheap and cpu()[0] == "znver4" and register_bytes() == LINE
+    is_flat = len(layout.digits(kernel.axes)) == 1
+    return is_cheap and is_flat and cpu()[0] == "znver4" and register_bytes() == LINE
 
 
 def _has_ragged_rows(
@@ -102,9 +103,9 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
     ):
         return _LEAD // run * buffer.stride(walked[-2]) * width  # the rest of a row is other tasks'
     if is_zen():
-        # It loses track at the masked ends of rows, and Zen 5 falls behind on main memory.
-        lags = _has_ragged_rows(kernel, layout, vectors, use, vectors.lanes)
-        lags |= is_zen(since=5) and _bytes(buffer) >= _BEYOND_CACHES
+        # Zen 5 loses track at the masked ends of rows, and falls behind on main memory.
+        is_ragged = _has_ragged_rows(kernel, layout, vectors, use, vectors.lanes)
+        lags = is_zen(since=5) and (is_ragged or _bytes(buffer) >= _BEYOND_CACHES)
         return 0 if sign > 0 and _is_steady(kernel) and not lags else sign * _LEAD
     is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
     return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
