@@ -16,6 +16,7 @@ THRESHOLDS = {
     "_FEWEST_STRANDS": 2,
     "_FEW_TERMS": 2**30,
     "_LARGE": 8,
+    "_LARGE_VIEW": 4,
     "_LEAST_CYCLES": 10,
     "_LEAST_GAIN": 1,
     "_LEAST_SPREAD_CYCLES": 100,

@@ -33,6 +33,7 @@ from .placing import place_steps
 from .plan import Plan, Verify
 from .script import Runner
 from .vectorize import MOST_LANES
+from .views import suits_kernels, transposer
 
 HIDDEN_INPUTS = ("_key", "_offset")
 # A smaller view is copied, which costs less than compiling for its layout.
@@ -155,10 +156,10 @@ class Program:
             elif name not in self._in_kernels and array.transpose(order).flags.c_contiguous:
                 strides = own
                 self._conversions.append((slot, lambda each: each.transpose(order)))
-            elif name not in self._in_products and own[-1] in (0, 1):
+            elif name not in self._in_products and suits_kernels(self._plan, name, own):
                 strides = own
             else:
-                self._conversions.append((slot, partial(_clean_copy, dtype)))
+                self._conversions.append((slot, transposer(array) or partial(_clean_copy, dtype)))
         by_axis = strides_by_axis(self._plan.shapes, name, array.shape, strides)
         shape = array.shape if strides == dense_strides(array.shape) else None
         return Buffer(slot, dtype, by_axis, array.size, optional=spec.optional, shape=shape)

@@ -43,7 +43,7 @@ def _copy_kernel(source: Any, target: Any, lane_span: Any, rest_span: Any) -> No
             target[lane, rest] = source[lane, rest]
 
 
-def _as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Action] | None:
+def as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Action] | None:
     """The copy as a few matrices of the kernel's floats, if it is that."""
     dims = [
         Dim(n, source.stride(d), 0, target.stride(d)) for d, n in _spanned(layout, source).items()
@@ -83,7 +83,7 @@ def _as_transposes(layout: Layout, source: Buffer, target: Buffer) -> list[Actio
 
 
 def _copy(layout: Layout, source: Buffer, target: Buffer, innermost: Digit) -> list[Action]:
-    if (quick := _as_transposes(layout, source, target)) is not None:
+    if (quick := as_transposes(layout, source, target)) is not None:
         return quick
     sizes = _spanned(layout, source)
     lanes = sizes.pop(innermost)

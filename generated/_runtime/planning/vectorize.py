@@ -17,7 +17,7 @@ from .layout import Digit, Layout
 MOST_LANES, _FEWEST_LANES = 64, 8
 _REGISTER = register_bytes()
 SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
-_TYPICAL_SIZE, _SHORT_ROW = 256, 32
+_TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
 # Another choice than the typical one is another compilation, so it has to pay for itself.
 _LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.2, 30_000
 
@@ -99,7 +99,12 @@ def _turn_cycles(
     registers = lanes / register_lanes(layout.real)
     cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
     cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane[0])
-    return cycles + sum(_touch_cycles(layout, each, lane, lanes, size) for each in loop.touches)
+    for touch in loop.touches:
+        step = layout.buffers[touch.tensor].stride(lane)
+        # Each column of short rows that is summed on its own streams all the others too.
+        rereads = loop.reduces and loop.axis == lane[0] and step in SHUFFLED_STEPS[1:]
+        cycles += _touch_cycles(layout, touch, lane, lanes, size) * (_REREADING if rereads else 1)
+    return cycles
 
 
 def _cycles(
