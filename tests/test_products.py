@@ -76,7 +76,9 @@ def test_axes_that_do_not_merge():
 
 
 @pytest.mark.parametrize("at_end", [False, True])
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (7, 3, 17), (13, 70, 65), (100, 520, 131)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(1, 1, 1), (7, 3, 17), (13, 70, 65), (100, 520, 131), (2, 901, 777)]
+)
 def test_products_stay_inside_their_arrays(m, k, n, at_end):
     plain = whole_numbers(m, k), whole_numbers(k, n, seed=1), whole_numbers(m, n, seed=2)
     x, y, g = (between_guard_pages(each, at_end) for each in plain)

@@ -20,6 +20,7 @@ from .matrices import UNIT, Dim, Matrices
 _HAS_FMA = REGISTER >= 32 and has_fma()
 _FEW_TERMS = 2**15  # then a call of NumPy costs more than wasted lanes do
 _TINY = 2**14  # terms of one matrix, beside which its set-up counts
+_PACKED = 10**6  # terms, from which OpenBLAS copies the operands of even two rows, and slowly
 _NARROWEST, _FEWEST_ROWS = 16, 8 * ROWS
 _TASKS_A_THREAD, _SHALLOW_BLOCK = 4, 128
 _LONGEST_TASK_CYCLES = 4e7
@@ -46,7 +47,8 @@ def suits(tiles: Sequence[Matrices]) -> bool:
     """BLAS has better ways for thin or tiny matrices, and for other kinds of CPU."""
     first = _upright(tiles[0])
     rows, inner, columns = (dim.size for dim in first[-3:])
-    is_awkward = rows < ROWS or columns < _NARROWEST or rows * inner * columns < _TINY
+    is_thin = rows < ROWS and (rows == 1 or inner < _NARROWEST or rows * inner * columns < _PACKED)
+    is_awkward = is_thin or columns < _NARROWEST or rows * inner * columns < _TINY
     padded = first.terms * max(ROWS / rows, 1) * max(_NARROWEST / columns, 1)
     is_worthwhile = padded <= _FEW_TERMS or not is_awkward
     return _HAS_FMA and is_worthwhile and all(_fits(_upright(tile)) for tile in tiles)
