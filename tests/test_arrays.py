@@ -180,6 +180,13 @@ def test_half_floats_are_stored_as_such_and_computed_in_float32(dtype):
     assert ops.vjp(ops.subtract, x, Y)[1](Y).x_grad.dtype == dtype
 
 
+def test_every_float16_is_read_and_rounded_as_numpy_does():
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for factor in np.float16([1, 0.5, 1.5, -1.001]):
+        with np.errstate(all="ignore"):
+            assert_array_equal(ops.multiply(every, factor), every * factor, strict=True)
+
+
 def test_a_strided_destination_leaves_the_gaps():
     buffer = np.full(6, 9, np.float32)
     ops.subtract(X[0, :3], Y[0, :3], out=buffer[::2])

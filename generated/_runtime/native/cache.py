@@ -52,6 +52,12 @@ def has_fma() -> bool:
     return "+fma" in features.split(",") or name in ("x86-64-v3", "x86-64-v4")
 
 
+def has_float16() -> bool:
+    """Whether it converts float16 by itself. Elsewhere LLVM calls routines that may be missing."""
+    name, features = cpu()
+    return "+f16c" in features.split(",") or (not features and name in ("x86-64-v3", "x86-64-v4"))
+
+
 def is_zen(since: int = 1) -> bool:
     return cpu()[0].startswith("znver") and int(cpu()[0].removeprefix("znver")) >= since
 

@@ -1,17 +1,28 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""float16 and bfloat16 as 16-bit integers, because LLVM's `half` fails on some CPUs."""
+"""float16 and bfloat16 as 16-bit integers, converted by hand unless the CPU can do it."""
 
 from __future__ import annotations
 
-from .values import Value, where
+from llvmlite import ir
+
+from ..native.cache import has_float16
+from .values import Value, llvm_type, opaque, target, where
 
 FORMATS = ("float16", "bfloat16")
 _REBIAS = (127 - 15) << 23
 _INFINITY = 0x7F800000
 
 
+def _half(lanes: int) -> ir.Type:
+    return ir.VectorType(ir.HalfType(), lanes) if lanes > 1 else ir.HalfType()
+
+
 def widen(stored: Value, dtype: str) -> Value:
+    if dtype == "float16" and has_float16():
+        builder, lanes = target().builder, stored.lanes
+        half = builder.bitcast(stored.ir, _half(lanes))
+        return opaque(Value(builder.fpext(half, llvm_type("float32", lanes)), "float32", lanes))
     bits = stored.to("int32")
     if dtype == "bfloat16":
         return (bits << 16).reinterpret()
@@ -23,6 +34,11 @@ def widen(stored: Value, dtype: str) -> Value:
 
 def narrow(value: Value, dtype: str) -> Value:
     """Round a float32 to the nearest, ties to even."""
+    if dtype == "float16" and has_float16():
+        builder, lanes = target().builder, value.lanes
+        # Or LLVM may move arithmetic into `half`, for which it has not all routines.
+        half = builder.fptrunc(opaque(value).ir, _half(lanes))
+        return Value(builder.bitcast(half, llvm_type("int16", lanes)), "int16", lanes)
     bits = value.reinterpret()
     if dtype == "bfloat16":
         rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
