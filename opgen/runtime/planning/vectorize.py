@@ -13,7 +13,7 @@ from ..native.cache import register_bytes, register_lanes
 from .layout import Digit, Layout
 
 MOST_LANES, _FEWEST_LANES = 64, 8
-_REGISTER = register_bytes()
+_REGISTER, _HALF_PAGE = register_bytes(), 2048
 SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
 _TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
 # Another choice than the typical one is another compilation, so it has to pay for itself.
@@ -78,7 +78,8 @@ def _touch_cycles(layout: Layout, touch: Touch, lane: Digit, lanes: int, size: i
     registers = lanes * buffer.dtype.itemsize / _REGISTER
     is_window, has_masks = digit[0] != lane[0], _REGISTER == 64
     if stride != 1:
-        one_by_one = 16 + min(size, lanes) * (1 if abs(stride) < 16 else 3)
+        is_crowded = stride * buffer.dtype.itemsize % _HALF_PAGE == 0  # in two sets of the cache
+        one_by_one = 16 + min(size, lanes) * (1 if abs(stride) < 16 else 9 if is_crowded else 3)
         if stride not in SHUFFLED_STEPS or is_window or (touch.writes and not has_masks):
             return one_by_one
         return 1 + registers * stride * (1 + touch.writes) + one_by_one / math.ceil(size / lanes)
