@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
+from generated._runtime.planning.plan import Plan
 
 # On each side of a tile's rows, a vector, a panel, a strip and a block.
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 15, 16, 17, 33, 48, 49, 64, 65, 100, 129, 257, 513, 700])
@@ -185,3 +186,25 @@ def test_windows_as_large_as_their_source(start, step, length, width):
     expected = exactly("cri,ocr->oi", np.pad(x, [(0, 0), (0, 50)])[:, places], taps)
     attrs = {"start": start, "step": step, "length": length}
     assert_array_equal(og.compile(filtered)(x, taps, **attrs), expected)
+
+
+@pytest.mark.parametrize(
+    ("image", "filters", "attrs"),
+    [
+        ((3, 24, 15, 17), (24, 1, 3, 3), {"padding": 1, "groups": 24}),
+        ((2, 8, 41, 70), (16, 1, 3, 3), {"padding": 2, "stride": 2, "groups": 8}),
+        ((5, 61, 50), (3, 5, 4, 5), {"padding": (0, 3), "stride": (1, 3), "dilation": 2}),
+    ],
+)
+def test_few_filters_for_each_group_copy_no_windows(image, filters, attrs, monkeypatch):
+    monkeypatch.delattr(Plan, "contract")
+    arrays = [
+        whole_numbers(*shape, seed=n) for n, shape in enumerate([image, filters, filters[:1]])
+    ]
+    leaves = [torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in arrays]
+    out, pullback = ops.vjp(ops.conv2d, between_guard_pages(arrays[0], True), *arrays[1:], **attrs)
+    expected, g = F.conv2d(*leaves, **attrs), whole_numbers(*out.shape, seed=7)
+    expected.backward(torch.tensor(g))
+    assert_array_equal(out, expected.detach())
+    for gradient, leaf in zip(pullback(g), leaves, strict=True):
+        assert_array_equal(gradient, leaf.grad)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position
+from .._runtime.simd import include, position, result, start_sum
 
 
 @kernel(
@@ -156,7 +156,124 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
                         out[n, g, o, i, j] = out_2
 
 
+@kernel(
+    tensors=(Use("bias"), Use("x", moved="h w"), Use("weight"), Use("out", mode="write")),
+    axes="n g o i j c r s",
+    outer="n g o i j",
+    scalars="step int step int step step",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    0,
+                    inner=(
+                        Loop(
+                            "o",
+                            0,
+                            touches=(Touch("bias"),),
+                            inner=(
+                                Loop(
+                                    "i",
+                                    3,
+                                    inner=(
+                                        Loop(
+                                            "j",
+                                            6,
+                                            touches=(Touch("out", writes=True),),
+                                            inner=(
+                                                Loop(
+                                                    "c",
+                                                    0,
+                                                    inner=(
+                                                        Loop(
+                                                            "r",
+                                                            3,
+                                                            inner=(
+                                                                Loop(
+                                                                    "s",
+                                                                    5,
+                                                                    touches=(
+                                                                        Touch(
+                                                                            "x",
+                                                                            moves={
+                                                                                "n": "n",
+                                                                                "g": "g",
+                                                                                "c": "c",
+                                                                                "i": "h",
+                                                                                "r": "h",
+                                                                                "j": "w",
+                                                                                "s": "w",
+                                                                            },
+                                                                        ),
+                                                                        Touch("weight"),
+                                                                    ),
+                                                                    role="reduce",
+                                                                ),
+                                                            ),
+                                                            role="reduce",
+                                                        ),
+                                                    ),
+                                                    role="reduce",
+                                                ),
+                                            ),
+                                        ),
+                                    ),
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(
+    bias,
+    x,
+    weight,
+    out,
+    n_span,
+    g_span,
+    o_span,
+    i_span,
+    j_span,
+    c_span,
+    r_span,
+    s_span,
+    stride,
+    padding,
+    stride_2,
+    padding_2,
+    dilation,
+    dilation_2,
+):
+    for n in n_span:
+        for g in g_span:
+            for o in o_span:
+                v1 = bias[g, o]
+                for i in i_span:
+                    start = position(i) * stride - padding
+                    for j in j_span:
+                        start_2 = position(j) * stride_2 - padding_2
+                        total = start_sum(
+                            0.0, (n_span, g_span, o_span, i_span, j_span), (c_span, r_span, s_span)
+                        )
+                        for c in c_span:
+                            for r in r_span:
+                                v2 = start + position(r) * dilation
+                                for s in s_span:
+                                    patches = x[n, g, c, v2, start_2 + position(s) * dilation_2]
+                                    include(total, (patches * weight[g, o, c, r, s]), c, r, s)
+                        out_2 = result(total) + v1
+                        out[n, g, o, i, j] = out_2
+
+
 def schedule(_plan, _shapes, stride, padding, dilation, groups):
+    if _plan.barely_reuses("c g i j n r s", "o"):
+        return _direct(_plan, _shapes, stride, padding, dilation, groups)
     _plan.temporary("patches_buffer", float, "n g c r s i j")
     _plan.window(
         "patches_buffer",
@@ -170,3 +287,7 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
     _plan.launch(_kernel_1, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1])
     _plan.contract("scratch_buffer", "patches_buffer", "weight")
     _plan.launch(_kernel_2)
+
+
+def _direct(_plan, _shapes, stride, padding, dilation, groups):
+    _plan.launch(_kernel_3, stride[0], padding[0], stride[1], padding[1], dilation[0], dilation[1])

@@ -258,7 +258,246 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
             bias_grad[g, o] = result(total)
 
 
+@kernel(
+    tensors=(
+        Use("out_grad"),
+        Use("weight"),
+        Use("x_grad", mode="add", over="n g c r s i j", moved="h w"),
+    ),
+    axes="n g c r s i j o",
+    outer="n g c r s i j",
+    scalars="step step step int step int",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "g",
+                    0,
+                    inner=(
+                        Loop(
+                            "c",
+                            0,
+                            inner=(
+                                Loop(
+                                    "r",
+                                    2,
+                                    inner=(
+                                        Loop(
+                                            "s",
+                                            2,
+                                            inner=(
+                                                Loop(
+                                                    "i",
+                                                    4,
+                                                    inner=(
+                                                        Loop(
+                                                            "j",
+                                                            6,
+                                                            touches=(
+                                                                Touch(
+                                                                    "x_grad",
+                                                                    writes=True,
+                                                                    moves={
+                                                                        "n": "n",
+                                                                        "g": "g",
+                                                                        "c": "c",
+                                                                        "i": "h",
+                                                                        "r": "h",
+                                                                        "j": "w",
+                                                                        "s": "w",
+                                                                    },
+                                                                ),
+                                                            ),
+                                                            inner=(
+                                                                Loop(
+                                                                    "o",
+                                                                    2,
+                                                                    touches=(
+                                                                        Touch("out_grad"),
+                                                                        Touch("weight"),
+                                                                    ),
+                                                                    role="reduce",
+                                                                ),
+                                                            ),
+                                                        ),
+                                                    ),
+                                                ),
+                                            ),
+                                        ),
+                                    ),
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_4(
+    out_grad,
+    weight,
+    x_grad,
+    n_span,
+    g_span,
+    c_span,
+    r_span,
+    s_span,
+    i_span,
+    j_span,
+    o_span,
+    dilation,
+    dilation_2,
+    stride,
+    padding,
+    stride_2,
+    padding_2,
+):
+    for n in n_span:
+        for g in g_span:
+            for c in c_span:
+                for r in r_span:
+                    v1 = position(r) * dilation
+                    for s in s_span:
+                        v2 = position(s) * dilation_2
+                        for i in i_span:
+                            start = position(i) * stride - padding
+                            v3 = start + v1
+                            for j in j_span:
+                                start_2 = position(j) * stride_2 - padding_2
+                                v4 = start_2 + v2
+                                total = start_sum(
+                                    0.0,
+                                    (n_span, g_span, c_span, r_span, s_span, i_span, j_span),
+                                    (o_span,),
+                                )
+                                for o in o_span:
+                                    include(
+                                        total, (out_grad[n, g, o, i, j] * weight[g, o, c, r, s]), o
+                                    )
+                                add_to(
+                                    x_grad, (n, g, c, v3, v4), result(total), n, g, c, r, s, i, j
+                                )
+
+
+@kernel(
+    tensors=(Use("out_grad"), Use("x", moved="h w"), Use("weight_grad", mode="sum", over="i j n")),
+    axes="g o c r s n i j",
+    outer="g o c r s n i j",
+    scalars="step step step int step int",
+    loops=(
+        Loop(
+            "g",
+            0,
+            inner=(
+                Loop(
+                    "o",
+                    0,
+                    inner=(
+                        Loop(
+                            "c",
+                            0,
+                            inner=(
+                                Loop(
+                                    "r",
+                                    2,
+                                    inner=(
+                                        Loop(
+                                            "s",
+                                            4,
+                                            touches=(Touch("weight_grad", writes=True),),
+                                            inner=(
+                                                Loop(
+                                                    "n",
+                                                    0,
+                                                    inner=(
+                                                        Loop(
+                                                            "i",
+                                                            4,
+                                                            inner=(
+                                                                Loop(
+                                                                    "j",
+                                                                    6,
+                                                                    touches=(
+                                                                        Touch("out_grad"),
+                                                                        Touch(
+                                                                            "x",
+                                                                            moves={
+                                                                                "n": "n",
+                                                                                "g": "g",
+                                                                                "c": "c",
+                                                                                "i": "h",
+                                                                                "r": "h",
+                                                                                "j": "w",
+                                                                                "s": "w",
+                                                                            },
+                                                                        ),
+                                                                    ),
+                                                                    role="reduce",
+                                                                ),
+                                                            ),
+                                                            role="reduce",
+                                                        ),
+                                                    ),
+                                                    role="reduce",
+                                                ),
+                                            ),
+                                        ),
+                                    ),
+                                ),
+                            ),
+                        ),
+                    ),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_5(
+    out_grad,
+    x,
+    weight_grad,
+    g_span,
+    o_span,
+    c_span,
+    r_span,
+    s_span,
+    n_span,
+    i_span,
+    j_span,
+    dilation,
+    dilation_2,
+    stride,
+    padding,
+    stride_2,
+    padding_2,
+):
+    for g in g_span:
+        for o in o_span:
+            for c in c_span:
+                for r in r_span:
+                    v1 = position(r) * dilation
+                    for s in s_span:
+                        v2 = position(s) * dilation_2
+                        total = start_sum(
+                            0.0, (g_span, o_span, c_span, r_span, s_span), (i_span, j_span, n_span)
+                        )
+                        for n in n_span:
+                            for i in i_span:
+                                start = position(i) * stride - padding
+                                v3 = start + v1
+                                for j in j_span:
+                                    start_2 = position(j) * stride_2 - padding_2
+                                    patches = x[n, g, c, v3, start_2 + v2]
+                                    include(total, (out_grad[n, g, o, i, j] * patches), i, j, n)
+                        weight_grad[g, o, c, r, s] = result(total)
+
+
 def schedule(_plan, _shapes, stride, padding, dilation, groups):
+    if _plan.barely_reuses("c g i j n r s", "o"):
+        return _direct(_plan, _shapes, stride, padding, dilation, groups)
     x_grad_wanted = _plan.wanted("x_grad")
     _plan.temporary("scratch_buffer", float, "n g c r s i j", needed=x_grad_wanted)
     weight_grad_wanted = _plan.wanted("weight_grad")
@@ -283,6 +522,22 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
         )
     if weight_grad_wanted:
         _plan.contract("weight_grad", "out_grad", "patches_buffer")
+    bias_grad_wanted = _plan.wanted("bias_grad")
+    if bias_grad_wanted:
+        _plan.launch(_kernel_3)
+
+
+def _direct(_plan, _shapes, stride, padding, dilation, groups):
+    x_grad_wanted = _plan.wanted("x_grad")
+    if x_grad_wanted:
+        _plan.launch(
+            _kernel_4, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1]
+        )
+    weight_grad_wanted = _plan.wanted("weight_grad")
+    if weight_grad_wanted:
+        _plan.launch(
+            _kernel_5, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1]
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_3)

@@ -14,10 +14,11 @@ from opgen.lowering.schedule import Buffer, Contract, Launch, Schedule, Step, Ve
 
 def kernel_module(op: Operator, header: str) -> str:
     schedule, names = lower(op)
-    schedules = {"schedule": schedule} | ({"_staged": schedule.staged} if schedule.staged else {})
+    every = {"schedule": schedule, "_staged": schedule.staged, "_direct": schedule.direct}
+    schedules = {name: each for name, each in every.items() if each}
     nests = [s.nest for each in schedules.values() for s in each.steps if isinstance(s, Launch)]
     printed = {nest: print_kernel(nest, names) for nest in nests}
-    # The two schedules have many kernels in common.
+    # The schedules have many kernels in common.
     by_text: dict[str, str] = {}
     titles = {
         nest: by_text.setdefault(
@@ -48,6 +49,9 @@ class _ScheduleWriter:
         self._host, self._kernels, self._titles = host, kernels, titles
 
     def write(self, schedule: Schedule) -> None:
+        if schedule.reuse:
+            axes = ", ".join(repr(" ".join(sorted(each))) for each in schedule.reuse)
+            self._turn_to("_direct", f"_plan.barely_reuses({axes})")
         if triangle := schedule.triangle:
             where = [repr(triangle.row), repr(triangle.column), self._host.text(triangle.reach)]
             self._tell("skip_triangle", where, triangle.holds)
@@ -56,17 +60,17 @@ class _ScheduleWriter:
             # The other schedule is no help to a kernel that it has too.
             both = {self._titles[s.nest] for s in schedule.staged.steps if isinstance(s, Launch)}
             titles = [title for title in titles if title not in both] or titles
-            arguments = ", ".join(["_plan", "_shapes", *self._host.parameters])
-            self._host.lines += [
-                f"if {' or '.join(f'_plan.starves({title})' for title in titles)}:",
-                f"    return _staged({arguments})",
-            ]
+            self._turn_to("_staged", " or ".join(f"_plan.starves({title})" for title in titles))
         if schedule.draws is not FALSE:
             self._tell("draw", [self._host.text(schedule.draws)])
         for buffer in schedule.buffers:
             self._buffer(buffer)
         for step in schedule.steps:
             self._step(step)
+
+    def _turn_to(self, schedule: str, condition: str) -> None:
+        arguments = ", ".join(["_plan", "_shapes", *self._host.parameters])
+        self._host.lines += [f"if {condition}:", f"    return {schedule}({arguments})"]
 
     def _tell(self, method: str, arguments: list[str], condition: Node = TRUE) -> None:
         call = f"_plan.{method}({', '.join(arguments)})"

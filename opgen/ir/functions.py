@@ -258,6 +258,7 @@ _ROWS = [
 LOWERED = {
     row.name: row
     for row in [
+        Function("itself", "float", "({0})", "({0})", "{0}", cost=0),
         _named("exp_nonpositive", cost=12, numpy="np.exp({0})"),
         _named("exp_of_gap", cost=12, signature="special", arity=2, numpy="np.exp({0})"),
         _named(

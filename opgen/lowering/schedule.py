@@ -8,9 +8,10 @@ from typing import TypeAlias
 
 from opgen.ir import nodes
 from opgen.ir.demand import ALWAYS, Demand, as_condition, demands_of, either, provided
-from opgen.ir.nodes import FALSE, Node, walk
+from opgen.ir.nodes import FALSE, NO_AXES, Axes, Node, walk
 from opgen.ir.operator import IndexCheck, Operator, Tensor
 from opgen.lowering.contractions import is_contraction
+from opgen.lowering.direct import Reuse, reuse_of, without_thin_products
 from opgen.lowering.fusion import Group, fuse
 from opgen.lowering.indices import Window, bad_index, window_of
 from opgen.lowering.loops import For, Nest, flatten
@@ -64,6 +65,7 @@ class Schedule:
     """`draws` says when the call needs a random key.
 
     `staged` has a kernel for each reduction, for calls with too few rows to share among threads.
+    `direct` copies no windows out, for calls in which there is little `reuse` of them.
     """
 
     buffers: list[Buffer]
@@ -71,6 +73,8 @@ class Schedule:
     draws: Node
     staged: Schedule | None = None
     triangle: Triangle | None = None
+    direct: Schedule | None = None
+    reuse: Reuse | None = None
 
     @property
     def row_kernels(self) -> list[Nest]:
@@ -94,6 +98,10 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
     fused = problem.solve(set())
     if any(isinstance(step, Contract) for step in fused.steps):
         fused = replace(fused, triangle=find_triangle(problem.roots))
+    if reuse := reuse_of(problem.nodes):
+        opened = _Problem(op, reuse.along)
+        fused = replace(fused, direct=opened.solve(set()), reuse=reuse)
+        problem.names = opened.names | problem.names
     if not fused.row_kernels:
         return fused, problem.names
     reductions = {n for n in problem.nodes if n.kind == "reduce" and not n.states}
@@ -104,10 +112,13 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
 class _Problem:
     """An operator's simplified formulas, and when each of their nodes is needed."""
 
-    def __init__(self, op: Operator) -> None:
+    def __init__(self, op: Operator, thin: Axes = NO_AXES) -> None:
         self.op, self.names = op, dict(op.names)
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
+        if thin:
+            opened = without_thin_products(simple.values(), thin, self.names)
+            simple = {node: opened[each] for node, each in simple.items()}
         self.checks = {
             simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
         }

@@ -18,6 +18,7 @@ from .tiles import Step, Triangle
 from .windows import Window
 
 _FEWEST_ROWS, _MANY_ROWS, _LONG_ROW = 4, 128, 2**17
+_MANY_TAPS, _MOST_DIRECT_USES = 2**16, 4
 
 
 class Temporary(NamedTuple):
@@ -98,14 +99,18 @@ class Plan:
         else:
             refuse_bad_index(found, message)
 
+    def _count(self, axes: Collection[str]) -> int:
+        return math.prod(math.prod(extent_of(self.shapes, axis)) for axis in axes)
+
+    def barely_reuses(self, window: str, along: str) -> bool:
+        """Whether a product would use many elements of a window too seldom to repay their copy."""
+        is_large = self._count(window.split()) >= _MANY_TAPS
+        return is_large and self._count(along.split()) <= _MOST_DIRECT_USES
+
     def starves(self, kernel: Kernel) -> bool:
         """Whether a kernel has much work, but too few independent rows to share among threads."""
-
-        def count(axes: Collection[str]) -> int:
-            return math.prod(math.prod(extent_of(self.shapes, axis)) for axis in axes)
-
-        work = max((count([loop.axis for loop in nest]) for nest in kernel.nests), default=0)
-        rows = count(kernel.outer)
+        work = max((self._count([loop.axis for loop in nest]) for nest in kernel.nests), default=0)
+        rows = self._count(kernel.outer)
         if work < _LONG_ROW or (rows >= _MANY_ROWS and work <= rows * TALL_COLUMN):
             return False
         # Rows that lie side by side in memory share the lanes of one vector.

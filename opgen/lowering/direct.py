@@ -1,0 +1,47 @@
+"""Products of windows as plain loops, for calls that would barely reuse a copied window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from opgen.ir import build
+from opgen.ir.functions import apply
+from opgen.ir.nodes import Axes, Node, bound_axes
+from opgen.lowering.contractions import is_contraction
+from opgen.lowering.indices import window_of
+
+
+class Reuse(NamedTuple):
+    """The axes of a window, and those along which a product uses each of its elements again."""
+
+    window: Axes
+    along: Axes
+
+
+def reuse_of(nodes: Iterable[Node]) -> Reuse | None:
+    """If there are products of windows, and all are alike."""
+    found = {
+        Reuse(operand.axes, node.args[0].axes - operand.axes)
+        for node in filter(is_contraction, nodes)
+        for operand in node.args[0].args
+        if window_of(operand)
+    }
+    return found.pop() if len(found) == 1 else None
+
+
+def without_thin_products(
+    roots: Iterable[Node], thin: Axes, names: dict[Node, str]
+) -> dict[Node, Node]:
+    """The products that have `thin` as their rows, columns or depth become ordinary sums."""
+
+    def opened(_: Node, node: Node) -> Node:
+        if not is_contraction(node):
+            return node
+        (term,), over = node.args, bound_axes(node)
+        if thin not in [over, *(term.axes - operand.axes for operand in term.args)]:
+            return node
+        # Only a sum of a bare product is taken for a matrix product.
+        return build.reduce("sum", apply("itself", term), over)
+
+    return build.rewrite(roots, opened, names)
