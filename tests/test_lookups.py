@@ -63,3 +63,10 @@ def test_positions_that_are_themselves_looked_up():
     links, index = integers(90, 7, 90), integers(90, 7, 300, seed=1)
     expected = np.take_along_axis(links, np.take_along_axis(links, index, 1), 1)
     assert_array_equal(og.compile(followed)(links, index), expected)
+
+
+@pytest.mark.parametrize("rows", [3, 8, 100])
+def test_a_lookup_along_an_axis_of_size_one(rows):
+    logits, labels = np.arange(rows, dtype=np.float32)[:, None], np.zeros(rows, int)
+    assert_array_equal(ops.softmax_cross_entropy(logits, labels), np.zeros(rows))
+    assert_array_equal(ops.gather(logits, labels[:, None]), logits)

@@ -57,8 +57,10 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
         chosen = Window
     elif len(across) == len(moving) == 1 and isinstance(across[0][0], Listed):
         number = next(n for n, each in enumerate(subscripts) if each is across[0][0])
-        row = place_of(view, (*subscripts[:number], 0, *subscripts[number + 1 :]))
-        return LookedUp(view, offset, bounds, count, row, view.strides[number][0])
+        # An axis of size 1 may have no digits. What moves is then another axis.
+        if view.strides[number]:
+            row = place_of(view, (*subscripts[:number], 0, *subscripts[number + 1 :]))
+            return LookedUp(view, offset, bounds, count, row, view.strides[number][0])
     elif not across and len(moving) == 1:
         ((step, is_index, is_ramp),) = moving
         if isinstance(step, int) and is_index and is_ramp:

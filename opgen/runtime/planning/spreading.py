@@ -21,7 +21,7 @@ _CYCLES_TO_FILL, _CYCLES_TO_STRADDLE = 2, 1  # for each register; ragged rows cr
 
 def _last_two_digits(kernel: Kernel, layout: Layout) -> list[Digit]:
     """Of a kernel that is one nest of loops, in which no element depends on where it is."""
-    *_, nest = kernel.nests
+    nest = max(kernel.nests, key=len, default=())
     is_plain = all(
         loop.role == "map" and all(touch.moves is None for touch in loop.touches) for loop in nest
     )
