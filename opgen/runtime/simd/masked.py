@@ -13,6 +13,7 @@ from .values import (
     lane_numbers,
     least,
     lift,
+    opaque,
     target,
     type_suffix,
     write_memory,
@@ -42,7 +43,10 @@ def masked_read(address: Value, element: str, mask: Value) -> Value:
 
 def lanes_between(low: Value, high: Value, lanes: int, first: int = 0) -> Value:
     numbers = lane_numbers("int32", lanes) + first
-    return (numbers >= low.to("int32")) & (numbers < high.to("int32"))
+    if target().has_mask_registers:
+        return (numbers >= low.to("int32")) & (numbers < high.to("int32"))
+    # LLVM would pack two conditions into bytes to join them, and then unpack those.
+    return opaque(~(numbers - low.to("int32")) & (numbers - high.to("int32"))) < 0
 
 
 def write_where(address: Value, value: Value, mask: Value) -> None:
