@@ -1,11 +1,14 @@
 """Long calls whose loops are unrolled, or that pick their rows by id, against PyTorch and NumPy."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from guard_pages import between_guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
+from projects import ROOT, environment, finish, start
 
 import generated as ops
 import opgen as og
@@ -148,3 +151,13 @@ def test_extremes_meet_a_nan_in_any_lane(width, dtype):
     x[width + places, -1] = np.nan
     assert_array_equal(ops.reduce_max(x, axis=1), x.max(1))
     assert_array_equal(ops.argmax(x, axis=1), x.argmax(1))
+
+
+def test_compiling_unrolled_rows_prints_nothing(tmp_path):
+    script = """
+import numpy as np, generated as ops
+for row in (64, 128):
+    ops.segment_sum(np.ones((16384, row), "float32"), np.arange(16384) % 1024, num_segments=1024)
+"""
+    env = environment(ROOT, NUMBA_CACHE_DIR=tmp_path)
+    assert finish(start(sys.executable, "-c", script, env=env)) == (0, "", "")

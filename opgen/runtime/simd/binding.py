@@ -22,14 +22,14 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import simd
 from . import arithmetic, elementary, indexing, masks, memory
-from .control import defining, unroll
+from .control import defining, mark_loop
 from .frame import ParameterClass
 from .packing import Description, Unset, leaf_types, pack, unpack
 from .values import ELEMENTS, Target, Value, any_lane, emitting, read_memory
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _is_long: ContextVar[bool] = ContextVar("is_long")
-_unrolled_heads: ContextVar[list[ir.Block]] = ContextVar("unrolled_heads")
+_loops: ContextVar[list[tuple[ir.Block, bool]]] = ContextVar("loops")  # and whether each unrolls
 _WORD = ELEMENTS["int64"]
 _LONG_KERNEL = 6000  # bytes of bytecode
 
@@ -210,8 +210,7 @@ def _start_loop(context: Any, builder: ir.IRBuilder, signature: Any, values: Any
 def _advance(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, result: Any) -> None:
     with _emitting(builder):
         cursor = _from_numba(builder, signature.args[0], values[0])
-        if cursor.span.turns:
-            _unrolled_heads.get().append(builder.block)
+        _loops.get().append((builder.block, bool(cursor.span.turns)))
         index, valid = indexing.advance(cursor)
         result.set_valid(valid.ir)
         result.yield_(_to_numba(builder, index))
@@ -228,10 +227,11 @@ def compile_kernel(
     """The symbol and the unoptimised module of a kernel, for one class of each parameter."""
     _vector.set((real, lanes))
     _is_long.set(len(function.__code__.co_code) > _LONG_KERNEL)
-    _unrolled_heads.set([])
+    _loops.set([])
     symbol, module = _lower(function, tuple(_parameter_types(parameters)))
-    for head in _unrolled_heads.get():
-        unroll(head)
+    if any(unrolls for _, unrolls in _loops.get()):
+        for loop in _loops.get():
+            mark_loop(*loop)
     return symbol, module
 
 

@@ -122,11 +122,15 @@ def stretches(total: Value, length: Operand) -> Iterator[tuple[Value, Value]]:
         start.set(start.get() + length)
 
 
-def unroll(head: ir.Block) -> None:
-    """Have LLVM write out all turns of the finished loop that starts at this block."""
+def mark_loop(head: ir.Block, unrolls: bool) -> None:
+    """Tell LLVM whether to write out all turns of the finished loop that starts at this block.
+
+    An unmarked loop could inherit the mark of one within it, and LLVM would print a warning.
+    """
+    mark = "llvm.loop.unroll.full" if unrolls else "llvm.loop.unroll.disable"
     module, blocks = head.module, head.function.blocks
     identity = ir.MDValue(module, [], str(len(module.metadata)))
-    identity.operands = (identity, module.add_metadata(["llvm.loop.unroll.full"]))
+    identity.operands = (identity, module.add_metadata([mark]))
     for block in blocks[blocks.index(head) :]:
         if head in block.terminator.operands:
             block.terminator.set_metadata("llvm.loop", identity)
