@@ -47,5 +47,5 @@ def softmax_cross_entropy(op: og.Op) -> None:
     loss = spread + (peak - logits.at(k=labels))
     out = op.output("out", og.where(ignored, 0, loss), "*n *rest", doc="Losses.")
 
-    error = og.exp(logits - peak - spread) - (op.axis("k") == labels)
+    error = og.exp(logits - peak) * og.exp(-spread) - (op.axis("k") == labels)
     op.grad(logits, og.where(ignored, 0, out.grad * error))

@@ -80,10 +80,11 @@ def test_the_pullback_has_the_bits_of_the_grad_op(shape, dtype, attrs):
 
 @pytest.mark.parametrize(("name", "bytes_each"), [("rrelu", 1), ("jitter", 0), ("gate_by_row", 1)])
 def test_a_pullback_holds_a_byte_for_each_condition(own, name, bytes_each):
-    function, size = getattr(ops if name == "rrelu" else own, name), 2**20
-    ops.vjp(function, normal(1024, 1024))
+    """Beyond the cache on any CPU. Within it, one without AVX-512 keeps the floats."""
+    function, size = getattr(ops if name == "rrelu" else own, name), 4100 * 1024
+    ops.vjp(function, normal(4100, 1024))
     tracemalloc.start()
-    pullback = ops.vjp(function, normal(1024, 1024))[1]
+    pullback = ops.vjp(function, normal(4100, 1024))[1]
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

@@ -91,7 +91,7 @@ def test_scattered_axes_and_masked_rows(axis, keepdims):
 
 
 def test_only_long_rows_are_summarised():
-    rows = 2**15
+    rows = 2**15 + 1  # too many for the exponentials to be kept as well
     assert round(bytes_held(ops.logsumexp, normal(rows, 128)) / rows / 4) == 3
     assert round(bytes_held(ops.logsumexp, normal(rows, 16)) / rows / 4) == 0
 

@@ -22,13 +22,14 @@ from .._runtime.simd import (
     tensors=(
         Use("x", fetched=True),
         Use("summary_1", mode="write"),
+        Use("costly_1", mode="write", fetched=True),
         Use("summary_2", mode="write"),
         Use("summary_3", mode="write"),
         Use("out", mode="write"),
     ),
     axes="rest k",
     outer="rest",
-    scalars="bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rest",
@@ -41,7 +42,7 @@ from .._runtime.simd import (
             ),
             inner=(
                 Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 18, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 18, touches=(Touch("x"), Touch("costly_1", writes=True)), role="reduce"),
             ),
         ),
     ),
@@ -49,6 +50,7 @@ from .._runtime.simd import (
 def _kernel_1(
     x,
     summary_1,
+    costly_1,
     summary_2,
     summary_3,
     out,
@@ -57,7 +59,10 @@ def _kernel_1(
     summary_1_wanted,
     flag,
     flag_2,
+    costly_1_wanted,
     flag_3,
+    flag_4,
+    flag_5,
     summary_2_wanted,
     summary_3_wanted,
     out_wanted,
@@ -79,15 +84,22 @@ def _kernel_1(
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
         if flag:
             for k in k_span:
+                if flag:
+                    if costly_1_wanted:
+                        fetch_next(costly_1, (rest, k))
                 fetch_next(x, (rest, k))
                 v4 = x[rest, k] - v2
                 v5 = unset()
                 if flag_2:
                     v5 = exp_of_gap(v4, v3)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
+                if costly_1_wanted:
+                    costly_1[rest, k] = v5
+                v6 = unset()
                 if flag_3:
+                    v6 = where(v4 == 0.0, 1.0, 0.0)
+                if flag_4:
                     include(total_3, v6, k)
-                if flag_2:
+                if flag_5:
                     include(total_2, v5 - v6, k)
         v7 = result(total_2)
         v8 = result(total_3)
@@ -131,12 +143,13 @@ def _kernel_2(x, summary_1, rest_span, k_span):
     tensors=(
         Use("summary_1"),
         Use("x"),
+        Use("costly_1", mode="write"),
         Use("summary_2", mode="sum", over="k"),
         Use("summary_3", mode="sum", over="k"),
     ),
     axes="rest k",
     outer="rest k",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool",
     loops=(
         Loop(
             "rest",
@@ -146,11 +159,26 @@ def _kernel_2(x, summary_1, rest_span, k_span):
                 Touch("summary_2", writes=True),
                 Touch("summary_3", writes=True),
             ),
-            inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+            inner=(
+                Loop("k", 18, touches=(Touch("x"), Touch("costly_1", writes=True)), role="reduce"),
+            ),
         ),
     ),
 )
-def _kernel_3(summary_1, x, summary_2, summary_3, rest_span, k_span, flag, flag_2):
+def _kernel_3(
+    summary_1,
+    x,
+    costly_1,
+    summary_2,
+    summary_3,
+    rest_span,
+    k_span,
+    flag,
+    costly_1_wanted,
+    flag_2,
+    flag_3,
+    flag_4,
+):
     for rest in rest_span:
         v1 = summary_1[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
@@ -164,16 +192,20 @@ def _kernel_3(summary_1, x, summary_2, summary_3, rest_span, k_span, flag, flag_
             v5 = unset()
             if flag:
                 v5 = exp_of_gap(v4, v3)
-            v6 = where(v4 == 0.0, 1.0, 0.0)
+            if costly_1_wanted:
+                costly_1[rest, k] = v5
+            v6 = unset()
             if flag_2:
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+            if flag_3:
                 include(total_2, v6, k)
-            if flag:
+            if flag_4:
                 include(total, v5 - v6, k)
         v7 = result(total)
         v8 = result(total_2)
-        if flag:
+        if flag_4:
             summary_2[rest] = v7
-        if flag_2:
+        if flag_3:
             summary_3[rest] = v8
 
 
@@ -214,13 +246,17 @@ def schedule(_plan, _shapes, axis, keepdims):
     out_wanted = _plan.wanted("out")
     summary_2_wanted = _plan.wanted("summary_2")
     summary_3_wanted = _plan.wanted("summary_3")
-    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted:
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
         _plan.launch(
             _kernel_1,
             summary_1_wanted,
+            out_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted,
+            out_wanted or summary_2_wanted or costly_1_wanted,
+            costly_1_wanted,
             out_wanted or summary_2_wanted or summary_3_wanted,
-            out_wanted or summary_2_wanted,
             out_wanted or summary_3_wanted,
+            out_wanted or summary_2_wanted,
             summary_2_wanted,
             summary_3_wanted,
             out_wanted,
@@ -232,12 +268,23 @@ def _staged(_plan, _shapes, axis, keepdims):
     summary_1_wanted = _plan.wanted("summary_1")
     summary_2_wanted = _plan.wanted("summary_2")
     summary_3_wanted = _plan.wanted("summary_3")
-    _plan.keep("summary_1", out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted)
+    costly_1_wanted = _plan.wanted("costly_1")
+    _plan.keep(
+        "summary_1",
+        out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted,
+    )
     _plan.keep("summary_2", out_wanted or summary_2_wanted)
     _plan.keep("summary_3", out_wanted or summary_3_wanted)
-    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted:
+    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
         _plan.launch(_kernel_2)
-    if out_wanted or summary_2_wanted or summary_3_wanted:
-        _plan.launch(_kernel_3, out_wanted or summary_2_wanted, out_wanted or summary_3_wanted)
+    if out_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_3,
+            out_wanted or summary_2_wanted or costly_1_wanted,
+            costly_1_wanted,
+            out_wanted or summary_2_wanted or summary_3_wanted,
+            out_wanted or summary_3_wanted,
+            out_wanted or summary_2_wanted,
+        )
     if out_wanted:
         _plan.launch(_kernel_4)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp, inf, where
+from .._runtime.simd import abs, exp_of_gap, inf, unset, where
 
 
 @kernel(
@@ -12,31 +12,61 @@ from .._runtime.simd import abs, exp, inf, where
         Use("summary_3"),
         Use("out_grad"),
         Use("summary_1"),
+        Use("saved_costly_1"),
         Use("x"),
         Use("x_grad", mode="write"),
     ),
     axes="rest k",
     outer="rest k",
-    scalars="",
+    scalars="bool bool",
     loops=(
         Loop(
             "rest",
-            11,
+            12,
             touches=(Touch("summary_2"), Touch("summary_3"), Touch("out_grad"), Touch("summary_1")),
-            inner=(Loop("k", 17, touches=(Touch("x"), Touch("x_grad", writes=True))),),
+            inner=(
+                Loop(
+                    "k",
+                    16,
+                    touches=(Touch("saved_costly_1"), Touch("x"), Touch("x_grad", writes=True)),
+                ),
+            ),
         ),
     ),
 )
-def _kernel_1(summary_2, summary_3, out_grad, summary_1, x, x_grad, rest_span, k_span):
+def _kernel_1(
+    summary_2,
+    summary_3,
+    out_grad,
+    summary_1,
+    saved_costly_1,
+    x,
+    x_grad,
+    rest_span,
+    k_span,
+    flag,
+    saved_costly_1_given,
+):
     for rest in rest_span:
         v1 = summary_2[rest] + (summary_3[rest] - 1.0)
         v2 = v1 == -1.0
         v3 = out_grad[rest] / (1.0 + v1)
-        v4 = summary_1[rest]
-        v5 = where(abs(v4) < inf, v4, 0.0)
+        v4 = unset()
+        v5 = unset()
+        if flag:
+            v6 = summary_1[rest]
+            v4 = where(abs(v6) < inf, v6, 0.0)
+            v5 = v6 > v4
         for k in k_span:
-            x_grad[rest, k] = where(v2, 0.0, v3 * exp(x[rest, k] - v5))
+            v7 = unset()
+            if saved_costly_1_given:
+                v7 = saved_costly_1[rest, k]
+            v8 = unset()
+            if flag:
+                v8 = exp_of_gap(x[rest, k] - v4, v5)
+            x_grad[rest, k] = where(v2, 0.0, v3 * where(saved_costly_1_given, v7, v8))
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    _plan.launch(_kernel_1)
+    saved_costly_1_given = _shapes.given("saved_costly_1")
+    _plan.launch(_kernel_1, not saved_costly_1_given, saved_costly_1_given)

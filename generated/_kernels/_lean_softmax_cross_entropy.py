@@ -52,12 +52,13 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
         Use("labels"),
         Use("logits", moved="k", lookup=True, fetched=True),
         Use("summary_1", mode="write"),
+        Use("costly_1", mode="write", fetched=True),
         Use("spread", mode="write"),
         Use("out", mode="write"),
     ),
     axes="n rest k",
     outer="n rest",
-    scalars="bool int bool bool bool",
+    scalars="bool int bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -75,7 +76,12 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                     ),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 18, touches=(Touch("logits"),), role="reduce"),
+                        Loop(
+                            "k",
+                            18,
+                            touches=(Touch("logits"), Touch("costly_1", writes=True)),
+                            role="reduce",
+                        ),
                     ),
                 ),
             ),
@@ -86,6 +92,7 @@ def _kernel_2(
     labels,
     logits,
     summary_1,
+    costly_1,
     spread,
     out,
     n_span,
@@ -95,6 +102,8 @@ def _kernel_2(
     ignore_index,
     summary_1_wanted,
     flag,
+    costly_1_wanted,
+    flag_2,
     spread_wanted,
 ):
     for n in n_span:
@@ -118,16 +127,22 @@ def _kernel_2(
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
             if flag:
                 for k in k_span:
+                    if flag:
+                        if costly_1_wanted:
+                            fetch_next(costly_1, (n, k, rest))
                     fetch_next(logits, (n, k, rest))
                     v4 = logits[n, k, rest] - peak
                     v5 = exp_nonpositive(v4)
-                    peaks = where(v4 == 0.0, 1.0, 0.0)
-                    include(total_3, peaks, k)
-                    include(total_2, v5 - peaks, k)
+                    if costly_1_wanted:
+                        costly_1[n, k, rest] = v5
+                    if flag_2:
+                        peaks = where(v4 == 0.0, 1.0, 0.0)
+                        include(total_3, peaks, k)
+                        include(total_2, v5 - peaks, k)
             v6 = result(total_2)
             v7 = result(total_3)
             spread_2 = unset()
-            if flag:
+            if flag_2:
                 spread_2 = log1p(v6 + (v7 - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
@@ -171,12 +186,13 @@ def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
     tensors=(
         Use("summary_1"),
         Use("logits"),
-        Use("scratch_buffer_7", mode="sum", over="k"),
+        Use("costly_1", mode="write"),
         Use("scratch_buffer_8", mode="sum", over="k"),
+        Use("scratch_buffer_9", mode="sum", over="k"),
     ),
     axes="n rest k",
     outer="n rest k",
-    scalars="",
+    scalars="bool bool",
     loops=(
         Loop(
             "n",
@@ -187,16 +203,34 @@ def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
                     4,
                     touches=(
                         Touch("summary_1"),
-                        Touch("scratch_buffer_7", writes=True),
                         Touch("scratch_buffer_8", writes=True),
+                        Touch("scratch_buffer_9", writes=True),
                     ),
-                    inner=(Loop("k", 18, touches=(Touch("logits"),), role="reduce"),),
+                    inner=(
+                        Loop(
+                            "k",
+                            18,
+                            touches=(Touch("logits"), Touch("costly_1", writes=True)),
+                            role="reduce",
+                        ),
+                    ),
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(summary_1, logits, scratch_buffer_7, scratch_buffer_8, n_span, rest_span, k_span):
+def _kernel_4(
+    summary_1,
+    logits,
+    costly_1,
+    scratch_buffer_8,
+    scratch_buffer_9,
+    n_span,
+    rest_span,
+    k_span,
+    costly_1_wanted,
+    flag,
+):
     for n in n_span:
         for rest in rest_span:
             peak = summary_1[n, rest]
@@ -205,18 +239,23 @@ def _kernel_4(summary_1, logits, scratch_buffer_7, scratch_buffer_8, n_span, res
             for k in k_span:
                 v1 = logits[n, k, rest] - peak
                 v2 = exp_nonpositive(v1)
-                peaks = where(v1 == 0.0, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer_7[n, rest] = result(total)
-            scratch_buffer_8[n, rest] = v3
+                if costly_1_wanted:
+                    costly_1[n, k, rest] = v2
+                if flag:
+                    peaks = where(v1 == 0.0, 1.0, 0.0)
+                    include(total_2, peaks, k)
+                    include(total, v2 - peaks, k)
+            v3 = result(total)
+            v4 = result(total_2)
+            if flag:
+                scratch_buffer_8[n, rest] = v3
+                scratch_buffer_9[n, rest] = v4
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_7"),
         Use("scratch_buffer_8"),
+        Use("scratch_buffer_9"),
         Use("spread", mode="write"),
         Use("labels"),
         Use("summary_1"),
@@ -235,8 +274,8 @@ def _kernel_4(summary_1, logits, scratch_buffer_7, scratch_buffer_8, n_span, res
                     "rest",
                     30,
                     touches=(
-                        Touch("scratch_buffer_7"),
                         Touch("scratch_buffer_8"),
+                        Touch("scratch_buffer_9"),
                         Touch("spread", writes=True),
                         Touch("labels"),
                         Touch("summary_1"),
@@ -249,8 +288,8 @@ def _kernel_4(summary_1, logits, scratch_buffer_7, scratch_buffer_8, n_span, res
     ),
 )
 def _kernel_5(
-    scratch_buffer_7,
     scratch_buffer_8,
+    scratch_buffer_9,
     spread,
     labels,
     summary_1,
@@ -264,7 +303,7 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            v1 = scratch_buffer_7[n, rest] + (scratch_buffer_8[n, rest] - 1.0)
+            v1 = scratch_buffer_8[n, rest] + (scratch_buffer_9[n, rest] - 1.0)
             spread_2 = log1p(v1)
             if spread_wanted:
                 spread[n, rest] = spread_2
@@ -286,12 +325,15 @@ def schedule(_plan, _shapes, ignore_index):
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     spread_wanted = _plan.wanted("spread")
-    if spread_wanted or out_wanted or summary_1_wanted:
+    costly_1_wanted = _plan.wanted("costly_1")
+    if spread_wanted or out_wanted or summary_1_wanted or costly_1_wanted:
         _plan.launch(
             _kernel_2,
             out_wanted,
             ignore_index,
             summary_1_wanted,
+            spread_wanted or out_wanted or costly_1_wanted,
+            costly_1_wanted,
             spread_wanted or out_wanted,
             spread_wanted,
         )
@@ -302,14 +344,15 @@ def _staged(_plan, _shapes, ignore_index):
     spread_wanted = _plan.wanted("spread")
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
-    _plan.keep("summary_1", spread_wanted or out_wanted or summary_1_wanted)
-    _plan.temporary("scratch_buffer_7", float, "n rest", needed=spread_wanted or out_wanted)
+    costly_1_wanted = _plan.wanted("costly_1")
+    _plan.keep("summary_1", spread_wanted or out_wanted or summary_1_wanted or costly_1_wanted)
     _plan.temporary("scratch_buffer_8", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("scratch_buffer_9", float, "n rest", needed=spread_wanted or out_wanted)
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
-    if spread_wanted or out_wanted or summary_1_wanted:
+    if spread_wanted or out_wanted or summary_1_wanted or costly_1_wanted:
         _plan.launch(_kernel_3)
-    if spread_wanted or out_wanted:
-        _plan.launch(_kernel_4)
+    if spread_wanted or out_wanted or costly_1_wanted:
+        _plan.launch(_kernel_4, costly_1_wanted, spread_wanted or out_wanted)
     if spread_wanted or out_wanted:
         _plan.launch(_kernel_5, spread_wanted, out_wanted, ignore_index)

@@ -5,6 +5,7 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     exp,
+    exp_nonpositive,
     include,
     maximum,
     position,
@@ -46,17 +47,41 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
 
 
 @kernel(
+    tensors=(Use("spread"), Use("scratch_buffer_10", mode="write")),
+    axes="n rest",
+    outer="n rest",
+    scalars="",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop(
+                    "rest", 15, touches=(Touch("spread"), Touch("scratch_buffer_10", writes=True))
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_2(spread, scratch_buffer_10, n_span, rest_span):
+    for n in n_span:
+        for rest in rest_span:
+            scratch_buffer_10[n, rest] = exp(-spread[n, rest])
+
+
+@kernel(
     tensors=(
         Use("labels"),
         Use("out_grad"),
+        Use("saved_costly_1"),
         Use("logits"),
         Use("summary_1"),
-        Use("spread"),
+        Use("scratch_buffer_10"),
         Use("logits_grad", mode="write"),
     ),
     axes="n k rest",
     outer="n k rest",
-    scalars="int",
+    scalars="int bool bool",
     loops=(
         Loop(
             "n",
@@ -68,13 +93,14 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                     inner=(
                         Loop(
                             "rest",
-                            23,
+                            21,
                             touches=(
                                 Touch("labels"),
                                 Touch("out_grad"),
+                                Touch("saved_costly_1"),
                                 Touch("logits"),
                                 Touch("summary_1"),
-                                Touch("spread"),
+                                Touch("scratch_buffer_10"),
                                 Touch("logits_grad", writes=True),
                             ),
                         ),
@@ -84,17 +110,20 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
         ),
     ),
 )
-def _kernel_2(
+def _kernel_3(
     labels,
     out_grad,
+    saved_costly_1,
     logits,
     summary_1,
-    spread,
+    scratch_buffer_10,
     logits_grad,
     n_span,
     k_span,
     rest_span,
     ignore_index,
+    saved_costly_1_given,
+    flag,
 ):
     for n in n_span:
         for k in k_span:
@@ -102,16 +131,23 @@ def _kernel_2(
             for rest in rest_span:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                v3 = unset()
-                if ~ignored:
-                    v4 = exp(logits[n, k, rest] - summary_1[n, rest] - spread[n, rest])
-                    error = v4 - to_float(v2 == v1)
-                    v3 = out_grad[n, rest] * error
-                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
+                v3 = out_grad[n, rest]
+                v4 = unset()
+                if saved_costly_1_given:
+                    v4 = saved_costly_1[n, k, rest]
+                v5 = unset()
+                if flag:
+                    v5 = exp_nonpositive(logits[n, k, rest] - summary_1[n, rest])
+                v6 = where(saved_costly_1_given, v4, v5) * scratch_buffer_10[n, rest]
+                error = v6 - to_float(v2 == v1)
+                logits_grad[n, k, rest] = where(ignored, 0.0, v3 * error)
 
 
 def schedule(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("scratch_buffer_10", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
-    _plan.launch(_kernel_2, ignore_index)
+    _plan.launch(_kernel_2)
+    saved_costly_1_given = _shapes.given("saved_costly_1")
+    _plan.launch(_kernel_3, ignore_index, saved_costly_1_given, not saved_costly_1_given)

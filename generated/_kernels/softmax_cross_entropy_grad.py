@@ -5,6 +5,7 @@
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     exp,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
@@ -13,7 +14,6 @@ from .._runtime.simd import (
     result,
     start_max,
     to_float,
-    unset,
     where,
 )
 
@@ -65,11 +65,11 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    3,
+                    18,
                     touches=(Touch("labels"), Touch("out_grad"), Touch("spread")),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 23, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
+                        Loop("k", 20, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
                     ),
                 ),
             ),
@@ -84,7 +84,7 @@ def _kernel_2(
             v1 = labels[n, rest]
             ignored = v1 == ignore_index
             v2 = out_grad[n, rest]
-            v3 = spread[n, rest]
+            v3 = exp(-spread[n, rest])
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
@@ -92,11 +92,10 @@ def _kernel_2(
             for k in k_span:
                 fetch_next(logits_grad, (n, k, rest))
                 fetch_next(logits, (n, k, rest))
-                v4 = unset()
-                if ~ignored:
-                    error = exp(logits[n, k, rest] - peak - v3) - to_float(v1 == position(k))
-                    v4 = v2 * error
-                logits_grad[n, k, rest] = where(ignored, 0.0, v4)
+                error = exp_nonpositive(logits[n, k, rest] - peak) * v3 - to_float(
+                    v1 == position(k)
+                )
+                logits_grad[n, k, rest] = where(ignored, 0.0, v2 * error)
 
 
 @kernel(
@@ -130,12 +129,33 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
 
 
 @kernel(
+    tensors=(Use("spread"), Use("scratch_buffer_9", mode="write")),
+    axes="n rest",
+    outer="n rest",
+    scalars="",
+    loops=(
+        Loop(
+            "n",
+            0,
+            inner=(
+                Loop("rest", 15, touches=(Touch("spread"), Touch("scratch_buffer_9", writes=True))),
+            ),
+        ),
+    ),
+)
+def _kernel_4(spread, scratch_buffer_9, n_span, rest_span):
+    for n in n_span:
+        for rest in rest_span:
+            scratch_buffer_9[n, rest] = exp(-spread[n, rest])
+
+
+@kernel(
     tensors=(
         Use("labels"),
         Use("peak_buffer"),
         Use("out_grad"),
         Use("logits"),
-        Use("spread"),
+        Use("scratch_buffer_9"),
         Use("logits_grad", mode="write"),
     ),
     axes="n k rest",
@@ -152,13 +172,13 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
                     inner=(
                         Loop(
                             "rest",
-                            23,
+                            20,
                             touches=(
                                 Touch("labels"),
                                 Touch("peak_buffer"),
                                 Touch("out_grad"),
                                 Touch("logits"),
-                                Touch("spread"),
+                                Touch("scratch_buffer_9"),
                                 Touch("logits_grad", writes=True),
                             ),
                         ),
@@ -168,12 +188,12 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
         ),
     ),
 )
-def _kernel_4(
+def _kernel_5(
     labels,
     peak_buffer,
     out_grad,
     logits,
-    spread,
+    scratch_buffer_9,
     logits_grad,
     n_span,
     k_span,
@@ -187,11 +207,9 @@ def _kernel_4(
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
                 peak = peak_buffer[n, rest]
-                v3 = unset()
-                if ~ignored:
-                    error = exp(logits[n, k, rest] - peak - spread[n, rest]) - to_float(v2 == v1)
-                    v3 = out_grad[n, rest] * error
-                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
+                v3 = exp_nonpositive(logits[n, k, rest] - peak) * scratch_buffer_9[n, rest]
+                error = v3 - to_float(v2 == v1)
+                logits_grad[n, k, rest] = where(ignored, 0.0, out_grad[n, rest] * error)
 
 
 def schedule(_plan, _shapes, ignore_index):
@@ -206,7 +224,9 @@ def schedule(_plan, _shapes, ignore_index):
 def _staged(_plan, _shapes, ignore_index):
     _plan.temporary("scratch_buffer", int, "")
     _plan.temporary("peak_buffer", float, "n rest")
+    _plan.temporary("scratch_buffer_9", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
     _plan.verify("scratch_buffer", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4, ignore_index)
+    _plan.launch(_kernel_4)
+    _plan.launch(_kernel_5, ignore_index)

@@ -54,8 +54,8 @@ _operator = _runtime.Operator(
         ),
         (
             _schema.TensorSpec("out", "n (g c) *rest", doc="Normalised input."),
-            _schema.TensorSpec("summary_1", "*n *g", grad=False, intermediate=True),
-            _schema.TensorSpec("summary_2", "*n *g", grad=False, intermediate=True),
+            _schema.TensorSpec("summary_1", "*n *g", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("summary_2", "*n *g", grad=False, intermediate=True, extra=True),
         ),
         attrs=(
             _schema.AttrSpec(

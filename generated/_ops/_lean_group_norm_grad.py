@@ -55,8 +55,8 @@ _operator = _runtime.Operator(
             _schema.TensorSpec(
                 "bias", "(g c)", doc="Added to each channel.", optional=True, default=0.0
             ),
-            _schema.TensorSpec("summary_1", "*n *g", grad=False),
-            _schema.TensorSpec("summary_2", "*n *g", grad=False),
+            _schema.TensorSpec("summary_1", "*n *g", grad=False, extra=True),
+            _schema.TensorSpec("summary_2", "*n *g", grad=False, extra=True),
             _schema.TensorSpec("out_grad", "n (g c) *rest", doc="Gradient of out.", optional=True),
         ),
         (

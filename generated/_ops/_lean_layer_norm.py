@@ -45,8 +45,8 @@ _operator = _runtime.Operator(
         ),
         (
             _schema.TensorSpec("out", "*rows *k", doc="Normalised input."),
-            _schema.TensorSpec("summary_1", "*rows", grad=False, intermediate=True),
-            _schema.TensorSpec("summary_2", "*rows", grad=False, intermediate=True),
+            _schema.TensorSpec("summary_1", "*rows", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("summary_2", "*rows", grad=False, intermediate=True, extra=True),
         ),
         attrs=(
             _schema.AttrSpec(

@@ -18,6 +18,12 @@ class LogsumexpOutputs(_t.NamedTuple):
     summary_1: _Array
     summary_2: _Array
     summary_3: _Array
+    costly_1: _Array
+
+
+class LogsumexpResult(_t.NamedTuple):
+    out: _Array
+    costly_1: _Array
 
 
 def _infer(_shapes, axis, keepdims):
@@ -26,6 +32,7 @@ def _infer(_shapes, axis, keepdims):
     _shapes.derive("summary_1", "*rest", "rest")
     _shapes.derive("summary_2", "*rest", "rest")
     _shapes.derive("summary_3", "*rest", "rest")
+    _shapes.derive("costly_1", "*rest *k", "rest k")
 
 
 _operator = _runtime.Operator(
@@ -35,9 +42,10 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("x", "*rest *k", doc="Input.", default=0.0),),
         (
             _schema.TensorSpec("out", "*rest *k | *rest", doc="Result."),
-            _schema.TensorSpec("summary_1", "*rest", grad=False, intermediate=True),
-            _schema.TensorSpec("summary_2", "*rest", grad=False, intermediate=True),
-            _schema.TensorSpec("summary_3", "*rest", grad=False, intermediate=True),
+            _schema.TensorSpec("summary_1", "*rest", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("summary_2", "*rest", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("summary_3", "*rest", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("costly_1", "*rest *k", grad=False, extra=True),
         ),
         attrs=(
             _schema.AttrSpec("axis", _schema.Axes, doc="The dimensions to reduce; None is all."),
@@ -51,12 +59,13 @@ _operator = _runtime.Operator(
     _schedule,
     declared_inputs=1,
     everything=LogsumexpOutputs,
+    results=LogsumexpResult,
     maker=_schema.GradMaker(
         "logsumexp_grad",
         ("x", "summary_1", "summary_2", "summary_3", "out_grad"),
         ("x_grad",),
         ("axis", "keepdims"),
         ("x", "summary_1", "summary_2", "summary_3", "out_grad"),
-        (),
+        ("costly_1",),
     ),
 )

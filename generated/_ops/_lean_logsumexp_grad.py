@@ -24,6 +24,7 @@ def _infer(_shapes, axis, keepdims):
     _shapes.derive("summary_3", "*rest", "rest")
     _shapes.derive("out_grad", "*rest *k" if keepdims else "*rest", "rest")
     _shapes.derive("saved_out", "*rest *k" if keepdims else "*rest", "rest")
+    _shapes.derive("saved_costly_1", "*rest *k", "rest k")
     _shapes.copy("x_grad", like="x")
 
 
@@ -33,9 +34,9 @@ _operator = _runtime.Operator(
         "logsumexp_grad",
         (
             _schema.TensorSpec("x", "*rest *k", doc="Input.", default=0.0),
-            _schema.TensorSpec("summary_1", "*rest", grad=False),
-            _schema.TensorSpec("summary_2", "*rest", grad=False),
-            _schema.TensorSpec("summary_3", "*rest", grad=False),
+            _schema.TensorSpec("summary_1", "*rest", grad=False, extra=True),
+            _schema.TensorSpec("summary_2", "*rest", grad=False, extra=True),
+            _schema.TensorSpec("summary_3", "*rest", grad=False, extra=True),
             _schema.TensorSpec(
                 "out_grad", "*rest *k | *rest", doc="Gradient of out.", optional=True
             ),
@@ -52,6 +53,13 @@ _operator = _runtime.Operator(
                 "saved_out",
                 "*rest *k | *rest",
                 doc="out, to spare recomputing it.",
+                grad=False,
+                optional=True,
+            ),
+            _schema.TensorSpec(
+                "saved_costly_1",
+                "*rest *k",
+                doc="costly_1, to spare recomputing it.",
                 grad=False,
                 optional=True,
             ),

@@ -45,7 +45,7 @@ _operator = _runtime.Operator(
                 "scale", "*k", doc="Multiplies the normalised values.", optional=True, default=1.0
             ),
             _schema.TensorSpec("bias", "*k", doc="Added last.", optional=True, default=0.0),
-            _schema.TensorSpec("summary_1", "*rows", grad=False),
+            _schema.TensorSpec("summary_1", "*rows", grad=False, extra=True),
             _schema.TensorSpec("out_grad", "*rows *k", doc="Gradient of out.", optional=True),
         ),
         (

@@ -17,6 +17,12 @@ class SoftmaxCrossEntropyOutputs(_t.NamedTuple):
     spread: _Array
     out: _Array
     summary_1: _Array
+    costly_1: _Array
+
+
+class SoftmaxCrossEntropyResult(_t.NamedTuple):
+    out: _Array
+    costly_1: _Array
 
 
 def _infer(_shapes, ignore_index):
@@ -27,6 +33,7 @@ def _infer(_shapes, ignore_index):
     _shapes.derive("spread", "*n *rest", "n rest")
     _shapes.derive("out", "*n *rest", "n rest")
     _shapes.derive("summary_1", "*n *rest", "n rest")
+    _shapes.derive("costly_1", "*n *k *rest", "n k rest")
 
 
 _operator = _runtime.Operator(
@@ -53,7 +60,8 @@ _operator = _runtime.Operator(
                 intermediate=True,
             ),
             _schema.TensorSpec("out", "*n *rest", doc="Losses."),
-            _schema.TensorSpec("summary_1", "*n *rest", grad=False, intermediate=True),
+            _schema.TensorSpec("summary_1", "*n *rest", grad=False, intermediate=True, extra=True),
+            _schema.TensorSpec("costly_1", "*n *k *rest", grad=False, extra=True),
         ),
         attrs=(
             _schema.AttrSpec(
@@ -66,12 +74,13 @@ _operator = _runtime.Operator(
     _schedule,
     declared_inputs=2,
     everything=SoftmaxCrossEntropyOutputs,
+    results=SoftmaxCrossEntropyResult,
     maker=_schema.GradMaker(
         "softmax_cross_entropy_grad",
         ("logits", "labels", "spread", "summary_1", "out_grad"),
         ("logits_grad",),
         ("ignore_index",),
         ("logits", "labels", "spread", "summary_1", "out_grad"),
-        (),
+        ("costly_1",),
     ),
 )

@@ -26,6 +26,7 @@ def _infer(_shapes, ignore_index):
     _shapes.derive("summary_1", "*n *rest", "n rest")
     _shapes.derive("out_grad", "*n *rest", "n rest")
     _shapes.derive("saved_out", "*n *rest", "n rest")
+    _shapes.derive("saved_costly_1", "*n *k *rest", "n k rest")
     _shapes.copy("logits_grad", like="logits")
 
 
@@ -46,7 +47,7 @@ _operator = _runtime.Operator(
             _schema.TensorSpec(
                 "spread", "*n *rest", doc="Loss of the likeliest class.", grad=False
             ),
-            _schema.TensorSpec("summary_1", "*n *rest", grad=False),
+            _schema.TensorSpec("summary_1", "*n *rest", grad=False, extra=True),
             _schema.TensorSpec("out_grad", "*n *rest", doc="Gradient of out.", optional=True),
         ),
         (_schema.TensorSpec("logits_grad", "*n k *rest", doc="Gradient of logits."),),
@@ -60,6 +61,13 @@ _operator = _runtime.Operator(
                 "saved_out",
                 "*n *rest",
                 doc="out, to spare recomputing it.",
+                grad=False,
+                optional=True,
+            ),
+            _schema.TensorSpec(
+                "saved_costly_1",
+                "*n *k *rest",
+                doc="costly_1, to spare recomputing it.",
                 grad=False,
                 optional=True,
             ),

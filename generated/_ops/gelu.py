@@ -52,6 +52,7 @@ _operator = _runtime.Operator(
     maker=_schema.GradMaker(
         "gelu_grad", ("x", "out_grad"), ("x_grad",), ("approximate",), ("x", "out_grad"), ()
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

@@ -46,6 +46,7 @@ _operator = _runtime.Operator(
     maker=_schema.GradMaker(
         "mish_grad", ("x", "out_grad"), ("x_grad",), ("threshold",), ("x", "out_grad"), ()
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

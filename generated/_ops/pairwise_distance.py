@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
         ("x", "y", "out_grad"),
         (),
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

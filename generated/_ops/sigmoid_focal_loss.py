@@ -62,6 +62,7 @@ _operator = _runtime.Operator(
         ("logits", "targets", "out_grad"),
         (),
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

@@ -36,6 +36,7 @@ _operator = _runtime.Operator(
     declared_inputs=1,
     everything=SiluOutputs,
     maker=_schema.GradMaker("silu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

@@ -116,14 +116,14 @@ def softmax_cross_entropy(
         \begin{aligned}
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
+        v_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}}\right) \\
         \mathrm{peaks}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
             \mathrm{logits}_{n,k,\mathrm{rest}} - \mathrm{peak}_{n,\mathrm{rest}} = 0 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{spread}_{n,\mathrm{rest}} &= \mathrm{log1p}\left(\left(\sum_k
-            \left(\mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}}\right) -
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) + \left(\left(\sum_k
-            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right) \\
+            \left(v_{n,k,\mathrm{rest}} - \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) +
+            \left(\left(\sum_k \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right) \\
         \mathrm{ignored}_{n,\mathrm{rest}} &= \left(\mathrm{labels}_{n,\mathrm{rest}} =
             \mathrm{ignore\_index}\right) \\
         \mathrm{loss}_{n,\mathrm{rest}} &= \mathrm{spread}_{n,\mathrm{rest}} +
@@ -139,9 +139,8 @@ def softmax_cross_entropy(
     .. math::
 
         \begin{aligned}
-        \mathrm{error}_{n,k,\mathrm{rest}} &=
-            \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{spread}_{n,\mathrm{rest}}\right) -
+        \mathrm{error}_{n,k,\mathrm{rest}} &= v_{n,k,\mathrm{rest}} \cdot
+            \mathrm{exp}\left(-\mathrm{spread}_{n,\mathrm{rest}}\right) -
             \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
         \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
             \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{out\_grad}_{n,\mathrm{rest}} \cdot

@@ -128,7 +128,8 @@ def softmax_cross_entropy_grad(
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
         \mathrm{error}_{n,k,\mathrm{rest}} &=
             \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{spread}_{n,\mathrm{rest}}\right) -
+            \mathrm{peak}_{n,\mathrm{rest}}\right) \cdot
+            \mathrm{exp}\left(-\mathrm{spread}_{n,\mathrm{rest}}\right) -
             \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
         \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
             \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{out\_grad}_{n,\mathrm{rest}} \cdot

@@ -56,6 +56,7 @@ _operator = _runtime.Operator(
     maker=_schema.GradMaker(
         "swiglu_grad", ("x", "y", "out_grad"), ("x_grad", "y_grad"), (), ("x", "y", "out_grad"), ()
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
 

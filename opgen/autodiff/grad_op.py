@@ -25,11 +25,11 @@ def family(operator: Operator) -> list[Operator]:
     """An operator and its grad ops, as far as its order goes."""
     members, subject = [operator], operator
     while subject.order and _differentiable(subject.inputs) and _differentiable(subject.outputs):
-        grad_op = _grad_op(subject, final=True)
-        members.append(replace(_reading_saved_outputs(grad_op, operator), forward=members[-1]))
+        grad_op = plain_grad_op(subject)
+        members.append(replace(reading_saved_outputs(grad_op, operator), forward=members[-1]))
         # The next order differentiates formulas of the inputs alone, which is how it reaches
         # through the intermediates.
-        subject = _grad_op(subject, final=False) if grad_op.order else grad_op
+        subject = plain_grad_op(subject, final=False) if grad_op.order else grad_op
     return members
 
 
@@ -37,12 +37,12 @@ def grad_op_restoring(
     operator: Operator, outputs: Sequence[Tensor], formulas: Mapping[str, Node]
 ) -> Operator:
     """The grad op with some more outputs, which it too makes from what the operator keeps."""
-    grad_op = _grad_op(operator, final=True)
+    grad_op = plain_grad_op(operator)
     more = {output.name: formulas[output.name] for output in outputs}
     grad_op = replace(
         grad_op, outputs=(*grad_op.outputs, *outputs), formulas={**grad_op.formulas, **more}
     )
-    return _reading_saved_outputs(grad_op, operator)
+    return reading_saved_outputs(grad_op, operator)
 
 
 def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]:
@@ -94,7 +94,8 @@ def _variant(tensor: Tensor, name: str, doc: str, **flags: Any) -> Tensor:
     return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0, **flags))
 
 
-def _grad_op(forward: Operator, final: bool) -> Operator:
+def plain_grad_op(forward: Operator, final: bool = True) -> Operator:
+    """It works everything out from the inputs, and reads none of the outputs."""
     inputs = _differentiable(forward.inputs)
     formulas: dict[str, Node] = {}
     if any(tensor.name not in forward.gradients for tensor in inputs):
@@ -156,7 +157,7 @@ def _rounds(node: Node) -> bool:
     )
 
 
-def _reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
+def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     """Read the intermediates, and any visible outputs passed, in place of their formulas."""
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):

@@ -1,6 +1,7 @@
-"""A twin of an operator for `vjp`, which keeps the reductions that its grad op would repeat.
+"""A twin of an operator for `vjp`, which keeps what its grad op would repeat.
 
 A row's peak or norm takes little memory, and spares the backward pass a whole pass over the row.
+On request, the twin also gives one costly value for each element, such as an exponential.
 """
 
 from __future__ import annotations
@@ -8,11 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from opgen.autodiff.grad_op import grad_op_restoring, unused_names
-from opgen.ir import nodes
+from opgen.autodiff.costly import costliest
+from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, unused_names
+from opgen.ir import build, nodes
+from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.runtime.operator import KEPT_PRODUCT
 from opgen.runtime.schema import TensorSpec
+
+_SUMMARY = "summary"
 
 
 def _always_computed(node: Node) -> Sequence[Node]:
@@ -20,34 +26,60 @@ def _always_computed(node: Node) -> Sequence[Node]:
     return () if is_optional else node.args
 
 
-def _summaries(operator: Operator) -> list[Node]:
-    """The reductions over some axes of an input that every call works out, and none returns.
+def _is_product(operator: Operator, node: Node) -> bool:
+    """Whether it reduces more terms than any input has, as a matrix product does."""
+    return node.kind == "reduce" and not any(
+        node.args[0].axes <= {*tensor.axes} for tensor in operator.inputs
+    )
 
-    What follows from a matrix product is left out: the grad op may round that product otherwise.
+
+def _keepable(operator: Operator) -> list[Node]:
+    """The floats that every call works out, and none returns.
+
+    What follows from a product is left out, and so are its extremes: the grad op may round the
+    product otherwise.
     """
-
-    def stays_within_an_input(reduction: Node) -> bool:
-        return any(reduction.args[0].axes <= {*tensor.axes} for tensor in operator.inputs)
-
+    inexact: set[Node] = set()
+    for node in walk(operator.formulas.values()):
+        is_extreme = _is_product(operator, node) and node.data[0] != "sum"
+        if is_extreme or any(each in inexact or _is_product(operator, each) for each in node.args):
+            inexact.add(node)
     return [
         node
         for node in walk(operator.formulas.values(), _always_computed)
-        if node.kind == "reduce" and node.dtype is float and not (node.uniform or node.states)
+        if node.dtype is float and not (node.uniform or node.states or node in inexact)
         if node not in operator.formulas.values()
-        if all(stays_within_an_input(each) for each in walk([node]) if each.kind == "reduce")
     ]
 
 
-def _keeping(operator: Operator, kept: Mapping[str, Node]) -> list[Operator]:
+def _with_cheaper_exponentials(operator: Operator) -> Operator:
+    """Lowering would rewrite these later, and go round a kept value. Differentiate before this."""
+
+    def rule(_: Node, node: Node) -> Node:
+        if node.calls("stop_grad"):
+            return node.args[0]
+        applies = node.calls("exp", "expm1", "tanh") and not node.uniform
+        return (applies and IDENTITIES[node.data](*node.args)) or node
+
+    names = dict(operator.names)
+    new = build.rewrite(operator.formulas.values(), rule, names)
+    formulas = {name: new[formula] for name, formula in operator.formulas.items()}
+    return replace(operator, formulas=formulas, names=names)
+
+
+def _keeping(operator: Operator, cheaper: Operator, kept: Mapping[str, Node]) -> list[Operator]:
+    """Summaries are intermediates. The costly value is a last output, which may go unsaved."""
     outputs = list(operator.outputs)
     for name, node in kept.items():
         axes = tuple(sorted(node.axes, key=operator.axis_rank))
         pattern = " ".join(axis if axis.isdecimal() else f"*{axis}" for axis in axes)
-        spec = TensorSpec(name, pattern, grad=False, intermediate=True)
+        is_summary = name.startswith(_SUMMARY)
+        spec = TensorSpec(name, pattern, grad=False, intermediate=is_summary, extra=True)
         outputs.append(Tensor(spec, axes, nodes.const(pattern)))
-    formulas = {**operator.formulas, **kept}
-    twin = replace(operator, outputs=tuple(outputs), formulas=formulas, order=1)
-    return [twin, grad_op_restoring(twin, (), {})]
+    declared = replace(operator, outputs=tuple(outputs), order=1)
+    twin = replace(declared, formulas={**cheaper.formulas, **kept}, names=cheaper.names)
+    grad_op = replace(_with_cheaper_exponentials(plain_grad_op(declared)), forward=twin)
+    return [twin, reading_saved_outputs(grad_op, twin)]
 
 
 def _read_by_pullback(grad_op: Operator) -> set[str]:
@@ -62,9 +94,18 @@ def _read_by_pullback(grad_op: Operator) -> set[str]:
 
 def summarising_family(members: Sequence[Operator]) -> list[Operator]:
     """The twin and its grad op, if a family has one."""
-    if not members[1:] or not (found := _summaries(members[0])):
+    if not members[1:]:
         return []
-    named = dict(zip(unused_names(members[1], "summary"), found, strict=False))
-    read = _read_by_pullback(_keeping(members[0], named)[1])
-    kept = {name: node for name, node in named.items() if name in read}
-    return _keeping(members[0], kept) if kept else []
+    operator, cheaper = members[0], _with_cheaper_exponentials(members[0])
+    if not (keepable := _keepable(cheaper)):
+        return []
+    reductions = [n for n in keepable if n.kind == "reduce" and not _is_product(operator, n)]
+    kept = dict(zip(unused_names(members[1], _SUMMARY), reductions, strict=False))
+    if kept:
+        read = _read_by_pullback(_keeping(operator, cheaper, kept)[1])
+        kept = {name: node for name, node in kept.items() if name in read}
+    others = (node for node in keepable if node not in reductions)
+    if costly := costliest(cheaper, _with_cheaper_exponentials(plain_grad_op(operator)), others):
+        stem = KEPT_PRODUCT if costly.kind == "reduce" else "costly"
+        kept[next(unused_names(members[1], stem))] = costly
+    return _keeping(operator, cheaper, kept) if kept else []

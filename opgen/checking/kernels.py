@@ -125,13 +125,14 @@ class KernelCheck:
         original = api.operator_of(self._functions[declared.name])
         if original.lean is original:
             return
-        results = []
-        for operator in (original, original.lean):
-            kept = self._run_as(operator, declared, call, None)
-            found = self._run_as(operator.grad, grad_op, call.with_inputs(kept), None)
-            results.append(({name: kept[name] for name in original.visible}, found))
-        for member, expected, actual in zip((declared, grad_op), *results, strict=True):
-            self._compare(member, call, actual, expected, dtype, " of vjp")
+        outputs, kept = (self._run_as(op, declared, call, None) for op in (original, original.lean))
+        visible = {name: outputs[name] for name in original.visible}
+        self._compare(declared, call, kept, visible, dtype, " of vjp")
+        expected = self._run_as(original.grad, grad_op, call.with_inputs(outputs), None)
+        costly = {f"saved_{name}": kept[name] for name in kept.keys() - outputs.keys()}
+        for passed in (kept, kept | costly):
+            found = self._run_as(original.lean.grad, grad_op, call.with_inputs(passed), None)
+            self._compare(grad_op, call, found, expected, dtype, " of vjp")
 
     def _check_one_thread(self, member: Operator, call: Call, threaded: Arrays) -> None:
         with _using_threads(1):

@@ -8,6 +8,13 @@ from __future__ import annotations
 
 from opgen.ir.nodes import Node
 from opgen.lowering.contractions import factorise
+from opgen.runtime.operator import KEPT_PRODUCT
+
+
+def _is_kept(node: Node) -> bool:
+    """Whether it chooses between a sum that `vjp` kept, and the same sum afresh."""
+    is_optional = node.calls("where") and node.args[0].kind == "given"
+    return is_optional and node.args[0].data.startswith(f"saved_{KEPT_PRODUCT}")
 
 
 def _finite_unless(condition: Node) -> Node | None:
@@ -17,8 +24,8 @@ def _finite_unless(condition: Node) -> Node | None:
     elif not condition.calls("ne"):
         return None
     total, bound = condition.args
-    while total.calls("sqrt"):
-        (total,) = total.args
+    while total.calls("sqrt") or _is_kept(total):
+        total = total.args[-1]
     if not (bound.equals(0) and total.kind == "reduce" and total.data[0] == "sum"):
         return None
     square = total.args[0]

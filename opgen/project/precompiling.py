@@ -60,5 +60,7 @@ def _rehearse_gradient(package: ModuleType, function: Any, arguments: Mapping[st
     for keeper in dict.fromkeys([original, original.lean]):
         outputs = keeper.run(inputs, attrs, key=0)
         leading, saved = runtime.kept_for_backward(keeper, inputs, outputs, original)
-        incoming = (np.ones_like(outputs[n.removesuffix("_grad")]) for n in keeper.grad.incoming)
+        incoming = [np.ones_like(outputs[n.removesuffix("_grad")]) for n in keeper.grad.incoming]
         keeper.grad.run([*leading, *incoming, *saved], attrs, key=0)
+        if len(saved) > len(original.grad.schema.saved):  # a costly value, which may go unkept
+            keeper.grad.run([*leading, *incoming, *saved[:-1], None], attrs, key=0)

@@ -24,6 +24,7 @@ layout_of = attrgetter("__class__", "dtype", "shape", "strides")
 # What looking up a signature may raise.
 UNSEEN = (KeyError, AttributeError, TypeError, RuntimeError)
 LEAN_PREFIX = "_lean_"
+KEPT_PRODUCT = "kept_product"  # starts the name of a twin's output that is a sum of many terms
 _MOST_SIGNATURES = 512
 _NO_DESTINATIONS: Mapping[int, Array] = {}
 
@@ -285,14 +286,20 @@ class Operator:
         return [np.array(key or 0, np.int64), np.array(offset, np.int64)]
 
     def prepared(
-        self, inputs: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
+        self,
+        inputs: Sequence[Array | None],
+        attrs: Sequence[Any],
+        wanted: tuple[str, ...],
+        spends_last: bool = False,
     ) -> tuple[Callable[..., list[Any]], Mapping[str, int]]:
         """A function of a key and such inputs, which checks nothing, and its outputs' places.
 
-        It gives all the arrays of the call, and then None.
+        It gives all the arrays of the call, and then None. `spends_last` lets it overwrite the
+        last saved output.
         """
         program = self._program(inputs, attrs, wanted)
-        run = program.function()
+        last = len(inputs) - 1
+        run = program.spending(self.tensors[last].name, last) if spends_last else program.function()
         if program.takes_hidden:
             return lambda key, *arrays: run(*arrays, *self._hidden(program, key)), program.slots
         return lambda _, *arrays: run(*arrays), program.slots

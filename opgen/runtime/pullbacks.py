@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -12,10 +11,10 @@ import numpy as np
 
 from . import streams
 from .api import bind, operator_of
+from .keeping import Keeping, everything_of, keeping_for
 from .operator import UNSEEN, Operator, layout_of, remember
 
 _SPELLED = frozenset([bool, int, float, str, tuple, type(None)])  # `repr` tells these apart
-_WORTH_SUMMARIES, _ELEMENTS_A_SUMMARY = 2**14, 32
 
 
 @lru_cache(maxsize=1024)
@@ -75,22 +74,6 @@ def _restored(
     return [named[spec.name] for spec in grad.tensors]
 
 
-def _keeper(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> Operator:
-    """The twin, unless the summaries that it keeps would be rounded or spare too little."""
-    twin = operator.lean
-    own = operator.everything._fields
-    summaries = [s.name for s in twin.schema.outputs if s.dtype is float and s.name not in own]
-    if not summaries:
-        return twin
-    size = max((each.size for each in inputs if each is not None), default=0)
-    if size < _WORTH_SUMMARIES or operator.float_type(operator.arrays(inputs)).itemsize < 4:
-        return operator
-    shapes = [None if each is None else each.shape for each in inputs]
-    derived: Mapping[str, Any] = twin.infer(shapes, operator.checked_attrs(attrs)).derived
-    kept = sum(math.prod(derived[name]) for name in summaries)
-    return twin if _ELEMENTS_A_SUMMARY * kept <= size else operator
-
-
 def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """`itemgetter` gives a single item bare."""
     if len(places) == 1:
@@ -99,32 +82,38 @@ def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
 
 
 class _Backward:
-    """The grad op behind one call. `keeper` ran that call: the operator, or its lean twin."""
+    """The grad op behind one call."""
 
-    def __init__(self, operator: Operator, keeper: Operator, attrs: Sequence[Any]) -> None:
-        self._grad, self._keeper, self._attrs = operator.grad, keeper, attrs
+    def __init__(self, operator: Operator, keeping: Keeping, attrs: Sequence[Any]) -> None:
+        self._grad, self._keeping, self._attrs = operator.grad, keeping, attrs
         self.seen: dict[Any, Callable[..., Any]] | None = None  # for a call that repeats
 
     def pullback(
         self, leading: Sequence[Any], saved: Sequence[Any], key: Any
     ) -> Callable[..., Any]:
+        # Only the first call gets the costly values, since it turns them into a gradient.
+        first_only = {}
+        if self._keeping.has_costly:
+            first_only["saved"], saved = saved, (*saved[:-1], None)
+
         def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
-            arguments = (*leading, *gradients, *saved)
+            given = first_only.pop("saved", saved)
+            arguments, spends = (*leading, *gradients, *given), given is not saved
             if self.seen:
                 try:
-                    run = self.seen[wrt, *map(layout_of, gradients)]
+                    run = self.seen[wrt, spends, *map(layout_of, gradients)]
                 except UNSEEN:
                     pass
                 else:
                     return run(arguments, key)
-            return self._checked(arguments, gradients, key, wrt)
+            return self._checked(arguments, gradients, key, wrt, spends)
 
         return pullback
 
     def _checked(
-        self, arguments: Sequence[Any], gradients: Sequence[Any], key: Any, wrt: Any
+        self, arguments: Sequence[Any], gradients: Sequence[Any], key: Any, wrt: Any, spends: bool
     ) -> Any:
-        grad, runner, attrs = self._grad, self._keeper.grad, self._attrs
+        grad, runner, attrs = self._grad, self._keeping.operator.grad, self._attrs
         if len(gradients) != len(grad.incoming):
             raise TypeError(
                 f"{grad.name}: expected the gradients {', '.join(grad.incoming)},"
@@ -133,12 +122,14 @@ class _Backward:
         if runner is not grad and any(hasattr(each, "_opgen_call") for each in gradients):
             runner, arguments = grad, _restored(grad, runner, arguments, attrs, key)
         wanted = grad.wanted_for(wrt)
-        results = grad.package(runner.run(arguments, attrs, wanted, key))
-        is_plain = all(type(each) is np.ndarray for each in gradients)
-        if self.seen is not None and is_plain and isinstance(wrt, str | tuple | None):
-            run, slots = runner.prepared(arguments, attrs, wanted)
-            package = _packager(grad, slots)
-            mark = (wrt, *map(layout_of, gradients))
+        repeats = self.seen is not None and isinstance(wrt, str | tuple | None)
+        if not ((repeats or spends) and all(type(each) is np.ndarray for each in gradients)):
+            return grad.package(runner.run(arguments, attrs, wanted, key))
+        run, slots = runner.prepared(runner.arrays(arguments), attrs, wanted, spends)
+        package = _packager(grad, slots)
+        results = package(run(key, *arguments))
+        if self.seen is not None and repeats:
+            mark = (wrt, spends, *map(layout_of, gradients))
             remember(self.seen, mark, lambda inputs, key: package(run(key, *inputs)))
         return results
 
@@ -161,18 +152,18 @@ class _Repeat:
     def __init__(
         self,
         operator: Operator,
-        keeper: Operator,
+        keeping: Keeping,
         places: Sequence[int],
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         kept: Sequence[Any],
     ) -> None:
         self._inputs, self._random = _picker(places), operator.lazy_key() is not None
-        self._run, slots = keeper.prepared(inputs, attrs, keeper.everything._fields)
+        self._run, slots = keeping.operator.prepared(inputs, attrs, keeping.outputs)
         self._package = _packager(operator, slots)
-        self._backward = _Backward(operator, keeper, attrs)
+        self._backward = _Backward(operator, keeping, attrs)
         self._backward.seen = {}
-        leading, saved = _sources(keeper, operator)
+        leading, saved = _sources(keeping.operator, operator)
         # They are picked from a stand-in for each leading tensor, the inputs, and the arrays.
         self._stand_ins = [
             None if is_read else each for (_, is_read), each in zip(leading, kept, strict=True)
@@ -218,13 +209,13 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     is_plain = not others or not any(hasattr(each, "_opgen_call") for each in others)
     if others and is_plain:
         inputs = operator.arrays(inputs)
-    keeper = _keeper(operator, inputs, attrs) if is_plain else operator
-    backward = _Backward(operator, keeper, attrs)
+    keeping = keeping_for(operator, inputs, attrs) if is_plain else everything_of(operator)
+    backward = _Backward(operator, keeping, attrs)
     key = operator.lazy_key()
-    outputs = keeper.run(inputs, attrs, key=key)
-    leading, saved = kept_for_backward(keeper, inputs, outputs, operator)
+    outputs = keeping.operator.run(inputs, attrs, keeping.outputs, key)
+    leading, saved = kept_for_backward(keeping.operator, inputs, outputs, operator)
     if not others and all(marks) and not any(type(each) is np.ndarray for each in attrs):
         places = _places(op, len(args), kwargs)
-        repeat = _Repeat(operator, keeper, places, inputs, attrs, leading)
+        repeat = _Repeat(operator, keeping, places, inputs, attrs, leading)
         remember(operator.repeats, signature, repeat)
     return operator.package(outputs), backward.pullback(leading, saved, key)

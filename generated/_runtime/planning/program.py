@@ -29,6 +29,7 @@ from .layout import (
     merge_dimensions,
     strides_by_axis,
 )
+from .overwriting import heir_of, is_one_pass
 from .placing import place_steps
 from .plan import Plan, Verify
 from .script import Runner
@@ -102,7 +103,7 @@ class Program:
         self.slots: dict[str, int] = {}
         finishing = self._place_outputs(layout)
         layout.final = self.slots.keys() - self._read
-        layout.saved = {spec.name for spec in schema.outputs if spec.intermediate}
+        layout.saved = {spec.name for spec in schema.outputs if spec.intermediate or spec.extra}
         self._actions = [*place_steps(plan, layout), *finishing]
         if not plan.steps:
             self._actions = [Fill(slot) for slot in self.slots.values()]
@@ -113,12 +114,9 @@ class Program:
         checks = any(isinstance(action, RefuseBadIndex) for action in self._actions)
         ends_in_check = checks and isinstance(plan.steps[-1], Verify)
         self.checks_late = ends_in_check or (checks and not self._read.isdisjoint(self.shapes))
-        self.is_one_pass = len(plan.steps) == 1 and len(self.slots) == 1 and all(
-            isinstance(step, Launch) and not use.moved and use.mode in ("read", "write")
-            and all(nest[-1].role == "map" for nest in step.kernel.nests)
-            for step, use in uses
-        )  # fmt: skip
+        self.is_one_pass = len(self.slots) == 1 and is_one_pass(plan)
         self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
+        self._heirs = {spec.name: heir_of(spec.name, plan, layout) for spec in schema.saved}
         self._watched = [
             (tensors[name].slot, crowd_test(tensors[name].size, repeats))
             for name, repeats in layout.watched.items()
@@ -222,6 +220,14 @@ class Program:
         if self._conversions or self._watched:
             return lambda *inputs: self.run(inputs, {})
         return self._run
+
+    def spending(self, name: str, place: int) -> Callable[..., list[Any]]:
+        """As `function`, but it may write a result over the saved output at this place."""
+        slot = self.slots.get(self._heirs[name] or "")
+        if slot is None or self._conversions or self._watched:
+            return self.function()
+        run, others = self._run, [None] * self._new_slots.index(slot)
+        return lambda *inputs: run(*inputs, *others, inputs[place])
 
     def shortcut(self) -> Callable[..., Array]:
         """As `function`, for the only output."""

@@ -1,0 +1,57 @@
+"""Choose what `vjp` keeps for its pullback, and so whether it runs an operator or its twin."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .native.cache import register_bytes
+from .operator import KEPT_PRODUCT, Operator
+
+_WORTH_KEEPING, _ELEMENTS_A_SUMMARY = 2**14, 32
+_MOST_COSTLY_BYTES = 2**24  # about what stays in the cache
+
+
+class Keeping(NamedTuple):
+    """`has_costly` says that the last of the `outputs` is a costly value for each element."""
+
+    operator: Operator
+    outputs: tuple[str, ...]
+    has_costly: bool = False
+
+
+def everything_of(operator: Operator) -> Keeping:
+    return Keeping(operator, operator.everything._fields)
+
+
+def _functions_are_dear() -> bool:
+    """With 16 lanes, an exponential or a random draw takes no longer than a trip to the cache."""
+    return register_bytes() < 64
+
+
+def keeping_for(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> Keeping:
+    twin, plain = operator.lean, everything_of(operator)
+    if twin is operator:
+        return plain
+    floats = [s for s in twin.schema.outputs if s.dtype is float and s.name not in plain.outputs]
+    size = max((each.size for each in inputs if each is not None), default=0)
+    if size < _WORTH_KEEPING:
+        return plain if floats else everything_of(twin)
+    width = operator.float_type(operator.arrays(inputs)).itemsize
+    if not floats:
+        draws_once = _functions_are_dear() and size * width <= _MOST_COSTLY_BYTES
+        return plain if draws_once and width >= 4 else everything_of(twin)
+    shapes = [None if each is None else each.shape for each in inputs]
+    derived: Mapping[str, Any] = twin.infer(shapes, operator.checked_attrs(attrs)).derived
+    summaries = sum(math.prod(derived[spec.name]) for spec in floats if spec.intermediate)
+    # Half precision would round what is kept.
+    if width < 4 or _ELEMENTS_A_SUMMARY * summaries > size:
+        return plain
+    last, outputs = floats[-1], twin.everything._fields
+    if last.intermediate:
+        return Keeping(twin, outputs)
+    is_dear = _functions_are_dear() or last.name.startswith(KEPT_PRODUCT)
+    if is_dear and math.prod(derived[last.name]) * width <= _MOST_COSTLY_BYTES:
+        return Keeping(twin, outputs, has_costly=True)
+    return Keeping(twin, outputs[:-1]) if floats[1:] else plain
