@@ -4,20 +4,22 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
-    fetch_next,
     include,
     include_first,
+    include_leader,
     inf,
+    leading_place,
     position,
     reaches,
     result,
+    start_argmax,
     start_first,
     start_max,
 )
 
 
 @kernel(
-    tensors=(Use("x", fetched=True), Use("out", mode="write")),
+    tensors=(Use("x"), Use("out", mode="write")),
     axes="pre post k",
     outer="pre post",
     scalars="",
@@ -28,12 +30,9 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    4,
+                    2,
                     touches=(Touch("out", writes=True),),
-                    inner=(
-                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 4, touches=(Touch("x"),), role="reduce"),
-                    ),
+                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -42,15 +41,10 @@ from .._runtime.simd import (
 def _kernel_1(x, out, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total = start_argmax(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
-                include(total, x[pre, k, post], k)
-            v1 = result(total)
-            total_2 = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                fetch_next(x, (pre, k, post))
-                include_first(total_2, reaches(x[pre, k, post], v1), position(k), k)
-            out_2 = result(total_2)
+                include_leader(total, x[pre, k, post], position(k), k)
+            out_2 = leading_place(total)
             out[pre, post] = out_2
 
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include_unless, maximum, result, start_max
+from .._runtime.simd import include_outside, maximum, result, start_max
 
 
 @kernel(
@@ -11,13 +11,13 @@ from .._runtime.simd import include_unless, maximum, result, start_max
     axes="batch",
     outer="batch",
     scalars="size",
-    loops=(Loop("batch", 7, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("batch", 4, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
     for batch in batch_span:
         v1 = ids[batch]
-        include_unless(total, (v1 >= 0) & (v1 < v_size), maximum(v1, -9223372036854775807), batch)
+        include_outside(total, v1, v_size, maximum(v1, -9223372036854775807), batch)
     scratch_buffer[()] = result(total)
 
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include_unless, maximum, result, start_max
+from .._runtime.simd import include_outside, maximum, result, start_max
 
 
 @kernel(
@@ -27,7 +27,7 @@ from .._runtime.simd import include_unless, maximum, result, start_max
                     inner=(
                         Loop(
                             "post",
-                            7,
+                            4,
                             touches=(
                                 Touch("index"),
                                 Touch("x", moves={"pre": None, "j": None, "post": None}),
@@ -49,14 +49,7 @@ def _kernel_1(index, x, out, scratch_buffer, pre_span, j_span, post_span, k_size
         for j in j_span:
             for post in post_span:
                 v1 = index[pre, j, post]
-                include_unless(
-                    total,
-                    (v1 >= 0) & (v1 < k_size),
-                    maximum(v1, -9223372036854775807),
-                    j,
-                    post,
-                    pre,
-                )
+                include_outside(total, v1, k_size, maximum(v1, -9223372036854775807), j, post, pre)
                 out_2 = x[pre, v1, post]
                 out[pre, j, post] = out_2
     scratch_buffer[()] = result(total)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include_unless, maximum, result, start_max
+from .._runtime.simd import add_to, include_outside, maximum, result, start_max
 
 
 @kernel(
@@ -27,7 +27,7 @@ from .._runtime.simd import add_to, include_unless, maximum, result, start_max
                     inner=(
                         Loop(
                             "post",
-                            7,
+                            4,
                             touches=(
                                 Touch("index"),
                                 Touch("out_grad"),
@@ -53,14 +53,7 @@ def _kernel_1(index, out_grad, x_grad, scratch_buffer, pre_span, j_span, post_sp
         for j in j_span:
             for post in post_span:
                 v1 = index[pre, j, post]
-                include_unless(
-                    total,
-                    (v1 >= 0) & (v1 < k_size),
-                    maximum(v1, -9223372036854775807),
-                    j,
-                    post,
-                    pre,
-                )
+                include_outside(total, v1, k_size, maximum(v1, -9223372036854775807), j, post, pre)
                 add_to(x_grad, (pre, v1, post), out_grad[pre, j, post], pre, j, post)
     scratch_buffer[()] = result(total)
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include_unless, maximum, result, start_max
+from .._runtime.simd import add_to, include_outside, maximum, result, start_max
 
 
 @kernel(
@@ -11,13 +11,13 @@ from .._runtime.simd import add_to, include_unless, maximum, result, start_max
     axes="n",
     outer="n",
     scalars="size",
-    loops=(Loop("n", 7, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("n", 4, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
     for n in n_span:
         v1 = ids[n]
-        include_unless(total, (v1 >= 0) & (v1 < s_size), maximum(v1, -9223372036854775807), n)
+        include_outside(total, v1, s_size, maximum(v1, -9223372036854775807), n)
     scratch_buffer[()] = result(total)
 
 

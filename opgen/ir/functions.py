@@ -264,6 +264,8 @@ LOWERED = {
         _named(
             "reaches", cost=2, signature="compare", arity=2, numpy="({0} == {1}) | np.isnan({0})"
         ),
+        # Whether a term is the first extreme of the search around it, which alone can tell.
+        *(_named(f"leads_{how}", signature="compare") for how in ("max", "min")),
     ]
 }
 FUNCTIONS = {row.name: row for row in _ROWS} | LOWERED

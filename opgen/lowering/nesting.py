@@ -22,6 +22,7 @@ from opgen.lowering import indices
 from opgen.lowering.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
 from opgen.lowering.fusion import Group
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
+from opgen.lowering.leaders import contest_of
 from opgen.lowering.loops import (
     Do,
     Element,
@@ -232,7 +233,8 @@ class _Scope:
         body: list[Demanded] = []
         for level in range(max([*self.levels.values(), 0]) + 1):
             for node in (node for node in self.reductions if self.here[node] == level):
-                body.append((self._do("result", [accumulators[node]], node), self.demand))
+                word = accumulation_of(node).result
+                body.append((self._do(word, [accumulators[node]], node), self.demand))
             body += self._batch(steps[level], ())
             for node in (node for node in self.reductions if self.here[node] == level + 1):
                 body.append((self._start(node, accumulators[node]), self.demand))
@@ -299,7 +301,8 @@ class _Scope:
             if isinstance(sink, Write) and not sink.adds and sink.loops == frozenset(sink.axes)
         ]
         only_totals = len(totals) == len(local) and set(totals) == set(self.reductions)
-        self.divisible = self.divisible and loops == 1 and only_totals
+        combines = not any(map(contest_of, self.reductions))
+        self.divisible = self.divisible and loops == 1 and only_totals and combines
         self.splits = self.divisible and bool(totals)
 
     def _loop(self, axis: str, sinks: list[Sink]) -> Iterator[Demanded]:

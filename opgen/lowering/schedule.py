@@ -14,6 +14,7 @@ from opgen.lowering.contractions import is_contraction
 from opgen.lowering.direct import Reuse, reuse_of, without_thin_products
 from opgen.lowering.fusion import Group, fuse
 from opgen.lowering.indices import Window, bad_index, window_of
+from opgen.lowering.leaders import with_leaders
 from opgen.lowering.loops import For, Nest, flatten
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
 from opgen.lowering.recurrences import fading
@@ -96,6 +97,9 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
     """The schedule, and the declaration's names for the nodes in it."""
     problem = _Problem(op)
     fused = problem.solve(set())
+    if fused.row_kernels and any(node.calls("reaches") for node in problem.nodes):
+        quicker = _Problem(op, finds_leaders=True)
+        fused, problem.names = quicker.solve(set()), quicker.names | problem.names
     if any(isinstance(step, Contract) for step in fused.steps):
         fused = replace(fused, triangle=find_triangle(problem.roots))
     if reuse := reuse_of(problem.nodes):
@@ -112,13 +116,16 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
 class _Problem:
     """An operator's simplified formulas, and when each of their nodes is needed."""
 
-    def __init__(self, op: Operator, thin: Axes = NO_AXES) -> None:
+    def __init__(self, op: Operator, thin: Axes = NO_AXES, finds_leaders: bool = False) -> None:
         self.op, self.names = op, dict(op.names)
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
         if thin:
             opened = without_thin_products(simple.values(), thin, self.names)
             simple = {node: opened[each] for node, each in simple.items()}
+        if finds_leaders:
+            quicker = with_leaders(simple.values(), self.names)
+            simple = {node: quicker[each] for node, each in simple.items()}
         self.checks = {
             simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
         }

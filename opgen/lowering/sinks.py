@@ -19,6 +19,7 @@ from opgen.ir.nodes import (
     indices_of,
     position,
 )
+from opgen.lowering.leaders import contest_of
 from opgen.lowering.loops import Variable
 from opgen.lowering.tasks import Task
 
@@ -91,15 +92,31 @@ class Accumulation(NamedTuple):
     start: str
     include: str
     operands: tuple[Node, ...]
+    result: str = "result"
+
+
+def _range_test(test: Node) -> tuple[Node, ...] | None:
+    """The index and the size, if this is 0 <= index < size."""
+    if not (test.calls("and") and test.args[1].calls("lt")):
+        return None
+    index, size = test.args[1].args
+    is_plain = index.dtype is int and not index.uniform and size.kind == "size"
+    return (index, size) if is_plain and test.args[0] is (index >= 0) else None
 
 
 def accumulation_of(reduction: Node) -> Accumulation:
     """Searches, for a first place or for a bad index, do nothing until they find something."""
     (how, over), term = reduction.data, reduction.args[0]
+    if contest := contest_of(reduction):
+        return Accumulation(
+            f"start_arg{contest[0]}", "include_leader", contest[1:], "leading_place"
+        )
     if how == "min" and term.calls("where") and term.args[2].equals(LARGEST_INT):
         orders = itertools.permutations(over) if len(over) <= _MOST_ORDERED_AXES else ()
         if any(term.args[1] is flat_position(order) for order in orders):
             return Accumulation("start_first", "include_first", term.args[:2])
     if how == "max" and term.calls("where") and term.args[1] is const(-LARGEST_INT - 1):
+        if tested := _range_test(term.args[0]):
+            return Accumulation("start_max", "include_outside", (*tested, term.args[2]))
         return Accumulation("start_max", "include_unless", term.args[::2])
     return Accumulation(f"start_{how}", "include", (term,))

@@ -20,6 +20,7 @@ from .tiles import Step, Triangle
 from .windows import Window
 
 _FEWEST_ROWS, _MANY_ROWS, _LONG_ROW = 4, 128, 2**17
+_BEYOND_INT32 = 2**31 - 1  # places in a row, which a search in one pass could not count
 _MANY_TAPS, _MOST_DIRECT_USES = 2**16, 4
 
 
@@ -113,6 +114,8 @@ class Plan:
         """Whether a kernel has much work, but too few independent rows to share among threads."""
         work = max((self._count([loop.axis for loop in nest]) for nest in kernel.nests), default=0)
         rows = self._count(kernel.outer)
+        if work >= rows * _BEYOND_INT32 > 0:
+            return True
         if work < _LONG_ROW or (rows >= _MANY_ROWS and work <= rows * TALL_COLUMN):
             return False
         # Rows that lie side by side in memory share the lanes of one vector.

@@ -10,10 +10,11 @@ from typing import Any
 from llvmlite import ir
 
 from .control import Variable
-from .indexing import Listed, Ramp
+from .indexing import Found, Listed, Ramp
 from .values import Value, llvm_type
 
 Description = tuple[Any, ...]
+_COMPOSITES = (Ramp, Listed, Found)
 
 
 class Unset:
@@ -29,6 +30,8 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
         return Ramp, pack((item.start, item.step, item.count, item.unit), leaves)
     if isinstance(item, Listed):
         return Listed, pack((item.like(item.ir), item.address), leaves)
+    if isinstance(item, Found):
+        return Found, pack((item.narrow, item.nowhere), leaves)
     if isinstance(item, Value | Variable):
         leaves.append(item.ir if isinstance(item, Value) else item.address)
         return type(item), item.dtype, item.lanes
@@ -39,7 +42,7 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
 
 def unpack(description: Description, leaves: Iterator[ir.Value]) -> Any:
     kind, *details = description
-    if kind in (Ramp, Listed):
+    if kind in _COMPOSITES:
         return kind(*unpack(details[0], leaves))
     if kind is Value:
         return Value(next(leaves), *details)
@@ -56,5 +59,5 @@ def leaf_types(description: Description) -> list[ir.Type]:
     kind, *details = description
     if kind is Value or kind is Variable:
         return [llvm_type(*details) if kind is Value else llvm_type(*details).as_pointer()]
-    parts = details[1] if kind is tuple else details if kind in (Ramp, Listed) else ()
+    parts = details[1] if kind is tuple else details if kind in _COMPOSITES else ()
     return [leaf for part in parts for leaf in leaf_types(part)]

@@ -17,11 +17,13 @@ from .elementary import (
     sigmoid, sin, softplus, tanh,
 )  # fmt: skip
 from .indexing import backwards, position
+from .leaders import include_leader, leading_place, start_argmax, start_argmin
 from .masks import patch, reaches
 from .memory import add_to, fetch_next
 from .packing import unset
 from .reductions import (
-    include, include_first, include_unless, result, start_first, start_max, start_min, start_sum,
+    include, include_first, include_outside, include_unless, result, start_first, start_max,
+    start_min, start_sum,
 )  # fmt: skip
 from .scans import running_sum, scan, start_scan
 from .values import where
@@ -29,9 +31,10 @@ from .values import where
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
     "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "include",
-    "include_first", "include_unless", "inf", "isnan", "log", "log1p", "logaddexp", "maximum",
-    "minimum", "nan", "patch", "position", "power", "reaches", "relu", "remainder", "result",
-    "round", "rsqrt", "running_sum", "scan", "sigmoid", "sign", "sin", "softplus", "sqrt",
-    "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float",
-    "to_int", "uniform", "unset", "where",
+    "include_first", "include_leader", "include_outside", "include_unless", "inf", "isnan",
+    "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch", "position",
+    "power", "reaches", "relu", "remainder", "result", "round", "rsqrt", "running_sum", "scan",
+    "sigmoid", "sign", "sin", "softplus", "sqrt", "start_argmax", "start_argmin", "start_first",
+    "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float", "to_int", "uniform",
+    "unset", "where",
 ]  # fmt: skip

@@ -7,7 +7,20 @@ from typing import Any, NamedTuple
 
 from .control import Variable, each_lane, loop_while, stretches, unless_rare
 from .masked import masked_read
-from .values import Operand, Value, intrinsic, lane_bits, lane_numbers, least, lift, target, where
+from .values import (
+    Operand,
+    Value,
+    any_lane,
+    halves,
+    intrinsic,
+    lane_bits,
+    lane_numbers,
+    least,
+    lift,
+    llvm_type,
+    target,
+    where,
+)
 
 _WIDEST_STEP = 2**23
 _SIFTED = 64
@@ -103,8 +116,43 @@ class Listed(Value):
         self.address = address
 
 
+class Found(Value):
+    """Places in a short search, held in 32-bit lanes, which take half the registers."""
+
+    NOWHERE = 2**31 - 1
+
+    def __init__(self, narrow: Value, nowhere: Value) -> None:
+        self.narrow, self.nowhere, self.dtype, self.lanes = narrow, nowhere, "int64", narrow.lanes
+
+    @property
+    def ir(self) -> Any:
+        return where(self.narrow == self.NOWHERE, self.nowhere, self.narrow.to("int64")).ir
+
+    def __eq__(self, other: Any) -> Value:  # type: ignore[override]
+        if not _is_scalar_integer(other):
+            return Value(self.ir, self.dtype, self.lanes) == other  # type: ignore[no-any-return]
+        return self.narrow == where(self.nowhere == other, self.NOWHERE, _gap(lift(other), lift(0)))
+
+
+def surely_below(positions: Value, size: Value) -> Value:
+    """Whether all lanes are in range. For a size beyond 2**32 it may wrongly say no.
+
+    Before AVX-512, only the halves of 64-bit lanes have a maximum.
+    """
+    if positions.lanes > 4 and not isinstance(positions, Ramp):
+        builder, count = target().builder, 2 * positions.lanes
+        words = Value(builder.bitcast(positions.ir, llvm_type("int32", count)), "int32", count)
+        while words.lanes > 8:
+            words = intrinsic("umax", *halves(words))
+        positions = Value(builder.bitcast(words.ir, llvm_type("int64", 4)), "int64", 4)
+    return ~any_lane(~positions.is_below(size))
+
+
 class Sieve(NamedTuple):
-    """A loop skips the positions whose id, at this address, is not among `size` from `first`."""
+    """A loop skips the positions whose id, at this address, is not among `size` from `first`.
+
+    A negative size passes all.
+    """
 
     ids: Value
     first: Value
@@ -159,7 +207,9 @@ def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
     (start, passed), (stop,) = cursor.counters, cursor.span.stops
     with loop_while(lambda: (passed.get() == 0) & (start.get() + _SIFTED < stop)):
         start.set(start.get() + _SIFTED)
-        with stretches(least(stop - start.get(), _SIFTED), 8) as (offset, count):
+        left, takes_all = least(stop - start.get(), _SIFTED), sieve.size < 0
+        passed.set(where(takes_all, lift(-1) >> (_SIFTED - left), 0))
+        with stretches(where(takes_all, 0, left), 8) as (offset, count):
             live = lane_numbers("int64", 8) < count
             ids = masked_read(sieve.ids + (start.get() + offset) * 8, "int64", live)
             found = lane_bits(live & (ids - sieve.first).is_below(sieve.size))

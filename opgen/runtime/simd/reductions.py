@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .arithmetic import isnan, maximum, minimum, quick_extreme
 from .control import Variable, unless_rare, when
-from .indexing import Index, Span, is_full, live_bits, live_count, live_lanes
+from .indexing import Found, Index, Span, is_full, live_bits, live_count, live_lanes, surely_below
 from .values import (
     Operand,
     Value,
@@ -18,6 +18,7 @@ from .values import (
     halves,
     intrinsic,
     lane_bits,
+    least,
     lift,
     target,
     where,
@@ -52,8 +53,8 @@ def _is_float_extreme(how: str, value: Value) -> bool:
     return how != "sum" and value.is_float and value.lanes > 1
 
 
-def _has_nan(value: Value) -> Value:
-    low, high = halves(value)
+def has_nan(value: Value) -> Value:
+    low, high = halves(value) if value.lanes > 1 else (value, value)
     return any_lane(isnan(low) | isnan(high))
 
 
@@ -62,7 +63,7 @@ def across_lanes(how: str, value: Value) -> Value:
     while folded.lanes > 1:
         low, high = halves(folded)
         folded = quick_extreme(how, low, high) if is_float_extreme else _COMBINE[how](low, high)
-    return where(_has_nan(value), math.nan, folded) if is_float_extreme else folded
+    return where(has_nan(value), math.nan, folded) if is_float_extreme else folded
 
 
 def keep_live(value: Value, otherwise: Operand, count: Value | None) -> Value:
@@ -101,7 +102,13 @@ def start_min(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...])
 
 
 def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
-    return _start("first", identity, kept, over)
+    accumulator = _start("first", identity, kept, over)
+    is_short = all(span.turns or not span.starts for span in over)
+    if is_short and fills_lanes(kept):
+        return accumulator._replace(
+            part=Variable(constant(Found.NOWHERE, "int32").spread(target().lanes))
+        )
+    return accumulator
 
 
 def _partial(accumulator: Accumulator) -> Value:
@@ -114,9 +121,7 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
     how, part = accumulator.how, accumulator.part.get()
     if accumulator.across and _is_float_extreme(how, value):
         quick = quick_extreme(how, part, value)
-        accumulator.part.set(
-            unless_rare(quick, _has_nan(value), lambda: _COMBINE[how](part, value))
-        )
+        accumulator.part.set(unless_rare(quick, has_nan(value), lambda: _COMBINE[how](part, value)))
     else:
         accumulator.part.set(_COMBINE[how](part, value))
     if accumulator.carries_total:
@@ -134,11 +139,22 @@ def include_unless(
         include(accumulator, where(lift(usual), accumulator.identity, term), *indices)
 
 
+def include_outside(
+    accumulator: Accumulator, index: Value, size: Operand, term: Operand, *indices: Index
+) -> None:
+    with when(~surely_below(index, lift(size)), likely=False):
+        include_unless(accumulator, index.is_below(lift(size)), term, *indices)
+
+
 def include_first(accumulator: Accumulator, found: Value, place: Operand, *indices: Index) -> None:
     """Keep the least place where `found` holds. Places rise from one lane to the next."""
     best, count = accumulator.part, live_count(*indices)
     if count is None:
-        best.set(where(found & (place < best.get()), place, best.get()))
+        here = lift(place).to(best.dtype)
+        if best.dtype == "int32":
+            best.set(least(best.get(), where(found, here, Found.NOWHERE)))
+        else:
+            best.set(where(found & (here < best.get()), here, best.get()))
         return
     with when(found, likely=False):
         bits = lane_bits(found.spread(target().lanes)) & live_bits(count)
@@ -148,6 +164,8 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
 
 
 def result(accumulator: Accumulator) -> Value:
+    if accumulator.part.dtype == "int32":
+        return Found(accumulator.part.get(), accumulator.identity)
     value = Variable(_partial(accumulator))
     if accumulator.carries_total:
         with when(accumulator.terms.get() >= _BLOCK):

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from . import caching, scattered, stepped
 from .control import Variable, branch, count_to, stretches, when
-from .indexing import Listed, Ramp, is_full, live_bits, live_lanes
+from .indexing import Listed, Ramp, is_full, live_bits, live_lanes, surely_below
 from .places import Place, View
 from .values import (
     Operand,
     Value,
-    any_lane,
-    halves,
-    intrinsic,
     joined,
     lane_bits,
     lift,
@@ -96,10 +93,7 @@ class LookedUp(Scattered):
 
     def is_plain(self) -> Value:
         """Whether the row is dense, and all lanes are live and within it."""
-        greatest = self.positions
-        while greatest.lanes > _LANES_A_FETCH:
-            greatest = intrinsic("umax", *halves(greatest))
-        is_within = self.is_inside() & ~any_lane(~greatest.is_below(self.size))
+        is_within = self.is_inside() & surely_below(self.positions, self.size)
         return (self.stride == 1) & (self.listed != 0) & is_within
 
     def places(self, row: Value, first: Operand) -> list[Value]:
