@@ -20,7 +20,6 @@ _LONG_CALL = 250_000  # cycles
 _MOST_TURNS, _FEW_VECTORS, _SMALL_STEPS = 8, (1, 2), range(1, 5)
 _MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
 _CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
-_MUCH_REUSE = 8
 
 
 class Known(NamedTuple):
@@ -86,12 +85,6 @@ def _unrolled(
     return {}
 
 
-def _works_in_cache(kernel: Kernel, layout: Layout) -> bool:
-    """Whether it goes over its tensors so often that it does not wait for memory."""
-    work = (math.prod(layout.digits(loop.axis for loop in n).values()) for n in kernel.nests)
-    return max(work) >= _MUCH_REUSE * max(layout.buffers[use.name].size for use in kernel.tensors)
-
-
 def known_of(
     kernel: Kernel,
     layout: Layout,
@@ -109,5 +102,4 @@ def known_of(
         for axis, digit in vectors.digits.items()
         if (axis, digit) not in tiled and layout.sizes(axis)[digit] % vectors.lanes == 0
     ]
-    is_busy = any(nest[-1].reduces for nest in kernel.nests) or _works_in_cache(kernel, layout)
-    return Known(turns, even if is_busy else (), True)
+    return Known(turns, even, True)

@@ -15,7 +15,7 @@ from ..simd.caching import FAR, LINE
 from .actions import Ordering, RunJob
 from .division import Division
 from .layout import Buffer, Digit, Layout, base_axis
-from .vectorize import Vectors, lane_of
+from .vectorize import Vectors, crossed_digit, lane_of
 
 NO_HINTS, BYPASS = (0, 0, 0), (0, 0, 1)
 _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
@@ -71,10 +71,18 @@ def _has_ragged_rows(
     return any(size % grain and size < _LONG_ROW for size in sizes)
 
 
-def _is_steady(kernel: Kernel) -> bool:
-    """Whether its streams never pause. Zen follows such by itself, and requests only slow it."""
+def _is_steady(kernel: Kernel, layout: Layout, vectors: Vectors) -> bool:
+    """Whether its streams never pause. Zen follows such by itself, and requests only slow it.
+
+    Up to Zen 3 that also holds beside lookups of whole rows.
+    """
     passes = sum(not nest[-1].inner for nest in kernel.nests)
-    return passes == 1 and not any(use.lookup for use in kernel.tensors)
+    return passes == 1 and all(
+        (lane := lane_of(nest, vectors)) and crossed_digit(layout, touch, lane) and not is_zen(4)
+        for use in kernel.tensors
+        if use.lookup
+        for nest, touch in _nests_of(kernel, use.name)
+    )
 
 
 def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, division: Division) -> int:
@@ -108,7 +116,7 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
         # Zen 5 loses track at the masked ends of rows, and falls behind on main memory.
         is_ragged = _has_ragged_rows(kernel, layout, vectors, use, vectors.lanes)
         lags = is_zen(since=5) and (is_ragged or _bytes(buffer) >= _BEYOND_CACHES)
-        return 0 if sign > 0 and _is_steady(kernel) and not lags else sign * _LEAD
+        return 0 if sign > 0 and _is_steady(kernel, layout, vectors) and not lags else sign * _LEAD
     is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
     return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
 

@@ -20,6 +20,7 @@ SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
 _TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
 # Another choice than the typical one is another compilation, so it has to pay for itself.
 _LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.2, 30_000
+_WORTH_WIDENING, _CHEAP_TERM = 100_000, 4  # cycles, and instructions
 
 
 class Vectors(NamedTuple):
@@ -126,6 +127,24 @@ def _cycles(
     return total
 
 
+def _gains_by_width(
+    kernel: Kernel, layout: Layout, vectors: Vectors, tile: Mapping[Digit, int]
+) -> bool:
+    """Four AVX registers of cheap totals, a column each, wait for their own last additions."""
+    if _REGISTER != 32 or vectors.lanes != 4 * register_lanes(layout.real):
+        return False
+    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+        loop, lane = nest[-1], lane_of(nest[:-1], vectors)
+        if not (lane and loop.reduces and loop.cost <= _CHEAP_TERM):
+            return False
+        steps = {layout.buffers[touch.tensor].stride(lane) for touch in loop.touches}
+        size = tile.get(lane, layout.sizes(lane[0])[lane[1]])
+        is_plain = steps <= {0, 1} and not any(touch.moves for touch in loop.touches)
+        if not is_plain or (size % (2 * vectors.lanes) and size < 16 * vectors.lanes):
+            return False
+    return True
+
+
 def choose_vectors(
     kernel: Kernel, layout: Layout, tile: Mapping[Digit, int], given: Vectors | None = None
 ) -> tuple[Vectors, float]:
@@ -150,7 +169,9 @@ def choose_vectors(
     if cost > _LEAST_CYCLES_SAVED:
         best = min([*itertools.chain(*ways), scalar], key=real_cycles)
         if real_cycles(best) < min(cost / _LEAST_GAIN, cost - _LEAST_CYCLES_SAVED):
-            return best, real_cycles(best)
+            typical, cost = best, real_cycles(best)
+    if cost > _WORTH_WIDENING and _gains_by_width(kernel, layout, typical, tile):
+        typical = typical._replace(lanes=2 * typical.lanes)
     return typical, cost
 
 

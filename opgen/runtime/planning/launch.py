@@ -91,15 +91,6 @@ class _Tasks:
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
         self.buffers, self.vanishing = self.results.buffers, self._vanishing()
-        tensors = [*map(self._tensor_class, step.uses)]
-        known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
-        general, special = (
-            [*tensors, *self._other_classes(step, each)] for each in (NOTHING_KNOWN, known)
-        )
-        self.address = loader.kernel_address(
-            kernel.function, layout.real, self.vectors.lanes, general, special
-        )
-        self.scalars = list(map(_word, step.scalars, kernel.scalars))
         whole = [
             use
             for use in step.uses
@@ -114,6 +105,16 @@ class _Tasks:
             for use in whole
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
+        tensors = [*map(self._tensor_class, step.uses)]
+        known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
+        general = [*tensors, *self._other_classes(step, NOTHING_KNOWN)]
+        if known.even and not any(lead for _, lead, _ in self.hints.values()):
+            tensors = [each._replace(streams=False) for each in tensors]
+        special = [*tensors, *self._other_classes(step, known)]
+        self.address = loader.kernel_address(
+            kernel.function, layout.real, self.vectors.lanes, general, special
+        )
+        self.scalars = list(map(_word, step.scalars, kernel.scalars))
 
     def _vanishing(self) -> set[str]:
         """An axis of size 1 among the inner loops gets no digits, so that its loop vanishes."""
@@ -232,6 +233,6 @@ class _Tasks:
         frames = []
         for ids in parts:
             clearing = result.slot, ids.start * row_bytes, len(ids) * row_bytes
-            spans = self._spans({}, {}, (ids.start, len(ids)))
+            spans = self._spans({}, {}, (ids.start, len(ids)) if parts[1:] else ALL_IDS)
             frames.append([*tensors, *spans, *self.scalars, *clearing])
         return list(jobs_of(self.address, frames, self.time, clears=1))
