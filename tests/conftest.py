@@ -1,5 +1,6 @@
 """Settings for all tests. They are in place before NumPy or a framework is imported."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def any_threads():
     before = threads.state[threads.Word.LIMIT]
     yield
     threads.set_num_threads(before)
+
+
+def pytest_collection_finish():
+    """The compiler makes many objects, and each full collection would go over the frameworks'."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 def pytest_addoption(parser):
