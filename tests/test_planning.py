@@ -191,3 +191,12 @@ def test_tall_columns_in_bands(shape):
 def test_large_plans_on_the_odd_and_empty_shapes_of_the_checker(name):
     command = [sys.executable, miniature_plans.__file__, "check", name]
     assert "1 passed, 0 failed" in output_of(start(*command, cwd=ROOT, env=environment(ROOT)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(700, 192), (300, 1093), (40000, 64), (30000, 12)])
+def test_long_sums_and_maxima_of_many_columns(shape, dtype):
+    x = np.random.default_rng(0).integers(-99, 99, shape).astype(dtype)
+    for axis in (0, 1):
+        assert_array_equal(ops.reduce_sum(x, axis=axis), x.sum(axis))
+        assert_array_equal(ops.reduce_max(x, axis=axis), x.max(axis))
