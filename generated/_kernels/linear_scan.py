@@ -10,7 +10,7 @@ from .._runtime.simd import position, scan, start_scan, where
     tensors=(Use("initial"), Use("a"), Use("x"), Use("out", mode="write")),
     axes="batch t",
     outer="batch",
-    scalars="size",
+    scalars="",
     loops=(
         Loop(
             "batch",
@@ -18,27 +18,23 @@ from .._runtime.simd import position, scan, start_scan, where
             touches=(Touch("initial"),),
             inner=(
                 Loop(
-                    "t",
-                    10,
-                    touches=(Touch("a"), Touch("x"), Touch("out", writes=True)),
-                    role="scan",
+                    "t", 9, touches=(Touch("a"), Touch("x"), Touch("out", writes=True)), role="scan"
                 ),
             ),
         ),
     ),
 )
-def _kernel_1(initial, a, x, out, batch_span, t_span, t_size):
+def _kernel_1(initial, a, x, out, batch_span, t_span):
     for batch in batch_span:
         v1 = initial[batch]
         carry = start_scan(batch_span)
         for t in t_span:
             v2 = a[batch, t]
-            v3 = position(t) - 1
-            v4 = (v3 >= 0) & (v3 < t_size)
-            v5 = x[batch, t]
-            out_2 = scan(carry, v2, where(v4, v5, where(v4, 0.0, v1) * v2 + v5), v4, t)
+            v3 = position(t) - 1 >= 0
+            v4 = x[batch, t]
+            out_2 = scan(carry, v2, where(v3, v4, where(v3, 0.0, v1) * v2 + v4), v3, t)
             out[batch, t] = out_2
 
 
 def schedule(_plan, _shapes):
-    _plan.launch(_kernel_1, _shapes.size("t"))
+    _plan.launch(_kernel_1)

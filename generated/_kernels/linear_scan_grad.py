@@ -34,7 +34,7 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "t",
-                    10,
+                    9,
                     touches=(
                         Touch("a", moves={"batch": "batch", "t": "t"}),
                         Touch("out_grad"),
@@ -55,7 +55,7 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
             fetch_next(out_grad, (batch, t))
             v1 = position(t) + 1
             v2 = a[batch, v1]
-            v3 = (v1 >= 0) & (v1 < t_size)
+            v3 = v1 < t_size
             v4 = out_grad[batch, t]
             v5 = scan(carry, v2, where(v3, v4, v4 + where(v3, 0.0 * v2, 0.0)), v3, t)
             x_grad[batch, t] = v5
@@ -65,7 +65,7 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
     tensors=(Use("initial"), Use("a"), Use("x"), Use("out_buffer", mode="write")),
     axes="batch t",
     outer="batch",
-    scalars="size",
+    scalars="",
     loops=(
         Loop(
             "batch",
@@ -74,7 +74,7 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
             inner=(
                 Loop(
                     "t",
-                    10,
+                    9,
                     touches=(Touch("a"), Touch("x"), Touch("out_buffer", writes=True)),
                     role="scan",
                 ),
@@ -82,16 +82,15 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
         ),
     ),
 )
-def _kernel_2(initial, a, x, out_buffer, batch_span, t_span, t_size):
+def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
     for batch in batch_span:
         v1 = initial[batch]
         carry = start_scan(batch_span)
         for t in t_span:
             v2 = a[batch, t]
-            v3 = position(t) - 1
-            v4 = (v3 >= 0) & (v3 < t_size)
-            v5 = x[batch, t]
-            out = scan(carry, v2, where(v4, v5, where(v4, 0.0, v1) * v2 + v5), v4, t)
+            v3 = position(t) - 1 >= 0
+            v4 = x[batch, t]
+            out = scan(carry, v2, where(v3, v4, where(v3, 0.0, v1) * v2 + v4), v3, t)
             out_buffer[batch, t] = out
 
 
@@ -107,7 +106,7 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span, t_size):
     ),
     axes="batch t",
     outer="batch",
-    scalars="bool size bool bool bool bool",
+    scalars="bool bool bool bool bool",
     loops=(
         Loop(
             "batch",
@@ -116,7 +115,7 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span, t_size):
             inner=(
                 Loop(
                     "t",
-                    11,
+                    10,
                     touches=(
                         Touch("x_grad"),
                         Touch("a"),
@@ -141,7 +140,6 @@ def _kernel_3(
     batch_span,
     t_span,
     a_grad_wanted,
-    t_size,
     initial_grad_wanted,
     flag,
     flag_2,
@@ -154,7 +152,7 @@ def _kernel_3(
         total = start_sum(0.0, (batch_span,), (t_span,))
         for t in t_span:
             v2 = position(t) - 1
-            v3 = (v2 >= 0) & (v2 < t_size)
+            v3 = v2 >= 0
             v4 = x_grad[batch, t]
             if initial_grad_wanted:
                 include(total, where(v3, 0.0, v4 * a[batch, t]), t)
@@ -177,23 +175,22 @@ def _kernel_3(
     tensors=(Use("x_grad"), Use("a"), Use("initial_grad", mode="add", over="batch")),
     axes="batch t",
     outer="batch",
-    scalars="size",
+    scalars="",
     loops=(
         Loop(
             "batch",
             2,
             touches=(Touch("initial_grad", writes=True),),
-            inner=(Loop("t", 8, touches=(Touch("x_grad"), Touch("a")), role="reduce"),),
+            inner=(Loop("t", 7, touches=(Touch("x_grad"), Touch("a")), role="reduce"),),
         ),
     ),
 )
-def _kernel_4(x_grad, a, initial_grad, batch_span, t_span, t_size):
+def _kernel_4(x_grad, a, initial_grad, batch_span, t_span):
     for batch in batch_span:
         total = start_sum(0.0, (batch_span,), (t_span,))
         for t in t_span:
-            v1 = position(t) - 1
-            v2 = where((v1 >= 0) & (v1 < t_size), 0.0, x_grad[batch, t] * a[batch, t])
-            include(total, v2, t)
+            v1 = where(position(t) - 1 >= 0, 0.0, x_grad[batch, t] * a[batch, t])
+            include(total, v1, t)
         add_to(initial_grad, (batch,), result(total), batch)
 
 
@@ -207,7 +204,7 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span, t_size):
     ),
     axes="batch t",
     outer="batch t",
-    scalars="size bool bool bool",
+    scalars="bool bool bool",
     loops=(
         Loop(
             "batch",
@@ -216,7 +213,7 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span, t_size):
             inner=(
                 Loop(
                     "t",
-                    8,
+                    7,
                     touches=(
                         Touch("x_grad"),
                         Touch("saved_out", moves={"batch": "batch", "t": "t"}),
@@ -236,7 +233,6 @@ def _kernel_5(
     a_grad,
     batch_span,
     t_span,
-    t_size,
     flag,
     flag_2,
     saved_out_given,
@@ -246,7 +242,7 @@ def _kernel_5(
         for t in t_span:
             v2 = x_grad[batch, t]
             v3 = position(t) - 1
-            v4 = (v3 >= 0) & (v3 < t_size)
+            v4 = v3 >= 0
             v5 = unset()
             if flag:
                 v5 = saved_out[batch, v3]
@@ -268,12 +264,11 @@ def schedule(_plan, _shapes):
     if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
         _plan.launch(_kernel_1, _shapes.size("t"))
     if a_grad_wanted and not saved_out_given:
-        _plan.launch(_kernel_2, _shapes.size("t"))
+        _plan.launch(_kernel_2)
     if a_grad_wanted or initial_grad_wanted:
         _plan.launch(
             _kernel_3,
             a_grad_wanted,
-            _shapes.size("t"),
             initial_grad_wanted,
             a_grad_wanted and saved_out_given,
             a_grad_wanted and not saved_out_given,
@@ -291,13 +286,12 @@ def _staged(_plan, _shapes):
     if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
         _plan.launch(_kernel_1, _shapes.size("t"))
     if a_grad_wanted and not saved_out_given:
-        _plan.launch(_kernel_2, _shapes.size("t"))
+        _plan.launch(_kernel_2)
     if initial_grad_wanted:
-        _plan.launch(_kernel_4, _shapes.size("t"))
+        _plan.launch(_kernel_4)
     if a_grad_wanted:
         _plan.launch(
             _kernel_5,
-            _shapes.size("t"),
             a_grad_wanted and saved_out_given,
             a_grad_wanted and not saved_out_given,
             saved_out_given,

@@ -50,7 +50,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
     tensors=(Use("cost_buffer"), Use("table", mode="update", moved="m n")),
     axes="b n m",
     outer="b",
-    scalars="size size float",
+    scalars="float",
     loops=(
         Loop(
             "b",
@@ -58,11 +58,11 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
             inner=(
                 Loop(
                     "n",
-                    5,
+                    4,
                     inner=(
                         Loop(
                             "m",
-                            101,
+                            100,
                             touches=(
                                 Touch("cost_buffer"),
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
@@ -79,18 +79,18 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(cost_buffer, table, b_span, n_span, m_span, n_size, m_size, gamma):
+def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma):
     for b in b_span:
         for n in n_span:
             v1 = position(n)
             v2 = v1 - 1
-            v3 = (v2 >= 0) & (v2 < n_size)
+            v3 = v2 >= 0
             for m in m_span:
                 cost = cost_buffer[b, n, m]
                 up = where(v3, table[b, v2, m], inf)
                 v4 = position(m)
                 v5 = v4 - 1
-                v6 = (v5 >= 0) & (v5 < m_size)
+                v6 = v5 >= 0
                 left = where(v6, table[b, n, v5], inf)
                 corner = where(v3 & v6, table[b, v2, v5], where(v1 + v4 == 0, 0.0, inf))
                 best = minimum(minimum(up, left), corner)
@@ -134,6 +134,6 @@ def schedule(_plan, _shapes, gamma):
     if table_wanted or out_wanted:
         _plan.launch(_kernel_1)
     if table_wanted or out_wanted:
-        _plan.launch(_kernel_2, _shapes.size("n"), _shapes.size("m"), gamma)
+        _plan.launch(_kernel_2, gamma)
     if out_wanted:
         _plan.launch(_kernel_3, _shapes.size("n") - 1, _shapes.size("m") - 1)

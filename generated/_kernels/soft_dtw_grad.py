@@ -29,7 +29,7 @@ from .._runtime.simd import (
     ),
     axes="b n m",
     outer="b n m",
-    scalars="size size float float",
+    scalars="float float",
     loops=(
         Loop(
             "b",
@@ -37,11 +37,11 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "n",
-                    5,
+                    4,
                     inner=(
                         Loop(
                             "m",
-                            96,
+                            95,
                             touches=(
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
@@ -65,8 +65,6 @@ def _kernel_1(
     b_span,
     n_span,
     m_span,
-    n_size,
-    m_size,
     gamma,
     scalar,
 ):
@@ -74,12 +72,12 @@ def _kernel_1(
         for n in n_span:
             v1 = position(n)
             v2 = v1 - 1
-            v3 = (v2 >= 0) & (v2 < n_size)
+            v3 = v2 >= 0
             for m in m_span:
                 v4 = where(v3, table[b, v2, m], inf)
                 v5 = position(m)
                 v6 = v5 - 1
-                v7 = (v6 >= 0) & (v6 < m_size)
+                v7 = v6 >= 0
                 v8 = where(v7, table[b, n, v6], inf)
                 v9 = where(v3 & v7, table[b, v2, v6], where(v1 + v5 == 0, 0.0, inf))
                 v10 = minimum(minimum(v4, v8), v9)
@@ -111,11 +109,11 @@ def _kernel_1(
             inner=(
                 Loop(
                     "n",
-                    6,
+                    5,
                     inner=(
                         Loop(
                             "m",
-                            29,
+                            28,
                             touches=(
                                 Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
@@ -156,27 +154,24 @@ def _kernel_2(
             v2 = position(n)
             v3 = v2 == scalar
             v4 = v2 + 1
-            v5 = v4 >= 0
-            v6 = v4 < n_size
-            v7 = v5 & v6
+            v5 = v4 < n_size
+            v6 = v5
             for m in backwards(m_span):
                 fetch_next(scratch_buffer_11, (b, n, m))
-                v8 = position(m)
-                v9 = scratch_buffer_11[b, v4, m]
-                v10 = where(v7 & (v9 != 0.0), -faint_product(v9, scratch_buffer[b, v4, m]), 0.0)
-                v11 = v8 + 1
-                v12 = (v11 >= 0) & (v11 < m_size)
-                v13 = scratch_buffer_11[b, n, v11]
-                v14 = where(
-                    v12 & (v13 != 0.0), -faint_product(v13, scratch_buffer_9[b, n, v11]), 0.0
+                v7 = position(m)
+                v8 = scratch_buffer_11[b, v4, m]
+                v9 = where(v6 & (v8 != 0.0), -faint_product(v8, scratch_buffer[b, v4, m]), 0.0)
+                v10 = v7 + 1
+                v11 = v10 < m_size
+                v12 = scratch_buffer_11[b, n, v10]
+                v13 = where(
+                    v11 & (v12 != 0.0), -faint_product(v12, scratch_buffer_9[b, n, v10]), 0.0
                 )
-                v15 = scratch_buffer_11[b, v4, v11]
-                v16 = where(
-                    v12 & v5 & v6 & (v15 != 0.0),
-                    -faint_product(v15, scratch_buffer_10[b, v4, v11]),
-                    0.0,
+                v14 = scratch_buffer_11[b, v4, v10]
+                v15 = where(
+                    v11 & v5 & (v14 != 0.0), -faint_product(v14, scratch_buffer_10[b, v4, v10]), 0.0
                 )
-                scratch_buffer_11[b, n, m] = where((v8 == scalar_2) & v3, v1, 0.0) + v10 + v14 + v16
+                scratch_buffer_11[b, n, m] = where((v7 == scalar_2) & v3, v1, 0.0) + v9 + v13 + v15
 
 
 @kernel(
@@ -291,7 +286,7 @@ def schedule(_plan, _shapes, gamma):
     )
     _plan.verify(v2, "n", "the position is", "a lookup")
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1, _shapes.size("n"), _shapes.size("m"), gamma, -1.0 * gamma)
+        _plan.launch(_kernel_1, gamma, -1.0 * gamma)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
             _kernel_2,

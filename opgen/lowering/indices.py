@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opgen.ir import build
+from opgen.ir import affine, build
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import Axes, Node, const, indices_of, size, walk
 from opgen.ir.operator import IndexCheck
@@ -28,6 +28,20 @@ def is_affine(index: Node, axes: Axes) -> bool:
 
 def reads_data(index: Node) -> bool:
     return any(node.kind in ("tensor", "state") for node in walk([index]))
+
+
+def always_holds(test: Node) -> bool:
+    """Whether it checks the end of an axis that a shifted position moves away from."""
+    if not test.calls("ge", "lt") or test.args[0].dtype is not int or len(test.axes) != 1:
+        return False
+    (index, limit), (axis,) = test.args, test.axes
+    shift = affine.shift_along(axis, index)
+    if shift is None or shift.keys() - {affine.ONE} or abs(shift.get(affine.ONE, 0)) > 2**31:
+        return False
+    distance = shift.get(affine.ONE, 0)
+    if test.calls("ge"):
+        return limit.equals(0) and distance >= 0
+    return limit is size(axis) and distance <= 0
 
 
 def bad_index(check: IndexCheck) -> Node:

@@ -175,6 +175,8 @@ class _Scope:
             return [index for axis, index in indices_of(node).items() if not _is_bare(axis, index)]
         if node.kind == "recur":
             return self.kernel.scan or node.args[1:]
+        if node.calls("and"):
+            return [each for each in node.args if not indices.always_holds(each)] or node.args
         return accumulation_of(node).operands if node.kind == "reduce" else node.args
 
     def _is_reduced(self, node: Node) -> bool:
@@ -390,7 +392,8 @@ class _Scope:
         if node.calls("mul") and any(each in self.kernel.context.fading for each in node.args):
             order = 1 if node.args[0] in self.kernel.context.fading else -1
             return self._do("faint_product", operands[::order], node)
-        return self._do("same" if node.kind == "recur" else node.data, operands, node)
+        is_passed_on = node.kind == "recur" or (node.calls("and") and len(operands) == 1)
+        return self._do("same" if is_passed_on else node.data, operands, node)
 
     def _start(self, reduction: Node, accumulator: Variable) -> Do:
         word, over = accumulation_of(reduction).start, reduction.data[1]
