@@ -107,6 +107,7 @@ def arrays_held(work, x):
         ("gated", [(130, 1), SHAPE]),
         ("softened", [SHAPE]),
         ("wave_layer", [SHAPE, (131, 131)]),
+        ("root_total", [(5,)]),
         ("root_total", [(2**14,)]),
         ("against_first", [(2**18,)]),
     ],

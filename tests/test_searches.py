@@ -31,7 +31,7 @@ def own():
     return og.compile([nearest, brightest])
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(
     st.sampled_from(SHAPES),
     st.lists(st.sampled_from(VALUES), min_size=1, max_size=3),

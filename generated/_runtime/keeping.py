@@ -28,7 +28,7 @@ def everything_of(operator: Operator) -> Keeping:
 
 
 def _functions_are_dear() -> bool:
-    """With 16 lanes, an exponential or a random draw takes no longer than a trip to the cache."""
+    """Keeping them is measured to pay on AVX2. AVX-512 computes twice the lanes at a time."""
     return register_bytes() < 64
 
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from opgen.ir.functions import FUNCTIONS
+from opgen.ir.costs import HEAVY, slow_cost
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
 
-_WORTH_KEEPING = FUNCTIONS["exp_nonpositive"].cost
 _COST_OF_PRODUCT = 100
 _MOST_CANDIDATES = 32  # each takes a walk over the gradients
 
 
-def _slow_cost(node: Node) -> int:
-    """Plain arithmetic hides behind loads and stores. A power by an attr is mostly a square."""
+def _price(node: Node) -> int:
+    """A power by an attr is mostly a square."""
     if node.kind == "reduce":
         return _COST_OF_PRODUCT
-    if node.kind != "map" or (node.calls("power") and node.args[1].uniform):
-        return 0
-    cost = FUNCTIONS[node.data].cost
-    return cost if cost >= FUNCTIONS["div"].cost else 0
+    return 0 if node.calls("power") and node.args[1].uniform else slow_cost(node)
 
 
 def _needed(roots: Iterable[Node], stored: Iterable[Node], side: int) -> set[Node]:
@@ -61,7 +57,7 @@ def costliest(operator: Operator, grad_op: Operator, allowed: Iterable[Node]) ->
 
     def spared(kept: Node) -> int:
         gone = (was - _needed(gradients, {*outputs, kept}, side) for side, was in needed.items())
-        return min(sum(_slow_cost(n) for n in nodes if n.axes == kept.axes) for nodes in gone)
+        return min(sum(_price(n) for n in nodes if n.axes == kept.axes) for nodes in gone)
 
     best = max(reversed(candidates[-_MOST_CANDIDATES:]), key=spared, default=None)
-    return best if best and spared(best) >= _WORTH_KEEPING else None
+    return best if best and spared(best) >= HEAVY else None

@@ -129,8 +129,10 @@ class KernelCheck:
         visible = {name: outputs[name] for name in original.visible}
         self._compare(declared, call, kept, visible, dtype, " of vjp")
         expected = self._run_as(original.grad, grad_op, call.with_inputs(outputs), None)
-        costly = {f"saved_{name}": kept[name] for name in kept.keys() - outputs.keys()}
-        for passed in (kept, kept | costly):
+        costly = {
+            f"saved_{name}": kept[name] for name in original.lean.visible if name not in outputs
+        }
+        for passed in (kept, kept | costly) if costly else (kept,):
             found = self._run_as(original.lean.grad, grad_op, call.with_inputs(passed), None)
             self._compare(grad_op, call, found, expected, dtype, " of vjp")
 

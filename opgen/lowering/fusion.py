@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from opgen.ir.costs import is_heavy
 from opgen.ir.nodes import Node, bound_axes
-from opgen.lowering.costs import is_heavy
 from opgen.lowering.tasks import Task
 
 _CANDIDATES = 8  # the latest kernels that a task may join, which keeps long formulas linear

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import affine
+from opgen.ir.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import zero
 from opgen.ir.nodes import (
@@ -19,7 +20,6 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.lowering import indices
-from opgen.lowering.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
 from opgen.lowering.fusion import Group
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
 from opgen.lowering.leaders import contest_of

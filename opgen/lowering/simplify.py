@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from opgen.errors import DeclarationError
 from opgen.ir import build
+from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import where, zero
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
 from opgen.lowering.contractions import as_contractions
-from opgen.lowering.costs import HEAVY, own_cost
 from opgen.lowering.guard_folding import with_folded_guard
 
 

@@ -298,8 +298,7 @@ class Operator:
         last saved output.
         """
         program = self._program(inputs, attrs, wanted)
-        last = len(inputs) - 1
-        run = program.spending(self.tensors[last].name, last) if spends_last else program.function()
+        run = program.spending(len(inputs) - 1) if spends_last else program.function()
         if program.takes_hidden:
             return lambda key, *arrays: run(*arrays, *self._hidden(program, key)), program.slots
         return lambda _, *arrays: run(*arrays), program.slots

@@ -116,7 +116,7 @@ class Program:
         self.checks_late = ends_in_check or (checks and not self._read.isdisjoint(self.shapes))
         self.is_one_pass = len(self.slots) == 1 and is_one_pass(plan)
         self.strides = {name: buffer.strides for name, buffer in layout.buffers.items()}
-        self._heirs = {spec.name: heir_of(spec.name, plan, layout) for spec in schema.saved}
+        self._heir = heir_of(schema.saved[-1].name, plan, layout) if schema.saved else None
         self._watched = [
             (tensors[name].slot, crowd_test(tensors[name].size, repeats))
             for name, repeats in layout.watched.items()
@@ -221,13 +221,12 @@ class Program:
             return lambda *inputs: self.run(inputs, {})
         return self._run
 
-    def spending(self, name: str, place: int) -> Callable[..., list[Any]]:
-        """As `function`, but it may write a result over the saved output at this place."""
-        slot = self.slots.get(self._heirs[name] or "")
-        if slot is None or self._conversions or self._watched:
+    def spending(self, last: int) -> Callable[..., list[Any]]:
+        """As `function`, but it may write a result over the last saved output, at this place."""
+        if self._heir is None or self._conversions or self._watched:
             return self.function()
-        run, others = self._run, [None] * self._new_slots.index(slot)
-        return lambda *inputs: run(*inputs, *others, inputs[place])
+        run, others = self._run, [None] * self._new_slots.index(self.slots[self._heir])
+        return lambda *inputs: run(*inputs, *others, inputs[last])
 
     def shortcut(self) -> Callable[..., Array]:
         """As `function`, for the only output."""

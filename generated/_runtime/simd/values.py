@@ -263,6 +263,22 @@ def least(a: Operand, b: Operand) -> Value:
     return intrinsic("smin", a, b)
 
 
+def largest_words(integers: Value, maximum: str) -> Value:
+    """Lanes folded into 256 bits by "smax" or "umax", each 32-bit word on its own.
+
+    Before AVX-512, only the halves of 64-bit lanes have a maximum.
+    """
+    words = integers.lanes * {"int32": 1, "int64": 2}[integers.dtype]
+    if words <= 8:
+        return integers
+    bitcast = target().builder.bitcast
+    folded = Value(bitcast(integers.ir, llvm_type("int32", words)), "int32", words)
+    while folded.lanes > 8:
+        folded = intrinsic(maximum, *halves(folded))
+    lanes = 8 * integers.lanes // words
+    return Value(bitcast(folded.ir, llvm_type(integers.dtype, lanes)), integers.dtype, lanes)
+
+
 def fused_sum(total: Value, term: Value) -> Value:
     """A sum that may take in the multiplication behind its term, as `fma` does."""
     result = total + term

@@ -15,9 +15,8 @@ from .values import (
     Value,
     declare,
     fma,
-    halves,
-    intrinsic,
     joined,
+    largest_words,
     llvm_type,
     pieces,
     target,
@@ -58,19 +57,6 @@ def at_least(x: Value, limit: float) -> Value:
     return where(x < limit, limit, x)
 
 
-def _fold_largest(rank: Value) -> Value:
-    """One 256-bit register that holds the largest high word of any lane."""
-    words = rank.lanes * {"int32": 1, "int64": 2}[rank.dtype]
-    if words <= 8:
-        return rank
-    bitcast = target().builder.bitcast
-    folded = Value(bitcast(rank.ir, llvm_type("int32", words)), "int32", words)
-    while folded.lanes > 8:
-        folded = intrinsic("smax", *halves(folded))
-    lanes = 8 * rank.lanes // words
-    return Value(bitcast(folded.ir, llvm_type(rank.dtype, lanes)), rank.dtype, lanes)
-
-
 def unless_outside(
     usual: Value, x: Value, low: float, high: float, compute: Callable[[], Value]
 ) -> Value:
@@ -82,7 +68,7 @@ def unless_outside(
     rank = x.reinterpret() + (-lowest - bits_of(low, x))  # Whatever is below `low` wraps round.
     limit = lowest + bits_of(high, x) - bits_of(low, x)
     result = Variable(usual)
-    with when(_fold_largest(rank) >= limit, likely=False):
+    with when(largest_words(rank, "smax") >= limit, likely=False):
         result.set(where(rank >= limit, compute(), usual))
     return result.get()
 

@@ -11,13 +11,12 @@ from .values import (
     Operand,
     Value,
     any_lane,
-    halves,
     intrinsic,
     lane_bits,
     lane_numbers,
+    largest_words,
     least,
     lift,
-    llvm_type,
     target,
     where,
 )
@@ -135,16 +134,9 @@ class Found(Value):
 
 
 def surely_below(positions: Value, size: Value) -> Value:
-    """Whether all lanes are in range. For a size beyond 2**32 it may wrongly say no.
-
-    Before AVX-512, only the halves of 64-bit lanes have a maximum.
-    """
-    if positions.lanes > 4 and not isinstance(positions, Ramp):
-        builder, count = target().builder, 2 * positions.lanes
-        words = Value(builder.bitcast(positions.ir, llvm_type("int32", count)), "int32", count)
-        while words.lanes > 8:
-            words = intrinsic("umax", *halves(words))
-        positions = Value(builder.bitcast(words.ir, llvm_type("int64", 4)), "int64", 4)
+    """Whether all lanes are in range. For a size beyond 2**32 it may wrongly say no."""
+    if not isinstance(positions, Ramp):
+        positions = largest_words(positions, "umax")
     return ~any_lane(~positions.is_below(size))
 
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from .arithmetic import isnan, quick_extreme
 from .control import Variable, when
-from .indexing import Index, Span, live_count
+from .indexing import Found, Index, Span, live_count
 from .reductions import across_lanes, fills_lanes, has_nan, keep_live
 from .values import Operand, Value, constant, halves, lane_numbers, least, lift, target, where
 
-_NOWHERE = 2**31 - 1
+_NOWHERE = Found.NOWHERE
 
 
 class Leader(NamedTuple):

@@ -1,4 +1,4 @@
-"""Rough prices, in vector instructions, by which lowering weighs recomputing against storing."""
+"""Rough prices, in vector instructions, by which to weigh recomputing against storing."""
 
 from __future__ import annotations
 
