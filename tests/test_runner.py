@@ -86,3 +86,17 @@ def test_repeated_calls_give_the_bits_of_the_first(call, threads, any_threads):
     for turn in range(REPEATS):
         ops.set_num_threads(threads if turn % 7 else 1)
         assert_array_equal(call(x.copy(), ids), first)
+
+
+def page_distance(first, second):
+    gap = (first.ctypes.data - second.ctypes.data) % 4096
+    return min(gap, 4096 - gap)
+
+
+@pytest.mark.parametrize("starts", [(0, 0), (5, 2000), (1020, 3), (512, 1023), (700, 100)])
+def test_results_start_far_from_the_large_arrays_of_their_call_within_a_page(starts):
+    x, y = (np.ones(2**17, np.float32)[start:][: 2**16] for start in starts)
+    out, pullback = ops.vjp(ops.multiply, x, y)
+    assert min(page_distance(out, x), page_distance(out, y)) >= 1024 - 128
+    x_grad, y_grad = pullback(out)
+    assert min(page_distance(x_grad, each) for each in (x, y, out, y_grad)) >= 512 - 128

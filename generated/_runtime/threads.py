@@ -23,7 +23,6 @@ class Word(IntEnum):
     ADDRESSES = 10
     SHARES = 11  # how many runs of tasks the job is dealt out in
     BUSY = 16
-    ARRAY_TURN = 17  # says where in its page the last new array starts
     WORKERS = 24  # then for each: whether it sleeps, its lock, its number, and the state's address
 
 

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from ..scalars import NO_BAD_INDEX
-from ..simd.control import Variable, branch, count_to, defining, stack_words, when
-from ..simd.values import Operand, Value, lift, target, where
+from ..simd.caching import LINE
+from ..simd.control import Variable, branch, count_to, defining, loop_while, stack_words, when
+from ..simd.values import Operand, Value, intrinsic, lift, target, where
 from ..threads import Word
 from . import launcher
 from .cpython import call, data_of
@@ -42,6 +43,7 @@ class Script(NamedTuple):
     allocations: Any
     step_count: Any
     steps: Any
+    is_large: Any  # a word for each slot
     result: Any  # the slot of the array to return, or -1 for the list of them all
 
 
@@ -72,17 +74,23 @@ def _new_array(script: Script, dtype: Value, rank: Operand, shape: Value, data: 
     return call("PyArray_NewFromDescr", script.array_type, dtype, rank, shape, 0, data, flags, 0)
 
 
-def _next_start(script: Script) -> Value:
-    """A load waits for a store just before it that has the same offset in its page, which slows a
-    plain loop by half. So successive arrays start at sevenths of a page that are far apart.
+def _far_from(lines: Value) -> Value:
+    """The offset in a page that is furthest from some of its 64 lines, which are given as bits.
+
+    Streams at nearly the same offset get in each other's way. A load may even wait for a store
+    to another page, which slows a plain loop by half.
     """
-    turn = read_word(script.state, Word.ARRAY_TURN) + 3
-    turn = where(turn < 7, turn, turn - 7)
-    write_word(script.state, Word.ARRAY_TURN, turn)
-    return (turn + 1) * (PAGE // 8)
+
+    def widened(bits: Value) -> Value:
+        return bits | intrinsic("fshl", bits, bits, 1) | intrinsic("fshr", bits, bits, 1)
+
+    near = Variable(where(lines == 0, 1, lines))
+    with loop_while(lambda: widened(near.get()) != -1):
+        near.set(widened(near.get()))
+    return intrinsic("ctpop", near.get() & ~(near.get() + 1)) * LINE
 
 
-def _allocate(script: Script, wanted: Allocation) -> Value:
+def _allocate(script: Script, wanted: Allocation, busy_lines: Value) -> Value:
     """An array, or 0 with an exception set."""
     array, size = Variable(lift(0)), Variable(wanted.padded_size)
     with branch(wanted.padded_size == 0) as (plain, aligned):
@@ -91,7 +99,7 @@ def _allocate(script: Script, wanted: Allocation) -> Value:
         with aligned:
             buffer = _new_array(script, script.byte_type, 1, size.location(), 0)
             with when(buffer != 0):
-                start = data_of(buffer) + ((_next_start(script) - data_of(buffer)) & (PAGE - 1))
+                start = data_of(buffer) + ((_far_from(busy_lines) - data_of(buffer)) & (PAGE - 1))
                 array.set(_new_array(script, wanted.dtype, wanted.rank, wanted.shape, start))
                 with branch(array.get() != 0) as (made, failed):
                     with made:
@@ -106,7 +114,8 @@ class _Arrays:
 
     def __init__(self, script: Script) -> None:
         count = script.constant_count + script.input_count + script.allocation_count + 1
-        self._none, self._filled = script.none, Variable(lift(0))
+        self._script, self._filled = script, Variable(lift(0))
+        self.busy_lines = Variable(lift(0))  # of a page, where the large arrays start
         self.list, self.addresses = call("PyList_New", count), stack_words(count)
         self.stop_if(self.list == 0)
 
@@ -119,8 +128,11 @@ class _Arrays:
         """Append an array, and take over the reference to it."""
         slot = self._filled.get()
         call("PyList_SetItem", self.list, slot, array)
-        with when(array != self._none):
+        with when(array != self._script.none):
             write_word(self.addresses, slot, data_of(array))
+            line = (data_of(array) & (PAGE - 1)) / LINE
+            bit = read_word(self._script.is_large, slot) << line
+            self.busy_lines.set(self.busy_lines.get() | bit)
         self._filled.set(slot + 1)
 
     def share(self, array: Value) -> None:
@@ -165,7 +177,8 @@ def define(module: ir.Module) -> None:
                 given.set(read_word(arguments, script.input_count + number))
             with branch(given.get() == script.none) as (new, old):
                 with new:
-                    array = _allocate(script, read_words(Allocation, script.allocations, number))
+                    wanted = read_words(Allocation, script.allocations, number)
+                    array = _allocate(script, wanted, arrays.busy_lines.get())
                     arrays.stop_if(array == 0)
                     arrays.take(array)
                 with old:

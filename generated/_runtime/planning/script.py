@@ -37,11 +37,20 @@ class Runner:
         largest = max(buffer.size for buffer in layout.buffers.values())
         self._least_aligned = _WORTH_ALIGNING if largest < _MANY_ELEMENTS else _FEW_LINES
         allocations = [self._allocation(*each) for each in layout.allocations]
+        large = {
+            each.slot
+            for each in layout.buffers.values()
+            if layout.is_given(each) and each.size * each.dtype.itemsize >= _WORTH_ALIGNING
+        }
+        is_large = [
+            *(slot in large for slot in range(len(constants) + inputs)),
+            *(each.padded_size >= _WORTH_ALIGNING for each in allocations),
+        ]
         self._script = Script(
             ctypes.addressof(threads.state), id(None), id(np.ndarray), self._address(_BYTE),
             len(constants), self._table([*map(self._address, constants)]), inputs,
             len(allocations), self._table(allocations),
-            len(actions), self._table([*map(self._step, actions)]), -1,
+            len(actions), self._table([*map(self._step, actions)]), self._table(is_large), -1,
         )  # fmt: skip
 
     def function(self, result: int = -1) -> Callable[..., Any]:
