@@ -19,6 +19,8 @@ VIEWS = {
     "part of a transpose": ((301, 400), lambda x: x[::-1, 7:270].T),
     "three long rows": ((30_011, 3), lambda x: x.T),
     "three long columns": ((3, 30_011), lambda x: x.T),
+    "rows a page apart": ((67, 1024), lambda x: x.T),
+    "just over a line": ((17, 4_111), lambda x: x.T),
     "every other": ((263, 601), lambda x: x[:, ::2]),
     "repeated": ((151, 263), lambda x: np.broadcast_to(x.T, (2, 263, 151))),
 }

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..simd.caching import prefetch
 from ..simd.control import Variable, branch, count_to, stretches, when
 from ..simd.masked import masked_read
-from ..simd.values import Value, lane_numbers, least, lift, read_memory, target, where, write_memory
+from ..simd.values import (
+    Value,
+    lane_numbers,
+    least,
+    lift,
+    read_memory,
+    target,
+    unanalysed,
+    where,
+    write_memory,
+)
 from .cache import is_zen, register_bytes
 
 REGISTER = register_bytes()
@@ -40,6 +51,11 @@ def read_vector(address: Value, count: Value | None = None) -> Value:
     if count is None:
         return read_memory(address, real, lanes)
     return masked_read(address, real, lane_numbers("int32", lanes) < count.to("int32"))
+
+
+def chained(first: Value, steps: Iterable[Value]) -> list[Value]:
+    """Addresses as a chain of sums. LLVM would keep a counter for each, and spill them all."""
+    return list(accumulate(steps, lambda a, b: unanalysed(a + b), initial=unanalysed(first)))
 
 
 def panel_bytes(depth: Value) -> Value:

@@ -6,14 +6,14 @@ The kernel's lanes then lie across the rows. None is idle, and no sum has to fol
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..simd.caching import prefetch
 from ..simd.control import stretches, when
 from ..simd.masked import masked_read, masked_write
 from ..simd.values import Value, lane_numbers, target, unanalysed, where, write_memory
-from .panels import read_vector, transposed, width
+from .panels import chained, read_vector, transposed, width
 from .scratch_tiles import TiledTask
 from .words import read_word
 
@@ -28,11 +28,6 @@ class Staged(NamedTuple):
     is_read: Any
     is_written: Any
     pitch: Any = 0  # the bytes between the columns of its tile
-
-
-def _apart(first: Value, steps: Iterable[Value]) -> list[Value]:
-    """Addresses as a chain of sums. LLVM would keep a counter for each, and spill them all."""
-    return list(accumulate(steps, lambda a, b: unanalysed(a + b), initial=unanalysed(first)))
 
 
 def _turn_square(
@@ -60,8 +55,8 @@ def _turn(inwards: bool, array: Staged, first: Value, count: Value, tile: Value)
     with stretches(array.columns, lanes) as (left, wide):
 
         def turn_square(top: Value, steps: Iterable[Value], most: int) -> None:
-            rows = _apart(first + left * width() + top * step, steps)
-            columns = _apart(tile + left * pitch + top * width(), [pitch] * (most - 1))
+            rows = chained(first + left * width() + top * step, steps)
+            columns = chained(tile + left * pitch + top * width(), [pitch] * (most - 1))
             for row in rows[:: lanes // most]:  # the hardware does not follow masked accesses
                 prefetch(row + ahead, 1, writes=not inwards)
             _turn_square(inwards, rows, columns, wide)
