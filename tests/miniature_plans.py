@@ -8,12 +8,12 @@ from opgen import cli
 from opgen.runtime import planning
 
 THRESHOLDS = {
+    "CORE_BYTES": 128,
+    "FEWEST_STRANDS": 2,
     "TASK_CYCLES": 100,
     "_BEYOND_CACHES": 512,
-    "_CORE_BYTES": 128,
     "_ELEMENTS_A_THREAD": 1,
     "_FEWEST_STAGED_ROWS": 3,
-    "_FEWEST_STRANDS": 2,
     "_FEW_TERMS": 2**30,
     "_LARGE": 8,
     "_LARGE_VIEW": 4,

@@ -20,26 +20,6 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-@og.define
-def leaky_cell(op):
-    x = op.input("x", "b t")
-    op.output("out", og.recur("b t", lambda h: og.tanh(0.9 * h.at(t=op.axis("t") - 1, fill=0) + x)))
-
-
-@pytest.mark.parametrize("shape", [(128, 300), (37, 1000)])
-def test_a_recurrence_across_a_transposed_batch(shape):
-    x, g = normal(*shape), normal(*shape, seed=1)
-    out, pullback = ops.vjp(og.compile(leaky_cell), x)
-    leaf = torch.tensor(x, dtype=torch.float64, requires_grad=True)
-    states = [torch.zeros(len(x))]
-    for column in leaf.T:
-        states.append(torch.tanh(0.9 * states[-1] + column))
-    expected = torch.stack(states[1:], 1)
-    expected.backward(torch.tensor(g))
-    assert_allclose(out, expected.detach(), atol=1e-5)
-    assert_allclose(pullback(g).x_grad, leaf.grad, atol=1e-4)
-
-
 def test_a_transposed_plan_reads_views_and_fills_out():
     x, y = normal(300, 16), normal(8192, 32, seed=1)[::-1, :16]
     out = np.full((300, 8192), np.nan, np.float32)

@@ -31,7 +31,7 @@ from ..threads import NEXT_TASK, WORKER_WORDS, Word
 from .cpython import call, data_of
 from .words import copy_words
 
-SCRATCH_BYTES = 2**22
+SCRATCH_BYTES = 2**23
 _WORD = ELEMENTS["int64"]
 _POLLS_BEFORE_SLEEP = 400
 _OPEN, _WORKER = 1, 2  # the gate: a bit for tasks being left, and this much for each worker within

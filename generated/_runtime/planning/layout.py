@@ -91,6 +91,10 @@ class Buffer:
         """The offset of position zero, which a tile's buffer need not contain."""
         return -sum(tile[digit].start * self.stride(digit) for digit in self.tiled)
 
+    def start(self, tile: Box) -> int:
+        """The offset of a tile's first element."""
+        return self.origin(tile) + sum(span.start * self.stride(d) for d, span in tile.items())
+
 
 class Layout:
     """The digits of every axis, the buffers, and the arrays to allocate for them."""
@@ -112,6 +116,10 @@ class Layout:
 
     def digits(self, axes: Iterable[str]) -> dict[Digit, int]:
         return {(axis, n): size for axis in axes for n, size in enumerate(self.sizes(axis))}
+
+    def spanned(self, buffer: Buffer) -> dict[Digit, int]:
+        """The digits along which a buffer does not broadcast."""
+        return {d: size for d, size in self.digits(buffer.strides).items() if buffer.stride(d)}
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> int:
         self.allocations.append((shape, np.dtype(dtype)))

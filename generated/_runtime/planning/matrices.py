@@ -69,9 +69,7 @@ class Matrices(NamedTuple):
 
 def matrices_of(buffers: Sequence[Buffer], digits: Mapping[Digit, int], tile: Box) -> Matrices:
     spans = {digit: tile.get(digit, range(size)) for digit, size in digits.items()}
-    starts = [
-        b.origin(tile) + sum(s.start * b.stride(d) for d, s in spans.items()) for b in buffers
-    ]
+    starts = [buffer.start(tile) for buffer in buffers]
     dims = [Dim(len(s), *(b.stride(d) for b in buffers)) for d, s in spans.items() if len(s) > 1]
     *loops, inner = merged([dim for dim in dims if not dim.result])
     *more_rows, rows = merged([dim for dim in dims if dim.result and dim.left and not dim.right])

@@ -13,11 +13,10 @@ from .blocking import suits
 from .contraction import Contract
 from .division import is_bare
 from .layout import Buffer, Digit, Layout
-from .series import scratch_offsets
+from .series import CORE_BYTES, FEWEST_STRANDS, scratch_offsets
 from .tiles import Group, Step, Triangle
 
 _TILE_ELEMENTS = 2**20  # for all threads together
-_CORE_BYTES, _FEWEST_STRANDS = 2**18, 4  # for one thread
 _THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
 _STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
 
@@ -134,7 +133,7 @@ def _in_series(
     local = large & set().union(*map(_names, steps))
     if not _names(pending[0]) & large or not any(isinstance(step, Contract) for step in steps):
         return None
-    tile = _tile_for(steps, local, layout, _CORE_BYTES // np.dtype(layout.real).itemsize)
+    tile = _tile_for(steps, local, layout, CORE_BYTES // np.dtype(layout.real).itemsize)
     # The kernels that finish a result may as well do so while it is in the cache.
     for step in () if earlier else pending[len(steps) :]:
         follows = any(_depends(step, each) for each in steps) and not isinstance(step, Contract)
@@ -155,7 +154,7 @@ def _in_series(
     group.apart = tuple(
         d for d in cuts if all(is_bare(u, layout.buffers[u.name], d) for u in writes)
     )
-    is_shared = math.prod(len(cuts[digit]) for digit in group.apart) >= _FEWEST_STRANDS
+    is_shared = math.prod(len(cuts[digit]) for digit in group.apart) >= FEWEST_STRANDS
     return group if is_shared and _is_efficient(group, layout) else None
 
 
@@ -167,7 +166,7 @@ def _first_group(
     triangle: Triangle | None,
 ) -> Group | None:
     """The best way to tile the first step. Other steps may lie between those of the group."""
-    for least in sorted({size for size in sizes.values() if size > _CORE_BYTES // 2}):
+    for least in sorted({size for size in sizes.values() if size > CORE_BYTES // 2}):
         bulky = {name for name, size in sizes.items() if size >= least}
         if bulky >= large and (group := _in_series(pending, bulky, layout, triangle)):
             return group

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..arguments import Array
+from .copies import as_transposes
 from .launch import Launch
 from .layout import Buffer, Layout, dense_strides, strides_by_axis
 from .plan import Plan
 from .script import Runner
-from .transposing import as_transposes
 from .vectorize import SHUFFLED_STEPS
 
 _CHEAP_STEPS = (0, 1, *SHUFFLED_STEPS[:3])
@@ -61,5 +61,5 @@ def transposer(array: Array) -> Callable[[Array], Array] | None:
         "source": Buffer(0, np.dtype(real), {"dims": own}, array.size),
         "copy": Buffer(slot, np.dtype(real), {"dims": dense}, array.size),
     }
-    actions = as_transposes(layout, *layout.buffers.values())
+    actions = as_transposes(layout, layout.buffers["source"], layout.buffers["copy"], {})
     return Runner([], 1, layout, actions).function(slot) if actions else None

@@ -56,8 +56,7 @@ class Launch:
         self, layout: Layout, tiles: Sequence[Box]
     ) -> tuple[list[Action], list[list[Action]], list[Action]]:
         """What to do before the tiles, for each of them, and after them."""
-        largest = {digit: max((tile[digit] for tile in tiles), key=len) for digit in tiles[0]}
-        tasks = _Tasks(self, layout, largest)
+        tasks = _Tasks(self, layout, tiles)
         return tasks.results.before, [list(tasks.jobs(tile)) for tile in tiles], tasks.results.after
 
 
@@ -68,8 +67,9 @@ def _word(value: Any, dtype: str) -> int:
 
 
 class _Tasks:
-    def __init__(self, step: Launch, layout: Layout, tile: Box) -> None:
+    def __init__(self, step: Launch, layout: Layout, tiles: Sequence[Box]) -> None:
         kernel = self.kernel = step.kernel
+        tile = {digit: max((each[digit] for each in tiles), key=len) for digit in tiles[0]}
         tile_sizes = {digit: len(part) for digit, part in tile.items()}
         self.vectors, self.cycles = choose_vectors(kernel, layout, tile_sizes, step.vectors)
         is_free = not (tile or layout.in_series or step.vectors)
@@ -106,7 +106,7 @@ class _Tasks:
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
         tensors = [*map(self._tensor_class, step.uses)]
-        known = known_of(kernel, layout, self.vectors, self.cycles, tile, chunks)
+        known = known_of(kernel, layout, self.vectors, self.cycles, tiles, chunks)
         general = [*tensors, *self._other_classes(step, NOTHING_KNOWN)]
         if known.even and not any(lead for _, lead, _ in self.hints.values()):
             tensors = [each._replace(streams=False) for each in tensors]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from .actions import Action
+from .batches import batch_group
 from .contraction import Contract
 from .launch import Launch
 from .layout import Layout
@@ -15,7 +17,7 @@ from .plan import Plan
 from .series import series_actions
 from .tiles import Step
 from .tiling import groups
-from .transposing import transpose
+from .transposing import Roles, Turning, best_turning
 from .windows import repeats_source
 
 
@@ -58,16 +60,25 @@ def _place_temporaries(plan: Plan, layout: Layout) -> tuple[dict[str, int], list
     return sizes, steps
 
 
+def _turning(plan: Plan, layout: Layout, steps: list[Step], own: Collection[str]) -> Turning | None:
+    """`own` are the temporaries with memory of their own."""
+    if any(isinstance(step, Contract) for step in steps):
+        return None
+    kernels = [step.kernel for step in steps if isinstance(step, Launch)]
+    written = {use.name for each in kernels for use in each.tensors if use.mode != "read"}
+    roles = Roles(plan.needed - set(plan.outputs), plan.temporaries.keys() - own, written)
+    return best_turning(kernels, layout, roles)
+
+
 def place_steps(plan: Plan, layout: Layout) -> list[Action]:
     operand_size = max(buffer.size for buffer in layout.buffers.values())
     sizes, steps = _place_temporaries(plan, layout)
-    actions: list[Action] = []
-    last: list[Action] = []
-    if not any(isinstance(step, Contract) for step in steps):
-        kernels = [step.kernel for step in steps if isinstance(step, Launch)]
-        borrowed = plan.temporaries.keys() - sizes.keys()
-        actions, last = transpose(kernels, layout, borrowed, plan.needed - set(plan.outputs))
+    turning = _turning(plan, layout, steps, sizes)
+    if turning and (batch := batch_group(steps, turning, layout)):
+        return series_actions(batch, layout)
+    before, after = turning.apply(layout, {}) if turning else ([], [])
+    actions = [job for copy in before for job in copy.jobs(layout, {})]
     for group in groups(steps, sizes, operand_size, layout, plan.triangle):
         group.shrink_locals(layout)
         actions += series_actions(group, layout) if group.apart else group.actions(layout)
-    return actions + last
+    return actions + [job for copy in after for job in copy.jobs(layout, {})]

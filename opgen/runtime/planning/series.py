@@ -20,6 +20,7 @@ from .jobs import jobs_of
 from .layout import Box, Digit, Layout
 from .tiles import Group
 
+CORE_BYTES, FEWEST_STRANDS = 2**18, 4  # of a tile; and tiles that threads may take at once
 _LONGEST_TASK_CYCLES = 1e7
 
 

@@ -6,12 +6,12 @@ Each choice is another compilation, which only a long call repays, so there are 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..kernel import Kernel, Loop
 from ..native.cache import register_lanes
-from .layout import Digit, Layout
+from .layout import Box, Digit, Layout
 from .vectorize import Vectors, lane_of
 
 _LONG_CALL = 250_000  # cycles
@@ -88,16 +88,19 @@ def known_of(
     layout: Layout,
     vectors: Vectors,
     cycles: float,
-    tiled: Collection[Digit],
+    tiles: Sequence[Box],
     divided: Collection[Digit],
 ) -> Known:
     """Tasks divide the lanes' digit into whole vectors, but tiles need not."""
     if cycles < _LONG_CALL:
         return NOTHING_KNOWN
-    turns = _unrolled(kernel, layout, vectors, {*tiled, *divided})
+    turns = _unrolled(kernel, layout, vectors, {*tiles[0], *divided})
     even = [
         axis
         for axis, digit in vectors.digits.items()
-        if (axis, digit) not in tiled and layout.sizes(axis)[digit] % vectors.lanes == 0
+        if all(
+            len(tile.get((axis, digit), range(layout.sizes(axis)[digit]))) % vectors.lanes == 0
+            for tile in tiles
+        )
     ]
     return Known(turns, even, True)
