@@ -43,6 +43,19 @@ def test_fetching_far_ahead_touches_nothing():
     assert ops.reduce_sum(x) == x.size
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("count", [1, 4, 5, 67, 3001])
+def test_looking_ahead_stays_within_the_ids(count, threads, any_threads):
+    ops.set_num_threads(threads)
+    table, rng = np.round(normal(2500, 70) * 4), np.random.default_rng(1)
+    for at_end in (True, False):
+        ids = between_guard_pages(rng.integers(len(table), size=count), at_end)
+        rows, pullback = ops.vjp(ops.embedding, ids, table)
+        assert_array_equal(rows, table[ids])
+        repeats = np.bincount(ids, minlength=len(table))[:, None]
+        assert_array_equal(pullback(rows).weight_grad, repeats * table)
+
+
 def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
     clock, seconds, taken = [0.0], {"through": 2, "past": 1}, []
     monkeypatch.setattr(traffic.time, "perf_counter", lambda: clock[0])

@@ -19,6 +19,7 @@ from .vectorize import Vectors, crossed_digit, lane_of
 
 NO_HINTS, BYPASS = (0, 0, 0), (0, 0, 1)
 _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
+_PICKED_ROWS = range(16, 2**12 + 1)  # bytes; the hardware soon catches up with a longer one
 _LARGE = 2**19  # bytes; smaller tensors stay near the core
 _WORTH_BYPASSING, _BEYOND_CACHES = 2**20, 2**24
 _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
@@ -134,6 +135,13 @@ def _row_distance(
     return rows * buffer.stride((base_axis(axis), number)) * buffer.dtype.itemsize
 
 
+def _picked_row(buffer: Buffer, use: Use) -> int:
+    """The bytes between the rows that ids pick, if those of later ids are worth fetching."""
+    step, *more = buffer.strides.get(use.moved, (0,))
+    row = step * buffer.dtype.itemsize
+    return row if not more and _bytes(buffer) >= _LARGE and row in _PICKED_ROWS else 0
+
+
 def hints_of(
     kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, division: Division
 ) -> tuple[int, int, int]:
@@ -144,7 +152,8 @@ def hints_of(
             0,
             0,
         )
-    return 0, _lead_of(kernel, layout, vectors, use, division), 0
+    picked = _picked_row(layout.buffers[use.name], use) if use.lookup else 0
+    return picked, _lead_of(kernel, layout, vectors, use, division), 0
 
 
 def may_bypass(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, sums: bool) -> bool:

@@ -21,6 +21,7 @@ class TensorClass(NamedTuple):
     streams: bool
     is_input: bool
     in_halves: bool
+    foresees: bool = False
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
@@ -38,6 +39,7 @@ class TensorClass(NamedTuple):
             self.streams,
             self.is_input,
             self.in_halves,
+            self.foresees,
         )
 
     @property

@@ -7,15 +7,31 @@ from __future__ import annotations
 from typing import Any
 
 from . import halves
-from .indexing import Index, live_count
-from .places import View
+from .indexing import Foreseen, Index, live_count, steps_ahead
+from .places import Place, View
 from .reductions import across_lanes, keep_live
 from .subscripts import place_of
-from .values import Operand, Value, lift, target
+from .values import Operand, Value, lift, read_memory, target
+
+_IDS_AHEAD = 4
+
+
+def _foreseen(place: Place, subscripts: Any) -> Value:
+    """LLVM drops the second load unless the id picks a row."""
+    index, value = subscripts[-1] if type(subscripts) is tuple else subscripts, place.read()
+    if not isinstance(index, Index) or not index.digits or index.span.lane is not None:
+        return value
+    later = (
+        place.address() + steps_ahead(index, _IDS_AHEAD) * place.view.strides[-1][-1] * place.width
+    )
+    return Foreseen(value, read_memory(later, "int64") - value)
 
 
 def load(view: View, subscripts: Any) -> Value:
-    stored = place_of(view, subscripts).read()
+    place = place_of(view, subscripts)
+    if view.dtype == "int64" and view.strides and place.is_one_element and not place.bounds:
+        return _foreseen(place, subscripts)
+    stored = place.read()
     if view.dtype in halves.FORMATS:
         stored = halves.widen(stored, view.dtype)
     return stored.to(

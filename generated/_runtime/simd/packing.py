@@ -10,11 +10,11 @@ from typing import Any
 from llvmlite import ir
 
 from .control import Variable
-from .indexing import Found, Listed, Ramp
+from .indexing import Foreseen, Found, Listed, Ramp
 from .values import Value, llvm_type
 
 Description = tuple[Any, ...]
-_COMPOSITES = (Ramp, Listed, Found)
+_COMPOSITES = (Ramp, Listed, Foreseen, Found)
 
 
 class Unset:
@@ -30,6 +30,8 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
         return Ramp, pack((item.start, item.step, item.count, item.unit), leaves)
     if isinstance(item, Listed):
         return Listed, pack((item.like(item.ir), item.address), leaves)
+    if isinstance(item, Foreseen):
+        return Foreseen, pack((item.like(item.ir), item.gap), leaves)
     if isinstance(item, Found):
         return Found, pack((item.narrow, item.nowhere), leaves)
     if isinstance(item, Value | Variable):

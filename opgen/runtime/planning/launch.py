@@ -110,6 +110,10 @@ class _Tasks:
         general = [*tensors, *self._other_classes(step, NOTHING_KNOWN)]
         if known.even and not any(lead for _, lead, _ in self.hints.values()):
             tensors = [each._replace(streams=False) for each in tensors]
+        tensors = [
+            each._replace(foresees=use.lookup and self.hints.get(use.name, NO_HINTS)[0] > 0)
+            for each, use in zip(tensors, step.uses, strict=True)
+        ]
         special = [*tensors, *self._other_classes(step, known)]
         self.address = loader.kernel_address(
             kernel.function, layout.real, self.vectors.lanes, general, special
@@ -229,7 +233,8 @@ class _Tasks:
         row_bytes = sieve.row * result.dtype.itemsize
         parts = sieve.parts(threads, row_bytes)
         # What lies ahead of a task's row is mostly other tasks'.
-        tensors = self._frame({}, {}, {} if parts[1:] else self.hints)
+        own = {name: (row, 0, 0) for name, (row, _, _) in self.hints.items()}
+        tensors = self._frame({}, {}, own if parts[1:] else self.hints)
         frames = []
         for ids in parts:
             clearing = result.slot, ids.start * row_bytes, len(ids) * row_bytes

@@ -115,6 +115,14 @@ class Listed(Value):
         self.address = address
 
 
+class Foreseen(Value):
+    """An id from a list. The one that comes a few turns later is greater by `gap`."""
+
+    def __init__(self, value: Value, gap: Value) -> None:
+        super().__init__(value.ir, value.dtype, value.lanes)
+        self.gap = gap
+
+
 class Found(Value):
     """Places in a short search, held in 32-bit lanes, which take half the registers."""
 
@@ -174,6 +182,7 @@ class Index(NamedTuple):
     digits: tuple[Value, ...]
     span: Span
     left: Value
+    passed: Value | None = None  # of a sieve: a bit for each later position, as far as it has seen
 
 
 class Cursor(NamedTuple):
@@ -194,6 +203,19 @@ def start_loop(span: Span) -> Cursor:
     return Cursor(span, tuple(map(Variable, starts)))
 
 
+def _lowest_bit(bits: Value) -> Value:
+    return intrinsic("ctpop", (bits & -bits) - 1)
+
+
+def steps_ahead(index: Index, turns: int) -> Value:
+    """How far a loop without lanes goes along its last digit in so many turns, or in fewer."""
+    if (bits := index.passed) is None:
+        return least(index.span.stops[-1] - 1 - index.digits[-1], turns)
+    for _ in range(turns):
+        bits = bits & (bits - 1)
+    return _lowest_bit(bits) & 63
+
+
 def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
     """Ids are tested many at a time, since a branch on each would often be guessed wrong."""
     (start, passed), (stop,) = cursor.counters, cursor.span.stops
@@ -208,8 +230,8 @@ def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
             passed.set(passed.get() | (found << offset))
     bits = passed.get()
     passed.set(bits & (bits - 1))
-    lowest = intrinsic("ctpop", (bits & -bits) - 1)
-    return Index((start.get() + lowest,), cursor.span, lift(1)), bits != 0
+    lowest = _lowest_bit(bits)
+    return Index((start.get() + lowest,), cursor.span, lift(1), bits >> (lowest & 63)), bits != 0
 
 
 def advance(cursor: Cursor) -> tuple[Index, Value]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from . import caching
 from .control import Variable, branch, when
-from .indexing import Listed, is_full, live_lanes
+from .indexing import Foreseen, Listed, is_full, live_lanes
 from .masked import masked_read, masked_write
 from .values import (
     Operand,
@@ -36,7 +36,10 @@ def width_of(dtype: str) -> int:
 
 
 class Hints(NamedTuple):
-    """Distances in bytes at which to fetch, or 0 for not at all; and 1 to store past the cache."""
+    """Distances in bytes at which to fetch, or 0 for not at all; and 1 to store past the cache.
+
+    Where ids pick rows, `next_row` is the distance from each row to that of the next greater id.
+    """
 
     next_row: Value
     lead: Value
@@ -60,6 +63,7 @@ class View(NamedTuple):
     streams: bool
     is_input: bool
     in_halves: bool  # whether it is read half a cache line at a time
+    foresees: bool  # whether the rows that later ids pick are fetched
 
 
 class Place:
@@ -127,6 +131,13 @@ class Place:
 
 class Run(Place):
     """Neighbouring elements, one for each live lane."""
+
+    def fetch_ahead(self, elements: int, writes: bool = False) -> None:
+        super().fetch_ahead(elements, writes)
+        for index, _ in self.bounds:
+            if self.view.foresees and isinstance(index, Foreseen):
+                later = self.address() + index.gap * self.view.hints.next_row
+                caching.prefetch(later, elements * self.width, writes)
 
     def _read_whole(self) -> Value:
         if self.view.in_halves and self.lanes * self.width >= caching.LINE:
