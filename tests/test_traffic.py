@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import generated as ops
 import opgen as og
 from generated._runtime.native.runner import Order
-from generated._runtime.planning import traffic
+from generated._runtime.planning import racing
 from generated._runtime.planning.actions import RunJob
 
-BOTH_WAYS = 9  # calls, after which a job has stored both through the cache and past it
+BOTH_WAYS = 21  # calls, after which a job has stored both through the cache and past it
 
 
 def normal(*shape, seed=0, dtype=np.float32):
@@ -56,29 +56,48 @@ def test_looking_ahead_stays_within_the_ids(count, threads, any_threads):
         assert_array_equal(pullback(rows).weight_grad, repeats * table)
 
 
-def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
-    clock, seconds, taken = [0.0], {"through": 2, "past": 1}, []
-    monkeypatch.setattr(traffic.time, "perf_counter", lambda: clock[0])
+def race_with(monkeypatch, seconds_of):
+    """A function that makes so many calls, and gives the way of each."""
+    clock, taken = [0.0], []
+    monkeypatch.setattr(racing.time, "perf_counter", lambda: clock[0])
 
     def way(name):
         def run(*_):
-            clock[0] += seconds[name]
+            clock[0] += seconds_of(name, taken)
             taken.append(name)
 
         return RunJob(run, np.zeros(1), 0)
 
     ways = {each.job.ctypes.data: each for each in map(way, ["through", "past"])}
-    job = traffic.FasterOf(*ways.values())
-    for faster, slower in [("past", "through"), ("through", "past")]:
-        seconds.update({faster: 1, slower: 2})
-        for _ in range(2000):
+    job = racing.FasterOf(*ways.values())
+
+    def call(count):
+        for _ in range(count):
             # As the native runner does it.
             if job.words[Order.CALLS]:
                 job.words[Order.CALLS] -= 1
                 ways[job.words[Order.JOB]]([])
             else:
                 job([])
-        assert taken[-1000:].count(slower) < 15
+        return taken[-count:]
+
+    return call
+
+
+def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
+    seconds = {}
+    call = race_with(monkeypatch, lambda name, _: seconds[name])
+    for faster, slower in [("past", "through"), ("through", "past")]:
+        seconds.update({faster: 1, slower: 2})
+        call(1000)
+        assert call(1000).count(slower) < 15
+
+
+def test_a_cache_that_is_slow_to_refill_gets_its_chance(monkeypatch):
+    def seconds_of(name, taken):
+        return 190 if name == "past" else 320 - 15 * taken[-12:].count("through")
+
+    assert race_with(monkeypatch, seconds_of)(1000).count("past") < 30
 
 
 @pytest.mark.parametrize("shape", [(3000, 100), (4, 700, 257), (1000, 1000)])

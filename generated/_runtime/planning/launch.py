@@ -18,6 +18,7 @@ from .actions import Action, ByThreads, RunJob
 from .division import TASK_CYCLES, Division, Place, chunks_of
 from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
+from .racing import FasterOf
 from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
 from .specialising import NOTHING_KNOWN, Known, known_of
@@ -26,7 +27,6 @@ from .staging import stage_of
 from .traffic import (
     BYPASS,
     NO_HINTS,
-    FasterOf,
     hints_of,
     may_bypass,
     reads_in_halves,

@@ -5,14 +5,11 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from ..kernel import Kernel, Loop, Touch, Use
 from ..native.cache import cpu, is_zen, register_bytes
 from ..simd.caching import FAR, LINE
-from .actions import Ordering, RunJob
 from .division import Division
 from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import Vectors, crossed_digit, lane_of
@@ -26,9 +23,6 @@ _LEAD = 3072  # bytes; hardware prefetchers stop at the end of each page
 _BYTES_A_CYCLE = 10
 _LONG_ROW = 2**14  # elements, beside which the end of a row does not count
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
-_TRIAL_CALLS = (6, 3)  # for each way; a cache takes several calls to hold a result again
-_FIRST_PAUSE, _LONGEST_PAUSE = 8, 512
-_LEAST_GAIN = 1.05  # whoever reads the result next pays something for it
 
 
 def _bytes(buffer: Buffer) -> int:
@@ -168,33 +162,3 @@ def may_bypass(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, sums:
     least = _BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING
     is_large = _bytes(layout.buffers[use.name]) >= least
     return is_stored and is_large and use.name in layout.final and not layout.in_series
-
-
-class FasterOf(Ordering):
-    """One job that stores through the cache, and the same job storing past it.
-
-    Which is faster depends on the CPU, on what else fills its cache, and on whether the pages are
-    new. So calls are timed, and the slower way is tried again at growing intervals.
-    """
-
-    def __init__(self, through: RunJob, past: RunJob) -> None:
-        super().__init__()
-        self._ways, self._chosen, self._pause = (through, past), 0, _FIRST_PAUSE
-        self._turn, self._best = 0, [float("inf")] * 2
-
-    def __call__(self, arrays: list[Any]) -> None:
-        turn = self._turn
-        self._turn = turn + 1
-        change, best = _TRIAL_CALLS[self._chosen], self._best
-        way = self._chosen ^ (turn >= change)
-        start = time.perf_counter()
-        self._ways[way](arrays)
-        # The first call of each way still finds the cache as the other way left it.
-        if turn not in (0, change):
-            best[way] = min(best[way], time.perf_counter() - start)
-        if turn + 1 >= sum(_TRIAL_CALLS):
-            winner = int(best[1] * _LEAST_GAIN < best[0])
-            settled = winner == self._chosen
-            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if settled else _FIRST_PAUSE
-            self._chosen, self._turn, self._best = winner, 0, [float("inf")] * 2
-            self.order(self._ways[winner], self._pause)
