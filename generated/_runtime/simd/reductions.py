@@ -6,8 +6,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
+from ..native.cache import register_bytes, register_lanes
 from .arithmetic import isnan, maximum, minimum, quick_extreme
 from .control import Variable, unless_rare, when
 from .indexing import Found, Index, Span, is_full, live_bits, live_count, live_lanes, surely_below
@@ -22,6 +24,7 @@ from .values import (
     lane_bits,
     least,
     lift,
+    pieces,
     target,
     where,
 )
@@ -84,6 +87,8 @@ def _start(
     start, across = lift(identity), fills_lanes(over)
     results = target().lanes if fills_lanes(kept) else 1
     lanes = target().lanes if across and how != "first" else results
+    if across and how == "sum" and start.is_float and register_bytes() == 32:
+        lanes = min(lanes, register_lanes(target().real))  # the terms need the other 15 registers
     total = constant(0, "float64").spread(results)
     turns = math.prod(span.turns or _BLOCK for span in over if span.starts)
     carries_total = how == "sum" and start.is_float and turns >= _BLOCK
@@ -125,6 +130,7 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
         quick = quick_extreme(how, part, value)
         accumulator.part.set(unless_rare(quick, has_nan(value), lambda: _COMBINE[how](part, value)))
     else:
+        value = reduce(fused_sum, pieces(value, part.lanes)) if value.lanes > part.lanes else value
         accumulator.part.set(_COMBINE[how](part, value))
     if accumulator.carries_total:
         terms = accumulator.terms.get() + 1

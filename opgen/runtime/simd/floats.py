@@ -13,6 +13,7 @@ from .control import Variable, when
 from .values import (
     Operand,
     Value,
+    abreast,
     declare,
     fma,
     joined,
@@ -115,5 +116,5 @@ def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
     """Horner's rule, on two or more coefficients that start with the constant term."""
     total = fma(x, coefficients[-1], coefficients[-2])
     for coefficient in reversed(coefficients[:-2]):
-        total = fma(total, x, coefficient)
+        total = abreast(fma(total, x, coefficient))
     return total

@@ -310,6 +310,23 @@ def unanalysed(word: Value) -> Value:
     return word.like(target().builder.asm(signature, "", "=r,0", [word.ir], False))
 
 
+def abreast(value: Value) -> Value:
+    """The same floats, with all their AVX registers computed before any is used.
+
+    When short of registers, LLVM would finish each chain of steps before it starts the next, and
+    the core would wait for every step.
+    """
+    lanes = 8 if value.dtype == "float32" else 4
+    if not target().has_fma or target().has_mask_registers or value.lanes <= lanes:
+        return value
+    builder, parts = target().builder, pieces(value, lanes)
+    kinds, count = [part.ir.type for part in parts], len(parts)
+    signature = ir.FunctionType(ir.LiteralStructType(kinds), kinds)
+    ties = ",".join(["=x"] * count + [*map(str, range(count))])
+    tied = builder.asm(signature, "", ties, [part.ir for part in parts], False)
+    return joined([part.like(builder.extract_value(tied, n)) for n, part in enumerate(parts)])
+
+
 def any_lane(mask: Value) -> Value:
     if mask.lanes > 8 and not target().has_mask_registers:
         bits = opaque(widened(mask))
