@@ -208,10 +208,45 @@ def test_a_strided_destination_leaves_the_gaps():
 )
 def test_a_destination_may_overlap_the_inputs(views):
     for function in (ops.subtract, lambda x, _, **out: ops.softmax(x, **out), ops.linear_scan):
-        x, y, out = views(X.copy())
-        y = np.broadcast_to(y, x.shape) if function is ops.linear_scan else y
-        expected = function(x.copy(), y.copy())
-        assert_same(function(x, y, out=out), expected)
+        for _ in range(3):  # the last call finds its layouts known
+            x, y, out = views(X.copy())
+            y = np.broadcast_to(y, x.shape) if function is ops.linear_scan else y
+            expected = function(x.copy(), y.copy())
+            assert_same(function(x, y, out=out), expected)
+
+
+@pytest.mark.parametrize("step", [1, -1, 2])
+def test_known_layouts_are_still_searched_for_overlap_at_every_distance(step):
+    for start in [0, 0, *range(331)]:
+        memory = np.arange(400, dtype=np.float32) ** 2
+        x, out = memory[130:][: 70 * abs(step)][::step], memory[start:][:70]
+        expected = memory.copy()
+        expected[start:][:70] = x + x
+        assert ops.add(x, x, out=out) is out
+        assert_same(memory, expected)
+
+
+def test_a_read_only_destination_of_a_known_layout_is_refused():
+    out = np.zeros_like(X)
+    for _ in range(3):
+        ops.add(X, Y, out=out)
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        ops.add(X, X, out=out)
+    assert_same(out, X + Y)
+
+
+def test_repeated_destinations_beside_absent_inputs_and_intermediates():
+    sequences, table = X[None], np.zeros((2, X.shape[1]), X.dtype)
+    for function, inputs in [(ops.layer_norm, [X]), (ops.soft_dtw, [sequences, sequences + 1])]:
+        expected = function(*inputs)
+        for _ in range(3):
+            assert_same(function(*inputs, out=np.zeros_like(expected)), expected)
+    for _ in range(3):
+        ops.embedding(np.array([0, 1]), X, out=table)
+    with pytest.raises(IndexError):
+        ops.embedding(np.array([1, 99]), X, out=table)
+    assert_same(table, X[:2])
 
 
 def test_a_product_may_overwrite_its_factor():

@@ -43,7 +43,7 @@ _operator = _runtime.Operator(
         "add_grad", ("x", "y", "out_grad"), ("x_grad", "y_grad"), (), ("out_grad",), ()
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def add(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -86,13 +86,19 @@ def add(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), _layout_of(y))]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(y))
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, y)
+        if _is_clear(x, y, out):
+            return _run(x, y, out)
     return _operator.call((x, y), (), out)
 
 

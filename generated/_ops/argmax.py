@@ -48,7 +48,7 @@ _operator = _runtime.Operator(
     declared_inputs=1,
     everything=ArgmaxOutputs,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def argmax(
@@ -87,13 +87,19 @@ def argmax(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), axis.__class__, axis, keepdims.__class__, keepdims)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), axis.__class__, axis, keepdims.__class__, keepdims)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (axis, keepdims), out)
 
 

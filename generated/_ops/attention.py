@@ -70,7 +70,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def attention(
@@ -184,24 +184,28 @@ def attention(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(query),
-                    _layout_of(key),
-                    _layout_of(value),
-                    None if mask is None else _layout_of(mask),
-                    is_causal.__class__,
-                    is_causal,
-                    scale.__class__,
-                    scale,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(query),
+            _layout_of(key),
+            _layout_of(value),
+            None if mask is None else _layout_of(mask),
+            is_causal.__class__,
+            is_causal,
+            scale.__class__,
+            scale,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(query, key, value, mask)
+        if _is_clear(query, key, value, mask, out):
+            return _run(query, key, value, mask, out)
     return _operator.call((query, key, value, mask), (is_causal, scale), out)
 
 

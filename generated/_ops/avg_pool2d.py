@@ -109,7 +109,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def avg_pool2d(
@@ -179,23 +179,27 @@ def avg_pool2d(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    size.__class__,
-                    f"{size!r}",
-                    stride.__class__,
-                    f"{stride!r}",
-                    padding.__class__,
-                    f"{padding!r}",
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            size.__class__,
+            f"{size!r}",
+            stride.__class__,
+            f"{stride!r}",
+            padding.__class__,
+            f"{padding!r}",
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (size, stride, padding), out)
 
 

@@ -128,7 +128,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def conv2d(
@@ -210,27 +210,31 @@ def conv2d(
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is
     the product of those named.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    _layout_of(weight),
-                    None if bias is None else _layout_of(bias),
-                    stride.__class__,
-                    f"{stride!r}",
-                    padding.__class__,
-                    f"{padding!r}",
-                    dilation.__class__,
-                    f"{dilation!r}",
-                    groups.__class__,
-                    groups,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            _layout_of(weight),
+            None if bias is None else _layout_of(bias),
+            stride.__class__,
+            f"{stride!r}",
+            padding.__class__,
+            f"{padding!r}",
+            dilation.__class__,
+            f"{dilation!r}",
+            groups.__class__,
+            groups,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, weight, bias)
+        if _is_clear(x, weight, bias, out):
+            return _run(x, weight, bias, out)
     return _operator.call((x, weight, bias), (stride, padding, dilation, groups), out)
 
 

@@ -44,7 +44,7 @@ _operator = _runtime.Operator(
         "cumsum_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("out_grad",), ()
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def cumsum(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None) -> _Array:
@@ -90,13 +90,19 @@ def cumsum(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None) -> _
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), axis.__class__, axis)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), axis.__class__, axis)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (axis,), out)
 
 

@@ -44,7 +44,7 @@ _operator = _runtime.Operator(
         "elu_grad", ("x", "out_grad"), ("x_grad",), ("alpha",), ("x", "out_grad"), ()
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def elu(x: _npt.ArrayLike, *, alpha: float = 1.0, out: _Array | None = None) -> _Array:
@@ -87,13 +87,19 @@ def elu(x: _npt.ArrayLike, *, alpha: float = 1.0, out: _Array | None = None) -> 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), alpha.__class__, alpha)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), alpha.__class__, alpha)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (alpha,), out)
 
 

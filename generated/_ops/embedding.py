@@ -48,7 +48,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def embedding(ids: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -90,13 +90,19 @@ def embedding(ids: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(ids), _layout_of(weight))]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(ids), _layout_of(weight))
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(ids, weight)
+        if _is_clear(ids, weight, out):
+            return _run(ids, weight, out)
     return _operator.call((ids, weight), (), out)
 
 

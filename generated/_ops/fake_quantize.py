@@ -62,7 +62,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def fake_quantize(
@@ -127,25 +127,29 @@ def fake_quantize(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    scale.__class__,
-                    scale,
-                    zero_point.__class__,
-                    zero_point,
-                    quant_min.__class__,
-                    quant_min,
-                    quant_max.__class__,
-                    quant_max,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            scale.__class__,
+            scale,
+            zero_point.__class__,
+            zero_point,
+            quant_min.__class__,
+            quant_min,
+            quant_max.__class__,
+            quant_max,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (scale, zero_point, quant_min, quant_max), out)
 
 

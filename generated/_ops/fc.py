@@ -83,7 +83,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def fc(
@@ -153,23 +153,27 @@ def fc(
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is
     the product of those named.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(input),
-                    _layout_of(w),
-                    None if bias is None else _layout_of(bias),
-                    in_num_col_dims.__class__,
-                    in_num_col_dims,
-                    activation_type.__class__,
-                    activation_type,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(input),
+            _layout_of(w),
+            None if bias is None else _layout_of(bias),
+            in_num_col_dims.__class__,
+            in_num_col_dims,
+            activation_type.__class__,
+            activation_type,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(input, w, bias)
+        if _is_clear(input, w, bias, out):
+            return _run(input, w, bias, out)
     return _operator.call((input, w, bias), (in_num_col_dims, activation_type), out)
 
 

@@ -50,7 +50,7 @@ _operator = _runtime.Operator(
         "gather_grad", ("x", "index", "out_grad"), ("x_grad",), ("axis",), ("index", "out_grad"), ()
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def gather(
@@ -98,13 +98,19 @@ def gather(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), _layout_of(index), axis.__class__, axis)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(index), axis.__class__, axis)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, index)
+        if _is_clear(x, index, out):
+            return _run(x, index, out)
     return _operator.call((x, index), (axis,), out)
 
 

@@ -78,7 +78,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def group_norm(
@@ -162,23 +162,27 @@ def group_norm(
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is
     the product of those named.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    None if scale is None else _layout_of(scale),
-                    None if bias is None else _layout_of(bias),
-                    num_groups.__class__,
-                    num_groups,
-                    epsilon.__class__,
-                    epsilon,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            None if scale is None else _layout_of(scale),
+            None if bias is None else _layout_of(bias),
+            num_groups.__class__,
+            num_groups,
+            epsilon.__class__,
+            epsilon,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, scale, bias)
+        if _is_clear(x, scale, bias, out):
+            return _run(x, scale, bias, out)
     return _operator.call((x, scale, bias), (num_groups, epsilon), out)
 
 

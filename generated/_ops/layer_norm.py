@@ -65,7 +65,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def layer_norm(
@@ -145,23 +145,27 @@ def layer_norm(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    None if scale is None else _layout_of(scale),
-                    None if bias is None else _layout_of(bias),
-                    axis.__class__,
-                    axis,
-                    epsilon.__class__,
-                    epsilon,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            None if scale is None else _layout_of(scale),
+            None if bias is None else _layout_of(bias),
+            axis.__class__,
+            axis,
+            epsilon.__class__,
+            epsilon,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, scale, bias)
+        if _is_clear(x, scale, bias, out):
+            return _run(x, scale, bias, out)
     return _operator.call((x, scale, bias), (axis, epsilon), out)
 
 

@@ -56,7 +56,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def linear_scan(
@@ -125,15 +125,23 @@ def linear_scan(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (_layout_of(a), _layout_of(x), None if initial is None else _layout_of(initial))
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(a),
+            _layout_of(x),
+            None if initial is None else _layout_of(initial),
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(a, x, initial)
+        if _is_clear(a, x, initial, out):
+            return _run(a, x, initial, out)
     return _operator.call((a, x, initial), (), out)
 
 

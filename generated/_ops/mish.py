@@ -48,7 +48,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def mish(x: _npt.ArrayLike, *, threshold: float = 20.0, out: _Array | None = None) -> _Array:
@@ -99,13 +99,19 @@ def mish(x: _npt.ArrayLike, *, threshold: float = 20.0, out: _Array | None = Non
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), threshold.__class__, threshold)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), threshold.__class__, threshold)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (threshold,), out)
 
 

@@ -64,7 +64,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def prelu(x: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -114,13 +114,19 @@ def prelu(x: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = Non
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), _layout_of(weight))]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(weight))
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, weight)
+        if _is_clear(x, weight, out):
+            return _run(x, weight, out)
     return _operator.call((x, weight), (), out)
 
 

@@ -45,7 +45,7 @@ _operator = _runtime.Operator(
         "reduce_mean_grad", ("x", "out_grad"), ("x_grad",), ("axis", "keepdims"), ("out_grad",), ()
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def reduce_mean(
@@ -93,15 +93,19 @@ def reduce_mean(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (_layout_of(x), axis.__class__, f"{axis!r}", keepdims.__class__, keepdims)
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), axis.__class__, f"{axis!r}", keepdims.__class__, keepdims)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (axis, keepdims), out)
 
 

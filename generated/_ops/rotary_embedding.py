@@ -52,7 +52,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def rotary_embedding(
@@ -127,13 +127,19 @@ def rotary_embedding(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy; ``(a b)`` is one dimension, whose size is the product of those named.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), _layout_of(cos), _layout_of(sin))]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(cos), _layout_of(sin))
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, cos, sin)
+        if _is_clear(x, cos, sin, out):
+            return _run(x, cos, sin, out)
     return _operator.call((x, cos, sin), (), out)
 
 

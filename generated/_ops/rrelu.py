@@ -80,7 +80,7 @@ _operator = _runtime.Operator(
     has_lean_twin=True,
     random=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def rrelu(
@@ -162,27 +162,31 @@ def rrelu(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    lower.__class__,
-                    lower,
-                    upper.__class__,
-                    upper,
-                    is_test.__class__,
-                    is_test,
-                    fix_seed.__class__,
-                    fix_seed,
-                    seed.__class__,
-                    seed,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            lower.__class__,
+            lower,
+            upper.__class__,
+            upper,
+            is_test.__class__,
+            is_test,
+            fix_seed.__class__,
+            fix_seed,
+            seed.__class__,
+            seed,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (lower, upper, is_test, fix_seed, seed), out)
 
 

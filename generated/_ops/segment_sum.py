@@ -55,7 +55,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def segment_sum(
@@ -101,15 +101,19 @@ def segment_sum(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (_layout_of(x), _layout_of(ids), num_segments.__class__, num_segments)
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(ids), num_segments.__class__, num_segments)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, ids)
+        if _is_clear(x, ids, out):
+            return _run(x, ids, out)
     return _operator.call((x, ids), (num_segments,), out)
 
 

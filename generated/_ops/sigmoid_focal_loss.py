@@ -64,7 +64,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def sigmoid_focal_loss(
@@ -155,22 +155,26 @@ def sigmoid_focal_loss(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(logits),
-                    _layout_of(targets),
-                    alpha.__class__,
-                    alpha,
-                    gamma.__class__,
-                    gamma,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(logits),
+            _layout_of(targets),
+            alpha.__class__,
+            alpha,
+            gamma.__class__,
+            gamma,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(logits, targets)
+        if _is_clear(logits, targets, out):
+            return _run(logits, targets, out)
     return _operator.call((logits, targets), (alpha, gamma), out)
 
 

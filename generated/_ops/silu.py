@@ -38,7 +38,7 @@ _operator = _runtime.Operator(
     maker=_schema.GradMaker("silu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def silu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -78,13 +78,19 @@ def silu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x),)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x),)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (), out)
 
 

@@ -88,7 +88,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def smooth_l1_loss(
@@ -172,22 +172,26 @@ def smooth_l1_loss(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (
-                    _layout_of(x),
-                    _layout_of(y),
-                    None if inside_weight is None else _layout_of(inside_weight),
-                    None if outside_weight is None else _layout_of(outside_weight),
-                    sigma.__class__,
-                    sigma,
-                )
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (
+            _layout_of(x),
+            _layout_of(y),
+            None if inside_weight is None else _layout_of(inside_weight),
+            None if outside_weight is None else _layout_of(outside_weight),
+            sigma.__class__,
+            sigma,
+        )
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, y, inside_weight, outside_weight)
+        if _is_clear(x, y, inside_weight, outside_weight, out):
+            return _run(x, y, inside_weight, outside_weight, out)
     return _operator.call((x, y, inside_weight, outside_weight), (sigma,), out)
 
 

@@ -66,7 +66,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def soft_dtw(
@@ -189,13 +189,19 @@ def soft_dtw(
     table : float array, shape ``b n m``
         Cost of all prefixes.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), _layout_of(y), gamma.__class__, gamma)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), _layout_of(y), gamma.__class__, gamma)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, y)
+        if _is_clear(x, y, out):
+            return _run(x, y, out)
     return _operator.call((x, y), (gamma,), out)
 
 

@@ -74,7 +74,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def softmax_cross_entropy(
@@ -154,15 +154,19 @@ def softmax_cross_entropy(
 
     In a shape, ``*a`` is any number of dimensions.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[
-                (_layout_of(logits), _layout_of(labels), ignore_index.__class__, ignore_index)
-            ]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(logits), _layout_of(labels), ignore_index.__class__, ignore_index)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(logits, labels)
+        if _is_clear(logits, labels, out):
+            return _run(logits, labels, out)
     return _operator.call((logits, labels), (ignore_index,), out)
 
 

@@ -50,7 +50,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def softplus(
@@ -100,13 +100,19 @@ def softplus(
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), beta.__class__, beta, threshold.__class__, threshold)]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), beta.__class__, beta, threshold.__class__, threshold)
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x)
+        if _is_clear(x, out):
+            return _run(x, out)
     return _operator.call((x,), (beta, threshold), out)
 
 

@@ -58,7 +58,7 @@ _operator = _runtime.Operator(
     ),
     has_lean_twin=True,
 )
-_shortcuts, _layout_of = _operator.shortcuts, _runtime.layout_of
+_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
 
 def swiglu(
@@ -130,13 +130,19 @@ def swiglu(
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is
     the product of those named.
     """
-    if out is None:
-        try:
-            _run = _shortcuts[(_layout_of(x), None if y is None else _layout_of(y))]
-        except _runtime.UNSEEN:
-            pass
+    try:
+        _signature = (_layout_of(x), None if y is None else _layout_of(y))
+        if out is None:
+            _run = _shortcuts[_signature]
         else:
+            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+    except _runtime.UNSEEN:
+        pass
+    else:
+        if out is None:
             return _run(x, y)
+        if _is_clear(x, y, out):
+            return _run(x, y, out)
     return _operator.call((x, y), (), out)
 
 

@@ -4,15 +4,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from .arguments import Array
+from .locking import compiling
 
 if TYPE_CHECKING:
     from .planning.program import Program
+
+# Both take the inputs and then a destination: whether the second may be called, and the call.
+Filler: TypeAlias = tuple[Callable[..., bool], Callable[..., Array]]
 
 
 def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -26,18 +32,42 @@ def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
         raise ValueError(f"{label} must be writable, but is read-only")
 
 
-def _is_safe(program: Program, name: str, out: Array, inputs: Mapping[str, Array | None]) -> bool:
-    """Whether the kernels may write into `out` itself."""
-    if program.checks_late or not (out.flags.c_contiguous and out.dtype.isnative):
-        return False
-    # An input may be overwritten only if each element is read just before its place is written.
-    return all(
+def _suits(program: Program, out: Array) -> bool:
+    """Whether the kernels may write into such an array, if no input is in the way."""
+    return not program.checks_late and out.flags.c_contiguous and out.dtype.isnative
+
+
+def _may_coincide(program: Program, name: str, out: Array, source: str, array: Array) -> bool:
+    """An input may be overwritten only if each element is read just before its place is written."""
+    return (
         program.is_one_pass
-        and array.__array_interface__ == out.__array_interface__
+        and (array.dtype, array.shape, array.strides) == (out.dtype, out.shape, out.strides)
         and program.strides[source] == program.strides[name]
+    )
+
+
+def _is_safe(program: Program, name: str, out: Array, inputs: Mapping[str, Array | None]) -> bool:
+    return _suits(program, out) and all(
+        _may_coincide(program, name, out, source, array) and array.ctypes.data == out.ctypes.data
         for source, array in inputs.items()
         if array is not None and np.may_share_memory(array, out)
     )
+
+
+def filler(program: Program, inputs: Mapping[str, Array | None], out: Array) -> Filler | None:
+    """For later calls with the layouts of this one, which has been checked and has one output."""
+    if program.takes_hidden or not _suits(program, out):
+        return None
+    with compiling():
+        from .native import cpython, loader, overlap
+    (name,), neighbours = program.slots, []
+    for place, (source, array) in enumerate(inputs.items()):
+        if array is not None:
+            first, end = (bound - array.ctypes.data for bound in byte_bounds(array))
+            coincides = _may_coincide(program, name, out, source, array)
+            neighbours.append(overlap.Neighbour(place, first - out.nbytes, end, coincides))
+    words = np.array([len(neighbours), *itertools.chain(*neighbours)], np.int64)
+    return cpython.as_builtin(loader.support_address("is_clear"), words), program.filling()
 
 
 def _checked(operator: str, program: Program, names: Sequence[str], out: Any) -> dict[str, Array]:

@@ -91,6 +91,7 @@ class Operator:
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
         self.shortcuts: dict[Any, Callable[..., Any]] = {}  # the function looks here first
+        self.fillers: dict[Any, destinations.Filler] = {}  # or, with `out=`, here
         self.repeats: dict[Any, Callable[..., tuple[Any, Any]]] = {}  # and `vjp` here
         self._holds_several = [spec.holds_several for spec in schema.attrs]
         self._outputs_for = lru_cache(_MOST_SIGNATURES)(self._checked_outputs_for)
@@ -273,10 +274,14 @@ class Operator:
         if out is None:
             results = program.run([*arrays, *hidden] if hidden else arrays, _NO_DESTINATIONS)
             return {name: results[slot] for name, slot in program.slots.items()}
-        names = [spec.name for spec in self.tensors]
-        return destinations.run_into(
-            self.name, program, dict(zip(names, arrays, strict=True)), hidden, wanted, out
-        )
+        named = dict(zip((spec.name for spec in self.tensors), arrays, strict=True))
+        outputs = destinations.run_into(self.name, program, named, hidden, wanted, out)
+        # Only a signature that needs no conversion gives the inputs back as they came.
+        if arrays is inputs and type(out) is np.ndarray and wanted == self.visible:
+            mark = self._signature(inputs, attrs), layout_of(out)
+            if mark not in self.fillers and (filler := destinations.filler(program, named, out)):
+                remember(self.fillers, mark, filler)
+        return outputs
 
     def _hidden(
         self, program: Program, key: int | streams.LazyKey | None, offset: int = 0

@@ -65,7 +65,7 @@ def op_module(
 
 
 def _signature(op: Operator) -> str:
-    """The key of `Operator.shortcuts`."""
+    """The key of `Operator.shortcuts`, and the start of that of `fillers`."""
     parts = [
         f"None if {tensor.name} is None else " * tensor.spec.optional + f"_layout_of({tensor.name})"
         for tensor in op.inputs

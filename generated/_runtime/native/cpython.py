@@ -15,11 +15,12 @@ from ..simd.values import ELEMENTS, Operand, Value, declare, lift, read_memory, 
 
 _METH_FASTCALL = 0x80
 _DATA_OFFSET = object.__basicsize__  # an array's data pointer follows the object header
+_FLAGS_OFFSET, WRITEABLE = _DATA_OFFSET + 48, 0x400
 _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "Py_IncRef", "Py_DecRef", "PyErr_NoMemory",
     "PyErr_CheckSignals", "PyThread_allocate_lock", "PyThread_acquire_lock",
     "PyThread_release_lock", "PyThread_start_new_thread", "PyList_New", "PyList_SetItem",
-    "PySequence_GetItem", "PyTuple_GetItem", "PyObject_CallOneArg",
+    "PySequence_GetItem", "PyTuple_GetItem", "PyObject_CallOneArg", "PyBool_FromLong",
 )  # fmt: skip
 # Places in NumPy's table, which are part of its binary interface.
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
@@ -49,6 +50,10 @@ def call(name: str, *arguments: Operand) -> Value:
 
 def data_of(array: Value) -> Value:
     return read_memory(array + _DATA_OFFSET, "int64")
+
+
+def is_writable(array: Value) -> Value:
+    return (read_memory(array + _FLAGS_OFFSET, "int32") & WRITEABLE) != 0
 
 
 @cache

@@ -19,7 +19,7 @@ from ..simd.control import defining
 from ..simd.frame import ParameterClass
 from ..simd.values import Target, emitting, lift, target
 from . import cache as disk
-from . import cpython, histogram, launcher, runner
+from . import cpython, histogram, launcher, overlap, runner
 
 _addresses: dict[str, int] = {}
 compiling_ahead = ContextVar("compiling_ahead", default=False)
@@ -51,6 +51,7 @@ def _compile_support() -> bytes:
     launcher.define(module)
     runner.define(module)
     histogram.define(module)
+    overlap.define(module)
     return _optimised(binding.parse_assembly(str(module)))
 
 

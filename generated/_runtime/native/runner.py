@@ -19,11 +19,10 @@ from ..simd.control import Variable, branch, count_to, defining, loop_while, sta
 from ..simd.values import Operand, Value, intrinsic, lift, target, where
 from ..threads import Word
 from . import launcher
-from .cpython import call, data_of
+from .cpython import WRITEABLE, call, data_of
 from .words import read_word, read_words, write_word
 
 PAGE = 4096
-_WRITEABLE = 0x400
 
 
 class Script(NamedTuple):
@@ -70,7 +69,7 @@ class Order(IntEnum):
 
 def _new_array(script: Script, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
     call("Py_IncRef", dtype)
-    flags = where(lift(data) != 0, _WRITEABLE, 0)
+    flags = where(lift(data) != 0, WRITEABLE, 0)
     return call("PyArray_NewFromDescr", script.array_type, dtype, rank, shape, 0, data, flags, 0)
 
 

@@ -226,6 +226,13 @@ class Program:
         run, others = self._run, [None] * self._new_slots.index(self.slots[self._heir])
         return lambda *inputs: run(*inputs, *others, inputs[last])
 
+    def filling(self) -> Callable[..., Array]:
+        """As `shortcut`, with a destination as its last argument."""
+        (slot,) = self.slots.values()
+        if self._conversions or self._watched or slot != self._first_new:
+            return lambda *arrays: self.run(arrays[:-1], {slot: arrays[-1]})[slot]
+        return self._runner.function(slot)
+
     def shortcut(self) -> Callable[..., Array]:
         """As `function`, for the only output."""
         (slot,) = self.slots.values()
