@@ -15,7 +15,9 @@ from .values import (
     Value,
     constant,
     intrinsic,
+    lane_numbers,
     least,
+    opaque,
     read_memory,
     target,
     unanalysed,
@@ -73,21 +75,29 @@ class Window(Scattered):
         """
         back = self.along()[0] & (step - 1)
         (start, stop), span = self.reach(step, back), self.lanes * step
-        nothing = constant(-0.0, self.element).spread(self.lanes)
-        leading, trailing = (
-            value.shuffle(
-                [n // step if n % step == at else self.lanes for n in range(span)], nothing
-            )
-            for at in (0, step - 1)
-        )
-        terms, address = where(back == 0, leading, trailing), self.address() - back * self.width
+        is_own = (lane_numbers("int32", span) & (step - 1)) == back.to("int32")
+
+        def spaced(skipped: int) -> Value:
+            nothing = constant(-0.0, self.element).spread(self.lanes)
+            terms = opaque(value.shuffle(range(skipped, self.lanes + skipped), nothing))
+            return where(is_own, opaque(terms.shuffle([n // step for n in range(span)])), -0.0)
+
+        def add_whole(place: Value, terms: Value) -> None:
+            write_memory(place, read_memory(place, self.element, span) + terms)
+
+        address = self.address() - back * self.width
+        # Masked stores are slow, so a span whose first lane hangs over moves up by that lane.
+        hangs = (start == step) & (stop == span) & (self.along()[1] >= span)
         self.fetch_ahead(span)
         with when(self.is_inside(), likely=True), branch(stop - start == span) as (whole, part):
             with whole:
-                write_memory(address, read_memory(address, self.element, span) + terms)
-            with part:
-                old = masked_read(address, self.element, lanes_between(start, stop, span))
-                masked_write(address, old + terms, stop, self.width, start)
+                add_whole(address, spaced(0))
+            with part, branch(hangs) as (hanging, cut):
+                with hanging:
+                    add_whole(address + step * self.width, spaced(1))
+                with cut:
+                    old = masked_read(address, self.element, lanes_between(start, stop, span))
+                    masked_write(address, old + spaced(0), stop, self.width, start)
 
     def by_step(self, near: Callable[[int], None], far: Callable[[], None]) -> None:
         assert isinstance(self.offset, Ramp)
