@@ -9,8 +9,16 @@ import math
 from . import coefficients, tabulated
 from .control import each_lane, unless_rare
 from .exponential import binary_steps, exp_of_sum
-from .floats import at_least, at_most, leading_bits, polynomial, smallest_normal, unless_outside
-from .logarithmic import normalising_shift, shift_times, shifted
+from .floats import (
+    at_least,
+    at_most,
+    leading_bits,
+    polynomial,
+    shifted,
+    smallest_normal,
+    unless_outside,
+)
+from .logarithmic import normalising_shift, shift_times
 from .values import Value, align, fma, intrinsic, target, where
 
 # Beyond these, pairs of float32 lose digits, or the result may not be a normal number.

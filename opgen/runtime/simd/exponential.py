@@ -8,8 +8,9 @@ from __future__ import annotations
 import math
 
 from . import coefficients
-from .control import unless_rare
+from .control import Variable, unless_rare, when
 from .floats import (
+    any_beyond,
     at_least,
     at_most,
     by_type,
@@ -20,9 +21,10 @@ from .floats import (
     ldexp,
     polynomial,
     round_product,
+    shifted,
     sign_bit,
 )
-from .values import Value, constant, fma, where
+from .values import Value, constant, fma, lift, where
 
 LN2 = math.log(2)
 
@@ -86,9 +88,18 @@ def _scale(near_one: Value, n: Value, raised_power: Value, x: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    x = _clamp(x, _overflow_point(x))
-    n, power = binary_steps(x, exponent_bias(x))
-    return _scale(_exp_near_zero(remainder(x, n)), n, power, x)
+    """Unless a result may be beyond the normal numbers, 2**n is just added to its exponent."""
+    is_wide = lift(True) if has_ldexp(x) else any_beyond(x, by_type(x, 64.0, 512.0))
+    clamped = Variable(x)
+    with when(is_wide, likely=False):
+        clamped.set(_clamp(x, _overflow_point(x)))
+    x = clamped.get()
+    n, power = binary_steps(x, -exponent_bias(x))
+    near_one = _exp_near_zero(remainder(x, n))
+    result = Variable(shifted(near_one, power.reinterpret()))
+    with when(is_wide, likely=False):
+        result.set(_scale(near_one, n, binary_steps(x, exponent_bias(x))[1], x))
+    return result.get()
 
 
 def exp_of_sum(head: Value, tail: Value) -> Value:

@@ -14,6 +14,7 @@ from .values import (
     Operand,
     Value,
     abreast,
+    any_lane,
     declare,
     fma,
     joined,
@@ -72,6 +73,15 @@ def unless_outside(
     with when(largest_words(rank, "smax") >= limit, likely=False):
         result.set(where(rank >= limit, compute(), usual))
     return result.get()
+
+
+def any_beyond(x: Value, limit: float) -> Value:
+    """Whether any lane is NaN, or as large in size as the limit, which is a power of two."""
+    return any_lane(largest_words(abs(x).reinterpret(), "smax") >= bits_of(limit, x))
+
+
+def shifted(x: Value, shift: Value) -> Value:
+    return (x.reinterpret() + shift).reinterpret()
 
 
 def sign_bit(x: Value) -> Value:

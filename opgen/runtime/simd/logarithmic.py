@@ -17,6 +17,7 @@ from .floats import (
     exponent_bias,
     fraction_bits,
     polynomial,
+    shifted,
     smallest_normal,
     unless_outside,
 )
@@ -27,10 +28,6 @@ def normalising_shift(x: Value) -> Value:
     """-k in the exponent field: adding it to the bits of a float divides that by 2**k."""
     unit = 1 << fraction_bits(x)
     return (bits_of(math.sqrt(0.5), x) + unit - 1 - x.reinterpret()) & -unit
-
-
-def shifted(x: Value, shift: Value) -> Value:
-    return (x.reinterpret() + shift).reinterpret()
 
 
 def shift_times(shift: Value, factor: float) -> tuple[Value, float]:
