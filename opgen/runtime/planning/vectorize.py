@@ -128,12 +128,15 @@ def _cycles(
 def _gains_by_width(
     kernel: Kernel, layout: Layout, vectors: Vectors, tile: Mapping[Digit, int]
 ) -> bool:
-    """Four AVX registers of cheap totals, a column each, wait for their own last additions."""
+    """Four AVX registers wait for their own last steps: in a scan, and in cheap column totals."""
     if _REGISTER != 32 or vectors.lanes != 4 * register_lanes(layout.real):
         return False
     for nest in (nest for nest in kernel.nests if not nest[-1].inner):
-        loop, lane = nest[-1], lane_of(nest[:-1], vectors)
-        if not (lane and loop.reduces and loop.cost <= _CHEAP_TERM):
+        loop, lane = nest[-1], lane_of(nest, vectors)
+        if lane is None:
+            return False
+        is_scan = loop.role == "scan" and lane[0] == loop.axis
+        if not (is_scan or (lane[0] != loop.axis and loop.reduces and loop.cost <= _CHEAP_TERM)):
             return False
         steps = {layout.buffers[touch.tensor].stride(lane) for touch in loop.touches}
         size = tile.get(lane, layout.sizes(lane[0])[lane[1]])
