@@ -57,6 +57,13 @@ def test_a_computed_term_and_the_gradient_of_its_minimum(own, shape):
     assert_array_equal(slopes, 2 * np.sign(x - centres[first]))
 
 
+@pytest.mark.parametrize("peak", [5.0, np.nan])
+def test_a_gradient_stops_at_the_first_peak_wherever_that_is(peak):
+    x = np.where(np.triu(np.ones((150, 150), bool)), np.float32(peak), np.float32(1))
+    g = np.arange(1, 151, dtype=np.float32)
+    assert_array_equal(ops.vjp(ops.reduce_max, x, axis=1)[1](g).x_grad, np.diag(g))
+
+
 def test_an_axis_of_several_dimensions(own):
     rng = np.random.default_rng(2)
     for shape, other in [((40, 70, 3), (70, 1)), ((40, 3, 70), (1, 70)), ((40, 70, 70), (70, 1))]:

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform, unset, where
+from .._runtime.simd import position, uniform_from, unset, where
 
 
 @kernel(
@@ -22,7 +22,7 @@ from .._runtime.simd import position, uniform, unset, where
     loops=(
         Loop(
             "dims",
-            20,
+            18,
             touches=(Touch("x"), Touch("condition_1", writes=True), Touch("out", writes=True)),
         ),
     ),
@@ -39,8 +39,8 @@ def _kernel_1(
     fix_seed,
     seed,
     condition_1_wanted,
-    scalar,
     lower,
+    scalar,
     out_wanted,
     is_test,
     scalar_2,
@@ -60,7 +60,7 @@ def _kernel_1(
             condition_1[dims] = v5
         drawn = unset()
         if flag_2:
-            drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
+            drawn = uniform_from(v3, 0, position(dims) + v2, lower, scalar)
         if out_wanted:
             noise = where(v5, where(is_test, scalar_2, drawn), 1.0)
             out_2 = v4 * noise
@@ -79,8 +79,8 @@ def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
             fix_seed,
             seed,
             condition_1_wanted,
-            upper - lower,
             lower,
+            upper - lower,
             out_wanted,
             is_test,
             _np.divide(lower + upper, 2.0),

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform, unset, where
+from .._runtime.simd import position, uniform_from, unset, where
 
 
 @kernel(
@@ -23,7 +23,7 @@ from .._runtime.simd import position, uniform, unset, where
     loops=(
         Loop(
             "dims",
-            19,
+            17,
             touches=(
                 Touch("out_grad"),
                 Touch("condition_1"),
@@ -46,8 +46,8 @@ def _kernel_1(
     fix_seed,
     seed,
     x_grad_wanted,
-    scalar,
     lower,
+    scalar,
     is_test,
     scalar_2,
     noise_wanted,
@@ -67,7 +67,7 @@ def _kernel_1(
         v5 = condition_1[dims]
         drawn = unset()
         if flag_2:
-            drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
+            drawn = uniform_from(v3, 0, position(dims) + v2, lower, scalar)
         noise_2 = where(v5, where(is_test, scalar_2, drawn), 1.0)
         if noise_wanted:
             noise[dims] = noise_2
@@ -99,8 +99,8 @@ def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
             fix_seed,
             seed,
             x_grad_wanted,
-            upper - lower,
             lower,
+            upper - lower,
             is_test,
             _np.divide(lower + upper, 2.0),
             noise_wanted,

@@ -8,6 +8,7 @@ from .._runtime.simd import (
     include_first,
     include_leader,
     inf,
+    is_past_first,
     leading_place,
     position,
     reaches,
@@ -91,7 +92,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
-                    inner=(Loop("k", 4, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -104,6 +105,8 @@ def _kernel_3(scratch_buffer, x, out, pre_span, post_span, k_span):
             total = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include_first(total, reaches(x[pre, k, post], v1), position(k), k)
+                if is_past_first(total, k):
+                    break
             out_2 = result(total)
             out[pre, post] = out_2
 

@@ -8,6 +8,7 @@ from .._runtime.simd import (
     include,
     include_first,
     inf,
+    is_past_first,
     isnan,
     position,
     result,
@@ -35,7 +36,7 @@ from .._runtime.simd import (
             touches=(Touch("saved_out"), Touch("out_grad")),
             inner=(
                 Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 5, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 6, touches=(Touch("x"),), role="reduce"),
                 Loop("k", 3, touches=(Touch("x_grad", writes=True),)),
             ),
         ),
@@ -59,6 +60,8 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
                 fetch_next(x, (rest, k))
             v3 = x[rest, k]
             include_first(total_2, (v3 == out_2) | isnan(v3), position(k), k)
+            if is_past_first(total_2, k):
+                break
         v4 = result(total_2)
         for k in k_span:
             fetch_next(x_grad, (rest, k))
@@ -103,7 +106,7 @@ def _kernel_2(x, out_buffer, rest_span, k_span):
             "rest",
             3,
             touches=(Touch("saved_out"), Touch("out_buffer"), Touch("scratch_buffer", writes=True)),
-            inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
+            inner=(Loop("k", 6, touches=(Touch("x"),), role="reduce"),),
         ),
     ),
 )
@@ -120,6 +123,8 @@ def _kernel_3(saved_out, out_buffer, x, scratch_buffer, rest_span, k_span, saved
         for k in k_span:
             v2 = x[rest, k]
             include_first(total, (v2 == out_2) | isnan(v2), position(k), k)
+            if is_past_first(total, k):
+                break
         scratch_buffer[rest] = result(total)
 
 

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform, unset, where
+from .._runtime.simd import position, uniform_from, unset, where
 
 
 @kernel(
@@ -21,7 +21,7 @@ from .._runtime.simd import position, uniform, unset, where
     scalars="bool bool bool int float float bool float bool bool",
     loops=(
         Loop(
-            "dims", 20, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
+            "dims", 18, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
         ),
     ),
 )
@@ -36,8 +36,8 @@ def _kernel_1(
     flag_2,
     fix_seed,
     seed,
-    scalar,
     lower,
+    scalar,
     is_test,
     scalar_2,
     noise_wanted,
@@ -56,7 +56,7 @@ def _kernel_1(
         v5 = v4 < 0.0
         drawn = unset()
         if flag_2:
-            drawn = lower + scalar * uniform(v3, 0, position(dims) + v2)
+            drawn = uniform_from(v3, 0, position(dims) + v2, lower, scalar)
         noise_2 = where(v5, where(is_test, scalar_2, drawn), 1.0)
         if noise_wanted:
             noise[dims] = noise_2
@@ -83,8 +83,8 @@ def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
             noise_wanted and not is_test or out_wanted and not is_test,
             fix_seed,
             seed,
-            upper - lower,
             lower,
+            upper - lower,
             is_test,
             _np.divide(lower + upper, 2.0),
             noise_wanted,

@@ -3,7 +3,16 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp_nonpositive, fetch_next, include, inf, result, start_max, start_sum
+from .._runtime.simd import (
+    exp_nonpositive,
+    fetch_next,
+    include,
+    inf,
+    result,
+    share,
+    start_max,
+    start_sum,
+)
 
 
 @kernel(
@@ -57,7 +66,7 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
             v2 = result(total_2)
             for k in k_span:
                 e_2 = e_buffer[pre, k, post]
-                out_2 = e_2 / v2
+                out_2 = share(e_2, v2)
                 out[pre, k, post] = out_2
 
 
@@ -158,7 +167,7 @@ def _kernel_4(x, scratch_buffer, scratch_buffer_4, out, pre_span, k_span, post_s
             for post in post_span:
                 z = x[pre, k, post] - scratch_buffer[pre, post]
                 e = exp_nonpositive(z)
-                out_2 = e / scratch_buffer_4[pre, post]
+                out_2 = share(e, scratch_buffer_4[pre, post])
                 out[pre, k, post] = out_2
 
 

@@ -9,6 +9,7 @@ from .._runtime.simd import (
     include,
     inf,
     result,
+    share,
     start_max,
     start_sum,
     unset,
@@ -96,7 +97,7 @@ def _kernel_1(
                 out = unset()
                 if flag:
                     e_2 = e_buffer[pre, k, post]
-                    out = e_2 / v2
+                    out = share(e_2, v2)
                 out_2 = where(saved_out_given, v4, out)
                 include(total_3, v3 * out_2, k)
             v5 = result(total_3)
@@ -112,7 +113,7 @@ def _kernel_1(
                 out_3 = unset()
                 if flag:
                     e_3 = e_buffer[pre, k, post]
-                    out_3 = e_3 / v2
+                    out_3 = share(e_3, v2)
                 out_4 = where(saved_out_given, v7, out_3)
                 x_grad[pre, k, post] = v6 * out_4
 
@@ -246,7 +247,7 @@ def _kernel_4(
                 if flag:
                     z = x[pre, k, post] - v1
                     e = exp_nonpositive(z)
-                    out = e / v2
+                    out = share(e, v2)
                 out_2 = where(saved_out_given, v4, out)
                 include(total, v3 * out_2, k)
             scratch_buffer_7[pre, post] = result(total)
@@ -318,7 +319,7 @@ def _kernel_5(
                 if flag:
                     z = x[pre, k, post] - scratch_buffer[pre, post]
                     e = exp_nonpositive(z)
-                    out = e / scratch_buffer_6[pre, post]
+                    out = share(e, scratch_buffer_6[pre, post])
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 * out_2
 

@@ -9,6 +9,7 @@ from .._runtime.simd import (
     include,
     inf,
     result,
+    share,
     start_max,
     start_sum,
     unset,
@@ -135,7 +136,7 @@ def _kernel_1(
                 out = unset()
                 if flag:
                     e_2 = e_buffer[pre, k, post]
-                    out = e_2 / v2
+                    out = share(e_2, v2)
                 out_2 = where(saved_out_given, v4, out)
                 if x_grad_wanted:
                     include(total_3, v3 * out_2, k)
@@ -161,7 +162,7 @@ def _kernel_1(
                 out_3 = unset()
                 if flag:
                     e_3 = e_buffer[pre, k, post]
-                    out_3 = e_3 / v2
+                    out_3 = share(e_3, v2)
                 out_4 = where(saved_out_given, v10, out_3)
                 if x_grad_wanted:
                     include(total_5, v8 * out_4, k)
@@ -181,7 +182,7 @@ def _kernel_1(
                     out_5 = unset()
                     if flag_4:
                         e_4 = e_buffer[pre, k, post]
-                        out_5 = e_4 / v2
+                        out_5 = share(e_4, v2)
                     out_6 = where(saved_out_given, v14, out_5)
                     x_grad[pre, k, post] = v13 * out_6
 
@@ -330,7 +331,7 @@ def _kernel_4(
                 if flag:
                     z = x[pre, k, post] - v1
                     e = exp_nonpositive(z)
-                    out = e / v2
+                    out = share(e, v2)
                 out_2 = where(saved_out_given, v4, out)
                 if x_grad_wanted:
                     include(total, v3 * out_2, k)
@@ -437,7 +438,7 @@ def _kernel_5(
                 if flag:
                     z = x[pre, k, post] - v3
                     e = exp_nonpositive(z)
-                    out = e / v4
+                    out = share(e, v4)
                 out_2 = where(saved_out_given, v8, out)
                 if x_grad_wanted:
                     include(total, v6 * out_2, k)
@@ -526,7 +527,7 @@ def _kernel_6(
                 if flag_2:
                     z = x[pre, k, post] - scratch_buffer[pre, post]
                     e = exp_nonpositive(z)
-                    out = e / scratch_buffer_8[pre, post]
+                    out = share(e, scratch_buffer_8[pre, post])
                 out_2 = where(saved_out_given, v4, out)
                 x_grad[pre, k, post] = v3 * out_2
 

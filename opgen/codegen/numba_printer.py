@@ -180,6 +180,8 @@ class _Printer:
             yield f"{self._name(result)} = {expression.text}"
 
     def _expression(self, do: Do) -> Expression:
+        if do.word == "break":
+            return Expression(do.word)
         first, *rest = do.operands
         if do.word in ("add_to", "fetch_next") and isinstance(first, Element):
             place = [self.tensors[first.tensor], tuple_of(self._texts(first.subscripts))]

@@ -69,7 +69,7 @@ def zero(dtype: type) -> Node:
 
 @cache
 def numpy_form(name: str) -> Callable[..., Any]:
-    body = FUNCTIONS[name].numpy.format("x[0]", "x[1]", "x[2]")
+    body = FUNCTIONS[name].numpy.format(*(f"x[{number}]" for number in range(5)))
     return eval(f"lambda *x: {body}", {"np": np, "scalars": scalars})  # type: ignore[no-any-return]
 
 
@@ -259,6 +259,13 @@ LOWERED = {
     row.name: row
     for row in [
         Function("itself", "float", "({0})", "({0})", "{0}", cost=0),
+        _named(
+            "uniform_from",
+            cost=12,
+            signature="special",
+            arity=5,
+            numpy="({3} + {4} * scalars.uniform({0}, {1}, {2}))",
+        ),
         _named("exp_nonpositive", cost=12, numpy="np.exp({0})"),
         _named("exp_of_gap", cost=12, signature="special", arity=2, numpy="np.exp({0})"),
         _named(

@@ -87,6 +87,27 @@ def _exp(value: Node) -> Node | None:
     return None
 
 
+def _draw_from_range(a: Node, b: Node) -> Node | None:
+    start, product = (a, b) if a.uniform else (b, a)
+    if not (start.uniform and product.calls("mul")):
+        return None
+    width, draw = sorted(product.args, key=lambda factor: not factor.uniform)
+    is_range = width.uniform and draw.calls("uniform")
+    return apply("uniform_from", *draw.args, start, width) if is_range else None
+
+
+def is_share(node: Node) -> bool:
+    """Whether it is exp(x - max(x)) over its sum: at most 1, over at least 1, unless NaN."""
+    if not (node.calls("div") and node.args[0].calls("exp_nonpositive")):
+        return False
+    term, total = node.args
+    if not (term.args[0].calls("sub") and total.kind == "reduce" and total.args[0] is term):
+        return False
+    value, peak = term.args[0].args
+    is_peak = peak.kind == "reduce" and peak.args[0] is value
+    return is_peak and (peak.data, total.data[0]) == (("max", total.data[1]), "sum")
+
+
 def _flagged_comparison(a: Node, b: Node) -> Node | None:
     """A flag that turns a threshold off can move it to infinity instead."""
     flag, test = (a, b) if a.uniform else (b, a)
@@ -111,6 +132,7 @@ def _search_for_extreme(a: Node, b: Node) -> Node | None:
 
 # For each function: its cheaper form for these operands, if there is one.
 IDENTITIES: dict[str, Callable[..., Node | None]] = {
+    "add": _draw_from_range,
     "power": _power,
     "div": _division,
     "tanh": _tanh,

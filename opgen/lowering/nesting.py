@@ -10,6 +10,7 @@ from opgen.ir import affine
 from opgen.ir.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import zero
+from opgen.ir.identities import is_share
 from opgen.ir.nodes import (
     Node,
     base_axis,
@@ -38,7 +39,15 @@ from opgen.lowering.loops import (
 )
 from opgen.lowering.prefetching import add_prefetches
 from opgen.lowering.recurrences import scan_operands
-from opgen.lowering.sinks import Include, Sink, Write, accumulation_of, identity_of, write_for
+from opgen.lowering.sinks import (
+    Include,
+    Sink,
+    Write,
+    accumulation_of,
+    early_exit,
+    identity_of,
+    write_for,
+)
 from opgen.runtime.kernel import Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
@@ -320,7 +329,7 @@ class _Scope:
         if divisible:
             kernel.outer.append(axis)
         inner = _Scope(kernel, (*self.path, axis), sinks, self.known, demand, divisible)
-        yield For(axis, role, step == -1, inner.statements()), demand
+        yield For(axis, role, step == -1, [*inner.statements(), *early_exit(axis, sinks)]), demand
 
     def _steps(self, local: list[Sink]) -> dict[int, dict[Branch, list[Node | Sink]]]:
         """What to do at each level and in each branch; a value is stored as soon as it exists."""
@@ -392,6 +401,8 @@ class _Scope:
         if node.calls("mul") and any(each in self.kernel.context.fading for each in node.args):
             order = 1 if node.args[0] in self.kernel.context.fading else -1
             return self._do("faint_product", operands[::order], node)
+        if is_share(node):
+            return self._do("share", operands, node)
         is_passed_on = node.kind == "recur" or (node.calls("and") and len(operands) == 1)
         return self._do("same" if is_passed_on else node.data, operands, node)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -20,7 +21,7 @@ from opgen.ir.nodes import (
     position,
 )
 from opgen.lowering.leaders import contest_of
-from opgen.lowering.loops import Variable
+from opgen.lowering.loops import Do, If, Index, Statement, Variable
 from opgen.lowering.tasks import Task
 
 _MOST_ORDERED_AXES = 5
@@ -120,3 +121,15 @@ def accumulation_of(reduction: Node) -> Accumulation:
             return Accumulation("start_max", "include_outside", (*tested, term.args[2]))
         return Accumulation("start_max", "include_unless", term.args[::2])
     return Accumulation(f"start_{how}", "include", (term,))
+
+
+def early_exit(axis: str, sinks: Sequence[Sink]) -> list[Statement]:
+    """The end of a loop's body, which leaves a loop that only searches along this axis."""
+    search, *others = sinks
+    if others or not isinstance(search, Include) or search.reduction.data[1] != (axis,):
+        return []
+    if accumulation_of(search.reduction).include != "include_first":
+        return []
+    is_done = Variable()
+    test = Do("is_past_first", (search.accumulator, Index(axis)), is_done)
+    return [test, If(is_done, [Do("break", (), cost=0)])]

@@ -12,8 +12,9 @@ from math import inf, nan
 
 from .arithmetic import (
     abs, ceil, clip, faint_product, floor, floor_divide, isnan, maximum, minimum, relu, remainder,
-    round, rsqrt, sign, sqrt, to_float, to_int, uniform,
+    round, rsqrt, share, sign, sqrt, to_float, to_int,
 )  # fmt: skip
+from .draws import uniform, uniform_from
 from .elementary import (
     cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power,
     sigmoid, sin, softplus, tanh,
@@ -24,8 +25,8 @@ from .masks import patch, reaches
 from .memory import add_to, fetch_next
 from .packing import unset
 from .reductions import (
-    include, include_first, include_outside, include_unless, result, start_first, start_max,
-    start_min, start_sum,
+    include, include_first, include_outside, include_unless, is_past_first, result, start_first,
+    start_max, start_min, start_sum,
 )  # fmt: skip
 from .scans import running_sum, scan, start_scan
 from .values import where
@@ -33,10 +34,10 @@ from .values import where
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
     "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "include",
-    "include_first", "include_leader", "include_outside", "include_unless", "inf", "isnan",
-    "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch", "position",
-    "power", "reaches", "relu", "remainder", "result", "round", "rsqrt", "running_sum", "scan",
-    "sigmoid", "sign", "sin", "softplus", "sqrt", "start_argmax", "start_argmin", "start_first",
-    "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float", "to_int", "uniform",
-    "unset", "where",
+    "include_first", "include_leader", "include_outside", "include_unless", "inf", "is_past_first",
+    "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch",
+    "position", "power", "reaches", "relu", "remainder", "result", "round", "rsqrt", "running_sum",
+    "scan", "share", "sigmoid", "sign", "sin", "softplus", "sqrt", "start_argmax", "start_argmin",
+    "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float",
+    "to_int", "uniform", "uniform_from", "unset", "where",
 ]  # fmt: skip

@@ -8,7 +8,6 @@ import builtins
 import math
 
 from ..native.cache import stalls_on_subnormals
-from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
 from .control import Variable, branch, each_lane, unless_rare
 from .floats import fraction_bits
 from .indexing import Ramp
@@ -17,6 +16,7 @@ from .values import (
     Value,
     align,
     constant,
+    fma,
     intrinsic,
     lane_numbers,
     lift,
@@ -67,6 +67,18 @@ def divide(a: Operand, b: Operand) -> Value:
         with inexact:
             result.set(dividend / divisor)
     return result.get()
+
+
+def share(part: Value, total: Value) -> Value:
+    """part / total, for 0 <= part <= 1 <= total, in steps that are quicker than a division.
+
+    Correcting the product by its exact residual rounds it as a division would (Markstein).
+    """
+    if part.lanes == 1 or total.lanes > 1 or not target().has_fma:
+        return part / total
+    reciprocal = 1 / total
+    estimate = part * reciprocal
+    return fma(fma(estimate, -total, part), reciprocal, estimate)
 
 
 def faint_product(faint: Operand, other: Operand) -> Value:
@@ -131,7 +143,7 @@ def _beyond_int32(x: Value) -> Value:
     return ~((x >= -_INT32_RANGE) & (x <= _INT32_RANGE))
 
 
-def _low_half(x: Value) -> Value:
+def low_half(x: Value) -> Value:
     if isinstance(x, Ramp):
         return lane_numbers("int32", x.lanes) * x.step.to("int32") + x.start.to("int32")
     return x.to("int32")
@@ -142,7 +154,7 @@ def to_float(x: Value) -> Value:
     if x.dtype == "bool" or x.lanes == 1:
         return x.to(real)
     # Before AVX-512, only 32-bit integers convert a vector at a time.
-    return unless_rare(_low_half(x).to(real), _beyond_int32(x), lambda: x.to(real))
+    return unless_rare(low_half(x).to(real), _beyond_int32(x), lambda: x.to(real))
 
 
 def to_int(x: Value) -> Value:
@@ -174,7 +186,7 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     if x.lanes == 1:
         return _divide_integers(x, y)
     # float64 divides 32-bit integers exactly enough, and a vector at a time.
-    top, bottom = (_low_half(lift(each)).to("float64") for each in (a, b))
+    top, bottom = (low_half(lift(each)).to("float64") for each in (a, b))
     quick = floor(top / where(bottom == 0, 1, bottom)).to("int32").to("int64")
     rare = _beyond_int32(lift(a)) | _beyond_int32(lift(b)) | (lift(b) == 0)
     return unless_rare(quick, rare, lambda: each_lane(_divide_integers, x, y))
@@ -186,26 +198,3 @@ def remainder(a: Operand, b: Operand) -> Value:
         return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)
     left = each_lane(lambda p, q: p.like(target().builder.frem(p.ir, q.ir)), x, y)
     return where((left != 0) & ((left < 0) ^ (y < 0)), left + y, left)
-
-
-def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
-    for shift, multiplier in rounds:
-        bits = (bits ^ (bits >> shift)) * multiplier
-    return bits
-
-
-def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
-    """A counter-based draw from [0, 1); `scalars.uniform` is its NumPy twin."""
-    keys = _scramble(_scramble(lift(key), KEY_ROUNDS) + (lift(draw) + 1) * KEY_STEP, KEY_ROUNDS)
-    counter = lift(position)
-    high = ((counter.lane(0) >> 32) + (keys >> 32)).to("int32").spread(counter.lanes)
-    straddles = counter.lane(0) >> 32 != counter.lane(counter.lanes - 1) >> 32
-    rare = straddles if isinstance(counter, Ramp) else lift(True)
-    high = unless_rare(high, rare, lambda: ((counter >> 32) + (keys >> 32)).to("int32"))
-    # A ramp takes the first multiplication on one lane only.
-    spaced = (
-        counter * COUNTER_STEP if isinstance(counter, Ramp) else counter.to("int32") * COUNTER_STEP
-    )
-    first = _scramble(_low_half(spaced + keys.to(spaced.dtype)), COUNTER_ROUNDS[:1])
-    second = _scramble(first ^ high, COUNTER_ROUNDS[1:])
-    return (second >> 8).to(target().real) * 2.0**-24

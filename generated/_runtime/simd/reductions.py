@@ -12,7 +12,17 @@ from typing import NamedTuple
 from ..native.cache import register_bytes, register_lanes
 from .arithmetic import isnan, maximum, minimum, quick_extreme
 from .control import Variable, unless_rare, when
-from .indexing import Found, Index, Span, is_full, live_bits, live_count, live_lanes, surely_below
+from .indexing import (
+    Found,
+    Index,
+    Span,
+    is_full,
+    live_bits,
+    live_count,
+    live_lanes,
+    position,
+    surely_below,
+)
 from .values import (
     Operand,
     Value,
@@ -169,6 +179,13 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
         with when(bits != 0):
             lowest = intrinsic("ctpop", (bits & -bits) - 1)
             best.set(minimum(best.get(), lift(place).lane(lowest)))
+
+
+def is_past_first(accumulator: Accumulator, index: Index) -> Value:
+    """Whether the rest of a row cannot change a search. Rows side by side go on to their end."""
+    if not accumulator.across:
+        return lift(False)
+    return accumulator.part.get() < position(index).lane(0)
 
 
 def result(accumulator: Accumulator) -> Value:
