@@ -33,7 +33,7 @@ from .._runtime.simd import (
     loops=(
         Loop(
             "rest",
-            40,
+            39,
             touches=(
                 Touch("summary_1", writes=True),
                 Touch("summary_2", writes=True),
@@ -109,11 +109,7 @@ def _kernel_1(
             summary_3[rest] = v8
         if out_wanted:
             v9 = v7 + (v8 - 1.0)
-            v10 = v9 == -1.0
-            v11 = unset()
-            if ~v10:
-                v11 = log1p(v9) + v2
-            out_2 = where(v10, -inf, v11)
+            out_2 = where(v9 == -1.0, -inf, log1p(v9) + v2)
             out[rest] = out_2
 
 
@@ -217,7 +213,7 @@ def _kernel_3(
     loops=(
         Loop(
             "rest",
-            33,
+            32,
             touches=(
                 Touch("summary_2"),
                 Touch("summary_3"),
@@ -230,12 +226,8 @@ def _kernel_3(
 def _kernel_4(summary_2, summary_3, summary_1, out, rest_span):
     for rest in rest_span:
         v1 = summary_2[rest] + (summary_3[rest] - 1.0)
-        v2 = v1 == -1.0
-        v3 = summary_1[rest]
-        v4 = unset()
-        if ~v2:
-            v4 = log1p(v1) + where(abs(v3) < inf, v3, 0.0)
-        out_2 = where(v2, -inf, v4)
+        v2 = summary_1[rest]
+        out_2 = where(v1 == -1.0, -inf, log1p(v1) + where(abs(v2) < inf, v2, 0.0))
         out[rest] = out_2
 
 

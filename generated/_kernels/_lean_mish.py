@@ -16,7 +16,7 @@ from .._runtime.simd import exp, patch, tanh, unset, where
     loops=(
         Loop(
             "dims",
-            69,
+            68,
             touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
         ),
     ),
@@ -31,19 +31,17 @@ def _kernel_1(x, costly_1, out, dims_span, out_wanted, scalar, costly_1_wanted, 
         if costly_1_wanted:
             costly_1[dims] = e
         if out_wanted:
-            v3 = unset()
-            if ~v2:
-                v4 = v1 < scalar_2
-                v5 = e * (e + 2.0)
-                v6 = where(v1 > 40.0, 1.0, v5 / (v5 + 2.0))
-                v7 = unset()
-                if v4:
-                    v7 = tanh(e)
-                v3 = patch(v6, v4, v7)
+            v3 = v1 < scalar_2
+            v4 = e * (e + 2.0)
+            v5 = where(v1 > 40.0, 1.0, v4 / (v4 + 2.0))
+            v6 = unset()
+            if v3:
+                v6 = tanh(e)
+            v7 = patch(v5, v3, v6)
             v8 = unset()
             if v2:
                 v8 = tanh(v1)
-            t = patch(v3, v2, v8)
+            t = patch(v7, v2, v8)
             out_2 = v1 * t
             out[dims] = out_2
 

@@ -16,7 +16,7 @@ from .._runtime.simd import exp, expm1, patch, tanh, unset, where
     loops=(
         Loop(
             "dims",
-            124,
+            122,
             touches=(
                 Touch("out_grad"),
                 Touch("x"),
@@ -42,30 +42,26 @@ def _kernel_1(
             e = exp(v2)
         e_2 = where(saved_costly_1_given, v5, e)
         v6 = v2 > 40.0
-        v7 = unset()
-        if ~v3:
-            v8 = e_2 * (e_2 + 2.0)
-            v9 = where(v6, 1.0, v8 / (v8 + 2.0))
-            v10 = unset()
-            if v4:
-                v10 = tanh(e_2)
-            v7 = patch(v9, v4, v10)
+        v7 = e_2 * (e_2 + 2.0)
+        v8 = where(v6, 1.0, v7 / (v7 + 2.0))
+        v9 = unset()
+        if v4:
+            v9 = tanh(e_2)
+        v10 = patch(v8, v4, v9)
         v11 = unset()
         if v3:
             v11 = tanh(v2)
-        t = patch(v7, v3, v11)
+        t = patch(v10, v3, v11)
         v12 = v2 * (1.0 - t * t)
-        v13 = unset()
-        if ~v3:
-            v14 = where(v6, 1.0, e_2 / (1.0 + e_2))
-            v15 = unset()
-            if v4:
-                v15 = -expm1(-e_2)
-            v13 = patch(v14, v4, v15)
+        v13 = where(v6, 1.0, e_2 / (1.0 + e_2))
+        v14 = unset()
+        if v4:
+            v14 = -expm1(-e_2)
+        v15 = patch(v13, v4, v14)
         v16 = unset()
         if v3:
             v16 = -expm1(-v2)
-        x_grad[dims] = v1 * (t + v12 * patch(v13, v3, v16))
+        x_grad[dims] = v1 * (t + v12 * patch(v15, v3, v16))
 
 
 def schedule(_plan, _shapes, threshold):

@@ -13,7 +13,6 @@ from .._runtime.simd import (
     result,
     start_max,
     start_sum,
-    unset,
     where,
 )
 
@@ -26,7 +25,7 @@ from .._runtime.simd import (
     loops=(
         Loop(
             "rest",
-            40,
+            39,
             touches=(Touch("out", writes=True),),
             inner=(
                 Loop("k", 1, touches=(Touch("x"),), role="reduce"),
@@ -53,11 +52,7 @@ def _kernel_1(x, out, rest_span, k_span):
             include(total_3, v6, k)
             include(total_2, v5 - v6, k)
         v7 = result(total_2) + (result(total_3) - 1.0)
-        v8 = v7 == -1.0
-        v9 = unset()
-        if ~v8:
-            v9 = log1p(v7) + v2
-        out_2 = where(v8, -inf, v9)
+        out_2 = where(v7 == -1.0, -inf, log1p(v7) + v2)
         out[rest] = out_2
 
 
@@ -137,7 +132,7 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
     loops=(
         Loop(
             "rest",
-            33,
+            32,
             touches=(
                 Touch("scratch_buffer_5"),
                 Touch("scratch_buffer_6"),
@@ -150,12 +145,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
 def _kernel_4(scratch_buffer_5, scratch_buffer_6, scratch_buffer, out, rest_span):
     for rest in rest_span:
         v1 = scratch_buffer_5[rest] + (scratch_buffer_6[rest] - 1.0)
-        v2 = v1 == -1.0
-        v3 = scratch_buffer[rest]
-        v4 = unset()
-        if ~v2:
-            v4 = log1p(v1) + where(abs(v3) < inf, v3, 0.0)
-        out_2 = where(v2, -inf, v4)
+        v2 = scratch_buffer[rest]
+        out_2 = where(v1 == -1.0, -inf, log1p(v1) + where(abs(v2) < inf, v2, 0.0))
         out[rest] = out_2
 
 

@@ -13,26 +13,24 @@ from .._runtime.simd import exp, patch, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="float float",
-    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 68, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, scalar, scalar_2):
     for dims in dims_span:
         v1 = x[dims]
         v2 = v1 > scalar
-        v3 = unset()
-        if ~v2:
-            v4 = v1 < scalar_2
-            e = exp(v1)
-            v5 = e * (e + 2.0)
-            v6 = where(v1 > 40.0, 1.0, v5 / (v5 + 2.0))
-            v7 = unset()
-            if v4:
-                v7 = tanh(e)
-            v3 = patch(v6, v4, v7)
+        v3 = v1 < scalar_2
+        e = exp(v1)
+        v4 = e * (e + 2.0)
+        v5 = where(v1 > 40.0, 1.0, v4 / (v4 + 2.0))
+        v6 = unset()
+        if v3:
+            v6 = tanh(e)
+        v7 = patch(v5, v3, v6)
         v8 = unset()
         if v2:
             v8 = tanh(v1)
-        t = patch(v3, v2, v8)
+        t = patch(v7, v2, v8)
         out_2 = v1 * t
         out[dims] = out_2
 

@@ -14,7 +14,7 @@ from .._runtime.simd import exp, expm1, patch, tanh, unset, where
     outer="dims",
     scalars="float float",
     loops=(
-        Loop("dims", 123, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 121, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
@@ -25,30 +25,26 @@ def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
         v4 = v2 < scalar_2
         e = exp(v2)
         v5 = v2 > 40.0
-        v6 = unset()
-        if ~v3:
-            v7 = e * (e + 2.0)
-            v8 = where(v5, 1.0, v7 / (v7 + 2.0))
-            v9 = unset()
-            if v4:
-                v9 = tanh(e)
-            v6 = patch(v8, v4, v9)
+        v6 = e * (e + 2.0)
+        v7 = where(v5, 1.0, v6 / (v6 + 2.0))
+        v8 = unset()
+        if v4:
+            v8 = tanh(e)
+        v9 = patch(v7, v4, v8)
         v10 = unset()
         if v3:
             v10 = tanh(v2)
-        t = patch(v6, v3, v10)
+        t = patch(v9, v3, v10)
         v11 = v2 * (1.0 - t * t)
-        v12 = unset()
-        if ~v3:
-            v13 = where(v5, 1.0, e / (1.0 + e))
-            v14 = unset()
-            if v4:
-                v14 = -expm1(-e)
-            v12 = patch(v13, v4, v14)
+        v12 = where(v5, 1.0, e / (1.0 + e))
+        v13 = unset()
+        if v4:
+            v13 = -expm1(-e)
+        v14 = patch(v12, v4, v13)
         v15 = unset()
         if v3:
             v15 = -expm1(-v2)
-        x_grad[dims] = v1 * (t + v11 * patch(v12, v3, v15))
+        x_grad[dims] = v1 * (t + v11 * patch(v14, v3, v15))
 
 
 def schedule(_plan, _shapes, threshold):

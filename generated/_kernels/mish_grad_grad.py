@@ -22,7 +22,7 @@ from .._runtime.simd import exp, expm1, patch, sigmoid, softplus, tanh, unset, w
     loops=(
         Loop(
             "dims",
-            216,
+            210,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
@@ -55,55 +55,39 @@ def _kernel_1(
         v5 = v3 < scalar_2
         e = exp(v3)
         v6 = v3 > 40.0
-        v7 = unset()
-        if ~v4:
-            v8 = where(v6, 1.0, e / (1.0 + e))
-            v9 = unset()
-            if v5:
-                v9 = -expm1(-e)
-            v7 = patch(v8, v5, v9)
+        v7 = where(v6, 1.0, e / (1.0 + e))
+        v8 = unset()
+        if v5:
+            v8 = -expm1(-e)
+        v9 = patch(v7, v5, v8)
         v10 = unset()
         if v4:
             v10 = -expm1(-v3)
-        v11 = patch(v7, v4, v10)
+        v11 = patch(v9, v4, v10)
         v12 = unset()
         if x_grad_wanted:
             v12 = v2 * v11
-        v13 = unset()
-        if ~v4:
-            v14 = e * (e + 2.0)
-            v15 = where(v6, 1.0, v14 / (v14 + 2.0))
-            v16 = unset()
-            if v5:
-                v16 = tanh(e)
-            v13 = patch(v15, v5, v16)
+        v13 = e * (e + 2.0)
+        v14 = where(v6, 1.0, v13 / (v13 + 2.0))
+        v15 = unset()
+        if v5:
+            v15 = tanh(e)
+        v16 = patch(v14, v5, v15)
         v17 = unset()
         if v4:
             v17 = tanh(v3)
-        t = patch(v13, v4, v17)
+        t = patch(v16, v4, v17)
         v18 = 1.0 - t * t
         v19 = unset()
         if x_grad_wanted:
             v19 = v12 * v18
         v20 = v3 * v18
         if x_grad_wanted:
-            v21 = v2 * v20
-            lower_part = unset()
-            if ~v4:
-                v22 = unset()
-                if ~v5:
-                    v22 = softplus(v3)
-                lower_part = where(v5, e, v22)
+            lower_part = where(v5, e, softplus(v3))
             sp = where(v4, v3, lower_part)
-            v23 = v12 * v3 * t
-            v24 = v21 * exp(-sp) + (v2 - v23 - v23) * v18
-            v25 = unset()
-            if ~v4:
-                v26 = unset()
-                if ~v5:
-                    v26 = v24 * sigmoid(v3)
-                v25 = where(v5, v24 * e, v26)
-            x_grad[dims] = v19 + where(v4, v24, v25)
+            v21 = v12 * v3 * t
+            v22 = v2 * v20 * exp(-sp) + (v2 - v21 - v21) * v18
+            x_grad[dims] = v19 + where(v4, v22, where(v5, v22 * e, v22 * sigmoid(v3)))
         if out_grad_grad_wanted:
             out_grad_grad[dims] = v1 * (t + v20 * v11)
 

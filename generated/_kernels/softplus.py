@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import softplus, unset, where
+from .._runtime.simd import softplus, where
 
 
 @kernel(
@@ -11,17 +11,13 @@ from .._runtime.simd import softplus, unset, where
     axes="dims",
     outer="dims",
     scalars="float float",
-    loops=(Loop("dims", 44, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 43, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, beta, threshold):
     for dims in dims_span:
         v1 = x[dims]
         z = beta * v1
-        v2 = threshold < z
-        v3 = unset()
-        if ~v2:
-            v3 = softplus(z) / beta
-        out_2 = where(v2, v1, v3)
+        out_2 = where(threshold < z, v1, softplus(z) / beta)
         out[dims] = out_2
 
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import sigmoid, where
 
 
 @kernel(
@@ -12,18 +12,14 @@ from .._runtime.simd import sigmoid, unset, where
     outer="dims",
     scalars="float float",
     loops=(
-        Loop("dims", 30, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+        Loop("dims", 29, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, beta, threshold):
     for dims in dims_span:
         z = beta * x[dims]
-        v1 = threshold < z
-        v2 = out_grad[dims]
-        v3 = unset()
-        if ~v1:
-            v3 = v2 / beta * sigmoid(z) * beta
-        x_grad[dims] = where(v1, v2, v3)
+        v1 = out_grad[dims]
+        x_grad[dims] = where(threshold < z, v1, v1 / beta * sigmoid(z) * beta)
 
 
 def schedule(_plan, _shapes, beta, threshold):

@@ -7,6 +7,7 @@ from opgen.ir.nodes import Node
 
 HEAVY = 12  # about one exponential: worth a trip through memory to avoid
 WORTH_SKIPPING = 20  # enough to pay for testing the lanes, which seldom all agree
+WORTH_SKIPPING_USUAL = 48  # for the second side of a `where`, which is seldom the rare one
 WORTH_HOISTING = 10  # a square root and a division
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import affine
-from opgen.ir.costs import WORTH_HOISTING, WORTH_SKIPPING, is_heavy, own_cost, slow_cost
+from opgen.ir.costs import WORTH_HOISTING, is_heavy, own_cost, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import zero
 from opgen.ir.identities import is_share
@@ -22,7 +22,7 @@ from opgen.ir.nodes import (
 )
 from opgen.lowering import indices
 from opgen.lowering.fusion import Group
-from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded
+from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded, is_worth_skipping
 from opgen.lowering.leaders import contest_of
 from opgen.lowering.loops import (
     Do,
@@ -35,7 +35,6 @@ from opgen.lowering.loops import (
     Spans,
     Statement,
     Variable,
-    cost_of,
 )
 from opgen.lowering.prefetching import add_prefetches
 from opgen.lowering.recurrences import scan_operands
@@ -358,7 +357,7 @@ class _Scope:
                 work = (
                     self._batch(steps, inner) if (inner := (*branch, (step, side))) in steps else []
                 )
-                skipped = cost_of(statement for statement, _ in work) >= WORTH_SKIPPING
+                skipped = is_worth_skipping(step, side, [statement for statement, _ in work])
                 body += self._if_taken(step, side, work) if skipped else work
             if skipped:
                 mask, then, otherwise = map(self._value, step.args)

@@ -84,7 +84,7 @@ class SpanClass(NamedTuple):
 
 
 class ScalarClass(NamedTuple):
-    """One word: a bool, an int, a size, or the bits of a float64. A `known` int is compiled in."""
+    """One word: a bool, an int, a size, or the bits of a float64. A `known` one is compiled in."""
 
     dtype: str
     known: int | None = None
@@ -92,7 +92,7 @@ class ScalarClass(NamedTuple):
     def read(self, words: Iterator[Value], addresses: Value) -> Value:
         word = next(words) if self.known is None else lift(self.known)
         if self.dtype == "float":
-            return word.reinterpret().to(target().real)
+            return (word.reinterpret() if self.known is None else word).to(target().real)
         if self.dtype == "size":
             return word & (2**63 - 1)  # so that LLVM tests both ends of a range at once
         return word != 0 if self.dtype == "bool" else word

@@ -23,11 +23,13 @@ _CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
 class Known(NamedTuple):
     turns: Mapping[str, int]  # the sizes of the axes whose loops are unrolled
     even: Collection[str]  # the axes that leave no vector partly filled
-    flags: bool  # whether the branches on attrs and on wanted outputs are settled
+    flags: bool  # whether branches on attrs and on wanted outputs, and factors of ±1, are settled
 
     def scalar(self, kind: str, value: Any) -> int | None:
         if kind == "bool":
             return int(value) if self.flags else None
+        if kind == "float":  # factors of 1 are the usual default, and then cost nothing
+            return int(value) if self.flags and abs(value) == 1 else None
         return int(value) if kind == "step" and self.turns and value in _SMALL_STEPS else None
 
 
