@@ -15,7 +15,7 @@ from .layout import Box, Digit, Layout
 from .vectorize import Vectors, lane_of
 
 _LONG_CALL = 250_000  # cycles
-_MOST_TURNS, _FEW_VECTORS, _SMALL_STEPS = 8, (1, 2), range(1, 5)
+_MOST_TURNS, _FEW_VECTORS, _SMALL_STEPS = 16, (1, 2), range(1, 5)
 _MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
 _CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
 
