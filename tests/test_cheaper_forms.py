@@ -30,9 +30,15 @@ def shares(op):
     op.output("total", og.sum(e, "k"), "n")
 
 
+@og.define
+def direction(op):
+    gap = op.input("x", "n k") - op.input("centre", "n")
+    op.output("out", gap * og.rsqrt(og.sum(gap * gap, "k")), "n k")
+
+
 @pytest.fixture(scope="module")
 def own():
-    return og.compile([ranged, shares])
+    return og.compile([ranged, shares, direction])
 
 
 @pytest.mark.parametrize("offset", [0, 2**32 - 70, 2**32, 2**40 + 5])
@@ -69,3 +75,18 @@ def test_a_window_that_hangs_over_by_one_lane_adds_within_its_row(width, stride,
     leaf = torch.tensor(x, requires_grad=True)
     F.max_pool2d(leaf, 3, stride, 1).backward(torch.tensor(g))
     assert_array_equal(pullback(g).x_grad, leaf.grad)
+
+
+@pytest.mark.parametrize("length", [0, 2, 1000])
+def test_a_gradient_whose_sum_is_split_around_other_sums(own, length):
+    rng = np.random.default_rng(0)
+    x, g, centre = rng.normal(size=(40, length)), rng.normal(size=(40, length)), rng.normal(size=40)
+    leaf = torch.tensor(centre, requires_grad=True)
+    F.normalize(torch.tensor(x) - leaf[:, None]).backward(torch.tensor(g))
+    assert_allclose(ops.vjp(own.direction, x, centre)[1](g).centre_grad, leaf.grad, atol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", [1.0, -1.0, 0.5, 1.0 + 2.0**-20])
+def test_a_long_call_follows_its_attr_to_one_and_away(alpha):
+    x = np.random.default_rng(0).standard_normal(2**19, np.float32)
+    assert_allclose(ops.elu(x, alpha=alpha), F.elu(torch.tensor(x).double(), alpha), 4e-7)

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -21,7 +21,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
     axes="n g c rest",
     outer="n g",
-    scalars="bool float float bool bool bool",
+    scalars="bool float float bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -29,7 +29,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
             inner=(
                 Loop(
                     "g",
-                    37,
+                    44,
                     touches=(Touch("summary_2"), Touch("summary_1")),
                     inner=(
                         Loop(
@@ -43,21 +43,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                             inner=(
                                 Loop(
                                     "rest",
-                                    8,
-                                    touches=(Touch("out_grad"), Touch("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
+                                    10,
                                     touches=(Touch("out_grad"), Touch("x")),
                                     role="reduce",
                                 ),
@@ -104,7 +90,9 @@ def _kernel_1(
     epsilon,
     x_grad_wanted,
     bias_grad_wanted,
+    flag_2,
     scale_grad_wanted,
+    flag_3,
 ):
     for n in n_span:
         for g in g_span:
@@ -119,56 +107,62 @@ def _kernel_1(
             if x_grad_wanted:
                 v4 = v1 / v2
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 v5 = unset()
                 if x_grad_wanted:
                     v5 = scale[g, c]
-                total_2 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
-                total_3 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                total_4 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                total_5 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                 for rest in rest_span:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (n, g, c, rest))
                     fetch_next(out_grad, (n, g, c, rest))
                     v6 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
-                        include(total_3, v6, rest)
+                        include(total_5, v6, rest)
                     z = unset()
                     if flag:
                         z = x[n, g, c, rest] - v3
+                    if flag_2:
+                        include(total_3, z, c, rest)
                     if scale_grad_wanted:
                         normalised = z * v1
-                        include(total_2, v6 * normalised, rest)
+                        include(total_4, v6 * normalised, rest)
+                    v7 = unset()
                     if x_grad_wanted:
-                        include(total, v6 * v5 * z, c, rest)
-                v7 = result(total_2)
-                v8 = result(total_3)
+                        v7 = v6 * v5
+                    if flag_2:
+                        include(total_2, v7, c, rest)
+                    if x_grad_wanted:
+                        include(total, v7 * z, c, rest)
+                v8 = result(total_4)
+                v9 = result(total_5)
                 if scale_grad_wanted:
-                    add_to(scale_grad, (g, c), v7, n, g, c)
+                    add_to(scale_grad, (g, c), v8, n, g, c)
                 if bias_grad_wanted:
-                    add_to(bias_grad, (g, c), v8, n, g, c)
-            v9 = result(total)
-            v10 = unset()
+                    add_to(bias_grad, (g, c), v9, n, g, c)
+            v10 = result(total)
+            v11 = result(total_2)
+            v12 = result(total_3)
+            v13 = unset()
             if x_grad_wanted:
-                v10 = v9 * -0.5 * v4 / scalar
-            total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+                v13 = v10 * -0.5 * v4 / scalar
+            v14 = unset()
+            if flag_2:
+                v15 = v13 * v12
+                v14 = v1 * v11 + v15 + v15
             if x_grad_wanted:
+                v16 = where(flag_3, v14, 0.0) / scalar
                 for c in c_span:
-                    v11 = scale[g, c]
-                    for rest in rest_span:
-                        if x_grad_wanted:
-                            fetch_next(x_grad, (n, g, c, rest))
-                        z_2 = x[n, g, c, rest] - v3
-                        v12 = v10 * z_2
-                        include(total_4, out_grad[n, g, c, rest] * v11 * v1 + v12 + v12, c, rest)
-            v13 = result(total_4)
-            if x_grad_wanted:
-                v14 = v13 / scalar
-                for c in c_span:
-                    v15 = scale[g, c]
+                    v17 = scale[g, c]
                     for rest in rest_span:
                         if flag:
                             fetch_next(x, (n, g, c, rest))
-                        z_3 = x[n, g, c, rest] - v3
-                        v16 = v10 * z_3
-                        x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v15 * v1 + v16 + v16 - v14
+                        z_2 = x[n, g, c, rest] - v3
+                        v18 = v13 * z_2
+                        x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v17 * v1 + v18 + v18 - v16
 
 
 @kernel(
@@ -199,10 +193,12 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
         Use("out_grad"),
         Use("x"),
         Use("scratch_buffer_13", mode="sum", over="c rest"),
+        Use("scratch_buffer_14", mode="sum", over="c rest"),
+        Use("scratch_buffer_15", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="float",
+    scalars="float bool",
     loops=(
         Loop(
             "n",
@@ -210,8 +206,13 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
             inner=(
                 Loop(
                     "g",
-                    6,
-                    touches=(Touch("summary_1"), Touch("scratch_buffer_13", writes=True)),
+                    10,
+                    touches=(
+                        Touch("summary_1"),
+                        Touch("scratch_buffer_13", writes=True),
+                        Touch("scratch_buffer_14", writes=True),
+                        Touch("scratch_buffer_15", writes=True),
+                    ),
                     inner=(
                         Loop(
                             "c",
@@ -220,7 +221,7 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
                             inner=(
                                 Loop(
                                     "rest",
-                                    4,
+                                    6,
                                     touches=(Touch("out_grad"), Touch("x")),
                                     role="reduce",
                                 ),
@@ -234,100 +235,42 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
     ),
 )
 def _kernel_3(
-    summary_1, scale, out_grad, x, scratch_buffer_13, n_span, g_span, c_span, rest_span, scalar
-):
-    for n in n_span:
-        for g in g_span:
-            v1 = summary_1[n, g] / scalar
-            total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            for c in c_span:
-                v2 = scale[g, c]
-                for rest in rest_span:
-                    z = x[n, g, c, rest] - v1
-                    include(total, out_grad[n, g, c, rest] * v2 * z, c, rest)
-            scratch_buffer_13[n, g] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_13"),
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_14", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    21,
-                    touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_13"),
-                        Touch("summary_2"),
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_14", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    touches=(Touch("out_grad"), Touch("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_13,
-    summary_2,
     summary_1,
     scale,
     out_grad,
     x,
+    scratch_buffer_13,
     scratch_buffer_14,
+    scratch_buffer_15,
     n_span,
     g_span,
     c_span,
     rest_span,
     scalar,
-    epsilon,
+    flag,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g]
-            v2 = scratch_buffer_13[n, g] * -0.5 * (v1 / (summary_2[n, g] / scalar + epsilon))
-            v3 = v2 / scalar
-            v4 = summary_1[n, g] / scalar
+            v1 = summary_1[n, g] / scalar
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
-                v5 = scale[g, c]
+                v2 = scale[g, c]
                 for rest in rest_span:
-                    z = x[n, g, c, rest] - v4
-                    v6 = v3 * z
-                    include(total, out_grad[n, g, c, rest] * v5 * v1 + v6 + v6, c, rest)
-            scratch_buffer_14[n, g] = result(total)
+                    v3 = out_grad[n, g, c, rest] * v2
+                    if flag:
+                        include(total_2, v3, c, rest)
+                    z = x[n, g, c, rest] - v1
+                    if flag:
+                        include(total_3, z, c, rest)
+                    include(total, v3 * z, c, rest)
+            v4 = result(total_2)
+            v5 = result(total_3)
+            scratch_buffer_13[n, g] = result(total)
+            if flag:
+                scratch_buffer_14[n, g] = v4
+                scratch_buffer_15[n, g] = v5
 
 
 @kernel(
@@ -372,7 +315,7 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
+def _kernel_4(
     summary_1,
     scratch_buffer,
     out_grad,
@@ -420,6 +363,7 @@ def _kernel_5(
         Use("summary_2"),
         Use("summary_1"),
         Use("scratch_buffer_14"),
+        Use("scratch_buffer_15"),
         Use("scale"),
         Use("out_grad"),
         Use("x"),
@@ -427,7 +371,7 @@ def _kernel_5(
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="float float",
+    scalars="float float bool bool",
     loops=(
         Loop(
             "n",
@@ -435,13 +379,14 @@ def _kernel_5(
             inner=(
                 Loop(
                     "g",
-                    23,
+                    28,
                     touches=(
                         Touch("scratch_buffer"),
                         Touch("scratch_buffer_13"),
                         Touch("summary_2"),
                         Touch("summary_1"),
                         Touch("scratch_buffer_14"),
+                        Touch("scratch_buffer_15"),
                     ),
                     inner=(
                         Loop(
@@ -466,12 +411,13 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
+def _kernel_5(
     scratch_buffer,
     scratch_buffer_13,
     summary_2,
     summary_1,
     scratch_buffer_14,
+    scratch_buffer_15,
     scale,
     out_grad,
     x,
@@ -482,6 +428,8 @@ def _kernel_6(
     rest_span,
     scalar,
     epsilon,
+    flag,
+    flag_2,
 ):
     for n in n_span:
         for g in g_span:
@@ -489,13 +437,17 @@ def _kernel_6(
             v2 = scratch_buffer_13[n, g] * -0.5 * (v1 / (summary_2[n, g] / scalar + epsilon))
             v3 = v2 / scalar
             v4 = summary_1[n, g] / scalar
-            v5 = scratch_buffer_14[n, g] / scalar
+            v5 = unset()
+            if flag:
+                v6 = v3 * scratch_buffer_15[n, g]
+                v5 = v1 * scratch_buffer_14[n, g] + v6 + v6
+            v7 = where(flag_2, v5, 0.0) / scalar
             for c in c_span:
-                v6 = scale[g, c]
+                v8 = scale[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v4
-                    v7 = v3 * z
-                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v6 * v1 + v7 + v7 - v5
+                    v9 = v3 * z
+                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v8 * v1 + v9 + v9 - v7
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
@@ -512,7 +464,9 @@ def schedule(_plan, _shapes, num_groups, epsilon):
             epsilon,
             x_grad_wanted,
             bias_grad_wanted,
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
             scale_grad_wanted,
+            _shapes.size("c") * _shapes.size("rest") > 0,
         )
 
 
@@ -521,20 +475,39 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary("scratch_buffer", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_14", float, "n g", needed=x_grad_wanted)
+    _plan.temporary(
+        "scratch_buffer_14",
+        float,
+        "n g",
+        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+    )
+    _plan.temporary(
+        "scratch_buffer_15",
+        float,
+        "n g",
+        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+    )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     if x_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if x_grad_wanted:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+        _plan.launch(
+            _kernel_3,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
         _plan.launch(
-            _kernel_5,
+            _kernel_4,
             scale_grad_wanted,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
             bias_grad_wanted,
         )
     if x_grad_wanted:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+        _plan.launch(
+            _kernel_5,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            epsilon,
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+            _shapes.size("c") * _shapes.size("rest") > 0,
+        )

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -21,16 +21,16 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
     axes="rows k",
     outer="rows",
-    scalars="bool float float bool bool bool",
+    scalars="bool float float bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            37,
+            44,
             touches=(Touch("summary_2"), Touch("summary_1")),
             inner=(
                 Loop(
                     "k",
-                    6,
+                    8,
                     touches=(
                         Touch("out_grad"),
                         Touch("bias_grad", writes=True),
@@ -39,9 +39,6 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Touch("scale_grad", writes=True),
                     ),
                     role="reduce",
-                ),
-                Loop(
-                    "k", 7, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
                 ),
                 Loop(
                     "k",
@@ -73,7 +70,9 @@ def _kernel_1(
     epsilon,
     x_grad_wanted,
     bias_grad_wanted,
+    flag_2,
     scale_grad_wanted,
+    flag_3,
 ):
     for rows in rows_span:
         v1 = unset()
@@ -87,43 +86,48 @@ def _kernel_1(
         if x_grad_wanted:
             v4 = v1 / v2
         total = start_sum(0.0, (rows_span,), (k_span,))
+        total_2 = start_sum(0.0, (rows_span,), (k_span,))
+        total_3 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             if x_grad_wanted:
                 fetch_next(x_grad, (rows, k))
+            fetch_next(out_grad, (rows, k))
             v5 = out_grad[rows, k]
             if bias_grad_wanted:
                 add_to(bias_grad, (k,), v5, rows, k)
             v6 = unset()
             if x_grad_wanted:
                 v6 = v5 * scale[k]
+            if flag_2:
+                include(total_2, v6, k)
             z = unset()
             if flag:
                 z = x[rows, k] - v3
+            if flag_2:
+                include(total_3, z, k)
             if x_grad_wanted:
                 include(total, v6 * z, k)
             if scale_grad_wanted:
                 normalised = z * v1
                 add_to(scale_grad, (k,), v5 * normalised, rows, k)
         v7 = result(total)
-        v8 = unset()
+        v8 = result(total_2)
+        v9 = result(total_3)
+        v10 = unset()
         if x_grad_wanted:
-            v8 = v7 * -0.5 * v4 / k_size
-        total_2 = start_sum(0.0, (rows_span,), (k_span,))
+            v10 = v7 * -0.5 * v4 / k_size
+        v11 = unset()
+        if flag_2:
+            v12 = v10 * v9
+            v11 = v1 * v8 + v12 + v12
         if x_grad_wanted:
+            v13 = where(flag_3, v11, 0.0) / k_size
             for k in k_span:
                 if flag:
                     fetch_next(x, (rows, k))
                 z_2 = x[rows, k] - v3
-                v9 = v8 * z_2
-                include(total_2, out_grad[rows, k] * scale[k] * v1 + v9 + v9, k)
-        v10 = result(total_2)
-        if x_grad_wanted:
-            v11 = v10 / k_size
-            for k in k_span:
-                fetch_next(out_grad, (rows, k))
-                z_3 = x[rows, k] - v3
-                v12 = v8 * z_3
-                x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v12 + v12 - v11
+                v14 = v10 * z_2
+                x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v14 + v14 - v13
 
 
 @kernel(
@@ -145,91 +149,62 @@ def _kernel_2(summary_2, scratch_buffer, rows_span, k_size, epsilon):
         Use("scale"),
         Use("x"),
         Use("scratch_buffer_13", mode="sum", over="k"),
-    ),
-    axes="rows k",
-    outer="rows k",
-    scalars="float",
-    loops=(
-        Loop(
-            "rows",
-            6,
-            touches=(Touch("summary_1"), Touch("scratch_buffer_13", writes=True)),
-            inner=(
-                Loop(
-                    "k", 4, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(summary_1, out_grad, scale, x, scratch_buffer_13, rows_span, k_span, k_size):
-    for rows in rows_span:
-        v1 = summary_1[rows] / k_size
-        total = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            z = x[rows, k] - v1
-            include(total, out_grad[rows, k] * scale[k] * z, k)
-        scratch_buffer_13[rows] = result(total)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_13"),
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
         Use("scratch_buffer_14", mode="sum", over="k"),
+        Use("scratch_buffer_15", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float float",
+    scalars="float bool",
     loops=(
         Loop(
             "rows",
-            21,
+            10,
             touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_13"),
-                Touch("summary_2"),
                 Touch("summary_1"),
+                Touch("scratch_buffer_13", writes=True),
                 Touch("scratch_buffer_14", writes=True),
+                Touch("scratch_buffer_15", writes=True),
             ),
             inner=(
                 Loop(
-                    "k", 7, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
+                    "k", 6, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
                 ),
             ),
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_13,
-    summary_2,
+def _kernel_3(
     summary_1,
     out_grad,
     scale,
     x,
+    scratch_buffer_13,
     scratch_buffer_14,
+    scratch_buffer_15,
     rows_span,
     k_span,
     k_size,
-    epsilon,
+    flag,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows]
-        v2 = scratch_buffer_13[rows] * -0.5 * (v1 / (summary_2[rows] / k_size + epsilon))
-        v3 = v2 / k_size
-        v4 = summary_1[rows] / k_size
+        v1 = summary_1[rows] / k_size
         total = start_sum(0.0, (rows_span,), (k_span,))
+        total_2 = start_sum(0.0, (rows_span,), (k_span,))
+        total_3 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
-            z = x[rows, k] - v4
-            v5 = v3 * z
-            include(total, out_grad[rows, k] * scale[k] * v1 + v5 + v5, k)
-        scratch_buffer_14[rows] = result(total)
+            v2 = out_grad[rows, k] * scale[k]
+            if flag:
+                include(total_2, v2, k)
+            z = x[rows, k] - v1
+            if flag:
+                include(total_3, z, k)
+            include(total, v2 * z, k)
+        v3 = result(total_2)
+        v4 = result(total_3)
+        scratch_buffer_13[rows] = result(total)
+        if flag:
+            scratch_buffer_14[rows] = v3
+            scratch_buffer_15[rows] = v4
 
 
 @kernel(
@@ -265,7 +240,7 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(
+def _kernel_4(
     out_grad,
     x,
     summary_1,
@@ -304,6 +279,7 @@ def _kernel_5(
         Use("summary_2"),
         Use("summary_1"),
         Use("scratch_buffer_14"),
+        Use("scratch_buffer_15"),
         Use("out_grad"),
         Use("scale"),
         Use("x"),
@@ -311,17 +287,18 @@ def _kernel_5(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float float",
+    scalars="float float bool bool",
     loops=(
         Loop(
             "rows",
-            23,
+            28,
             touches=(
                 Touch("scratch_buffer"),
                 Touch("scratch_buffer_13"),
                 Touch("summary_2"),
                 Touch("summary_1"),
                 Touch("scratch_buffer_14"),
+                Touch("scratch_buffer_15"),
             ),
             inner=(
                 Loop(
@@ -338,12 +315,13 @@ def _kernel_5(
         ),
     ),
 )
-def _kernel_6(
+def _kernel_5(
     scratch_buffer,
     scratch_buffer_13,
     summary_2,
     summary_1,
     scratch_buffer_14,
+    scratch_buffer_15,
     out_grad,
     scale,
     x,
@@ -352,17 +330,23 @@ def _kernel_6(
     k_span,
     k_size,
     epsilon,
+    flag,
+    flag_2,
 ):
     for rows in rows_span:
         v1 = scratch_buffer[rows]
         v2 = scratch_buffer_13[rows] * -0.5 * (v1 / (summary_2[rows] / k_size + epsilon))
         v3 = v2 / k_size
         v4 = summary_1[rows] / k_size
-        v5 = scratch_buffer_14[rows] / k_size
+        v5 = unset()
+        if flag:
+            v6 = v3 * scratch_buffer_15[rows]
+            v5 = v1 * scratch_buffer_14[rows] + v6 + v6
+        v7 = where(flag_2, v5, 0.0) / k_size
         for k in k_span:
             z = x[rows, k] - v4
-            v6 = v3 * z
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v6 + v6 - v5
+            v8 = v3 * z
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v8 + v8 - v7
 
 
 def schedule(_plan, _shapes, axis, epsilon):
@@ -379,7 +363,9 @@ def schedule(_plan, _shapes, axis, epsilon):
             epsilon,
             x_grad_wanted,
             bias_grad_wanted,
+            x_grad_wanted and _shapes.size("k") > 0,
             scale_grad_wanted,
+            _shapes.size("k") > 0,
         )
 
 
@@ -388,15 +374,26 @@ def _staged(_plan, _shapes, axis, epsilon):
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_14", float, "rows", needed=x_grad_wanted)
+    _plan.temporary(
+        "scratch_buffer_14", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+    )
+    _plan.temporary(
+        "scratch_buffer_15", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+    )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, _np.float64(_shapes.size("k")), epsilon)
     if x_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
-    if x_grad_wanted:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
+        _plan.launch(
+            _kernel_3, _np.float64(_shapes.size("k")), x_grad_wanted and _shapes.size("k") > 0
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(_kernel_5, bias_grad_wanted, scale_grad_wanted, _np.float64(_shapes.size("k")))
+        _plan.launch(_kernel_4, bias_grad_wanted, scale_grad_wanted, _np.float64(_shapes.size("k")))
     if x_grad_wanted:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
+        _plan.launch(
+            _kernel_5,
+            _np.float64(_shapes.size("k")),
+            epsilon,
+            x_grad_wanted and _shapes.size("k") > 0,
+            _shapes.size("k") > 0,
+        )

@@ -16,16 +16,16 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Use("x", fetched=True),
         Use("out_grad", fetched=True),
         Use("bias_grad", mode="write"),
-        Use("scale_grad", mode="write"),
         Use("x_grad", mode="write", fetched=True),
+        Use("scale_grad", mode="write"),
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool bool bool bool bool bool float bool bool bool bool float bool",
+    scalars="bool bool bool bool bool bool bool bool float bool bool bool bool float bool bool",
     loops=(
         Loop(
             "c",
-            49,
+            57,
             touches=(
                 Touch("scale"),
                 Touch("running_var"),
@@ -38,7 +38,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 4, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -46,15 +46,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 6, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 11, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("rest", 7, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -64,10 +56,12 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     inner=(
                         Loop(
                             "rest",
-                            8,
+                            11,
                             touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            role="reduce",
                         ),
                     ),
+                    role="reduce",
                 ),
             ),
         ),
@@ -80,8 +74,8 @@ def _kernel_1(
     x,
     out_grad,
     bias_grad,
-    scale_grad,
     x_grad,
+    scale_grad,
     c_span,
     n_span,
     rest_span,
@@ -90,13 +84,16 @@ def _kernel_1(
     flag_2,
     flag_3,
     flag_4,
-    bias_grad_wanted,
-    scalar,
     flag_5,
-    frozen,
+    bias_grad_wanted,
     flag_6,
+    scalar,
     flag_7,
+    frozen,
+    flag_8,
+    flag_9,
     epsilon,
+    flag_10,
     scale_grad_wanted,
 ):
     for c in c_span:
@@ -111,89 +108,98 @@ def _kernel_1(
             v3 = running_mean[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_3:
             for n in n_span:
                 for rest in rest_span:
                     if flag_4:
                         include(total, x[n, c, rest], n, rest)
+                    v4 = unset()
+                    if flag_5:
+                        v4 = out_grad[n, c, rest]
                     if bias_grad_wanted:
-                        include(total_2, out_grad[n, c, rest], n, rest)
-        v4 = result(total)
-        v5 = result(total_2)
-        v6 = unset()
-        if flag_4:
-            v6 = v4 / scalar
-        mean = unset()
-        if flag_5:
-            mean = where(frozen, v3, v6)
-        if bias_grad_wanted:
-            bias_grad[c] = v5
-        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_4:
-            for n in n_span:
-                for rest in rest_span:
-                    z = x[n, c, rest] - mean
-                    include(total_3, z * z, n, rest)
+                        include(total_3, v4, n, rest)
                     if flag_6:
-                        include(total_4, out_grad[n, c, rest] * v1 * z, n, rest)
+                        include(total_2, v4 * v1, n, rest)
+        v5 = result(total)
+        v6 = result(total_2)
         v7 = result(total_3)
-        v8 = result(total_4)
-        v9 = unset()
+        v8 = unset()
         if flag_4:
-            v9 = v7 / scalar
-        v10 = unset()
-        v11 = unset()
+            v8 = v5 / scalar
+        mean = unset()
         if flag_7:
-            var = where(frozen, v2, v9)
-            v11 = var + epsilon
-            v10 = rsqrt(v11)
-        v12 = unset()
-        if flag_6:
-            v12 = v8 * -0.5 * (v10 / v11) / scalar
+            mean = where(frozen, v3, v8)
+        if bias_grad_wanted:
+            bias_grad[c] = v7
+        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_5 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_6 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_5:
+        if flag_4:
             for n in n_span:
                 for rest in rest_span:
-                    if x_grad_wanted:
-                        fetch_next(x_grad, (n, c, rest))
-                    if flag_3:
-                        if flag_4:
-                            fetch_next(x, (n, c, rest))
-                    v13 = out_grad[n, c, rest]
-                    v14 = unset()
+                    if flag_8:
+                        if x_grad_wanted:
+                            fetch_next(x_grad, (n, c, rest))
+                    z = x[n, c, rest] - mean
                     if flag_6:
-                        v14 = v13 * v1 * v10
-                    z_2 = x[n, c, rest] - mean
-                    if flag_6:
-                        v15 = v12 * z_2
-                        include(total_5, v14 + where(frozen, 0.0, v15 + v15), n, rest)
-                    if scale_grad_wanted:
-                        include(total_6, v13 * (z_2 * v10), n, rest)
-        v16 = result(total_5)
-        v17 = result(total_6)
-        v18 = unset()
+                        include(total_6, z, n, rest)
+                    include(total_4, z * z, n, rest)
+                    if flag_9:
+                        include(total_5, out_grad[n, c, rest] * v1 * z, n, rest)
+        v9 = result(total_4)
+        v10 = result(total_5)
+        v11 = result(total_6)
+        v12 = unset()
+        if flag_4:
+            v12 = v9 / scalar
+        v13 = unset()
+        v14 = unset()
+        if flag_8:
+            var = where(frozen, v2, v12)
+            v14 = var + epsilon
+            v13 = rsqrt(v14)
+        v15 = unset()
+        if flag_9:
+            v15 = v10 * -0.5 * (v13 / v14) / scalar
+        v16 = unset()
         if flag_6:
-            v18 = -(v16 / scalar)
+            v17 = v15 * v11
+            v16 = v13 * v6 + where(frozen, 0.0, v17 + v17)
+        v18 = unset()
+        if flag_9:
+            v18 = -(where(flag_10, v16, 0.0) / scalar)
         v19 = unset()
         if x_grad_wanted:
             v19 = where(frozen, 0.0, v18)
-        if scale_grad_wanted:
-            scale_grad[c] = v17
-        if x_grad_wanted:
+        total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if flag_8:
             for n in n_span:
                 for rest in rest_span:
                     if flag_3:
-                        if bias_grad_wanted:
+                        if flag_5:
                             fetch_next(out_grad, (n, c, rest))
-                    v20 = out_grad[n, c, rest] * v1 * v10
+                    if flag_3:
+                        if flag_4:
+                            fetch_next(x, (n, c, rest))
+                    v20 = out_grad[n, c, rest]
+                    z_2 = unset()
+                    if flag_7:
+                        z_2 = x[n, c, rest] - mean
+                    if scale_grad_wanted:
+                        include(total_7, v20 * (z_2 * v13), n, rest)
                     v21 = unset()
-                    if flag_6:
-                        z_3 = x[n, c, rest] - mean
-                        v22 = v12 * z_3
-                        v21 = v22 + v22
-                    x_grad[n, c, rest] = v20 + where(frozen, 0.0, v21) + v19
+                    if x_grad_wanted:
+                        v21 = v20 * v1 * v13
+                    v22 = unset()
+                    if flag_9:
+                        v23 = v15 * z_2
+                        v22 = v23 + v23
+                    if x_grad_wanted:
+                        x_grad[n, c, rest] = v21 + where(frozen, 0.0, v22) + v19
+        v24 = result(total_7)
+        if scale_grad_wanted:
+            scale_grad[c] = v24
 
 
 @kernel(
@@ -227,55 +233,30 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("running_mean"), Use("scratch_buffer"), Use("mean_buffer", mode="write")),
-    axes="c",
-    outer="c",
-    scalars="bool bool float bool",
-    loops=(
-        Loop(
-            "c",
-            5,
-            touches=(
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("mean_buffer", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_3(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, scalar, frozen):
-    for c in c_span:
-        v1 = unset()
-        if flag:
-            v1 = running_mean[c]
-        v2 = unset()
-        if flag_2:
-            v2 = scratch_buffer[c] / scalar
-        mean = where(frozen, v1, v2)
-        mean_buffer[c] = mean
-
-
-@kernel(
     tensors=(
-        Use("mean_buffer"),
+        Use("scratch_buffer"),
         Use("scale"),
         Use("x"),
         Use("out_grad"),
+        Use("scratch_buffer_16", mode="sum", over="n rest"),
         Use("scratch_buffer_17", mode="sum", over="n rest"),
+        Use("scratch_buffer_18", mode="sum", over="n rest"),
         Use("scratch_buffer_19", mode="sum", over="n rest"),
         Use("bias_grad", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool bool",
+    scalars="bool float bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            6,
+            15,
             touches=(
-                Touch("mean_buffer"),
+                Touch("scratch_buffer"),
                 Touch("scale"),
+                Touch("scratch_buffer_16", writes=True),
                 Touch("scratch_buffer_17", writes=True),
+                Touch("scratch_buffer_18", writes=True),
                 Touch("scratch_buffer_19", writes=True),
                 Touch("bias_grad", writes=True),
             ),
@@ -284,7 +265,128 @@ def _kernel_3(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 7, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 9, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                    ),
+                    role="reduce",
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_3(
+    scratch_buffer,
+    scale,
+    x,
+    out_grad,
+    scratch_buffer_16,
+    scratch_buffer_17,
+    scratch_buffer_18,
+    scratch_buffer_19,
+    bias_grad,
+    c_span,
+    n_span,
+    rest_span,
+    flag,
+    scalar,
+    frozen,
+    flag_2,
+    flag_3,
+    flag_4,
+    bias_grad_wanted,
+):
+    for c in c_span:
+        mean = unset()
+        if flag:
+            mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+        v1 = unset()
+        if flag_2:
+            v1 = scale[c]
+        total = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_5 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        for n in n_span:
+            for rest in rest_span:
+                z = unset()
+                if flag:
+                    z = x[n, c, rest] - mean
+                if flag_3:
+                    include(total_4, z, n, rest)
+                if flag:
+                    include(total, z * z, n, rest)
+                v2 = unset()
+                if flag_4:
+                    v2 = out_grad[n, c, rest]
+                if bias_grad_wanted:
+                    include(total_5, v2, n, rest)
+                v3 = unset()
+                if flag_2:
+                    v3 = v2 * v1
+                if flag_3:
+                    include(total_3, v3, n, rest)
+                if flag_2:
+                    include(total_2, v3 * z, n, rest)
+        v4 = result(total)
+        v5 = result(total_2)
+        v6 = result(total_3)
+        v7 = result(total_4)
+        v8 = result(total_5)
+        if flag:
+            scratch_buffer_16[c] = v4
+        if flag_2:
+            scratch_buffer_17[c] = v5
+        if flag_3:
+            scratch_buffer_18[c] = v6
+            scratch_buffer_19[c] = v7
+        if bias_grad_wanted:
+            bias_grad[c] = v8
+
+
+@kernel(
+    tensors=(
+        Use("running_mean"),
+        Use("scratch_buffer"),
+        Use("running_var"),
+        Use("scratch_buffer_16"),
+        Use("scale"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_18"),
+        Use("scratch_buffer_19"),
+        Use("out_grad"),
+        Use("x"),
+        Use("x_grad", mode="write"),
+        Use("scale_grad", mode="sum", over="n rest"),
+    ),
+    axes="c n rest",
+    outer="c n rest",
+    scalars="bool bool float bool bool bool float bool bool bool bool bool",
+    loops=(
+        Loop(
+            "c",
+            45,
+            touches=(
+                Touch("running_mean"),
+                Touch("scratch_buffer"),
+                Touch("running_var"),
+                Touch("scratch_buffer_16"),
+                Touch("scale"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_18"),
+                Touch("scratch_buffer_19"),
+                Touch("scale_grad", writes=True),
+            ),
+            inner=(
+                Loop(
+                    "n",
+                    0,
+                    inner=(
+                        Loop(
+                            "rest",
+                            11,
+                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -293,322 +395,90 @@ def _kernel_3(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
     ),
 )
 def _kernel_4(
-    mean_buffer,
+    running_mean,
+    scratch_buffer,
+    running_var,
+    scratch_buffer_16,
     scale,
-    x,
-    out_grad,
     scratch_buffer_17,
-    scratch_buffer_19,
-    bias_grad,
-    c_span,
-    n_span,
-    rest_span,
-    flag,
-    flag_2,
-    flag_3,
-    bias_grad_wanted,
-):
-    for c in c_span:
-        mean = unset()
-        if flag:
-            mean = mean_buffer[c]
-        v1 = unset()
-        if flag_2:
-            v1 = scale[c]
-        total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        for n in n_span:
-            for rest in rest_span:
-                z = unset()
-                if flag:
-                    z = x[n, c, rest] - mean
-                    include(total, z * z, n, rest)
-                v2 = unset()
-                if flag_3:
-                    v2 = out_grad[n, c, rest]
-                if bias_grad_wanted:
-                    include(total_3, v2, n, rest)
-                if flag_2:
-                    include(total_2, v2 * v1 * z, n, rest)
-        v3 = result(total)
-        v4 = result(total_2)
-        v5 = result(total_3)
-        if flag:
-            scratch_buffer_17[c] = v3
-        if flag_2:
-            scratch_buffer_19[c] = v4
-        if bias_grad_wanted:
-            bias_grad[c] = v5
-
-
-@kernel(
-    tensors=(Use("running_var"), Use("scratch_buffer_17"), Use("scratch_buffer_18", mode="write")),
-    axes="c",
-    outer="c",
-    scalars="bool bool float bool float",
-    loops=(
-        Loop(
-            "c",
-            16,
-            touches=(
-                Touch("running_var"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_18", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_5(
-    running_var, scratch_buffer_17, scratch_buffer_18, c_span, flag, flag_2, scalar, frozen, epsilon
-):
-    for c in c_span:
-        v1 = unset()
-        if flag:
-            v1 = running_var[c]
-        v2 = unset()
-        if flag_2:
-            v2 = scratch_buffer_17[c] / scalar
-        var = where(frozen, v1, v2)
-        scratch_buffer_18[c] = rsqrt(var + epsilon)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_20", mode="write"),
-        Use("mean_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scale_grad", mode="write"),
-    ),
-    axes="c n rest",
-    outer="c",
-    scalars="bool float bool float bool",
-    loops=(
-        Loop(
-            "c",
-            18,
-            touches=(
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_20", writes=True),
-                Touch("mean_buffer"),
-                Touch("scale_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 4, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_6(
-    scratch_buffer_19,
     scratch_buffer_18,
-    scratch_buffer_17,
-    scratch_buffer_20,
-    mean_buffer,
+    scratch_buffer_19,
     out_grad,
     x,
+    x_grad,
     scale_grad,
     c_span,
     n_span,
     rest_span,
     flag,
+    flag_2,
     scalar,
+    flag_3,
     frozen,
+    flag_4,
     epsilon,
+    x_grad_wanted,
+    flag_5,
+    flag_6,
+    flag_7,
     scale_grad_wanted,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_19[c] * -0.5
-        v2 = scratch_buffer_18[c]
-        if flag:
-            var = where(frozen, 0.0, scratch_buffer_17[c] / scalar)
-            scratch_buffer_20[c] = v1 * (v2 / (var + epsilon)) / scalar
+            v1 = running_mean[c]
+        v2 = unset()
+        if flag_2:
+            v2 = scratch_buffer[c] / scalar
         mean = unset()
-        if scale_grad_wanted:
-            mean = mean_buffer[c]
-        total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if scale_grad_wanted:
-            for n in n_span:
-                for rest in rest_span:
-                    z = x[n, c, rest] - mean
-                    include(total, out_grad[n, c, rest] * (z * v2), n, rest)
-        v3 = result(total)
-        if scale_grad_wanted:
-            scale_grad[c] = v3
-
-
-@kernel(
-    tensors=(
-        Use("scale"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_20"),
-        Use("mean_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_21", mode="sum", over="n rest"),
-    ),
-    axes="c n rest",
-    outer="c n rest",
-    scalars="bool",
-    loops=(
-        Loop(
-            "c",
-            2,
-            touches=(
-                Touch("scale"),
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer_20"),
-                Touch("mean_buffer"),
-                Touch("scratch_buffer_21", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 8, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_7(
-    scale,
-    scratch_buffer_18,
-    scratch_buffer_20,
-    mean_buffer,
-    out_grad,
-    x,
-    scratch_buffer_21,
-    c_span,
-    n_span,
-    rest_span,
-    frozen,
-):
-    for c in c_span:
-        v1 = scale[c]
-        v2 = scratch_buffer_18[c]
-        v3 = scratch_buffer_20[c]
-        mean = mean_buffer[c]
+        if flag_3:
+            mean = where(frozen, v1, v2)
+        v3 = unset()
+        if flag_4:
+            v3 = running_var[c]
+        v4 = unset()
+        if flag_2:
+            v4 = scratch_buffer_16[c] / scalar
+        var = where(frozen, v3, v4)
+        v5 = var + epsilon
+        v6 = rsqrt(v5)
+        v7 = unset()
+        if x_grad_wanted:
+            v7 = scale[c]
+        v8 = unset()
+        if flag_5:
+            v8 = scratch_buffer_17[c] * -0.5 * (v6 / v5) / scalar
+        v9 = unset()
+        if flag_6:
+            v10 = v8 * scratch_buffer_19[c]
+            v9 = v6 * scratch_buffer_18[c] + where(frozen, 0.0, v10 + v10)
+        v11 = unset()
+        if flag_5:
+            v11 = -(where(flag_7, v9, 0.0) / scalar)
+        v12 = unset()
+        if x_grad_wanted:
+            v12 = where(frozen, 0.0, v11)
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                z = x[n, c, rest] - mean
-                v4 = v3 * z
-                include(
-                    total, out_grad[n, c, rest] * v1 * v2 + where(frozen, 0.0, v4 + v4), n, rest
-                )
-        scratch_buffer_21[c] = result(total)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_21"), Use("scratch_buffer_22", mode="write")),
-    axes="c",
-    outer="c",
-    scalars="bool float bool",
-    loops=(
-        Loop("c", 6, touches=(Touch("scratch_buffer_21"), Touch("scratch_buffer_22", writes=True))),
-    ),
-)
-def _kernel_8(scratch_buffer_21, scratch_buffer_22, c_span, flag, scalar, frozen):
-    for c in c_span:
-        v1 = unset()
-        if flag:
-            v1 = -(scratch_buffer_21[c] / scalar)
-        scratch_buffer_22[c] = where(frozen, 0.0, v1)
-
-
-@kernel(
-    tensors=(
-        Use("scale"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_20"),
-        Use("mean_buffer"),
-        Use("scratch_buffer_22"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="n c rest",
-    outer="n c rest",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    touches=(
-                        Touch("scale"),
-                        Touch("scratch_buffer_18"),
-                        Touch("scratch_buffer_20"),
-                        Touch("mean_buffer"),
-                        Touch("scratch_buffer_22"),
-                    ),
-                    inner=(
-                        Loop(
-                            "rest",
-                            8,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_9(
-    scale,
-    scratch_buffer_18,
-    scratch_buffer_20,
-    mean_buffer,
-    scratch_buffer_22,
-    out_grad,
-    x,
-    x_grad,
-    n_span,
-    c_span,
-    rest_span,
-    flag,
-    frozen,
-):
-    for n in n_span:
-        for c in c_span:
-            v1 = scale[c]
-            v2 = scratch_buffer_18[c]
-            mean = unset()
-            v3 = unset()
-            if flag:
-                v3 = scratch_buffer_20[c]
-                mean = mean_buffer[c]
-            v4 = scratch_buffer_22[c]
-            for rest in rest_span:
-                v5 = out_grad[n, c, rest] * v1 * v2
-                v6 = unset()
-                if flag:
+                v13 = out_grad[n, c, rest]
+                z = unset()
+                if flag_3:
                     z = x[n, c, rest] - mean
-                    v7 = v3 * z
-                    v6 = v7 + v7
-                x_grad[n, c, rest] = v5 + where(frozen, 0.0, v6) + v4
+                if scale_grad_wanted:
+                    include(total, v13 * (z * v6), n, rest)
+                v14 = unset()
+                if x_grad_wanted:
+                    v14 = v13 * v7 * v6
+                v15 = unset()
+                if flag_5:
+                    v16 = v8 * z
+                    v15 = v16 + v16
+                if x_grad_wanted:
+                    x_grad[n, c, rest] = v14 + where(frozen, 0.0, v15) + v12
+        v17 = result(total)
+        if scale_grad_wanted:
+            scale_grad[c] = v17
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
@@ -651,13 +521,16 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             or scale_grad_wanted
             and not is_test
             and not count == 0,
+            x_grad_wanted and not is_test and not count == 0 and count > 0 or bias_grad_wanted,
             bias_grad_wanted,
+            x_grad_wanted and not is_test and not count == 0 and count > 0,
             _np.float64(count),
             x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
             frozen,
-            x_grad_wanted and not is_test and not count == 0,
             x_grad_wanted or scale_grad_wanted,
+            x_grad_wanted and not is_test and not count == 0,
             epsilon,
+            count > 0,
             scale_grad_wanted,
         )
 
@@ -678,13 +551,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0,
     )
     _plan.temporary(
-        "mean_buffer",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
-    )
-    _plan.temporary(
-        "scratch_buffer_17",
+        "scratch_buffer_16",
         float,
         "c",
         needed=x_grad_wanted
@@ -694,17 +561,21 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0,
     )
-    _plan.temporary("scratch_buffer_18", float, "c", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_19", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "scratch_buffer_17", float, "c", needed=x_grad_wanted and not is_test and not count == 0
     )
     _plan.temporary(
-        "scratch_buffer_20", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "scratch_buffer_18",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
     )
     _plan.temporary(
-        "scratch_buffer_21", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "scratch_buffer_19",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
     )
-    _plan.temporary("scratch_buffer_22", float, "c", needed=x_grad_wanted)
     if (
         x_grad_wanted
         and not is_test
@@ -715,19 +586,6 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     ):
         _plan.launch(_kernel_2)
     frozen = is_test or count == 0
-    if x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted:
-        _plan.launch(
-            _kernel_3,
-            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
-            x_grad_wanted
-            and not is_test
-            and not count == 0
-            or scale_grad_wanted
-            and not is_test
-            and not count == 0,
-            _np.float64(count),
-            frozen,
-        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     v1 = (
         x_grad_wanted
@@ -740,14 +598,17 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if v1:
         _plan.launch(
-            _kernel_4,
+            _kernel_3,
             x_grad_wanted
             and not is_test
             and not count == 0
             or scale_grad_wanted
             and not is_test
             and not count == 0,
+            _np.float64(count),
+            frozen,
             x_grad_wanted and not is_test and not count == 0,
+            x_grad_wanted and not is_test and not count == 0 and count > 0,
             x_grad_wanted and not is_test and not count == 0 or bias_grad_wanted,
             bias_grad_wanted,
         )
@@ -763,8 +624,8 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(
-            _kernel_5,
-            v2,
+            _kernel_4,
+            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
             x_grad_wanted
             and not is_test
             and not count == 0
@@ -772,23 +633,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and not is_test
             and not count == 0,
             _np.float64(count),
+            x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
             frozen,
+            v2,
             epsilon,
-        )
-    if x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted:
-        _plan.launch(
-            _kernel_6,
+            x_grad_wanted,
             x_grad_wanted and not is_test and not count == 0,
-            _np.float64(count),
-            frozen,
-            epsilon,
+            x_grad_wanted and not is_test and not count == 0 and count > 0,
+            count > 0,
             scale_grad_wanted,
         )
-    if x_grad_wanted and not is_test and not count == 0:
-        _plan.launch(_kernel_7, frozen)
-    if x_grad_wanted:
-        _plan.launch(
-            _kernel_8, x_grad_wanted and not is_test and not count == 0, _np.float64(count), frozen
-        )
-    if x_grad_wanted:
-        _plan.launch(_kernel_9, x_grad_wanted and not is_test and not count == 0, frozen)

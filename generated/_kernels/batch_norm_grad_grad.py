@@ -24,11 +24,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            94,
+            112,
             touches=(
                 Touch("scale_grad_grad"),
                 Touch("running_var"),
@@ -42,7 +42,12 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 2, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
+                        Loop(
+                            "rest",
+                            6,
+                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -52,7 +57,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     inner=(
                         Loop(
                             "rest",
-                            16,
+                            13,
                             touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
                             role="reduce",
                         ),
@@ -83,7 +88,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     inner=(
                         Loop(
                             "rest",
-                            23,
+                            21,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("x_grad_grad"),
@@ -121,31 +126,31 @@ def _kernel_1(
     bias_grad_grad_given,
     flag_7,
     flag_8,
-    scalar,
     flag_9,
-    frozen,
     flag_10,
     flag_11,
+    scalar,
     flag_12,
+    frozen,
     flag_13,
     flag_14,
-    x_grad_grad_given,
     flag_15,
+    x_grad_grad_given,
     flag_16,
     flag_17,
-    epsilon,
     flag_18,
     flag_19,
     flag_20,
     flag_21,
+    epsilon,
     flag_22,
-    scale_grad_grad_given,
     flag_23,
     flag_24,
     flag_25,
     flag_26,
     flag_27,
     flag_28,
+    scale_grad_grad_given,
     flag_29,
     flag_30,
     flag_31,
@@ -159,21 +164,27 @@ def _kernel_1(
     flag_39,
     flag_40,
     flag_41,
-    scale_grad_wanted,
     flag_42,
     flag_43,
     flag_44,
     flag_45,
-    out_grad_grad_wanted,
     flag_46,
     flag_47,
     flag_48,
-    x_grad_wanted,
+    scale_grad_wanted,
     flag_49,
     flag_50,
     flag_51,
     flag_52,
+    out_grad_grad_wanted,
     flag_53,
+    flag_54,
+    flag_55,
+    x_grad_wanted,
+    flag_56,
+    flag_57,
+    flag_58,
+    flag_59,
 ):
     for c in c_span:
         v1 = unset()
@@ -196,239 +207,263 @@ def _kernel_1(
             v6 = where(bias_grad_grad_given, v5, 0.0)
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_7:
             for n in n_span:
                 for rest in rest_span:
                     include(total, x[n, c, rest], n, rest)
+                    v7 = unset()
                     if flag_8:
-                        include(total_2, x_grad_grad[n, c, rest], n, rest)
-        v7 = result(total)
-        v8 = result(total_2)
-        v9 = unset()
+                        v7 = x_grad_grad[n, c, rest]
+                    if flag_9:
+                        include(total_2, v7, n, rest)
+                    v8 = unset()
+                    if flag_10:
+                        v8 = out_grad[n, c, rest] * v4
+                    if flag_11:
+                        include(total_3, v8, n, rest)
+                    if flag_10:
+                        include(total_4, v7 * v8, n, rest)
+        v9 = result(total)
+        v10 = result(total_2)
+        v11 = result(total_3)
+        v12 = result(total_4)
+        v13 = unset()
         if flag_7:
-            v9 = v7 / scalar
+            v13 = v9 / scalar
         mean = unset()
+        if flag_12:
+            mean = where(frozen, v3, v13)
+        v14 = unset()
+        v15 = unset()
         if flag_9:
-            mean = where(frozen, v3, v9)
-        v10 = unset()
-        if flag_8:
-            v10 = -(v8 / scalar)
-        v11 = unset()
-        if flag_10:
-            v11 = where(flag_11, v10, 0.0)
-        total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
+            v14 = v10 / scalar
+            v15 = -v14 - v14
+        v16 = unset()
+        if flag_11:
+            v16 = -(v14 * v11)
+        v17 = unset()
+        if flag_13:
+            v17 = where(flag_14, v16, 0.0)
+        v18 = unset()
+        if flag_15:
+            v18 = where(x_grad_grad_given, v12, 0.0)
         total_5 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_6 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_12:
+        total_8 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_9 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if flag_16:
             for n in n_span:
                 for rest in rest_span:
                     z = x[n, c, rest] - mean
-                    include(total_3, z * z, n, rest)
-                    v12 = unset()
-                    if flag_13:
-                        v12 = out_grad[n, c, rest]
-                    v13 = unset()
-                    if flag_14:
-                        v13 = v12 * v4
-                        include(total_4, v13 * z, n, rest)
-                    v14 = unset()
-                    if flag_8:
-                        v14 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v11
-                        include(total_5, (v14 + v14) * z, n, rest)
-                    if flag_15:
-                        include(total_6, v1 * v12 * z, n, rest)
-                    if flag_16:
-                        include(total_7, v14 * v13, n, rest)
-        v15 = result(total_3)
-        v16 = result(total_4)
-        v17 = result(total_5)
-        v18 = result(total_6)
-        v19 = result(total_7)
-        v20 = unset()
-        if flag_12:
-            v20 = v15 / scalar
-        v21 = unset()
-        v22 = unset()
-        if flag_17:
-            var = where(frozen, v2, v20)
-            v22 = var + epsilon
-            v21 = rsqrt(v22)
-        v23 = unset()
-        if flag_14:
-            v23 = v16 * -0.5
-        v24 = unset()
-        if flag_18:
-            v24 = v21 / v22
-        v25 = unset()
-        if flag_19:
-            v25 = v23 * v24 / scalar
+                    if flag_9:
+                        include(total_7, z, n, rest)
+                    include(total_5, z * z, n, rest)
+                    v19 = unset()
+                    if flag_17:
+                        v19 = out_grad[n, c, rest]
+                    if flag_18:
+                        include(total_6, v19 * v4 * z, n, rest)
+                    if flag_19:
+                        v20 = x_grad_grad[n, c, rest]
+                        include(total_8, (v20 + v20) * z, n, rest)
+                    if flag_20:
+                        include(total_9, v1 * v19 * z, n, rest)
+        v21 = result(total_5)
+        v22 = result(total_6)
+        v23 = result(total_7)
+        v24 = result(total_8)
+        v25 = result(total_9)
         v26 = unset()
-        if flag_8:
-            v26 = v17 / scalar
-        v27 = unset()
-        if flag_20:
-            v27 = v26 * v24 * -0.5
-        v28 = unset()
-        v29 = unset()
         if flag_16:
-            v29 = v26 * v23
-            v28 = -(v29 * v24 / v22)
+            v26 = v21 / scalar
+        v27 = unset()
+        v28 = unset()
+        if flag_21:
+            var = where(frozen, v2, v26)
+            v28 = var + epsilon
+            v27 = rsqrt(v28)
+        v29 = unset()
+        if flag_18:
+            v29 = v22 * -0.5
         v30 = unset()
-        if flag_21:
-            v30 = where(flag_11, v28, 0.0)
+        if flag_22:
+            v30 = v27 / v28
         v31 = unset()
-        if flag_22:
-            v31 = where(scale_grad_grad_given, v18, 0.0)
-        v32 = unset()
         if flag_23:
-            v32 = v29 / v22
-        v33 = unset()
-        if flag_22:
-            v33 = v31 + where(flag_11, v32, 0.0)
-        v34 = unset()
+            v31 = v29 * v30 / scalar
+        v32 = unset()
         if flag_24:
-            v35 = where(flag_25, v33, 0.0) + where(x_grad_grad_given, v19, 0.0)
-            v34 = v35 * -0.5 * v24
+            v32 = v15 * v31
+        v33 = unset()
+        if flag_25:
+            v33 = where(flag_14, v32, 0.0)
+        v34 = unset()
+        if flag_9:
+            v34 = v15 * v23
+        v35 = unset()
+        if flag_19:
+            v35 = (where(flag_14, v34, 0.0) + where(flag_26, v24, 0.0)) / scalar
         v36 = unset()
-        if flag_21:
-            v36 = (v30 + where(flag_26, v34, 0.0)) / scalar
-        total_8 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_9 = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_27:
+            v36 = v35 * v30 * -0.5
+        v37 = unset()
+        v38 = unset()
+        if flag_10:
+            v38 = v35 * v29
+            v37 = -(v38 * v30 / v28)
+        v39 = unset()
+        if flag_28:
+            v39 = where(flag_26, v37, 0.0)
+        v40 = unset()
+        if flag_13:
+            v40 = where(scale_grad_grad_given, v25, 0.0) + v17
+        v41 = unset()
+        if flag_29:
+            v41 = where(flag_30, v40, 0.0)
+        v42 = unset()
+        if flag_31:
+            v42 = v38 / v28
+        v43 = unset()
+        if flag_29:
+            v43 = v41 + where(flag_26, v42, 0.0)
+        v44 = unset()
+        if flag_15:
+            v44 = (where(flag_32, v43, 0.0) + v18) * -0.5 * v30
+        v45 = unset()
+        if flag_28:
+            v45 = (v39 + where(flag_33, v44, 0.0)) / scalar
+        v46 = unset()
+        if flag_34:
+            v46 = -(v14 * v27)
+        v47 = unset()
+        if flag_35:
+            v47 = where(flag_14, v46, 0.0)
+        total_10 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_11 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if flag_36:
             for n in n_span:
                 for rest in rest_span:
-                    v37 = unset()
-                    if flag_28:
-                        v37 = out_grad[n, c, rest]
-                    v38 = unset()
-                    if flag_29:
-                        v38 = v1 * v37 * v21
-                    v39 = unset()
-                    if flag_30:
-                        v39 = where(scale_grad_grad_given, v38, 0.0)
-                    v40 = unset()
-                    if flag_31:
-                        v40 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v11
-                    v41 = unset()
-                    if flag_19:
-                        v41 = (v40 + v40) * v25
-                    v42 = unset()
-                    if flag_30:
-                        v42 = v39 + where(flag_11, v41, 0.0)
-                    v43 = unset()
-                    if flag_32:
-                        v43 = where(flag_33, v42, 0.0)
-                    v44 = unset()
-                    if flag_34:
-                        v44 = v27 * (v37 * v4)
-                    v45 = unset()
-                    if flag_32:
-                        v45 = v43 + where(flag_11, v44, 0.0)
-                    v46 = unset()
-                    if flag_35:
-                        v46 = where(flag_36, v45, 0.0)
-                    z_2 = unset()
+                    v48 = unset()
                     if flag_37:
-                        z_2 = x[n, c, rest] - mean
-                    v47 = unset()
-                    if flag_21:
-                        v48 = v36 * z_2
-                        v47 = v48 + v48
-                    if flag_35:
-                        include(total_8, v46 + where(flag_38, v47, 0.0), n, rest)
+                        v48 = out_grad[n, c, rest]
                     v49 = unset()
-                    if flag_39:
-                        v49 = v27 * z_2
+                    if flag_38:
+                        v49 = v1 * v48 * v27
                     v50 = unset()
-                    if flag_40:
-                        v50 = where(flag_11, v49, 0.0) + where(x_grad_grad_given, v40 * v21, 0.0)
+                    if flag_39:
+                        v50 = where(scale_grad_grad_given, v49, 0.0) + v33
                     v51 = unset()
-                    if flag_41:
-                        v51 = v50 * v37
-                    if scale_grad_wanted:
-                        include(total_9, where(x_grad_grad_given, v51, 0.0), n, rest)
+                    if flag_40:
+                        v51 = where(flag_41, v50, 0.0)
                     v52 = unset()
                     if flag_42:
-                        v52 = v1 * (z_2 * v21)
+                        v52 = x_grad_grad[n, c, rest]
                     v53 = unset()
-                    if flag_6:
-                        v53 = v6 + where(scale_grad_grad_given, v52, 0.0)
+                    if flag_23:
+                        v53 = (v52 + v52) * v31 + v36 * (v48 * v4)
                     v54 = unset()
-                    if flag_43:
-                        v54 = where(flag_44, v53, 0.0)
+                    if flag_40:
+                        v54 = v51 + where(flag_26, v53, 0.0)
                     v55 = unset()
-                    if flag_45:
-                        v55 = v50 * v4
-                    v56 = unset()
                     if flag_43:
-                        v56 = v54 + where(x_grad_grad_given, v55, 0.0)
+                        v55 = where(flag_44, v54, 0.0)
+                    z_2 = unset()
+                    if flag_45:
+                        z_2 = x[n, c, rest] - mean
+                    v56 = unset()
+                    if flag_28:
+                        v57 = v45 * z_2
+                        v56 = v57 + v57
+                    if flag_43:
+                        include(total_10, v55 + where(flag_46, v56, 0.0), n, rest)
+                    v58 = unset()
+                    if flag_35:
+                        v58 = v47 + where(flag_26, v36 * z_2, 0.0)
+                    v59 = unset()
+                    if flag_47:
+                        v59 = where(flag_26, v58, 0.0) + where(x_grad_grad_given, v52 * v27, 0.0)
+                    v60 = unset()
+                    if flag_48:
+                        v60 = v59 * v48
+                    if scale_grad_wanted:
+                        include(total_11, where(x_grad_grad_given, v60, 0.0), n, rest)
+                    v61 = unset()
+                    if flag_49:
+                        v61 = v1 * (z_2 * v27)
+                    v62 = unset()
+                    if flag_6:
+                        v62 = v6 + where(scale_grad_grad_given, v61, 0.0)
+                    v63 = unset()
+                    if flag_50:
+                        v63 = where(flag_51, v62, 0.0)
+                    v64 = unset()
+                    if flag_52:
+                        v64 = v59 * v4
+                    v65 = unset()
+                    if flag_50:
+                        v65 = v63 + where(x_grad_grad_given, v64, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, c, rest] = where(flag_46, v56, 0.0)
-        v57 = result(total_8)
-        v58 = result(total_9)
-        v59 = unset()
-        if flag_35:
-            v59 = -(v57 / scalar)
-        v60 = unset()
-        if flag_47:
-            v60 = where(flag_48, v59, 0.0)
+                        out_grad_grad[n, c, rest] = where(flag_53, v65, 0.0)
+        v66 = result(total_10)
+        v67 = result(total_11)
+        v68 = unset()
+        if flag_43:
+            v68 = -(v66 / scalar)
+        v69 = unset()
+        if flag_54:
+            v69 = where(flag_55, v68, 0.0)
         if scale_grad_wanted:
-            scale_grad[c] = v58
+            scale_grad[c] = v67
         if x_grad_wanted:
             for n in n_span:
                 for rest in rest_span:
                     if x_grad_wanted:
                         fetch_next(x_grad, (n, c, rest))
-                    if flag_27:
+                    if flag_36:
                         if out_grad_grad_wanted:
                             fetch_next(out_grad_grad, (n, c, rest))
-                    if flag_12:
-                        if flag_13:
+                    if flag_7:
+                        if flag_10:
                             fetch_next(out_grad, (n, c, rest))
                     if flag_7:
                         if flag_8:
                             fetch_next(x_grad_grad, (n, c, rest))
                     if flag_7:
                         fetch_next(x, (n, c, rest))
-                    v61 = unset()
-                    if flag_49:
-                        v61 = out_grad[n, c, rest]
-                    v62 = unset()
-                    if flag_50:
-                        v62 = v1 * v61 * v21
-                    v63 = unset()
-                    if flag_51:
-                        v63 = where(scale_grad_grad_given, v62, 0.0)
-                    v64 = unset()
-                    if flag_19:
-                        v65 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v11
-                        v64 = (v65 + v65) * v25
-                    v66 = unset()
-                    if flag_51:
-                        v66 = v63 + where(flag_11, v64, 0.0)
-                    v67 = unset()
-                    if flag_52:
-                        v67 = where(flag_33, v66, 0.0)
-                    v68 = unset()
-                    if flag_34:
-                        v68 = v27 * (v61 * v4)
-                    v69 = unset()
-                    if flag_52:
-                        v69 = v67 + where(flag_11, v68, 0.0)
                     v70 = unset()
-                    if flag_47:
-                        v70 = where(flag_36, v69, 0.0)
+                    if flag_56:
+                        v70 = out_grad[n, c, rest]
                     v71 = unset()
-                    if flag_21:
-                        z_3 = x[n, c, rest] - mean
-                        v72 = v36 * z_3
-                        v71 = v72 + v72
+                    if flag_57:
+                        v71 = v1 * v70 * v27
+                    v72 = unset()
+                    if flag_25:
+                        v72 = where(scale_grad_grad_given, v71, 0.0) + v33
                     v73 = unset()
-                    if flag_47:
-                        v73 = where(flag_53, v70 + where(flag_38, v71, 0.0), 0.0) + v60
-                    x_grad[n, c, rest] = where(flag_53, v73, 0.0)
+                    if flag_58:
+                        v73 = where(flag_41, v72, 0.0)
+                    v74 = unset()
+                    if flag_23:
+                        v75 = x_grad_grad[n, c, rest]
+                        v74 = (v75 + v75) * v31 + v36 * (v70 * v4)
+                    v76 = unset()
+                    if flag_58:
+                        v76 = v73 + where(flag_26, v74, 0.0)
+                    v77 = unset()
+                    if flag_54:
+                        v77 = where(flag_44, v76, 0.0)
+                    v78 = unset()
+                    if flag_28:
+                        z_3 = x[n, c, rest] - mean
+                        v79 = v45 * z_3
+                        v78 = v79 + v79
+                    v80 = unset()
+                    if flag_54:
+                        v80 = where(flag_59, v77 + where(flag_46, v78, 0.0), 0.0) + v69
+                    x_grad[n, c, rest] = where(flag_59, v80, 0.0)
 
 
 @kernel(
@@ -509,31 +544,45 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
         Use("scale_grad_grad"),
         Use("x"),
         Use("out_grad"),
+        Use("x_grad_grad"),
         Use("scratch_buffer_21", mode="sum", over="n rest"),
         Use("scratch_buffer_25", mode="sum", over="n rest"),
-        Use("scratch_buffer_30", mode="sum", over="n rest"),
+        Use("scratch_buffer_28", mode="sum", over="n rest"),
+        Use("scratch_buffer_29", mode="sum", over="n rest"),
+        Use("scratch_buffer_31", mode="sum", over="n rest"),
+        Use("scratch_buffer_32", mode="sum", over="n rest"),
+        Use("scratch_buffer_33", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
-    scalars="bool bool bool",
+    scalars="bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            6,
+            14,
             touches=(
                 Touch("mean_buffer"),
                 Touch("scale"),
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_21", writes=True),
                 Touch("scratch_buffer_25", writes=True),
-                Touch("scratch_buffer_30", writes=True),
+                Touch("scratch_buffer_28", writes=True),
+                Touch("scratch_buffer_29", writes=True),
+                Touch("scratch_buffer_31", writes=True),
+                Touch("scratch_buffer_32", writes=True),
+                Touch("scratch_buffer_33", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 9, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop(
+                            "rest",
+                            16,
+                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
+                            role="reduce",
+                        ),
                     ),
                     role="reduce",
                 ),
@@ -547,15 +596,24 @@ def _kernel_5(
     scale_grad_grad,
     x,
     out_grad,
+    x_grad_grad,
     scratch_buffer_21,
     scratch_buffer_25,
-    scratch_buffer_30,
+    scratch_buffer_28,
+    scratch_buffer_29,
+    scratch_buffer_31,
+    scratch_buffer_32,
+    scratch_buffer_33,
     c_span,
     n_span,
     rest_span,
     flag,
     flag_2,
     flag_3,
+    flag_4,
+    flag_5,
+    flag_6,
+    flag_7,
 ):
     for c in c_span:
         mean = mean_buffer[c]
@@ -568,24 +626,53 @@ def _kernel_5(
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_5 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_6 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 z = x[n, c, rest] - mean
+                if flag_3:
+                    include(total_3, z, n, rest)
                 include(total, z * z, n, rest)
                 v3 = unset()
-                if flag_3:
+                if flag_4:
                     v3 = out_grad[n, c, rest]
+                v4 = unset()
                 if flag:
-                    include(total_2, v3 * v1 * z, n, rest)
+                    v4 = v3 * v1
+                if flag_5:
+                    include(total_6, v4, n, rest)
+                if flag:
+                    include(total_2, v4 * z, n, rest)
+                v5 = unset()
+                if flag_6:
+                    v5 = x_grad_grad[n, c, rest]
+                    include(total_4, (v5 + v5) * z, n, rest)
                 if flag_2:
-                    include(total_3, v2 * v3 * z, n, rest)
-        v4 = result(total_2)
-        v5 = result(total_3)
+                    include(total_5, v2 * v3 * z, n, rest)
+                if flag_7:
+                    include(total_7, v5 * v4, n, rest)
+        v6 = result(total_2)
+        v7 = result(total_3)
+        v8 = result(total_4)
+        v9 = result(total_5)
+        v10 = result(total_6)
+        v11 = result(total_7)
         scratch_buffer_21[c] = result(total)
         if flag:
-            scratch_buffer_25[c] = v4
+            scratch_buffer_25[c] = v6
+        if flag_3:
+            scratch_buffer_28[c] = v7
+        if flag_6:
+            scratch_buffer_29[c] = v8
         if flag_2:
-            scratch_buffer_30[c] = v5
+            scratch_buffer_31[c] = v9
+        if flag_5:
+            scratch_buffer_32[c] = v10
+        if flag_7:
+            scratch_buffer_33[c] = v11
 
 
 @kernel(
@@ -653,17 +740,14 @@ def _kernel_7(x_grad_grad, scratch_buffer_23, c_span, n_span, rest_span):
     tensors=(Use("scratch_buffer_23"), Use("scratch_buffer_24", mode="write")),
     axes="c",
     outer="c",
-    scalars="bool float bool",
+    scalars="float",
     loops=(
-        Loop("c", 6, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
+        Loop("c", 4, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
     ),
 )
-def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, flag, scalar, flag_2):
+def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
     for c in c_span:
-        v1 = unset()
-        if flag:
-            v1 = -(scratch_buffer_23[c] / scalar)
-        scratch_buffer_24[c] = where(flag_2, v1, 0.0)
+        scratch_buffer_24[c] = scratch_buffer_23[c] / scalar
 
 
 @kernel(
@@ -724,132 +808,84 @@ def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, 
 @kernel(
     tensors=(
         Use("scratch_buffer_24"),
-        Use("mean_buffer"),
-        Use("scale"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_28", mode="sum", over="n rest"),
-        Use("scratch_buffer_31", mode="sum", over="n rest"),
+        Use("scratch_buffer_28"),
+        Use("scratch_buffer_29"),
+        Use("scratch_buffer_30", mode="write"),
     ),
-    axes="c n rest",
-    outer="c n rest",
-    scalars="bool bool",
+    axes="c",
+    outer="c",
+    scalars="bool bool bool float",
     loops=(
         Loop(
             "c",
-            4,
+            10,
             touches=(
                 Touch("scratch_buffer_24"),
-                Touch("mean_buffer"),
-                Touch("scale"),
-                Touch("scratch_buffer_28", writes=True),
-                Touch("scratch_buffer_31", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            9,
-                            touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
+                Touch("scratch_buffer_28"),
+                Touch("scratch_buffer_29"),
+                Touch("scratch_buffer_30", writes=True),
             ),
         ),
     ),
 )
 def _kernel_11(
     scratch_buffer_24,
-    mean_buffer,
-    scale,
-    x_grad_grad,
-    x,
-    out_grad,
     scratch_buffer_28,
-    scratch_buffer_31,
+    scratch_buffer_29,
+    scratch_buffer_30,
     c_span,
-    n_span,
-    rest_span,
     flag,
-    x_grad_grad_given,
+    flag_2,
+    flag_3,
+    scalar,
 ):
     for c in c_span:
-        v1 = scratch_buffer_24[c]
-        mean = mean_buffer[c]
-        v2 = unset()
+        v1 = unset()
         if flag:
-            v2 = scale[c]
-        total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        for n in n_span:
-            for rest in rest_span:
-                v3 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v1
-                z = x[n, c, rest] - mean
-                include(total, (v3 + v3) * z, n, rest)
-                if flag:
-                    include(total_2, v3 * (out_grad[n, c, rest] * v2), n, rest)
-        v4 = result(total_2)
-        scratch_buffer_28[c] = result(total)
-        if flag:
-            scratch_buffer_31[c] = v4
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_28"), Use("scratch_buffer_29", mode="write")),
-    axes="c",
-    outer="c",
-    scalars="float",
-    loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer_28"), Touch("scratch_buffer_29", writes=True))),
-    ),
-)
-def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
-    for c in c_span:
-        scratch_buffer_29[c] = scratch_buffer_28[c] / scalar
+            v2 = scratch_buffer_24[c]
+            v1 = (-v2 - v2) * scratch_buffer_28[c]
+        v3 = where(flag_2, v1, 0.0) + where(flag_3, scratch_buffer_29[c], 0.0)
+        scratch_buffer_30[c] = v3 / scalar
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_29"),
+        Use("scratch_buffer_30"),
         Use("scratch_buffer_25"),
         Use("scratch_buffer_26"),
         Use("scratch_buffer_21"),
-        Use("scratch_buffer_30"),
         Use("scratch_buffer_31"),
-        Use("scratch_buffer_32", mode="write"),
-        Use("mean_buffer"),
         Use("scratch_buffer_24"),
+        Use("scratch_buffer_32"),
+        Use("scratch_buffer_33"),
+        Use("scratch_buffer_34", mode="write"),
         Use("scratch_buffer_22"),
+        Use("mean_buffer"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_35", mode="write"),
+        Use("scratch_buffer_37", mode="write"),
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            37,
+            45,
             touches=(
-                Touch("scratch_buffer_29"),
+                Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_25"),
                 Touch("scratch_buffer_26"),
                 Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_31"),
-                Touch("scratch_buffer_32", writes=True),
-                Touch("mean_buffer"),
                 Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_32"),
+                Touch("scratch_buffer_33"),
+                Touch("scratch_buffer_34", writes=True),
                 Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_35", writes=True),
+                Touch("mean_buffer"),
+                Touch("scratch_buffer_37", writes=True),
             ),
             inner=(
                 Loop(
@@ -869,21 +905,22 @@ def _kernel_12(scratch_buffer_28, scratch_buffer_29, c_span, scalar):
         ),
     ),
 )
-def _kernel_13(
-    scratch_buffer_29,
+def _kernel_12(
+    scratch_buffer_30,
     scratch_buffer_25,
     scratch_buffer_26,
     scratch_buffer_21,
-    scratch_buffer_30,
     scratch_buffer_31,
-    scratch_buffer_32,
-    mean_buffer,
     scratch_buffer_24,
+    scratch_buffer_32,
+    scratch_buffer_33,
+    scratch_buffer_34,
     scratch_buffer_22,
+    mean_buffer,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_35,
+    scratch_buffer_37,
     c_span,
     n_span,
     rest_span,
@@ -901,15 +938,21 @@ def _kernel_13(
     flag_8,
     flag_9,
     flag_10,
-    x_grad_grad_given,
     flag_11,
     flag_12,
     flag_13,
+    flag_14,
+    flag_15,
+    x_grad_grad_given,
+    flag_16,
+    flag_17,
+    flag_18,
+    flag_19,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_29[c]
+            v1 = scratch_buffer_30[c]
         v2 = unset()
         if flag_2:
             v2 = v1 * (scratch_buffer_25[c] * -0.5)
@@ -927,53 +970,67 @@ def _kernel_13(
             v6 = where(flag_5, v4, 0.0)
         v7 = unset()
         if flag_6:
-            v7 = scratch_buffer_30[c]
+            v7 = scratch_buffer_31[c]
         v8 = unset()
         if flag_7:
             v8 = where(scale_grad_grad_given, v7, 0.0)
         v9 = unset()
         if flag_8:
-            v9 = v2 / v5
+            v9 = scratch_buffer_24[c]
         v10 = unset()
-        if flag_7:
-            v10 = v8 + where(flag_5, v9, 0.0)
+        if flag_9:
+            v10 = -(v9 * scratch_buffer_32[c])
         v11 = unset()
-        if flag_9:
-            v11 = where(flag_10, v10, 0.0)
+        if flag_7:
+            v11 = v8 + where(flag_10, v10, 0.0)
         v12 = unset()
-        if flag_2:
-            v12 = scratch_buffer_31[c]
+        if flag_11:
+            v12 = where(flag_12, v11, 0.0)
         v13 = unset()
-        if flag_9:
-            v13 = (v11 + where(x_grad_grad_given, v12, 0.0)) * -0.5 * v3
-        if flag_4:
-            scratch_buffer_32[c] = (v6 + where(flag_11, v13, 0.0)) / scalar
-        mean = unset()
+        if flag_13:
+            v13 = v2 / v5
         v14 = unset()
-        if flag_12:
-            v14 = v1 * v3 * -0.5
-            mean = mean_buffer[c]
+        if flag_11:
+            v14 = v12 + where(flag_5, v13, 0.0)
         v15 = unset()
+        if flag_14:
+            v15 = where(flag_15, v14, 0.0)
         v16 = unset()
-        if flag_13:
-            v15 = scratch_buffer_24[c]
-            v16 = scratch_buffer_22[c]
+        if flag_2:
+            v16 = scratch_buffer_33[c]
+        v17 = unset()
+        if flag_14:
+            v17 = (v15 + where(x_grad_grad_given, v16, 0.0)) * -0.5 * v3
+        if flag_4:
+            scratch_buffer_34[c] = (v6 + where(flag_16, v17, 0.0)) / scalar
+        v18 = unset()
+        if flag_17:
+            v18 = scratch_buffer_22[c]
+        v19 = unset()
+        if flag_18:
+            v19 = -(v9 * v18)
+        mean = unset()
+        v20 = unset()
+        v21 = unset()
+        if flag_19:
+            v21 = where(flag_10, v19, 0.0)
+            v20 = v1 * v3 * -0.5
+            mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_13:
+        if flag_17:
             for n in n_span:
                 for rest in rest_span:
-                    v17 = unset()
-                    if flag_12:
+                    v22 = unset()
+                    if flag_19:
                         z = x[n, c, rest] - mean
-                        v17 = v14 * z
-                    v18 = (where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v15) * v16
-                    v19 = (where(flag_5, v17, 0.0) + where(x_grad_grad_given, v18, 0.0)) * out_grad[
-                        n, c, rest
-                    ]
-                    include(total, v19, n, rest)
-        v20 = result(total)
-        if flag_13:
-            scratch_buffer_35[c] = v20
+                        v22 = v21 + where(flag_5, v20 * z, 0.0)
+                    v23 = where(flag_5, v22, 0.0) + where(
+                        x_grad_grad_given, x_grad_grad[n, c, rest] * v18, 0.0
+                    )
+                    include(total, v23 * out_grad[n, c, rest], n, rest)
+        v24 = result(total)
+        if flag_17:
+            scratch_buffer_37[c] = v24
 
 
 @kernel(
@@ -982,15 +1039,15 @@ def _kernel_13(
         Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
         Use("scratch_buffer_27"),
-        Use("scratch_buffer_29"),
+        Use("scratch_buffer_30"),
         Use("scratch_buffer_26"),
         Use("scale"),
-        Use("scratch_buffer_32"),
+        Use("scratch_buffer_34"),
         Use("mean_buffer"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_33", mode="sum", over="n rest"),
+        Use("scratch_buffer_35", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -998,18 +1055,18 @@ def _kernel_13(
     loops=(
         Loop(
             "c",
-            4,
+            8,
             touches=(
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_24"),
                 Touch("scratch_buffer_27"),
-                Touch("scratch_buffer_29"),
+                Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_26"),
                 Touch("scale"),
-                Touch("scratch_buffer_32"),
+                Touch("scratch_buffer_34"),
                 Touch("mean_buffer"),
-                Touch("scratch_buffer_33", writes=True),
+                Touch("scratch_buffer_35", writes=True),
             ),
             inner=(
                 Loop(
@@ -1018,7 +1075,7 @@ def _kernel_13(
                     inner=(
                         Loop(
                             "rest",
-                            21,
+                            19,
                             touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
                             role="reduce",
                         ),
@@ -1029,20 +1086,20 @@ def _kernel_13(
         ),
     ),
 )
-def _kernel_14(
+def _kernel_13(
     scale_grad_grad,
     scratch_buffer_22,
     scratch_buffer_24,
     scratch_buffer_27,
-    scratch_buffer_29,
+    scratch_buffer_30,
     scratch_buffer_26,
     scale,
-    scratch_buffer_32,
+    scratch_buffer_34,
     mean_buffer,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_33,
+    scratch_buffer_35,
     c_span,
     n_span,
     rest_span,
@@ -1052,13 +1109,13 @@ def _kernel_14(
     flag_4,
     flag_5,
     flag_6,
-    scale_grad_grad_given,
-    x_grad_grad_given,
     flag_7,
+    scale_grad_grad_given,
     flag_8,
     flag_9,
     flag_10,
     flag_11,
+    flag_12,
 ):
     for c in c_span:
         v1 = unset()
@@ -1067,73 +1124,75 @@ def _kernel_14(
             v1 = scale_grad_grad[c]
             v2 = scratch_buffer_22[c]
         v3 = unset()
-        v4 = unset()
         if flag_2:
-            v3 = scratch_buffer_24[c]
-            v4 = scratch_buffer_27[c]
+            v4 = scratch_buffer_24[c]
+            v3 = -v4 - v4
         v5 = unset()
-        v6 = unset()
         if flag_3:
-            v6 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
-            v5 = scale[c]
-        mean = unset()
+            v5 = scratch_buffer_27[c]
+        v6 = unset()
+        if flag_2:
+            v6 = v3 * v5
         v7 = unset()
         if flag_4:
-            v7 = scratch_buffer_32[c]
+            v7 = where(flag_5, v6, 0.0)
+        v8 = unset()
+        v9 = unset()
+        if flag_3:
+            v9 = scratch_buffer_30[c] * scratch_buffer_26[c] * -0.5
+            v8 = scale[c]
+        mean = unset()
+        v10 = unset()
+        if flag_6:
+            v10 = scratch_buffer_34[c]
             mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                v8 = unset()
-                if flag_5:
-                    v8 = out_grad[n, c, rest]
-                v9 = unset()
-                if flag:
-                    v9 = v1 * v8 * v2
-                v10 = unset()
-                if flag_6:
-                    v10 = where(scale_grad_grad_given, v9, 0.0)
                 v11 = unset()
-                if flag_2:
-                    v12 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v3
-                    v11 = (v12 + v12) * v4
+                if flag_7:
+                    v11 = out_grad[n, c, rest]
+                v12 = unset()
+                if flag:
+                    v12 = v1 * v11 * v2
                 v13 = unset()
-                if flag_6:
-                    v13 = v10 + where(flag_7, v11, 0.0)
+                if flag_4:
+                    v13 = where(scale_grad_grad_given, v12, 0.0) + v7
                 v14 = unset()
                 if flag_8:
                     v14 = where(flag_9, v13, 0.0)
                 v15 = unset()
                 if flag_3:
-                    v15 = v6 * (v8 * v5)
-                v16 = unset()
+                    v16 = x_grad_grad[n, c, rest]
+                    v15 = (v16 + v16) * v5 + v9 * (v11 * v8)
+                v17 = unset()
                 if flag_8:
-                    v16 = v14 + where(flag_7, v15, 0.0)
-                v17 = where(flag_10, v16, 0.0)
-                v18 = unset()
-                if flag_4:
+                    v17 = v14 + where(flag_10, v15, 0.0)
+                v18 = where(flag_11, v17, 0.0)
+                v19 = unset()
+                if flag_6:
                     z = x[n, c, rest] - mean
-                    v19 = v7 * z
-                    v18 = v19 + v19
-                include(total, v17 + where(flag_11, v18, 0.0), n, rest)
-        scratch_buffer_33[c] = result(total)
+                    v20 = v10 * z
+                    v19 = v20 + v20
+                include(total, v18 + where(flag_12, v19, 0.0), n, rest)
+        scratch_buffer_35[c] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_33"), Use("scratch_buffer_34", mode="write")),
+    tensors=(Use("scratch_buffer_35"), Use("scratch_buffer_36", mode="write")),
     axes="c",
     outer="c",
     scalars="bool float bool",
     loops=(
-        Loop("c", 6, touches=(Touch("scratch_buffer_33"), Touch("scratch_buffer_34", writes=True))),
+        Loop("c", 6, touches=(Touch("scratch_buffer_35"), Touch("scratch_buffer_36", writes=True))),
     ),
 )
-def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_2):
+def _kernel_14(scratch_buffer_35, scratch_buffer_36, c_span, flag, scalar, flag_2):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = -(scratch_buffer_33[c] / scalar)
-        scratch_buffer_34[c] = where(flag_2, v1, 0.0)
+            v1 = -(scratch_buffer_35[c] / scalar)
+        scratch_buffer_36[c] = where(flag_2, v1, 0.0)
 
 
 @kernel(
@@ -1142,12 +1201,12 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_
         Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
         Use("scratch_buffer_27"),
-        Use("scratch_buffer_29"),
+        Use("scratch_buffer_30"),
         Use("scratch_buffer_26"),
         Use("scale"),
-        Use("scratch_buffer_32"),
-        Use("mean_buffer"),
         Use("scratch_buffer_34"),
+        Use("mean_buffer"),
+        Use("scratch_buffer_36"),
         Use("bias_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -1157,7 +1216,7 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_
     ),
     axes="n c rest",
     outer="n c rest",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -1165,18 +1224,18 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_
             inner=(
                 Loop(
                     "c",
-                    3,
+                    10,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_24"),
                         Touch("scratch_buffer_27"),
-                        Touch("scratch_buffer_29"),
+                        Touch("scratch_buffer_30"),
                         Touch("scratch_buffer_26"),
                         Touch("scale"),
-                        Touch("scratch_buffer_32"),
-                        Touch("mean_buffer"),
                         Touch("scratch_buffer_34"),
+                        Touch("mean_buffer"),
+                        Touch("scratch_buffer_36"),
                         Touch("bias_grad_grad"),
                     ),
                     inner=(
@@ -1197,17 +1256,17 @@ def _kernel_15(scratch_buffer_33, scratch_buffer_34, c_span, flag, scalar, flag_
         ),
     ),
 )
-def _kernel_16(
+def _kernel_15(
     scale_grad_grad,
     scratch_buffer_22,
     scratch_buffer_24,
     scratch_buffer_27,
-    scratch_buffer_29,
+    scratch_buffer_30,
     scratch_buffer_26,
     scale,
-    scratch_buffer_32,
-    mean_buffer,
     scratch_buffer_34,
+    mean_buffer,
+    scratch_buffer_36,
     bias_grad_grad,
     out_grad,
     x_grad_grad,
@@ -1228,27 +1287,29 @@ def _kernel_16(
     flag_9,
     flag_10,
     flag_11,
-    bias_grad_grad_given,
     flag_12,
     flag_13,
     flag_14,
-    scale_grad_grad_given,
-    x_grad_grad_given,
+    bias_grad_grad_given,
     flag_15,
     flag_16,
     flag_17,
     flag_18,
+    scale_grad_grad_given,
     flag_19,
     flag_20,
     flag_21,
-    x_grad_wanted,
     flag_22,
     flag_23,
     flag_24,
+    x_grad_wanted,
     flag_25,
     flag_26,
-    out_grad_grad_wanted,
     flag_27,
+    flag_28,
+    x_grad_grad_given,
+    out_grad_grad_wanted,
+    flag_29,
 ):
     for n in n_span:
         for c in c_span:
@@ -1263,106 +1324,115 @@ def _kernel_16(
                 v3 = scratch_buffer_24[c]
             v4 = unset()
             if flag_4:
-                v4 = scratch_buffer_27[c]
+                v4 = -v3 - v3
             v5 = unset()
             if flag_5:
-                v5 = scratch_buffer_29[c] * scratch_buffer_26[c] * -0.5
+                v5 = scratch_buffer_27[c]
             v6 = unset()
-            if flag_6:
-                v6 = scale[c]
+            if flag_4:
+                v6 = v4 * v5
             v7 = unset()
-            if flag_7:
-                v7 = scratch_buffer_32[c]
-            mean = unset()
-            if flag_8:
-                mean = mean_buffer[c]
+            if flag_6:
+                v7 = where(flag_7, v6, 0.0)
             v8 = unset()
-            if flag_9:
-                v8 = scratch_buffer_34[c]
+            if flag_8:
+                v8 = scratch_buffer_30[c] * scratch_buffer_26[c] * -0.5
             v9 = unset()
-            if flag_10:
-                v9 = bias_grad_grad[c]
+            if flag_9:
+                v9 = scale[c]
             v10 = unset()
+            if flag_10:
+                v10 = scratch_buffer_34[c]
+            mean = unset()
             if flag_11:
-                v10 = where(bias_grad_grad_given, v9, 0.0)
+                mean = mean_buffer[c]
+            v11 = unset()
+            if flag_12:
+                v11 = scratch_buffer_36[c]
+            v12 = unset()
+            if flag_13:
+                v12 = bias_grad_grad[c]
+            v13 = unset()
+            if flag_14:
+                v13 = where(bias_grad_grad_given, v12, 0.0)
+            v14 = unset()
+            if flag_15:
+                v14 = -(v3 * v2)
+            v15 = unset()
+            if flag_16:
+                v15 = where(flag_7, v14, 0.0)
             for rest in rest_span:
-                v11 = unset()
-                if flag_12:
-                    v11 = out_grad[n, c, rest]
-                v12 = unset()
-                if flag_13:
-                    v12 = v1 * v11 * v2
-                v13 = unset()
-                if flag_14:
-                    v13 = where(scale_grad_grad_given, v12, 0.0)
-                v14 = unset()
-                if flag_3:
-                    v14 = where(x_grad_grad_given, x_grad_grad[n, c, rest], 0.0) + v3
-                v15 = unset()
-                if flag_4:
-                    v15 = (v14 + v14) * v4
                 v16 = unset()
-                if flag_14:
-                    v16 = v13 + where(flag_15, v15, 0.0)
+                if flag_17:
+                    v16 = out_grad[n, c, rest]
                 v17 = unset()
-                if flag_16:
-                    v17 = where(flag_17, v16, 0.0)
-                v18 = unset()
                 if flag_18:
-                    v18 = v5 * (v11 * v6)
+                    v17 = v1 * v16 * v2
+                v18 = unset()
+                if flag_6:
+                    v18 = where(scale_grad_grad_given, v17, 0.0) + v7
                 v19 = unset()
-                if flag_16:
-                    v19 = v17 + where(flag_15, v18, 0.0)
+                if flag_19:
+                    v19 = where(flag_20, v18, 0.0)
                 v20 = unset()
                 if flag_9:
-                    v20 = where(flag_19, v19, 0.0)
-                z = unset()
-                if flag_8:
-                    z = x[n, c, rest] - mean
+                    v20 = x_grad_grad[n, c, rest]
                 v21 = unset()
-                if flag_7:
-                    v22 = v7 * z
-                    v21 = v22 + v22
+                if flag_5:
+                    v21 = (v20 + v20) * v5 + v8 * (v16 * v9)
+                v22 = unset()
+                if flag_19:
+                    v22 = v19 + where(flag_21, v21, 0.0)
                 v23 = unset()
-                if flag_9:
-                    v23 = where(flag_21, v20 + where(flag_20, v21, 0.0), 0.0) + v8
-                if x_grad_wanted:
-                    x_grad[n, c, rest] = where(flag_21, v23, 0.0)
-                v24 = unset()
-                if flag_22:
-                    v24 = v1 * (z * v2)
-                v25 = unset()
+                if flag_12:
+                    v23 = where(flag_22, v22, 0.0)
+                z = unset()
                 if flag_11:
-                    v25 = v10 + where(scale_grad_grad_given, v24, 0.0)
+                    z = x[n, c, rest] - mean
+                v24 = unset()
+                if flag_10:
+                    v25 = v10 * z
+                    v24 = v25 + v25
                 v26 = unset()
-                if flag_23:
-                    v26 = where(flag_24, v25, 0.0)
+                if flag_12:
+                    v26 = where(flag_24, v23 + where(flag_23, v24, 0.0), 0.0) + v11
+                if x_grad_wanted:
+                    x_grad[n, c, rest] = where(flag_24, v26, 0.0)
                 v27 = unset()
                 if flag_25:
-                    v27 = v5 * z
+                    v27 = v1 * (z * v2)
                 v28 = unset()
+                if flag_14:
+                    v28 = v13 + where(scale_grad_grad_given, v27, 0.0)
+                v29 = unset()
                 if flag_26:
-                    v29 = where(flag_15, v27, 0.0) + where(x_grad_grad_given, v14 * v2, 0.0)
-                    v28 = v29 * v6
+                    v29 = where(flag_27, v28, 0.0)
                 v30 = unset()
-                if flag_23:
-                    v30 = v26 + where(x_grad_grad_given, v28, 0.0)
+                if flag_16:
+                    v30 = v15 + where(flag_21, v8 * z, 0.0)
+                v31 = unset()
+                if flag_28:
+                    v32 = where(flag_21, v30, 0.0) + where(x_grad_grad_given, v20 * v2, 0.0)
+                    v31 = v32 * v9
+                v33 = unset()
+                if flag_26:
+                    v33 = v29 + where(x_grad_grad_given, v31, 0.0)
                 if out_grad_grad_wanted:
-                    out_grad_grad[n, c, rest] = where(flag_27, v30, 0.0)
+                    out_grad_grad[n, c, rest] = where(flag_29, v33, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_35"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_37"), Use("scale_grad", mode="write")),
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_35"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_37"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_17(scratch_buffer_35, scale_grad, c_span, flag, x_grad_grad_given):
+def _kernel_16(scratch_buffer_37, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_35[c]
+            v1 = scratch_buffer_37[c]
         scale_grad[c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1379,80 +1449,100 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
-    v2 = v1 and (
-        x_grad_grad_given
+    v2 = (
+        scale_grad_grad_given
+        or x_grad_grad_given
         and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+        and count > 0
+        or x_grad_grad_given
+        and not frozen
+        or x_grad_grad_given
     )
     v3 = (
-        x_grad_grad_given
+        v1
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v2)
+    )
+    v4 = (
+        scale_grad_grad_given
+        or x_grad_grad_given
         and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    ) and not frozen
-    v4 = v3 and (
-        x_grad_grad_given
+        and count > 0
         and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+        or x_grad_grad_given
+        and not frozen
     )
     v5 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        or v4
-    )
-    v6 = (
         x_grad_wanted
         and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v7 = v6 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v6 = (
+        v5
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v7 = (
+        v3
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+        or v6
     )
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     v8 = (
         x_grad_wanted
         and scale_grad_grad_given
         and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v9 = v8 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v9 = (
+        v8
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
     )
     v10 = (
         x_grad_wanted
         and scale_grad_grad_given
         and count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v11 = v10 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v11 = (
+        v10
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     v12 = (
         v9
-        and v5
         or v11
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and is_test
@@ -1491,13 +1581,12 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and x_grad_grad_given
         and not is_test
         and not count == 0
+        and v4
         and (
-            scale_grad_grad_given
-            or x_grad_grad_given
+            v4
+            or (x_grad_grad_given and not frozen or v2)
             and not frozen
-            and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
         )
     )
     v17 = (
@@ -1505,10 +1594,12 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and x_grad_grad_given
         and not is_test
         and not count == 0
+        and (x_grad_grad_given and not frozen or v2)
         and (
-            x_grad_grad_given
+            v4
+            or (x_grad_grad_given and not frozen or v2)
             and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+            and (x_grad_grad_given and not frozen or v2)
         )
     )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
@@ -1517,33 +1608,34 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v19 = v18 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v19 = (
+        v18
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
     )
     v20 = (
         x_grad_wanted
         and not is_test
         and not count == 0
+        and (x_grad_grad_given and not frozen or v2)
         and (
-            x_grad_grad_given
+            v4
+            or (x_grad_grad_given and not frozen or v2)
             and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+            and (x_grad_grad_given and not frozen or v2)
         )
     )
     v21 = (
         v19
-        and v5
         or v16
-        and v5
         or v20
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -1554,153 +1646,114 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     v22 = (
-        v16
-        and v5
-        or v17
-        and v5
-        or scale_grad_wanted
+        x_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
+        and count > 0
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
     )
     v23 = (
-        v19
-        and v5
-        or v16
-        and v5
-        or v20
-        and v5
+        v22
+        or v17
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
+        and count > 0
         or out_grad_grad_wanted
-        and scale_grad_grad_given
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
     )
     v24 = (
         x_grad_wanted
+        and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
-        and (
-            x_grad_grad_given
-            and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-        )
+        and count > 0
+        and (x_grad_grad_given and not frozen or v2)
     )
     v25 = (
-        v19
-        and v5
-        or v16
-        and v5
-        or v17
-        and v5
+        v22
         or v24
-        and v5
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v26 = (
+        v25
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-    )
-    v26 = (
-        v25
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
+        and count > 0
         or out_grad_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
+        and count > 0
     )
     v27 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and count > 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
-    v28 = v27 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v28 = (
+        v27
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v2)
     )
     v29 = (
-        v7
-        and v5
+        v19
         or v16
-        and v5
-        or v17
-        and v5
-        or v24
-        and v5
+        or v20
         or scale_grad_wanted
         and x_grad_grad_given
+        and not is_test
+        and not count == 0
         or out_grad_grad_wanted
         and scale_grad_grad_given
     )
     v30 = (
-        v16
-        and v5
-        or v17
-        and v5
-        or v24
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
+        x_grad_wanted
         and not is_test
         and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
     v31 = (
-        v16
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
+        v30
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v2)
     )
     v32 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
-    )
-    v33 = v32 and (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    )
-    v34 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v35 = v34 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v36 = (
         x_grad_wanted
         and not is_test
         and not count == 0
@@ -1708,23 +1761,74 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
-            and x_grad_grad_given
+            and count > 0
             or x_grad_grad_given
             and not frozen
         )
     )
-    v37 = (
-        v20
-        and v5
+    v33 = (
+        v32
+        and (x_grad_grad_given and not frozen or v2)
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v34 = (
+        v19
+        or v16
+        or v17
+        or v33
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
         or out_grad_grad_wanted
         and scale_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    v35 = (
+        v3
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+        or v16
+    )
+    v36 = (
+        v16
+        or v17
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    v37 = (
+        v6
+        or v16
+        or v17
+        or v33
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
     )
     v38 = (
-        scale_grad_wanted
+        v16
+        or v17
+        or v33
+        or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
@@ -1734,6 +1838,140 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     v39 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v40 = (
+        v39
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v41 = (
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v42 = (
+        v16
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    v43 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+    )
+    v44 = (
+        v43
+        and (x_grad_grad_given and not frozen or v2)
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v45 = (
+        scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+    )
+    v46 = (
+        scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    v47 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v48 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v49 = (
+        v48
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v50 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v51 = (
+        v20
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+    )
+    v52 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1741,33 +1979,35 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         or out_grad_grad_wanted
         and bias_grad_grad_given
     )
-    v40 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-        )
+    v53 = x_grad_wanted and (
+        v4
+        or (x_grad_grad_given and not frozen or v2)
+        and not frozen
+        and (x_grad_grad_given and not frozen or v2)
     )
-    v41 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
+    v54 = (
+        v4
+        or (x_grad_grad_given and not frozen or v2)
         and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+        and (x_grad_grad_given and not frozen or v2)
+    ) and not frozen
+    v55 = (
+        x_grad_wanted
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
     )
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v2 and v5 or v7 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
+            v7 or out_grad_grad_wanted and scale_grad_grad_given,
             v14,
             v15,
-            v16 and v5 or v17 and v5 or out_grad_grad_wanted and x_grad_grad_given,
+            v16 or v17 or out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
@@ -1775,82 +2015,96 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             and bias_grad_grad_given,
             bias_grad_grad_given,
             v21 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v22,
-            _np.float64(count),
-            v23 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            frozen,
-            v16
-            and v5
-            or v17
-            and v5
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_grad_given and not frozen,
+            v23,
             v26,
-            v2 and v5 or v28 and v5 or v17 and v5,
-            v28 and v5 or v17 and v5,
-            x_grad_grad_given,
-            v2 and v5,
-            v17 and v5,
-            v29 or out_grad_grad_wanted and x_grad_grad_given,
-            epsilon,
-            v30,
-            v28 and v5,
-            v31,
-            v20 and v5,
-            v24 and v5,
-            scale_grad_grad_given,
-            v33 and v5,
-            v17 and v5 or v24 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen,
-            scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
-            x_grad_wanted
-            and not is_test
-            and not count == 0
-            and v5
-            or scale_grad_wanted
-            or out_grad_grad_wanted,
-            v19 and v5 or v16 and v5 or scale_grad_wanted and x_grad_grad_given,
-            v19 and v5,
-            v35 and v5,
+            v17,
             v28
-            and v5
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v36 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
-            v16 and v5,
-            x_grad_wanted and not is_test and not count == 0 and v5,
+            and (
+                v4
+                or (x_grad_grad_given and not frozen or v2)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v2)
+            ),
+            _np.float64(count),
+            v29 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            frozen,
+            v31
+            and (
+                v4
+                or (x_grad_grad_given and not frozen or v2)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v2)
+            ),
+            x_grad_grad_given and not frozen and count > 0,
+            v17 or v33,
+            x_grad_grad_given,
+            v34 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v35 or v17,
+            v16 or v17,
+            v36,
+            v3
+            and (
+                v4
+                or (x_grad_grad_given and not frozen or v2)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v2)
+            ),
+            v37,
+            epsilon,
+            v38,
+            v16,
+            v40,
+            v41,
+            x_grad_grad_given and not frozen,
+            v42,
+            v20,
+            scale_grad_grad_given,
+            v33,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
+            v44,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
-            and x_grad_grad_given
+            and count > 0
             or x_grad_grad_given
             and not frozen,
-            v37 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v3,
-            v38,
+            v2,
+            v45,
+            v46,
+            v47 or scale_grad_wanted or out_grad_grad_wanted,
+            v19 or v16 or scale_grad_wanted and x_grad_grad_given,
+            v19,
+            v49,
+            v50,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
+            v16
+            or scale_grad_wanted
+            and x_grad_grad_given
+            or out_grad_grad_wanted
+            and x_grad_grad_given,
+            v47,
+            v4,
+            v51 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            (x_grad_grad_given and not frozen or v2) and not frozen,
             scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v39,
+            v52,
             bias_grad_grad_given or scale_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
-            x_grad_wanted and v5,
-            v5 and not frozen,
+            v53,
+            v54,
             x_grad_wanted,
-            v7 and v5 or v16 and v5,
-            v7 and v5,
-            v40 and v5,
-            v41 and v5,
-            v5,
+            v6 or v16,
+            v6,
+            v55,
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2),
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1868,68 +2122,67 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v2 = v1 and (
+    v2 = (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
-        and x_grad_grad_given
+        and count > 0
+        and not frozen
         or x_grad_grad_given
         and not frozen
     )
     v3 = (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    ) and not frozen
-    v4 = v3 and (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    )
-    v5 = (
         scale_grad_grad_given
         or x_grad_grad_given
         and not frozen
-        and x_grad_grad_given
+        and count > 0
         or x_grad_grad_given
         and not frozen
-        or v4
+        or x_grad_grad_given
+    )
+    v4 = (
+        v1
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v5 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
     )
     v6 = (
         x_grad_wanted
-        and x_grad_grad_given
         and not is_test
         and not count == 0
+        and (x_grad_grad_given and not frozen or v3)
         and (
-            scale_grad_grad_given
-            or x_grad_grad_given
+            v2
+            or (x_grad_grad_given and not frozen or v3)
             and not frozen
-            and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v7 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (
-            x_grad_grad_given
-            and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+            and (x_grad_grad_given and not frozen or v3)
         )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v8 = (
-        v2
-        and v5
+    v7 = (
+        v4
+        or v5
         or v6
-        and v5
-        or v7
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -1943,15 +2196,12 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         "scratch_buffer",
         float,
         "c",
-        needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
     )
-    v9 = (
-        v2
-        and v5
+    v8 = (
+        v4
+        or v5
         or v6
-        and v5
-        or v7
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -1963,137 +2213,144 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         "mean_buffer",
         float,
         "c",
-        needed=v9 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+        needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+    )
+    v9 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and (x_grad_grad_given and not frozen or v3)
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
     )
     v10 = (
         x_grad_wanted
-        and x_grad_grad_given
         and not is_test
         and not count == 0
         and (
-            x_grad_grad_given
+            scale_grad_grad_given
+            or x_grad_grad_given
             and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
         )
     )
     v11 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+        v10
+        and (x_grad_grad_given and not frozen or v3)
         and (
-            x_grad_grad_given
+            v2
+            or (x_grad_grad_given and not frozen or v3)
             and not frozen
-            or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+            and (x_grad_grad_given and not frozen or v3)
         )
     )
     v12 = (
-        v2
-        and v5
-        or v6
-        and v5
-        or v10
-        and v5
+        v4
+        or v5
+        or v9
         or v11
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-    )
-    v13 = (
-        v12
         or out_grad_grad_wanted
         and scale_grad_grad_given
         and not is_test
         and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("scratch_buffer_21", float, "c", needed=v13)
-    v14 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v15 = v14 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v16 = (
-        v15
-        and v5
-        or v6
-        and v5
-        or v10
-        and v5
-        or v11
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer_22", float, "c", needed=v16 or out_grad_grad_wanted and x_grad_grad_given
-    )
-    v17 = (
-        v6
-        and v5
-        or v10
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("scratch_buffer_23", float, "c", needed=v17)
-    _plan.temporary(
-        "scratch_buffer_24",
+        "scratch_buffer_21",
         float,
         "c",
-        needed=v6
-        and v5
-        or v10
-        and v5
+        needed=v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+    )
+    v13 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v14 = (
+        v13
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v15 = (
+        v14
+        or v5
+        or v9
+        or v11
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
-        and x_grad_grad_given,
+        and scale_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
     )
-    v18 = (
+    _plan.temporary("scratch_buffer_22", float, "c", needed=v15)
+    v16 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and count > 0
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
     )
-    v19 = v18 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v17 = (
+        x_grad_wanted
         and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+        and not is_test
+        and not count == 0
+        and count > 0
+        and (x_grad_grad_given and not frozen or v3)
     )
-    _plan.temporary("scratch_buffer_25", float, "c", needed=v19 and v5 or v10 and v5)
+    v18 = (
+        v16
+        or v17
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v19 = (
+        v18
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+    )
+    _plan.temporary("scratch_buffer_23", float, "c", needed=v19)
+    _plan.temporary("scratch_buffer_24", float, "c", needed=v19)
+    _plan.temporary("scratch_buffer_25", float, "c", needed=v5 or v9)
     v20 = (
-        v6
-        and v5
-        or v10
-        and v5
+        v5
+        or v9
         or v11
-        and v5
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -2104,41 +2361,116 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     _plan.temporary("scratch_buffer_26", float, "c", needed=v20)
-    _plan.temporary("scratch_buffer_27", float, "c", needed=v19 and v5)
-    _plan.temporary("scratch_buffer_28", float, "c", needed=v17)
-    _plan.temporary("scratch_buffer_29", float, "c", needed=v17)
+    _plan.temporary("scratch_buffer_27", float, "c", needed=v5)
+    _plan.temporary("scratch_buffer_28", float, "c", needed=v19)
     v21 = (
+        v5
+        or v9
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    _plan.temporary("scratch_buffer_29", float, "c", needed=v21)
+    _plan.temporary("scratch_buffer_30", float, "c", needed=v21)
+    v22 = (
         x_grad_wanted
         and scale_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
-    v22 = v21 and (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
+    v23 = (
+        v22
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v3)
     )
-    _plan.temporary("scratch_buffer_30", float, "c", needed=v22 and v5)
-    _plan.temporary("scratch_buffer_31", float, "c", needed=v10 and v5)
-    _plan.temporary("scratch_buffer_32", float, "c", needed=v7 and v5)
     _plan.temporary(
-        "scratch_buffer_33",
+        "scratch_buffer_31",
         float,
         "c",
-        needed=x_grad_wanted and not is_test and not count == 0 and v5,
+        needed=v23
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        ),
     )
-    _plan.temporary("scratch_buffer_34", float, "c", needed=x_grad_wanted and v5)
+    v24 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
+    )
+    v25 = (
+        v24
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v3)
+    )
     _plan.temporary(
-        "scratch_buffer_35",
+        "scratch_buffer_32",
+        float,
+        "c",
+        needed=v25
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        ),
+    )
+    _plan.temporary("scratch_buffer_33", float, "c", needed=v9)
+    _plan.temporary("scratch_buffer_34", float, "c", needed=v6)
+    v26 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    _plan.temporary("scratch_buffer_35", float, "c", needed=v26)
+    v27 = x_grad_wanted and (
+        v2
+        or (x_grad_grad_given and not frozen or v3)
+        and not frozen
+        and (x_grad_grad_given and not frozen or v3)
+    )
+    _plan.temporary("scratch_buffer_36", float, "c", needed=v27)
+    _plan.temporary(
+        "scratch_buffer_37",
         float,
         "c",
         needed=scale_grad_wanted and x_grad_grad_given,
         host="scale_grad",
     )
-    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+    if v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
         _plan.launch(_kernel_3)
-    v23 = (
+    v28 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         and is_test
@@ -2146,204 +2478,327 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
         and count == 0
     )
-    if v9 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
         _plan.launch(
             _kernel_4,
-            v23,
-            v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v28,
+            v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             _np.float64(count),
             frozen,
         )
-    if v13:
-        _plan.launch(
-            _kernel_5, v19 and v5 or v10 and v5, v22 and v5, v22 and v5 or v19 and v5 or v10 and v5
-        )
-    v24 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v25 = v24 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v26 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
-    )
-    v27 = v26 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v28 = (
-        v25
-        and v5
-        or v27
-        and v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and count == 0
-    )
     v29 = (
-        v28
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
+        v23
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+        or v5
     )
+    if v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+        _plan.launch(
+            _kernel_5,
+            v5 or v9,
+            v23
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            v19,
+            v29 or v9,
+            v25
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            v21,
+            v9,
+        )
     v30 = (
-        v29
-        or out_grad_grad_wanted
-        and x_grad_grad_given
+        x_grad_wanted
+        and scale_grad_grad_given
         and is_test
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    if v16 or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, v30, v13, _np.float64(count), frozen, epsilon)
-    if v17:
-        _plan.launch(_kernel_7)
-    if (
-        v6
-        and v5
-        or v10
-        and v5
+    v31 = (
+        v30
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v32 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v33 = (
+        v32
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v34 = (
+        v31
+        or v33
         or scale_grad_wanted
         and x_grad_grad_given
+        and is_test
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and count == 0
+    )
+    v35 = (
+        v34
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and is_test
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        and count == 0
+    )
+    v36 = (
+        v35
         or out_grad_grad_wanted
         and x_grad_grad_given
-    ):
-        _plan.launch(_kernel_8, v17, _np.float64(count), x_grad_grad_given and not frozen)
-    if v20:
-        _plan.launch(_kernel_9, _np.float64(count), frozen, epsilon)
-    if v19 and v5:
-        _plan.launch(_kernel_10, _np.float64(count))
-    if v17:
-        _plan.launch(_kernel_11, v10 and v5, x_grad_grad_given)
-    if v17:
-        _plan.launch(_kernel_12, _np.float64(count))
-    v31 = (
-        x_grad_wanted
+        and is_test
+        or out_grad_grad_wanted
         and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen)
+        and count == 0
     )
-    v32 = v31 and (
-        x_grad_grad_given
-        and not frozen
-        or (scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given)
-    )
-    if v7 and v5 or scale_grad_wanted and x_grad_grad_given:
+    if v15:
         _plan.launch(
-            _kernel_13,
-            v10
-            and v5
-            or scale_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0,
-            v10 and v5,
-            v10
-            and v5
-            or v11
-            and v5
-            or scale_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0,
+            _kernel_6,
+            v36,
+            v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             _np.float64(count),
             frozen,
             epsilon,
-            v7 and v5,
-            x_grad_grad_given and not frozen,
-            v22 and v5,
-            v11 and v5,
-            scale_grad_grad_given,
-            v32 and v5,
-            v10 and v5 or v11 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen,
-            x_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given and not frozen or x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            scale_grad_wanted and x_grad_grad_given,
         )
-    v33 = (
+    if v19:
+        _plan.launch(_kernel_7)
+    if v19:
+        _plan.launch(_kernel_8, _np.float64(count))
+    if v20:
+        _plan.launch(_kernel_9, _np.float64(count), frozen, epsilon)
+    if v5:
+        _plan.launch(_kernel_10, _np.float64(count))
+    if v21:
+        _plan.launch(
+            _kernel_11,
+            v19,
+            x_grad_grad_given and not frozen and count > 0,
+            x_grad_grad_given and not frozen,
+            _np.float64(count),
+        )
+    v37 = (
         x_grad_wanted
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
-    v34 = v33 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+    v38 = (
+        v37
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v3)
+    )
+    v39 = (
+        v25
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+        or scale_grad_wanted
         and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
+        and not is_test
+        and not count == 0
+        and count > 0
     )
-    v35 = (
+    v40 = (
         x_grad_wanted
+        and x_grad_grad_given
         and not is_test
         and not count == 0
         and (
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
-            and x_grad_grad_given
+            and count > 0
             or x_grad_grad_given
             and not frozen
         )
     )
-    if x_grad_wanted and not is_test and not count == 0 and v5:
+    v41 = (
+        v40
+        and (x_grad_grad_given and not frozen or v3)
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    if v6 or scale_grad_wanted and x_grad_grad_given:
         _plan.launch(
-            _kernel_14,
-            v2 and v5,
-            v19 and v5,
-            v6 and v5,
-            v7 and v5,
-            v2 and v5 or v6 and v5,
-            v34 and v5,
-            scale_grad_grad_given,
-            x_grad_grad_given,
+            _kernel_12,
+            v9 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v9,
+            v9 or v11 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            _np.float64(count),
+            frozen,
+            epsilon,
+            v6,
             x_grad_grad_given and not frozen,
-            v35 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
+            v23
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            v38
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            scale_grad_grad_given,
+            v39,
+            v25
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            x_grad_grad_given and not frozen and count > 0,
+            v11,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
+            v41,
+            v9 or v11,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
-            and x_grad_grad_given
+            and count > 0
             or x_grad_grad_given
             and not frozen,
+            x_grad_grad_given,
             v3,
+            scale_grad_wanted and x_grad_grad_given,
+            scale_grad_wanted
+            and x_grad_grad_given
+            and not is_test
+            and not count == 0
+            and count > 0,
+            scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
         )
-    if x_grad_wanted and v5:
+    v42 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v43 = (
+        v42
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v44 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v45 = (
+        v44
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v46 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    if v26:
         _plan.launch(
-            _kernel_15,
-            x_grad_wanted and not is_test and not count == 0 and v5,
-            _np.float64(count),
-            v5 and not frozen,
+            _kernel_13,
+            v4,
+            v43,
+            v5,
+            v45,
+            x_grad_grad_given and not frozen and count > 0,
+            v6,
+            v4 or v5,
+            scale_grad_grad_given,
+            v46,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
+            x_grad_grad_given and not frozen,
+            v2,
+            (x_grad_grad_given and not frozen or v3) and not frozen,
         )
-    v36 = (
-        v7
-        and v5
+    v47 = (
+        v2
+        or (x_grad_grad_given and not frozen or v3)
+        and not frozen
+        and (x_grad_grad_given and not frozen or v3)
+    ) and not frozen
+    if v27:
+        _plan.launch(_kernel_14, v26, _np.float64(count), v47)
+    v48 = (
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v49 = (
+        v6
         or out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -2352,27 +2807,17 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v37 = (
+    v50 = (
         x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given)
+        and v2
         and (
-            scale_grad_grad_given
-            or x_grad_grad_given
+            v2
+            or (x_grad_grad_given and not frozen or v3)
             and not frozen
-            and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
         )
     )
-    v38 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and x_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-    )
-    v39 = (
+    v51 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -2382,60 +2827,63 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_16,
-            v15 and v5 or out_grad_grad_wanted and scale_grad_grad_given,
-            v15
-            and v5
+            _kernel_15,
+            v14 or out_grad_grad_wanted and scale_grad_grad_given,
+            v14
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v19 and v5 or out_grad_grad_wanted and x_grad_grad_given,
-            v19 and v5,
-            v6
-            and v5
+            v43
             or out_grad_grad_wanted
             and x_grad_grad_given
             and not is_test
-            and not count == 0,
-            v6 and v5 or out_grad_grad_wanted and x_grad_grad_given,
-            v7 and v5,
-            v36,
-            x_grad_wanted and v5,
+            and not count == 0
+            and count > 0,
+            v43,
+            v5,
+            v48,
+            x_grad_grad_given and not frozen and count > 0,
+            v5 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v5 or out_grad_grad_wanted and x_grad_grad_given,
+            v6,
+            v49,
+            v27,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and bias_grad_grad_given,
             bias_grad_grad_given,
-            v15 and v5 or v6 and v5,
-            v15 and v5,
-            v37 and v5,
-            scale_grad_grad_given,
-            x_grad_grad_given,
-            x_grad_grad_given and not frozen,
-            v38 and v5,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and x_grad_grad_given,
-            v6 and v5,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
+            out_grad_grad_wanted
             and x_grad_grad_given
-            or x_grad_grad_given
-            and not frozen,
-            v3,
-            v5,
+            and not is_test
+            and not count == 0
+            and count > 0,
+            out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v14 or v5,
+            v14,
+            scale_grad_grad_given,
+            v50,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
+            x_grad_grad_given and not frozen,
+            v2,
+            (x_grad_grad_given and not frozen or v3) and not frozen,
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3),
             x_grad_wanted,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v39,
+            v51,
             bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             out_grad_grad_wanted and x_grad_grad_given,
+            x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_17, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_16, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -5,21 +5,21 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
     tensors=(
+        Use("scale"),
         Use("out_grad", fetched=True),
         Use("x", fetched=True),
         Use("bias_grad", mode="add", over="n g c"),
-        Use("scale"),
-        Use("scale_grad", mode="add", over="n g c"),
         Use("x_grad", mode="write", fetched=True),
+        Use("scale_grad", mode="add", over="n g c"),
     ),
     axes="n g c rest",
     outer="n g",
-    scalars="bool bool float bool float bool",
+    scalars="bool bool bool bool float bool float bool bool",
     loops=(
         Loop(
             "n",
@@ -27,44 +27,16 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
             inner=(
                 Loop(
                     "g",
-                    41,
+                    48,
                     inner=(
                         Loop(
                             "c",
                             2,
-                            touches=(Touch("bias_grad", writes=True),),
+                            touches=(Touch("scale"), Touch("bias_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "rest",
-                                    2,
-                                    touches=(Touch("out_grad"), Touch("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    6,
-                                    touches=(Touch("x"), Touch("out_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            2,
-                            touches=(Touch("scale"), Touch("scale_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    10,
+                                    4,
                                     touches=(Touch("out_grad"), Touch("x")),
                                     role="reduce",
                                 ),
@@ -79,11 +51,26 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                                 Loop(
                                     "rest",
                                     7,
+                                    touches=(Touch("x"), Touch("out_grad")),
+                                    role="reduce",
+                                ),
+                            ),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "c",
+                            2,
+                            touches=(Touch("scale"), Touch("scale_grad", writes=True)),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    10,
                                     touches=(
                                         Touch("out_grad"),
                                         Touch("x"),
                                         Touch("x_grad", writes=True),
                                     ),
+                                    role="reduce",
                                 ),
                             ),
                         ),
@@ -94,96 +81,111 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
 )
 def _kernel_1(
+    scale,
     out_grad,
     x,
     bias_grad,
-    scale,
-    scale_grad,
     x_grad,
+    scale_grad,
     n_span,
     g_span,
     c_span,
     rest_span,
-    bias_grad_wanted,
     flag,
+    flag_2,
+    bias_grad_wanted,
+    flag_3,
     scalar,
     x_grad_wanted,
     epsilon,
+    flag_4,
     scale_grad_wanted,
 ):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
-                total_2 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                v1 = unset()
+                if flag:
+                    v1 = scale[g, c]
+                total_3 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                 for rest in rest_span:
+                    v2 = unset()
+                    if flag_2:
+                        v2 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
-                        include(total_2, out_grad[n, g, c, rest], rest)
-                    if flag:
+                        include(total_3, v2, rest)
+                    if flag_3:
                         include(total, x[n, g, c, rest], c, rest)
-                v1 = result(total_2)
+                    if flag:
+                        include(total_2, v2 * v1, c, rest)
+                v3 = result(total_3)
                 if bias_grad_wanted:
-                    add_to(bias_grad, (g, c), v1, n, g, c)
-            v2 = result(total)
-            v3 = unset()
-            if flag:
-                v3 = v2 / scalar
-            total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+                    add_to(bias_grad, (g, c), v3, n, g, c)
+            v4 = result(total)
+            v5 = result(total_2)
+            v6 = unset()
+            if flag_3:
+                v6 = v4 / scalar
             total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            if flag:
-                for c in c_span:
-                    v4 = unset()
-                    if x_grad_wanted:
-                        v4 = scale[g, c]
-                    for rest in rest_span:
-                        z = x[n, g, c, rest] - v3
-                        include(total_3, z * z, c, rest)
-                        if x_grad_wanted:
-                            include(total_4, out_grad[n, g, c, rest] * v4 * z, c, rest)
-            v5 = result(total_3)
-            v6 = result(total_4)
-            v7 = unset()
-            v8 = unset()
-            if flag:
-                v8 = v5 / scalar + epsilon
-                v7 = rsqrt(v8)
-            v9 = unset()
-            if x_grad_wanted:
-                v9 = v6 * -0.5 * (v7 / v8) / scalar
             total_5 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            if flag:
+            total_6 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            if flag_3:
                 for c in c_span:
-                    v10 = unset()
+                    v7 = unset()
                     if x_grad_wanted:
-                        v10 = scale[g, c]
-                    total_6 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                        v7 = scale[g, c]
                     for rest in rest_span:
-                        if x_grad_wanted:
-                            fetch_next(x_grad, (n, g, c, rest))
-                        if bias_grad_wanted:
-                            fetch_next(out_grad, (n, g, c, rest))
-                        v11 = out_grad[n, g, c, rest]
-                        z_2 = x[n, g, c, rest] - v3
-                        if scale_grad_wanted:
-                            normalised = z_2 * v7
-                            include(total_6, v11 * normalised, rest)
-                        if x_grad_wanted:
-                            v12 = v9 * z_2
-                            include(total_5, v11 * v10 * v7 + v12 + v12, c, rest)
-                    v13 = result(total_6)
-                    if scale_grad_wanted:
-                        add_to(scale_grad, (g, c), v13, n, g, c)
-            v14 = result(total_5)
-            if x_grad_wanted:
-                v15 = v14 / scalar
-                for c in c_span:
-                    v16 = scale[g, c]
-                    for rest in rest_span:
-                        if flag:
+                        if flag_3:
                             fetch_next(x, (n, g, c, rest))
-                        z_3 = x[n, g, c, rest] - v3
-                        v17 = v9 * z_3
-                        x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v16 * v7 + v17 + v17 - v15
+                        z = x[n, g, c, rest] - v6
+                        if flag:
+                            include(total_6, z, c, rest)
+                        include(total_4, z * z, c, rest)
+                        if x_grad_wanted:
+                            include(total_5, out_grad[n, g, c, rest] * v7 * z, c, rest)
+            v8 = result(total_4)
+            v9 = result(total_5)
+            v10 = result(total_6)
+            v11 = unset()
+            v12 = unset()
+            if flag_3:
+                v12 = v8 / scalar + epsilon
+                v11 = rsqrt(v12)
+            v13 = unset()
+            if x_grad_wanted:
+                v13 = v9 * -0.5 * (v11 / v12) / scalar
+            v14 = unset()
+            if flag:
+                v15 = v13 * v10
+                v14 = v11 * v5 + v15 + v15
+            v16 = unset()
+            if x_grad_wanted:
+                v16 = where(flag_4, v14, 0.0) / scalar
+            if flag_3:
+                for c in c_span:
+                    v17 = unset()
+                    if x_grad_wanted:
+                        v17 = scale[g, c]
+                    total_7 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                    for rest in rest_span:
+                        if flag_3:
+                            if x_grad_wanted:
+                                fetch_next(x_grad, (n, g, c, rest))
+                        if flag_2:
+                            fetch_next(out_grad, (n, g, c, rest))
+                        v18 = out_grad[n, g, c, rest]
+                        z_2 = x[n, g, c, rest] - v6
+                        if scale_grad_wanted:
+                            normalised = z_2 * v11
+                            include(total_7, v18 * normalised, rest)
+                        if x_grad_wanted:
+                            v19 = v13 * z_2
+                            x_grad[n, g, c, rest] = v18 * v17 * v11 + v19 + v19 - v16
+                    v20 = result(total_7)
+                    if scale_grad_wanted:
+                        add_to(scale_grad, (g, c), v20, n, g, c)
 
 
 @kernel(
@@ -256,10 +258,12 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
         Use("out_grad"),
         Use("scratch_buffer_12", mode="sum", over="c rest"),
         Use("scratch_buffer_14", mode="sum", over="c rest"),
+        Use("scratch_buffer_15", mode="sum", over="c rest"),
+        Use("scratch_buffer_16", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool",
+    scalars="bool bool",
     loops=(
         Loop(
             "n",
@@ -267,11 +271,13 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
             inner=(
                 Loop(
                     "g",
-                    4,
+                    8,
                     touches=(
                         Touch("scratch_buffer_11"),
                         Touch("scratch_buffer_12", writes=True),
                         Touch("scratch_buffer_14", writes=True),
+                        Touch("scratch_buffer_15", writes=True),
+                        Touch("scratch_buffer_16", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -281,7 +287,7 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
                             inner=(
                                 Loop(
                                     "rest",
-                                    6,
+                                    8,
                                     touches=(Touch("x"), Touch("out_grad")),
                                     role="reduce",
                                 ),
@@ -301,30 +307,47 @@ def _kernel_4(
     out_grad,
     scratch_buffer_12,
     scratch_buffer_14,
+    scratch_buffer_15,
+    scratch_buffer_16,
     n_span,
     g_span,
     c_span,
     rest_span,
     x_grad_wanted,
+    flag,
 ):
     for n in n_span:
         for g in g_span:
             v1 = scratch_buffer_11[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 v2 = unset()
                 if x_grad_wanted:
                     v2 = scale[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v1
+                    if flag:
+                        include(total_4, z, c, rest)
                     include(total, z * z, c, rest)
+                    v3 = unset()
                     if x_grad_wanted:
-                        include(total_2, out_grad[n, g, c, rest] * v2 * z, c, rest)
-            v3 = result(total_2)
+                        v3 = out_grad[n, g, c, rest] * v2
+                    if flag:
+                        include(total_3, v3, c, rest)
+                    if x_grad_wanted:
+                        include(total_2, v3 * z, c, rest)
+            v4 = result(total_2)
+            v5 = result(total_3)
+            v6 = result(total_4)
             scratch_buffer_12[n, g] = result(total)
             if x_grad_wanted:
-                scratch_buffer_14[n, g] = v3
+                scratch_buffer_14[n, g] = v4
+            if flag:
+                scratch_buffer_15[n, g] = v5
+                scratch_buffer_16[n, g] = v6
 
 
 @kernel(
@@ -350,90 +373,6 @@ def _kernel_5(scratch_buffer_12, scratch_buffer_13, n_span, g_span, scalar, epsi
     for n in n_span:
         for g in g_span:
             scratch_buffer_13[n, g] = rsqrt(scratch_buffer_12[n, g] / scalar + epsilon)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_11"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_15", mode="sum", over="c rest"),
-    ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    17,
-                    touches=(
-                        Touch("scratch_buffer_13"),
-                        Touch("scratch_buffer_14"),
-                        Touch("scratch_buffer_12"),
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_15", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    touches=(Touch("out_grad"), Touch("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_6(
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_12,
-    scratch_buffer_11,
-    scale,
-    out_grad,
-    x,
-    scratch_buffer_15,
-    n_span,
-    g_span,
-    c_span,
-    rest_span,
-    scalar,
-    epsilon,
-):
-    for n in n_span:
-        for g in g_span:
-            v1 = scratch_buffer_13[n, g]
-            v2 = (
-                scratch_buffer_14[n, g] * -0.5 * (v1 / (scratch_buffer_12[n, g] / scalar + epsilon))
-            )
-            v3 = v2 / scalar
-            v4 = scratch_buffer_11[n, g]
-            total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            for c in c_span:
-                v5 = scale[g, c]
-                for rest in rest_span:
-                    z = x[n, g, c, rest] - v4
-                    v6 = v3 * z
-                    include(total, out_grad[n, g, c, rest] * v5 * v1 + v6 + v6, c, rest)
-            scratch_buffer_15[n, g] = result(total)
 
 
 @kernel(
@@ -478,7 +417,7 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
+def _kernel_6(
     scratch_buffer_11,
     scratch_buffer_13,
     out_grad,
@@ -525,6 +464,7 @@ def _kernel_7(
         Use("scratch_buffer_12"),
         Use("scratch_buffer_11"),
         Use("scratch_buffer_15"),
+        Use("scratch_buffer_16"),
         Use("scale"),
         Use("out_grad"),
         Use("x"),
@@ -532,7 +472,7 @@ def _kernel_7(
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="float float",
+    scalars="float float bool bool",
     loops=(
         Loop(
             "n",
@@ -540,13 +480,14 @@ def _kernel_7(
             inner=(
                 Loop(
                     "g",
-                    19,
+                    24,
                     touches=(
                         Touch("scratch_buffer_13"),
                         Touch("scratch_buffer_14"),
                         Touch("scratch_buffer_12"),
                         Touch("scratch_buffer_11"),
                         Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_16"),
                     ),
                     inner=(
                         Loop(
@@ -571,12 +512,13 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
+def _kernel_7(
     scratch_buffer_13,
     scratch_buffer_14,
     scratch_buffer_12,
     scratch_buffer_11,
     scratch_buffer_15,
+    scratch_buffer_16,
     scale,
     out_grad,
     x,
@@ -587,6 +529,8 @@ def _kernel_8(
     rest_span,
     scalar,
     epsilon,
+    flag,
+    flag_2,
 ):
     for n in n_span:
         for g in g_span:
@@ -596,29 +540,36 @@ def _kernel_8(
             )
             v3 = v2 / scalar
             v4 = scratch_buffer_11[n, g]
-            v5 = scratch_buffer_15[n, g] / scalar
+            v5 = unset()
+            if flag:
+                v6 = v3 * scratch_buffer_16[n, g]
+                v5 = v1 * scratch_buffer_15[n, g] + v6 + v6
+            v7 = where(flag_2, v5, 0.0) / scalar
             for c in c_span:
-                v6 = scale[g, c]
+                v8 = scale[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v4
-                    v7 = v3 * z
-                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v6 * v1 + v7 + v7 - v5
+                    v9 = v3 * z
+                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v8 * v1 + v9 + v9 - v7
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
     if _plan.starves(_kernel_1):
         return _staged(_plan, _shapes, num_groups, epsilon)
-    bias_grad_wanted = _plan.wanted("bias_grad")
     x_grad_wanted = _plan.wanted("x_grad")
+    bias_grad_wanted = _plan.wanted("bias_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0 or bias_grad_wanted,
             bias_grad_wanted,
             x_grad_wanted or scale_grad_wanted,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
             x_grad_wanted,
             epsilon,
+            _shapes.size("c") * _shapes.size("rest") > 0,
             scale_grad_wanted,
         )
 
@@ -631,19 +582,36 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     _plan.temporary("scratch_buffer_12", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_14", float, "n g", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_15", float, "n g", needed=x_grad_wanted)
+    _plan.temporary(
+        "scratch_buffer_15",
+        float,
+        "n g",
+        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+    )
+    _plan.temporary(
+        "scratch_buffer_16",
+        float,
+        "n g",
+        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+    )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
     if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_4, x_grad_wanted)
+        _plan.launch(
+            _kernel_4, x_grad_wanted, x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0
+        )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_5, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
-    if x_grad_wanted:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(_kernel_7, scale_grad_wanted, bias_grad_wanted)
+        _plan.launch(_kernel_6, scale_grad_wanted, bias_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+        _plan.launch(
+            _kernel_7,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            epsilon,
+            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+            _shapes.size("c") * _shapes.size("rest") > 0,
+        )

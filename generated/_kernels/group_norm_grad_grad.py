@@ -10,11 +10,11 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
 
 @kernel(
     tensors=(
+        Use("scale"),
         Use("x", fetched=True),
         Use("x_grad_grad", fetched=True),
-        Use("scale"),
-        Use("scale_grad_grad"),
         Use("out_grad", fetched=True),
+        Use("scale_grad_grad"),
         Use("bias_grad_grad"),
         Use("out_grad_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over="n g c"),
@@ -22,7 +22,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
     axes="n g c rest",
     outer="n g",
-    scalars="bool bool float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -30,16 +30,17 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
             inner=(
                 Loop(
                     "g",
-                    83,
+                    103,
                     inner=(
                         Loop(
                             "c",
                             0,
+                            touches=(Touch("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
-                                    2,
-                                    touches=(Touch("x"), Touch("x_grad_grad")),
+                                    6,
+                                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -52,7 +53,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                             inner=(
                                 Loop(
                                     "rest",
-                                    15,
+                                    13,
                                     touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
                                     role="reduce",
                                 ),
@@ -71,7 +72,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                             inner=(
                                 Loop(
                                     "rest",
-                                    33,
+                                    36,
                                     touches=(
                                         Touch("x"),
                                         Touch("x_grad_grad"),
@@ -90,7 +91,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                             inner=(
                                 Loop(
                                     "rest",
-                                    19,
+                                    20,
                                     touches=(
                                         Touch("out_grad"),
                                         Touch("x_grad_grad"),
@@ -107,11 +108,11 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
 )
 def _kernel_1(
+    scale,
     x,
     x_grad_grad,
-    scale,
-    scale_grad_grad,
     out_grad,
+    scale_grad_grad,
     bias_grad_grad,
     out_grad_grad,
     scale_grad,
@@ -122,269 +123,325 @@ def _kernel_1(
     rest_span,
     flag,
     flag_2,
-    scalar,
     flag_3,
     flag_4,
     flag_5,
+    scalar,
     flag_6,
     flag_7,
-    epsilon,
     flag_8,
     flag_9,
-    x_grad_grad_given,
     flag_10,
-    scale_grad_grad_given,
     flag_11,
     flag_12,
+    epsilon,
     flag_13,
     flag_14,
     flag_15,
+    x_grad_grad_given,
     flag_16,
-    bias_grad_grad_given,
+    scale_grad_grad_given,
     flag_17,
     flag_18,
     flag_19,
     flag_20,
-    scale_grad_wanted,
     flag_21,
     flag_22,
     flag_23,
     flag_24,
     flag_25,
     flag_26,
+    bias_grad_grad_given,
     flag_27,
     flag_28,
-    out_grad_grad_wanted,
     flag_29,
-    x_grad_wanted,
+    scale_grad_wanted,
     flag_30,
+    flag_31,
+    flag_32,
+    flag_33,
+    flag_34,
+    flag_35,
+    flag_36,
+    flag_37,
+    out_grad_grad_wanted,
+    flag_38,
+    x_grad_wanted,
+    flag_39,
+    flag_40,
 ):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            if flag:
-                for c in c_span:
-                    for rest in rest_span:
-                        include(total, x[n, g, c, rest], c, rest)
-                        if flag_2:
-                            include(total_2, x_grad_grad[n, g, c, rest], c, rest)
-            v1 = result(total)
-            v2 = result(total_2)
-            v3 = unset()
-            if flag:
-                v3 = v1 / scalar
-            v4 = unset()
-            if flag_2:
-                v4 = v2 / scalar
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            if flag:
+                for c in c_span:
+                    v1 = unset()
+                    if flag_2:
+                        v1 = scale[g, c]
+                    for rest in rest_span:
+                        include(total, x[n, g, c, rest], c, rest)
+                        v2 = unset()
+                        if flag_3:
+                            v2 = x_grad_grad[n, g, c, rest]
+                        if flag_4:
+                            include(total_2, v2, c, rest)
+                        v3 = unset()
+                        if flag_2:
+                            v3 = out_grad[n, g, c, rest] * v1
+                        if flag_5:
+                            include(total_3, v3, c, rest)
+                        if flag_2:
+                            include(total_4, v2 * v3, c, rest)
+            v4 = result(total)
+            v5 = result(total_2)
+            v6 = result(total_3)
+            v7 = result(total_4)
+            v8 = unset()
+            if flag:
+                v8 = v4 / scalar
+            v9 = unset()
+            v10 = unset()
+            if flag_4:
+                v9 = v5 / scalar
+                v10 = -v9 - v9
+            v11 = unset()
+            if flag_5:
+                v11 = -(v9 * v6)
+            v12 = unset()
+            if flag_6:
+                v12 = where(flag_7, v11, 0.0)
             total_5 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_6 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_7 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            if flag_3:
-                for c in c_span:
-                    v5 = unset()
-                    if flag_4:
-                        v5 = scale[g, c]
-                    v6 = unset()
-                    if flag_5:
-                        v6 = scale_grad_grad[g, c]
-                    for rest in rest_span:
-                        z = x[n, g, c, rest] - v3
-                        include(total_3, z * z, c, rest)
-                        v7 = unset()
-                        if flag_6:
-                            v7 = out_grad[n, g, c, rest]
-                        v8 = unset()
-                        if flag_4:
-                            v8 = v7 * v5
-                            include(total_4, v8 * z, c, rest)
-                        v9 = unset()
-                        if flag_2:
-                            v9 = x_grad_grad[n, g, c, rest] - v4
-                            include(total_5, (v9 + v9) * z, c, rest)
-                        if flag_5:
-                            include(total_6, v6 * v7 * z, c, rest)
-                        if flag_7:
-                            include(total_7, v9 * v8, c, rest)
-            v10 = result(total_3)
-            v11 = result(total_4)
-            v12 = result(total_5)
-            v13 = result(total_6)
-            v14 = result(total_7)
-            v15 = unset()
-            v16 = unset()
-            if flag_3:
-                v16 = v10 / scalar + epsilon
-                v15 = rsqrt(v16)
-            v17 = unset()
-            if flag_4:
-                v17 = v11 * -0.5
-            v18 = unset()
+            total_8 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_9 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             if flag_8:
-                v18 = v15 / v16
-            v19 = unset()
-            if flag_4:
-                v19 = v17 * v18 / scalar
-            v20 = unset()
-            v21 = unset()
-            if flag_2:
-                v20 = v12 / scalar
-                v21 = v20 * v18 * -0.5
+                for c in c_span:
+                    v13 = unset()
+                    if flag_9:
+                        v13 = scale[g, c]
+                    v14 = unset()
+                    if flag_10:
+                        v14 = scale_grad_grad[g, c]
+                    for rest in rest_span:
+                        z = x[n, g, c, rest] - v8
+                        if flag_4:
+                            include(total_7, z, c, rest)
+                        include(total_5, z * z, c, rest)
+                        v15 = unset()
+                        if flag_11:
+                            v15 = out_grad[n, g, c, rest]
+                        if flag_9:
+                            include(total_6, v15 * v13 * z, c, rest)
+                        if flag_12:
+                            v16 = x_grad_grad[n, g, c, rest]
+                            include(total_8, (v16 + v16) * z, c, rest)
+                        if flag_10:
+                            include(total_9, v14 * v15 * z, c, rest)
+            v17 = result(total_5)
+            v18 = result(total_6)
+            v19 = result(total_7)
+            v20 = result(total_8)
+            v21 = result(total_9)
             v22 = unset()
             v23 = unset()
-            if flag_7:
-                v23 = v20 * v17
-                v22 = -(v23 * v18 / v16)
+            if flag_8:
+                v23 = v17 / scalar + epsilon
+                v22 = rsqrt(v23)
             v24 = unset()
             if flag_9:
-                v24 = where(x_grad_grad_given, v22, 0.0)
+                v24 = v18 * -0.5
             v25 = unset()
-            if flag_10:
-                v25 = where(scale_grad_grad_given, v13, 0.0)
+            if flag_13:
+                v25 = v22 / v23
             v26 = unset()
-            if flag_7:
-                v26 = v23 / v16 + v14
-            v27 = unset()
-            if flag_10:
-                v27 = (v25 + where(x_grad_grad_given, v26, 0.0)) * -0.5 * v18
-            v28 = unset()
             if flag_9:
-                v28 = (v24 + where(flag_11, v27, 0.0)) / scalar
-            total_8 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+                v26 = v24 * v25 / scalar
+            v27 = unset()
+            if flag_14:
+                v27 = v10 * v26
+            v28 = unset()
+            if flag_15:
+                v28 = where(flag_7, v27, 0.0)
+            v29 = unset()
+            if flag_4:
+                v29 = v10 * v19
+            v30 = unset()
+            v31 = unset()
             if flag_12:
+                v30 = (where(flag_7, v29, 0.0) + where(x_grad_grad_given, v20, 0.0)) / scalar
+                v31 = v30 * v25 * -0.5
+            v32 = unset()
+            v33 = unset()
+            if flag_2:
+                v33 = v30 * v24
+                v32 = -(v33 * v25 / v23)
+            v34 = unset()
+            if flag_16:
+                v34 = where(x_grad_grad_given, v32, 0.0)
+            v35 = unset()
+            if flag_6:
+                v35 = where(scale_grad_grad_given, v21, 0.0) + v12
+            v36 = unset()
+            if flag_17:
+                v36 = where(flag_18, v35, 0.0)
+            v37 = unset()
+            if flag_2:
+                v37 = v33 / v23 + v7
+            v38 = unset()
+            if flag_17:
+                v38 = (v36 + where(x_grad_grad_given, v37, 0.0)) * -0.5 * v25
+            v39 = unset()
+            if flag_16:
+                v39 = (v34 + where(flag_19, v38, 0.0)) / scalar
+            v40 = unset()
+            if flag_20:
+                v40 = -(v9 * v22)
+            v41 = unset()
+            if flag_21:
+                v41 = where(flag_7, v40, 0.0)
+            total_10 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            if flag_22:
                 for c in c_span:
-                    v29 = unset()
-                    if flag_13:
-                        v29 = scale_grad_grad[g, c]
-                    v30 = unset()
-                    if flag_14:
-                        v30 = scale[g, c]
-                    v31 = unset()
-                    if flag_15:
-                        v31 = bias_grad_grad[g, c]
-                    v32 = unset()
-                    if flag_16:
-                        v32 = where(bias_grad_grad_given, v31, 0.0)
-                    total_9 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                    v42 = unset()
+                    if flag_23:
+                        v42 = scale_grad_grad[g, c]
+                    v43 = unset()
+                    if flag_24:
+                        v43 = scale[g, c]
+                    v44 = unset()
+                    if flag_25:
+                        v44 = bias_grad_grad[g, c]
+                    v45 = unset()
+                    if flag_26:
+                        v45 = where(bias_grad_grad_given, v44, 0.0)
+                    total_11 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                     for rest in rest_span:
                         z_2 = unset()
-                        if flag_17:
-                            z_2 = x[n, g, c, rest] - v3
-                        v33 = unset()
-                        if flag_18:
-                            v33 = v21 * z_2
-                        v34 = unset()
-                        if flag_2:
-                            v34 = x_grad_grad[n, g, c, rest] - v4
-                        v35 = unset()
-                        if flag_18:
-                            v35 = v33 + v34 * v15
-                        v36 = unset()
-                        if flag_19:
-                            v36 = out_grad[n, g, c, rest]
-                        v37 = unset()
-                        if flag_20:
-                            v37 = v35 * v36
-                        if scale_grad_wanted:
-                            include(total_9, where(x_grad_grad_given, v37, 0.0), rest)
-                        v38 = unset()
-                        if flag_21:
-                            v38 = v29 * v36 * v15
-                        v39 = unset()
-                        if flag_22:
-                            v39 = where(scale_grad_grad_given, v38, 0.0)
-                        v40 = unset()
-                        if flag_4:
-                            v40 = (v34 + v34) * v19 + v21 * (v36 * v30)
-                        v41 = unset()
-                        if flag_22:
-                            v41 = v39 + where(x_grad_grad_given, v40, 0.0)
-                        v42 = unset()
-                        if flag_23:
-                            v42 = where(flag_11, v41, 0.0)
-                        v43 = unset()
-                        if flag_9:
-                            v44 = v28 * z_2
-                            v43 = v44 + v44
-                        if flag_23:
-                            include(total_8, v42 + where(flag_24, v43, 0.0), c, rest)
-                        v45 = unset()
-                        if flag_25:
-                            normalised = z_2 * v15
-                            v45 = v29 * normalised
+                        if flag_27:
+                            z_2 = x[n, g, c, rest] - v8
                         v46 = unset()
-                        if flag_16:
-                            v46 = v32 + where(scale_grad_grad_given, v45, 0.0)
+                        if flag_21:
+                            v46 = v31 * z_2
                         v47 = unset()
-                        if flag_26:
-                            v47 = where(flag_27, v46, 0.0)
+                        if flag_12:
+                            v47 = x_grad_grad[n, g, c, rest]
                         v48 = unset()
-                        if flag_28:
-                            v48 = v35 * v30
+                        if flag_21:
+                            v48 = v41 + where(x_grad_grad_given, v46 + v47 * v22, 0.0)
                         v49 = unset()
+                        if flag_28:
+                            v49 = out_grad[n, g, c, rest]
+                        v50 = unset()
+                        if flag_29:
+                            v50 = v48 * v49
+                        if scale_grad_wanted:
+                            include(total_11, where(x_grad_grad_given, v50, 0.0), rest)
+                        v51 = unset()
+                        if flag_30:
+                            v51 = v42 * v49 * v22
+                        v52 = unset()
+                        if flag_15:
+                            v52 = where(scale_grad_grad_given, v51, 0.0) + v28
+                        v53 = unset()
+                        if flag_31:
+                            v53 = where(flag_18, v52, 0.0)
+                        v54 = unset()
+                        if flag_9:
+                            v54 = (v47 + v47) * v26 + v31 * (v49 * v43)
+                        v55 = unset()
+                        if flag_31:
+                            v55 = v53 + where(x_grad_grad_given, v54, 0.0)
+                        v56 = unset()
+                        if flag_32:
+                            v56 = where(flag_19, v55, 0.0)
+                        v57 = unset()
+                        if flag_16:
+                            v58 = v39 * z_2
+                            v57 = v58 + v58
+                        if flag_32:
+                            include(total_10, v56 + where(flag_33, v57, 0.0), c, rest)
+                        v59 = unset()
+                        if flag_34:
+                            normalised = z_2 * v22
+                            v59 = v42 * normalised
+                        v60 = unset()
                         if flag_26:
-                            v49 = v47 + where(x_grad_grad_given, v48, 0.0)
+                            v60 = v45 + where(scale_grad_grad_given, v59, 0.0)
+                        v61 = unset()
+                        if flag_35:
+                            v61 = where(flag_36, v60, 0.0)
+                        v62 = unset()
+                        if flag_37:
+                            v62 = v48 * v43
+                        v63 = unset()
+                        if flag_35:
+                            v63 = v61 + where(x_grad_grad_given, v62, 0.0)
                         if out_grad_grad_wanted:
-                            out_grad_grad[n, g, c, rest] = where(flag_29, v49, 0.0)
-                    v50 = result(total_9)
+                            out_grad_grad[n, g, c, rest] = where(flag_38, v63, 0.0)
+                    v64 = result(total_11)
                     if scale_grad_wanted:
-                        add_to(scale_grad, (g, c), v50, n, g, c)
-            v51 = result(total_8)
-            v52 = unset()
-            if flag_23:
-                v52 = v51 / scalar
+                        add_to(scale_grad, (g, c), v64, n, g, c)
+            v65 = result(total_10)
+            v66 = unset()
+            if flag_32:
+                v66 = v65 / scalar
             if x_grad_wanted:
                 for c in c_span:
-                    v53 = unset()
-                    if flag_21:
-                        v53 = scale_grad_grad[g, c]
-                    v54 = unset()
-                    if flag_4:
-                        v54 = scale[g, c]
+                    v67 = unset()
+                    if flag_30:
+                        v67 = scale_grad_grad[g, c]
+                    v68 = unset()
+                    if flag_9:
+                        v68 = scale[g, c]
                     for rest in rest_span:
                         if x_grad_wanted:
                             fetch_next(x_grad, (n, g, c, rest))
-                        if flag_12:
+                        if flag_22:
                             if out_grad_grad_wanted:
                                 fetch_next(out_grad_grad, (n, g, c, rest))
-                        if flag_3:
-                            if flag_6:
-                                fetch_next(out_grad, (n, g, c, rest))
                         if flag:
                             if flag_2:
+                                fetch_next(out_grad, (n, g, c, rest))
+                        if flag:
+                            if flag_3:
                                 fetch_next(x_grad_grad, (n, g, c, rest))
                         if flag:
                             fetch_next(x, (n, g, c, rest))
-                        v55 = unset()
-                        if flag_22:
-                            v55 = out_grad[n, g, c, rest]
-                        v56 = unset()
-                        if flag_21:
-                            v56 = v53 * v55 * v15
-                        v57 = unset()
-                        if flag_22:
-                            v57 = where(scale_grad_grad_given, v56, 0.0)
-                        v58 = unset()
-                        if flag_4:
-                            v59 = x_grad_grad[n, g, c, rest] - v4
-                            v58 = (v59 + v59) * v19 + v21 * (v55 * v54)
-                        v60 = unset()
-                        if flag_22:
-                            v60 = v57 + where(x_grad_grad_given, v58, 0.0)
-                        v61 = unset()
-                        if flag_23:
-                            v61 = where(flag_11, v60, 0.0)
-                        v62 = unset()
+                        v69 = unset()
+                        if flag_39:
+                            v69 = out_grad[n, g, c, rest]
+                        v70 = unset()
+                        if flag_30:
+                            v70 = v67 * v69 * v22
+                        v71 = unset()
+                        if flag_15:
+                            v71 = where(scale_grad_grad_given, v70, 0.0) + v28
+                        v72 = unset()
+                        if flag_31:
+                            v72 = where(flag_18, v71, 0.0)
+                        v73 = unset()
                         if flag_9:
-                            z_3 = x[n, g, c, rest] - v3
-                            v63 = v28 * z_3
-                            v62 = v63 + v63
-                        v64 = unset()
-                        if flag_23:
-                            v64 = v61 + where(flag_24, v62, 0.0) - v52
-                        x_grad[n, g, c, rest] = where(flag_30, v64, 0.0)
+                            v74 = x_grad_grad[n, g, c, rest]
+                            v73 = (v74 + v74) * v26 + v31 * (v69 * v68)
+                        v75 = unset()
+                        if flag_31:
+                            v75 = v72 + where(x_grad_grad_given, v73, 0.0)
+                        v76 = unset()
+                        if flag_32:
+                            v76 = where(flag_19, v75, 0.0)
+                        v77 = unset()
+                        if flag_16:
+                            z_3 = x[n, g, c, rest] - v8
+                            v78 = v39 * z_3
+                            v77 = v78 + v78
+                        v79 = unset()
+                        if flag_32:
+                            v79 = v76 + where(flag_33, v77, 0.0) - v66
+                        x_grad[n, g, c, rest] = where(flag_40, v79, 0.0)
 
 
 @kernel(
@@ -469,13 +526,18 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
         Use("scale_grad_grad"),
         Use("x"),
         Use("out_grad"),
+        Use("x_grad_grad"),
         Use("scratch_buffer_16", mode="sum", over="c rest"),
         Use("scratch_buffer_20", mode="sum", over="c rest"),
-        Use("scratch_buffer_23", mode="sum", over="c rest"),
+        Use("scratch_buffer_21", mode="sum", over="c rest"),
+        Use("scratch_buffer_22", mode="sum", over="c rest"),
+        Use("scratch_buffer_24", mode="sum", over="c rest"),
+        Use("scratch_buffer_25", mode="sum", over="c rest"),
+        Use("scratch_buffer_26", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool bool bool",
+    scalars="bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -483,12 +545,16 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
             inner=(
                 Loop(
                     "g",
-                    6,
+                    14,
                     touches=(
                         Touch("scratch_buffer_15"),
                         Touch("scratch_buffer_16", writes=True),
                         Touch("scratch_buffer_20", writes=True),
-                        Touch("scratch_buffer_23", writes=True),
+                        Touch("scratch_buffer_21", writes=True),
+                        Touch("scratch_buffer_22", writes=True),
+                        Touch("scratch_buffer_24", writes=True),
+                        Touch("scratch_buffer_25", writes=True),
+                        Touch("scratch_buffer_26", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -498,8 +564,8 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
                             inner=(
                                 Loop(
                                     "rest",
-                                    9,
-                                    touches=(Touch("x"), Touch("out_grad")),
+                                    16,
+                                    touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -517,9 +583,14 @@ def _kernel_5(
     scale_grad_grad,
     x,
     out_grad,
+    x_grad_grad,
     scratch_buffer_16,
     scratch_buffer_20,
-    scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_26,
     n_span,
     g_span,
     c_span,
@@ -527,6 +598,10 @@ def _kernel_5(
     flag,
     flag_2,
     flag_3,
+    flag_4,
+    flag_5,
+    flag_6,
+    flag_7,
 ):
     for n in n_span:
         for g in g_span:
@@ -534,6 +609,10 @@ def _kernel_5(
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_5 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_6 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
+            total_7 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 v2 = unset()
                 if flag:
@@ -543,21 +622,46 @@ def _kernel_5(
                     v3 = scale_grad_grad[g, c]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v1
+                    if flag_3:
+                        include(total_3, z, c, rest)
                     include(total, z * z, c, rest)
                     v4 = unset()
-                    if flag_3:
+                    if flag_4:
                         v4 = out_grad[n, g, c, rest]
+                    v5 = unset()
                     if flag:
-                        include(total_2, v4 * v2 * z, c, rest)
+                        v5 = v4 * v2
+                    if flag_5:
+                        include(total_6, v5, c, rest)
+                    if flag:
+                        include(total_2, v5 * z, c, rest)
+                    v6 = unset()
+                    if flag_6:
+                        v6 = x_grad_grad[n, g, c, rest]
+                        include(total_4, (v6 + v6) * z, c, rest)
                     if flag_2:
-                        include(total_3, v3 * v4 * z, c, rest)
-            v5 = result(total_2)
-            v6 = result(total_3)
+                        include(total_5, v3 * v4 * z, c, rest)
+                    if flag_7:
+                        include(total_7, v6 * v5, c, rest)
+            v7 = result(total_2)
+            v8 = result(total_3)
+            v9 = result(total_4)
+            v10 = result(total_5)
+            v11 = result(total_6)
+            v12 = result(total_7)
             scratch_buffer_16[n, g] = result(total)
             if flag:
-                scratch_buffer_20[n, g] = v5
+                scratch_buffer_20[n, g] = v7
+            if flag_3:
+                scratch_buffer_21[n, g] = v8
+            if flag_6:
+                scratch_buffer_22[n, g] = v9
             if flag_2:
-                scratch_buffer_23[n, g] = v6
+                scratch_buffer_24[n, g] = v10
+            if flag_5:
+                scratch_buffer_25[n, g] = v11
+            if flag_7:
+                scratch_buffer_26[n, g] = v12
 
 
 @kernel(
@@ -652,17 +756,15 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
 @kernel(
     tensors=(
         Use("scratch_buffer_19"),
-        Use("scratch_buffer_15"),
-        Use("scale"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_21", mode="sum", over="c rest"),
-        Use("scratch_buffer_24", mode="sum", over="c rest"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_23", mode="write"),
     ),
-    axes="n g c rest",
-    outer="n g c rest",
-    scalars="bool",
+    axes="n g",
+    outer="n g",
+    scalars="bool bool bool float float",
     loops=(
         Loop(
             "n",
@@ -670,28 +772,14 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
             inner=(
                 Loop(
                     "g",
-                    4,
+                    21,
                     touches=(
                         Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_21", writes=True),
-                        Touch("scratch_buffer_24", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    8,
-                                    touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_22"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_23", writes=True),
                     ),
                 ),
             ),
@@ -700,84 +788,28 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
 )
 def _kernel_9(
     scratch_buffer_19,
-    scratch_buffer_15,
-    scale,
-    x_grad_grad,
-    x,
-    out_grad,
     scratch_buffer_21,
-    scratch_buffer_24,
-    n_span,
-    g_span,
-    c_span,
-    rest_span,
-    flag,
-):
-    for n in n_span:
-        for g in g_span:
-            v1 = scratch_buffer_19[n, g]
-            v2 = scratch_buffer_15[n, g]
-            total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            for c in c_span:
-                v3 = unset()
-                if flag:
-                    v3 = scale[g, c]
-                for rest in rest_span:
-                    v4 = x_grad_grad[n, g, c, rest] - v1
-                    z = x[n, g, c, rest] - v2
-                    include(total, (v4 + v4) * z, c, rest)
-                    if flag:
-                        include(total_2, v4 * (out_grad[n, g, c, rest] * v3), c, rest)
-            v5 = result(total_2)
-            scratch_buffer_21[n, g] = result(total)
-            if flag:
-                scratch_buffer_24[n, g] = v5
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_22", mode="write"),
-    ),
-    axes="n g",
-    outer="n g",
-    scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    15,
-                    touches=(
-                        Touch("scratch_buffer_21"),
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_22", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_10(
-    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_17,
     scratch_buffer_16,
-    scratch_buffer_22,
+    scratch_buffer_23,
     n_span,
     g_span,
+    flag,
+    flag_2,
+    x_grad_grad_given,
     scalar,
     epsilon,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
-            scratch_buffer_22[n, g] = scratch_buffer_21[n, g] / scalar * v1 * -0.5
+            v1 = unset()
+            if flag:
+                v2 = scratch_buffer_19[n, g]
+                v1 = (-v2 - v2) * scratch_buffer_21[n, g]
+            v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[n, g], 0.0)
+            v4 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
+            scratch_buffer_23[n, g] = v3 / scalar * v4 * -0.5
 
 
 @kernel(
@@ -786,21 +818,23 @@ def _kernel_10(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
         Use("scratch_buffer_16"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_26"),
         Use("scratch_buffer_15"),
         Use("scale_grad_grad"),
         Use("scale"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_25", mode="sum", over="c rest"),
+        Use("scratch_buffer_27", mode="sum", over="c rest"),
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -808,18 +842,20 @@ def _kernel_10(
             inner=(
                 Loop(
                     "g",
-                    45,
+                    58,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
                         Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_23"),
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_24"),
+                        Touch("scratch_buffer_25"),
+                        Touch("scratch_buffer_26"),
                         Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_25", writes=True),
+                        Touch("scratch_buffer_27", writes=True),
                     ),
                     inner=(
                         Loop(
@@ -829,7 +865,7 @@ def _kernel_10(
                             inner=(
                                 Loop(
                                     "rest",
-                                    18,
+                                    19,
                                     touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
                                     role="reduce",
                                 ),
@@ -842,22 +878,24 @@ def _kernel_10(
         ),
     ),
 )
-def _kernel_11(
+def _kernel_10(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
     scratch_buffer_16,
-    scratch_buffer_22,
-    scratch_buffer_21,
     scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_26,
     scratch_buffer_15,
     scale_grad_grad,
     scale,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_25,
+    scratch_buffer_27,
     n_span,
     g_span,
     c_span,
@@ -865,17 +903,27 @@ def _kernel_11(
     flag,
     flag_2,
     flag_3,
+    flag_4,
     scalar,
     epsilon,
-    flag_4,
     flag_5,
-    x_grad_grad_given,
     flag_6,
     flag_7,
-    scale_grad_grad_given,
     flag_8,
     flag_9,
+    x_grad_grad_given,
     flag_10,
+    flag_11,
+    flag_12,
+    scale_grad_grad_given,
+    flag_13,
+    flag_14,
+    flag_15,
+    flag_16,
+    flag_17,
+    flag_18,
+    flag_19,
+    flag_20,
 ):
     for n in n_span:
         for g in g_span:
@@ -886,91 +934,119 @@ def _kernel_11(
             v3 = unset()
             if flag_2:
                 v3 = scratch_buffer_19[n, g]
-                v2 = scratch_buffer_20[n, g] * -0.5
+                v2 = -v3 - v3
             v4 = unset()
-            v5 = unset()
             if flag_3:
-                v5 = scratch_buffer_16[n, g] / scalar + epsilon
-                v4 = v1 / v5
+                v4 = scratch_buffer_20[n, g] * -0.5
+            v5 = unset()
             v6 = unset()
+            if flag_4:
+                v6 = scratch_buffer_16[n, g] / scalar + epsilon
+                v5 = v1 / v6
             v7 = unset()
-            if flag_2:
-                v6 = v2 * v4 / scalar
-                v7 = scratch_buffer_22[n, g]
+            if flag_3:
+                v7 = v4 * v5 / scalar
             v8 = unset()
+            if flag_5:
+                v8 = v2 * v7
             v9 = unset()
-            if flag_4:
-                v9 = scratch_buffer_21[n, g] / scalar * v2
-                v8 = -(v9 * v4 / v5)
-            v10 = unset()
-            if flag_5:
-                v10 = where(x_grad_grad_given, v8, 0.0)
-            v11 = unset()
             if flag_6:
-                v11 = scratch_buffer_23[n, g]
+                v9 = where(flag_7, v8, 0.0)
+            v10 = unset()
+            if flag_3:
+                v10 = scratch_buffer_23[n, g]
+            v11 = unset()
+            if flag_8:
+                v11 = v2 * scratch_buffer_21[n, g]
             v12 = unset()
-            if flag_7:
-                v12 = where(scale_grad_grad_given, v11, 0.0)
             v13 = unset()
-            if flag_4:
-                v13 = v9 / v5 + scratch_buffer_24[n, g]
-            v14 = unset()
-            if flag_7:
-                v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+            if flag_9:
+                v14 = where(flag_7, v11, 0.0) + where(
+                    x_grad_grad_given, scratch_buffer_22[n, g], 0.0
+                )
+                v13 = v14 / scalar * v4
+                v12 = -(v13 * v5 / v6)
             v15 = unset()
+            if flag_10:
+                v15 = where(x_grad_grad_given, v12, 0.0)
             v16 = unset()
-            if flag_5:
-                v16 = (v10 + where(flag_8, v14, 0.0)) / scalar
-                v15 = scratch_buffer_15[n, g]
+            if flag_11:
+                v16 = scratch_buffer_24[n, g]
+            v17 = unset()
+            if flag_12:
+                v17 = where(scale_grad_grad_given, v16, 0.0)
+            v18 = unset()
+            if flag_13:
+                v18 = -(v3 * scratch_buffer_25[n, g])
+            v19 = unset()
+            if flag_12:
+                v19 = v17 + where(flag_7, v18, 0.0)
+            v20 = unset()
+            if flag_14:
+                v20 = where(flag_15, v19, 0.0)
+            v21 = unset()
+            if flag_9:
+                v21 = v13 / v6 + scratch_buffer_26[n, g]
+            v22 = unset()
+            if flag_14:
+                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+            v23 = unset()
+            v24 = unset()
+            if flag_10:
+                v24 = (v15 + where(flag_16, v22, 0.0)) / scalar
+                v23 = scratch_buffer_15[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
-                v17 = unset()
-                if flag_9:
-                    v17 = scale_grad_grad[g, c]
-                v18 = unset()
-                if flag_2:
-                    v18 = scale[g, c]
+                v25 = unset()
+                if flag_17:
+                    v25 = scale_grad_grad[g, c]
+                v26 = unset()
+                if flag_3:
+                    v26 = scale[g, c]
                 for rest in rest_span:
-                    v19 = unset()
-                    if flag:
-                        v19 = out_grad[n, g, c, rest]
-                    v20 = unset()
-                    if flag_9:
-                        v20 = v17 * v19 * v1
-                    v21 = unset()
-                    if flag:
-                        v21 = where(scale_grad_grad_given, v20, 0.0)
-                    v22 = unset()
-                    if flag_2:
-                        v23 = x_grad_grad[n, g, c, rest] - v3
-                        v22 = (v23 + v23) * v6 + v7 * (v19 * v18)
-                    v24 = unset()
-                    if flag:
-                        v24 = v21 + where(x_grad_grad_given, v22, 0.0)
-                    v25 = where(flag_8, v24, 0.0)
-                    v26 = unset()
-                    if flag_5:
-                        z = x[n, g, c, rest] - v15
-                        v27 = v16 * z
-                        v26 = v27 + v27
-                    include(total, v25 + where(flag_10, v26, 0.0), c, rest)
-            scratch_buffer_25[n, g] = result(total)
+                    v27 = unset()
+                    if flag_18:
+                        v27 = out_grad[n, g, c, rest]
+                    v28 = unset()
+                    if flag_17:
+                        v28 = v25 * v27 * v1
+                    v29 = unset()
+                    if flag_6:
+                        v29 = where(scale_grad_grad_given, v28, 0.0) + v9
+                    v30 = unset()
+                    if flag_19:
+                        v30 = where(flag_15, v29, 0.0)
+                    v31 = unset()
+                    if flag_3:
+                        v32 = x_grad_grad[n, g, c, rest]
+                        v31 = (v32 + v32) * v7 + v10 * (v27 * v26)
+                    v33 = unset()
+                    if flag_19:
+                        v33 = v30 + where(x_grad_grad_given, v31, 0.0)
+                    v34 = where(flag_16, v33, 0.0)
+                    v35 = unset()
+                    if flag_10:
+                        z = x[n, g, c, rest] - v23
+                        v36 = v24 * z
+                        v35 = v36 + v36
+                    include(total, v34 + where(flag_20, v35, 0.0), c, rest)
+            scratch_buffer_27[n, g] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_15"),
         Use("scratch_buffer_19"),
         Use("scratch_buffer_17"),
+        Use("scratch_buffer_23"),
+        Use("scratch_buffer_15"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_26", mode="sum", over="n rest"),
+        Use("scratch_buffer_28", mode="sum", over="n rest"),
     ),
     axes="g c n rest",
     outer="g c n rest",
-    scalars="",
+    scalars="bool bool bool",
     loops=(
         Loop(
             "g",
@@ -979,21 +1055,21 @@ def _kernel_11(
                 Loop(
                     "c",
                     2,
-                    touches=(Touch("scratch_buffer_26", writes=True),),
+                    touches=(Touch("scratch_buffer_28", writes=True),),
                     inner=(
                         Loop(
                             "n",
-                            0,
+                            3,
                             touches=(
-                                Touch("scratch_buffer_22"),
-                                Touch("scratch_buffer_15"),
                                 Touch("scratch_buffer_19"),
                                 Touch("scratch_buffer_17"),
+                                Touch("scratch_buffer_23"),
+                                Touch("scratch_buffer_15"),
                             ),
                             inner=(
                                 Loop(
                                     "rest",
-                                    7,
+                                    8,
                                     touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
                                     role="reduce",
                                 ),
@@ -1006,33 +1082,42 @@ def _kernel_11(
         ),
     ),
 )
-def _kernel_12(
-    scratch_buffer_22,
-    scratch_buffer_15,
+def _kernel_11(
     scratch_buffer_19,
     scratch_buffer_17,
+    scratch_buffer_23,
+    scratch_buffer_15,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_26,
+    scratch_buffer_28,
     g_span,
     c_span,
     n_span,
     rest_span,
+    flag,
+    flag_2,
+    x_grad_grad_given,
 ):
     for g in g_span:
         for c in c_span:
             total = start_sum(0.0, (g_span, c_span), (n_span, rest_span))
             for n in n_span:
-                v1 = scratch_buffer_22[n, g]
-                v2 = scratch_buffer_15[n, g]
-                v3 = scratch_buffer_19[n, g]
-                v4 = scratch_buffer_17[n, g]
+                v1 = unset()
+                if flag:
+                    v1 = scratch_buffer_19[n, g]
+                v2 = scratch_buffer_17[n, g]
+                v3 = unset()
+                if flag:
+                    v3 = -(v1 * v2)
+                v4 = where(flag_2, v3, 0.0)
+                v5 = scratch_buffer_23[n, g]
+                v6 = scratch_buffer_15[n, g]
                 for rest in rest_span:
-                    z = x[n, g, c, rest] - v2
-                    v5 = (v1 * z + (x_grad_grad[n, g, c, rest] - v3) * v4) * out_grad[n, g, c, rest]
-                    include(total, v5, n, rest)
-            scratch_buffer_26[g, c] = result(total)
+                    z = x[n, g, c, rest] - v6
+                    v7 = where(x_grad_grad_given, v5 * z + x_grad_grad[n, g, c, rest] * v2, 0.0)
+                    include(total, (v4 + v7) * out_grad[n, g, c, rest], n, rest)
+            scratch_buffer_28[g, c] = result(total)
 
 
 @kernel(
@@ -1041,12 +1126,14 @@ def _kernel_12(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
         Use("scratch_buffer_16"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_15"),
         Use("scratch_buffer_25"),
+        Use("scratch_buffer_26"),
+        Use("scratch_buffer_15"),
+        Use("scratch_buffer_27"),
         Use("scale_grad_grad"),
         Use("scale"),
         Use("bias_grad_grad"),
@@ -1058,7 +1145,7 @@ def _kernel_12(
     ),
     axes="n g c rest",
     outer="n g c rest",
-    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "n",
@@ -1066,18 +1153,20 @@ def _kernel_12(
             inner=(
                 Loop(
                     "g",
-                    47,
+                    63,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_20"),
                         Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_23"),
+                        Touch("scratch_buffer_21"),
+                        Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_15"),
                         Touch("scratch_buffer_25"),
+                        Touch("scratch_buffer_26"),
+                        Touch("scratch_buffer_15"),
+                        Touch("scratch_buffer_27"),
                     ),
                     inner=(
                         Loop(
@@ -1091,7 +1180,7 @@ def _kernel_12(
                             inner=(
                                 Loop(
                                     "rest",
-                                    31,
+                                    34,
                                     touches=(
                                         Touch("out_grad"),
                                         Touch("x_grad_grad"),
@@ -1108,17 +1197,19 @@ def _kernel_12(
         ),
     ),
 )
-def _kernel_13(
+def _kernel_12(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
     scratch_buffer_16,
-    scratch_buffer_22,
-    scratch_buffer_21,
     scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_24,
-    scratch_buffer_15,
     scratch_buffer_25,
+    scratch_buffer_26,
+    scratch_buffer_15,
+    scratch_buffer_27,
     scale_grad_grad,
     scale,
     bias_grad_grad,
@@ -1135,32 +1226,43 @@ def _kernel_13(
     flag_2,
     flag_3,
     flag_4,
+    flag_5,
     scalar,
     epsilon,
-    flag_5,
     flag_6,
-    x_grad_grad_given,
     flag_7,
     flag_8,
-    scale_grad_grad_given,
     flag_9,
     flag_10,
     flag_11,
+    x_grad_grad_given,
     flag_12,
     flag_13,
     flag_14,
-    bias_grad_grad_given,
+    scale_grad_grad_given,
     flag_15,
     flag_16,
     flag_17,
-    x_grad_wanted,
     flag_18,
     flag_19,
     flag_20,
     flag_21,
     flag_22,
-    out_grad_grad_wanted,
     flag_23,
+    flag_24,
+    flag_25,
+    bias_grad_grad_given,
+    flag_26,
+    flag_27,
+    flag_28,
+    flag_29,
+    x_grad_wanted,
+    flag_30,
+    flag_31,
+    flag_32,
+    flag_33,
+    out_grad_grad_wanted,
+    flag_34,
 ):
     for n in n_span:
         for g in g_span:
@@ -1172,116 +1274,149 @@ def _kernel_13(
                 v2 = scratch_buffer_19[n, g]
             v3 = unset()
             if flag_3:
-                v3 = scratch_buffer_20[n, g] * -0.5
+                v3 = -v2 - v2
             v4 = unset()
-            v5 = unset()
             if flag_4:
-                v5 = scratch_buffer_16[n, g] / scalar + epsilon
-                v4 = v1 / v5
+                v4 = scratch_buffer_20[n, g] * -0.5
+            v5 = unset()
             v6 = unset()
-            if flag_3:
-                v6 = v3 * v4 / scalar
+            if flag_5:
+                v6 = scratch_buffer_16[n, g] / scalar + epsilon
+                v5 = v1 / v6
             v7 = unset()
-            if flag_2:
-                v7 = scratch_buffer_22[n, g]
+            if flag_4:
+                v7 = v4 * v5 / scalar
             v8 = unset()
+            if flag_6:
+                v8 = v3 * v7
             v9 = unset()
-            if flag_5:
-                v9 = scratch_buffer_21[n, g] / scalar * v3
-                v8 = -(v9 * v4 / v5)
-            v10 = unset()
-            if flag_6:
-                v10 = where(x_grad_grad_given, v8, 0.0)
-            v11 = unset()
             if flag_7:
-                v11 = scratch_buffer_23[n, g]
-            v12 = unset()
-            if flag_8:
-                v12 = where(scale_grad_grad_given, v11, 0.0)
-            v13 = unset()
-            if flag_5:
-                v13 = v9 / v5 + scratch_buffer_24[n, g]
-            v14 = unset()
-            if flag_8:
-                v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
-            v15 = unset()
-            if flag_6:
-                v15 = (v10 + where(flag_9, v14, 0.0)) / scalar
-            v16 = unset()
+                v9 = where(flag_8, v8, 0.0)
+            v10 = unset()
+            if flag_9:
+                v10 = scratch_buffer_23[n, g]
+            v11 = unset()
             if flag_10:
-                v16 = scratch_buffer_15[n, g]
-            v17 = unset()
+                v11 = v3 * scratch_buffer_21[n, g]
+            v12 = unset()
+            v13 = unset()
             if flag_11:
-                v17 = scratch_buffer_25[n, g] / scalar
+                v14 = where(flag_8, v11, 0.0) + where(
+                    x_grad_grad_given, scratch_buffer_22[n, g], 0.0
+                )
+                v13 = v14 / scalar * v4
+                v12 = -(v13 * v5 / v6)
+            v15 = unset()
+            if flag_12:
+                v15 = where(x_grad_grad_given, v12, 0.0)
+            v16 = unset()
+            if flag_13:
+                v16 = scratch_buffer_24[n, g]
+            v17 = unset()
+            if flag_14:
+                v17 = where(scale_grad_grad_given, v16, 0.0)
+            v18 = unset()
+            if flag_15:
+                v18 = -(v2 * scratch_buffer_25[n, g])
+            v19 = unset()
+            if flag_14:
+                v19 = v17 + where(flag_8, v18, 0.0)
+            v20 = unset()
+            if flag_16:
+                v20 = where(flag_17, v19, 0.0)
+            v21 = unset()
+            if flag_11:
+                v21 = v13 / v6 + scratch_buffer_26[n, g]
+            v22 = unset()
+            if flag_16:
+                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+            v23 = unset()
+            if flag_12:
+                v23 = (v15 + where(flag_18, v22, 0.0)) / scalar
+            v24 = unset()
+            if flag_19:
+                v24 = scratch_buffer_15[n, g]
+            v25 = unset()
+            if flag_20:
+                v25 = scratch_buffer_27[n, g] / scalar
+            v26 = unset()
+            if flag_21:
+                v26 = -(v2 * v1)
+            v27 = unset()
+            if flag_22:
+                v27 = where(flag_8, v26, 0.0)
             for c in c_span:
-                v18 = unset()
-                if flag_12:
-                    v18 = scale_grad_grad[g, c]
-                v19 = unset()
-                if flag_2:
-                    v19 = scale[g, c]
-                v20 = unset()
-                if flag_13:
-                    v20 = bias_grad_grad[g, c]
-                v21 = unset()
-                if flag_14:
-                    v21 = where(bias_grad_grad_given, v20, 0.0)
+                v28 = unset()
+                if flag_23:
+                    v28 = scale_grad_grad[g, c]
+                v29 = unset()
+                if flag_9:
+                    v29 = scale[g, c]
+                v30 = unset()
+                if flag_24:
+                    v30 = bias_grad_grad[g, c]
+                v31 = unset()
+                if flag_25:
+                    v31 = where(bias_grad_grad_given, v30, 0.0)
                 for rest in rest_span:
-                    v22 = unset()
-                    if flag_15:
-                        v22 = out_grad[n, g, c, rest]
-                    v23 = unset()
-                    if flag_16:
-                        v23 = v18 * v22 * v1
-                    v24 = unset()
-                    if flag_15:
-                        v24 = where(scale_grad_grad_given, v23, 0.0)
-                    v25 = unset()
-                    if flag_2:
-                        v25 = x_grad_grad[n, g, c, rest] - v2
-                    v26 = unset()
-                    if flag_3:
-                        v26 = (v25 + v25) * v6 + v7 * (v22 * v19)
-                    v27 = unset()
-                    if flag_15:
-                        v27 = v24 + where(x_grad_grad_given, v26, 0.0)
-                    v28 = unset()
-                    if flag_11:
-                        v28 = where(flag_9, v27, 0.0)
-                    z = unset()
-                    if flag_10:
-                        z = x[n, g, c, rest] - v16
-                    v29 = unset()
-                    if flag_6:
-                        v30 = v15 * z
-                        v29 = v30 + v30
-                    v31 = unset()
-                    if flag_11:
-                        v31 = v28 + where(flag_17, v29, 0.0) - v17
-                    if x_grad_wanted:
-                        x_grad[n, g, c, rest] = where(flag_18, v31, 0.0)
                     v32 = unset()
-                    if flag_19:
-                        normalised = z * v1
-                        v32 = v18 * normalised
+                    if flag_26:
+                        v32 = out_grad[n, g, c, rest]
                     v33 = unset()
-                    if flag_14:
-                        v33 = v21 + where(scale_grad_grad_given, v32, 0.0)
+                    if flag_27:
+                        v33 = v28 * v32 * v1
                     v34 = unset()
-                    if flag_20:
-                        v34 = where(flag_21, v33, 0.0)
+                    if flag_7:
+                        v34 = where(scale_grad_grad_given, v33, 0.0) + v9
                     v35 = unset()
-                    if flag_22:
-                        v35 = (v7 * z + v25 * v1) * v19
+                    if flag_28:
+                        v35 = where(flag_17, v34, 0.0)
                     v36 = unset()
+                    if flag_9:
+                        v36 = x_grad_grad[n, g, c, rest]
+                    v37 = unset()
+                    if flag_4:
+                        v37 = (v36 + v36) * v7 + v10 * (v32 * v29)
+                    v38 = unset()
+                    if flag_28:
+                        v38 = v35 + where(x_grad_grad_given, v37, 0.0)
+                    v39 = unset()
                     if flag_20:
-                        v36 = v34 + where(x_grad_grad_given, v35, 0.0)
+                        v39 = where(flag_18, v38, 0.0)
+                    z = unset()
+                    if flag_19:
+                        z = x[n, g, c, rest] - v24
+                    v40 = unset()
+                    if flag_12:
+                        v41 = v23 * z
+                        v40 = v41 + v41
+                    v42 = unset()
+                    if flag_20:
+                        v42 = v39 + where(flag_29, v40, 0.0) - v25
+                    if x_grad_wanted:
+                        x_grad[n, g, c, rest] = where(flag_30, v42, 0.0)
+                    v43 = unset()
+                    if flag_31:
+                        normalised = z * v1
+                        v43 = v28 * normalised
+                    v44 = unset()
+                    if flag_25:
+                        v44 = v31 + where(scale_grad_grad_given, v43, 0.0)
+                    v45 = unset()
+                    if flag_32:
+                        v45 = where(flag_33, v44, 0.0)
+                    v46 = unset()
+                    if flag_22:
+                        v46 = (v27 + where(x_grad_grad_given, v10 * z + v36 * v1, 0.0)) * v29
+                    v47 = unset()
+                    if flag_32:
+                        v47 = v45 + where(x_grad_grad_given, v46, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, g, c, rest] = where(flag_23, v36, 0.0)
+                        out_grad_grad[n, g, c, rest] = where(flag_34, v47, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_26"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_28"), Use("scale_grad", mode="write")),
     axes="g c",
     outer="g c",
     scalars="bool bool",
@@ -1291,18 +1426,18 @@ def _kernel_13(
             0,
             inner=(
                 Loop(
-                    "c", 1, touches=(Touch("scratch_buffer_26"), Touch("scale_grad", writes=True))
+                    "c", 1, touches=(Touch("scratch_buffer_28"), Touch("scale_grad", writes=True))
                 ),
             ),
         ),
     ),
 )
-def _kernel_14(scratch_buffer_26, scale_grad, g_span, c_span, flag, x_grad_grad_given):
+def _kernel_13(scratch_buffer_28, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:
         for c in c_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_26[g, c]
+                v1 = scratch_buffer_28[g, c]
             scale_grad[g, c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1318,78 +1453,141 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
         )
     )
-    v2 = (
+    v2 = x_grad_grad_given or (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+    )
+    v3 = v1 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
+    )
+    v4 = (
         x_grad_wanted
         and x_grad_grad_given
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
-    v3 = (
+    v5 = (
         x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and v2
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v4 = (
-        v1
-        or v2
-        or v3
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v5 = (
-        v1
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
     v6 = (
-        x_grad_wanted
+        v3
+        or v4
+        or v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
         and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
+        or out_grad_grad_wanted
+        and x_grad_grad_given
     )
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and v2
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
-    v8 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+    v8 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
     )
-    bias_grad_grad_given = _shapes.given("bias_grad_grad")
     v9 = (
+        v8
+        or v7
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+    )
+    v10 = (
+        v8
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+    )
+    v11 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+        )
+    )
+    v12 = (
+        v11
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v13 = (
+        x_grad_wanted
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+        )
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v14 = (
         v3
+        or v4
+        or v13
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1397,7 +1595,65 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    v10 = (
+    v15 = (
+        v1
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v16 = v11 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
+    )
+    v17 = (
+        x_grad_wanted
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+        )
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v18 = (
+        scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+    )
+    v19 = x_grad_wanted and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
+    )
+    bias_grad_grad_given = _shapes.given("bias_grad_grad")
+    v20 = (
+        v5
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    )
+    v21 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1408,58 +1664,75 @@ def schedule(_plan, _shapes, num_groups, epsilon):
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v4,
-            v2
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            v5,
-            v2,
             v6,
-            v6 or v2,
             v7,
-            epsilon,
-            v6
-            or v2
+            v9,
+            v10,
+            v12,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            v13,
+            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            v14,
+            v4,
+            v15,
+            v15 or v4,
+            v4
             or scale_grad_wanted
             and x_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v3,
+            epsilon,
+            v4
+            or v13
+            or scale_grad_wanted
+            and x_grad_grad_given
+            or out_grad_grad_wanted
+            and x_grad_grad_given,
+            v16,
+            v17,
             x_grad_grad_given,
-            v6 or v7,
+            v5,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v8 or scale_grad_wanted or out_grad_grad_wanted,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
+            v7 or v13,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given,
+            v18,
+            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
+            v19 or scale_grad_wanted or out_grad_grad_wanted,
+            v3 or out_grad_grad_wanted and scale_grad_grad_given,
+            v4 or out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and bias_grad_grad_given,
             bias_grad_grad_given,
-            v9,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            v1 or v2 or scale_grad_wanted and x_grad_grad_given,
+            v20,
+            v3 or v4 or scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted,
-            v1,
-            v1 or v2,
-            v8,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            v3,
+            v4 or v17,
+            v19,
+            v2,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v10,
+            v21,
             bias_grad_grad_given or scale_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
             x_grad_wanted,
+            v3 or v4,
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1476,33 +1749,50 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
         )
     )
-    v2 = (
+    v2 = x_grad_grad_given or (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+    )
+    v3 = v1 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
+    )
+    v4 = (
         x_grad_wanted
         and x_grad_grad_given
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
-    v3 = (
+    v5 = (
         x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and v2
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v4 = (
-        v1
-        or v2
-        or v3
+    v6 = (
+        v3
+        or v4
+        or v5
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1510,11 +1800,28 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer", float, "n g", needed=v4)
-    _plan.temporary("scratch_buffer_15", float, "n g", needed=v4)
-    v5 = (
-        v1
-        or v2
+    _plan.temporary("scratch_buffer", float, "n g", needed=v6)
+    _plan.temporary("scratch_buffer_15", float, "n g", needed=v6)
+    v7 = (
+        x_grad_wanted
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+        )
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v8 = (
+        v3
+        or v4
+        or v7
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1522,122 +1829,228 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_16", float, "n g", needed=v5)
-    _plan.temporary("scratch_buffer_17", float, "n g", needed=v5)
-    _plan.temporary(
-        "scratch_buffer_18",
-        float,
-        "n g",
-        needed=v2
+    _plan.temporary("scratch_buffer_16", float, "n g", needed=v8)
+    _plan.temporary("scratch_buffer_17", float, "n g", needed=v8)
+    v9 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v10 = (
+        v9
         or scale_grad_wanted
         and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
         or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary(
-        "scratch_buffer_19",
-        float,
-        "n g",
-        needed=v2
-        or scale_grad_wanted
         and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+        and _shapes.size("c") * _shapes.size("rest") > 0
     )
-    _plan.temporary("scratch_buffer_20", float, "n g", needed=v2)
-    _plan.temporary(
-        "scratch_buffer_21",
-        float,
-        "n g",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
+    _plan.temporary("scratch_buffer_18", float, "n g", needed=v10)
+    _plan.temporary("scratch_buffer_19", float, "n g", needed=v10)
+    _plan.temporary("scratch_buffer_20", float, "n g", needed=v4)
+    _plan.temporary("scratch_buffer_21", float, "n g", needed=v10)
     _plan.temporary(
         "scratch_buffer_22",
         float,
         "n g",
-        needed=v2
+        needed=v4
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
         and x_grad_grad_given,
     )
-    v6 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+    _plan.temporary(
+        "scratch_buffer_23",
+        float,
+        "n g",
+        needed=v4
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given,
+    )
+    v11 = (
+        v1
+        and v2
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
         )
     )
-    _plan.temporary("scratch_buffer_23", float, "n g", needed=v6)
-    v7 = (
+    _plan.temporary("scratch_buffer_24", float, "n g", needed=v11)
+    v12 = (
         x_grad_wanted
         and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and _shapes.size("c") * _shapes.size("rest") > 0
         and (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("c") * _shapes.size("rest") > 0
         )
     )
-    _plan.temporary("scratch_buffer_24", float, "n g", needed=v7)
-    v8 = x_grad_wanted and (
+    v13 = (
+        v12
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    _plan.temporary("scratch_buffer_25", float, "n g", needed=v13)
+    v14 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    _plan.temporary("scratch_buffer_26", float, "n g", needed=v14)
+    v15 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
     )
-    _plan.temporary("scratch_buffer_25", float, "n g", needed=v8)
+    _plan.temporary("scratch_buffer_27", float, "n g", needed=v15)
     _plan.temporary(
-        "scratch_buffer_26",
+        "scratch_buffer_28",
         float,
         "g c",
         needed=scale_grad_wanted and x_grad_grad_given,
         host="scale_grad",
     )
-    if v4:
+    if v6:
         _plan.launch(_kernel_3)
-    if v4:
+    if v6:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if v5:
-        _plan.launch(_kernel_5, v2, v6, v6 or v2)
-    if v5:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_7)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_9, v7)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_10, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
     if v8:
         _plan.launch(
-            _kernel_11,
-            v1 or v2,
-            v2,
-            v6 or v2,
+            _kernel_5,
+            v4,
+            v11,
+            v10,
+            v11 or v4,
+            v13,
+            v4
+            or scale_grad_wanted
+            and x_grad_grad_given
+            or out_grad_grad_wanted
+            and x_grad_grad_given,
+            v14,
+        )
+    if v8:
+        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    if v10:
+        _plan.launch(_kernel_7)
+    if v10:
+        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+    if v4 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(
+            _kernel_9,
+            v10,
+            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            x_grad_grad_given,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
             epsilon,
-            v7,
-            v3,
+        )
+    v16 = v12 and (
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        or x_grad_grad_given
+        or v2
+    )
+    v17 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("c") * _shapes.size("rest") > 0
+        and v2
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    v18 = (
+        x_grad_wanted
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+        )
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2
+        )
+    )
+    if v15:
+        _plan.launch(
+            _kernel_10,
+            v3 or v4 or v7,
+            v16 or v17,
+            v4,
+            v4 or v7,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            epsilon,
+            v16,
+            v18,
+            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            v17,
+            v14,
             x_grad_grad_given,
-            v6,
-            v6 or v7,
+            v5,
+            v11,
+            v7,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            v13,
+            v14 or v7,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given,
+            v3,
+            v3 or v4,
+            v4 or v18,
+            v2,
         )
     if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_12)
+        _plan.launch(
+            _kernel_11,
+            scale_grad_wanted
+            and x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            x_grad_grad_given,
+        )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v9 = (
+    v19 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1647,54 +2060,79 @@ def _staged(_plan, _shapes, num_groups, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_13,
-            v1
-            or v2
+            _kernel_12,
+            v3
+            or v4
+            or v7
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
-            v2,
-            v6 or v2,
+            v16
+            or v17
+            or out_grad_grad_wanted
+            and x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            v16 or v17,
+            v4,
+            v4 or v7,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
             epsilon,
-            v7,
-            v3,
+            v16,
+            v18,
+            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            v4 or out_grad_grad_wanted and x_grad_grad_given,
+            v17,
+            v14,
             x_grad_grad_given,
-            v6,
-            v6 or v7,
+            v5,
+            v11,
+            v7,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v3
+            v13,
+            v14 or v7,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given,
+            v5
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v8,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
+            v15,
+            out_grad_grad_wanted
+            and x_grad_grad_given
+            and _shapes.size("c") * _shapes.size("rest") > 0,
+            out_grad_grad_wanted and x_grad_grad_given,
+            v3 or out_grad_grad_wanted and scale_grad_grad_given,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and bias_grad_grad_given,
             bias_grad_grad_given,
-            v1 or v2,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            v3 or v4,
+            v3,
+            v4 or v18,
+            v2,
             x_grad_wanted,
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
+            and _shapes.size("c") * _shapes.size("rest") > 0
+            or x_grad_grad_given
+            or v2,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v9,
+            v19,
             bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_13, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -14,25 +14,30 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("out_grad", fetched=True),
         Use("bias_grad", mode="add", over="rows k"),
         Use("scale"),
-        Use("scale_grad", mode="add", over="rows k"),
         Use("x_grad", mode="write", fetched=True),
+        Use("scale_grad", mode="add", over="rows k"),
     ),
     axes="rows k",
     outer="rows",
-    scalars="bool bool float bool float bool",
+    scalars="bool bool bool bool float bool float bool bool",
     loops=(
         Loop(
             "rows",
-            41,
+            48,
             inner=(
                 Loop(
                     "k",
-                    1,
-                    touches=(Touch("x"), Touch("out_grad"), Touch("bias_grad", writes=True)),
+                    3,
+                    touches=(
+                        Touch("x"),
+                        Touch("out_grad"),
+                        Touch("bias_grad", writes=True),
+                        Touch("scale"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
-                    "k", 6, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                    "k", 7, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
                 ),
                 Loop(
                     "k",
@@ -41,18 +46,8 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Touch("out_grad"),
                         Touch("scale"),
                         Touch("x"),
-                        Touch("scale_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
                         Touch("x_grad", writes=True),
+                        Touch("scale_grad", writes=True),
                     ),
                 ),
             ),
@@ -64,73 +59,87 @@ def _kernel_1(
     out_grad,
     bias_grad,
     scale,
-    scale_grad,
     x_grad,
+    scale_grad,
     rows_span,
     k_span,
     flag,
+    flag_2,
     bias_grad_wanted,
+    flag_3,
     k_size,
     x_grad_wanted,
     epsilon,
+    flag_4,
     scale_grad_wanted,
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
+        total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             if flag:
                 include(total, x[rows, k], k)
+            v1 = unset()
+            if flag_2:
+                v1 = out_grad[rows, k]
             if bias_grad_wanted:
-                add_to(bias_grad, (k,), out_grad[rows, k], rows, k)
-        v1 = result(total)
-        v2 = unset()
+                add_to(bias_grad, (k,), v1, rows, k)
+            if flag_3:
+                include(total_2, v1 * scale[k], k)
+        v2 = result(total)
+        v3 = result(total_2)
+        v4 = unset()
         if flag:
-            v2 = v1 / k_size
-        total_2 = start_sum(0.0, (rows_span,), (k_span,))
+            v4 = v2 / k_size
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
+        total_4 = start_sum(0.0, (rows_span,), (k_span,))
+        total_5 = start_sum(0.0, (rows_span,), (k_span,))
         if flag:
             for k in k_span:
+                if flag_2:
+                    fetch_next(out_grad, (rows, k))
+                z = x[rows, k] - v4
+                if flag_3:
+                    include(total_5, z, k)
+                include(total_3, z * z, k)
                 if x_grad_wanted:
-                    fetch_next(x_grad, (rows, k))
-                z = x[rows, k] - v2
-                include(total_2, z * z, k)
-                if x_grad_wanted:
-                    include(total_3, out_grad[rows, k] * scale[k] * z, k)
-        v3 = result(total_2)
-        v4 = result(total_3)
-        v5 = unset()
-        v6 = unset()
+                    include(total_4, out_grad[rows, k] * scale[k] * z, k)
+        v5 = result(total_3)
+        v6 = result(total_4)
+        v7 = result(total_5)
+        v8 = unset()
+        v9 = unset()
         if flag:
-            v6 = v3 / k_size + epsilon
-            v5 = rsqrt(v6)
-        v7 = unset()
+            v9 = v5 / k_size + epsilon
+            v8 = rsqrt(v9)
+        v10 = unset()
         if x_grad_wanted:
-            v7 = v4 * -0.5 * (v5 / v6) / k_size
-        total_4 = start_sum(0.0, (rows_span,), (k_span,))
+            v10 = v6 * -0.5 * (v8 / v9) / k_size
+        v11 = unset()
+        if flag_3:
+            v12 = v10 * v7
+            v11 = v8 * v3 + v12 + v12
+        v13 = unset()
+        if x_grad_wanted:
+            v13 = where(flag_4, v11, 0.0) / k_size
         if flag:
             for k in k_span:
                 if flag:
+                    if x_grad_wanted:
+                        fetch_next(x_grad, (rows, k))
+                if flag:
                     fetch_next(x, (rows, k))
-                v8 = out_grad[rows, k]
-                v9 = unset()
+                v14 = out_grad[rows, k]
+                v15 = unset()
                 if x_grad_wanted:
-                    v9 = v8 * scale[k] * v5
-                z_2 = x[rows, k] - v2
+                    v15 = v14 * scale[k] * v8
+                z_2 = x[rows, k] - v4
                 if x_grad_wanted:
-                    v10 = v7 * z_2
-                    include(total_4, v9 + v10 + v10, k)
+                    v16 = v10 * z_2
+                    x_grad[rows, k] = v15 + v16 + v16 - v13
                 if scale_grad_wanted:
-                    normalised = z_2 * v5
-                    add_to(scale_grad, (k,), v8 * normalised, rows, k)
-        v11 = result(total_4)
-        if x_grad_wanted:
-            v12 = v11 / k_size
-            for k in k_span:
-                if bias_grad_wanted:
-                    fetch_next(out_grad, (rows, k))
-                z_3 = x[rows, k] - v2
-                v13 = v7 * z_3
-                x_grad[rows, k] = out_grad[rows, k] * scale[k] * v5 + v13 + v13 - v12
+                    normalised = z_2 * v8
+                    add_to(scale_grad, (k,), v14 * normalised, rows, k)
 
 
 @kernel(
@@ -177,22 +186,26 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
         Use("scale"),
         Use("scratch_buffer_12", mode="sum", over="k"),
         Use("scratch_buffer_14", mode="sum", over="k"),
+        Use("scratch_buffer_15", mode="sum", over="k"),
+        Use("scratch_buffer_16", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool",
+    scalars="bool bool",
     loops=(
         Loop(
             "rows",
-            4,
+            8,
             touches=(
                 Touch("scratch_buffer_11"),
                 Touch("scratch_buffer_12", writes=True),
                 Touch("scratch_buffer_14", writes=True),
+                Touch("scratch_buffer_15", writes=True),
+                Touch("scratch_buffer_16", writes=True),
             ),
             inner=(
                 Loop(
-                    "k", 6, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                    "k", 8, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
                 ),
             ),
         ),
@@ -205,23 +218,40 @@ def _kernel_4(
     scale,
     scratch_buffer_12,
     scratch_buffer_14,
+    scratch_buffer_15,
+    scratch_buffer_16,
     rows_span,
     k_span,
+    flag,
     x_grad_wanted,
 ):
     for rows in rows_span:
         v1 = scratch_buffer_11[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
+        total_3 = start_sum(0.0, (rows_span,), (k_span,))
+        total_4 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             z = x[rows, k] - v1
+            if flag:
+                include(total_4, z, k)
             include(total, z * z, k)
+            v2 = unset()
             if x_grad_wanted:
-                include(total_2, out_grad[rows, k] * scale[k] * z, k)
-        v2 = result(total_2)
+                v2 = out_grad[rows, k] * scale[k]
+            if flag:
+                include(total_3, v2, k)
+            if x_grad_wanted:
+                include(total_2, v2 * z, k)
+        v3 = result(total_2)
+        v4 = result(total_3)
+        v5 = result(total_4)
         scratch_buffer_12[rows] = result(total)
         if x_grad_wanted:
-            scratch_buffer_14[rows] = v2
+            scratch_buffer_14[rows] = v3
+        if flag:
+            scratch_buffer_15[rows] = v4
+            scratch_buffer_16[rows] = v5
 
 
 @kernel(
@@ -240,66 +270,6 @@ def _kernel_4(
 def _kernel_5(scratch_buffer_12, scratch_buffer_13, rows_span, k_size, epsilon):
     for rows in rows_span:
         scratch_buffer_13[rows] = rsqrt(scratch_buffer_12[rows] / k_size + epsilon)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_11"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("scratch_buffer_15", mode="sum", over="k"),
-    ),
-    axes="rows k",
-    outer="rows k",
-    scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            17,
-            touches=(
-                Touch("scratch_buffer_13"),
-                Touch("scratch_buffer_14"),
-                Touch("scratch_buffer_12"),
-                Touch("scratch_buffer_11"),
-                Touch("scratch_buffer_15", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k", 7, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_6(
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_12,
-    scratch_buffer_11,
-    out_grad,
-    scale,
-    x,
-    scratch_buffer_15,
-    rows_span,
-    k_span,
-    k_size,
-    epsilon,
-):
-    for rows in rows_span:
-        v1 = scratch_buffer_13[rows]
-        v2 = scratch_buffer_14[rows] * -0.5 * (v1 / (scratch_buffer_12[rows] / k_size + epsilon))
-        v3 = v2 / k_size
-        v4 = scratch_buffer_11[rows]
-        total = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            z = x[rows, k] - v4
-            v5 = v3 * z
-            include(total, out_grad[rows, k] * scale[k] * v1 + v5 + v5, k)
-        scratch_buffer_15[rows] = result(total)
 
 
 @kernel(
@@ -335,7 +305,7 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
+def _kernel_6(
     out_grad,
     x,
     scratch_buffer_11,
@@ -373,6 +343,7 @@ def _kernel_7(
         Use("scratch_buffer_12"),
         Use("scratch_buffer_11"),
         Use("scratch_buffer_15"),
+        Use("scratch_buffer_16"),
         Use("out_grad"),
         Use("scale"),
         Use("x"),
@@ -380,17 +351,18 @@ def _kernel_7(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="float float",
+    scalars="float float bool bool",
     loops=(
         Loop(
             "rows",
-            19,
+            24,
             touches=(
                 Touch("scratch_buffer_13"),
                 Touch("scratch_buffer_14"),
                 Touch("scratch_buffer_12"),
                 Touch("scratch_buffer_11"),
                 Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_16"),
             ),
             inner=(
                 Loop(
@@ -407,12 +379,13 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
+def _kernel_7(
     scratch_buffer_13,
     scratch_buffer_14,
     scratch_buffer_12,
     scratch_buffer_11,
     scratch_buffer_15,
+    scratch_buffer_16,
     out_grad,
     scale,
     x,
@@ -421,17 +394,23 @@ def _kernel_8(
     k_span,
     k_size,
     epsilon,
+    flag,
+    flag_2,
 ):
     for rows in rows_span:
         v1 = scratch_buffer_13[rows]
         v2 = scratch_buffer_14[rows] * -0.5 * (v1 / (scratch_buffer_12[rows] / k_size + epsilon))
         v3 = v2 / k_size
         v4 = scratch_buffer_11[rows]
-        v5 = scratch_buffer_15[rows] / k_size
+        v5 = unset()
+        if flag:
+            v6 = v3 * scratch_buffer_16[rows]
+            v5 = v1 * scratch_buffer_15[rows] + v6 + v6
+        v7 = where(flag_2, v5, 0.0) / k_size
         for k in k_span:
             z = x[rows, k] - v4
-            v6 = v3 * z
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v6 + v6 - v5
+            v8 = v3 * z
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v8 + v8 - v7
 
 
 def schedule(_plan, _shapes, axis, epsilon):
@@ -444,10 +423,13 @@ def schedule(_plan, _shapes, axis, epsilon):
         _plan.launch(
             _kernel_1,
             x_grad_wanted or scale_grad_wanted,
+            x_grad_wanted and _shapes.size("k") > 0 or bias_grad_wanted,
             bias_grad_wanted,
+            x_grad_wanted and _shapes.size("k") > 0,
             _np.float64(_shapes.size("k")),
             x_grad_wanted,
             epsilon,
+            _shapes.size("k") > 0,
             scale_grad_wanted,
         )
 
@@ -460,19 +442,28 @@ def _staged(_plan, _shapes, axis, epsilon):
     _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
     _plan.temporary("scratch_buffer_14", float, "rows", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_15", float, "rows", needed=x_grad_wanted)
+    _plan.temporary(
+        "scratch_buffer_15", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+    )
+    _plan.temporary(
+        "scratch_buffer_16", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+    )
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
     if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_4, x_grad_wanted)
+        _plan.launch(_kernel_4, x_grad_wanted and _shapes.size("k") > 0, x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
-    if x_grad_wanted:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
-        _plan.launch(_kernel_7, bias_grad_wanted, scale_grad_wanted)
+        _plan.launch(_kernel_6, bias_grad_wanted, scale_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("k")), epsilon)
+        _plan.launch(
+            _kernel_7,
+            _np.float64(_shapes.size("k")),
+            epsilon,
+            x_grad_wanted and _shapes.size("k") > 0,
+            _shapes.size("k") > 0,
+        )

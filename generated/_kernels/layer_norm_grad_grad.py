@@ -22,16 +22,21 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     ),
     axes="rows k",
     outer="rows",
-    scalars="bool bool float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            83,
+            103,
             inner=(
-                Loop("k", 2, touches=(Touch("x"), Touch("x_grad_grad")), role="reduce"),
                 Loop(
                     "k",
-                    15,
+                    6,
+                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad"), Touch("scale")),
+                    role="reduce",
+                ),
+                Loop(
+                    "k",
+                    13,
                     touches=(
                         Touch("x"),
                         Touch("out_grad"),
@@ -43,7 +48,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 ),
                 Loop(
                     "k",
-                    33,
+                    36,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("out_grad"),
@@ -58,7 +63,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 ),
                 Loop(
                     "k",
-                    19,
+                    20,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("out_grad"),
@@ -86,213 +91,263 @@ def _kernel_1(
     k_span,
     flag,
     flag_2,
-    k_size,
     flag_3,
     flag_4,
     flag_5,
+    k_size,
     flag_6,
     flag_7,
-    epsilon,
     flag_8,
     flag_9,
-    x_grad_grad_given,
     flag_10,
-    scale_grad_grad_given,
     flag_11,
     flag_12,
+    epsilon,
     flag_13,
     flag_14,
     flag_15,
+    x_grad_grad_given,
     flag_16,
+    scale_grad_grad_given,
     flag_17,
     flag_18,
     flag_19,
     flag_20,
     flag_21,
     flag_22,
-    bias_grad_grad_given,
     flag_23,
     flag_24,
     flag_25,
     flag_26,
     flag_27,
-    out_grad_grad_wanted,
     flag_28,
     flag_29,
+    flag_30,
+    flag_31,
+    flag_32,
+    bias_grad_grad_given,
+    flag_33,
+    flag_34,
+    flag_35,
+    flag_36,
+    out_grad_grad_wanted,
+    flag_37,
+    flag_38,
     scale_grad_wanted,
     x_grad_wanted,
-    flag_30,
+    flag_39,
+    flag_40,
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
+        total_3 = start_sum(0.0, (rows_span,), (k_span,))
+        total_4 = start_sum(0.0, (rows_span,), (k_span,))
         if flag:
             for k in k_span:
                 include(total, x[rows, k], k)
+                v1 = unset()
                 if flag_2:
-                    include(total_2, x_grad_grad[rows, k], k)
-        v1 = result(total)
-        v2 = result(total_2)
-        v3 = unset()
+                    v1 = x_grad_grad[rows, k]
+                if flag_3:
+                    include(total_2, v1, k)
+                v2 = unset()
+                if flag_4:
+                    v2 = out_grad[rows, k] * scale[k]
+                if flag_5:
+                    include(total_3, v2, k)
+                if flag_4:
+                    include(total_4, v1 * v2, k)
+        v3 = result(total)
+        v4 = result(total_2)
+        v5 = result(total_3)
+        v6 = result(total_4)
+        v7 = unset()
         if flag:
-            v3 = v1 / k_size
-        v4 = unset()
-        if flag_2:
-            v4 = v2 / k_size
-        total_3 = start_sum(0.0, (rows_span,), (k_span,))
-        total_4 = start_sum(0.0, (rows_span,), (k_span,))
+            v7 = v3 / k_size
+        v8 = unset()
+        v9 = unset()
+        if flag_3:
+            v8 = v4 / k_size
+            v9 = -v8 - v8
+        v10 = unset()
+        if flag_5:
+            v10 = -(v8 * v5)
+        v11 = unset()
+        if flag_6:
+            v11 = where(flag_7, v10, 0.0)
         total_5 = start_sum(0.0, (rows_span,), (k_span,))
         total_6 = start_sum(0.0, (rows_span,), (k_span,))
         total_7 = start_sum(0.0, (rows_span,), (k_span,))
-        if flag_3:
-            for k in k_span:
-                z = x[rows, k] - v3
-                include(total_3, z * z, k)
-                v5 = unset()
-                if flag_4:
-                    v5 = out_grad[rows, k]
-                v6 = unset()
-                if flag_5:
-                    v6 = v5 * scale[k]
-                    include(total_4, v6 * z, k)
-                v7 = unset()
-                if flag_2:
-                    v7 = x_grad_grad[rows, k] - v4
-                    include(total_5, (v7 + v7) * z, k)
-                if flag_6:
-                    include(total_6, scale_grad_grad[k] * v5 * z, k)
-                if flag_7:
-                    include(total_7, v7 * v6, k)
-        v8 = result(total_3)
-        v9 = result(total_4)
-        v10 = result(total_5)
-        v11 = result(total_6)
-        v12 = result(total_7)
-        v13 = unset()
-        v14 = unset()
-        if flag_3:
-            v14 = v8 / k_size + epsilon
-            v13 = rsqrt(v14)
-        v15 = unset()
-        if flag_5:
-            v15 = v9 * -0.5
-        v16 = unset()
+        total_8 = start_sum(0.0, (rows_span,), (k_span,))
+        total_9 = start_sum(0.0, (rows_span,), (k_span,))
         if flag_8:
-            v16 = v13 / v14
-        v17 = unset()
-        if flag_5:
-            v17 = v15 * v16 / k_size
-        v18 = unset()
+            for k in k_span:
+                z = x[rows, k] - v7
+                if flag_3:
+                    include(total_7, z, k)
+                include(total_5, z * z, k)
+                v12 = unset()
+                if flag_9:
+                    v12 = out_grad[rows, k]
+                if flag_10:
+                    include(total_6, v12 * scale[k] * z, k)
+                if flag_11:
+                    v13 = x_grad_grad[rows, k]
+                    include(total_8, (v13 + v13) * z, k)
+                if flag_12:
+                    include(total_9, scale_grad_grad[k] * v12 * z, k)
+        v14 = result(total_5)
+        v15 = result(total_6)
+        v16 = result(total_7)
+        v17 = result(total_8)
+        v18 = result(total_9)
         v19 = unset()
-        if flag_2:
-            v18 = v10 / k_size
-            v19 = v18 * v16 * -0.5
         v20 = unset()
+        if flag_8:
+            v20 = v14 / k_size + epsilon
+            v19 = rsqrt(v20)
         v21 = unset()
-        if flag_7:
-            v21 = v18 * v15
-            v20 = -(v21 * v16 / v14)
+        if flag_10:
+            v21 = v15 * -0.5
         v22 = unset()
-        if flag_9:
-            v22 = where(x_grad_grad_given, v20, 0.0)
+        if flag_13:
+            v22 = v19 / v20
         v23 = unset()
         if flag_10:
-            v23 = where(scale_grad_grad_given, v11, 0.0)
+            v23 = v21 * v22 / k_size
         v24 = unset()
-        if flag_7:
-            v24 = v21 / v14 + v12
+        if flag_14:
+            v24 = v9 * v23
         v25 = unset()
-        if flag_10:
-            v25 = (v23 + where(x_grad_grad_given, v24, 0.0)) * -0.5 * v16
+        if flag_15:
+            v25 = where(flag_7, v24, 0.0)
         v26 = unset()
-        if flag_9:
-            v26 = (v22 + where(flag_11, v25, 0.0)) / k_size
-        total_8 = start_sum(0.0, (rows_span,), (k_span,))
-        if flag_12:
+        if flag_3:
+            v26 = v9 * v16
+        v27 = unset()
+        v28 = unset()
+        if flag_11:
+            v27 = (where(flag_7, v26, 0.0) + where(x_grad_grad_given, v17, 0.0)) / k_size
+            v28 = v27 * v22 * -0.5
+        v29 = unset()
+        v30 = unset()
+        if flag_4:
+            v30 = v27 * v21
+            v29 = -(v30 * v22 / v20)
+        v31 = unset()
+        if flag_16:
+            v31 = where(x_grad_grad_given, v29, 0.0)
+        v32 = unset()
+        if flag_6:
+            v32 = where(scale_grad_grad_given, v18, 0.0) + v11
+        v33 = unset()
+        if flag_17:
+            v33 = where(flag_18, v32, 0.0)
+        v34 = unset()
+        if flag_4:
+            v34 = v30 / v20 + v6
+        v35 = unset()
+        if flag_17:
+            v35 = (v33 + where(x_grad_grad_given, v34, 0.0)) * -0.5 * v22
+        v36 = unset()
+        if flag_16:
+            v36 = (v31 + where(flag_19, v35, 0.0)) / k_size
+        v37 = unset()
+        if flag_20:
+            v37 = -(v8 * v19)
+        v38 = unset()
+        if flag_21:
+            v38 = where(flag_7, v37, 0.0)
+        total_10 = start_sum(0.0, (rows_span,), (k_span,))
+        if flag_22:
             for k in k_span:
-                v27 = unset()
-                if flag_13:
-                    v27 = scale_grad_grad[k]
-                v28 = unset()
-                if flag_14:
-                    v28 = out_grad[rows, k]
-                v29 = unset()
-                if flag_15:
-                    v29 = v27 * v28 * v13
-                v30 = unset()
-                if flag_16:
-                    v30 = where(scale_grad_grad_given, v29, 0.0)
-                v31 = unset()
-                if flag_2:
-                    v31 = x_grad_grad[rows, k] - v4
-                v32 = unset()
-                if flag_5:
-                    v32 = (v31 + v31) * v17
-                v33 = unset()
-                if flag_17:
-                    v33 = scale[k]
-                v34 = unset()
-                if flag_5:
-                    v34 = v32 + v19 * (v28 * v33)
-                v35 = unset()
-                if flag_16:
-                    v35 = v30 + where(x_grad_grad_given, v34, 0.0)
-                v36 = unset()
-                if flag_18:
-                    v36 = where(flag_11, v35, 0.0)
-                z_2 = unset()
-                if flag_19:
-                    z_2 = x[rows, k] - v3
-                v37 = unset()
-                if flag_9:
-                    v38 = v26 * z_2
-                    v37 = v38 + v38
-                if flag_18:
-                    include(total_8, v36 + where(flag_20, v37, 0.0), k)
                 v39 = unset()
-                if flag_21:
-                    v39 = bias_grad_grad[k]
-                v40 = unset()
-                if flag_22:
-                    v40 = where(bias_grad_grad_given, v39, 0.0)
-                v41 = unset()
                 if flag_23:
-                    normalised = z_2 * v13
-                    v41 = v27 * normalised
+                    v39 = scale_grad_grad[k]
+                v40 = unset()
+                if flag_24:
+                    v40 = out_grad[rows, k]
+                v41 = unset()
+                if flag_25:
+                    v41 = v39 * v40 * v19
                 v42 = unset()
-                if flag_22:
-                    v42 = v40 + where(scale_grad_grad_given, v41, 0.0)
+                if flag_15:
+                    v42 = where(scale_grad_grad_given, v41, 0.0) + v25
                 v43 = unset()
-                if flag_24:
-                    v43 = where(flag_25, v42, 0.0)
-                v44 = unset()
                 if flag_26:
-                    v44 = v19 * z_2 + v31 * v13
+                    v43 = where(flag_18, v42, 0.0)
+                v44 = unset()
+                if flag_11:
+                    v44 = x_grad_grad[rows, k]
                 v45 = unset()
-                if flag_27:
-                    v45 = v44 * v33
+                if flag_10:
+                    v45 = (v44 + v44) * v23
                 v46 = unset()
-                if flag_24:
-                    v46 = v43 + where(x_grad_grad_given, v45, 0.0)
-                if out_grad_grad_wanted:
-                    out_grad_grad[rows, k] = where(flag_28, v46, 0.0)
+                if flag_27:
+                    v46 = scale[k]
                 v47 = unset()
+                if flag_10:
+                    v47 = v45 + v28 * (v40 * v46)
+                v48 = unset()
+                if flag_26:
+                    v48 = v43 + where(x_grad_grad_given, v47, 0.0)
+                v49 = unset()
+                if flag_28:
+                    v49 = where(flag_19, v48, 0.0)
+                z_2 = unset()
                 if flag_29:
-                    v47 = v44 * v28
+                    z_2 = x[rows, k] - v7
+                v50 = unset()
+                if flag_16:
+                    v51 = v36 * z_2
+                    v50 = v51 + v51
+                if flag_28:
+                    include(total_10, v49 + where(flag_30, v50, 0.0), k)
+                v52 = unset()
+                if flag_31:
+                    v52 = bias_grad_grad[k]
+                v53 = unset()
+                if flag_32:
+                    v53 = where(bias_grad_grad_given, v52, 0.0)
+                v54 = unset()
+                if flag_33:
+                    normalised = z_2 * v19
+                    v54 = v39 * normalised
+                v55 = unset()
+                if flag_32:
+                    v55 = v53 + where(scale_grad_grad_given, v54, 0.0)
+                v56 = unset()
+                if flag_34:
+                    v56 = where(flag_35, v55, 0.0)
+                v57 = unset()
+                if flag_21:
+                    v57 = v38 + where(x_grad_grad_given, v28 * z_2 + v44 * v19, 0.0)
+                v58 = unset()
+                if flag_36:
+                    v58 = v57 * v46
+                v59 = unset()
+                if flag_34:
+                    v59 = v56 + where(x_grad_grad_given, v58, 0.0)
+                if out_grad_grad_wanted:
+                    out_grad_grad[rows, k] = where(flag_37, v59, 0.0)
+                v60 = unset()
+                if flag_38:
+                    v60 = v57 * v40
                 if scale_grad_wanted:
-                    add_to(scale_grad, (k,), where(x_grad_grad_given, v47, 0.0), rows, k)
-        v48 = result(total_8)
-        v49 = unset()
-        if flag_18:
-            v49 = v48 / k_size
+                    add_to(scale_grad, (k,), where(x_grad_grad_given, v60, 0.0), rows, k)
+        v61 = result(total_10)
+        v62 = unset()
+        if flag_28:
+            v62 = v61 / k_size
         if x_grad_wanted:
             for k in k_span:
                 if x_grad_wanted:
                     fetch_next(x_grad, (rows, k))
-                if flag_12:
+                if flag_22:
                     if out_grad_grad_wanted:
                         fetch_next(out_grad_grad, (rows, k))
-                if flag_3:
+                if flag:
                     if flag_4:
                         fetch_next(out_grad, (rows, k))
                 if flag:
@@ -300,37 +355,40 @@ def _kernel_1(
                         fetch_next(x_grad_grad, (rows, k))
                 if flag:
                     fetch_next(x, (rows, k))
-                v50 = unset()
+                v63 = unset()
+                if flag_25:
+                    v63 = scale_grad_grad[k]
+                v64 = unset()
+                if flag_39:
+                    v64 = out_grad[rows, k]
+                v65 = unset()
+                if flag_25:
+                    v65 = v63 * v64 * v19
+                v66 = unset()
                 if flag_15:
-                    v50 = scale_grad_grad[k]
-                v51 = unset()
+                    v66 = where(scale_grad_grad_given, v65, 0.0) + v25
+                v67 = unset()
+                if flag_26:
+                    v67 = where(flag_18, v66, 0.0)
+                v68 = unset()
+                if flag_10:
+                    v69 = x_grad_grad[rows, k]
+                    v68 = (v69 + v69) * v23 + v28 * (v64 * scale[k])
+                v70 = unset()
+                if flag_26:
+                    v70 = v67 + where(x_grad_grad_given, v68, 0.0)
+                v71 = unset()
+                if flag_28:
+                    v71 = where(flag_19, v70, 0.0)
+                v72 = unset()
                 if flag_16:
-                    v51 = out_grad[rows, k]
-                v52 = unset()
-                if flag_15:
-                    v52 = v50 * v51 * v13
-                v53 = unset()
-                if flag_16:
-                    v53 = where(scale_grad_grad_given, v52, 0.0)
-                v54 = unset()
-                if flag_5:
-                    v55 = x_grad_grad[rows, k] - v4
-                    v54 = (v55 + v55) * v17 + v19 * (v51 * scale[k])
-                v56 = unset()
-                if flag_16:
-                    v56 = v53 + where(x_grad_grad_given, v54, 0.0)
-                v57 = unset()
-                if flag_18:
-                    v57 = where(flag_11, v56, 0.0)
-                v58 = unset()
-                if flag_9:
-                    z_3 = x[rows, k] - v3
-                    v59 = v26 * z_3
-                    v58 = v59 + v59
-                v60 = unset()
-                if flag_18:
-                    v60 = v57 + where(flag_20, v58, 0.0) - v49
-                x_grad[rows, k] = where(flag_30, v60, 0.0)
+                    z_3 = x[rows, k] - v7
+                    v73 = v36 * z_3
+                    v72 = v73 + v73
+                v74 = unset()
+                if flag_28:
+                    v74 = v71 + where(flag_30, v72, 0.0) - v62
+                x_grad[rows, k] = where(flag_40, v74, 0.0)
 
 
 @kernel(
@@ -387,32 +445,42 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
         Use("x"),
         Use("out_grad"),
         Use("scale"),
+        Use("x_grad_grad"),
         Use("scale_grad_grad"),
         Use("scratch_buffer_16", mode="sum", over="k"),
         Use("scratch_buffer_20", mode="sum", over="k"),
-        Use("scratch_buffer_23", mode="sum", over="k"),
+        Use("scratch_buffer_21", mode="sum", over="k"),
+        Use("scratch_buffer_22", mode="sum", over="k"),
+        Use("scratch_buffer_24", mode="sum", over="k"),
+        Use("scratch_buffer_25", mode="sum", over="k"),
+        Use("scratch_buffer_26", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool",
+    scalars="bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            6,
+            14,
             touches=(
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_16", writes=True),
                 Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_23", writes=True),
+                Touch("scratch_buffer_21", writes=True),
+                Touch("scratch_buffer_22", writes=True),
+                Touch("scratch_buffer_24", writes=True),
+                Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_26", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
-                    9,
+                    16,
                     touches=(
                         Touch("x"),
                         Touch("out_grad"),
                         Touch("scale"),
+                        Touch("x_grad_grad"),
                         Touch("scale_grad_grad"),
                     ),
                     role="reduce",
@@ -426,38 +494,76 @@ def _kernel_5(
     x,
     out_grad,
     scale,
+    x_grad_grad,
     scale_grad_grad,
     scratch_buffer_16,
     scratch_buffer_20,
-    scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
+    scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_26,
     rows_span,
     k_span,
     flag,
     flag_2,
     flag_3,
+    flag_4,
+    flag_5,
+    flag_6,
+    flag_7,
 ):
     for rows in rows_span:
         v1 = scratch_buffer_15[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
+        total_4 = start_sum(0.0, (rows_span,), (k_span,))
+        total_5 = start_sum(0.0, (rows_span,), (k_span,))
+        total_6 = start_sum(0.0, (rows_span,), (k_span,))
+        total_7 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             z = x[rows, k] - v1
+            if flag:
+                include(total_3, z, k)
             include(total, z * z, k)
             v2 = unset()
-            if flag:
-                v2 = out_grad[rows, k]
             if flag_2:
-                include(total_2, v2 * scale[k] * z, k)
+                v2 = out_grad[rows, k]
+            v3 = unset()
             if flag_3:
-                include(total_3, scale_grad_grad[k] * v2 * z, k)
-        v3 = result(total_2)
-        v4 = result(total_3)
+                v3 = v2 * scale[k]
+            if flag_4:
+                include(total_6, v3, k)
+            if flag_3:
+                include(total_2, v3 * z, k)
+            v4 = unset()
+            if flag_5:
+                v4 = x_grad_grad[rows, k]
+                include(total_4, (v4 + v4) * z, k)
+            if flag_6:
+                include(total_5, scale_grad_grad[k] * v2 * z, k)
+            if flag_7:
+                include(total_7, v4 * v3, k)
+        v5 = result(total_2)
+        v6 = result(total_3)
+        v7 = result(total_4)
+        v8 = result(total_5)
+        v9 = result(total_6)
+        v10 = result(total_7)
         scratch_buffer_16[rows] = result(total)
-        if flag_2:
-            scratch_buffer_20[rows] = v3
         if flag_3:
-            scratch_buffer_23[rows] = v4
+            scratch_buffer_20[rows] = v5
+        if flag:
+            scratch_buffer_21[rows] = v6
+        if flag_5:
+            scratch_buffer_22[rows] = v7
+        if flag_6:
+            scratch_buffer_24[rows] = v8
+        if flag_4:
+            scratch_buffer_25[rows] = v9
+        if flag_7:
+            scratch_buffer_26[rows] = v10
 
 
 @kernel(
@@ -519,103 +625,52 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
 @kernel(
     tensors=(
         Use("scratch_buffer_19"),
-        Use("scratch_buffer_15"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("scratch_buffer_21", mode="sum", over="k"),
-        Use("scratch_buffer_24", mode="sum", over="k"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_16"),
+        Use("scratch_buffer_23", mode="write"),
     ),
-    axes="rows k",
-    outer="rows k",
-    scalars="bool",
+    axes="rows",
+    outer="rows",
+    scalars="bool bool bool float float",
     loops=(
         Loop(
             "rows",
-            4,
+            21,
             touches=(
                 Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_21", writes=True),
-                Touch("scratch_buffer_24", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    8,
-                    touches=(Touch("x_grad_grad"), Touch("x"), Touch("out_grad"), Touch("scale")),
-                    role="reduce",
-                ),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_17"),
+                Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_23", writes=True),
             ),
         ),
     ),
 )
 def _kernel_9(
     scratch_buffer_19,
-    scratch_buffer_15,
-    x_grad_grad,
-    x,
-    out_grad,
-    scale,
     scratch_buffer_21,
-    scratch_buffer_24,
-    rows_span,
-    k_span,
-    flag,
-):
-    for rows in rows_span:
-        v1 = scratch_buffer_19[rows]
-        v2 = scratch_buffer_15[rows]
-        total = start_sum(0.0, (rows_span,), (k_span,))
-        total_2 = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            v3 = x_grad_grad[rows, k] - v1
-            z = x[rows, k] - v2
-            include(total, (v3 + v3) * z, k)
-            if flag:
-                include(total_2, v3 * (out_grad[rows, k] * scale[k]), k)
-        v4 = result(total_2)
-        scratch_buffer_21[rows] = result(total)
-        if flag:
-            scratch_buffer_24[rows] = v4
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_22", mode="write"),
-    ),
-    axes="rows",
-    outer="rows",
-    scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            touches=(
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_22", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_10(
-    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_17,
     scratch_buffer_16,
-    scratch_buffer_22,
+    scratch_buffer_23,
     rows_span,
+    flag,
+    flag_2,
+    x_grad_grad_given,
     k_size,
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
-        scratch_buffer_22[rows] = scratch_buffer_21[rows] / k_size * v1 * -0.5
+        v1 = unset()
+        if flag:
+            v2 = scratch_buffer_19[rows]
+            v1 = (-v2 - v2) * scratch_buffer_21[rows]
+        v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+        v4 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
+        scratch_buffer_23[rows] = v3 / k_size * v4 * -0.5
 
 
 @kernel(
@@ -624,41 +679,45 @@ def _kernel_10(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
         Use("scratch_buffer_16"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
+        Use("scratch_buffer_25"),
+        Use("scratch_buffer_26"),
         Use("scratch_buffer_15"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_25", mode="sum", over="k"),
+        Use("scratch_buffer_27", mode="sum", over="k"),
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            45,
+            58,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_20"),
                 Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_23"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_26"),
                 Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_27", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
-                    18,
+                    19,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("out_grad"),
@@ -672,38 +731,50 @@ def _kernel_10(
         ),
     ),
 )
-def _kernel_11(
+def _kernel_10(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
     scratch_buffer_16,
-    scratch_buffer_22,
-    scratch_buffer_21,
     scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_24,
+    scratch_buffer_25,
+    scratch_buffer_26,
     scratch_buffer_15,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    scratch_buffer_25,
+    scratch_buffer_27,
     rows_span,
     k_span,
     flag,
     flag_2,
     flag_3,
+    flag_4,
     k_size,
     epsilon,
-    flag_4,
     flag_5,
-    x_grad_grad_given,
     flag_6,
     flag_7,
-    scale_grad_grad_given,
     flag_8,
     flag_9,
+    x_grad_grad_given,
     flag_10,
+    flag_11,
+    flag_12,
+    scale_grad_grad_given,
+    flag_13,
+    flag_14,
+    flag_15,
+    flag_16,
+    flag_17,
+    flag_18,
+    flag_19,
+    flag_20,
 ):
     for rows in rows_span:
         v1 = unset()
@@ -713,103 +784,129 @@ def _kernel_11(
         v3 = unset()
         if flag_2:
             v3 = scratch_buffer_19[rows]
-            v2 = scratch_buffer_20[rows] * -0.5
+            v2 = -v3 - v3
         v4 = unset()
-        v5 = unset()
         if flag_3:
-            v5 = scratch_buffer_16[rows] / k_size + epsilon
-            v4 = v1 / v5
+            v4 = scratch_buffer_20[rows] * -0.5
+        v5 = unset()
         v6 = unset()
+        if flag_4:
+            v6 = scratch_buffer_16[rows] / k_size + epsilon
+            v5 = v1 / v6
         v7 = unset()
-        if flag_2:
-            v6 = v2 * v4 / k_size
-            v7 = scratch_buffer_22[rows]
+        if flag_3:
+            v7 = v4 * v5 / k_size
         v8 = unset()
+        if flag_5:
+            v8 = v2 * v7
         v9 = unset()
-        if flag_4:
-            v9 = scratch_buffer_21[rows] / k_size * v2
-            v8 = -(v9 * v4 / v5)
-        v10 = unset()
-        if flag_5:
-            v10 = where(x_grad_grad_given, v8, 0.0)
-        v11 = unset()
         if flag_6:
-            v11 = scratch_buffer_23[rows]
+            v9 = where(flag_7, v8, 0.0)
+        v10 = unset()
+        if flag_3:
+            v10 = scratch_buffer_23[rows]
+        v11 = unset()
+        if flag_8:
+            v11 = v2 * scratch_buffer_21[rows]
         v12 = unset()
-        if flag_7:
-            v12 = where(scale_grad_grad_given, v11, 0.0)
         v13 = unset()
-        if flag_4:
-            v13 = v9 / v5 + scratch_buffer_24[rows]
-        v14 = unset()
-        if flag_7:
-            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
+        if flag_9:
+            v14 = where(flag_7, v11, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v13 = v14 / k_size * v4
+            v12 = -(v13 * v5 / v6)
         v15 = unset()
+        if flag_10:
+            v15 = where(x_grad_grad_given, v12, 0.0)
         v16 = unset()
-        if flag_5:
-            v16 = (v10 + where(flag_8, v14, 0.0)) / k_size
-            v15 = scratch_buffer_15[rows]
+        if flag_11:
+            v16 = scratch_buffer_24[rows]
+        v17 = unset()
+        if flag_12:
+            v17 = where(scale_grad_grad_given, v16, 0.0)
+        v18 = unset()
+        if flag_13:
+            v18 = -(v3 * scratch_buffer_25[rows])
+        v19 = unset()
+        if flag_12:
+            v19 = v17 + where(flag_7, v18, 0.0)
+        v20 = unset()
+        if flag_14:
+            v20 = where(flag_15, v19, 0.0)
+        v21 = unset()
+        if flag_9:
+            v21 = v13 / v6 + scratch_buffer_26[rows]
+        v22 = unset()
+        if flag_14:
+            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+        v23 = unset()
+        v24 = unset()
+        if flag_10:
+            v24 = (v15 + where(flag_16, v22, 0.0)) / k_size
+            v23 = scratch_buffer_15[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
-            v17 = unset()
-            if flag_9:
-                v17 = scale_grad_grad[k]
-            v18 = unset()
-            if flag:
-                v18 = out_grad[rows, k]
-            v19 = unset()
-            if flag_9:
-                v19 = v17 * v18 * v1
-            v20 = unset()
-            if flag:
-                v20 = where(scale_grad_grad_given, v19, 0.0)
-            v21 = unset()
-            if flag_2:
-                v22 = x_grad_grad[rows, k] - v3
-                v21 = (v22 + v22) * v6 + v7 * (v18 * scale[k])
-            v23 = unset()
-            if flag:
-                v23 = v20 + where(x_grad_grad_given, v21, 0.0)
-            v24 = where(flag_8, v23, 0.0)
             v25 = unset()
-            if flag_5:
-                z = x[rows, k] - v15
-                v26 = v16 * z
-                v25 = v26 + v26
-            include(total, v24 + where(flag_10, v25, 0.0), k)
-        scratch_buffer_25[rows] = result(total)
+            if flag_17:
+                v25 = scale_grad_grad[k]
+            v26 = unset()
+            if flag_18:
+                v26 = out_grad[rows, k]
+            v27 = unset()
+            if flag_17:
+                v27 = v25 * v26 * v1
+            v28 = unset()
+            if flag_6:
+                v28 = where(scale_grad_grad_given, v27, 0.0) + v9
+            v29 = unset()
+            if flag_19:
+                v29 = where(flag_15, v28, 0.0)
+            v30 = unset()
+            if flag_3:
+                v31 = x_grad_grad[rows, k]
+                v30 = (v31 + v31) * v7 + v10 * (v26 * scale[k])
+            v32 = unset()
+            if flag_19:
+                v32 = v29 + where(x_grad_grad_given, v30, 0.0)
+            v33 = where(flag_16, v32, 0.0)
+            v34 = unset()
+            if flag_10:
+                z = x[rows, k] - v23
+                v35 = v24 * z
+                v34 = v35 + v35
+            include(total, v33 + where(flag_20, v34, 0.0), k)
+        scratch_buffer_27[rows] = result(total)
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_22"),
+        Use("scratch_buffer_19"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_23"),
         Use("x"),
         Use("scratch_buffer_15"),
         Use("x_grad_grad"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_17"),
         Use("out_grad"),
-        Use("scratch_buffer_26", mode="sum", over="rows"),
+        Use("scratch_buffer_28", mode="sum", over="rows"),
     ),
     axes="k rows",
     outer="k rows",
-    scalars="",
+    scalars="bool bool bool",
     loops=(
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_26", writes=True),),
+            touches=(Touch("scratch_buffer_28", writes=True),),
             inner=(
                 Loop(
                     "rows",
-                    7,
+                    11,
                     touches=(
-                        Touch("scratch_buffer_22"),
+                        Touch("scratch_buffer_19"),
+                        Touch("scratch_buffer_17"),
+                        Touch("scratch_buffer_23"),
                         Touch("x"),
                         Touch("scratch_buffer_15"),
                         Touch("x_grad_grad"),
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_17"),
                         Touch("out_grad"),
                     ),
                     role="reduce",
@@ -818,25 +915,37 @@ def _kernel_11(
         ),
     ),
 )
-def _kernel_12(
-    scratch_buffer_22,
+def _kernel_11(
+    scratch_buffer_19,
+    scratch_buffer_17,
+    scratch_buffer_23,
     x,
     scratch_buffer_15,
     x_grad_grad,
-    scratch_buffer_19,
-    scratch_buffer_17,
     out_grad,
-    scratch_buffer_26,
+    scratch_buffer_28,
     k_span,
     rows_span,
+    flag,
+    flag_2,
+    x_grad_grad_given,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
         for rows in rows_span:
+            v1 = unset()
+            if flag:
+                v1 = scratch_buffer_19[rows]
+            v2 = scratch_buffer_17[rows]
+            v3 = unset()
+            if flag:
+                v3 = -(v1 * v2)
             z = x[rows, k] - scratch_buffer_15[rows]
-            v1 = (x_grad_grad[rows, k] - scratch_buffer_19[rows]) * scratch_buffer_17[rows]
-            include(total, (scratch_buffer_22[rows] * z + v1) * out_grad[rows, k], rows)
-        scratch_buffer_26[k] = result(total)
+            v4 = where(
+                x_grad_grad_given, scratch_buffer_23[rows] * z + x_grad_grad[rows, k] * v2, 0.0
+            )
+            include(total, (where(flag_2, v3, 0.0) + v4) * out_grad[rows, k], rows)
+        scratch_buffer_28[k] = result(total)
 
 
 @kernel(
@@ -845,12 +954,14 @@ def _kernel_12(
         Use("scratch_buffer_19"),
         Use("scratch_buffer_20"),
         Use("scratch_buffer_16"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_21"),
         Use("scratch_buffer_23"),
+        Use("scratch_buffer_21"),
+        Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_15"),
         Use("scratch_buffer_25"),
+        Use("scratch_buffer_26"),
+        Use("scratch_buffer_15"),
+        Use("scratch_buffer_27"),
         Use("scale_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -862,27 +973,29 @@ def _kernel_12(
     ),
     axes="rows k",
     outer="rows k",
-    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "rows",
-            47,
+            63,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_20"),
                 Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_23"),
+                Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_26"),
+                Touch("scratch_buffer_15"),
+                Touch("scratch_buffer_27"),
             ),
             inner=(
                 Loop(
                     "k",
-                    32,
+                    35,
                     touches=(
                         Touch("scale_grad_grad"),
                         Touch("out_grad"),
@@ -898,17 +1011,19 @@ def _kernel_12(
         ),
     ),
 )
-def _kernel_13(
+def _kernel_12(
     scratch_buffer_17,
     scratch_buffer_19,
     scratch_buffer_20,
     scratch_buffer_16,
-    scratch_buffer_22,
-    scratch_buffer_21,
     scratch_buffer_23,
+    scratch_buffer_21,
+    scratch_buffer_22,
     scratch_buffer_24,
-    scratch_buffer_15,
     scratch_buffer_25,
+    scratch_buffer_26,
+    scratch_buffer_15,
+    scratch_buffer_27,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
@@ -923,32 +1038,43 @@ def _kernel_13(
     flag_2,
     flag_3,
     flag_4,
+    flag_5,
     k_size,
     epsilon,
-    flag_5,
     flag_6,
-    x_grad_grad_given,
     flag_7,
     flag_8,
-    scale_grad_grad_given,
     flag_9,
     flag_10,
     flag_11,
+    x_grad_grad_given,
     flag_12,
     flag_13,
     flag_14,
+    scale_grad_grad_given,
     flag_15,
-    x_grad_wanted,
     flag_16,
     flag_17,
     flag_18,
-    bias_grad_grad_given,
     flag_19,
     flag_20,
     flag_21,
     flag_22,
-    out_grad_grad_wanted,
     flag_23,
+    flag_24,
+    flag_25,
+    flag_26,
+    flag_27,
+    x_grad_wanted,
+    flag_28,
+    flag_29,
+    flag_30,
+    bias_grad_grad_given,
+    flag_31,
+    flag_32,
+    flag_33,
+    out_grad_grad_wanted,
+    flag_34,
 ):
     for rows in rows_span:
         v1 = unset()
@@ -959,128 +1085,159 @@ def _kernel_13(
             v2 = scratch_buffer_19[rows]
         v3 = unset()
         if flag_3:
-            v3 = scratch_buffer_20[rows] * -0.5
+            v3 = -v2 - v2
         v4 = unset()
-        v5 = unset()
         if flag_4:
-            v5 = scratch_buffer_16[rows] / k_size + epsilon
-            v4 = v1 / v5
+            v4 = scratch_buffer_20[rows] * -0.5
+        v5 = unset()
         v6 = unset()
-        if flag_3:
-            v6 = v3 * v4 / k_size
+        if flag_5:
+            v6 = scratch_buffer_16[rows] / k_size + epsilon
+            v5 = v1 / v6
         v7 = unset()
-        if flag_2:
-            v7 = scratch_buffer_22[rows]
+        if flag_4:
+            v7 = v4 * v5 / k_size
         v8 = unset()
+        if flag_6:
+            v8 = v3 * v7
         v9 = unset()
-        if flag_5:
-            v9 = scratch_buffer_21[rows] / k_size * v3
-            v8 = -(v9 * v4 / v5)
-        v10 = unset()
-        if flag_6:
-            v10 = where(x_grad_grad_given, v8, 0.0)
-        v11 = unset()
         if flag_7:
-            v11 = scratch_buffer_23[rows]
-        v12 = unset()
-        if flag_8:
-            v12 = where(scale_grad_grad_given, v11, 0.0)
-        v13 = unset()
-        if flag_5:
-            v13 = v9 / v5 + scratch_buffer_24[rows]
-        v14 = unset()
-        if flag_8:
-            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * -0.5 * v4
-        v15 = unset()
-        if flag_6:
-            v15 = (v10 + where(flag_9, v14, 0.0)) / k_size
-        v16 = unset()
+            v9 = where(flag_8, v8, 0.0)
+        v10 = unset()
+        if flag_9:
+            v10 = scratch_buffer_23[rows]
+        v11 = unset()
         if flag_10:
-            v16 = scratch_buffer_15[rows]
-        v17 = unset()
+            v11 = v3 * scratch_buffer_21[rows]
+        v12 = unset()
+        v13 = unset()
         if flag_11:
-            v17 = scratch_buffer_25[rows] / k_size
+            v14 = where(flag_8, v11, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v13 = v14 / k_size * v4
+            v12 = -(v13 * v5 / v6)
+        v15 = unset()
+        if flag_12:
+            v15 = where(x_grad_grad_given, v12, 0.0)
+        v16 = unset()
+        if flag_13:
+            v16 = scratch_buffer_24[rows]
+        v17 = unset()
+        if flag_14:
+            v17 = where(scale_grad_grad_given, v16, 0.0)
+        v18 = unset()
+        if flag_15:
+            v18 = -(v2 * scratch_buffer_25[rows])
+        v19 = unset()
+        if flag_14:
+            v19 = v17 + where(flag_8, v18, 0.0)
+        v20 = unset()
+        if flag_16:
+            v20 = where(flag_17, v19, 0.0)
+        v21 = unset()
+        if flag_11:
+            v21 = v13 / v6 + scratch_buffer_26[rows]
+        v22 = unset()
+        if flag_16:
+            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+        v23 = unset()
+        if flag_12:
+            v23 = (v15 + where(flag_18, v22, 0.0)) / k_size
+        v24 = unset()
+        if flag_19:
+            v24 = scratch_buffer_15[rows]
+        v25 = unset()
+        if flag_20:
+            v25 = scratch_buffer_27[rows] / k_size
+        v26 = unset()
+        if flag_21:
+            v26 = -(v2 * v1)
+        v27 = unset()
+        if flag_22:
+            v27 = where(flag_8, v26, 0.0)
         for k in k_span:
-            v18 = unset()
-            if flag_12:
-                v18 = scale_grad_grad[k]
-            v19 = unset()
-            if flag_13:
-                v19 = out_grad[rows, k]
-            v20 = unset()
-            if flag_14:
-                v20 = v18 * v19 * v1
-            v21 = unset()
-            if flag_13:
-                v21 = where(scale_grad_grad_given, v20, 0.0)
-            v22 = unset()
-            if flag_2:
-                v22 = x_grad_grad[rows, k] - v2
-            v23 = unset()
-            if flag_3:
-                v23 = (v22 + v22) * v6
-            v24 = unset()
-            if flag_2:
-                v24 = scale[k]
-            v25 = unset()
-            if flag_3:
-                v25 = v23 + v7 * (v19 * v24)
-            v26 = unset()
-            if flag_13:
-                v26 = v21 + where(x_grad_grad_given, v25, 0.0)
-            v27 = unset()
-            if flag_11:
-                v27 = where(flag_9, v26, 0.0)
-            z = unset()
-            if flag_10:
-                z = x[rows, k] - v16
             v28 = unset()
-            if flag_6:
-                v29 = v15 * z
-                v28 = v29 + v29
+            if flag_23:
+                v28 = scale_grad_grad[k]
+            v29 = unset()
+            if flag_24:
+                v29 = out_grad[rows, k]
             v30 = unset()
-            if flag_11:
-                v30 = v27 + where(flag_15, v28, 0.0) - v17
-            if x_grad_wanted:
-                x_grad[rows, k] = where(flag_16, v30, 0.0)
+            if flag_25:
+                v30 = v28 * v29 * v1
             v31 = unset()
-            if flag_17:
-                v31 = bias_grad_grad[k]
+            if flag_7:
+                v31 = where(scale_grad_grad_given, v30, 0.0) + v9
             v32 = unset()
-            if flag_18:
-                v32 = where(bias_grad_grad_given, v31, 0.0)
+            if flag_26:
+                v32 = where(flag_17, v31, 0.0)
             v33 = unset()
-            if flag_19:
-                normalised = z * v1
-                v33 = v18 * normalised
+            if flag_9:
+                v33 = x_grad_grad[rows, k]
             v34 = unset()
-            if flag_18:
-                v34 = v32 + where(scale_grad_grad_given, v33, 0.0)
+            if flag_4:
+                v34 = (v33 + v33) * v7
             v35 = unset()
-            if flag_20:
-                v35 = where(flag_21, v34, 0.0)
+            if flag_9:
+                v35 = scale[k]
             v36 = unset()
-            if flag_22:
-                v36 = (v7 * z + v22 * v1) * v24
+            if flag_4:
+                v36 = v34 + v10 * (v29 * v35)
             v37 = unset()
+            if flag_26:
+                v37 = v32 + where(x_grad_grad_given, v36, 0.0)
+            v38 = unset()
             if flag_20:
-                v37 = v35 + where(x_grad_grad_given, v36, 0.0)
+                v38 = where(flag_18, v37, 0.0)
+            z = unset()
+            if flag_19:
+                z = x[rows, k] - v24
+            v39 = unset()
+            if flag_12:
+                v40 = v23 * z
+                v39 = v40 + v40
+            v41 = unset()
+            if flag_20:
+                v41 = v38 + where(flag_27, v39, 0.0) - v25
+            if x_grad_wanted:
+                x_grad[rows, k] = where(flag_28, v41, 0.0)
+            v42 = unset()
+            if flag_29:
+                v42 = bias_grad_grad[k]
+            v43 = unset()
+            if flag_30:
+                v43 = where(bias_grad_grad_given, v42, 0.0)
+            v44 = unset()
+            if flag_31:
+                normalised = z * v1
+                v44 = v28 * normalised
+            v45 = unset()
+            if flag_30:
+                v45 = v43 + where(scale_grad_grad_given, v44, 0.0)
+            v46 = unset()
+            if flag_32:
+                v46 = where(flag_33, v45, 0.0)
+            v47 = unset()
+            if flag_22:
+                v47 = (v27 + where(x_grad_grad_given, v10 * z + v33 * v1, 0.0)) * v35
+            v48 = unset()
+            if flag_32:
+                v48 = v46 + where(x_grad_grad_given, v47, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_23, v37, 0.0)
+                out_grad_grad[rows, k] = where(flag_34, v48, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_26"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_28"), Use("scale_grad", mode="write")),
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_26"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_28"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_14(scratch_buffer_26, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_13(scratch_buffer_28, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_26[k]
+            v1 = scratch_buffer_28[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1091,82 +1248,175 @@ def schedule(_plan, _shapes, axis, epsilon):
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
     v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("k") > 0
+        or x_grad_grad_given
+        or (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
         )
     )
     v2 = (
         x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
+        and scale_grad_grad_given
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and v1
     )
-    v3 = (
-        x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
+    v3 = x_grad_wanted and (
+        x_grad_grad_given
+        or (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("k") > 0
+            or x_grad_grad_given
         )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     v4 = (
-        v1
-        or v2
+        v2
+        or x_grad_wanted
+        and x_grad_grad_given
+        and v1
         or v3
+        and v1
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
         and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
     )
     v5 = (
-        v1
-        or v2
-        or scale_grad_wanted
+        x_grad_wanted
         and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
     )
     v6 = (
         x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+        and v1
+        or v5
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
     )
     v7 = (
         x_grad_wanted
         and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
+        and _shapes.size("k") > 0
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+    )
+    v8 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+    )
+    v9 = v8 and (
+        x_grad_grad_given
+        or (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("k") > 0
+            or x_grad_grad_given
         )
     )
-    v8 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+    v10 = (
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
     )
-    v9 = (
+    v11 = (
+        v2
+        or x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or v10
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+    )
+    v12 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
+    )
+    v13 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    )
+    v14 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or v10
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    )
+    v15 = (
+        scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+    )
+    v16 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and v1
+    )
+    v17 = (
         v3
+        and v1
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
@@ -1175,7 +1425,7 @@ def schedule(_plan, _shapes, axis, epsilon):
         and x_grad_grad_given
     )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v10 = (
+    v18 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1186,39 +1436,60 @@ def schedule(_plan, _shapes, axis, epsilon):
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v4,
-            v2
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
+            v4 or out_grad_grad_wanted and x_grad_grad_given,
+            v6 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            v5 and v1,
+            v9 and v1,
             _np.float64(_shapes.size("k")),
-            v5,
-            v6 or v2,
-            v2,
-            v6,
-            v7,
+            v10 and v1,
+            x_grad_grad_given and _shapes.size("k") > 0,
+            v11 or out_grad_grad_wanted and x_grad_grad_given,
+            v12 and v1 or x_grad_wanted and x_grad_grad_given and v1,
+            x_grad_wanted and x_grad_grad_given and v1,
+            v13,
+            v12 and v1,
             epsilon,
-            v6
-            or v2
-            or scale_grad_wanted
+            v14,
+            v8 and v1,
+            x_grad_wanted
+            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+            and v1,
+            x_grad_grad_given,
+            v3 and v1,
+            scale_grad_grad_given,
+            v5 and v1 or v10 and v1,
+            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("k") > 0
+            or x_grad_grad_given,
+            v15,
+            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
+            x_grad_wanted and v1 or scale_grad_wanted or out_grad_grad_wanted,
+            v2 or out_grad_grad_wanted and scale_grad_grad_given,
+            v2
+            or x_grad_wanted
             and x_grad_grad_given
+            and v1
+            or scale_grad_wanted
+            and x_grad_grad_given,
+            v2,
+            v16,
+            x_grad_wanted
+            and x_grad_grad_given
+            and v1
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v3,
-            x_grad_grad_given,
-            v6 or v7,
-            scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v8 or scale_grad_wanted or out_grad_grad_wanted,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
-            v1 or v2 or scale_grad_wanted and x_grad_grad_given,
-            v1,
-            v1 or v2,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
-            v8,
-            v9,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            x_grad_wanted and v1,
+            v17,
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            ),
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
@@ -1226,18 +1497,16 @@ def schedule(_plan, _shapes, axis, epsilon):
             and bias_grad_grad_given,
             bias_grad_grad_given,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v10,
+            v18,
             bias_grad_grad_given or scale_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted,
             x_grad_wanted,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
+            v2 or x_grad_wanted and x_grad_grad_given and v1,
+            v1,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1249,173 +1518,292 @@ def _staged(_plan, _shapes, axis, epsilon):
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
     v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        scale_grad_grad_given
+        or x_grad_grad_given
+        and _shapes.size("k") > 0
+        or x_grad_grad_given
+        or (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
         )
     )
     v2 = (
         x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
+        and scale_grad_grad_given
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and v1
     )
-    v3 = (
-        x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
+    v3 = x_grad_wanted and (
+        x_grad_grad_given
+        or (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("k") > 0
+            or x_grad_grad_given
         )
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     v4 = (
-        v1
-        or v2
+        v2
+        or x_grad_wanted
+        and x_grad_grad_given
+        and v1
         or v3
+        and v1
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
         and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer", float, "rows", needed=v4)
-    _plan.temporary("scratch_buffer_15", float, "rows", needed=v4)
+    _plan.temporary(
+        "scratch_buffer", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
+    )
+    _plan.temporary(
+        "scratch_buffer_15", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
+    )
     v5 = (
-        v1
-        or v2
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
+    )
+    v6 = (
+        v2
+        or x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or v5
+        and v1
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
         and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_16", float, "rows", needed=v5)
-    _plan.temporary("scratch_buffer_17", float, "rows", needed=v5)
+    _plan.temporary(
+        "scratch_buffer_16", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
+    )
+    _plan.temporary(
+        "scratch_buffer_17", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
+    )
+    v7 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+        and v1
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+    )
     _plan.temporary(
         "scratch_buffer_18",
         float,
         "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
     )
     _plan.temporary(
         "scratch_buffer_19",
         float,
         "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
     )
-    _plan.temporary("scratch_buffer_20", float, "rows", needed=v2)
+    _plan.temporary(
+        "scratch_buffer_20", float, "rows", needed=x_grad_wanted and x_grad_grad_given and v1
+    )
     _plan.temporary(
         "scratch_buffer_21",
         float,
         "rows",
-        needed=v2
+        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+    )
+    v8 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v1
         or scale_grad_wanted
         and x_grad_grad_given
         or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary(
-        "scratch_buffer_22",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
         and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
     )
-    v6 = (
+    _plan.temporary("scratch_buffer_22", float, "rows", needed=v8)
+    _plan.temporary("scratch_buffer_23", float, "rows", needed=v8)
+    v9 = (
         x_grad_wanted
         and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
         and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
         )
     )
-    _plan.temporary("scratch_buffer_23", float, "rows", needed=v6)
-    v7 = (
+    _plan.temporary("scratch_buffer_24", float, "rows", needed=v9 and v1)
+    v10 = (
         x_grad_wanted
         and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
+        and _shapes.size("k") > 0
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+    )
+    v11 = v10 and (
+        x_grad_grad_given
+        or (
             scale_grad_grad_given
             or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+            and _shapes.size("k") > 0
+            or x_grad_grad_given
         )
     )
-    _plan.temporary("scratch_buffer_24", float, "rows", needed=v7)
-    v8 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
+    _plan.temporary("scratch_buffer_25", float, "rows", needed=v11 and v1)
+    v12 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
     )
-    _plan.temporary("scratch_buffer_25", float, "rows", needed=v8)
+    _plan.temporary("scratch_buffer_26", float, "rows", needed=v12 and v1)
+    _plan.temporary("scratch_buffer_27", float, "rows", needed=x_grad_wanted and v1)
     _plan.temporary(
-        "scratch_buffer_26",
+        "scratch_buffer_28",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,
         host="scale_grad",
     )
-    if v4:
+    if v4 or out_grad_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_3)
-    if v4:
+    if v4 or out_grad_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("k")))
-    if v5:
-        _plan.launch(_kernel_5, v6 or v2, v2, v6)
-    if v5:
+    if v6 or out_grad_grad_wanted and x_grad_grad_given:
+        _plan.launch(
+            _kernel_5,
+            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            v9 and v1 or x_grad_wanted and x_grad_grad_given and v1,
+            x_grad_wanted and x_grad_grad_given and v1,
+            v11 and v1,
+            v8,
+            v9 and v1,
+            v12 and v1,
+        )
+    if v6 or out_grad_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+    if v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0:
         _plan.launch(_kernel_7)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+    if v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0:
         _plan.launch(_kernel_8, _np.float64(_shapes.size("k")))
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_9, v7)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_10, _np.float64(_shapes.size("k")), epsilon)
     if v8:
         _plan.launch(
-            _kernel_11,
-            v1 or v2,
-            v2,
-            v6 or v2,
+            _kernel_9,
+            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            x_grad_grad_given and _shapes.size("k") > 0,
+            x_grad_grad_given,
             _np.float64(_shapes.size("k")),
             epsilon,
-            v7,
-            v3,
+        )
+    v13 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and _shapes.size("k") > 0
+        and (
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            )
+        )
+    )
+    v14 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+        and v1
+    )
+    if x_grad_wanted and v1:
+        _plan.launch(
+            _kernel_10,
+            v2 or x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
+            v10 and v1 or v13 and v1,
+            x_grad_wanted and x_grad_grad_given and v1,
+            x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
+            _np.float64(_shapes.size("k")),
+            epsilon,
+            v10 and v1,
+            x_grad_wanted
+            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+            and v1,
+            x_grad_grad_given and _shapes.size("k") > 0,
+            v13 and v1,
+            v12 and v1,
             x_grad_grad_given,
-            v6,
-            v6 or v7,
+            v3 and v1,
+            v9 and v1,
+            v5 and v1,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            v11 and v1,
+            v12 and v1 or v5 and v1,
+            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("k") > 0
+            or x_grad_grad_given,
+            v2,
+            v2 or x_grad_wanted and x_grad_grad_given and v1,
+            v14,
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            ),
         )
     if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_12)
+        _plan.launch(
+            _kernel_11,
+            scale_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            x_grad_grad_given and _shapes.size("k") > 0,
+            x_grad_grad_given,
+        )
+    v15 = (
+        v2
+        or x_grad_wanted
+        and x_grad_grad_given
+        and v1
+        or v5
+        and v1
+        or out_grad_grad_wanted
+        and scale_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v9 = (
+    v16 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1425,39 +1813,66 @@ def _staged(_plan, _shapes, axis, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_13,
-            v1
-            or v2
+            _kernel_12,
+            v15,
+            v10
+            and v1
+            or v13
+            and v1
             or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
-            v2,
-            v6 or v2,
+            and x_grad_grad_given
+            and _shapes.size("k") > 0,
+            v10 and v1 or v13 and v1,
+            x_grad_wanted and x_grad_grad_given and v1,
+            x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
             _np.float64(_shapes.size("k")),
             epsilon,
-            v7,
-            v3,
+            v10 and v1,
+            x_grad_wanted
+            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
+            and v1,
+            x_grad_grad_given and _shapes.size("k") > 0,
+            x_grad_wanted
+            and x_grad_grad_given
+            and v1
+            or out_grad_grad_wanted
+            and x_grad_grad_given,
+            v13 and v1,
+            v12 and v1,
             x_grad_grad_given,
-            v6,
-            v6 or v7,
+            v3 and v1,
+            v9 and v1,
+            v5 and v1,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
+            v11 and v1,
+            v12 and v1 or v5 and v1,
+            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and _shapes.size("k") > 0
+            or x_grad_grad_given,
             v3
+            and v1
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v8,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
-            v1 or v2,
-            v1,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            x_grad_wanted and v1,
+            out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
+            out_grad_grad_wanted and x_grad_grad_given,
+            v2 or out_grad_grad_wanted and scale_grad_grad_given,
+            v2 or x_grad_wanted and x_grad_grad_given and v1,
+            v2,
+            v14,
+            x_grad_grad_given
+            or (
+                scale_grad_grad_given
+                or x_grad_grad_given
+                and _shapes.size("k") > 0
+                or x_grad_grad_given
+            ),
             x_grad_wanted,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
+            v1,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
@@ -1465,14 +1880,13 @@ def _staged(_plan, _shapes, axis, epsilon):
             and bias_grad_grad_given,
             bias_grad_grad_given,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v9,
+            v16,
             bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_13, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

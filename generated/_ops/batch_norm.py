@@ -191,13 +191,17 @@ def batch_norm(
         \mathrm{v3}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
             \mathrm{v2}_c \cdot z_{n,c,\mathrm{rest}} + \mathrm{v2}_c \cdot
             z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v4}_{n,c,\mathrm{rest}} &= \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
-            \mathrm{scale}_c \cdot v_c + \mathrm{v3}_{n,c,\mathrm{rest}} \\
-        \mathrm{v5}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            -\frac{\sum_{n,\mathrm{rest}} \mathrm{v4}_{n,c,\mathrm{rest}}}{\mathrm{count}} &
-            \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{v4}_{n,c,\mathrm{rest}} + \mathrm{v5}_c
-            \\
+        \mathrm{v4}_c &= \mathrm{v2}_c \cdot \left(\sum_{n,\mathrm{rest}}
+            z_{n,c,\mathrm{rest}}\right) \\
+        \mathrm{v5}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \mathrm{v4}_c +
+            \mathrm{v4}_c & \text{otherwise} \end{cases} \\
+        \mathrm{v6}_c &= \begin{cases} v_c \cdot \left(\sum_{n,\mathrm{rest}}
+            \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c\right) + \mathrm{v5}_c
+            & \text{if } \mathrm{count} \gt 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v7}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\mathrm{v6}_c}{\mathrm{count}} & \text{otherwise} \end{cases} \\
+        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
+            \mathrm{scale}_c \cdot v_c + \mathrm{v3}_{n,c,\mathrm{rest}} + \mathrm{v7}_c \\
         \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}
             \cdot z_{n,c,\mathrm{rest}} \cdot v_c \\
         \mathrm{bias\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}

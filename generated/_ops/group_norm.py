@@ -146,12 +146,17 @@ def group_norm(
             z_{n,g,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \cdot
             \frac{\frac{1}{\sqrt{v_{n,g}}}}{v_{n,g}}}{\mathrm{size}(c) \cdot
             \mathrm{size}(\mathrm{rest})} \\
-        \mathrm{v3}_{n,g,c,\mathrm{rest}} &= \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot
+        \mathrm{v3}_{n,g} &= \mathrm{v2}_{n,g} \cdot \left(\sum_{c,\mathrm{rest}}
+            z_{n,g,c,\mathrm{rest}}\right) \\
+        \mathrm{v4}_{n,g} &= \begin{cases} \frac{1}{\sqrt{v_{n,g}}} \cdot
+            \left(\sum_{c,\mathrm{rest}} \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot
+            \mathrm{scale}_{g,c}\right) + \mathrm{v3}_{n,g} + \mathrm{v3}_{n,g} & \text{if }
+            \mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest}) \gt 0 \\ 0 & \text{otherwise}
+            \end{cases} \\
+        \mathrm{x\_grad}_{n,g,c,\mathrm{rest}} &= \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot
             \mathrm{scale}_{g,c} \cdot \frac{1}{\sqrt{v_{n,g}}} + \mathrm{v2}_{n,g} \cdot
-            z_{n,g,c,\mathrm{rest}} + \mathrm{v2}_{n,g} \cdot z_{n,g,c,\mathrm{rest}} \\
-        \mathrm{x\_grad}_{n,g,c,\mathrm{rest}} &= \mathrm{v3}_{n,g,c,\mathrm{rest}} -
-            \frac{\sum_{c,\mathrm{rest}} \mathrm{v3}_{n,g,c,\mathrm{rest}}}{\mathrm{size}(c)
-            \cdot \mathrm{size}(\mathrm{rest})} \\
+            z_{n,g,c,\mathrm{rest}} + \mathrm{v2}_{n,g} \cdot z_{n,g,c,\mathrm{rest}} -
+            \frac{\mathrm{v4}_{n,g}}{\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest})} \\
         \mathrm{scale\_grad}_{g,c} &= \sum_{n,\mathrm{rest}}
             \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot
             \mathrm{normalised}_{n,g,c,\mathrm{rest}} \\

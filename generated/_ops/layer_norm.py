@@ -132,12 +132,16 @@ def layer_norm(
             \cdot \mathrm{scale}_k \cdot z_{\mathrm{rows},k}\right) \cdot \left(-0.5\right)
             \cdot
             \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
-        \mathrm{v3}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+        \mathrm{v3}_{\mathrm{rows}} &= \mathrm{v2}_{\mathrm{rows}} \cdot \left(\sum_k
+            z_{\mathrm{rows},k}\right) \\
+        \mathrm{v4}_{\mathrm{rows}} &= \begin{cases} \frac{1}{\sqrt{v_{\mathrm{rows}}}} \cdot
+            \left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right) +
+            \mathrm{v3}_{\mathrm{rows}} + \mathrm{v3}_{\mathrm{rows}} & \text{if }
+            \mathrm{size}(k) \gt 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
             \mathrm{scale}_k \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \mathrm{v2}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} + \mathrm{v2}_{\mathrm{rows}}
-            \cdot z_{\mathrm{rows},k} \\
-        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v3}_{\mathrm{rows},k} - \frac{\sum_k
-            \mathrm{v3}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
+            \cdot z_{\mathrm{rows},k} - \frac{\mathrm{v4}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
         \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{out\_grad}_{\mathrm{rows},k}
             \cdot \mathrm{normalised}_{\mathrm{rows},k} \\
         \mathrm{bias\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{out\_grad}_{\mathrm{rows},k}

@@ -154,12 +154,18 @@ def layer_norm_grad(
             \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}} \\
         \mathrm{v4}_{\mathrm{rows}} &= \frac{\mathrm{v2}_{\mathrm{rows}} \cdot
             \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
-        \mathrm{v5}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+        \mathrm{v5}_{\mathrm{rows}} &= \sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{scale}_k \\
+        \mathrm{v6}_{\mathrm{rows}} &= \mathrm{v4}_{\mathrm{rows}} \cdot \left(\sum_k
+            z_{\mathrm{rows},k}\right) \\
+        \mathrm{v7}_{\mathrm{rows}} &= \begin{cases} \frac{1}{\sqrt{v_{\mathrm{rows}}}} \cdot
+            \mathrm{v5}_{\mathrm{rows}} + \mathrm{v6}_{\mathrm{rows}} +
+            \mathrm{v6}_{\mathrm{rows}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
             \mathrm{scale}_k \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \mathrm{v4}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} + \mathrm{v4}_{\mathrm{rows}}
-            \cdot z_{\mathrm{rows},k} \\
-        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v5}_{\mathrm{rows},k} - \frac{\sum_k
-            \mathrm{v5}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
+            \cdot z_{\mathrm{rows},k} - \frac{\mathrm{v7}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
         \mathrm{normalised}_{\mathrm{rows},k} &= z_{\mathrm{rows},k} \cdot
             \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
         \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{out\_grad}_{\mathrm{rows},k}
@@ -172,40 +178,59 @@ def layer_norm_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{v6}_{\mathrm{rows},k} &= \mathrm{x\_grad\_grad}_{\mathrm{rows},k} - \frac{\sum_k
+        \mathrm{v8}_{\mathrm{rows}} &= \frac{\sum_k
             \mathrm{x\_grad\_grad}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
-        \mathrm{v7}_{\mathrm{rows}} &= \frac{\sum_k \left(\mathrm{v6}_{\mathrm{rows},k} +
-            \mathrm{v6}_{\mathrm{rows},k}\right) \cdot z_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
-        \mathrm{v8}_{\mathrm{rows}} &= \mathrm{v7}_{\mathrm{rows}} \cdot
+        \mathrm{v9}_{\mathrm{rows}} &= -\mathrm{v8}_{\mathrm{rows}} -
+            \mathrm{v8}_{\mathrm{rows}} \\
+        \mathrm{v10}_{\mathrm{rows}} &= \begin{cases} \mathrm{v9}_{\mathrm{rows}} \cdot
+            \mathrm{v4}_{\mathrm{rows}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v11}_{\mathrm{rows}} &= \begin{cases} \mathrm{v9}_{\mathrm{rows}} \cdot
+            \left(\sum_k z_{\mathrm{rows},k}\right) & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v12}_{\mathrm{rows}} &= \frac{\mathrm{v11}_{\mathrm{rows}} + \left(\sum_k
+            \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot
+            z_{\mathrm{rows},k}\right)}{\mathrm{size}(k)} \\
+        \mathrm{v13}_{\mathrm{rows}} &= \mathrm{v12}_{\mathrm{rows}} \cdot
             \mathrm{v3}_{\mathrm{rows}} \cdot \left(-0.5\right) \\
-        \mathrm{v9}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
+        \mathrm{v14}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
-            \left(\left(\mathrm{v6}_{\mathrm{rows},k} + \mathrm{v6}_{\mathrm{rows},k}\right)
-            \cdot \mathrm{v4}_{\mathrm{rows}} + \mathrm{v8}_{\mathrm{rows}} \cdot
-            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right) \\
-        \mathrm{v10}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
+            \mathrm{v10}_{\mathrm{rows}} + \left(\left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k}
+            + \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot \mathrm{v4}_{\mathrm{rows}}
+            + \mathrm{v13}_{\mathrm{rows}} \cdot \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{scale}_k\right) \\
+        \mathrm{v15}_{\mathrm{rows}} &= \begin{cases} -\mathrm{v8}_{\mathrm{rows}} \cdot
+            \mathrm{v5}_{\mathrm{rows}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v16}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot z_{\mathrm{rows},k}\right) +
-            \left(\frac{\mathrm{v7}_{\mathrm{rows}} \cdot
+            \mathrm{v15}_{\mathrm{rows}} + \left(\frac{\mathrm{v12}_{\mathrm{rows}} \cdot
             \mathrm{v2}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \left(\sum_k
-            \mathrm{v6}_{\mathrm{rows},k} \cdot \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k\right)\right) \\
-        \mathrm{v11}_{\mathrm{rows}} &= \frac{-\frac{\mathrm{v7}_{\mathrm{rows}} \cdot
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \mathrm{out\_grad}_{\mathrm{rows},k}
+            \cdot \mathrm{scale}_k\right)\right) \\
+        \mathrm{v17}_{\mathrm{rows}} &= \frac{-\frac{\mathrm{v12}_{\mathrm{rows}} \cdot
             \mathrm{v2}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}} +
-            \mathrm{v10}_{\mathrm{rows}} \cdot \left(-0.5\right) \cdot
+            \mathrm{v16}_{\mathrm{rows}} \cdot \left(-0.5\right) \cdot
             \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
-        \mathrm{v12}_{\mathrm{rows},k} &= \mathrm{v9}_{\mathrm{rows},k} +
-            \left(\mathrm{v11}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} +
-            \mathrm{v11}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k}\right) \\
-        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v12}_{\mathrm{rows},k} - \frac{\sum_k
-            \mathrm{v12}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
-        \mathrm{v13}_{\mathrm{rows},k} &= \mathrm{v8}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k}
-            + \mathrm{v6}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
-        \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v13}_{\mathrm{rows},k} \cdot
+        \mathrm{v18}_{\mathrm{rows},k} &= \mathrm{v14}_{\mathrm{rows},k} +
+            \left(\mathrm{v17}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} +
+            \mathrm{v17}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k}\right) \\
+        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v18}_{\mathrm{rows},k} - \frac{\sum_k
+            \mathrm{v18}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
+        \mathrm{v19}_{\mathrm{rows}} &= \begin{cases} -\mathrm{v8}_{\mathrm{rows}} \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v20}_{\mathrm{rows},k} &= \mathrm{v19}_{\mathrm{rows}} +
+            \left(\mathrm{v13}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}}\right) \\
+        \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v20}_{\mathrm{rows},k} \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \\
         \mathrm{bias\_grad}_k &= 0 \\
         \mathrm{out\_grad\_grad}_{\mathrm{rows},k} &= \mathrm{bias\_grad\_grad}_k +
             \mathrm{scale\_grad\_grad}_k \cdot \mathrm{normalised}_{\mathrm{rows},k} +
-            \mathrm{v13}_{\mathrm{rows},k} \cdot \mathrm{scale}_k
+            \mathrm{v20}_{\mathrm{rows},k} \cdot \mathrm{scale}_k
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

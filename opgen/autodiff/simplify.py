@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from opgen.ir import build
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Node, bound_axes, walk
+from opgen.ir.nodes import Axes, Node, bound_axes, walk
 
 Key = TypeVar("Key")
+_DEEPEST_SPLIT = 3
 
 
 def simplified(gradients: Mapping[Key, Node], formulas: Iterable[Node]) -> dict[Key, Node]:
@@ -39,7 +40,28 @@ def _sum(node: Node) -> Node:
     # Any other divisor could be zero while the axes are empty, which would turn 0 into NaN.
     if term.calls("div") and term.args[1].kind == "reduce" and bound_axes(term.args[1]) == over:
         return build.reduce("sum", term.args[0], over) / term.args[1]
+    if term.calls("add", "sub") and (split := _split(term, over, _DEEPEST_SPLIT)):
+        # An infinite factor of no terms gives zero.
+        return where(build.count(over) > 0, split, 0.0)
     return node
+
+
+def _split(term: Node, over: Axes, depth: int) -> Node | None:
+    """A sum of terms that each wait for another sum only in their last factor, as sums that do not.
+
+    Those can share an earlier pass over the row.
+    """
+    if term.calls("mul"):
+        factor, rest = sorted(term.args, key=lambda each: each.axes >= over)
+        waits = any(each.kind == "reduce" and each.data[0] == "sum" for each in walk([factor]))
+        is_last_factor = waits and factor.axes.isdisjoint(over) and rest.axes >= over
+        return factor * build.reduce("sum", rest, over) if is_last_factor else None
+    is_choice = term.calls("where") and term.args[0].uniform
+    if not depth or not (is_choice or term.calls("add", "sub")):
+        return None
+    sides = [each if each.equals(0) else _split(each, over, depth - 1) for each in term.args[-2:]]
+    first, second = sides
+    return first and second and apply(term.data, *term.args[:-2], first, second)
 
 
 def _addition(node: Node) -> Node:
