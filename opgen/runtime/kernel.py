@@ -82,10 +82,6 @@ class Kernel:
     def reads_positions(self) -> bool:
         return "position" in self.function.__code__.co_names
 
-    @property
-    def draws(self) -> bool:
-        return not {"uniform", "uniform_from"}.isdisjoint(self.function.__code__.co_names)
-
 
 def kernel(
     *, tensors: tuple[Use, ...], axes: str, outer: str, scalars: str, loops: tuple[Loop, ...]

@@ -20,8 +20,7 @@ SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
 _TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
 # Another choice than the typical one is another compilation, so it has to pay for itself.
 _LEAST_GAIN, _LEAST_CYCLES_SAVED = 1.2, 30_000
-_WORTH_WIDENING = 100_000  # cycles
-_CHEAP_TERM, _BARE_DRAW = 4, 23  # instructions
+_WORTH_WIDENING, _CHEAP_TERM = 100_000, 4  # cycles, and instructions
 
 
 class Vectors(NamedTuple):
@@ -131,7 +130,7 @@ def _cycles(
 def _gains_by_width(
     kernel: Kernel, layout: Layout, vectors: Vectors, tile: Mapping[Digit, int]
 ) -> bool:
-    """Four AVX registers wait for their own last steps: in scans, draws and cheap column totals."""
+    """Four AVX registers wait for their own last steps: in scans, and in cheap column totals."""
     if _REGISTER != 32 or vectors.lanes != 4 * register_lanes(layout.real):
         return False
     for nest in (nest for nest in kernel.nests if not nest[-1].inner):
@@ -140,7 +139,7 @@ def _gains_by_width(
             return False
         is_scan = loop.role == "scan" and lane[0] == loop.axis
         is_total = lane[0] != loop.axis and loop.reduces and loop.cost <= _CHEAP_TERM
-        if not (is_scan or is_total or (kernel.draws and loop.cost <= _BARE_DRAW)):
+        if not (is_scan or is_total):
             return False
         steps = {layout.buffers[touch.tensor].stride(lane) for touch in loop.touches}
         size = tile.get(lane, layout.sizes(lane[0])[lane[1]])
