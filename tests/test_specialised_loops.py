@@ -158,6 +158,8 @@ def test_compiling_unrolled_rows_prints_nothing(tmp_path):
 import numpy as np, generated as ops
 for row in (64, 128):
     ops.segment_sum(np.ones((16384, row), "float32"), np.arange(16384) % 1024, num_segments=1024)
+out, pullback = ops.vjp(ops.softmax, np.ones((4096, 64), "float32"))
+pullback(out)
 """
     env = environment(ROOT, NUMBA_CACHE_DIR=tmp_path)
     assert finish(start(sys.executable, "-c", script, env=env)) == (0, "", "")

@@ -124,17 +124,28 @@ def stretches(total: Value, length: Operand) -> Iterator[tuple[Value, Value]]:
         start.set(start.get() + length)
 
 
+def _blocks_before(head: ir.Block) -> set[ir.Block]:
+    """Those that can be reached without passing this one."""
+    found, pending = set(), [head.function.entry_basic_block]
+    while pending:
+        if (block := pending.pop()) is not head and block not in found:
+            found.add(block)
+            pending += [each for each in block.terminator.operands if isinstance(each, ir.Block)]
+    return found
+
+
 def mark_loop(head: ir.Block, unrolls: bool) -> None:
     """Tell LLVM whether to write out all turns of the finished loop that starts at this block.
 
-    An unmarked loop could inherit the mark of one within it, and LLVM would print a warning.
+    An unmarked loop could inherit the mark of one within it, and any loop that of a branch which
+    only enters one. LLVM would then print a warning.
     """
     mark = "llvm.loop.unroll.full" if unrolls else "llvm.loop.unroll.disable"
-    module, blocks = head.module, head.function.blocks
+    module, before = head.module, _blocks_before(head)
     identity = ir.MDValue(module, [], str(len(module.metadata)))
     identity.operands = (identity, module.add_metadata([mark]))
-    for block in blocks[blocks.index(head) :]:
-        if head in block.terminator.operands:
+    for block in head.function.blocks:
+        if block not in before and head in block.terminator.operands:
             block.terminator.set_metadata("llvm.loop", identity)
 
 
