@@ -81,6 +81,10 @@ class Kernel:
         return nests
 
     @property
+    def is_serial(self) -> bool:
+        return any(nest[-1].role == "serial" for nest in self.nests)
+
+    @property
     def reads_positions(self) -> bool:
         return "position" in self.function.__code__.co_names
 

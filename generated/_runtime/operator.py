@@ -277,10 +277,10 @@ class Operator:
         named = dict(zip((spec.name for spec in self.tensors), arrays, strict=True))
         outputs = destinations.run_into(self.name, program, named, hidden, wanted, out)
         # Only a signature that needs no conversion gives the inputs back as they came.
-        if arrays is inputs and type(out) is np.ndarray and wanted == self.visible:
+        if arrays is inputs and wanted == self.visible and destinations.has_filler(program, out):
             mark = self._signature(inputs, attrs), layout_of(out)
-            if mark not in self.fillers and (filler := destinations.filler(program, named, out)):
-                remember(self.fillers, mark, filler)
+            if mark not in self.fillers:
+                remember(self.fillers, mark, destinations.filler(program, named, out))
         return outputs
 
     def _hidden(

@@ -72,6 +72,10 @@ def _expm1(value: Node) -> Node | None:
     return rise and -rise
 
 
+def _is_peak_of(term: Node, peak: Node) -> bool:
+    return peak.kind == "reduce" and peak.data[0] == "max" and peak.args[0] is term
+
+
 def _exp(value: Node) -> Node | None:
     size = -value
     if size.calls("abs") or (size.calls("mul") and size.args[0] is size.args[1]):
@@ -80,7 +84,7 @@ def _exp(value: Node) -> Node | None:
         return None
     term, shift = value.args
     for peak in [shift, *shift.args[1:]] if shift.calls("where") else [shift]:
-        if peak.kind == "reduce" and peak.data[0] == "max" and peak.args[0] is term:
+        if _is_peak_of(term, peak):
             if peak is shift:
                 return apply("exp_nonpositive", value)
             return apply("exp_of_gap", value, peak > shift)
@@ -104,8 +108,7 @@ def is_share(node: Node) -> bool:
     if not (term.args[0].calls("sub") and total.kind == "reduce" and total.args[0] is term):
         return False
     value, peak = term.args[0].args
-    is_peak = peak.kind == "reduce" and peak.args[0] is value
-    return is_peak and (peak.data, total.data[0]) == (("max", total.data[1]), "sum")
+    return _is_peak_of(value, peak) and total.data == ("sum", peak.data[1])
 
 
 def _flagged_comparison(a: Node, b: Node) -> Node | None:

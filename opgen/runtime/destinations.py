@@ -52,10 +52,12 @@ def _is_safe(program: Program, name: str, out: Array, inputs: Mapping[str, Array
     )
 
 
-def filler(program: Program, inputs: Mapping[str, Array | None], out: Array) -> Filler | None:
+def has_filler(program: Program, out: Any) -> bool:
+    return type(out) is np.ndarray and not program.takes_hidden and _suits(program, out)
+
+
+def filler(program: Program, inputs: Mapping[str, Array | None], out: Array) -> Filler:
     """For later calls with the layouts of this one, which has been checked and has one output."""
-    if program.takes_hidden or not _suits(program, out):
-        return None
     with compiling():
         from .native import cpython, loader, overlap
     (name,), neighbours = program.slots, []

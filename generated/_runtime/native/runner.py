@@ -16,7 +16,7 @@ from llvmlite import ir
 from ..scalars import NO_BAD_INDEX
 from ..simd.caching import LINE
 from ..simd.control import Variable, branch, count_to, defining, loop_while, stack_words, when
-from ..simd.values import Operand, Value, intrinsic, lift, target, where
+from ..simd.values import Operand, Value, intrinsic, lift, lowest_bit, target, where
 from ..threads import Word
 from . import launcher
 from .cpython import WRITEABLE, call, data_of
@@ -86,7 +86,7 @@ def _far_from(lines: Value) -> Value:
     near = Variable(where(lines == 0, 1, lines))
     with loop_while(lambda: widened(near.get()) != -1):
         near.set(widened(near.get()))
-    return intrinsic("ctpop", near.get() & ~(near.get() + 1)) * LINE
+    return lowest_bit(~near.get()) * LINE
 
 
 def _allocate(script: Script, wanted: Allocation, busy_lines: Value) -> Value:

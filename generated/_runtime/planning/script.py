@@ -40,7 +40,7 @@ class Runner:
         large = {
             each.slot
             for each in layout.buffers.values()
-            if layout.is_given(each) and each.size * each.dtype.itemsize >= _WORTH_ALIGNING
+            if layout.is_given(each) and each.nbytes >= _WORTH_ALIGNING
         }
         is_large = [
             *(slot in large for slot in range(len(constants) + inputs)),

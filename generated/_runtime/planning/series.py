@@ -30,9 +30,7 @@ def scratch_offsets(group: Group, layout: Layout) -> list[int] | None:
     """Where the local buffers lie in a thread's scratch memory, if they fit."""
     buffers = [layout.buffers[name] for name in sorted(group.local)]
     # An odd number of lines apart, so that matching elements fall in different sets of the cache.
-    sizes = [
-        (math.ceil(each.size * each.dtype.itemsize / LINE) + 16 | 1) * LINE for each in buffers
-    ]
+    sizes = [(math.ceil(each.nbytes / LINE) + 16 | 1) * LINE for each in buffers]
     *offsets, end = itertools.accumulate(sizes, initial=products.SCRATCH_BYTES)
     return offsets if end <= launcher.SCRATCH_BYTES else None
 

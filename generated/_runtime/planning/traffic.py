@@ -25,14 +25,10 @@ _LONG_ROW = 2**14  # elements, beside which the end of a row does not count
 _SHORT_WALK, _ROWS_AHEAD = 64, 8
 
 
-def _bytes(buffer: Buffer) -> int:
-    return buffer.size * buffer.dtype.itemsize
-
-
 def streaming_cycles(kernel: Kernel, layout: Layout) -> float:
     """The time that one core takes to move a kernel's tensors, however little it computes."""
     whole = (use for use in kernel.tensors if use.name in layout.active and not use.moved)
-    return sum(_bytes(layout.buffers[use.name]) for use in whole) / _BYTES_A_CYCLE
+    return sum(layout.buffers[use.name].nbytes for use in whole) / _BYTES_A_CYCLE
 
 
 def _nests_of(kernel: Kernel, name: str) -> Iterator[tuple[tuple[Loop, ...], Touch]]:
@@ -87,7 +83,7 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
     lengths = {**division.sizes, **division.chunks}
     digits = [d for d in layout.digits(loop.axis for loop in nest) if lengths[d] > 1]
     walked = [digit for digit in digits if buffer.stride(digit)]
-    if _bytes(buffer) < _LARGE or not digits:
+    if buffer.nbytes < _LARGE or not digits:
         return 0
     step = buffer.stride(walked[-1]) * width if walked else 0
     if use.lookup:
@@ -110,10 +106,10 @@ def _lead_of(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, divisio
     if is_zen():
         # Zen 5 loses track at the masked ends of rows, and falls behind on main memory.
         is_ragged = _has_ragged_rows(kernel, layout, vectors, use, vectors.lanes)
-        lags = is_zen(since=5) and (is_ragged or _bytes(buffer) >= _BEYOND_CACHES)
+        lags = is_zen(since=5) and (is_ragged or buffer.nbytes >= _BEYOND_CACHES)
         return 0 if sign > 0 and _is_steady(kernel, layout, vectors) and not lags else sign * _LEAD
     is_one_stream = sign > 0 and lane and not use.moved and not layout.in_series
-    return FAR if is_one_stream and _bytes(buffer) >= _BEYOND_CACHES else sign * _LEAD
+    return FAR if is_one_stream and buffer.nbytes >= _BEYOND_CACHES else sign * _LEAD
 
 
 def _row_distance(
@@ -133,7 +129,7 @@ def _picked_row(buffer: Buffer, use: Use) -> int:
     """The bytes between the rows that ids pick, if those of later ids are worth fetching."""
     step, *more = buffer.strides.get(use.moved, (0,))
     row = step * buffer.dtype.itemsize
-    return row if not more and _bytes(buffer) >= _LARGE and row in _PICKED_ROWS else 0
+    return row if not more and buffer.nbytes >= _LARGE and row in _PICKED_ROWS else 0
 
 
 def hints_of(
@@ -160,5 +156,5 @@ def may_bypass(kernel: Kernel, layout: Layout, vectors: Vectors, use: Use, sums:
         return False
     is_stored = use.mode == "write" or (use.mode == "add" and not sums)
     least = _BEYOND_CACHES if use.name in layout.saved else _WORTH_BYPASSING
-    is_large = _bytes(layout.buffers[use.name]) >= least
+    is_large = layout.buffers[use.name].nbytes >= least
     return is_stored and is_large and use.name in layout.final and not layout.in_series

@@ -19,6 +19,7 @@ from .values import (
     largest_words,
     least,
     lift,
+    lowest_bit,
     target,
     where,
 )
@@ -205,17 +206,13 @@ def start_loop(span: Span) -> Cursor:
     return Cursor(span, tuple(map(Variable, starts)))
 
 
-def _lowest_bit(bits: Value) -> Value:
-    return intrinsic("ctpop", (bits & -bits) - 1)
-
-
 def steps_ahead(index: Index, turns: int) -> Value:
     """How far a loop without lanes goes along its last digit in so many turns, or in fewer."""
     if (bits := index.passed) is None:
         return least(index.span.stops[-1] - 1 - index.digits[-1], turns)
     for _ in range(turns):
         bits = bits & (bits - 1)
-    return _lowest_bit(bits) & 63
+    return lowest_bit(bits) & 63
 
 
 def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
@@ -232,7 +229,7 @@ def _advance_sieved(cursor: Cursor, sieve: Sieve) -> tuple[Index, Value]:
             passed.set(passed.get() | (found << offset))
     bits = passed.get()
     passed.set(bits & (bits - 1))
-    lowest = _lowest_bit(bits)
+    lowest = lowest_bit(bits)
     return Index((start.get() + lowest,), cursor.span, lift(1), bits >> (lowest & 63)), bits != 0
 
 

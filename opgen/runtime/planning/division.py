@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from ..kernel import Kernel, Use
-from .layout import Buffer, Digit, Layout
+from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import Vectors, lane_of
 
 TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
@@ -49,6 +49,11 @@ class Division(NamedTuple):
 def is_bare(use: Use, buffer: Buffer, digit: Digit) -> bool:
     """Whether tasks that differ along a digit write different elements."""
     return digit[0] not in use.moved.split() and buffer.stride(digit) != 0
+
+
+def has_one_span(kernel: Kernel, digit: Digit) -> bool:
+    """Whether a kernel goes along the digit's axis under one name, so that a tile bounds it all."""
+    return [base_axis(axis) for axis in kernel.axes].count(digit[0]) == 1
 
 
 def domain_of(use: Use, layout: Layout) -> dict[Digit, int]:

@@ -47,7 +47,7 @@ class Launch:
         return self.kernel.tensors
 
     def tileable(self, layout: Layout) -> list[Digit]:
-        if any(nest[-1].role == "serial" for nest in self.kernel.nests):
+        if self.kernel.is_serial:
             return []
         fixed = {axis for use in self.uses if use.mode != "add" for axis in use.over.split()}
         return list(layout.digits(axis for axis in self.kernel.outer if axis not in fixed))

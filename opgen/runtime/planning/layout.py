@@ -82,6 +82,10 @@ class Buffer:
     optional: bool = True  # whether some calls leave it out
     shape: tuple[int, ...] | None = None  # of the array in its slot, if that is in C order
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
     def stride(self, digit: Digit) -> int:
         return self.strides[digit[0]][digit[1]] if digit[0] in self.strides else 0
 

@@ -111,8 +111,7 @@ class Results:
         """Whether each task can zero its own part, which is then in the cache for its terms."""
         buffer = self.buffers[use.name]
         _, count, reach = self._owned(use, next(self._division.places()))
-        digits = self._layout.digits(buffer.strides)
-        is_dense = buffer.size == math.prod(n for d, n in digits.items() if buffer.stride(d))
+        is_dense = buffer.size == math.prod(self._layout.spanned(buffer).values())
         return not self._is_tiled and is_dense and 0 < count == reach
 
     def origin(self, name: str, tile: Box, place: Place) -> tuple[int, int]:

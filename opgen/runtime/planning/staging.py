@@ -14,7 +14,7 @@ from ..native import loader, staging
 from ..native.cache import register_bytes, register_lanes
 from ..native.scratch_tiles import Frame
 from ..native.staging import Staged
-from .division import is_bare, is_summed
+from .division import has_one_span, is_bare, is_summed
 from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import MOST_LANES, SHUFFLED_STEPS, Vectors, choose_vectors
 
@@ -91,13 +91,10 @@ def _turning_cycles(array: Staged, lanes: int) -> float:
 def _stage_along(kernel: Kernel, layout: Layout, digit: Digit, rows: int) -> Stage | None:
     uses = [use for use in kernel.tensors if use.name in layout.active]
     # Each tile is a call of the kernel, and would overwrite what the last one left.
-    if (
-        any(
-            use.mode not in ("read", "add") and not is_bare(use, layout.buffers[use.name], digit)
-            for use in uses
-        )
-        or [base_axis(axis) for axis in kernel.axes].count(digit[0]) != 1
-    ):
+    if any(
+        use.mode not in ("read", "add") and not is_bare(use, layout.buffers[use.name], digit)
+        for use in uses
+    ) or not has_one_span(kernel, digit):
         return None
     arrays, lanes = list(_arrays(uses, layout, digit)), register_lanes(layout.real)
     if not arrays:

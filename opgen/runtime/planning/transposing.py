@@ -88,7 +88,7 @@ def best_turning(kernels: Sequence[Kernel], layout: Layout, roles: Roles) -> Tur
         return None
     nests = [nest for each in kernels for nest in each.nests]
     work = max(math.prod(layout.digits(loop.axis for loop in nest).values()) for nest in nests)
-    is_serial = any(nest[-1].role == "serial" for nest in nests)
+    is_serial = any(each.is_serial for each in kernels)
     used = {use.name: layout.buffers[use.name] for each in kernels for use in each.tensors}
     for digit, size in layout.digits(base_axis(a) for k in kernels for a in k.axes).items():
         names = [

@@ -28,10 +28,10 @@ from .values import (
     constant,
     fused_sum,
     halves,
-    intrinsic,
     lane_bits,
     least,
     lift,
+    lowest_bit,
     pieces,
     target,
     where,
@@ -175,8 +175,7 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
     with when(found, likely=False):
         bits = lane_bits(found.spread(target().lanes)) & live_bits(count)
         with when(bits != 0):
-            lowest = intrinsic("ctpop", (bits & -bits) - 1)
-            best.set(minimum(best.get(), lift(place).lane(lowest)))
+            best.set(minimum(best.get(), lift(place).lane(lowest_bit(bits))))
 
 
 def is_past_first(accumulator: Accumulator, index: Index) -> Value:

@@ -292,6 +292,11 @@ def lane_bits(mask: Value) -> Value:
     return Value(builder.zext(packed, ELEMENTS["int64"]), "int64")
 
 
+def lowest_bit(bits: Value) -> Value:
+    """The number of an int64's lowest bit that is set, or 64 if none is."""
+    return intrinsic("ctpop", (bits & -bits) - 1)
+
+
 def widened(mask: Value) -> Value:
     """All bits set where a mask holds, in lanes as wide as the kernel's floats."""
     return -mask.to(_SAME_WIDTH[target().real])
