@@ -18,7 +18,7 @@ from .._runtime.simd import position, scan, start_scan, where
             touches=(Touch("initial"),),
             inner=(
                 Loop(
-                    "t", 9, touches=(Touch("a"), Touch("x"), Touch("out", writes=True)), role="scan"
+                    "t", 8, touches=(Touch("a"), Touch("x"), Touch("out", writes=True)), role="scan"
                 ),
             ),
         ),
@@ -30,9 +30,9 @@ def _kernel_1(initial, a, x, out, batch_span, t_span):
         carry = start_scan(batch_span)
         for t in t_span:
             v2 = a[batch, t]
-            v3 = position(t) - 1 >= 0
-            v4 = x[batch, t]
-            out_2 = scan(carry, v2, where(v3, v4, where(v3, 0.0, v1) * v2 + v4), v3, t)
+            v3 = x[batch, t]
+            v4 = position(t) - 1 >= 0
+            out_2 = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
             out[batch, t] = out_2
 
 

@@ -34,7 +34,7 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "t",
-                    9,
+                    8,
                     touches=(
                         Touch("a", moves={"batch": "batch", "t": "t"}),
                         Touch("out_grad"),
@@ -55,10 +55,9 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
             fetch_next(out_grad, (batch, t))
             v1 = position(t) + 1
             v2 = a[batch, v1]
-            v3 = v1 < t_size
-            v4 = out_grad[batch, t]
-            v5 = scan(carry, v2, where(v3, v4, v4 + where(v3, 0.0 * v2, 0.0)), v3, t)
-            x_grad[batch, t] = v5
+            v3 = out_grad[batch, t]
+            v4 = v1 < t_size
+            x_grad[batch, t] = scan(carry, v2, v3, v4, v3 + where(v4, 0.0 * v2, 0.0), t)
 
 
 @kernel(
@@ -74,7 +73,7 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
             inner=(
                 Loop(
                     "t",
-                    9,
+                    8,
                     touches=(Touch("a"), Touch("x"), Touch("out_buffer", writes=True)),
                     role="scan",
                 ),
@@ -88,9 +87,9 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
         carry = start_scan(batch_span)
         for t in t_span:
             v2 = a[batch, t]
-            v3 = position(t) - 1 >= 0
-            v4 = x[batch, t]
-            out = scan(carry, v2, where(v3, v4, where(v3, 0.0, v1) * v2 + v4), v3, t)
+            v3 = x[batch, t]
+            v4 = position(t) - 1 >= 0
+            out = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
             out_buffer[batch, t] = out
 
 

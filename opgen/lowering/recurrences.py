@@ -23,7 +23,7 @@ class _Linear(NamedTuple):
 
 
 def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
-    """(term,) for a running sum, (gain, term, continues) for a scan, and None for the rest."""
+    """(term,) for a running sum, (gain, term, continues, otherwise) for a scan, or else None."""
     state, step = recurrence.args
     read, *others = dict.fromkeys(affine.state_reads(recurrence))
     if others or state.dtype is not float or len(read.data) != 1:
@@ -42,7 +42,7 @@ def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
     continues, gain, term, otherwise = forms[step]
     if continues is TRUE and gain is _ONE:
         return (term,)
-    return gain, where(continues, term, otherwise), continues
+    return gain, term, continues, otherwise
 
 
 def fading(nodes: Iterable[Node]) -> set[Node]:

@@ -23,8 +23,9 @@ from .values import (
 
 # What is known of a stride when the kernel is compiled. A tensor that may be absent is "either":
 # its stride is 1, or it is 0 and the memory holds a whole vector of the default. A number is a
-# small stride itself.
-Stride: TypeAlias = Literal["unit", "zero", "either", "any"] | int
+# small stride itself. "forwards" and "backwards" are strides of 1, along rows that the lanes walk
+# side by side.
+Stride: TypeAlias = Literal["unit", "zero", "either", "any", "forwards", "backwards"] | int
 
 _STORED_AS = {"bool": "int8", "float16": "int16", "bfloat16": "int16"}
 

@@ -8,7 +8,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from .control import Variable, count_to, when
+from .control import Variable, count_to, unless_rare, when
 from .indexing import Index, Span, clamped, live_count
 from .reductions import fills_lanes, keep_live
 from .values import (
@@ -54,15 +54,29 @@ def running_sum(carry: Variable, term: Operand, index: Index) -> Value:
     return _scan_lanes(carry, None, keep_live(lift(term), 0, count), index.span.backwards)
 
 
-def scan(carry: Variable, gain: Operand, term: Operand, continues: Operand, index: Index) -> Value:
-    """Where `continues` is false the previous value is dropped, even if it is not finite."""
+def scan(
+    carry: Variable,
+    gain: Operand,
+    term: Operand,
+    continues: Operand,
+    otherwise: Operand,
+    index: Index,
+) -> Value:
+    """Where `continues` is false the value is `otherwise`, even if the last was not finite."""
     real, count, continues = target().real, live_count(index), lift(continues)
     if count is None:
-        carry.set(where(continues, fma(gain, carry.get(), term), term))
+        stepped, fresh = fma(gain, carry.get(), term), lift(otherwise)
+        if continues.lanes == 1:
+            carry.set(unless_rare(stepped, ~continues, lambda: fresh))
+        else:
+            carry.set(where(continues, stepped, fresh))
         return carry.get().to(real)
-    before = carry.get()
-    gains = keep_live(where(continues, lift(gain), 0), 1, count)
-    terms = keep_live(lift(term), 0, count)
+    before, lanes = carry.get(), target().lanes
+    gains = keep_live(
+        unless_rare(lift(gain).spread(lanes), ~continues, lambda: lift(0.0)), 1, count
+    )
+    terms = unless_rare(lift(term).spread(lanes), ~continues, lambda: lift(otherwise))
+    terms = keep_live(terms, 0, count)
     quick = _scan_lanes(carry, gains, terms, index.span.backwards)
     result = Variable(quick)
     # Regrouping can turn an overflow, or 0 * inf, into a NaN that one step at a time never meets.

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from ..kernel import Kernel, Use
+from ..simd.bundled_places import BLOCK
 from .layout import Buffer, Digit, Layout, base_axis
 from .vectorize import Vectors, lane_of
 
@@ -148,7 +149,8 @@ def chunks_of(
             continue
         grain = vectors.lanes if vectors.digits.get(digit[0]) == digit[1] else 1
         chunk = math.ceil(size / parts / grain) * grain
-        if grain > 1 and (chunks or size > 4 * _SHORTEST_STRETCH):
+        is_across_rows = all(layout.buffers[use.name].stride(digit) >= BLOCK for use in writes)
+        if grain > 1 and not is_across_rows and (chunks or size > 4 * _SHORTEST_STRETCH):
             chunk = max(chunk, _SHORTEST_STRETCH)
         if chunk < size:
             chunks[digit] = chunk

@@ -13,6 +13,7 @@ from ..native import loader
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
+from .bundling import bundling_of
 from .division import TASK_CYCLES, Division, Place, chunks_of
 from .jobs import jobs_of
 from .layout import Box, Digit, Layout, base_axis
@@ -78,7 +79,10 @@ class _Tasks:
         stage = self.stage = spread or turned
         if stage:
             layout, self.vectors, self.cycles = stage.layout, stage.vectors, stage.cycles
-        self.layout = layout
+        self.layout, self.bundling = layout, None
+        if is_free and not stage:
+            self.bundling = bundling_of(kernel, layout, self.vectors, self.cycles)
+            self.vectors = self.bundling.vectors if self.bundling else self.vectors
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.time = max(
             self.cycles, 0 if tile or layout.in_series else streaming_cycles(kernel, layout)
@@ -95,7 +99,7 @@ class _Tasks:
             use
             for use in step.uses
             if use.name in layout.active - self.results.shared.keys()
-            if not (stage and stage.holds(layout.buffers[use.name]))
+            if not (stage and stage.holds(layout.buffers[use.name])) and not self._walked(use)
         ]
         self.hints = {
             use.name: hints_of(kernel, layout, self.vectors, use, self.division) for use in whole
@@ -148,6 +152,10 @@ class _Tasks:
         lane, turns = self.vectors.digits.get(axis), known.turns.get(axis)
         return SpanClass(self._depth(axis), lane, turns, axis in known.even)
 
+    def _walked(self, use: Use) -> Digit | None:
+        bundling = self.bundling
+        return (bundling.axis, 0) if bundling and use.name in bundling.tensors else None
+
     def _tensor_class(self, use: Use) -> TensorClass:
         sums = use.name in self.results.summing
         crossed = {
@@ -156,7 +164,7 @@ class _Tasks:
             if (lane := lane_of(nest, self.vectors))
             for touch in nest[-1].touches
             if touch.tensor == use.name
-        }
+        } | {self._walked(use)}
         buffer = self.buffers[use.name]
         strides = tuple(
             tuple(
@@ -172,6 +180,8 @@ class _Tasks:
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
         """Whether a tensor is absent must not change its class, or that would compile again."""
+        if self.bundling and self._walked(use):
+            return self.bundling.direction if digit == self._walked(use) else "any"
         buffer = self.buffers[use.name]
         stride, is_present = buffer.stride(digit), use.name in self.layout.active
         if is_present and stride != 1 and self.layout.sizes(digit[0])[digit[1]] > 1:

@@ -48,6 +48,13 @@ class Variable:
         return Value(target().builder.ptrtoint(self.address, ELEMENTS["int64"]), "int64")
 
 
+def from_the_start(number: int) -> Variable:
+    """A variable that is set when the function starts, and so lasts through its loops."""
+    builder = target().builder
+    with builder.goto_block(builder.function.entry_basic_block):
+        return Variable(lift(number))
+
+
 def stack_memory(size: int) -> Value:
     """The address of some bytes that last until the function returns."""
     builder = target().builder

@@ -48,7 +48,7 @@ class TensorClass(NamedTuple):
 def _stride(kind: Stride, word: Value) -> Value:
     if isinstance(kind, int):
         return lift(kind)
-    return lift(int(kind == "unit")) if kind in ("unit", "zero") else word
+    return word if kind in ("either", "any") else lift(int(kind != "zero"))
 
 
 class SpanClass(NamedTuple):

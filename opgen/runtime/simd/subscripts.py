@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .bundled_places import Bundled
 from .indexing import Index, Listed, Ramp, live_count
 from .places import Place, Run, View
 from .sparse_places import LookedUp, Scattered, Stepped
@@ -46,6 +47,10 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
                 moving.append((kind, isinstance(subscript, Index), isinstance(digit, Ramp)))
     across = [bound for bound in bounds if bound[0].lanes > 1]
     count = live_count(*subscripts) if count is None else count
+    for subscript, sizes, known in zip(subscripts, view.sizes, view.known, strict=True):
+        if known in (("forwards",), ("backwards",)):
+            (position,) = _digits(subscript, sizes)
+            return Bundled(view, offset, bounds, count, position, sizes[0], "backwards" in known)
     chosen: type[Place] = Scattered
     if not across and all(each == ("zero", True, True) for each in moving):
         chosen = Place
