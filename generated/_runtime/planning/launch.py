@@ -116,10 +116,7 @@ class _Tasks:
         general = [*tensors, *self._other_classes(step, NOTHING_KNOWN)]
         if known.even and not any(lead for _, lead, _ in self.hints.values()):
             tensors = [each._replace(streams=False) for each in tensors]
-        tensors = [
-            each._replace(foresees=use.lookup and self.hints.get(use.name, NO_HINTS)[0] > 0)
-            for each, use in zip(tensors, step.uses, strict=True)
-        ]
+        tensors = [*map(partial(self._special_class, known), tensors, step.uses)]
         special = [*tensors, *self._other_classes(step, known)]
         self.address = loader.kernel_address(
             kernel.function, layout.real, self.vectors.lanes, general, special
@@ -179,6 +176,14 @@ class _Tasks:
         is_stream = streams(self.kernel, self.layout, use)
         in_halves = is_stream and reads_in_halves(self.kernel, self.layout)
         return TensorClass(buffer.dtype.name, strides, sums, is_stream, is_input, in_halves)
+
+    def _special_class(self, known: Known, general: TensorClass, use: Use) -> TensorClass:
+        axes = self.buffers[use.name].strides
+        sizes = [known.slid.get((axis, n)) for axis in axes for n in range(self._depth(axis))]
+        return general._replace(
+            foresees=use.lookup and self.hints.get(use.name, NO_HINTS)[0] > 0,
+            sizes=tuple(sizes) if any(sizes) else (),
+        )
 
     def _stride(self, use: Use, digit: Digit) -> Stride:
         """Whether a tensor is absent must not change its class, or that would compile again."""

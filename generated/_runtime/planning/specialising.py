@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 from ..kernel import Kernel, Loop
 from ..native.cache import register_lanes
-from .layout import Box, Digit, Layout
-from .vectorize import Vectors, lane_of
+from .layout import Box, Digit, Layout, base_axis
+from .vectorize import Vectors, crossed_digit, lane_of
 
 _LONG_CALL = 250_000  # cycles
-_MOST_TURNS, _FEW_VECTORS, _SMALL_STEPS = 16, (1, 2), range(1, 5)
+_MOST_TURNS, _FEW_VECTORS = 16, (1, 2)
+_SMALL_STEPS, _SMALL_MARGINS = range(1, 5), range(4)
 _MOST_INSTRUCTIONS, _INSTRUCTIONS_A_TOUCH = 3000, 8
 _CHEAP_TURN = 20  # instructions; beside more, the loop itself costs little
 
@@ -26,16 +27,21 @@ class Known(NamedTuple):
     turns: Mapping[str, int]  # the sizes of the axes whose loops are unrolled
     even: Collection[str]  # the axes that leave no vector partly filled
     flags: bool  # whether branches on attrs and on wanted outputs, and factors of ±1, are settled
+    slid: Mapping[Digit, int | None]  # where unrolled windows slide; the size, if the row is too
 
     def scalar(self, kind: str, value: Any) -> int | None:
         if kind == "bool":
             return int(value) if self.flags else None
         if kind == "float":  # factors of 1 are the usual default, and then cost nothing
             return int(value) if self.flags and abs(value) == 1 else None
-        return int(value) if kind == "step" and self.turns and value in _SMALL_STEPS else None
+        if kind == "size":
+            return int(value) if value in self.slid.values() else None
+        if kind == "int":
+            return int(value) if self.slid and value in _SMALL_MARGINS else None
+        return int(value) if self.turns and value in _SMALL_STEPS else None
 
 
-NOTHING_KNOWN = Known({}, (), False)
+NOTHING_KNOWN = Known({}, (), False, {})
 
 
 def _instructions(loop: Loop, turns: Mapping[str, int], vectors: Vectors) -> int:
@@ -78,6 +84,8 @@ def _unrolled(
     within = short.keys() - {n[-1].axis for n in kernel.nests if not lane_of(n[:-1], vectors)}
     rows = short.keys() & vectors.digits.keys()
     around = {loop.axis for nest in kernel.nests if nest[-1].axis in rows for loop in nest}
+    if _slid(kernel, layout, vectors, short):
+        around = rows  # a tap is much more code than other accesses
     registers = math.ceil(vectors.lanes / register_lanes(layout.real))
     for axes in (within | around, within | rows, within):
         turns = {axis: size for axis, size in short.items() if axis in axes}
@@ -85,6 +93,21 @@ def _unrolled(
         if registers * length <= _MOST_INSTRUCTIONS:
             return turns
     return {}
+
+
+def _slid(
+    kernel: Kernel, layout: Layout, vectors: Vectors, turns: Mapping[str, int]
+) -> dict[Digit, int | None]:
+    """With these sizes known, it is settled which taps hang over the ends of a row."""
+    found = {}
+    for nest in (nest for nest in kernel.nests if nest[-1].axis in turns):
+        for touch in nest[-1].touches if (lane := lane_of(nest, vectors)) else ():
+            digit = crossed_digit(layout, touch, lane)
+            if digit and base_axis(digit[0]) != base_axis(lane[0]):
+                size = layout.sizes(digit[0])[digit[1]]
+                is_fixed = size <= turns.get(lane[0], 0) * _SMALL_STEPS[-1]
+                found[digit] = size if is_fixed else None
+    return found
 
 
 def known_of(
@@ -107,4 +130,4 @@ def known_of(
             for tile in tiles
         )
     ]
-    return Known(turns, even, True)
+    return Known(turns, even, True, _slid(kernel, layout, vectors, turns))

@@ -22,11 +22,16 @@ class TensorClass(NamedTuple):
     is_input: bool
     in_halves: bool
     foresees: bool = False
+    sizes: tuple[int | None, ...] = ()  # of each digit in turn, where it is compiled in
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
         hints = Hints(next(words), next(words), next(words))
-        pairs = [[(_stride(kind, next(words)), next(words)) for kind in a] for a in self.strides]
+        known = iter(self.sizes)
+        pairs = [
+            [(_stride(kind, next(words)), _size(next(known, None), next(words))) for kind in axis]
+            for axis in self.strides
+        ]
         strides, sizes = (tuple(tuple(p[n] for p in axis) for axis in pairs) for n in (0, 1))
         return View(
             address,
@@ -45,6 +50,10 @@ class TensorClass(NamedTuple):
     @property
     def words(self) -> int:
         return 5 + 2 * sum(map(len, self.strides))
+
+
+def _size(known: int | None, word: Value) -> Value:
+    return word if known is None else lift(known)
 
 
 def _stride(kind: Stride, word: Value) -> Value:
