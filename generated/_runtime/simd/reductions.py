@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
@@ -30,13 +31,16 @@ from .values import (
     constant,
     fused_sum,
     halves,
+    joined,
     lane_bits,
     least,
     lift,
     lowest_bit,
+    opaque,
     pieces,
     target,
     where,
+    widened,
 )
 
 # A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
@@ -58,6 +62,7 @@ class Accumulator(NamedTuple):
     part: Variable
     total: Variable
     terms: Variable
+    spoilt: Variable  # of a max or min: all bits are set, which is a NaN, in lanes that met one
 
 
 def fills_lanes(spans: tuple[Span, ...]) -> bool:
@@ -102,7 +107,8 @@ def _start(
     total = constant(0, "float64").spread(results)
     turns = math.prod(span.turns or _BLOCK for span in over if span.starts)
     carries_total = how == "sum" and start.is_float and turns >= _BLOCK
-    variables = map(Variable, (start.spread(lanes), total, lift(0)))
+    flags = min(lanes, register_lanes(target().real)) if across else lanes
+    variables = map(Variable, (start.spread(lanes), total, lift(0), lift(0.0).spread(flags)))
     return Accumulator(how, across, carries_total, start, *variables)
 
 
@@ -129,14 +135,37 @@ def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...
 
 
 def _partial(accumulator: Accumulator) -> Value:
-    part = accumulator.part.get()
-    return across_lanes(accumulator.how, part) if accumulator.across else part
+    how, part, spoilt = accumulator.how, accumulator.part.get(), accumulator.spoilt.get()
+    if _notes_nan_apart(how, part):
+        spoilt = joined([spoilt] * (part.lanes // spoilt.lanes))
+        part = (part.reinterpret() | spoilt.reinterpret()).reinterpret()
+    return across_lanes(how, part) if accumulator.across else part
+
+
+def _notes_nan_apart(how: str, part: Value) -> bool:
+    """That takes one instruction for each term, if there are registers to spare."""
+    has_room = part.lanes <= 4 * register_lanes(target().real)
+    return _is_float_extreme(how, part) and has_room and not target().has_mask_registers
+
+
+def _note_nan(spoilt: Variable, value: Value) -> None:
+    def either(a: Value, b: Value) -> Value:
+        return opaque(widened(isnan(a) | isnan(b)).reinterpret())
+
+    if value.lanes <= spoilt.lanes:
+        spoilt.set(either(spoilt.get(), value))
+    else:
+        found = [each.reinterpret() for each in pieces(either(*halves(value)), spoilt.lanes)]
+        spoilt.set(reduce(operator.or_, found, spoilt.get().reinterpret()).reinterpret())
 
 
 def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
     value = keep_live(lift(term), accumulator.identity, live_count(*indices))
     how, part = accumulator.how, accumulator.part.get()
-    if accumulator.across and _is_float_extreme(how, value):
+    if _notes_nan_apart(how, part):
+        accumulator.part.set(quick_extreme(how, part, value))
+        _note_nan(accumulator.spoilt, value)
+    elif accumulator.across and _is_float_extreme(how, value):
         quick = quick_extreme(how, part, value)
         accumulator.part.set(unless_rare(quick, has_nan(value), lambda: _COMBINE[how](part, value)))
     else:
