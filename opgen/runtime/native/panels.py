@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..simd.caching import prefetch
+from ..simd.caching import LINE, prefetch
 from ..simd.control import Variable, branch, count_to, stretches, when
 from ..simd.masked import masked_read
 from ..simd.values import (
@@ -59,7 +59,8 @@ def chained(first: Value, steps: Iterable[Value]) -> list[Value]:
 
 
 def panel_bytes(depth: Value) -> Value:
-    return ((depth + (target().lanes - 1)) & -target().lanes) * PITCH
+    """With a line more, so that the panels do not all start in one set of the cache."""
+    return ((depth + (target().lanes - 1)) & -target().lanes) * PITCH + LINE
 
 
 def copy_panels(to: Value, block: Block, vectors: int) -> None:

@@ -25,6 +25,7 @@ from ..simd.values import (
     where,
     write_memory,
 )
+from .cache import is_zen
 from .panels import (
     PANEL_VECTORS,
     PITCH,
@@ -43,7 +44,8 @@ ROWS = 6  # a tile then fills three quarters of the registers
 BLOCK_BYTES = 2**19 if REGISTER == 64 else 2**18
 DEEPEST_BLOCK = 512
 _STRIP_VECTORS = 3  # as many rows as they have lanes are a whole number of tiles
-SCRATCH_BYTES = BLOCK_BYTES + DEEPEST_BLOCK * _STRIP_VECTORS * REGISTER
+_PANELS_BYTES = BLOCK_BYTES * 5 // 4  # a panel has four lines or more, and one beside
+SCRATCH_BYTES = _PANELS_BYTES + DEEPEST_BLOCK * _STRIP_VECTORS * REGISTER
 _LONGEST_READY_ROW = 2000  # bytes
 _LINES_A_TURN, _UNROLLED = 2, 8
 
@@ -164,8 +166,10 @@ def _multiply(
         with along:
             turn_panels(scratch, right)
     # Long steps would fall in few sets of the cache, and each on another page.
-    is_staged, staged = (left.side == width()) & (left.step > PITCH), scratch + BLOCK_BYTES
+    is_staged, staged = (left.side == width()) & (left.step > PITCH), scratch + _PANELS_BYTES
     fetchers = Fetcher(), Fetcher()
+    # Up to Zen 3 the second cache has no room for another block.
+    active = () if is_zen() and not is_zen(4) else fetchers
     # The number of strips that it takes to fetch a block.
     notice = -(-LINE // width() * ROWS // height) * height
     with stretches(left.size, height) as (top, rows):
@@ -190,7 +194,7 @@ def _multiply(
                 address=where(is_ready, panel.address, laid_out),
                 step=where(is_ready, panel.step, PITCH),
             )
-            _tile(strip.lines(row, tall), panel, result.at(top + row, column), fetchers)
+            _tile(strip.lines(row, tall), panel, result.at(top + row, column), active)
 
 
 def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:

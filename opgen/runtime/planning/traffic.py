@@ -65,7 +65,8 @@ def _is_steady(kernel: Kernel, layout: Layout, vectors: Vectors) -> bool:
 
     Up to Zen 3 that also holds beside lookups of whole rows.
     """
-    passes = sum(not nest[-1].inner for nest in kernel.nests)
+    outside = [nest[-1] for nest in kernel.nests if not lane_of(nest[:-1], vectors)]
+    passes = sum(loop.axis in vectors.digits or not loop.inner for loop in outside)
     return passes == 1 and all(
         (lane := lane_of(nest, vectors)) and crossed_digit(layout, touch, lane) and not is_zen(4)
         for use in kernel.tensors
