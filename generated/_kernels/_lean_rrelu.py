@@ -14,16 +14,22 @@ from .._runtime.simd import position, uniform_from, unset, where
         Use("_offset"),
         Use("x"),
         Use("condition_1", mode="write"),
+        Use("costly_1", mode="write"),
         Use("out", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool bool bool int bool float float bool bool float",
+    scalars="bool bool bool int bool float float bool bool float bool bool",
     loops=(
         Loop(
             "dims",
             18,
-            touches=(Touch("x"), Touch("condition_1", writes=True), Touch("out", writes=True)),
+            touches=(
+                Touch("x"),
+                Touch("condition_1", writes=True),
+                Touch("costly_1", writes=True),
+                Touch("out", writes=True),
+            ),
         ),
     ),
 )
@@ -32,6 +38,7 @@ def _kernel_1(
     offset,
     x,
     condition_1,
+    costly_1,
     out,
     dims_span,
     flag,
@@ -41,9 +48,11 @@ def _kernel_1(
     condition_1_wanted,
     lower,
     scalar,
-    out_wanted,
+    flag_3,
     is_test,
     scalar_2,
+    costly_1_wanted,
+    out_wanted,
 ):
     v1 = unset()
     if flag:
@@ -61,27 +70,46 @@ def _kernel_1(
         drawn = unset()
         if flag_2:
             drawn = uniform_from(v3, 0, position(dims) + v2, lower, scalar)
-        if out_wanted:
+        noise = unset()
+        if flag_3:
             noise = where(v5, where(is_test, scalar_2, drawn), 1.0)
+        if costly_1_wanted:
+            costly_1[dims] = noise
+        if out_wanted:
             out_2 = v4 * noise
             out[dims] = out_2
 
 
 def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
     out_wanted = _plan.wanted("out")
-    _plan.draw(out_wanted and not is_test and not fix_seed)
+    costly_1_wanted = _plan.wanted("costly_1")
+    _plan.draw(
+        out_wanted
+        and not is_test
+        and not fix_seed
+        or costly_1_wanted
+        and not is_test
+        and not fix_seed
+    )
     condition_1_wanted = _plan.wanted("condition_1")
-    if out_wanted or condition_1_wanted:
+    if out_wanted or condition_1_wanted or costly_1_wanted:
         _plan.launch(
             _kernel_1,
-            out_wanted and not is_test and not fix_seed,
-            out_wanted and not is_test,
+            out_wanted
+            and not is_test
+            and not fix_seed
+            or costly_1_wanted
+            and not is_test
+            and not fix_seed,
+            out_wanted and not is_test or costly_1_wanted and not is_test,
             fix_seed,
             seed,
             condition_1_wanted,
             lower,
             upper - lower,
-            out_wanted,
+            out_wanted or costly_1_wanted,
             is_test,
             _np.divide(lower + upper, 2.0),
+            costly_1_wanted,
+            out_wanted,
         )

@@ -13,19 +13,21 @@ from .._runtime.simd import position, uniform_from, unset, where
         Use("_key"),
         Use("_offset"),
         Use("out_grad"),
+        Use("saved_costly_1"),
         Use("condition_1"),
         Use("noise", mode="write"),
         Use("x_grad", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool bool bool int bool float float bool float bool",
+    scalars="bool bool bool int bool bool bool float float bool float bool bool",
     loops=(
         Loop(
             "dims",
-            17,
+            18,
             touches=(
                 Touch("out_grad"),
+                Touch("saved_costly_1"),
                 Touch("condition_1"),
                 Touch("noise", writes=True),
                 Touch("x_grad", writes=True),
@@ -37,6 +39,7 @@ def _kernel_1(
     key,
     offset,
     out_grad,
+    saved_costly_1,
     condition_1,
     noise,
     x_grad,
@@ -46,10 +49,13 @@ def _kernel_1(
     fix_seed,
     seed,
     x_grad_wanted,
+    flag_3,
+    flag_4,
     lower,
     scalar,
     is_test,
     scalar_2,
+    saved_costly_1_given,
     noise_wanted,
 ):
     v1 = unset()
@@ -64,11 +70,19 @@ def _kernel_1(
         v4 = unset()
         if x_grad_wanted:
             v4 = out_grad[dims]
-        v5 = condition_1[dims]
+        v5 = unset()
+        if flag_3:
+            v5 = saved_costly_1[dims]
+        v6 = unset()
+        if flag_4:
+            v6 = condition_1[dims]
         drawn = unset()
         if flag_2:
             drawn = uniform_from(v3, 0, position(dims) + v2, lower, scalar)
-        noise_2 = where(v5, where(is_test, scalar_2, drawn), 1.0)
+        v7 = unset()
+        if flag_4:
+            v7 = where(v6, where(is_test, scalar_2, drawn), 1.0)
+        noise_2 = where(saved_costly_1_given, v5, v7)
         if noise_wanted:
             noise[dims] = noise_2
         if x_grad_wanted:
@@ -77,31 +91,38 @@ def _kernel_1(
 
 def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
     x_grad_wanted = _plan.wanted("x_grad")
+    saved_costly_1_given = _shapes.given("saved_costly_1")
     noise_wanted = _plan.wanted("noise")
-    _plan.draw(
+    v1 = (
         x_grad_wanted
+        and not saved_costly_1_given
         and not is_test
         and not fix_seed
         or noise_wanted
+        and not saved_costly_1_given
         and not is_test
         and not fix_seed
     )
+    _plan.draw(v1)
     if x_grad_wanted or noise_wanted:
         _plan.launch(
             _kernel_1,
+            v1,
             x_grad_wanted
+            and not saved_costly_1_given
             and not is_test
-            and not fix_seed
             or noise_wanted
-            and not is_test
-            and not fix_seed,
-            x_grad_wanted and not is_test or noise_wanted and not is_test,
+            and not saved_costly_1_given
+            and not is_test,
             fix_seed,
             seed,
             x_grad_wanted,
+            x_grad_wanted and saved_costly_1_given or noise_wanted and saved_costly_1_given,
+            x_grad_wanted and not saved_costly_1_given or noise_wanted and not saved_costly_1_given,
             lower,
             upper - lower,
             is_test,
             _np.divide(lower + upper, 2.0),
+            saved_costly_1_given,
             noise_wanted,
         )

@@ -16,6 +16,12 @@ from .._runtime.arguments import Array as _Array
 class RreluOutputs(_t.NamedTuple):
     out: _Array
     condition_1: _Array
+    costly_1: _Array
+
+
+class RreluResult(_t.NamedTuple):
+    out: _Array
+    costly_1: _Array
 
 
 def _infer(_shapes, lower, upper, is_test, fix_seed, seed):
@@ -25,6 +31,7 @@ def _infer(_shapes, lower, upper, is_test, fix_seed, seed):
     _shapes.bind("x", "*#dims")
     _shapes.derive("out", "*dims", "dims")
     _shapes.derive("condition_1", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
 _operator = _runtime.Operator(
@@ -42,6 +49,9 @@ _operator = _runtime.Operator(
                 grad=False,
                 intermediate=True,
                 extra=True,
+            ),
+            _schema.TensorSpec(
+                "costly_1", "*dims", doc="Slope of each element.", grad=False, extra=True
             ),
         ),
         attrs=(
@@ -69,13 +79,14 @@ _operator = _runtime.Operator(
     _schedule,
     declared_inputs=1,
     everything=RreluOutputs,
+    results=RreluResult,
     maker=_schema.GradMaker(
         "rrelu_grad",
         ("x", "condition_1", "out_grad"),
         ("x_grad", "noise"),
         ("lower", "upper", "is_test", "fix_seed", "seed"),
         ("condition_1", "out_grad"),
-        (),
+        ("costly_1",),
     ),
     random=True,
 )

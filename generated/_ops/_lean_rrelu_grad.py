@@ -30,6 +30,7 @@ def _infer(_shapes, lower, upper, is_test, fix_seed, seed):
     _shapes.derive("condition_1", "*dims", "dims")
     _shapes.derive("out_grad", "*dims", "dims")
     _shapes.derive("saved_out", "*dims", "dims")
+    _shapes.derive("saved_costly_1", "*dims", "dims")
     _shapes.copy("x_grad", like="x")
     _shapes.derive("noise", "*dims", "dims")
 
@@ -83,6 +84,13 @@ _operator = _runtime.Operator(
         saved=(
             _schema.TensorSpec(
                 "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+            ),
+            _schema.TensorSpec(
+                "saved_costly_1",
+                "*dims",
+                doc="costly_1, to spare recomputing it.",
+                grad=False,
+                optional=True,
             ),
         ),
         doc="Gradients of `rrelu`.",

@@ -37,23 +37,24 @@ def keeping_for(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any])
     if twin is operator:
         return plain
     floats = [s for s in twin.schema.outputs if s.dtype is float and s.name not in plain.outputs]
+    outputs = twin.everything._fields
+    least = plain
+    if not {*plain.outputs} <= {*outputs}:  # it has conditions in place of intermediates
+        least = Keeping(twin, outputs[: len(outputs) - len(floats)])
     size = max((each.size for each in inputs if each is not None), default=0)
-    if size < _WORTH_KEEPING:
-        return plain if floats else everything_of(twin)
+    if size < _WORTH_KEEPING or not floats:
+        return least
     width = operator.float_type(operator.arrays(inputs)).itemsize
-    if not floats:
-        draws_once = _functions_are_dear() and size * width <= _MOST_COSTLY_BYTES
-        return plain if draws_once and width >= 4 else everything_of(twin)
     shapes = [None if each is None else each.shape for each in inputs]
     derived: Mapping[str, Any] = twin.infer(shapes, operator.checked_attrs(attrs)).derived
     summaries = sum(math.prod(derived[spec.name]) for spec in floats if spec.intermediate)
     # Half precision would round what is kept.
     if width < 4 or _ELEMENTS_A_SUMMARY * summaries > size:
-        return plain
-    last, outputs = floats[-1], twin.everything._fields
+        return least
+    last = floats[-1]
     if last.intermediate:
         return Keeping(twin, outputs)
     is_dear = _functions_are_dear() or last.name.startswith(KEPT_PRODUCT)
     if is_dear and math.prod(derived[last.name]) * width <= _MOST_COSTLY_BYTES:
         return Keeping(twin, outputs, has_costly=True)
-    return Keeping(twin, outputs[:-1]) if floats[1:] else plain
+    return Keeping(twin, outputs[:-1]) if floats[1:] else least

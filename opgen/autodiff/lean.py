@@ -1,7 +1,8 @@
 """A twin of an operator for `vjp`, which keeps less for the backward pass.
 
 Some intermediates, such as random slopes, depend on the inputs only through a condition or two.
-The twin keeps those conditions, a byte each, and its grad op works the rest out again.
+The twin keeps those conditions, a byte each, and its grad op works the rest out again. On
+request it also gives the values of a draw, as a last output that may go unsaved.
 """
 
 from __future__ import annotations
@@ -55,7 +56,13 @@ def lean_family(members: Sequence[Operator]) -> list[Operator]:
     outputs = [output for output in operator.outputs if output not in dropped]
     formulas = {output.name: operator.formulas[output.name] for output in outputs}
     formulas |= {tensor.name: node for node, tensor in kept.items()}
-    twin = replace(operator, outputs=(*outputs, *kept.values()), formulas=formulas, order=1)
+    outputs += kept.values()
+    if RANDOM_KEY in walk([drawn := operator.formulas[dropped[-1].name]]):
+        name = next(unused_names(members[1], "costly"))
+        spec = replace(dropped[-1].spec, name=name, intermediate=False, grad=False)
+        outputs.append(replace(dropped[-1], spec=spec))
+        formulas[name] = drawn
+    twin = replace(operator, outputs=tuple(outputs), formulas=formulas, order=1)
     twins = [twin, grad_op_restoring(twin, dropped, operator.formulas)]
     keeps_no_more = {*maker_of(twins[1]).reads} <= {*reads, *(t.name for t in kept.values())}
     return twins if keeps_no_more else []

@@ -83,6 +83,10 @@ class Kernel:
         return any(nest[-1].role == "serial" for nest in self.nests)
 
     @property
+    def draws(self) -> bool:
+        return not {"uniform", "uniform_from"}.isdisjoint(self.function.__code__.co_names)
+
+    @property
     def reads_positions(self) -> bool:
         return "position" in self.function.__code__.co_names
 

@@ -7,9 +7,26 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from ..native.cache import has_avx2_only
 from .arithmetic import isnan
 from .control import Variable, when
-from .values import Operand, Value, align, lift, opaque, target, where, widened
+from .values import (
+    Operand,
+    Value,
+    align,
+    declare,
+    halves,
+    joined,
+    lift,
+    llvm_type,
+    opaque,
+    pieces,
+    target,
+    where,
+    widened,
+)
+
+_PACKED = 32  # lanes whose bytes fill a register
 
 
 def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:
@@ -23,6 +40,24 @@ def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operan
         return combine(*(opaque(widened(each)).spread(lanes) for each in (first, second))) < 0
 
     return apply
+
+
+def as_bytes(mask: Value) -> Value:
+    """A 0 or 1 for each lane. With AVX2, LLVM would put the lanes in order after each packing."""
+    if mask.lanes % _PACKED or target().real != "float32" or not has_avx2_only():
+        return mask.to("int8")
+
+    def packed(name: str, element: str, low: Value, high: Value) -> Value:
+        result = llvm_type(element, 2 * low.lanes)
+        function = declare(f"llvm.x86.avx2.{name}", result, low.ir.type, high.ir.type)
+        return Value(target().builder.call(function, [low.ir, high.ir]), element, 2 * low.lanes)
+
+    order = [n & 3 | (n & 4) << 2 | n >> 3 << 2 for n in range(_PACKED)]
+    parts = []
+    for part in pieces(opaque(widened(mask)), _PACKED):
+        shorts = (packed("packssdw", "int16", *halves(half)) for half in halves(part))
+        parts.append(packed("packsswb", "int8", *shorts).shuffle(order) & 1)
+    return joined(parts)
 
 
 def reaches(term: Value, extreme: Value) -> Value:

@@ -50,6 +50,13 @@ def has_fma() -> bool:
     return "+fma" in features.split(",") or name in ("x86-64-v3", "x86-64-v4")
 
 
+def has_avx2_only() -> bool:
+    """Whether integers too fill registers of 32 bytes, and none is wider."""
+    name, features = cpu()
+    has_avx2 = "+avx2" in features.split(",") or (not features and name == "x86-64-v3")
+    return has_avx2 and register_bytes() == 32
+
+
 def has_float16() -> bool:
     """Whether it converts float16 by itself. Elsewhere LLVM calls routines that may be missing."""
     name, features = cpu()

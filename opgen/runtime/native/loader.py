@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 
@@ -86,13 +86,12 @@ def _key_of(function: FunctionType, *facts: object) -> str:
     return disk.key_of(code.co_code, code.co_consts, code.co_names, code.co_argcount, *facts)
 
 
-def kernel_address(
-    function: FunctionType,
-    real: str,
-    lanes: int,
-    general: Sequence[ParameterClass],
-    special: Sequence[ParameterClass],
-) -> int:
+class Variant(NamedTuple):
+    lanes: int
+    parameters: Sequence[ParameterClass]
+
+
+def kernel_address(function: FunctionType, real: str, general: Variant, special: Variant) -> int:
     """The faster `special` variant, unless that would mean a pause which the user has ruled out.
 
     Compiling ahead stores the general kernel, with a mark that says to make do with it.
@@ -102,8 +101,8 @@ def kernel_address(
         disk.cached(mark(), bytes)
         special = general
     elif special != general and disk.load(mark()) is not None:
-        special = special if disk.load(_key_of(function, real, lanes, special)) else general
-    return _variant_address(function, real, lanes, special)
+        special = special if disk.load(_key_of(function, real, *special)) else general
+    return _variant_address(function, real, *special)
 
 
 def _variant_address(

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..kernel import Kernel, Use
 from ..native import loader
+from ..native.loader import Variant
 from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
 from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
@@ -33,6 +34,7 @@ from .traffic import (
     streams,
 )
 from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
+from .widths import lanes_of_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +113,15 @@ class _Tasks:
         }
         tensors = [*map(self._tensor_class, step.uses)]
         known = known_of(kernel, layout, self.vectors, self.cycles, tiles, chunks)
-        general = [*tensors, *self._other_classes(step, NOTHING_KNOWN)]
+        general = Variant(self.vectors.lanes, [*tensors, *self._other_classes(step, NOTHING_KNOWN)])
         if known.even and not any(lead for _, lead, _ in self.hints.values()):
             tensors = [each._replace(streams=False) for each in tensors]
         tensors = [*map(partial(self._special_class, known), tensors, step.uses)]
-        special = [*tensors, *self._other_classes(step, known)]
-        self.address = loader.kernel_address(
-            kernel.function, layout.real, self.vectors.lanes, general, special
-        )
+        lanes = self.vectors.lanes
+        if known.even and is_free and not stage:
+            lanes = lanes_of_map(kernel, layout, self.vectors, self.division)
+        special = Variant(lanes, [*tensors, *self._other_classes(step, known)])
+        self.address = loader.kernel_address(kernel.function, layout.real, general, special)
         self.scalars = list(map(_word, step.scalars, kernel.scalars))
 
     def _vanishing(self) -> set[str]:

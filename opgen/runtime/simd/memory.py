@@ -6,6 +6,7 @@ from typing import Any
 
 from . import halves
 from .indexing import Foreseen, Index, live_count, steps_ahead
+from .masks import as_bytes
 from .places import Place, View
 from .reductions import across_lanes, keep_live
 from .subscripts import place_of
@@ -41,7 +42,8 @@ def store(view: View, subscripts: Any, value: Operand) -> None:
     place, stored = place_of(view, subscripts), lift(value)
     if view.dtype in halves.FORMATS:
         stored = halves.narrow(stored.to("float32"), view.dtype)
-    place.write(stored.to(place.element))
+    is_mask = view.dtype == stored.dtype == "bool"
+    place.write(as_bytes(stored) if is_mask else stored.to(place.element))
 
 
 def add_to(view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
