@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import power, sigmoid, softplus, unset, where
+from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
 
 
 @kernel(
@@ -19,7 +19,7 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     loops=(
         Loop(
             "dims",
-            137,
+            123,
             touches=(
                 Touch("targets"),
                 Touch("logits"),
@@ -64,27 +64,28 @@ def _kernel_1(
         v6 = v5 < 0.0
         target = where(v6, v1, v3)
         z = where(v6, v5, -v5)
+        v7 = exp_nonpositive(-abs(z))
         error = unset()
         if out_wanted:
-            p = sigmoid(z)
+            p = sigmoid_from(z, v7)
             error = target * (1.0 - p) + (1.0 - target) * p
-        v7 = unset()
-        if flag_3:
-            v7 = error * error
         v8 = unset()
-        if flag_4:
-            v8 = power(error, gamma)
+        if flag_3:
+            v8 = error * error
         v9 = unset()
-        if flag_5:
-            v9 = where(flag_6, error, v8)
+        if flag_4:
+            v9 = power(error, gamma)
         v10 = unset()
+        if flag_5:
+            v10 = where(flag_6, error, v9)
+        v11 = unset()
         if out_wanted:
-            v10 = balance * where(flag_7, v7, v9)
-        entropy = softplus(z) - target * z
+            v11 = balance * where(flag_7, v8, v10)
+        entropy = softplus_from(z, v7) - target * z
         if costly_1_wanted:
             costly_1[dims] = entropy
         if out_wanted:
-            out_2 = v10 * entropy
+            out_2 = v11 * entropy
             out[dims] = out_2
 
 

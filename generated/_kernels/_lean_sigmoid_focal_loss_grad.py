@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import power, sigmoid, softplus, unset, where
+from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
 
 
 @kernel(
@@ -21,7 +21,7 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     loops=(
         Loop(
             "dims",
-            235,
+            221,
             touches=(
                 Touch("logits"),
                 Touch("out_grad"),
@@ -83,77 +83,78 @@ def _kernel_1(
         balance = where(flag_2, v7, 1.0)
         target = where(v2, v4, v6)
         z = where(v2, v1, -v1)
-        p = sigmoid(z)
-        v8 = 1.0 - p
-        v9 = 1.0 - target
-        error = target * v8 + v9 * p
-        v10 = unset()
-        if flag_3:
-            v10 = error * error
+        v8 = exp_nonpositive(-abs(z))
+        p = sigmoid_from(z, v8)
+        v9 = 1.0 - p
+        v10 = 1.0 - target
+        error = target * v9 + v10 * p
         v11 = unset()
-        if flag_4:
-            v11 = power(error, gamma)
+        if flag_3:
+            v11 = error * error
         v12 = unset()
+        if flag_4:
+            v12 = power(error, gamma)
+        v13 = unset()
         if flag_5:
-            v12 = where(flag_6, error, v11)
-        v13 = where(flag_7, v10, v12)
-        v14 = v3 * (balance * v13)
-        v15 = unset()
-        if logits_grad_wanted:
-            v15 = -(v14 * target) + v14 * p
+            v13 = where(flag_6, error, v12)
+        v14 = where(flag_7, v11, v13)
+        v15 = v3 * (balance * v14)
         v16 = unset()
+        if logits_grad_wanted:
+            v16 = -(v15 * target) + v15 * p
+        v17 = unset()
         if flag_8:
-            v16 = saved_costly_1[dims]
+            v17 = saved_costly_1[dims]
         entropy = unset()
         if flag_9:
-            entropy = softplus(z) - target * z
-        v17 = unset()
-        if flag_10:
-            entropy_2 = where(saved_costly_1_given, v16, entropy)
-            v17 = v3 * entropy_2
+            entropy = softplus_from(z, v8) - target * z
         v18 = unset()
-        if flag_11:
-            v18 = v17 * balance
+        if flag_10:
+            entropy_2 = where(saved_costly_1_given, v17, entropy)
+            v18 = v3 * entropy_2
         v19 = unset()
-        if flag_12:
-            v19 = power(error, scalar_2)
-        v20 = unset()
-        if flag_13:
-            v20 = where(flag_14, error, v19)
-        v21 = unset()
         if flag_11:
-            v21 = v18 * (gamma * where(flag_15, v10, v20))
+            v19 = v18 * balance
+        v20 = unset()
+        if flag_12:
+            v20 = power(error, scalar_2)
+        v21 = unset()
+        if flag_13:
+            v21 = where(flag_14, error, v20)
         v22 = unset()
+        if flag_11:
+            v22 = v19 * (gamma * where(flag_15, v11, v21))
+        v23 = unset()
         if flag_16:
-            v22 = (v21 * v9 - v21 * target) * (p * v8)
+            v23 = (v22 * v10 - v22 * target) * (p * v9)
         if logits_grad_wanted:
-            v23 = v15 + where(flag_17, v22, 0.0)
-            logits_grad[dims] = where(v2, v23, -v23)
-        v24 = unset()
-        if targets_grad_wanted:
-            v24 = -(v14 * z)
+            v24 = v16 + where(flag_17, v23, 0.0)
+            logits_grad[dims] = where(v2, v24, -v24)
         v25 = unset()
-        if flag_18:
-            v25 = -(v21 * p) + v21 * v8
+        if targets_grad_wanted:
+            v25 = -(v15 * z)
         v26 = unset()
+        if flag_18:
+            v26 = -(v22 * p) + v22 * v9
         v27 = unset()
+        v28 = unset()
         if targets_grad_wanted:
-            v28 = v24 + where(flag_17, v25, 0.0)
-            v27 = where(v2, v28, 0.0)
-            v26 = where(v2, 0.0, v28)
-        v29 = unset()
+            v29 = v25 + where(flag_17, v26, 0.0)
+            v28 = where(v2, v29, 0.0)
+            v27 = where(v2, 0.0, v29)
         v30 = unset()
-        if flag_19:
-            v30 = v17 * v13
-            v29 = v30 * scalar
         v31 = unset()
-        if targets_grad_wanted:
-            v31 = v27 - (v26 + where(flag_2, v29, 0.0))
-        v32 = unset()
         if flag_19:
-            v32 = v30 * alpha
+            v31 = v18 * v14
+            v30 = v31 * scalar
+        v32 = unset()
         if targets_grad_wanted:
-            targets_grad[dims] = v31 + where(flag_2, v32, 0.0)
+            v32 = v28 - (v27 + where(flag_2, v30, 0.0))
+        v33 = unset()
+        if flag_19:
+            v33 = v31 * alpha
+        if targets_grad_wanted:
+            targets_grad[dims] = v32 + where(flag_2, v33, 0.0)
 
 
 def schedule(_plan, _shapes, alpha, gamma):

@@ -5,7 +5,18 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, expm1, patch, sigmoid, softplus, tanh, unset, where
+from .._runtime.simd import (
+    abs,
+    exp,
+    exp_nonpositive,
+    expm1,
+    patch,
+    sigmoid_from,
+    softplus_from,
+    tanh,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -22,7 +33,7 @@ from .._runtime.simd import exp, expm1, patch, sigmoid, softplus, tanh, unset, w
     loops=(
         Loop(
             "dims",
-            210,
+            196,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
@@ -83,11 +94,13 @@ def _kernel_1(
             v19 = v12 * v18
         v20 = v3 * v18
         if x_grad_wanted:
-            lower_part = where(v5, e, softplus(v3))
+            v21 = exp_nonpositive(-abs(v3))
+            lower_part = where(v5, e, softplus_from(v3, v21))
             sp = where(v4, v3, lower_part)
-            v21 = v12 * v3 * t
-            v22 = v2 * v20 * exp(-sp) + (v2 - v21 - v21) * v18
-            x_grad[dims] = v19 + where(v4, v22, where(v5, v22 * e, v22 * sigmoid(v3)))
+            v22 = v12 * v3 * t
+            v23 = v2 * v20 * exp(-sp) + (v2 - v22 - v22) * v18
+            v24 = where(v4, v23, where(v5, v23 * e, v23 * sigmoid_from(v3, v21)))
+            x_grad[dims] = v19 + v24
         if out_grad_grad_wanted:
             out_grad_grad[dims] = v1 * (t + v20 * v11)
 

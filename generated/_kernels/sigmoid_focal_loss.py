@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import power, sigmoid, softplus, unset, where
+from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     outer="dims",
     scalars="bool float float bool bool float bool bool",
     loops=(
-        Loop("dims", 137, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
+        Loop("dims", 123, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
     ),
 )
 def _kernel_1(
@@ -32,19 +32,20 @@ def _kernel_1(
         v6 = v5 < 0.0
         target = where(v6, v1, v3)
         z = where(v6, v5, -v5)
-        p = sigmoid(z)
+        v7 = exp_nonpositive(-abs(z))
+        p = sigmoid_from(z, v7)
         error = target * (1.0 - p) + (1.0 - target) * p
-        v7 = unset()
-        if flag_2:
-            v7 = error * error
         v8 = unset()
-        if flag_3:
-            v8 = power(error, gamma)
+        if flag_2:
+            v8 = error * error
         v9 = unset()
+        if flag_3:
+            v9 = power(error, gamma)
+        v10 = unset()
         if flag_4:
-            v9 = where(flag_5, error, v8)
-        entropy = softplus(z) - target * z
-        out_2 = balance * where(flag_2, v7, v9) * entropy
+            v10 = where(flag_5, error, v9)
+        entropy = softplus_from(z, v7) - target * z
+        out_2 = balance * where(flag_2, v8, v10) * entropy
         out[dims] = out_2
 
 

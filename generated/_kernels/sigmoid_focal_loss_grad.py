@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import power, sigmoid, softplus, unset, where
+from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
 
 
 @kernel(
@@ -20,7 +20,7 @@ from .._runtime.simd import power, sigmoid, softplus, unset, where
     loops=(
         Loop(
             "dims",
-            234,
+            220,
             touches=(
                 Touch("logits"),
                 Touch("out_grad"),
@@ -77,71 +77,72 @@ def _kernel_1(
         balance = where(flag_2, v7, 1.0)
         target = where(v2, v4, v6)
         z = where(v2, v1, -v1)
-        p = sigmoid(z)
-        v8 = 1.0 - p
-        v9 = 1.0 - target
-        error = target * v8 + v9 * p
-        v10 = unset()
-        if flag_3:
-            v10 = error * error
+        v8 = exp_nonpositive(-abs(z))
+        p = sigmoid_from(z, v8)
+        v9 = 1.0 - p
+        v10 = 1.0 - target
+        error = target * v9 + v10 * p
         v11 = unset()
-        if flag_4:
-            v11 = power(error, gamma)
+        if flag_3:
+            v11 = error * error
         v12 = unset()
+        if flag_4:
+            v12 = power(error, gamma)
+        v13 = unset()
         if flag_5:
-            v12 = where(flag_6, error, v11)
-        v13 = where(flag_7, v10, v12)
-        v14 = v3 * (balance * v13)
-        v15 = unset()
-        if logits_grad_wanted:
-            v15 = -(v14 * target) + v14 * p
+            v13 = where(flag_6, error, v12)
+        v14 = where(flag_7, v11, v13)
+        v15 = v3 * (balance * v14)
         v16 = unset()
-        if flag_8:
-            entropy = softplus(z) - target * z
-            v16 = v3 * entropy
-        v17 = unset()
-        if flag_9:
-            v17 = v16 * balance
-        v18 = unset()
-        if flag_10:
-            v18 = power(error, scalar_2)
-        v19 = unset()
-        if flag_11:
-            v19 = where(flag_12, error, v18)
-        v20 = unset()
-        if flag_9:
-            v20 = v17 * (gamma * where(flag_13, v10, v19))
-        v21 = unset()
-        if flag_14:
-            v21 = (v20 * v9 - v20 * target) * (p * v8)
         if logits_grad_wanted:
-            v22 = v15 + where(flag_15, v21, 0.0)
-            logits_grad[dims] = where(v2, v22, -v22)
-        v23 = unset()
-        if targets_grad_wanted:
-            v23 = -(v14 * z)
+            v16 = -(v15 * target) + v15 * p
+        v17 = unset()
+        if flag_8:
+            entropy = softplus_from(z, v8) - target * z
+            v17 = v3 * entropy
+        v18 = unset()
+        if flag_9:
+            v18 = v17 * balance
+        v19 = unset()
+        if flag_10:
+            v19 = power(error, scalar_2)
+        v20 = unset()
+        if flag_11:
+            v20 = where(flag_12, error, v19)
+        v21 = unset()
+        if flag_9:
+            v21 = v18 * (gamma * where(flag_13, v11, v20))
+        v22 = unset()
+        if flag_14:
+            v22 = (v21 * v10 - v21 * target) * (p * v9)
+        if logits_grad_wanted:
+            v23 = v16 + where(flag_15, v22, 0.0)
+            logits_grad[dims] = where(v2, v23, -v23)
         v24 = unset()
-        if flag_16:
-            v24 = -(v20 * p) + v20 * v8
+        if targets_grad_wanted:
+            v24 = -(v15 * z)
         v25 = unset()
+        if flag_16:
+            v25 = -(v21 * p) + v21 * v9
         v26 = unset()
+        v27 = unset()
         if targets_grad_wanted:
-            v27 = v23 + where(flag_15, v24, 0.0)
-            v26 = where(v2, v27, 0.0)
-            v25 = where(v2, 0.0, v27)
-        v28 = unset()
+            v28 = v24 + where(flag_15, v25, 0.0)
+            v27 = where(v2, v28, 0.0)
+            v26 = where(v2, 0.0, v28)
         v29 = unset()
-        if flag_17:
-            v29 = v16 * v13
-            v28 = v29 * scalar
         v30 = unset()
-        if targets_grad_wanted:
-            v30 = v26 - (v25 + where(flag_2, v28, 0.0))
-        v31 = unset()
         if flag_17:
-            v31 = v29 * alpha
+            v30 = v17 * v14
+            v29 = v30 * scalar
+        v31 = unset()
         if targets_grad_wanted:
-            targets_grad[dims] = v30 + where(flag_2, v31, 0.0)
+            v31 = v27 - (v26 + where(flag_2, v29, 0.0))
+        v32 = unset()
+        if flag_17:
+            v32 = v30 * alpha
+        if targets_grad_wanted:
+            targets_grad[dims] = v31 + where(flag_2, v32, 0.0)
 
 
 def schedule(_plan, _shapes, alpha, gamma):

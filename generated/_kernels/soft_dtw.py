@@ -5,7 +5,17 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, include, inf, log, minimum, position, result, start_sum, where
+from .._runtime.simd import (
+    exp_of_gap,
+    include,
+    inf,
+    log,
+    minimum,
+    position,
+    result,
+    start_sum,
+    where,
+)
 
 
 @kernel(
@@ -50,7 +60,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
     tensors=(Use("cost_buffer"), Use("table", mode="update", moved="m n")),
     axes="b n m",
     outer="b",
-    scalars="float",
+    scalars="float bool",
     loops=(
         Loop(
             "b",
@@ -62,7 +72,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
                     inner=(
                         Loop(
                             "m",
-                            100,
+                            94,
                             touches=(
                                 Touch("cost_buffer"),
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
@@ -79,7 +89,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma):
+def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma, flag):
     for b in b_span:
         for n in n_span:
             v1 = position(n)
@@ -94,9 +104,9 @@ def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma):
                 left = where(v6, table[b, n, v5], inf)
                 corner = where(v3 & v6, table[b, v2, v5], where(v1 + v4 == 0, 0.0, inf))
                 best = minimum(minimum(up, left), corner)
-                a = exp((best - up) / gamma)
-                b_2 = exp((best - left) / gamma)
-                c = exp((best - corner) / gamma)
+                a = exp_of_gap((best - up) / gamma, flag)
+                b_2 = exp_of_gap((best - left) / gamma, flag)
+                c = exp_of_gap((best - corner) / gamma, flag)
                 table_2 = cost + best - gamma * log(a + b_2 + c)
                 table[b, n, m] = table_2
 
@@ -134,6 +144,6 @@ def schedule(_plan, _shapes, gamma):
     if table_wanted or out_wanted:
         _plan.launch(_kernel_1)
     if table_wanted or out_wanted:
-        _plan.launch(_kernel_2, gamma)
+        _plan.launch(_kernel_2, gamma, gamma <= 0.0)
     if out_wanted:
         _plan.launch(_kernel_3, _shapes.size("n") - 1, _shapes.size("m") - 1)

@@ -7,7 +7,7 @@ import numpy as _np
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     backwards,
-    exp,
+    exp_of_gap,
     faint_product,
     fetch_next,
     include,
@@ -29,7 +29,7 @@ from .._runtime.simd import (
     ),
     axes="b n m",
     outer="b n m",
-    scalars="float float",
+    scalars="float bool float",
     loops=(
         Loop(
             "b",
@@ -41,7 +41,7 @@ from .._runtime.simd import (
                     inner=(
                         Loop(
                             "m",
-                            95,
+                            89,
                             touches=(
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
@@ -66,6 +66,7 @@ def _kernel_1(
     n_span,
     m_span,
     gamma,
+    flag,
     scalar,
 ):
     for b in b_span:
@@ -81,9 +82,9 @@ def _kernel_1(
                 v8 = where(v7, table[b, n, v6], inf)
                 v9 = where(v3 & v7, table[b, v2, v6], where(v1 + v5 == 0, 0.0, inf))
                 v10 = minimum(minimum(v4, v8), v9)
-                v11 = exp((v10 - v4) / gamma)
-                v12 = exp((v10 - v8) / gamma)
-                v13 = exp((v10 - v9) / gamma)
+                v11 = exp_of_gap((v10 - v4) / gamma, flag)
+                v12 = exp_of_gap((v10 - v8) / gamma, flag)
+                v13 = exp_of_gap((v10 - v9) / gamma, flag)
                 v14 = scalar / (v11 + v12 + v13)
                 scratch_buffer[b, n, m] = v14 * v11 / gamma
                 scratch_buffer_9[b, n, m] = v14 * v12 / gamma
@@ -286,7 +287,7 @@ def schedule(_plan, _shapes, gamma):
     )
     _plan.verify(v2, "n", "the position is", "a lookup")
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1, gamma, -1.0 * gamma)
+        _plan.launch(_kernel_1, gamma, gamma <= 0.0, -1.0 * gamma)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
             _kernel_2,

@@ -90,6 +90,7 @@ _operator = _runtime.Operator(
         ("x", "running_mean", "running_var", "scale", "out_grad"),
         (),
     ),
+    has_lean_twin=True,
 )
 
 

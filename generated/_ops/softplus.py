@@ -49,6 +49,7 @@ _operator = _runtime.Operator(
         ("x", "out_grad"),
         (),
     ),
+    has_lean_twin=True,
 )
 _shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 

@@ -15,6 +15,7 @@ from opgen.ir import build, nodes
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.ir.sharing import arguments_of, from_exponentials
 from opgen.runtime.operator import KEPT_PRODUCT
 from opgen.runtime.schema import TensorSpec
 
@@ -31,6 +32,16 @@ def _is_product(operator: Operator, node: Node) -> bool:
     return node.kind == "reduce" and not any(
         node.args[0].axes <= {*tensor.axes} for tensor in operator.inputs
     )
+
+
+def _is_summary(operator: Operator, node: Node) -> bool:
+    """A reduction, or a choice by attrs with one side that is, as a batch's mean may be."""
+    if node.calls("where") and node.args[0].uniform:
+        inner = walk(node.args, lambda each: each.args if each.kind == "map" else ())
+        return any(
+            e.kind == "reduce" and e.axes == node.axes and _is_summary(operator, e) for e in inner
+        )
+    return node.kind == "reduce" and not _is_product(operator, node)
 
 
 def _keepable(operator: Operator) -> list[Node]:
@@ -52,8 +63,7 @@ def _keepable(operator: Operator) -> list[Node]:
     ]
 
 
-def _with_cheaper_exponentials(operator: Operator) -> Operator:
-    """Lowering would rewrite these later, and go round a kept value. Differentiate before this."""
+def _with_identities(operator: Operator) -> Operator:
 
     def rule(_: Node, node: Node) -> Node:
         if node.calls("stop_grad"):
@@ -65,6 +75,16 @@ def _with_cheaper_exponentials(operator: Operator) -> Operator:
     new = build.rewrite(operator.formulas.values(), rule, names)
     formulas = {name: new[formula] for name, formula in operator.formulas.items()}
     return replace(operator, formulas=formulas, names=names)
+
+
+def _with_cheaper_exponentials(operator: Operator) -> Operator:
+    """Lowering would rewrite these later, and go round a kept value. Differentiate before this."""
+    cheaper = _with_identities(operator)
+    forward = _with_identities(operator.forward) if operator.forward else cheaper
+    names, arguments = dict(cheaper.names), arguments_of("softplus", forward.formulas.values())
+    new = from_exponentials(cheaper.formulas.values(), arguments, names)
+    formulas = {name: new[formula] for name, formula in cheaper.formulas.items()}
+    return replace(cheaper, formulas=formulas, names=names)
 
 
 def _keeping(operator: Operator, cheaper: Operator, kept: Mapping[str, Node]) -> list[Operator]:
@@ -99,7 +119,7 @@ def summarising_family(members: Sequence[Operator]) -> list[Operator]:
     operator, cheaper = members[0], _with_cheaper_exponentials(members[0])
     if not (keepable := _keepable(cheaper)):
         return []
-    reductions = [n for n in keepable if n.kind == "reduce" and not _is_product(operator, n)]
+    reductions = [n for n in keepable if _is_summary(operator, n)]
     kept = dict(zip(unused_names(members[1], _SUMMARY), reductions, strict=False))
     if kept:
         read = _read_by_pullback(_keeping(operator, cheaper, kept)[1])

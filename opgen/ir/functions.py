@@ -267,6 +267,9 @@ LOWERED = {
             numpy="({3} + {4} * scalars.uniform({0}, {1}, {2}))",
         ),
         _named("exp_nonpositive", cost=12, numpy="np.exp({0})"),
+        # Their second operand is exp(-|x|).
+        _named("softplus_from", cost=20, arity=2, numpy="np.logaddexp(0, {0})"),
+        _named("sigmoid_from", cost=8, arity=2, numpy="np.where({0} < 0, {1}, 1) / (1 + {1})"),
         _named("exp_of_gap", cost=12, signature="special", arity=2, numpy="np.exp({0})"),
         _named(
             "reaches", cost=2, signature="compare", arity=2, numpy="({0} == {1}) | np.isnan({0})"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Node, walk
 
 # Past this, 1 - tanh(softplus(x)) and 1 - sigmoid(x) are below float64's resolution.
 _SATURATED = 40.0
@@ -76,10 +76,28 @@ def _is_peak_of(term: Node, peak: Node) -> bool:
     return peak.kind == "reduce" and peak.data[0] == "max" and peak.args[0] is term
 
 
+def _is_among(term: Node, extreme: Node, how: str) -> bool:
+    return term in walk([extreme], lambda node: node.args if node.calls(how) else ())
+
+
+def _is_gap_to_extreme(value: Node) -> bool:
+    """Whether it is a - maximum(a, b) or minimum(a, b) - a, for any number of terms."""
+    if not value.calls("sub"):
+        return False
+    low, high = value.args
+    return _is_among(low, high, "maximum") or _is_among(high, low, "minimum")
+
+
 def _exp(value: Node) -> Node | None:
     size = -value
     if size.calls("abs") or (size.calls("mul") and size.args[0] is size.args[1]):
         return apply("exp_nonpositive", value)
+    if _is_gap_to_extreme(value):
+        return apply("exp_nonpositive", value)
+    if value.calls("div", "mul"):
+        gap, scale = value.args[:: -1 if value.calls("mul") and value.args[0].uniform else 1]
+        is_scaled_gap = scale.uniform and _is_gap_to_extreme(gap)
+        return apply("exp_of_gap", value, scale <= 0) if is_scaled_gap else None
     if not value.calls("sub"):
         return None
     term, shift = value.args

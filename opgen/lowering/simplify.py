@@ -10,12 +10,18 @@ from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import where, zero
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
+from opgen.ir.sharing import arguments_of, from_exponentials
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.guard_folding import with_folded_guard
 
 
 def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
-    return build.rewrite(roots, _simplified, names)
+    simple = build.rewrite(roots, _simplified, names)
+    both = arguments_of("softplus", simple.values()) & arguments_of("sigmoid", simple.values())
+    if not both:
+        return simple
+    shared = from_exponentials(simple.values(), both, names)
+    return {node: shared[each] for node, each in simple.items()}
 
 
 def _simplified(_: Node, node: Node) -> Node:

@@ -153,3 +153,8 @@ def sigmoid(x: Value) -> Value:
     even = _scaled_coth(r)
     numerator = (even + r) * power
     return numerator / fma(even - r, 2.0 ** headroom(x), numerator)
+
+
+def sigmoid_from(x: Value, decay: Value) -> Value:
+    """For a decay of exp(-|x|). The sign bit selects directly, with no comparison."""
+    return where(x.reinterpret() < 0, decay, 1.0) / (decay + 1.0)

@@ -62,12 +62,16 @@ def as_bytes(mask: Value) -> Value:
 
 def reaches(term: Value, extreme: Value) -> Value:
     """Whether a term equals the max or min that it is part of, or is NaN."""
-    if extreme.lanes > 1 or not target().has_mask_registers:
+    if extreme.lanes > 1 or term.lanes == 1:
         return logic(operator.or_)(term == extreme, isnan(term))
-    result = Variable(term == extreme)
+
+    def held(mask: Value) -> Value:
+        return mask if target().has_mask_registers else opaque(widened(mask))
+
+    result = Variable(held(term == extreme))
     with when(isnan(extreme), likely=False):
-        result.set(isnan(term))
-    return result.get()
+        result.set(held(isnan(term)))
+    return result.get() if target().has_mask_registers else result.get() < 0
 
 
 def patch(usual: Operand, condition: Value, exceptional: Operand) -> Value:

@@ -15,7 +15,7 @@ from .arithmetic import (
 from .draws import uniform, uniform_from
 from .elementary import (
     cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power,
-    sigmoid, sin, softplus, tanh,
+    sigmoid, sigmoid_from, sin, softplus, softplus_from, tanh,
 )  # fmt: skip
 from .indexing import backwards, position
 from .leaders import include_leader, leading_place, start_argmax, start_argmin
@@ -35,7 +35,7 @@ __all__ = [
     "include_first", "include_leader", "include_outside", "include_unless", "inf", "is_past_first",
     "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch",
     "position", "power", "reaches", "relu", "remainder", "result", "round", "rsqrt", "running_sum",
-    "scan", "share", "sigmoid", "sign", "sin", "softplus", "sqrt", "start_argmax", "start_argmin",
-    "start_first", "start_max", "start_min", "start_scan", "start_sum", "tanh", "to_float",
-    "to_int", "uniform", "uniform_from", "unset", "where",
+    "scan", "share", "sigmoid", "sigmoid_from", "sign", "sin", "softplus", "softplus_from", "sqrt",
+    "start_argmax", "start_argmin", "start_first", "start_max", "start_min", "start_scan",
+    "start_sum", "tanh", "to_float", "to_int", "uniform", "uniform_from", "unset", "where",
 ]  # fmt: skip

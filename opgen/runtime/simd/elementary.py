@@ -1,8 +1,8 @@
 """Elementary functions on `Value`, in either float type. docs/accuracy.md has their bounds."""
 
-from .exponential import exp, exp_nonpositive, exp_of_gap, expm1, sigmoid, tanh
+from .exponential import exp, exp_nonpositive, exp_of_gap, expm1, sigmoid, sigmoid_from, tanh
 from .gaussian import erf, erfc
-from .logarithmic import log, log1p, logaddexp, softplus
+from .logarithmic import log, log1p, logaddexp, softplus, softplus_from
 from .powers import power
 from .trigonometric import cos, sin
 
@@ -19,7 +19,9 @@ __all__ = [
     "logaddexp",
     "power",
     "sigmoid",
+    "sigmoid_from",
     "sin",
     "softplus",
+    "softplus_from",
     "tanh",
 ]

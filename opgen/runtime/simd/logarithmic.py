@@ -86,7 +86,12 @@ def _log1p_up_to_one(f: Value) -> Value:
 
 
 def softplus(x: Value) -> Value:
-    return at_least(x, 0.0) + _log1p_up_to_one(exp_nonpositive(-abs(x)))
+    return softplus_from(x, exp_nonpositive(-abs(x)))
+
+
+def softplus_from(x: Value, decay: Value) -> Value:
+    """For a decay of exp(-|x|)."""
+    return at_least(x, 0.0) + _log1p_up_to_one(decay)
 
 
 def logaddexp(a: Value, b: Value) -> Value:
