@@ -27,6 +27,7 @@ LEAN_PREFIX = "_lean_"
 KEPT_PRODUCT = "kept_product"  # starts the name of a twin's output that is a sum of many terms
 _MOST_SIGNATURES = 512
 _NO_DESTINATIONS: Mapping[int, Array] = {}
+_ZERO = np.array(0, np.int64)
 
 
 def level_of(value: object) -> int:
@@ -47,12 +48,12 @@ def remember(cache: dict[Any, Any], key: object, value: object) -> None:
 
 def _with_hidden_inputs(program: Program) -> Callable[..., Array]:
     """A program's shortcut, as a function of the visible inputs."""
-    shortcut, zero = program.shortcut(), np.array(0, np.int64)
+    shortcut = program.shortcut()
     if not program.takes_hidden:
         return shortcut
     if program.draws:
-        return lambda *inputs: shortcut(*inputs, np.array(streams.next_key()), zero)
-    return lambda *inputs: shortcut(*inputs, zero, zero)
+        return lambda *inputs: shortcut(*inputs, np.array(streams.next_key()), _ZERO)
+    return lambda *inputs: shortcut(*inputs, _ZERO, _ZERO)
 
 
 class Operator:
@@ -288,7 +289,7 @@ class Operator:
             key = key() if program.draws else None
         if program.draws and key is None:
             key = self.fresh_key()
-        return [np.array(key or 0, np.int64), np.array(offset, np.int64)]
+        return [np.array(key or 0, np.int64), np.array(offset, np.int64) if offset else _ZERO]
 
     def prepared(
         self,
@@ -304,6 +305,8 @@ class Operator:
         """
         program = self._program(inputs, attrs, wanted)
         run = program.spending(len(inputs) - 1) if spends_last else program.function()
+        if program.takes_hidden and not program.draws:
+            return lambda _, *arrays: run(*arrays, _ZERO, _ZERO), program.slots
         if program.takes_hidden:
             return lambda key, *arrays: run(*arrays, *self._hidden(program, key)), program.slots
         return lambda _, *arrays: run(*arrays), program.slots

@@ -181,11 +181,12 @@ class _Tasks:
         return TensorClass(buffer.dtype.name, strides, sums, is_stream, is_input, in_halves)
 
     def _special_class(self, known: Known, general: TensorClass, use: Use) -> TensorClass:
-        axes = self.buffers[use.name].strides
-        sizes = [known.slid.get((axis, n)) for axis in axes for n in range(self._depth(axis))]
+        buffer = self.buffers[use.name]
+        sizes = [known.slid.get((a, n)) for a in buffer.strides for n in range(self._depth(a))]
         return general._replace(
             foresees=use.lookup and self.hints.get(use.name, NO_HINTS)[0] > 0,
             sizes=tuple(sizes) if any(sizes) else (),
+            is_one=known.flags and buffer.default == 1 and buffer.dtype.kind == "f",
         )
 
     def _stride(self, use: Use, digit: Digit) -> Stride:

@@ -137,9 +137,8 @@ class Program:
         """How an input is read: as it is, through a view, or from a clean copy."""
         name, dtype = spec.name, self._dtype(spec.dtype, spec.name)
         if array is None:
-            return Buffer(
-                1 + absent.index(spec), dtype, strides_by_axis(self._plan.shapes, name, (), ())
-            )
+            nowhere = strides_by_axis(self._plan.shapes, name, (), ())
+            return Buffer(1 + absent.index(spec), dtype, nowhere, default=spec.default)
         strides = dense_strides(array.shape)
         if array.dtype != dtype:
             dtype = self._real if spec.dtype is float else dtype

@@ -32,6 +32,8 @@ def load(view: View, subscripts: Any) -> Value:
     place = place_of(view, subscripts)
     if view.dtype == "int64" and view.strides and place.is_one_element and not place.bounds:
         return _foreseen(place, subscripts)
+    if view.is_one and not place.bounds:
+        return lift(1.0).spread(place.lanes)
     stored = place.read()
     if view.dtype in halves.FORMATS:
         stored = halves.widen(stored, view.dtype)

@@ -81,6 +81,7 @@ class Buffer:
     tiled: frozenset[Digit] = field(default_factory=frozenset)
     optional: bool = True  # whether some calls leave it out
     shape: tuple[int, ...] | None = None  # of the array in its slot, if that is in C order
+    default: float | None = None  # what it holds everywhere, if it is an absent input
 
     @property
     def nbytes(self) -> int:

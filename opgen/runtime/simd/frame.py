@@ -21,6 +21,7 @@ class TensorClass(NamedTuple):
     in_halves: bool
     foresees: bool = False
     sizes: tuple[int | None, ...] = ()  # of each digit in turn, where it is compiled in
+    is_one: bool = False  # whether it is an absent input that stands for 1
 
     def read(self, words: Iterator[Value], addresses: Value) -> View:
         address = read_memory(addresses + next(words) * 8, "int64") + next(words)
@@ -43,6 +44,7 @@ class TensorClass(NamedTuple):
             self.is_input,
             self.in_halves,
             self.foresees,
+            self.is_one,
         )
 
     @property

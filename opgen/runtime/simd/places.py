@@ -65,6 +65,7 @@ class View(NamedTuple):
     is_input: bool
     in_halves: bool  # whether it is read half a cache line at a time
     foresees: bool  # whether the rows that later ids pick are fetched
+    is_one: bool  # whether every element is 1, so that products with it cost nothing
 
 
 class Place:
