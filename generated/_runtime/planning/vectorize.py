@@ -14,7 +14,7 @@ from ..kernel import Kernel, Loop, Touch
 from ..native.cache import register_bytes, register_lanes
 from .layout import Digit, Layout
 
-MOST_LANES, _FEWEST_LANES = 64, 8
+MOST_LANES, FEWEST_LANES = 64, 8
 _REGISTER, _HALF_PAGE = register_bytes(), 2048
 SHUFFLED_STEPS = range(2, {64: 9, 32: 5}.get(_REGISTER, 0))
 _TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
@@ -33,8 +33,8 @@ def _widths(real: str, scans: bool) -> list[int]:
     """Several registers at a time hide latency. Without AVX, masked accesses cost much code."""
     # A scan along the lanes spends more on shuffles the more registers it spans.
     registers = 2 if scans and _REGISTER == 64 else 4
-    most = registers * register_lanes(real) if _REGISTER >= 32 else _FEWEST_LANES
-    return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
+    most = registers * register_lanes(real) if _REGISTER >= 32 else FEWEST_LANES
+    return [most >> halvings for halvings in range(3) if most >> halvings >= FEWEST_LANES]
 
 
 def _choices(kernel: Kernel, layout: Layout) -> Iterator[dict[str, int]]:

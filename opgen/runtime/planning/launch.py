@@ -112,7 +112,7 @@ class _Tasks:
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
         tensors = [*map(self._tensor_class, step.uses)]
-        known = known_of(kernel, layout, self.vectors, self.cycles, tiles, chunks)
+        known = known_of(kernel, layout, self.vectors, self.time, tiles, chunks)
         general = Variant(self.vectors.lanes, [*tensors, *self._other_classes(step, NOTHING_KNOWN)])
         if known.even and not any(lead for _, lead, _ in self.hints.values()):
             tensors = [each._replace(streams=False) for each in tensors]
