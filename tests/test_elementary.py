@@ -194,6 +194,18 @@ def test_error_is_within_the_bound(name, dtype, cpu):
     assert errors.max() <= BOUNDS[name], [each[errors.argmax()] for each in inputs]
 
 
+def sigmoid_beside_softplus(x):
+    return elementary.sigmoid_from(x, elementary.exp_nonpositive(-abs(x)))
+
+
+@each_cpu
+@each_type
+def test_a_sigmoid_from_a_shared_exponential_keeps_the_bound(dtype, cpu):
+    inputs, expected = case("sigmoid", dtype)
+    actual = evaluate(sigmoid_beside_softplus, *inputs, cpu=cpu)
+    assert ulp_errors("sigmoid", inputs, actual, *expected).max() <= BOUNDS["sigmoid"]
+
+
 def assert_same_bits(actual, expected):
     np.testing.assert_array_equal(actual, expected)
     assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
@@ -267,12 +279,12 @@ def test_one_unusual_lane_is_noticed_at_any_position(dtype, lanes):
     np.testing.assert_array_equal(evaluate("log", x, lanes=lanes), np.log(x))
 
 
-def worst_errors(name):
+def worst_errors(name, function=None):
     for dtype, count in ("float32", 1_000_000), ("float64", 10_000):
         inputs = arguments(name, dtype, count)
         expected = reference(name, inputs)
         *with_fma, without = (
-            ulp_errors(name, inputs, evaluate(name, *inputs, cpu=cpu), *expected).max()
+            ulp_errors(name, inputs, evaluate(function or name, *inputs, cpu=cpu), *expected).max()
             for cpu in CPUS
         )
         yield from (max(with_fma), without)
@@ -282,3 +294,5 @@ if __name__ == "__main__":
     with np.errstate(all="ignore"):
         for function_name in REFERENCES:
             print(function_name, *(f"{error:.2f}" for error in worst_errors(function_name)))
+        shared = worst_errors("sigmoid", sigmoid_beside_softplus)
+        print("sigmoid beside softplus", *(f"{error:.2f}" for error in shared))

@@ -92,6 +92,16 @@ def test_a_pullback_holds_a_byte_for_each_condition(own, name, bytes_each):
     assert round(held / size) == bytes_each
 
 
+@pytest.mark.parametrize("name", ["rrelu", "leaky_noise"])
+def test_later_calls_of_a_pullback_draw_what_the_first_spent(own, name):
+    package, x, g = ops if name == "rrelu" else own, -abs(normal(2**18)), normal(2**18, seed=1)
+    for _ in range(3):  # the later ones take the shortcuts
+        out, pullback = package.vjp(getattr(package, name), x)
+        first = pullback(g).x_grad
+        assert_allclose(first, g * out / x, rtol=1e-6)
+        assert_array_equal(pullback(2 * g).x_grad, 2 * first)
+
+
 def test_draws_are_repeated_for_several_outputs(own):
     x, g = normal(40), normal(40, seed=1)
     (out, _), pullback = own.vjp(own.jitter, x)

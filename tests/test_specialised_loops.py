@@ -45,6 +45,19 @@ def test_small_windows(name, size, stride, padding, width, dtype):
         assert_allclose(pullback(g).x_grad, leaf.grad, atol=1e-5)
 
 
+@pytest.mark.parametrize("padding", [0, 1, 2])
+@pytest.mark.parametrize("width", [31, 32, 33, 64])
+def test_each_row_length_and_margin_gets_its_own_edges(width, padding):
+    leaf = torch.tensor(normal(400, 32, width), requires_grad=True)
+    expected = F.max_pool2d(leaf, 2 * padding + 1, 2, padding)
+    g = np.round(4 * normal(*expected.shape, seed=1))
+    expected.backward(torch.tensor(g))
+    x = between_guard_pages(leaf.detach().numpy(), True)
+    out, pullback = ops.vjp(ops.max_pool2d, x, size=2 * padding + 1, stride=2, padding=padding)
+    assert_array_equal(out, expected.detach())
+    assert_array_equal(pullback(g).x_grad, leaf.grad)
+
+
 def test_a_nan_reaches_its_own_windows_only():
     x = normal(512, 32, 32)
     x[::7, 5, 0] = x[::5, 31, 31] = np.nan

@@ -108,3 +108,17 @@ def test_a_sum_is_not_rounded_to_half_precision(own, dtype):
 @pytest.mark.parametrize("declaration", [unit_rows, squared_total, spread_of_points])
 def test_the_checker_passes_them(declaration):
     og.check(declaration)
+
+
+@pytest.mark.parametrize("is_test", [False, True])
+def test_statistics_that_an_attr_chooses_are_kept(is_test):
+    x, g = normal(8, 5, 700), normal(8, 5, 700, seed=1)
+    mean, var = normal(5, seed=2), np.exp(normal(5, seed=3))
+    assert ops.batch_norm._operator.lean is not ops.batch_norm._operator
+
+    def peer(leaf):
+        running = (torch.tensor(each.astype(float)) for each in (mean, var))
+        return torch.nn.functional.batch_norm(leaf, *running, training=not is_test)
+
+    found = ops.vjp(ops.batch_norm, x, mean, var, is_test=is_test)[1](g).x_grad
+    assert_allclose(found, gradient(peer, x, g), rtol=1e-4, atol=1e-5)

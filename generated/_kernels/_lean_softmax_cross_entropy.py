@@ -22,7 +22,7 @@ from .._runtime.simd import (
     tensors=(Use("labels"), Use("scratch_buffer", mode="max", over="n rest")),
     axes="n rest",
     outer="n rest",
-    scalars="int size",
+    scalars="int size:k",
     loops=(
         Loop(
             "n",

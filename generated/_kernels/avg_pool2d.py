@@ -12,7 +12,7 @@ from .._runtime.simd import include, position, result, start_sum
     tensors=(Use("x", moved="h w"), Use("out", mode="write")),
     axes="n c i j r s",
     outer="n c i j",
-    scalars="step int step int float",
+    scalars="step int:i step int:j float",
     loops=(
         Loop(
             "n",
@@ -88,7 +88,7 @@ def _kernel_1(
     tensors=(Use("x", moved="h w"), Use("scratch_buffer", mode="sum", over="r s")),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int",
+    scalars="step int:i step int:j",
     loops=(
         Loop(
             "n",

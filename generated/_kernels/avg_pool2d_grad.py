@@ -12,7 +12,7 @@ from .._runtime.simd import add_to, position
     tensors=(Use("out_grad"), Use("x_grad", mode="add", over="n c i j r s", moved="h w")),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int float step int",
+    scalars="step int:i float step int:j",
     loops=(
         Loop(
             "n",

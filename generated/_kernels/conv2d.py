@@ -10,7 +10,7 @@ from .._runtime.simd import include, position, result, start_sum
     tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="step step step int step int",
+    scalars="step step step int:i step int:j",
     loops=(
         Loop(
             "n",
@@ -160,7 +160,7 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
     tensors=(Use("bias"), Use("x", moved="h w"), Use("weight"), Use("out", mode="write")),
     axes="n g o i j c r s",
     outer="n g o i j",
-    scalars="step int step int step step",
+    scalars="step int:i step int:j step step",
     loops=(
         Loop(
             "n",

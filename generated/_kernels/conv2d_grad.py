@@ -10,7 +10,7 @@ from .._runtime.simd import add_to, include, position, result, start_sum
     tensors=(Use("scratch_buffer"), Use("x_grad", mode="add", over="n g c r s i j", moved="h w")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="step step step int step int",
+    scalars="step step step int:i step int:j",
     loops=(
         Loop(
             "n",
@@ -117,7 +117,7 @@ def _kernel_1(
     tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
-    scalars="step step step int step int",
+    scalars="step step step int:i step int:j",
     loops=(
         Loop(
             "n",
@@ -266,7 +266,7 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
     ),
     axes="n g c r s i j o",
     outer="n g c r s i j",
-    scalars="step step step int step int",
+    scalars="step step step int:i step int:j",
     loops=(
         Loop(
             "n",
@@ -386,7 +386,7 @@ def _kernel_4(
     tensors=(Use("out_grad"), Use("x", moved="h w"), Use("weight_grad", mode="sum", over="i j n")),
     axes="g o c r s n i j",
     outer="g o c r s n i j",
-    scalars="step step step int step int",
+    scalars="step step step int:i step int:j",
     loops=(
         Loop(
             "g",

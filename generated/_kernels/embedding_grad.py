@@ -10,7 +10,7 @@ from .._runtime.simd import add_to, include_outside, maximum, result, start_max
     tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="batch")),
     axes="batch",
     outer="batch",
-    scalars="size",
+    scalars="size:v",
     loops=(Loop("batch", 4, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):

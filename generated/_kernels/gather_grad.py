@@ -15,7 +15,7 @@ from .._runtime.simd import add_to, include_outside, maximum, result, start_max
     ),
     axes="pre j post",
     outer="pre j post",
-    scalars="size",
+    scalars="size:k",
     loops=(
         Loop(
             "pre",

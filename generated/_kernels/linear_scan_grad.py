@@ -26,7 +26,7 @@ from .._runtime.simd import (
     ),
     axes="batch t",
     outer="batch",
-    scalars="size",
+    scalars="size:t",
     loops=(
         Loop(
             "batch",

@@ -10,7 +10,7 @@ from .._runtime.simd import include, inf, position, result, start_max, where
     tensors=(Use("x", moved="h w"), Use("out", mode="max", over="r s")),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int size size",
+    scalars="step int:i step int:j size:h size:w",
     loops=(
         Loop(
             "n",

@@ -27,7 +27,7 @@ from .._runtime.simd import (
     ),
     axes="n c i j r s",
     outer="n c i j",
-    scalars="step int step int bool bool size size step",
+    scalars="step int:i step int:j bool bool size:h size:w step",
     loops=(
         Loop(
             "n",
@@ -209,7 +209,7 @@ def _kernel_1(
     tensors=(Use("x", moved="h w"), Use("out_buffer", mode="max", over="r s")),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int size size",
+    scalars="step int:i step int:j size:h size:w",
     loops=(
         Loop(
             "n",
@@ -306,7 +306,7 @@ def _kernel_2(
     ),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int bool bool size step size",
+    scalars="step int:i step int:j bool bool size:h step size:w",
     loops=(
         Loop(
             "n",
@@ -422,7 +422,7 @@ def _kernel_3(
     ),
     axes="n c i j r s",
     outer="n c i j r s",
-    scalars="step int step int step",
+    scalars="step int:i step int:j step",
     loops=(
         Loop(
             "n",

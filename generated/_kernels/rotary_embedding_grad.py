@@ -20,7 +20,7 @@ from .._runtime.simd import add_to, position, to_float, unset, where
     ),
     axes="rest half h",
     outer="rest half h",
-    scalars="bool bool size bool bool",
+    scalars="bool bool size:half bool bool",
     loops=(
         Loop(
             "rest",

@@ -10,7 +10,7 @@ from .._runtime.simd import add_to, include_outside, maximum, result, start_max
     tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="n")),
     axes="n",
     outer="n",
-    scalars="size",
+    scalars="size:s",
     loops=(Loop("n", 4, touches=(Touch("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):

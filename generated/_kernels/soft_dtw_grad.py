@@ -101,7 +101,7 @@ def _kernel_1(
     ),
     axes="b n m",
     outer="b",
-    scalars="int size int size",
+    scalars="int size:n int size:m",
     loops=(
         Loop(
             "b",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, number
 from opgen.codegen.literals import literal, tuple_of
@@ -45,12 +46,12 @@ class PrintedKernel:
 def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
     printer = _Printer(nest, names)
     lines = list(printer.block(nest.body))
-    steps = _integer_factors(nest.body)
+    roles = _shifts(nest.body) | dict.fromkeys(_integer_factors(nest.body), "step")
     facts = {
         "tensors": nest.uses,
         "axes": " ".join(printer.spans),
         "outer": " ".join(nest.outer),
-        "scalars": " ".join("step" if n in steps else _kind_of(n) for n in printer.scalars),
+        "scalars": " ".join(roles.get(n) or _kind_of(n) for n in printer.scalars),
         "loops": _loops(nest.body),
     }
     return PrintedKernel(
@@ -63,12 +64,28 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
 
 
 def _kind_of(scalar: Node) -> str:
-    return "size" if scalar.kind == "size" else scalar.dtype.__name__
+    return f"size:{scalar.data}" if scalar.kind == "size" else scalar.dtype.__name__
 
 
 def _integer_factors(body: Sequence[Statement]) -> set[Node]:
     products = (each for each in flatten(body) if isinstance(each, Do) and each.word == "mul")
     return {x for do in products for x in do.operands if isinstance(x, Node) and x.dtype is int}
+
+
+def _shifts(body: Sequence[Statement]) -> dict[Node, str]:
+    """The kinds of the integers that are added to a multiple of one loop's position."""
+    axes: dict[object, str] = {}
+    found: dict[Node, str] = {}
+    for do in (each for each in flatten(body) if isinstance(each, Do)):
+        if do.word == "position" and isinstance(index := do.operands[0], Index):
+            axes[do.result] = index.axis
+        elif do.word in ("mul", "add", "sub"):
+            scalars = [x for x in do.operands if isinstance(x, Node) and x.dtype is int]
+            for scalar, axis in product(scalars, filter(None, map(axes.get, do.operands))):
+                axes[do.result] = axis
+                if do.word != "mul" and scalar.kind != "size":
+                    found[scalar] = f"int:{axis}"
+    return found
 
 
 def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:

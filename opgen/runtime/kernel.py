@@ -60,7 +60,8 @@ class Kernel:
     """The function takes the tensors, a span for each axis, then the scalars.
 
     Tasks may divide the axes in `outer` among themselves. A scalar is "float", "int", "bool",
-    "size", or "step": an int that multiplies, as the stride of a window does.
+    "size", or "step": an int that multiplies, as the stride of a window does. After a colon comes
+    the axis that a size measures, or whose position an int shifts.
     """
 
     function: Any

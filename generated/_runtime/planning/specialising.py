@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ..kernel import Kernel, Loop
 from ..native.cache import register_lanes
+from ..simd.frame import ScalarClass
 from .layout import Box, Digit, Layout, base_axis
 from .vectorize import Vectors, crossed_digit, lane_of
 
@@ -28,20 +29,24 @@ class Known(NamedTuple):
     even: Collection[str]  # the axes that leave no vector partly filled
     flags: bool  # whether branches on attrs and on wanted outputs, and factors of ±1, are settled
     slid: Mapping[Digit, int | None]  # where unrolled windows slide; the size, if the row is too
+    lanes: Collection[str]  # the axes that fill them
 
-    def scalar(self, kind: str, value: Any) -> int | None:
-        if kind == "bool":
-            return int(value) if self.flags else None
-        if kind == "float":  # factors of 1 are the usual default, and then cost nothing
-            return int(value) if self.flags and abs(value) == 1 else None
+    def _holds(self, kind: str, axis: str, value: Any) -> bool:
         if kind == "size":
-            return int(value) if value in self.slid.values() else None
+            return self.slid.get((axis, 0)) == int(value)
         if kind == "int":
-            return int(value) if self.slid and value in _SMALL_MARGINS else None
-        return int(value) if self.turns and value in _SMALL_STEPS else None
+            return bool(self.slid) and axis in self.lanes and value in _SMALL_MARGINS
+        if kind == "step":
+            return bool(self.turns) and value in _SMALL_STEPS
+        # Factors of 1 are the usual default, and then cost nothing.
+        return self.flags and (kind == "bool" or abs(value) == 1)
+
+    def scalar_class(self, label: str, value: Any) -> ScalarClass:
+        kind, _, axis = label.partition(":")
+        return ScalarClass(kind, int(value) if self._holds(kind, axis, value) else None)
 
 
-NOTHING_KNOWN = Known({}, (), False, {})
+NOTHING_KNOWN = Known({}, (), False, {}, ())
 
 
 def _instructions(loop: Loop, turns: Mapping[str, int], vectors: Vectors) -> int:
@@ -101,7 +106,9 @@ def _slid(
     """With these sizes known, it is settled which taps hang over the ends of a row."""
     found = {}
     for nest in (nest for nest in kernel.nests if nest[-1].axis in turns):
-        for touch in nest[-1].touches if (lane := lane_of(nest, vectors)) else ():
+        if (lane := lane_of(nest, vectors)) is None:
+            continue
+        for touch in nest[-1].touches:
             digit = crossed_digit(layout, touch, lane)
             if digit and base_axis(digit[0]) != base_axis(lane[0]):
                 size = layout.sizes(digit[0])[digit[1]]
@@ -130,4 +137,4 @@ def known_of(
             for tile in tiles
         )
     ]
-    return Known(turns, even, True, _slid(kernel, layout, vectors, turns))
+    return Known(turns, even, True, _slid(kernel, layout, vectors, turns), vectors.digits)

@@ -30,7 +30,8 @@ def _columns(lines: Sequence[Value]) -> list[Value]:
     parts = [read_memory(line, "float32", _SIDE) for line in lines]
     vectors = [opaque(joined(pair)) for pair in zip(parts[:_SIDE], parts[_SIDE:], strict=True)]
     for _ in range(2):
-        vectors = [_alternate(*vectors[n : n + 2], first) for first in (0, 1) for n in (0, 2)]
+        pairs = vectors[:2], vectors[2:]
+        vectors = [_alternate(a, b, first) for first in (0, 1) for a, b in pairs]
     return vectors
 
 

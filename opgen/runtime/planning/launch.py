@@ -11,7 +11,7 @@ from typing import Any
 from ..kernel import Kernel, Use
 from ..native import loader
 from ..native.loader import Variant
-from ..simd.frame import ParameterClass, ScalarClass, SpanClass, TensorClass
+from ..simd.frame import ParameterClass, SpanClass, TensorClass
 from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
 from .bundling import bundling_of
@@ -144,7 +144,7 @@ class _Tasks:
     def _other_classes(self, step: Launch, known: Known) -> Iterator[ParameterClass]:
         kinds = self.kernel.scalars
         yield from (self._span_class(axis, known) for axis in self.kernel.axes)
-        yield from map(ScalarClass, kinds, map(known.scalar, kinds, step.scalars))
+        yield from map(known.scalar_class, kinds, step.scalars)
 
     def _span_class(self, axis: str, known: Known) -> SpanClass:
         if self._is_sieved(axis):
