@@ -1,6 +1,6 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""Turn a kernel into jobs: the class of each parameter, and a frame of words for each task."""
+"""Turn a kernel into jobs: its compiled variant, and a frame of words for each task."""
 
 from __future__ import annotations
 
@@ -13,17 +13,16 @@ from typing import Any
 from ..kernel import Kernel, Use
 from ..native import loader
 from ..native.loader import Variant
-from ..simd.frame import ParameterClass, SpanClass, TensorClass
-from ..simd.places import Stride
 from .actions import Action, ByThreads, RunJob
 from .bundling import bundling_of
-from .division import TASK_CYCLES, Division, Place, chunks_of
+from .classes import Classes
+from .division import Division, Place, chunks_of
 from .jobs import jobs_of
-from .layout import Box, Digit, Layout, base_axis
+from .layout import Box, Digit, Layout
 from .racing import FasterOf
 from .results import Results
 from .sieving import ALL_IDS, Sieve, sieve_of
-from .specialising import NOTHING_KNOWN, Known, known_of
+from .specialising import known_of
 from .spreading import spread_of
 from .staging import stage_of
 from .traffic import (
@@ -31,11 +30,9 @@ from .traffic import (
     NO_HINTS,
     hints_of,
     may_bypass,
-    reads_in_halves,
     streaming_cycles,
-    streams,
 )
-from .vectorize import SHUFFLED_STEPS, Vectors, choose_vectors, crossed_digit, lane_of
+from .vectorize import Vectors, choose_vectors
 from .widths import lanes_of_map
 
 
@@ -83,10 +80,10 @@ class _Tasks:
         stage = self.stage = spread or turned
         if stage:
             layout, self.vectors, self.cycles = stage.layout, stage.vectors, stage.cycles
-        self.layout, self.bundling = layout, None
+        bundling = None
         if is_free and not stage:
-            self.bundling = bundling_of(kernel, layout, self.vectors, self.cycles)
-            self.vectors = self.bundling.vectors if self.bundling else self.vectors
+            bundling = bundling_of(kernel, layout, self.vectors, self.cycles)
+        self.layout, self.vectors = layout, bundling.vectors if bundling else self.vectors
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.time = max(
             self.cycles, 0 if tile or layout.in_series else streaming_cycles(kernel, layout)
@@ -98,12 +95,16 @@ class _Tasks:
             chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile), only)
         self.division = Division(sizes, chunks)
         self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
-        self.buffers, self.vanishing = self.results.buffers, self._vanishing()
+        self.buffers = self.results.buffers
+        self.classes = Classes(
+            kernel, layout, self.vectors, self.cycles, self.results, self.sieve, bundling
+        )
         whole = [
             use
             for use in step.uses
             if use.name in layout.active - self.results.shared.keys()
-            if not (stage and stage.holds(layout.buffers[use.name])) and not self._walked(use)
+            if not (stage and stage.holds(layout.buffers[use.name]))
+            if not (bundling and use.name in bundling.tensors)
         ]
         self.hints = {
             use.name: hints_of(kernel, layout, self.vectors, use, self.division) for use in whole
@@ -113,94 +114,18 @@ class _Tasks:
             for use in whole
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
-        tensors = [*map(self._tensor_class, step.uses)]
-        known = known_of(kernel, layout, self.vectors, self.time, tiles, chunks)
-        general = Variant(self.vectors.lanes, [*tensors, *self._other_classes(step, NOTHING_KNOWN)])
-        if known.even and not any(lead for _, lead, _ in self.hints.values()):
-            tensors = [each._replace(streams=False) for each in tensors]
-        tensors = [*map(partial(self._special_class, known), tensors, step.uses)]
-        lanes = self.vectors.lanes
-        if known.even and is_free and not stage:
-            lanes = lanes_of_map(kernel, layout, self.vectors, self.division)
-        special = Variant(lanes, [*tensors, *self._other_classes(step, known)])
-        self.address = loader.kernel_address(kernel.function, layout.real, general, special)
+        self.address = self._kernel_address(step, tiles, is_free and not stage)
         self.scalars = list(map(_word, step.scalars, kernel.scalars))
 
-    def _vanishing(self) -> set[str]:
-        """An axis of size 1 among the inner loops gets no digits, so that its loop vanishes."""
-        inner = {
-            base_axis(nest[-1].axis)
-            for nest in self.kernel.nests
-            if lane_of(nest[:-1], self.vectors) or not self.vectors.digits
-            if nest[-1].role in ("map", "reduce")
-        }
-        inner.difference_update(map(base_axis, self.vectors.digits))
-        return {axis for axis in inner if self.layout.sizes(axis) == (1,)}
-
-    def _depth(self, axis: str) -> int:
-        return 0 if base_axis(axis) in self.vanishing else len(self.layout.sizes(axis))
-
-    def _is_sieved(self, axis: str) -> bool:
-        return self.sieve is not None and self.sieve.axis == axis and self._depth(axis) > 0
-
-    def _other_classes(self, step: Launch, known: Known) -> Iterator[ParameterClass]:
-        kinds = self.kernel.scalars
-        yield from (self._span_class(axis, known) for axis in self.kernel.axes)
-        yield from map(known.scalar_class, kinds, step.scalars)
-
-    def _span_class(self, axis: str, known: Known) -> SpanClass:
-        if self._is_sieved(axis):
-            return SpanClass(1, None, is_sieved=True)
-        lane, turns = self.vectors.digits.get(axis), known.turns.get(axis)
-        return SpanClass(self._depth(axis), lane, turns, axis in known.even)
-
-    def _walked(self, use: Use) -> Digit | None:
-        bundling = self.bundling
-        return (bundling.axis, 0) if bundling and use.name in bundling.tensors else None
-
-    def _tensor_class(self, use: Use) -> TensorClass:
-        sums = use.name in self.results.summing
-        crossed = {
-            crossed_digit(self.layout, touch, lane)
-            for nest in self.kernel.nests
-            if (lane := lane_of(nest, self.vectors))
-            for touch in nest[-1].touches
-            if touch.tensor == use.name
-        } | {self._walked(use)}
-        buffer = self.buffers[use.name]
-        strides = tuple(
-            tuple(
-                self._stride(use, (axis, number)) if (axis, number) in crossed else "any"
-                for number in range(self._depth(axis))
-            )
-            for axis in buffer.strides
-        )
-        is_input = use.mode == "read" and self.layout.is_given(buffer)
-        is_stream = streams(self.kernel, self.layout, use)
-        in_halves = is_stream and reads_in_halves(self.kernel, self.layout)
-        return TensorClass(buffer.dtype.name, strides, sums, is_stream, is_input, in_halves)
-
-    def _special_class(self, known: Known, general: TensorClass, use: Use) -> TensorClass:
-        buffer = self.buffers[use.name]
-        sizes = [known.slid.get((a, n)) for a in buffer.strides for n in range(self._depth(a))]
-        return general._replace(
-            foresees=use.lookup and self.hints.get(use.name, NO_HINTS)[0] > 0,
-            sizes=tuple(sizes) if any(sizes) else (),
-            is_one=known.flags and buffer.default == 1 and buffer.dtype.kind == "f",
-        )
-
-    def _stride(self, use: Use, digit: Digit) -> Stride:
-        """Whether a tensor is absent must not change its class, or that would compile again."""
-        if self.bundling and self._walked(use):
-            return self.bundling.direction if digit == self._walked(use) else "any"
-        buffer = self.buffers[use.name]
-        stride, is_present = buffer.stride(digit), use.name in self.layout.active
-        if is_present and stride != 1 and self.layout.sizes(digit[0])[digit[1]] > 1:
-            # Each step is a compilation, which only a long call repays.
-            if stride in SHUFFLED_STEPS and self.cycles > TASK_CYCLES:
-                return stride
-            return "any" if stride else "zero"
-        return "either" if buffer.optional and use.mode in ("read", "update") else "unit"
+    def _kernel_address(self, step: Launch, tiles: Sequence[Box], is_plain: bool) -> int:
+        kernel, layout, vectors, division = self.kernel, self.layout, self.vectors, self.division
+        known = known_of(kernel, layout, vectors, self.time, tiles, division.chunks)
+        lanes = vectors.lanes
+        if known.even and is_plain:
+            lanes = lanes_of_map(kernel, layout, vectors, division)
+        general = Variant(vectors.lanes, self.classes.general(step.scalars))
+        special = Variant(lanes, self.classes.special(step.scalars, known, self.hints))
+        return loader.kernel_address(kernel.function, layout.real, general, special)
 
     def _frame(self, tile: Box, place: Place, hints: Mapping[str, Sequence[int]]) -> list[int]:
         """The words of a task, but for its spans and scalars."""
@@ -209,18 +134,18 @@ class _Tasks:
             words += [*self.results.origin(name, tile, place), *hints.get(name, NO_HINTS)]
             for axis, strides in buffer.strides.items():
                 for stride, size in zip(
-                    strides[: self._depth(axis)], self.layout.sizes(axis), strict=False
+                    strides[: self.classes.depth(axis)], self.layout.sizes(axis), strict=False
                 ):
                     words += [stride * (name in self.layout.active), size]
         return words
 
     def _spans(self, tile: Box, place: Place, ids: tuple[int, int] = ALL_IDS) -> Iterator[int]:
         for axis in self.kernel.axes:
-            for number, size in enumerate(self.layout.sizes(axis)[: self._depth(axis)]):
+            for number, size in enumerate(self.layout.sizes(axis)[: self.classes.depth(axis)]):
                 span = tile.get((axis, number), range(size))
                 span = self.division.share(span, (axis, number), place)
                 yield from (span.start, span.stop, size)
-            if self.sieve and self._is_sieved(axis):
+            if self.sieve and self.classes.is_sieved(axis):
                 yield from (self.sieve.ids_slot, *ids)
 
     def jobs(self, tile: Box) -> Iterator[Action]:
@@ -243,7 +168,7 @@ class _Tasks:
             return jobs_of(self.address, frames, self.time, clears=clears)
         axis, number = self.stage.digit
         earlier = self.kernel.axes[: self.kernel.axes.index(axis)]
-        span = len(tensors) + 3 * (sum(map(self._depth, earlier)) + number)
+        span = len(tensors) + 3 * (sum(map(self.classes.depth, earlier)) + number)
         head = self.stage.head(self.address, len(frames[0]), span)
         return jobs_of(
             self.stage.address, [head + each for each in frames], self.time, True, clears
