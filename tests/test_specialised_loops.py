@@ -147,9 +147,10 @@ def test_rows_of_a_few_whole_vectors(width, dtype):
 
 
 def test_rows_of_other_lengths_compile_nothing_more():
-    ops.rms_norm(normal(20_000, 65))
+    for width in (65, 100):  # with AVX-512, the shorter rows are turned into columns
+        ops.rms_norm(normal(20_000, width))
     compiled = len(loader._addresses)
-    for width in (67, 100, 127):
+    for width in (67, 101, 127):
         ops.rms_norm(normal(20_000, width))
     assert len(loader._addresses) == compiled
 
