@@ -99,8 +99,8 @@ def test_only_long_rows_are_summarised():
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 def test_a_sum_is_not_rounded_to_half_precision(own, dtype):
     x, g = (100 * normal(64, 512)).astype(dtype), normal(64, 512, seed=1, dtype=dtype)
-    out, pullback = own.vjp(own.unit_rows, x)
-    assert_array_equal(pullback(g).x_grad, own.unit_rows_grad(x, g, saved_out=out).x_grad)
+    pullback = own.vjp(own.unit_rows, x)[1]
+    assert_array_equal(pullback(g).x_grad, own.unit_rows_grad(x, g).x_grad)
     expected = gradient(PEERS["unit_rows"][0], x, g)
     assert_allclose(pullback(g).x_grad.astype(float), expected, rtol=2e-2, atol=1e-5)
 

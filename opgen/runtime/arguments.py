@@ -55,6 +55,11 @@ def attr_value(spec: AttrSpec, value: Any) -> Any:
     )
 
 
+def unless_rounded(output: Any) -> Any:
+    """An output to save for the grad op. In half precision it could overflow, or settle a tie."""
+    return None if getattr(getattr(output, "dtype", None), "itemsize", None) == 2 else output
+
+
 def is_python_number(value: object) -> bool:
     return type(value) in (bool, int, float)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from . import streams
 from .api import bind, operator_of
+from .arguments import unless_rounded
 from .keeping import Keeping, everything_of, keeping_for
 from .operator import UNSEEN, Operator, layout_of, remember
 
@@ -59,7 +60,9 @@ def kept_for_backward(
         each = inputs[place] if isinstance(place, int) else outputs[place]
         is_unread_array = not is_read and type(each) is np.ndarray
         kept.append(stand_in(each.shape, each.dtype) if is_unread_array else each)
-    return kept, [inputs[at] if isinstance(at, int) else outputs.get(at) for at in saved]
+    return kept, [
+        inputs[at] if isinstance(at, int) else unless_rounded(outputs.get(at)) for at in saved
+    ]
 
 
 def _restored(
@@ -157,6 +160,7 @@ class _Repeat:
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         kept: Sequence[Any],
+        spared: Sequence[Any],
     ) -> None:
         self._inputs, self._random = _picker(places), operator.lazy_key() is not None
         self._run, slots = keeping.operator.prepared(inputs, attrs, keeping.outputs)
@@ -175,7 +179,8 @@ class _Repeat:
             return len(kept) + len(inputs) + slots[source] if source in slots else -1
 
         own = [place(source) if is_read else n for n, (source, is_read) in enumerate(leading)]
-        self._kept = _picker([*own, *map(place, saved)])
+        own += [-1 if each is None else place(at) for at, each in zip(saved, spared, strict=True)]
+        self._kept = _picker(own)
 
     def __call__(self, given: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
         inputs, key = self._inputs((*given, None)), streams.LazyKey() if self._random else None
@@ -216,6 +221,6 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     leading, saved = kept_for_backward(keeping.operator, inputs, outputs, operator)
     if not others and all(marks) and not any(type(each) is np.ndarray for each in attrs):
         places = _places(op, len(args), kwargs)
-        repeat = _Repeat(operator, keeping, places, inputs, attrs, leading)
+        repeat = _Repeat(operator, keeping, places, inputs, attrs, leading, saved)
         remember(operator.repeats, signature, repeat)
     return operator.package(outputs), backward.pullback(leading, saved, key)

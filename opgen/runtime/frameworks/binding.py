@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arguments import unless_rounded
 from ..locking import cached_property, compiling
 from ..operator import Operator
 from ..shapes import Shape
@@ -79,7 +80,7 @@ class Binding:
             *inputs[:count],
             *map(outputs.__getitem__, self._intermediates),
             *map(gradients.get, self.differentiable),
-            *(inputs[count:] or map(outputs.get, self._savable)),
+            *(inputs[count:] or map(unless_rounded, map(outputs.get, self._savable))),
         ]
 
     def results(
