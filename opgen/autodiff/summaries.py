@@ -64,7 +64,6 @@ def _keepable(operator: Operator) -> list[Node]:
 
 
 def _with_identities(operator: Operator) -> Operator:
-
     def rule(_: Node, node: Node) -> Node:
         if node.calls("stop_grad"):
             return node.args[0]

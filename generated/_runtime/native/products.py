@@ -170,7 +170,7 @@ def _multiply(
     # Long steps would fall in few sets of the cache, and each on another page.
     is_staged, staged = (left.side == width()) & (left.step > PITCH), scratch + _PANELS_BYTES
     fetchers = Fetcher(), Fetcher()
-    # Up to Zen 3 the second cache has no room for another block.
+    # Up to Zen 3, fetching a block costs more than waiting for it.
     active = () if is_zen() and not is_zen(4) else fetchers
     # The number of strips that it takes to fetch a block.
     notice = -(-LINE // width() * ROWS // height) * height

@@ -68,11 +68,8 @@ def bundling_of(kernel: Kernel, layout: Layout, vectors: Vectors, cycles: float)
     In float64 it loses, and nothing is measured with AVX-512.
     """
     leaves = [nest for nest in kernel.nests if not nest[-1].inner]
-    if (
-        (register_bytes(), layout.real) != (32, "float32")
-        or cycles < _LEAST_CYCLES
-        or len(leaves) != 1
-    ):
+    is_measured_gain = register_bytes() == 32 and layout.real == "float32"
+    if not is_measured_gain or cycles < _LEAST_CYCLES or len(leaves) != 1:
         return None
     *around, loop = leaves[0]
     length, *more_digits = layout.sizes(loop.axis)

@@ -27,7 +27,7 @@ class Known(NamedTuple):
     even: Collection[str]  # the axes that leave no vector partly filled
     flags: bool  # whether branches on attrs and on wanted outputs, and factors of ±1, are settled
     slid: Mapping[Digit, int | None]  # where unrolled windows slide; the size, if the row is too
-    lanes: Collection[str]  # the axes that fill them
+    lanes: Collection[str]  # the axes that fill the lanes
 
     def _holds(self, kind: str, axis: str, value: Any) -> bool:
         if kind == "size":

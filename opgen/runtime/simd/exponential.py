@@ -154,5 +154,6 @@ def sigmoid(x: Value) -> Value:
 
 
 def sigmoid_from(x: Value, decay: Value) -> Value:
-    """For a decay of exp(-|x|). The sign bit selects directly, with no comparison."""
-    return where(x.reinterpret() < 0, decay, 1.0) / (decay + 1.0)
+    """top / (1 + decay), for a decay of exp(-|x|). The sum is rounded in a small term only."""
+    top = where(x.reinterpret() < 0, decay, 1.0)
+    return fma(-top, decay / (decay + 1.0), top)

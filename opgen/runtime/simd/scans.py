@@ -70,11 +70,9 @@ def scan(
             carry.set(where(continues, stepped, fresh))
         return carry.get().to(real)
     before, lanes = carry.get(), target().lanes
-    gains = keep_live(
-        unless_rare(lift(gain).spread(lanes), ~continues, lambda: lift(0.0)), 1, count
-    )
+    gains = unless_rare(lift(gain).spread(lanes), ~continues, lambda: lift(0.0))
     terms = unless_rare(lift(term).spread(lanes), ~continues, lambda: lift(otherwise))
-    terms = keep_live(terms, 0, count)
+    gains, terms = keep_live(gains, 1, count), keep_live(terms, 0, count)
     quick = _scan_lanes(carry, gains, terms, index.span.backwards)
     result = Variable(quick)
     # Regrouping can turn an overflow, or 0 * inf, into a NaN that one step at a time never meets.
