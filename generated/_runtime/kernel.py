@@ -82,6 +82,11 @@ class Kernel:
         return nests
 
     @property
+    def innermost(self) -> list[tuple[Loop, ...]]:
+        """The nests whose last loop holds no other."""
+        return [nest for nest in self.nests if not nest[-1].inner]
+
+    @property
     def is_serial(self) -> bool:
         return any(nest[-1].role == "serial" for nest in self.nests)
 

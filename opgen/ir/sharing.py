@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from opgen.ir import build
 from opgen.ir.functions import apply
 from opgen.ir.nodes import Node, walk
 
@@ -13,15 +12,9 @@ def arguments_of(function: str, formulas: Iterable[Node]) -> set[Node]:
     return {node.args[0] for node in walk(formulas) if node.calls(function) and not node.uniform}
 
 
-def from_exponentials(
-    formulas: Iterable[Node], arguments: Collection[Node], names: dict[Node, str]
-) -> dict[Node, Node]:
-    """Rewrite both functions of these arguments, in terms of exp(-|x|)."""
-
-    def rule(old: Node, node: Node) -> Node:
-        if not (old.calls("softplus", "sigmoid") and old.args[0] in arguments):
-            return node
-        (x,) = node.args
-        return apply(f"{node.data}_from", x, apply("exp_nonpositive", -apply("abs", x)))
-
-    return build.rewrite(formulas, rule, names)
+def from_exponential(arguments: Collection[Node], old: Node, node: Node) -> Node:
+    """A rule that writes both functions of these arguments in terms of exp(-|x|)."""
+    if not (old.calls("softplus", "sigmoid") and old.args[0] in arguments):
+        return node
+    (x,) = node.args
+    return apply(f"{node.data}_from", x, apply("exp_nonpositive", -apply("abs", x)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from opgen.errors import DeclarationError
 from opgen.ir import build
@@ -10,7 +11,7 @@ from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import where, zero
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
-from opgen.ir.sharing import arguments_of, from_exponentials
+from opgen.ir.sharing import arguments_of, from_exponential
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.guard_folding import with_folded_guard
 
@@ -20,7 +21,7 @@ def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
     both = arguments_of("softplus", simple.values()) & arguments_of("sigmoid", simple.values())
     if not both:
         return simple
-    shared = from_exponentials(simple.values(), both, names)
+    shared = build.rewrite(simple.values(), partial(from_exponential, both), names)
     return {node: shared[each] for node, each in simple.items()}
 
 

@@ -67,11 +67,10 @@ def bundling_of(kernel: Kernel, layout: Layout, vectors: Vectors, cycles: float)
 
     In float64 it loses, and nothing is measured with AVX-512.
     """
-    leaves = [nest for nest in kernel.nests if not nest[-1].inner]
     is_measured_gain = register_bytes() == 32 and layout.real == "float32"
-    if not is_measured_gain or cycles < _LEAST_CYCLES or len(leaves) != 1:
+    if not is_measured_gain or cycles < _LEAST_CYCLES or len(kernel.innermost) != 1:
         return None
-    *around, loop = leaves[0]
+    *around, loop = kernel.innermost[0]
     length, *more_digits = layout.sizes(loop.axis)
     if loop.role != "scan" or loop.axis not in vectors.digits or more_digits or length < BLOCK:
         return None

@@ -106,7 +106,7 @@ def _near_chunks(
     kernel: Kernel, layout: Layout, vectors: Vectors, sizes: Mapping[Digit, int]
 ) -> dict[Digit, int]:
     """Cut a matrix that each row reads again, so that a task's part stays in the nearest cache."""
-    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+    for nest in kernel.innermost:
         digits = [d for d in layout.digits(loop.axis for loop in nest) if sizes[d] > 1]
         for buffer in (layout.buffers[t.tensor] for t in nest[-1].touches if t.moves is None):
             own = list(itertools.takewhile(buffer.stride, reversed(digits)))[::-1]

@@ -25,13 +25,7 @@ from .sieving import ALL_IDS, Sieve, sieve_of
 from .specialising import known_of
 from .spreading import spread_of
 from .staging import stage_of
-from .traffic import (
-    BYPASS,
-    NO_HINTS,
-    hints_of,
-    may_bypass,
-    streaming_cycles,
-)
+from .traffic import BYPASS, NO_HINTS, hints_of, may_bypass, streaming_cycles
 from .vectorize import Vectors, choose_vectors
 from .widths import lanes_of_map
 
@@ -80,9 +74,8 @@ class _Tasks:
         stage = self.stage = spread or turned
         if stage:
             layout, self.vectors, self.cycles = stage.layout, stage.vectors, stage.cycles
-        bundling = None
-        if is_free and not stage:
-            bundling = bundling_of(kernel, layout, self.vectors, self.cycles)
+        is_plain = is_free and not stage
+        bundling = bundling_of(kernel, layout, self.vectors, self.cycles) if is_plain else None
         self.layout, self.vectors = layout, bundling.vectors if bundling else self.vectors
         sizes = {d: tile_sizes.get(d, n) for d, n in layout.digits(kernel.axes).items()}
         self.time = max(
@@ -114,7 +107,7 @@ class _Tasks:
             for use in whole
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
-        self.address = self._kernel_address(step, tiles, is_free and not stage)
+        self.address = self._kernel_address(step, tiles, is_plain)
         self.scalars = list(map(_word, step.scalars, kernel.scalars))
 
     def _kernel_address(self, step: Launch, tiles: Sequence[Box], is_plain: bool) -> int:

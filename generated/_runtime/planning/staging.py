@@ -130,7 +130,7 @@ def _least_gain(kernel: Kernel, layout: Layout, stage: Stage) -> float:
     columns = max(each.columns for each in stage.arrays)
     if columns in _DEAR_STEPS and columns in SHUFFLED_STEPS:
         return _STAGING_GAIN / 1.5  # each pass over a row shuffles it again
-    (*earlier, last) = (nest[-1] for nest in kernel.nests if not nest[-1].inner)
+    (*earlier, last) = (nest[-1] for nest in kernel.innermost)
     is_unhindered = not earlier and last.role != "map"  # nothing waits for the sum of a row
     is_unmasked = columns % register_lanes(layout.real) == 0
     return _STAGING_GAIN * (1.8 if is_unhindered else 1) * (1.45 if is_unmasked else 1)

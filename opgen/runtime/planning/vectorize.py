@@ -131,7 +131,7 @@ def _gains_by_width(
     """Four AVX registers wait for their own last steps: in scans, and in cheap column totals."""
     if _REGISTER != 32 or vectors.lanes != 4 * register_lanes(layout.real):
         return False
-    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+    for nest in kernel.innermost:
         loop, lane = nest[-1], lane_of(nest, vectors)
         if lane is None:
             return False
@@ -179,7 +179,7 @@ def choose_vectors(
 
 def is_hampered(kernel: Kernel, layout: Layout, vectors: Vectors) -> bool:
     """Whether its innermost loops are scalar, cross the grain of a tensor, or waste lanes."""
-    for nest in (nest for nest in kernel.nests if not nest[-1].inner):
+    for nest in kernel.innermost:
         lane = lane_of(nest, vectors)
         if lane is None or layout.sizes(lane[0])[lane[1]] < _SHORT_ROW:
             return True
