@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="promote")
 def argmax(op: og.Op) -> None:
     """Position of the first maximum along a dimension. NaN counts as the largest value."""
     x = op.input("x", "*pre k *post", doc="Input.")

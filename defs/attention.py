@@ -3,7 +3,7 @@ import math
 import opgen as og
 
 
-@og.define
+@og.define(autocast="lower")
 def attention(op: og.Op) -> None:
     """Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).
 

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="first")
 def batch_norm(op: og.Op) -> None:
     """Normalise each channel over the batch (Ioffe and Szegedy 2015, arXiv:1502.03167).
 

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="lower")
 def conv2d(op: og.Op) -> None:
     """Two-dimensional convolution, which as usual in networks does not flip its filters."""
     x = op.input("x", "*n (g c) h w", doc="Images, channels first; one image needs no batch.")

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="promote")
 def cumsum(op: og.Op) -> None:
     """Running sum along a dimension."""
     x = op.input("x", "*pre k *post", doc="Input.")

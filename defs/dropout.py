@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def dropout(op: og.Op) -> None:
     """Zero each element with probability p, and scale the others to keep the mean."""
     x = op.input("x", doc="Input.")

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def elementwise_mul(op: og.Op) -> None:
     """Product of x and a y that lines up with some of its dimensions."""
     x = op.input("x", "*pre *mid *post", doc="First factor.")

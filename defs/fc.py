@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="lower")
 def fc(op: og.Op) -> None:
     """Fully connected layer, with an optional bias and activation."""
     x = op.input("input", "*m *k", doc="Rows, then the dimensions that are flattened.")

@@ -3,7 +3,7 @@ import math
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def gelu(op: og.Op) -> None:
     """Gaussian error linear unit (Hendrycks and Gimpel 2016, arXiv:1606.08415)."""
     x = op.input("x", doc="Input.")

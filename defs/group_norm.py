@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="first")
 def group_norm(op: og.Op) -> None:
     """Normalise each group of a sample's channels (Wu and He 2018, arXiv:1803.08494)."""
     x = op.input("x", "n (g c) *rest", doc="Samples, channels, then any further dimensions.")

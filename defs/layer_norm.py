@@ -15,13 +15,13 @@ def normalise_rows(op: og.Op, centre: bool) -> None:
     op.output("out", normalised * scale + bias, "*rows *k", doc="Normalised input.")
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="first")
 def layer_norm(op: og.Op) -> None:
     """Give each row mean 0 and variance 1 (Ba et al. 2016, arXiv:1607.06450)."""
     normalise_rows(op, centre=True)
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="first")
 def rms_norm(op: og.Op) -> None:
     """Divide each row by its root mean square (Zhang and Sennrich 2019, arXiv:1910.07467)."""
     normalise_rows(op, centre=False)

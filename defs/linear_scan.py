@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="promote")
 def linear_scan(op: og.Op) -> None:
     """The recurrence h[t] = a[t] * h[t - 1] + x[t] along the last dimension."""
     a = op.input("a", "*#batch #t", sample=og.ge(-1) & og.le(1), doc="Decay of the state.")

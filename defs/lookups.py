@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="promote")
 def embedding(op: og.Op) -> None:
     """Rows of a table. An id outside it raises IndexError."""
     ids = op.input("ids", "*batch", dtype=int, doc="Row numbers.")
@@ -9,7 +9,7 @@ def embedding(op: og.Op) -> None:
     op.output("out", weight.at(v=ids), "*batch d", doc="A row for each id.")
 
 
-@og.define
+@og.define(autocast="promote")
 def gather(op: og.Op) -> None:
     """Pick elements along one dimension. An index outside it raises IndexError."""
     x = op.input("x", "*pre k *post", doc="Source.")
@@ -18,7 +18,7 @@ def gather(op: og.Op) -> None:
     op.output("out", x.at(k=index), "*pre j *post", doc="An element for each index.")
 
 
-@og.define
+@og.define(autocast="promote")
 def segment_sum(op: og.Op) -> None:
     """Sum the rows that share an id, in any order. An id out of range raises IndexError."""
     x = op.input("x", "n *rest", doc="Rows.")

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="lower")
 def matmul(op: og.Op) -> None:
     """Matrix product over the last two dimensions; those before them broadcast."""
     x = op.input("x", "*#batch m k", doc="Left matrices.")

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def mish(op: og.Op) -> None:
     """Mish activation, x * tanh(softplus(x)) (Misra 2019, arXiv:1908.08681)."""
     x = op.input("x", doc="Input.")

@@ -28,13 +28,13 @@ def windows(op: og.Op, fill: float) -> og.Formula:
     return x.at(h=window(0, "h", "r", "i"), w=window(1, "w", "s", "j"), fill=fill)
 
 
-@og.define
+@og.define(autocast="promote")
 def max_pool2d(op: og.Op) -> None:
     """Maximum of each window. The first maximum gets the gradient."""
     op.output("out", og.max(windows(op, -math.inf), "r", "s"), "*n c i j", doc="Pooled images.")
 
 
-@og.define
+@og.define(autocast="promote")
 def avg_pool2d(op: og.Op) -> None:
     """Mean of each window, in which padding counts as zeros."""
     op.output("out", og.mean(windows(op, 0), "r", "s"), "*n c i j", doc="Pooled images.")

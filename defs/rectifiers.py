@@ -1,14 +1,14 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def relu(op: og.Op) -> None:
     """Rectified linear unit. NaN passes through, and the slope at 0 is 0."""
     x = op.input("x", doc="Input.")
     op.output("out", og.relu(x), doc="Activation.")
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def leaky_relu(op: og.Op) -> None:
     """Rectifier that scales negative values."""
     x = op.input("x", doc="Input.")
@@ -16,7 +16,7 @@ def leaky_relu(op: og.Op) -> None:
     op.output("out", og.where(x > 0, x, slope * x), doc="Activation.")
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="lower")
 def prelu(op: og.Op) -> None:
     """Rectifier with a learned slope for each channel (He et al. 2015, arXiv:1502.01852)."""
     x = op.input("x", "*n *c *rest", doc="Input. Channels are dimension 1, or a vector's only one.")
@@ -26,7 +26,7 @@ def prelu(op: og.Op) -> None:
     op.output("out", og.where(x > 0, x, weight * x), "*n *c *rest", doc="Activation.")
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def elu(op: og.Op) -> None:
     """Exponential linear unit (Clevert et al. 2015, arXiv:1511.07289)."""
     x = op.input("x", doc="Input.")

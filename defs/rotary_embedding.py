@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define
+@og.define(autocast="promote")
 def rotary_embedding(op: og.Op) -> None:
     """Rotate pairs of features by given angles (Su et al. 2021, arXiv:2104.09864).
 

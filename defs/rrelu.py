@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def rrelu(op: og.Op) -> None:
     """Randomised leaky ReLU (Xu et al. 2015, arXiv:1505.00853).
 

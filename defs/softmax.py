@@ -14,7 +14,7 @@ def log_total(z: og.Formula) -> og.Formula:
     return og.log1p(og.sum(og.exp(z) - peaks, "k") + (og.sum(peaks, "k") - 1))
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
     _, z = logits_along_k(op)
@@ -22,7 +22,7 @@ def softmax(op: og.Op) -> None:
     op.output("out", e / og.sum(e, "k"), "*pre k *post", doc="Probabilities.")
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
     x, z = logits_along_k(op)

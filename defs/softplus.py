@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def softplus(op: og.Op) -> None:
     """Smooth rectifier, log(1 + exp(beta * x)) / beta."""
     x = op.input("x", doc="Input.")

@@ -1,7 +1,7 @@
 import opgen as og
 
 
-@og.define(order=2)
+@og.define(order=2, autocast="promote")
 def swiglu(op: og.Op) -> None:
     """Gated linear unit, silu(gate) * value (Shazeer 2020, arXiv:2002.05202)."""
     x = op.input("x", "*rest (part h)", doc="The gate; without y, the gate and then the value.")

@@ -107,6 +107,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `batch_norm`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

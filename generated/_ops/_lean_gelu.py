@@ -48,6 +48,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gaussian error linear unit (Hendrycks and Gimpel 2016, arXiv:1606.08415).",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -61,6 +61,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `gelu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -86,6 +86,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `group_norm`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

@@ -57,6 +57,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Give each row mean 0 and variance 1 (Ba et al. 2016, arXiv:1607.06450).",
+        autocast="first",
     ),
     _infer,
     _schedule,

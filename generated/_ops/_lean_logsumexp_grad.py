@@ -65,6 +65,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `logsumexp`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

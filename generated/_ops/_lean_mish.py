@@ -42,6 +42,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Mish activation, x * tanh(softplus(x)) (Misra 2019, arXiv:1908.08681).",
+        autocast="promote",
     ),
     _infer,
     _schedule,

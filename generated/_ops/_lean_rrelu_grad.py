@@ -94,6 +94,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `rrelu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

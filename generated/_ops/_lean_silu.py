@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
             _schema.TensorSpec("costly_1", "*dims", grad=False, extra=True),
         ),
         doc="Sigmoid linear unit, also called swish.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

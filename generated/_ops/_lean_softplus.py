@@ -40,6 +40,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Smooth rectifier, log(1 + exp(beta * x)) / beta.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -52,6 +52,7 @@ _operator = _runtime.Operator(
             _schema.TensorSpec("costly_1", "*rest *h", grad=False, extra=True),
         ),
         doc="Gated linear unit, silu(gate) * value (Shazeer 2020, arXiv:2002.05202).",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -72,6 +72,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `swiglu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

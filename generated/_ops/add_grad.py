@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `add`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

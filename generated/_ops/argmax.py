@@ -42,6 +42,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Position of the first maximum along a dimension. NaN counts as the largest value.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -56,6 +56,7 @@ _operator = _runtime.Operator(
             _schema.AttrSpec("scale", float, doc="Multiplies the scores; None is 1 / sqrt(d)."),
         ),
         doc="Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).\n\nA query whose keys are all masked out gives zeros. The mask is always added, so turn a\nboolean one into `np.where(allowed, 0, -np.inf)`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -75,6 +75,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `attention`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -95,6 +95,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Mean of each window, in which padding counts as zeros.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -76,6 +76,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Normalise each channel over the batch (Ioffe and Szegedy 2015, arXiv:1502.03167).\n\nThe running statistics are not changed in place: their new values are returned.",
+        autocast="first",
     ),
     _infer,
     _schedule,

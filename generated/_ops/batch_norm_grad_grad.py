@@ -117,6 +117,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `batch_norm_grad`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

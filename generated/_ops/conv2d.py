@@ -114,6 +114,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Two-dimensional convolution, which as usual in networks does not flip its filters.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -134,6 +134,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `conv2d`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

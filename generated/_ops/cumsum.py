@@ -35,6 +35,7 @@ _operator = _runtime.Operator(
         ),
         attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to sum along."),),
         doc="Running sum along a dimension.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

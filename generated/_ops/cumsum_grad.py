@@ -45,6 +45,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `cumsum`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

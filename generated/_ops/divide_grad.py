@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `divide`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

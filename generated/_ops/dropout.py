@@ -60,6 +60,7 @@ _operator = _runtime.Operator(
             _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
         ),
         doc="Zero each element with probability p, and scale the others to keep the mean.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -68,6 +68,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `dropout_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -56,6 +56,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Product of x and a y that lines up with some of its dimensions.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

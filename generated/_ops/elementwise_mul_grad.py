@@ -75,6 +75,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `elementwise_mul`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -84,6 +84,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `elementwise_mul_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

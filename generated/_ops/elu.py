@@ -35,6 +35,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Exponential linear unit (Clevert et al. 2015, arXiv:1511.07289).",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -52,6 +52,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `elu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

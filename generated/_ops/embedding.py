@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*batch d", doc="A row for each id."),),
         doc="Rows of a table. An id outside it raises IndexError.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -46,6 +46,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `embedding`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -69,6 +69,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Fully connected layer, with an optional bias and activation.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

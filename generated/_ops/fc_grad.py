@@ -85,6 +85,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `fc`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -98,6 +98,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `fc_grad`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -41,6 +41,7 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("out", "*pre j *post", doc="An element for each index."),),
         attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to pick along."),),
         doc="Pick elements along one dimension. An index outside it raises IndexError.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

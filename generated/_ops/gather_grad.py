@@ -53,6 +53,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `gather`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -61,6 +61,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `gelu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -63,6 +63,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Normalise each group of a sample's channels (Wu and He 2018, arXiv:1803.08494).",
+        autocast="first",
     ),
     _infer,
     _schedule,

@@ -98,6 +98,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `group_norm_grad`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

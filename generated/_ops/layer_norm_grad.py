@@ -70,6 +70,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `layer_norm`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

@@ -33,6 +33,7 @@ _operator = _runtime.Operator(
             _schema.AttrSpec("negative_slope", float, default=0.01, doc="Slope at 0 and below."),
         ),
         doc="Rectifier that scales negative values.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -43,6 +43,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `leaky_relu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -50,6 +50,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `leaky_relu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

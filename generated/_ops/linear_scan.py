@@ -42,6 +42,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*batch t", doc="The state after each step."),),
         doc="The recurrence h[t] = a[t] * h[t - 1] + x[t] along the last dimension.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -62,6 +62,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `linear_scan`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -31,6 +31,7 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("out", "*pre k *post", doc="Log-probabilities."),),
         attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
         doc="Logarithm of softmax, accurate also where the probability rounds to 0 or to 1.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

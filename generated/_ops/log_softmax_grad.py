@@ -45,6 +45,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `log_softmax`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

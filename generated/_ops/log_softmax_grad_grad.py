@@ -54,6 +54,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `log_softmax_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -36,6 +36,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="log(sum(exp(x))) over some dimensions, without overflow; -inf if they are empty.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

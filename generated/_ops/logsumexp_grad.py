@@ -52,6 +52,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `logsumexp`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*batch m n", doc="Products."),),
         doc="Matrix product over the last two dimensions; those before them broadcast.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -51,6 +51,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `matmul`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -95,6 +95,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Maximum of each window. The first maximum gets the gradient.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

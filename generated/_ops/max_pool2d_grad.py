@@ -107,6 +107,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `max_pool2d`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*dims", doc="Larger value."),),
         doc="The larger of x and y, or NaN if either is. At a tie x gets the whole gradient.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -54,6 +54,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `maximum_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

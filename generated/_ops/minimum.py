@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*dims", doc="Smaller value."),),
         doc="The smaller of x and y, or NaN if either is. At a tie x gets the whole gradient.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `minimum`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -48,6 +48,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `mish`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

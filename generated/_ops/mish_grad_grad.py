@@ -55,6 +55,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `mish_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -34,6 +34,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*dims", doc="Product."),),
         doc="Product of x and y, which broadcast as in NumPy.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -50,6 +50,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*n *c *rest", doc="Activation."),),
         doc="Rectifier with a learned slope for each channel (He et al. 2015, arXiv:1502.01852).",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -67,6 +67,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `prelu`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -78,6 +78,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `prelu_grad`.",
+        autocast="lower",
     ),
     _infer,
     _schedule,

@@ -36,6 +36,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Maximum over some dimensions; -inf if they are empty. The first one gets the gradient.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

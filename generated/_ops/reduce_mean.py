@@ -36,6 +36,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Mean over some dimensions; NaN if they are empty.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -52,6 +52,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `reduce_mean`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -36,6 +36,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Sum over some dimensions.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

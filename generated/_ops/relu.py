@@ -30,6 +30,7 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
         (_schema.TensorSpec("out", "*dims", doc="Activation."),),
         doc="Rectified linear unit. NaN passes through, and the slope at 0 is 0.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

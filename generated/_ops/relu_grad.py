@@ -40,6 +40,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `relu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

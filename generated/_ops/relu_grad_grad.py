@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `relu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

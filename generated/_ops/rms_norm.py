@@ -50,6 +50,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Divide each row by its root mean square (Zhang and Sennrich 2019, arXiv:1910.07467).",
+        autocast="first",
     ),
     _infer,
     _schedule,

@@ -81,6 +81,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `rms_norm_grad`.",
+        autocast="first",
     ),
     _infer,
     _schedule,

@@ -38,6 +38,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*rest (half h)", doc="Rotated features."),),
         doc="Rotate pairs of features by given angles (Su et al. 2021, arXiv:2104.09864).\n\nEach feature in the first half of the last dimension pairs with its match in the second half.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

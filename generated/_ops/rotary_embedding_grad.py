@@ -58,6 +58,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `rotary_embedding`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -64,6 +64,7 @@ _operator = _runtime.Operator(
             _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
         ),
         doc="Randomised leaky ReLU (Xu et al. 2015, arXiv:1505.00853).\n\nA negative element is scaled by its own draw from [lower, upper], or by their mean when testing.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -66,6 +66,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `rrelu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

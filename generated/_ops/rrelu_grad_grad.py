@@ -73,6 +73,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `rrelu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -41,6 +41,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Sum the rows that share an id, in any order. An id out of range raises IndexError.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

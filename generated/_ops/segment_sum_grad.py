@@ -53,6 +53,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `segment_sum`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

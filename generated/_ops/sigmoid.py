@@ -30,6 +30,7 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
         (_schema.TensorSpec("out", "*dims", doc="Activation."),),
         doc="Logistic function.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -40,6 +40,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `sigmoid`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

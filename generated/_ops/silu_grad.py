@@ -40,6 +40,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `silu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

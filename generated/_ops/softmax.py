@@ -31,6 +31,7 @@ _operator = _runtime.Operator(
         (_schema.TensorSpec("out", "*pre k *post", doc="Probabilities."),),
         attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
         doc="Probabilities in proportion to exp(x). A row that is all -inf gives NaN.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -45,6 +45,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `softmax`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -46,6 +46,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `softplus`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

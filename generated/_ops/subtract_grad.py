@@ -47,6 +47,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `subtract`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

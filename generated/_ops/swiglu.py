@@ -48,6 +48,7 @@ _operator = _runtime.Operator(
         ),
         (_schema.TensorSpec("out", "*rest h", doc="Gated value."),),
         doc="Gated linear unit, silu(gate) * value (Shazeer 2020, arXiv:2002.05202).",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -65,6 +65,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `swiglu`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -74,6 +74,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `swiglu_grad`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

@@ -40,6 +40,7 @@ _operator = _runtime.Operator(
             ),
         ),
         doc="Gradients of `tanh`.",
+        autocast="promote",
     ),
     _infer,
     _schedule,

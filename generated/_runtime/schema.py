@@ -5,7 +5,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+# The float type under `torch.autocast`: at least float32, autocast's own, that of the widest
+# input, or that of the first input.
+Autocast: TypeAlias = Literal["float32", "lower", "promote", "first"]
 
 
 class Axes:
@@ -63,6 +67,7 @@ class Schema:
     attrs: tuple[AttrSpec, ...] = ()
     saved: tuple[TensorSpec, ...] = ()
     doc: str = field(default="", repr=False)
+    autocast: Autocast = field(default="float32", repr=False)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from typing import NoReturn, overload
+from dataclasses import replace
+from typing import NoReturn, get_args, overload
 
 from opgen.dsl.hints import fix_for
 from opgen.dsl.naming import check_name
@@ -13,6 +14,7 @@ from opgen.dsl.op import Op, declaring
 from opgen.dsl.tracing import Watcher, watching
 from opgen.errors import DeclarationError, caller_location, explain
 from opgen.ir.operator import Operator
+from opgen.runtime.schema import Autocast
 
 # While files are being loaded, every declaration is added here, so that loops can make families.
 collected: ContextVar[list[Declaration]] = ContextVar("collected")
@@ -21,9 +23,11 @@ collected: ContextVar[list[Declaration]] = ContextVar("collected")
 class Declaration:
     """A declared operator. A mistake in it is raised when it is built, not when it is defined."""
 
-    def __init__(self, function: Callable[[Op], object], name: str, order: int) -> None:
+    def __init__(
+        self, function: Callable[[Op], object], name: str, order: int, autocast: Autocast
+    ) -> None:
         self.name = name
-        self._function, self._order = function, order
+        self._function, self._order, self._autocast = function, order, autocast
         self._location = caller_location()
         # Traced at once, so that a declaration in a loop sees that turn's variables.
         self._traced = copy_context().run(self._trace)
@@ -37,7 +41,8 @@ class Declaration:
             self._function(op)
             op._record.learn_names(watcher.variables())
             doc = inspect.cleandoc(self._function.__doc__ or "")
-            return op._record.finish(self.name, doc, self._location, self._order)
+            operator = op._record.finish(self.name, doc, self._location, self._order)
+            return replace(operator, autocast=self._autocast)
         except Exception as error:
             return error
 
@@ -45,6 +50,11 @@ class Declaration:
         check_name(self.name, "operator")
         if self._order not in (1, 2):
             raise DeclarationError(f"order={self._order!r} is not offered", "Use 1 or 2.")
+        if self._autocast not in get_args(Autocast):
+            raise DeclarationError(
+                f"autocast={self._autocast!r} is not offered",
+                f"Use one of {', '.join(map(repr, get_args(Autocast)))}.",
+            )
         try:
             inspect.signature(self._function).bind("op")
         except TypeError:
@@ -89,18 +99,30 @@ class Declaration:
 
 @overload
 def define(
-    function: Callable[[Op], object], /, *, name: str | None = None, order: int = 1
+    function: Callable[[Op], object],
+    /,
+    *,
+    name: str | None = None,
+    order: int = 1,
+    autocast: Autocast = "float32",
 ) -> Declaration: ...
 @overload
 def define(
-    *, name: str | None = None, order: int = 1
+    *, name: str | None = None, order: int = 1, autocast: Autocast = "float32"
 ) -> Callable[[Callable[[Op], object]], Declaration]: ...
 def define(
-    function: Callable[[Op], object] | None = None, /, *, name: str | None = None, order: int = 1
+    function: Callable[[Op], object] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    order: int = 1,
+    autocast: Autocast = "float32",
 ) -> Declaration | Callable[[Callable[[Op], object]], Declaration]:
     """Declare an operator, named after the function unless `name` is given.
 
-    With `order=2` its grad op is differentiable in turn.
+    With `order=2` its grad op is differentiable in turn. `autocast` sets its float type under
+    `torch.autocast`: "float32" as for a loss, "lower" as for a matrix product, "promote" as for an
+    activation, or "first" as for a normalisation, whose result has the type of its first input.
     """
 
     def declare(function: Callable[[Op], object]) -> Declaration:
@@ -109,7 +131,8 @@ def define(
                 f"og.define needs a function, but got {function!r}",
                 'Write @og.define, or @og.define(name="...", order=2), above a function.',
             )
-        declaration = Declaration(function, function.__name__ if name is None else name, order)
+        own_name = function.__name__ if name is None else name
+        declaration = Declaration(function, own_name, order, autocast)
         collected.get([]).append(declaration)
         return declaration
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opgen.ir.nodes import Names, Node, base_axis, tensor
-from opgen.runtime.schema import AttrSpec, Schema, TensorSpec
+from opgen.runtime.schema import AttrSpec, Autocast, Schema, TensorSpec
 
 
 @dataclass(frozen=True)
@@ -123,13 +123,14 @@ class Operator:
     gradient_checks: tuple[IndexCheck, ...] = ()  # with those of the declared gradients
     saved: tuple[Tensor, ...] = ()
     forward: Operator | None = None
+    autocast: Autocast = "float32"
 
     @property
     def schema(self) -> Schema:
         inputs, outputs, saved = (
             tuple(each.spec for each in group) for group in (self.inputs, self.outputs, self.saved)
         )
-        return Schema(self.name, inputs, outputs, self.attrs, saved, self.doc)
+        return Schema(self.name, inputs, outputs, self.attrs, saved, self.doc, self.autocast)
 
     def axis_rank(self, axis: str) -> tuple[int, str]:
         """A sort key that puts axes in memory order."""
