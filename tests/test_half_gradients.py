@@ -1,6 +1,7 @@
 """A backward pass does not read a result that was rounded to half precision."""
 
 import jax
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -59,3 +60,29 @@ def by_torch(x):
 def test_a_result_that_rounds_to_one(gradient):
     x = np.float16([7, 9])
     assert_allclose(gradient(x), 0.25 / np.cosh(x.astype(float) / 2) ** 2, rtol=2e-3)
+
+
+def test_an_intermediate_table_is_not_rounded():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 1, 200, 16)).astype(ml_dtypes.bfloat16)
+    assert ops.forward(ops.soft_dtw, x, y).table.dtype == np.float32
+    half, exact = (
+        ops.vjp(ops.soft_dtw, x.astype(dtype), y.astype(dtype))[1](np.ones(1, dtype)).x_grad
+        for dtype in (x.dtype, np.float64)
+    )
+    assert half.dtype == x.dtype
+    assert np.linalg.norm(half.astype(float) - exact) < 0.01 * np.linalg.norm(exact)
+
+
+@og.define
+def shifted(op):
+    op.output("out", op.input("x") - op.input("shift", default=1000.3))
+
+
+def test_python_numbers_and_defaults_are_not_rounded():
+    x = np.float16([32768])
+    out, pullback = ops.vjp(ops.divide, x, 65536.0)
+    gradients = pullback(np.float16([4096]))
+    assert out.dtype == gradients.y_grad.dtype == np.float16
+    assert (out, gradients.x_grad, gradients.y_grad) == (0.5, 1 / 16, -1 / 32)
+    assert_allclose(og.compile(shifted)(np.float16([1000])), [-0.3], rtol=1e-3)

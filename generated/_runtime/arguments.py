@@ -62,8 +62,23 @@ def unless_rounded(output: Any) -> Any:
     return None if getattr(getattr(output, "dtype", None), "itemsize", None) == 2 else output
 
 
+class WeakScalar(np.ndarray[Any, Any]):
+    """A Python number in a half-precision call. It is held in float32, and widens no result."""
+
+
 def is_python_number(value: object) -> bool:
-    return type(value) in (bool, int, float)
+    return type(value) in (bool, int, float, WeakScalar)
+
+
+def computed_in(floating: np.dtype[Any]) -> np.dtype[Any]:
+    """The type of all that lies between the inputs and the visible results."""
+    return floating if floating.itemsize > 2 else np.dtype(np.float32)
+
+
+@np.errstate(over="ignore")
+def number_beside(floating: np.dtype[Any], number: Any) -> Array:
+    array = np.array(number, float).astype(computed_in(floating))
+    return array if array.dtype == floating else array.view(WeakScalar)
 
 
 def _holds_masked(value: object) -> bool:

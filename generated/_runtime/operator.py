@@ -142,15 +142,16 @@ class Operator:
             dtype = self.float_type(
                 [None if n in weak else array for n, array in enumerate(arrays)]
             )
-            with np.errstate(over="ignore"):
-                for number in weak:
-                    arrays[number] = np.array(inputs[number], float).astype(dtype)
+            for number in weak:
+                arrays[number] = arguments.number_beside(dtype, inputs[number])
         return arrays
 
     def float_type(self, inputs: Sequence[Any]) -> np.dtype[Any]:
         """The type of the float results. Of each input, only its `dtype` is looked at."""
         return arguments.common_float(
-            each.dtype for each in inputs[: self._declared_inputs] if each is not None
+            each.dtype
+            for each in inputs[: self._declared_inputs]
+            if each is not None and type(each) is not arguments.WeakScalar
         )
 
     def output_dtypes(self, inputs: Sequence[Any]) -> dict[str, np.dtype[Any]]:
@@ -159,13 +160,14 @@ class Operator:
         dtypes = {}
         for spec in self.schema.outputs:
             source = by_name.get(self.gradient_of.get(spec.name, ""))
-            if source is not None and source.dtype.name in arguments.FLOATS:
+            is_typed = source is not None and type(source) is not arguments.WeakScalar
+            if source is not None and is_typed and source.dtype.name in arguments.FLOATS:
                 dtypes[spec.name] = arguments.common_float([source.dtype])
+            elif spec.dtype is not float:
+                dtypes[spec.name] = np.dtype(np.int64 if spec.dtype is int else bool)
             else:
                 dtypes[spec.name] = (
-                    floating
-                    if spec.dtype is float
-                    else np.dtype(np.int64 if spec.dtype is int else bool)
+                    arguments.computed_in(floating) if spec.intermediate else floating
                 )
         return dtypes
 

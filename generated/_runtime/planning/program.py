@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import Array
+from ..arguments import Array, computed_in
 from ..schema import Schema, TensorSpec
 from .actions import Action, Fill, RefuseBadIndex, quietly
 from .blas import Multiply
@@ -66,7 +66,7 @@ class Program:
         crowded: bool = False,
     ) -> None:
         self._plan, self._floating = plan, floating
-        self._real = np.dtype("float64" if floating.itemsize == 8 else "float32")
+        self._real = computed_in(floating)
         uses = [(step, use) for step in plan.steps for use in step.uses]
         self._read = {use.name for _, use in uses if use.mode in ("read", "update")}
         self._in_products = {use.name for step, use in uses if isinstance(step, Contract)}
@@ -77,7 +77,7 @@ class Program:
         absent = [spec for spec, array in zip(specs, inputs, strict=True) if array is None]
         self._constants = [
             np.zeros(MOST_LANES),
-            *(np.full(MOST_LANES, s.default, self._dtype(s.dtype, s.name)) for s in absent),
+            *(np.full(MOST_LANES, s.default, self._default_dtype(s)) for s in absent),
         ]
         self._conversions: list[tuple[int, Callable[[Array], Array]]] = []
         tensors = {
@@ -131,6 +131,11 @@ class Program:
             return self._real if name in self._in_products else self._floating
         return np.dtype(np.int64 if kind is int else np.bool_)
 
+    def _default_dtype(self, spec: TensorSpec) -> np.dtype[Any]:
+        """That of a given input, so that both share a kernel, unless the default would round."""
+        is_rounded = spec.dtype is float and spec.default not in (0, 1)
+        return self._real if is_rounded else self._dtype(spec.dtype, spec.name)
+
     def _input(
         self, spec: TensorSpec, array: Array | None, slot: int, absent: list[TensorSpec]
     ) -> Buffer:
@@ -138,7 +143,9 @@ class Program:
         name, dtype = spec.name, self._dtype(spec.dtype, spec.name)
         if array is None:
             nowhere = strides_by_axis(self._plan.shapes, name, (), ())
-            return Buffer(1 + absent.index(spec), dtype, nowhere, default=spec.default)
+            return Buffer(
+                1 + absent.index(spec), self._default_dtype(spec), nowhere, default=spec.default
+            )
         strides = dense_strides(array.shape)
         if array.dtype != dtype:
             dtype = self._real if spec.dtype is float else dtype
