@@ -12,6 +12,8 @@ os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / "build"
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # Test processes already fill the cores, and idle BLAS and OpenMP threads spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Kernels would obey that too, but they are to be tested on several threads.
+os.environ.setdefault("NUMBA_NUM_THREADS", str(min(max(os.cpu_count() or 1, 2), 8)))
 
 settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
 settings.load_profile("repeatable")

@@ -108,6 +108,43 @@ def thread_counts():
     in_a_fork(in_the_child)
 
 
+def threads_at_work(*imports):
+    """Print how many threads a call uses, and on how many cores the workers may run."""
+    mish = ops.mish if imports[:1] == ("opgen",) else None
+    if "torch" in imports:
+        import torch  # noqa: F401
+    before = {*os.listdir("/proc/self/task")}
+    (mish or ops.mish)(np.ones(8 * LARGE, np.float32))
+    started = {*os.listdir("/proc/self/task")} - before
+    time.sleep(0.2)  # a worker chooses its cores when it first runs
+    print(1 + len(started), *{len(os.sched_getaffinity(int(each))) for each in started})
+
+
+def following():
+    from generated._runtime import threads
+
+    def limit_after(count):
+        threads.follow(count)
+        return threads.state[threads.Word.LIMIT]
+
+    print(*map(limit_after, (1, None, 10**6)))
+    ops.set_num_threads(3)
+    assert [limit_after(1), limit_after(None)] == [3, 3]
+
+
+def flushing():
+    """Workers start while the caller flushes subnormal numbers, and are used again after."""
+    import torch
+
+    ops.set_num_threads(3)
+    tiny = [np.full(size, 1e-40, np.float32) for size in (4, 8 * LARGE)]
+    for flushes in (True, False, True):
+        assert torch.set_flush_denormal(flushes)
+        for x in tiny * 3:
+            assert np.array_equal(ops.add(x, x).view(np.int32), 2 * x.view(np.int32))
+        assert ((x[:1] + x[:1]).view(np.int32) == 0) == flushes
+
+
 def workers(method):
     ops.set_num_threads(3)
     ops.seed(0)

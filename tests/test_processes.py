@@ -11,6 +11,7 @@ import pytest
 from projects import ROOT, Project, environment, finish, output_of, start
 
 import generated as ops
+from generated._runtime import cores
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 
@@ -51,6 +52,65 @@ def test_many_threads_call_at_once(library, cache):
 @needs_proc
 def test_the_pool_follows_the_limit_and_restarts_after_a_fork(library):
     run(library, "thread_counts", NUMBA_NUM_THREADS=1)
+
+
+CORES = cores.count()
+needs_two_cores = pytest.mark.skipif(sys.platform != "linux" or CORES < 2, reason="has one core")
+NO_LIMIT = {"NUMBA_NUM_THREADS": None, "OMP_NUM_THREADS": None}
+
+
+@needs_two_cores
+@pytest.mark.parametrize(
+    ("openmp", "own", "expected"), [("1", None, 1), ("2,1", None, 2), ("1,4", None, 1), ("1", 3, 3)]
+)
+def test_the_limit_of_openmp_holds_unless_we_have_our_own(library, openmp, own, expected):
+    printed = run(library, "threads_at_work", OMP_NUM_THREADS=openmp, NUMBA_NUM_THREADS=own)
+    assert printed.split()[0] == str(expected)
+
+
+def test_a_frameworks_count_holds_for_its_call_unless_we_have_our_own(library):
+    assert run(library, "following", **NO_LIMIT) == f"1 {CORES} {CORES}"
+    assert run(library, "following", **NO_LIMIT | {"OMP_NUM_THREADS": 1}) == f"1 1 {CORES}"
+
+
+@needs_two_cores
+@pytest.mark.parametrize(("count", "first"), [(2, "torch"), (2, "opgen"), (1, "torch")])
+def test_workers_use_the_cores_that_the_process_had_before_openmp_pinned_it(library, count, first):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        printed = run(library, "threads_at_work", first, "torch", OMP_PROC_BIND="close", **NO_LIMIT)
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert printed == {1: "1", 2: "2 2"}[count]
+
+
+V1 = {"cpu.cfs_quota_us": "150000", "cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("group", "root", "files", "expected"),
+    [
+        ("0::/a/b", "/", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, [3]),
+        ("0::/", "/", {"cpu.max": "5000 100000"}, [1]),
+        ("0::/a", "/", {"a/cpu.max": "max 100000", "b/cpu.max": "1000 1000"}, []),
+        ("4:cpu,cpuacct:/a\n3:cpuset:/b", "/", {f"a/{name}": V1[name] for name in V1}, [2]),
+        ("4:cpu:/docker/a", "/docker/a", V1, [2]),
+        ("4:cpu:/", "/", V1 | {"cpu.cfs_quota_us": "-1"}, []),
+    ],
+)
+def test_cpu_quotas_are_found(project, group, root, files, expected):
+    kind, mount = "cgroup2" if group.startswith("0") else "cgroup", project.root.parent / "groups"
+    project.write("cgroup", group)
+    project.write("mountinfo", f"37 36 0:33 {root} {mount} rw shared:9 - {kind} cgroup rw\n")
+    for name, text in files.items():
+        (mount / name).parent.mkdir(parents=True, exist_ok=True)
+        (mount / name).write_text(text)
+    assert list(cores.quotas(project.root)) == expected
+
+
+def test_kernels_keep_subnormal_numbers_in_any_mode_of_the_caller(library):
+    run(library, "flushing")
 
 
 def test_a_bad_thread_count_is_refused(library):

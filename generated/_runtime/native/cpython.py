@@ -35,6 +35,8 @@ def functions() -> dict[str, int | None]:
     system = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
     # Python's own allocator takes the GIL while tracemalloc runs.
     found |= {"malloc": system.malloc, "free": system.free}
+    if hasattr(os, "sched_setaffinity"):
+        found["sched_setaffinity"] = system.sched_setaffinity
     found["yield"] = (
         ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else system.sched_yield
     )

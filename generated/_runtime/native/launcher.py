@@ -10,6 +10,7 @@ Each thread has scratch memory, which a task may use as it likes and which stays
 
 from __future__ import annotations
 
+import os
 from enum import IntEnum
 
 from llvmlite import ir
@@ -29,6 +30,7 @@ from ..simd.values import (
 )
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
 from .cpython import call, data_of
+from .float_mode import default_mode
 from .words import copy_words
 
 SCRATCH_BYTES = 2**23
@@ -120,7 +122,11 @@ def _define_worker(module: ir.Module) -> None:
     with defining(module, "worker", 1) as (own,):
         lock, number, pool = (_get(own, word) for word in (1, 2, 3))
         idle, scratch = Variable(lift(0)), _new_scratch()
-        with loop_while(lambda: scratch != 0):
+        if hasattr(os, "sched_setaffinity"):
+            with when(_get(pool, Word.AFFINITY) != 0):
+                mask = (_get(pool, word) for word in (Word.AFFINITY_BYTES, Word.AFFINITY))
+                call("sched_setaffinity", 0, *mask)
+        with default_mode(), loop_while(lambda: scratch != 0):
             gate = _get(pool, Word.GATE)
             is_wanted = ((gate & _OPEN) != 0) & (number < _get(pool, Word.LIMIT))
             with branch(is_wanted) as (wanted, unwanted):
@@ -212,7 +218,8 @@ def _define_start(module: ir.Module) -> None:
         pool, thread = _get(job, Job.POOL), Variable(lift(0))
         with when(pool != 0):
             thread.set(call("PyEval_SaveThread"))
-        _run_job(job, addresses, pool, scratch.get())
+        with default_mode():
+            _run_job(job, addresses, pool, scratch.get())
         with when(pool != 0):
             call("PyEval_RestoreThread", thread.get())
         with when(spare != 0):
