@@ -145,6 +145,76 @@ def flushing():
         assert ((x[:1] + x[:1]).view(np.int32) == 0) == flushes
 
 
+def jax_on_several_devices():
+    """Gradients under `shard_map` and `pmap` are those of JAX's own operators."""
+    import jax
+    import jax.numpy as jnp
+    from jax.sharding import Mesh
+    from jax.sharding import PartitionSpec as P
+
+    import generated.jax as ours
+
+    jax.config.update("jax_num_cpu_devices", 4)
+    mesh = Mesh(np.reshape(jax.devices(), (2, 2)), ("i", "j"))
+    x, w = np.float32([[1], [10]]), np.float32([[2, 3]])
+
+    def gradients(product, rows, columns, wrap=jax.jit):
+        def local(x, w):
+            total, axes = jnp.square(product(x, w)).sum(), tuple(filter(None, (rows, columns)))
+            return jax.lax.psum(total, axes) if axes else total
+
+        specs = P(rows), P(None, columns)
+        outside = jax.grad(jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=P()), (0, 1))
+        inside = jax.shard_map(jax.grad(local, (0, 1)), mesh=mesh, in_specs=specs, out_specs=specs)
+        second = jax.grad(lambda x, w: outside(x, w)[1].sum(), (0, 1))
+        batched = jax.vmap(outside, (0, None))
+        found = [wrap(outside)(x, w), wrap(inside)(x, w)]
+        if wrap is jax.jit:
+            found += jax.jit(lambda x, w: [second(x, w), batched(jnp.stack([x, -x]), w)])(x, w)
+        return jax.tree.map(np.asarray, found)
+
+    def agree(ours, *placement):
+        np.testing.assert_equal(gradients(ours, *placement), gradients(jnp.matmul, *placement))
+
+    agree(ours.fc, "i", None, lambda function: function)
+    for placement in itertools.product(("i", None), ("j", None)):
+        agree(ours.fc, *placement)
+    agree(jax.vmap(lambda row, w: ours.fc(row[None], w)[0], (0, None)), "i", "j")
+
+    slope = jax.grad(lambda w, x: ours.fc(x, w).sum())
+    summed = jax.pmap(lambda w, x: jax.lax.psum(slope(w, x), "i"), "i", in_axes=(None, 0))
+    assert (summed(w, x[:, None]) == 11).all()
+    assert (
+        jax.grad(lambda w: jax.pmap(ours.fc, in_axes=(0, None))(x[:, None], w).sum())(w) == 11
+    ).all()
+
+    def drawn(x):
+        key = jax.random.fold_in(jax.random.key(0), jax.lax.axis_index("i"))
+        return ours.rrelu(x, key=key)[None]
+
+    ones = -jnp.ones(8)
+    each = jax.jit(jax.shard_map(drawn, mesh=mesh, in_specs=P(), out_specs=P("i")))
+    assert len(np.unique(each(ones))) == 16
+    np.testing.assert_allclose(jax.grad(lambda x: each(x).sum())(ones), -each(ones).sum(0), 1e-6)
+
+
+def dask_with_query_planning():
+    import dask.array as da
+
+    import generated.dask as ours
+
+    assert da.array_expr_enabled()
+    x, w = np.arange(24.0).reshape(6, 4), np.ones((4, 2))
+    y, pullback = ours.vjp(ours.fc, da.from_array(x, (2, 2)), w)
+    w *= 3
+    gradients = pullback(np.ones((6, 2)))
+    assert np.array_equal(y.compute(), x @ w / 3)
+    assert (gradients[0].compute() == 2).all()
+    assert np.array_equal(gradients.w_grad.compute(), x.T @ np.ones((6, 2)))
+    drawn = ours.rrelu(da.from_array(-x, (2, 4)), fix_seed=True)
+    assert np.array_equal(drawn.compute(), ops.rrelu(-x, fix_seed=True))
+
+
 def workers(method):
     ops.set_num_threads(3)
     ops.seed(0)

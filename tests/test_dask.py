@@ -128,6 +128,31 @@ def test_numbers_and_empty_arrays(shape):
     assert_all_close(computed(*results), expected)
 
 
+def test_partial_sums_in_half_precision_are_not_rounded():
+    x = da.from_array(np.float16([6e4, 6e4, -6e4, -6e4]), 2)
+    _, pullback = ops.vjp(ops.multiply, x, np.float16([2]))
+    results = computed(ops.reduce_sum(x), *pullback(np.full(4, 1, np.float16)))
+    for result, expected in zip(results, (0, [2] * 4, [0]), strict=True):
+        np.testing.assert_array_equal(result, np.float16(expected), strict=True)
+
+
+def test_a_python_number_is_not_rounded_to_half_precision():
+    y, pullback = ops.vjp(ops.divide, da.from_array(np.float16([32768, 16384]), 1), 65536.0)
+    results = computed(y, *pullback(np.ones(2, np.float16)))
+    for result, expected in zip(results, ([0.5, 0.25], [2**-16] * 2, -0.75 * 2**-16), strict=True):
+        np.testing.assert_array_equal(result, np.float16(expected), strict=True)
+
+
+@pytest.mark.parametrize("convert", [np.array, cut])
+def test_a_pullback_ignores_later_assignments(convert):
+    x, slope = convert(np.array([-1.0, 0.0])), np.array(0.1)
+    _, rectified = ops.vjp(ops.leaky_relu, x, negative_slope=slope)
+    y, squashed = ops.vjp(ops.sigmoid, x)
+    x[:], y[:], slope[...] = 5, 3, 0.5
+    assert rectified(np.ones(2)).x_grad.compute()[0] == 0.1
+    assert squashed(np.ones(2)).x_grad.compute()[1] == 0.25
+
+
 def test_nothing_is_computed_before_it_is_asked_for():
     def refuse(block):
         raise ZeroDivisionError

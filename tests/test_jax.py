@@ -1,5 +1,6 @@
 """`generated.jax`, against PyTorch's results and JAX's own operators."""
 
+import importlib
 from functools import partial
 
 import jax
@@ -16,10 +17,13 @@ from bound_operators import (
     user_module,
 )
 from jax.test_util import check_grads
+from projects import Project
 
 import generated.jax as ops
 
 KINDS = ("mish", "fc", "batch_norm", "embedding", "max_pool2d", "reduce_sum", "argmax", "soft_dtw")
+# Under `jit`, JAX passes a callback's error on as one of the last two.
+REFUSALS = OverflowError, jax.errors.JaxRuntimeError, ValueError
 WRAPPERS = pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
 
 
@@ -32,6 +36,24 @@ def _wide_types():
 @pytest.fixture
 def ours():
     return user_module("ours.jax")
+
+
+@pytest.fixture(scope="module")
+def squared_id(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("ids"))
+    declaration = """
+        import opgen as og
+
+        @og.define
+        def squared_id(op):
+            ids = op.input("ids", dtype=int)
+            op.output("out", ids * ids)
+    """
+    project.write("defs/ids.py", declaration)
+    project.build("--out", "with_ids")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(project.root)
+        yield importlib.import_module("with_ids.jax").squared_id
 
 
 def with_gradients(case):
@@ -128,6 +150,45 @@ def test_without_64_bit_types(wrap):
 def test_a_dtype_is_kept_beside_a_python_number(wrap, dtype):
     x = jnp.arange(15, dtype=dtype).reshape(3, 5)
     np.testing.assert_array_equal(wrap(ops.multiply)(x, 1.5), x * 1.5, strict=True)
+
+
+@WRAPPERS
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_python_number_is_not_rounded_to_half_precision(wrap, wide):
+    x = np.float16([32768, 16384])
+    with jax.enable_x64(wide):
+        quotient = wrap(ops.divide)(x, 65536.0)
+        mapped = wrap(jax.vmap(ops.divide, (0, None)))(x, 65536)
+        slopes = wrap(jax.grad(lambda x, y: ops.divide(x, y).sum(), (0, 1)))(x, 65536.0)
+    np.testing.assert_array_equal([quotient, mapped], np.float16([[0.5, 0.25]] * 2), strict=True)
+    np.testing.assert_array_equal(slopes[0], np.float16([2**-16] * 2), strict=True)
+    assert slopes[1] == -0.75 * 2**-16
+
+
+@WRAPPERS
+def test_an_integer_is_never_rounded_or_wrapped(wrap):
+    odd, first = np.int32([2**24 + 1, 2**24 + 2]), np.int32([0])
+    assert wrap(ops.gather)(odd, first).item() == 2**24 + 1
+    with jax.enable_x64(False):
+        assert wrap(ops.gather)(odd, first + 1).item() == 2**24 + 2
+        assert wrap(ops.argmax)(odd - 1) == 1
+        for function, inputs in [
+            (ops.gather, (odd, first)),
+            (ops.gather, (jnp.full(2, 2**24 + 1), first)),
+            (ops.maximum, (odd, 0.5)),
+            (ops.maximum, (first, 2**24 + 1)),
+        ]:
+            with pytest.raises(REFUSALS, match="16777217"):
+                wrap(function)(*inputs).block_until_ready()
+        with pytest.raises(OverflowError, match=r"index holds the integer 4294967296, .* int32"):
+            wrap(lambda x: ops.gather(x, np.int64([2**32])))(odd)
+
+
+@WRAPPERS
+def test_an_integer_result_that_does_not_fit_is_refused(wrap, squared_id):
+    assert wrap(squared_id)(np.int32([2**16])).item() == 2**32
+    with jax.enable_x64(False), pytest.raises(REFUSALS, match="out holds the integer 4294967296"):
+        wrap(squared_id)(np.int32([2**16])).block_until_ready()
 
 
 @WRAPPERS

@@ -113,6 +113,14 @@ def test_kernels_keep_subnormal_numbers_in_any_mode_of_the_caller(library):
     run(library, "flushing")
 
 
+def test_jax_on_several_devices(library):
+    run(library, "jax_on_several_devices")
+
+
+def test_dask_with_query_planning(library):
+    run(library, "dask_with_query_planning", DASK_ARRAY__QUERY_PLANNING=True)
+
+
 def test_a_bad_thread_count_is_refused(library):
     for count, error in [(0, ValueError), (1.5, TypeError), (True, TypeError)]:
         with pytest.raises(error, match=f"count must be .*, but is {count}"):

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,13 @@ import dask.array as da
 import numpy as np
 
 from .. import api
-from ..arguments import Array
+from ..arguments import Array, WeakScalar
 from ..shapes import Shapes
 from .binding import Binding, Result, binding_of, draws, shapes_of
 from .dask_chunks import Chunks, choose_chunks, draw_offsets
-from .dimensions import dimensions_of
+from .dimensions import Digit, dimensions_of
+
+_HALVES = ("float16", "bfloat16")
 
 
 def call(
@@ -47,6 +50,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     binding, inputs, attrs, key = _bind(op, args, kwargs)
     grad = binding.grad
     outputs = _apply(binding, inputs, attrs, key, binding.outputs)
+    kept = {name: copy(outputs[name]) for name in binding.kept}
 
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
         if len(gradients) != len(binding.differentiable):
@@ -55,7 +59,6 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
                 f"{grad.name}: expected the gradients {expected}, but got {len(gradients)}"
             )
         incoming = dict(zip(binding.differentiable, gradients, strict=True))
-        kept = {name: outputs[name] for name in binding.kept}
         arrays = _as_arrays(grad, binding.grad_inputs(inputs, kept, incoming))
         return grad.operator.package(_apply(grad, arrays, attrs, key, grad.wanted(wrt)))
 
@@ -85,6 +88,7 @@ def _prepare(
 
 
 def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
+    """Dask arrays that later assignments leave alone. Beside half precision, a number stays one."""
     samples = [each._meta if isinstance(each, da.Array) else each for each in inputs]
     arrays: list[Any] = binding.operator.arrays(samples)
     for number, (spec, each) in enumerate(zip(binding.operator.tensors, inputs, strict=True)):
@@ -94,7 +98,9 @@ def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
                     f"{binding.name}: {spec.name} has chunks of unknown size;"
                     " call its compute_chunk_sizes() first"
                 )
-            arrays[number] = each
+            arrays[number] = copy(each)
+        elif type(arrays[number]) is WeakScalar:
+            continue
         elif each is not None:
             arrays[number] = da.from_array(arrays[number], chunks=-1)
     return arrays
@@ -108,11 +114,16 @@ def _apply(
     wanted: tuple[str, ...],
 ) -> dict[str, da.Array]:
     operator, independence = binding.operator, binding.independence
-    dtypes = [None if each is None else each.dtype for each in inputs]
+    given = {s.name: x for s, x in zip(operator.tensors, inputs, strict=True) if x is not None}
+    numbers = {name: x.item() for name, x in given.items() if type(x) is WeakScalar}
+    arrays = {name: x for name, x in given.items() if name not in numbers}
+    # A boolean stands in for a number, since neither widens a result.
+    dtypes: list[Any] = [
+        bool if type(x) is WeakScalar else getattr(x, "dtype", None) for x in inputs
+    ]
     results = binding.results(shapes_of(inputs), dtypes, attrs)
     shapes = operator.infer(shapes_of(inputs), attrs)
     wanted = tuple(name for name in wanted if name in results)
-    arrays = {s.name: x for s, x in zip(operator.tensors, inputs, strict=True) if x is not None}
     chosen = choose_chunks(shapes, independence, arrays)
     labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
     operands: list[Any] = []
@@ -124,9 +135,11 @@ def _apply(
         ]
     for digit, offsets in draw_offsets(shapes, independence, chosen).items():
         operands += [da.from_array(np.array(offsets), chunks=1), (labels[digit],)]
+    lacking = {name: _lacking(binding, shapes, chosen, name) for name in wanted}
+    widens = any(results[n].dtype.itemsize == 2 and any(lacking[n].values()) for n in wanted)
     # Each block of this array is a dict of outputs, so that one pass computes them all.
     blocks = da.blockwise(
-        partial(_run_block, binding, tuple(arrays), attrs, wanted, key),
+        partial(_run_block, binding, tuple(arrays), numbers, attrs, wanted, key, widens),
         tuple(labels.values()),
         *operands,
         token=binding.name,
@@ -134,18 +147,27 @@ def _apply(
         adjust_chunks=dict.fromkeys(labels.values(), 1),
         meta=np.empty((0,) * len(labels), object),
     )
-    return {name: _collect(binding, blocks, shapes, chosen, name, results[name]) for name in wanted}
+    return {
+        name: _collect(binding, blocks, shapes, chosen, name, results[name], lacking[name])
+        for name in wanted
+    }
 
 
 def _run_block(
     binding: Binding,
     names: Sequence[str],
+    numbers: Mapping[str, float],
     attrs: Sequence[Any],
     wanted: tuple[str, ...],
     key: int | None,
+    widens: bool,
     *blocks: Any,
 ) -> dict[str, Array]:
+    """`widens` makes a call in half precision give float32, so that no partial sum is rounded."""
     given = dict(zip(names, map(_only, blocks), strict=False))
+    if widens:
+        given |= {n: x.astype(np.float32) for n, x in given.items() if x.dtype.name in _HALVES}
+    given |= numbers
     offset = sum(int(each[0]) for each in blocks[len(names) :])
     inputs = [given.get(spec.name) for spec in binding.operator.tensors]
     return binding.operator.run(inputs, attrs, wanted, key, offset)
@@ -158,29 +180,42 @@ def _only(block: Any) -> Any:
     return block
 
 
+def _lacking(binding: Binding, shapes: Shapes, chosen: Chunks, name: str) -> dict[Digit, bool]:
+    """The cut digits that an output lacks, and for each whether the output is summed over it."""
+    own = dimensions_of(shapes, name, True)
+    # The gradient of an input that was broadcast has the axis, and is summed along it too.
+    return {
+        (axis, number): axis in shapes.axes[name] or name in binding.independence.summed[axis]
+        for axis, number in chosen
+        if (axis, number) not in own
+    }
+
+
 def _collect(
-    binding: Binding, blocks: da.Array, shapes: Shapes, chosen: Chunks, name: str, result: Result
+    binding: Binding,
+    blocks: da.Array,
+    shapes: Shapes,
+    chosen: Chunks,
+    name: str,
+    result: Result,
+    lacking: Mapping[Digit, bool],
 ) -> da.Array:
     """One output. The digits that it lacks come first, one element a block, and then go."""
     own = {place: d for d, place in dimensions_of(shapes, name, True).items() if d in chosen}
-    lacking = [digit for digit in chosen if digit not in own.values()]
+    summed = list(lacking.values())
+    dtype = np.dtype(np.float32) if any(summed) and result.dtype.name in _HALVES else result.dtype
     labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
     places = [labels[own[p]] if p in own else f"whole{p}" for p in range(len(result.shape))]
     parts = da.blockwise(
-        partial(_pick, name, len(lacking)),
+        partial(_pick, name, len(lacking), dtype),
         (*(labels[digit] for digit in lacking), *places),
         blocks,
         tuple(labels.values()),
         token=f"{binding.name}-{name}",
         new_axes={places[p]: size for p, size in enumerate(result.shape) if p not in own},
         adjust_chunks={labels[digit]: chosen[digit] for digit in own.values()},
-        meta=np.empty((0,) * (len(lacking) + len(places)), result.dtype),
+        meta=np.empty((0,) * (len(lacking) + len(places)), dtype),
     )
-    # The gradient of an input that was broadcast has the axis, and is summed along it too.
-    summed = [
-        axis in shapes.axes[name] or name in binding.independence.summed[axis]
-        for axis, _ in lacking
-    ]
     if not all(summed):
         parts = parts[tuple(slice(None) if each else 0 for each in summed)]
     if not any(summed):
@@ -189,5 +224,5 @@ def _collect(
     return parts.sum(tuple(range(sum(summed))), dtype=wide).astype(result.dtype)  # type: ignore[no-any-return]
 
 
-def _pick(name: str, leading: int, outputs: Mapping[str, Array]) -> Array:
-    return outputs[name].reshape((1,) * leading + outputs[name].shape)
+def _pick(name: str, leading: int, dtype: np.dtype[Any], outputs: Mapping[str, Array]) -> Array:
+    return outputs[name].astype(dtype, copy=False).reshape((1,) * leading + outputs[name].shape)

@@ -57,9 +57,10 @@ def _size(shapes: Shapes, digit: Digit) -> int:
 
 def _bounded(array: da.Array, free: set[int]) -> Sequence[tuple[int, ...]]:
     """An array's chunks, cut finer along free dimensions if joining the others makes them big."""
-    joined = [int((array.chunksize if d in free else array.shape)[d]) for d in range(array.ndim)]
+    largest = [max(sizes) for sizes in array.chunks]
+    joined = [int((largest if d in free else array.shape)[d]) for d in range(array.ndim)]
     limit = max(
-        int(math.prod(array.chunksize)),
+        int(math.prod(largest)),
         parse_bytes(dask.config.get("array.chunk-size")) // array.dtype.itemsize,
     )
     chunks = list(array.chunks)

@@ -16,10 +16,10 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jax.experimental.buffer_callback import buffer_callback
 
-from ..arguments import Array, is_python_number
+from ..arguments import Array, WeakScalar, is_python_number
+from ..subnormals import keeping_subnormals
 from .batching import run_folded
 from .binding import Binding, binding_of, draws, shapes_of
-from .subnormals import keeping_subnormals
 
 Outputs: TypeAlias = dict[str, Any]
 
@@ -31,23 +31,66 @@ class _Call:
     binding: Binding
     attrs: tuple[Any, ...]
     wanted: tuple[str, ...]
+    weak: tuple[int, ...]  # the inputs that stand for Python numbers, and so widen no result
 
-    def run(self, inputs: Sequence[Any], key: Any, out: Any = None) -> dict[str, Array]:
+    def run(self, inputs: Sequence[Any], key: Any, buffers: Outputs | None = None) -> Outputs:
+        """The outputs, in JAX's types. They are written to XLA's buffers, if there are any."""
+        operator = self.binding.operator
         number = None if key is None else int(np.asarray(key).view(np.int64)[0])
-        arrays = [None if each is None else np.asarray(each) for each in inputs]
-        return self.binding.operator.run(arrays, self.attrs, self.wanted, number, out=out)
+        arrays: list[Any] = [None if each is None else np.asarray(each) for each in inputs]
+        for place in self.weak:
+            arrays[place] = arrays[place].view(WeakScalar)
+        if buffers is None:
+            results = operator.run(arrays, self.attrs, self.wanted, number)
+            return {
+                name: self._narrowed(name, each, _canonical(each.dtype), arrays)
+                for name, each in results.items()
+            }
+        given, dtypes = (
+            {n: np.asarray(buffers[n]) for n in self.wanted},
+            operator.output_dtypes(arrays),
+        )
+        out = tuple(each if each.dtype == dtypes[name] else None for name, each in given.items())
+        for name, each in operator.run(arrays, self.attrs, self.wanted, number, out=out).items():
+            if each is not given[name]:
+                given[name][...] = self._narrowed(name, each, given[name].dtype, arrays)
+        return given
+
+    def _narrowed(self, name: str, result: Array, dtype: Any, inputs: Sequence[Any]) -> Array:
+        """A float may be rounded to fit, unless it is one of the integers that came in."""
+        narrow = _converted(f"{self.binding.name}: {name}", result, dtype)
+        if narrow is not result and result.dtype.kind == "f":
+            rounded = result[(abs(result) > 2**24) & (narrow != result)]
+            for each in inputs:
+                if rounded.size and each is not None and each.dtype.kind in "iu":
+                    _refuse(f"{self.binding.name}: {name}", rounded[np.isin(rounded, each)], dtype)
+        return narrow
 
     def __call__(self, _: object, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
-        keeping_subnormals(self._fill, buffers, inputs, key)
+        keeping_subnormals(self.run, inputs, key, buffers)
 
-    def _fill(self, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
-        arrays = {name: np.asarray(buffers[name]) for name in self.wanted}
-        dtypes = self.binding.operator.output_dtypes(inputs)
-        # Unless JAX has 64-bit types enabled, a buffer may be narrower than its output.
-        out = tuple(each if each.dtype == dtypes[n] else None for n, each in arrays.items())
-        for name, result in self.run(inputs, key, out).items():
-            if result is not arrays[name]:
-                arrays[name][...] = result
+
+def _canonical(dtype: np.dtype[Any]) -> Any:
+    return jax.dtypes.canonicalize_dtype(dtype.newbyteorder("="))
+
+
+def _converted(label: str, array: Array, dtype: Any) -> Array:
+    """An array in the type that JAX has for it. An integer must not wrap."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype)
+    if array.dtype.kind in "iu":
+        _refuse(label, array[converted != array], dtype)
+    return converted
+
+
+def _refuse(label: str, integers: Array, dtype: Any) -> None:
+    if integers.size:
+        raise OverflowError(
+            f"{label} holds the integer {int(integers[0])}, which does not fit in {dtype};"
+            " enable JAX's 64-bit types (jax_enable_x64)"
+        )
 
 
 def call(
@@ -70,39 +113,72 @@ def call(
                 f"{name}: the attr {spec.name} is traced, but must be known;"
                 " make it a static argument"
             )
-    inputs, attrs = _as_arrays(binding, inputs), operator.checked_attrs(attrs)
+    (inputs, weak), attrs = _as_arrays(binding, inputs), operator.checked_attrs(attrs)
     bits = None
     if operator.random and draws(binding, shapes_of(inputs), attrs):
         if key is None:
             raise TypeError(f"{name}: this call draws at random, so it needs a key from jax.random")
         bits = jax.random.bits(key, (2,), np.uint32)
-    return operator.package(_apply(_Call(binding, attrs, binding.wanted(wrt)), inputs, bits))
+    this = _Call(binding, attrs, binding.wanted(wrt), weak)
+    return operator.package(_apply(this, inputs, bits))
 
 
 def _is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
-    """A Python number, traced or not, takes the float type of the others."""
+def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> tuple[list[Any], tuple[int, ...]]:
+    """JAX arrays, and the positions of the Python numbers, traced or not, that must stay weak.
+
+    The others take the float type of the call. These would be rounded to half precision by that,
+    or would make a call on integers run in float32.
+    """
     operator = binding.operator
     if all(each is None or (isinstance(each, jax.Array) and not each.weak_type) for each in inputs):
-        return list(inputs)
-    samples = [np.zeros((), x.dtype) if isinstance(x, jax.Array) else x for x in inputs]
-    samples = [
-        sample.item() if getattr(each, "weak_type", False) else sample
-        for sample, each in zip(samples, inputs, strict=True)
-    ]
-    arrays: list[Any] = []
-    for each, sample, array in zip(inputs, samples, operator.arrays(samples), strict=True):
+        return list(inputs), ()
+    samples = list(map(_sample, inputs))
+    checked = list(zip(operator.tensors, operator.arrays(samples), strict=True))
+    has_integers = any(
+        s.dtype is float and a is not None and a.dtype.kind in "iu" for s, a in checked
+    )
+    arrays, weak = list(inputs), []
+    for place, (spec, array) in enumerate(checked):
         if array is None:
-            arrays.append(None)
             continue
-        dtype = jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("="))
-        if not isinstance(each, jax.Array):
-            each = jnp.asarray(array.astype(dtype, copy=False))
-        arrays.append(each.astype(dtype) if is_python_number(sample) else each)
-    return arrays
+        dtype, is_number = _canonical(array.dtype), is_python_number(samples[place])
+        if not isinstance(inputs[place], jax.Array):
+            label = f"{binding.name}: {spec.name}"
+            arrays[place] = jnp.asarray(_converted(label, np.asarray(array), dtype))
+        elif is_number:
+            arrays[place] = inputs[place].astype(dtype)
+        if is_number and spec.dtype is float and (has_integers or type(array) is WeakScalar):
+            weak.append(place)
+    return arrays, tuple(weak)
+
+
+def _sample(value: Any) -> Any:
+    """What NumPy's rules are to see of an input. Integers widen nothing, and stay integers."""
+    if isinstance(value, jax.Array):
+        is_float = jnp.issubdtype(value.dtype, jnp.floating)
+        return 0.0 if value.weak_type and is_float else np.zeros((), value.dtype)
+    return np.array(value) if type(value) is int and 2**24 < abs(value) < 2**31 else value
+
+
+def _mesh_axes(*values: Any) -> set[Any]:
+    """The axes of a `shard_map` along which some value is not simply replicated."""
+    kinds = [jax.typeof(leaf).manual_axis_type for leaf in jax.tree.leaves(values)]
+    return {axis for kind in kinds for axis in kind.varying | kind.reduced | kind.unreduced}
+
+
+def _varying(axes: set[Any], values: Any) -> Any:
+    """The values, typed as differing from device to device along these axes."""
+
+    def cast(leaf: Any) -> Any:
+        for axis in sorted(axes - jax.typeof(leaf).manual_axis_type.varying, key=str):
+            leaf = jax.lax.pcast(leaf, axis, to="varying")
+        return leaf
+
+    return jax.tree.map(cast, values)
 
 
 def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
@@ -113,22 +189,32 @@ def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
         each if spec.grad and binding.differentiable else jax.lax.stop_gradient(each)
         for spec, each in zip(binding.operator.tensors, inputs, strict=True)
     ]
-    return _differentiable(this, inputs, key)
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return _differentiable(this, inputs, key)
+    # The transpose of this cast sums a replicated input's gradient over the devices.
+    return _compiled(this, _varying(_mesh_axes(inputs, key), inputs), key)  # type: ignore[no-any-return]
 
 
 def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
     if not _is_traced(inputs, key):
         return {name: jax.device_put(array) for name, array in this.run(inputs, key).items()}
     dtypes = [None if each is None else each.dtype for each in inputs]
+    for place in this.weak:
+        dtypes[place] = np.dtype(bool)  # which widens no result either
     results = {
-        name: jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(dtype))
+        name: jax.ShapeDtypeStruct(shape, _canonical(dtype))
         for name, (shape, dtype) in this.binding.results(
             shapes_of(inputs), dtypes, this.attrs
         ).items()
         if name in this.wanted
     }
     this = replace(this, wanted=tuple(results))
-    callback = buffer_callback(this, results, vmap_method="sequential")
+    on_each_device = buffer_callback(this, results, vmap_method="sequential")
+
+    def callback(inputs: Sequence[Any], key: Any) -> Any:
+        # JAX takes a callback's results to be replicated, whatever its inputs are.
+        return _varying(_mesh_axes(inputs, key), on_each_device(inputs, key))
+
     if this.binding.operator.random:
         return callback(inputs, key)  # type: ignore[no-any-return]
     batchable = custom_vmap(lambda inputs: callback(inputs, None))
@@ -169,11 +255,13 @@ def _backward(this: _Call, residuals: Any, gradients: Mapping[str, Any]) -> tupl
     if incoming:
         positions = binding.gradient_positions
         wanted = tuple(name for name, position in positions.items() if position in moving)
-        grad = _Call(binding.grad, this.attrs, wanted)
+        grad = _Call(binding.grad, this.attrs, wanted, this.weak)
         for name, each in _apply(grad, binding.grad_inputs(inputs, kept, incoming), key).items():
-            found[positions[name]] = each
+            found[positions[name]] = each.astype(inputs[positions[name]].dtype)
     return found, None
 
 
 _differentiable = jax.custom_vjp(_evaluate, nondiff_argnums=(0,))
 _differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
+# An eager `shard_map` cannot run a rule that takes symbolic zeros.
+_compiled = jax.jit(_differentiable, static_argnums=0)
