@@ -20,10 +20,10 @@ def attention(op: og.Op) -> None:
     scale = op.attr("scale", None, type=float, doc="Multiplies the scores; None is 1 / sqrt(d).")
 
     factor = og.where(scale.given, scale, og.rsqrt(og.maximum(op.size("d"), 1)))
-    score = og.sum(query * key, "d") * factor + mask
-    visible = og.where(is_causal, og.where(op.axis("s") <= op.axis("t"), score, -math.inf), score)
-    peak = og.stop_grad(og.max(visible, "s"))
-    weight = og.exp(visible - og.where(peak == -math.inf, 0, peak))
+    shown = (mask != -math.inf) & (~is_causal | (op.axis("s") <= op.axis("t")))
+    score = og.where(shown, og.sum(query * key, "d") * factor + mask, -math.inf)
+    peak = og.stop_grad(og.max(score, "s"))
+    weight = og.exp(score - og.where(peak == -math.inf, 0, peak))
     total = og.sum(weight, "s")
-    mixed = og.sum(weight * value, "s") / og.where(total == 0, 1, total)
+    mixed = og.sum(og.where(shown, weight * value, 0), "s") / og.where(total == 0, 1, total)
     op.output("out", mixed, "*batch t e", doc="Weighted mean of the values for each query.")

@@ -13,4 +13,4 @@ def dropout(op: og.Op) -> None:
     kept = og.where(is_test, True, op.uniform(like=x, seed=seed, fixed=fix_seed) >= p)
     mask = op.output("mask", kept, intermediate=True, extra=True, doc="Which elements were kept.")
     scale = og.where(is_test | (p == 1), 1, 1 / (1 - p))
-    op.output("out", x * og.where(mask, scale, 0), doc="Thinned input.")
+    op.output("out", og.where(mask, x * scale, 0), doc="Thinned input.")

@@ -68,7 +68,7 @@ def race_with(monkeypatch, seconds_of):
 
         return RunJob(run, np.zeros(1), 0)
 
-    ways = {each.job.ctypes.data: each for each in map(way, ["through", "past"])}
+    ways = {each.words.ctypes.data: each for each in map(way, ["through", "past"])}
     job = racing.FasterOf(*ways.values())
 
     def call(count):

@@ -14,16 +14,16 @@ from .._runtime.simd import (
     result,
     start_max,
     start_sum,
-    unset,
     where,
 )
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer", fetched=True),
         Use("mask", fetched=True),
+        Use("scratch_buffer", fetched=True),
         Use("weight_buffer", mode="write", fetched=True),
+        Use("scratch_buffer_9", mode="write", fetched=True),
     ),
     axes="batch t s",
     outer="batch t",
@@ -38,15 +38,16 @@ from .._runtime.simd import (
                     6,
                     inner=(
                         Loop(
-                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
                         ),
                         Loop(
                             "s",
-                            19,
+                            24,
                             touches=(
-                                Touch("scratch_buffer"),
                                 Touch("mask"),
+                                Touch("scratch_buffer"),
                                 Touch("weight_buffer", writes=True),
+                                Touch("scratch_buffer_9", writes=True),
                             ),
                         ),
                     ),
@@ -55,46 +56,40 @@ from .._runtime.simd import (
         ),
     ),
 )
-def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, is_causal, factor):
+def _kernel_1(
+    mask, scratch_buffer, weight_buffer, scratch_buffer_9, batch_span, t_span, s_span, flag, factor
+):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if is_causal:
-                v1 = position(t)
+            v1 = position(t)
             total = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v2 = unset()
-                if is_causal:
-                    v2 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v3 = unset()
-                if is_causal:
-                    v3 = where(v2, score, -inf)
-                visible = where(is_causal, v3, score)
-                include(total, visible, s)
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
             peak = result(total)
-            v4 = where(peak == -inf, 0.0, peak)
-            v5 = peak > v4
+            v3 = where(peak == -inf, 0.0, peak)
+            v4 = peak > v3
             for s in s_span:
+                fetch_next(scratch_buffer_9, (batch, t, s))
                 fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(mask, (batch, t, s))
                 fetch_next(scratch_buffer, (batch, t, s))
-                v6 = unset()
-                if is_causal:
-                    v6 = position(s) <= v1
-                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v7 = unset()
-                if is_causal:
-                    v7 = where(v6, score_2, -inf)
-                visible_2 = where(is_causal, v7, score_2)
-                weight = exp_of_gap(visible_2 - v4, v5)
+                fetch_next(mask, (batch, t, s))
+                v5 = mask[batch, t, s]
+                shown_2 = (v5 != -inf) & (flag | (position(s) <= v1))
+                score_2 = where(shown_2, scratch_buffer[batch, t, s] * factor + v5, -inf)
+                weight = exp_of_gap(score_2 - v3, v4)
                 weight_buffer[batch, t, s] = weight
+                scratch_buffer_9[batch, t, s] = where(
+                    shown_2, where(weight == 0.0, 0.0, weight), -0.0
+                )
 
 
 @kernel(
     tensors=(
         Use("weight_buffer", fetched=True),
-        Use("scratch_buffer_9", fetched=True),
+        Use("scratch_buffer_10", fetched=True),
         Use("out", mode="write", fetched=True),
     ),
     axes="batch t s e",
@@ -111,7 +106,7 @@ def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, i
                     inner=(
                         Loop("s", 1, touches=(Touch("weight_buffer"),), role="reduce"),
                         Loop(
-                            "e", 4, touches=(Touch("scratch_buffer_9"), Touch("out", writes=True))
+                            "e", 4, touches=(Touch("scratch_buffer_10"), Touch("out", writes=True))
                         ),
                     ),
                 ),
@@ -119,7 +114,7 @@ def _kernel_1(scratch_buffer, mask, weight_buffer, batch_span, t_span, s_span, i
         ),
     ),
 )
-def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, e_span):
+def _kernel_2(weight_buffer, scratch_buffer_10, out, batch_span, t_span, s_span, e_span):
     for batch in batch_span:
         for t in t_span:
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
@@ -131,13 +126,13 @@ def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, 
             v1 = where(total_2 == 0.0, 1.0, total_2)
             for e in e_span:
                 fetch_next(out, (batch, t, e))
-                fetch_next(scratch_buffer_9, (batch, t, e))
-                out_2 = scratch_buffer_9[batch, t, e] / v1
+                fetch_next(scratch_buffer_10, (batch, t, e))
+                out_2 = scratch_buffer_10[batch, t, e] / v1
                 out[batch, t, e] = out_2
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("mask"), Use("peak_buffer", mode="max", over="s")),
+    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over="s")),
     axes="batch t s",
     outer="batch t s",
     scalars="bool float",
@@ -152,7 +147,7 @@ def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, 
                     touches=(Touch("peak_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
                         ),
                     ),
                 ),
@@ -160,23 +155,16 @@ def _kernel_2(weight_buffer, scratch_buffer_9, out, batch_span, t_span, s_span, 
         ),
     ),
 )
-def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_causal, factor):
+def _kernel_3(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, flag, factor):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if is_causal:
-                v1 = position(t)
+            v1 = position(t)
             total = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v2 = unset()
-                if is_causal:
-                    v2 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v3 = unset()
-                if is_causal:
-                    v3 = where(v2, score, -inf)
-                visible = where(is_causal, v3, score)
-                include(total, visible, s)
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
             peak = result(total)
             peak_buffer[batch, t] = peak
 
@@ -184,9 +172,10 @@ def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_
 @kernel(
     tensors=(
         Use("peak_buffer"),
-        Use("scratch_buffer"),
         Use("mask"),
+        Use("scratch_buffer"),
         Use("weight_buffer", mode="write"),
+        Use("scratch_buffer_10", mode="write"),
         Use("total_buffer", mode="sum", over="s"),
     ),
     axes="batch t s",
@@ -204,11 +193,12 @@ def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_
                     inner=(
                         Loop(
                             "s",
-                            20,
+                            25,
                             touches=(
-                                Touch("scratch_buffer"),
                                 Touch("mask"),
+                                Touch("scratch_buffer"),
                                 Touch("weight_buffer", writes=True),
+                                Touch("scratch_buffer_10", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -220,43 +210,40 @@ def _kernel_3(scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, is_
 )
 def _kernel_4(
     peak_buffer,
-    scratch_buffer,
     mask,
+    scratch_buffer,
     weight_buffer,
+    scratch_buffer_10,
     total_buffer,
     batch_span,
     t_span,
     s_span,
-    is_causal,
+    flag,
     factor,
 ):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if is_causal:
-                v1 = position(t)
+            v1 = position(t)
             peak = peak_buffer[batch, t]
             v2 = where(peak == -inf, 0.0, peak)
             v3 = peak > v2
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v4 = unset()
-                if is_causal:
-                    v4 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v5 = unset()
-                if is_causal:
-                    v5 = where(v4, score, -inf)
-                visible = where(is_causal, v5, score)
-                weight = exp_of_gap(visible - v2, v3)
+                v4 = mask[batch, t, s]
+                shown = (v4 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v4, -inf)
+                weight = exp_of_gap(score - v2, v3)
                 include(total, weight, s)
                 weight_buffer[batch, t, s] = weight
+                scratch_buffer_10[batch, t, s] = where(
+                    shown, where(weight == 0.0, 0.0, weight), -0.0
+                )
             total_2 = result(total)
             total_buffer[batch, t] = total_2
 
 
 @kernel(
-    tensors=(Use("total_buffer"), Use("scratch_buffer_10"), Use("out", mode="write")),
+    tensors=(Use("total_buffer"), Use("scratch_buffer_11"), Use("out", mode="write")),
     axes="batch t e",
     outer="batch t e",
     scalars="",
@@ -271,7 +258,7 @@ def _kernel_4(
                     touches=(Touch("total_buffer"),),
                     inner=(
                         Loop(
-                            "e", 4, touches=(Touch("scratch_buffer_10"), Touch("out", writes=True))
+                            "e", 4, touches=(Touch("scratch_buffer_11"), Touch("out", writes=True))
                         ),
                     ),
                 ),
@@ -279,13 +266,13 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(total_buffer, scratch_buffer_10, out, batch_span, t_span, e_span):
+def _kernel_5(total_buffer, scratch_buffer_11, out, batch_span, t_span, e_span):
     for batch in batch_span:
         for t in t_span:
             total = total_buffer[batch, t]
             v1 = where(total == 0.0, 1.0, total)
             for e in e_span:
-                out_2 = scratch_buffer_10[batch, t, e] / v1
+                out_2 = scratch_buffer_11[batch, t, e] / v1
                 out[batch, t, e] = out_2
 
 
@@ -296,14 +283,13 @@ def schedule(_plan, _shapes, is_causal, scale):
         return _staged(_plan, _shapes, is_causal, scale)
     _plan.temporary("scratch_buffer", float, "batch t s")
     _plan.temporary("weight_buffer", float, "batch t s")
-    _plan.temporary("scratch_buffer_9", float, "batch t e")
+    _plan.temporary("scratch_buffer_9", float, "batch t s")
+    _plan.temporary("scratch_buffer_10", float, "batch t e")
     _plan.contract("scratch_buffer", "query", "key")
     scale_given = _shapes.given("scale")
-    factor = (
-        scale if scale_given else (1 / _np.sqrt(_np.float64(_np.maximum(_shapes.size("d"), 1))))
-    )
-    _plan.launch(_kernel_1, is_causal, factor)
-    _plan.contract("scratch_buffer_9", "weight_buffer", "value")
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
+    _plan.launch(_kernel_1, not is_causal, factor)
+    _plan.contract("scratch_buffer_10", "scratch_buffer_9", "value", marked=("scratch_buffer_9",))
     _plan.launch(_kernel_2)
 
 
@@ -311,14 +297,13 @@ def _staged(_plan, _shapes, is_causal, scale):
     _plan.temporary("scratch_buffer", float, "batch t s")
     _plan.temporary("peak_buffer", float, "batch t")
     _plan.temporary("weight_buffer", float, "batch t s")
-    _plan.temporary("scratch_buffer_10", float, "batch t e", host="out")
+    _plan.temporary("scratch_buffer_10", float, "batch t s")
+    _plan.temporary("scratch_buffer_11", float, "batch t e", host="out")
     _plan.temporary("total_buffer", float, "batch t")
     _plan.contract("scratch_buffer", "query", "key")
     scale_given = _shapes.given("scale")
-    factor = (
-        scale if scale_given else (1 / _np.sqrt(_np.float64(_np.maximum(_shapes.size("d"), 1))))
-    )
-    _plan.launch(_kernel_3, is_causal, factor)
-    _plan.launch(_kernel_4, is_causal, factor)
-    _plan.contract("scratch_buffer_10", "weight_buffer", "value")
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
+    _plan.launch(_kernel_3, not is_causal, factor)
+    _plan.launch(_kernel_4, not is_causal, factor)
+    _plan.contract("scratch_buffer_11", "scratch_buffer_10", "value", marked=("scratch_buffer_10",))
     _plan.launch(_kernel_5)

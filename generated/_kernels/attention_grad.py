@@ -22,9 +22,10 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("scratch_buffer", fetched=True),
         Use("mask", fetched=True),
+        Use("scratch_buffer", fetched=True),
         Use("weight_buffer", mode="write", fetched=True),
+        Use("scratch_buffer_15", mode="write", fetched=True),
         Use("total_buffer", mode="write"),
     ),
     axes="batch t s",
@@ -41,15 +42,16 @@ from .._runtime.simd import (
                     touches=(Touch("total_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
                         ),
                         Loop(
                             "s",
-                            20,
+                            25,
                             touches=(
-                                Touch("scratch_buffer"),
                                 Touch("mask"),
+                                Touch("scratch_buffer"),
                                 Touch("weight_buffer", writes=True),
+                                Touch("scratch_buffer_15", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -60,58 +62,53 @@ from .._runtime.simd import (
     ),
 )
 def _kernel_1(
-    scratch_buffer,
     mask,
+    scratch_buffer,
     weight_buffer,
+    scratch_buffer_15,
     total_buffer,
     batch_span,
     t_span,
     s_span,
     flag,
     factor,
-    is_causal,
+    flag_2,
 ):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if flag:
-                v1 = position(t)
+            v1 = position(t)
             total = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v2 = unset()
-                if flag:
-                    v2 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v3 = unset()
-                if flag:
-                    v3 = where(v2, score, -inf)
-                visible = where(is_causal, v3, score)
-                include(total, visible, s)
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
             peak = result(total)
-            v4 = where(peak == -inf, 0.0, peak)
-            v5 = peak > v4
+            v3 = where(peak == -inf, 0.0, peak)
+            v4 = peak > v3
             total_2 = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
+                if flag_2:
+                    fetch_next(scratch_buffer_15, (batch, t, s))
                 fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(mask, (batch, t, s))
                 fetch_next(scratch_buffer, (batch, t, s))
-                v6 = unset()
-                if flag:
-                    v6 = position(s) <= v1
-                score_2 = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v7 = unset()
-                if flag:
-                    v7 = where(v6, score_2, -inf)
-                visible_2 = where(is_causal, v7, score_2)
-                weight = exp_of_gap(visible_2 - v4, v5)
+                fetch_next(mask, (batch, t, s))
+                v5 = mask[batch, t, s]
+                shown_2 = (v5 != -inf) & (flag | (position(s) <= v1))
+                score_2 = where(shown_2, scratch_buffer[batch, t, s] * factor + v5, -inf)
+                weight = exp_of_gap(score_2 - v3, v4)
                 include(total_2, weight, s)
                 weight_buffer[batch, t, s] = weight
+                if flag_2:
+                    scratch_buffer_15[batch, t, s] = where(
+                        shown_2, where(weight == 0.0, 0.0, weight), -0.0
+                    )
             total_3 = result(total_2)
             total_buffer[batch, t] = total_3
 
 
 @kernel(
-    tensors=(Use("total_buffer"), Use("out_grad"), Use("scratch_buffer_16", mode="write")),
+    tensors=(Use("total_buffer"), Use("out_grad"), Use("scratch_buffer_17", mode="write")),
     axes="batch t e",
     outer="batch t e",
     scalars="",
@@ -128,7 +125,7 @@ def _kernel_1(
                         Loop(
                             "e",
                             4,
-                            touches=(Touch("out_grad"), Touch("scratch_buffer_16", writes=True)),
+                            touches=(Touch("out_grad"), Touch("scratch_buffer_17", writes=True)),
                         ),
                     ),
                 ),
@@ -136,13 +133,13 @@ def _kernel_1(
         ),
     ),
 )
-def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_span):
+def _kernel_2(total_buffer, out_grad, scratch_buffer_17, batch_span, t_span, e_span):
     for batch in batch_span:
         for t in t_span:
             total = total_buffer[batch, t]
             v1 = where(total == 0.0, 1.0, total)
             for e in e_span:
-                scratch_buffer_16[batch, t, e] = out_grad[batch, t, e] / v1
+                scratch_buffer_17[batch, t, e] = out_grad[batch, t, e] / v1
 
 
 @kernel(
@@ -150,15 +147,16 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_s
         Use("total_buffer"),
         Use("out_grad", fetched=True),
         Use("saved_out", fetched=True),
-        Use("scratch_buffer_15", fetched=True),
-        Use("scratch_buffer_17", fetched=True),
+        Use("scratch_buffer_16", fetched=True),
+        Use("mask", fetched=True),
+        Use("scratch_buffer_18", fetched=True),
         Use("weight_buffer", fetched=True),
+        Use("scratch_buffer_19", mode="write", fetched=True),
         Use("mask_grad", mode="add", over="batch t s", fetched=True),
-        Use("scratch_buffer_18", mode="write", fetched=True),
     ),
     axes="batch t e s",
     outer="batch t",
-    scalars="bool bool bool bool bool bool bool bool bool float",
+    scalars="bool bool bool bool bool bool float",
     loops=(
         Loop(
             "batch",
@@ -166,7 +164,7 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_s
             inner=(
                 Loop(
                     "t",
-                    7,
+                    8,
                     touches=(Touch("total_buffer"),),
                     inner=(
                         Loop(
@@ -175,18 +173,19 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_16, batch_span, t_span, e_s
                             touches=(
                                 Touch("out_grad"),
                                 Touch("saved_out"),
-                                Touch("scratch_buffer_15"),
+                                Touch("scratch_buffer_16"),
                             ),
                             role="reduce",
                         ),
                         Loop(
                             "s",
-                            10,
+                            16,
                             touches=(
-                                Touch("scratch_buffer_17"),
+                                Touch("mask"),
+                                Touch("scratch_buffer_18"),
                                 Touch("weight_buffer"),
+                                Touch("scratch_buffer_19", writes=True),
                                 Touch("mask_grad", writes=True),
-                                Touch("scratch_buffer_18", writes=True),
                             ),
                         ),
                     ),
@@ -199,159 +198,74 @@ def _kernel_3(
     total_buffer,
     out_grad,
     saved_out,
-    scratch_buffer_15,
-    scratch_buffer_17,
-    weight_buffer,
-    mask_grad,
+    scratch_buffer_16,
+    mask,
     scratch_buffer_18,
+    weight_buffer,
+    scratch_buffer_19,
+    mask_grad,
     batch_span,
     t_span,
     e_span,
     s_span,
     flag,
     flag_2,
-    flag_3,
     saved_out_given,
-    flag_4,
     mask_grad_wanted,
-    is_causal,
-    flag_5,
-    flag_6,
+    flag_3,
+    flag_4,
     factor,
 ):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if flag:
-                v1 = position(t)
             total = total_buffer[batch, t]
-            v2 = total == 0.0
-            v3 = where(v2, 1.0, total)
+            v1 = total == 0.0
+            v2 = ~v1
+            v3 = position(t)
+            v4 = where(v1, 1.0, total)
             total_2 = start_sum(0.0, (batch_span, t_span), (e_span,))
             for e in e_span:
+                if flag:
+                    fetch_next(scratch_buffer_16, (batch, t, e))
                 if flag_2:
-                    fetch_next(scratch_buffer_15, (batch, t, e))
-                if flag_3:
                     fetch_next(saved_out, (batch, t, e))
                 fetch_next(out_grad, (batch, t, e))
-                v4 = out_grad[batch, t, e]
-                v5 = unset()
-                if flag_3:
-                    v5 = saved_out[batch, t, e]
-                out = unset()
+                v5 = out_grad[batch, t, e]
+                v6 = unset()
                 if flag_2:
-                    out = scratch_buffer_15[batch, t, e] / v3
-                out_2 = where(saved_out_given, v5, out)
-                include(total_2, v4 * out_2 / v3, e)
-            v6 = where(v2, 0.0, -result(total_2))
+                    v6 = saved_out[batch, t, e]
+                out = unset()
+                if flag:
+                    out = scratch_buffer_16[batch, t, e] / v4
+                out_2 = where(saved_out_given, v6, out)
+                include(total_2, v5 * out_2 / v4, e)
+            v7 = where(v1, 0.0, -result(total_2))
             for s in s_span:
-                if flag_4:
-                    fetch_next(scratch_buffer_18, (batch, t, s))
                 if mask_grad_wanted:
                     fetch_next(mask_grad, (batch, t, s))
+                if flag_3:
+                    fetch_next(scratch_buffer_19, (batch, t, s))
                 fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(scratch_buffer_17, (batch, t, s))
-                v7 = unset()
-                if flag:
-                    v7 = position(s) <= v1
-                v8 = unset()
-                if flag_4:
-                    v8 = flag_5 | is_causal & v7
+                fetch_next(scratch_buffer_18, (batch, t, s))
+                fetch_next(mask, (batch, t, s))
+                v8 = mask[batch, t, s] != -inf
+                v9 = flag_4 | (position(s) <= v3)
+                shown = v8 & v9
+                v10 = (v2 | shown) & v8 & v9
                 weight = weight_buffer[batch, t, s]
-                v9 = (v6 + scratch_buffer_17[batch, t, s]) * weight
-                v10 = unset()
-                if flag_6:
-                    v10 = where(v7, v9, 0.0)
-                v11 = where(is_causal, v10, v9)
+                v11 = (v7 + where(shown, scratch_buffer_18[batch, t, s], 0.0)) * weight
+                if flag_3:
+                    v12 = v11 * factor
+                    scratch_buffer_19[batch, t, s] = where(v10, where(v12 == 0.0, 0.0, v12), -0.0)
                 if mask_grad_wanted:
-                    add_to(mask_grad, (batch, t, s), v11, batch, t, s)
-                if flag_4:
-                    scratch_buffer_18[batch, t, s] = where(v8, v11 * factor, 0.0)
+                    add_to(mask_grad, (batch, t, s), where(v10, v11, 0.0), batch, t, s)
 
 
 @kernel(
-    tensors=(Use("key", fetched=True), Use("scratch_buffer_19", mode="write", fetched=True)),
-    axes="s t batch d",
-    outer="s",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "s",
-            3,
-            inner=(
-                Loop("t", 5, role="reduce"),
-                Loop(
-                    "batch",
-                    0,
-                    inner=(
-                        Loop(
-                            "d", 1, touches=(Touch("key"), Touch("scratch_buffer_19", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(key, scratch_buffer_19, s_span, t_span, batch_span, d_span, is_causal, flag):
-    for s in s_span:
-        v1 = position(s)
-        total = start_max(False, (s_span,), (t_span,))
-        for t in t_span:
-            include(total, flag | is_causal & (v1 <= position(t)), t)
-        v2 = result(total)
-        for batch in batch_span:
-            for d in d_span:
-                fetch_next(scratch_buffer_19, (batch, s, d))
-                fetch_next(key, (batch, s, d))
-                scratch_buffer_19[batch, s, d] = where(v2, key[batch, s, d], 0.0)
-
-
-@kernel(
-    tensors=(Use("query", fetched=True), Use("scratch_buffer_20", mode="write", fetched=True)),
-    axes="t s batch d",
-    outer="t",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "t",
-            3,
-            inner=(
-                Loop("s", 5, role="reduce"),
-                Loop(
-                    "batch",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            1,
-                            touches=(Touch("query"), Touch("scratch_buffer_20", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_5(query, scratch_buffer_20, t_span, s_span, batch_span, d_span, is_causal, flag):
-    for t in t_span:
-        v1 = position(t)
-        total = start_max(False, (t_span,), (s_span,))
-        for s in s_span:
-            include(total, flag | is_causal & (position(s) <= v1), s)
-        v2 = result(total)
-        for batch in batch_span:
-            for d in d_span:
-                fetch_next(scratch_buffer_20, (batch, t, d))
-                fetch_next(query, (batch, t, d))
-                scratch_buffer_20[batch, t, d] = where(v2, query[batch, t, d], 0.0)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer"), Use("mask"), Use("peak_buffer", mode="max", over="s")),
+    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over="s")),
     axes="batch t s",
     outer="batch t s",
-    scalars="bool float bool",
+    scalars="bool float",
     loops=(
         Loop(
             "batch",
@@ -363,7 +277,7 @@ def _kernel_5(query, scratch_buffer_20, t_span, s_span, batch_span, d_span, is_c
                     touches=(Touch("peak_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 7, touches=(Touch("scratch_buffer"), Touch("mask")), role="reduce"
+                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
                         ),
                     ),
                 ),
@@ -371,25 +285,16 @@ def _kernel_5(query, scratch_buffer_20, t_span, s_span, batch_span, d_span, is_c
         ),
     ),
 )
-def _kernel_6(
-    scratch_buffer, mask, peak_buffer, batch_span, t_span, s_span, flag, factor, is_causal
-):
+def _kernel_4(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, flag, factor):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if flag:
-                v1 = position(t)
+            v1 = position(t)
             total = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v2 = unset()
-                if flag:
-                    v2 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v3 = unset()
-                if flag:
-                    v3 = where(v2, score, -inf)
-                visible = where(is_causal, v3, score)
-                include(total, visible, s)
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
             peak = result(total)
             peak_buffer[batch, t] = peak
 
@@ -397,9 +302,10 @@ def _kernel_6(
 @kernel(
     tensors=(
         Use("peak_buffer"),
-        Use("scratch_buffer"),
         Use("mask"),
+        Use("scratch_buffer"),
         Use("weight_buffer", mode="write"),
+        Use("scratch_buffer_16", mode="write"),
         Use("total_buffer", mode="sum", over="s"),
     ),
     axes="batch t s",
@@ -417,11 +323,12 @@ def _kernel_6(
                     inner=(
                         Loop(
                             "s",
-                            20,
+                            25,
                             touches=(
-                                Touch("scratch_buffer"),
                                 Touch("mask"),
+                                Touch("scratch_buffer"),
                                 Touch("weight_buffer", writes=True),
+                                Touch("scratch_buffer_16", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -431,40 +338,38 @@ def _kernel_6(
         ),
     ),
 )
-def _kernel_7(
+def _kernel_5(
     peak_buffer,
-    scratch_buffer,
     mask,
+    scratch_buffer,
     weight_buffer,
+    scratch_buffer_16,
     total_buffer,
     batch_span,
     t_span,
     s_span,
     flag,
     factor,
-    is_causal,
+    flag_2,
 ):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if flag:
-                v1 = position(t)
+            v1 = position(t)
             peak = peak_buffer[batch, t]
             v2 = where(peak == -inf, 0.0, peak)
             v3 = peak > v2
             total = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v4 = unset()
-                if flag:
-                    v4 = position(s) <= v1
-                score = scratch_buffer[batch, t, s] * factor + mask[batch, t, s]
-                v5 = unset()
-                if flag:
-                    v5 = where(v4, score, -inf)
-                visible = where(is_causal, v5, score)
-                weight = exp_of_gap(visible - v2, v3)
+                v4 = mask[batch, t, s]
+                shown = (v4 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, scratch_buffer[batch, t, s] * factor + v4, -inf)
+                weight = exp_of_gap(score - v2, v3)
                 include(total, weight, s)
                 weight_buffer[batch, t, s] = weight
+                if flag_2:
+                    scratch_buffer_16[batch, t, s] = where(
+                        shown, where(weight == 0.0, 0.0, weight), -0.0
+                    )
             total_2 = result(total)
             total_buffer[batch, t] = total_2
 
@@ -474,9 +379,9 @@ def _kernel_7(
         Use("total_buffer"),
         Use("out_grad"),
         Use("saved_out"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_18", mode="write"),
-        Use("scratch_buffer_17", mode="sum", over="e"),
+        Use("scratch_buffer_17"),
+        Use("scratch_buffer_19", mode="write"),
+        Use("scratch_buffer_18", mode="sum", over="e"),
     ),
     axes="batch t e",
     outer="batch t e",
@@ -489,7 +394,7 @@ def _kernel_7(
                 Loop(
                     "t",
                     4,
-                    touches=(Touch("total_buffer"), Touch("scratch_buffer_17", writes=True)),
+                    touches=(Touch("total_buffer"), Touch("scratch_buffer_18", writes=True)),
                     inner=(
                         Loop(
                             "e",
@@ -497,8 +402,8 @@ def _kernel_7(
                             touches=(
                                 Touch("out_grad"),
                                 Touch("saved_out"),
-                                Touch("scratch_buffer_16"),
-                                Touch("scratch_buffer_18", writes=True),
+                                Touch("scratch_buffer_17"),
+                                Touch("scratch_buffer_19", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -508,13 +413,13 @@ def _kernel_7(
         ),
     ),
 )
-def _kernel_8(
+def _kernel_6(
     total_buffer,
     out_grad,
     saved_out,
-    scratch_buffer_16,
-    scratch_buffer_18,
     scratch_buffer_17,
+    scratch_buffer_19,
+    scratch_buffer_18,
     batch_span,
     t_span,
     e_span,
@@ -535,28 +440,29 @@ def _kernel_8(
                     v3 = saved_out[batch, t, e]
                 out = unset()
                 if flag_2:
-                    out = scratch_buffer_16[batch, t, e] / v1
+                    out = scratch_buffer_17[batch, t, e] / v1
                 if flag_3:
                     out_2 = where(saved_out_given, v3, out)
                     include(total_2, v2 * out_2 / v1, e)
-                scratch_buffer_18[batch, t, e] = v2 / v1
+                scratch_buffer_19[batch, t, e] = v2 / v1
             v4 = result(total_2)
             if flag_3:
-                scratch_buffer_17[batch, t] = v4
+                scratch_buffer_18[batch, t] = v4
 
 
 @kernel(
     tensors=(
         Use("total_buffer"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
+        Use("scratch_buffer_18"),
+        Use("mask"),
+        Use("scratch_buffer_20"),
         Use("weight_buffer"),
+        Use("scratch_buffer_21", mode="write"),
         Use("mask_grad", mode="add", over="batch t s"),
-        Use("scratch_buffer_20", mode="write"),
     ),
     axes="batch t s",
     outer="batch t s",
-    scalars="bool bool bool bool bool bool float",
+    scalars="bool bool float bool",
     loops=(
         Loop(
             "batch",
@@ -564,17 +470,18 @@ def _kernel_8(
             inner=(
                 Loop(
                     "t",
-                    4,
-                    touches=(Touch("total_buffer"), Touch("scratch_buffer_17")),
+                    5,
+                    touches=(Touch("total_buffer"), Touch("scratch_buffer_18")),
                     inner=(
                         Loop(
                             "s",
-                            10,
+                            16,
                             touches=(
-                                Touch("scratch_buffer_19"),
+                                Touch("mask"),
+                                Touch("scratch_buffer_20"),
                                 Touch("weight_buffer"),
+                                Touch("scratch_buffer_21", writes=True),
                                 Touch("mask_grad", writes=True),
-                                Touch("scratch_buffer_20", writes=True),
                             ),
                         ),
                     ),
@@ -583,171 +490,47 @@ def _kernel_8(
         ),
     ),
 )
-def _kernel_9(
+def _kernel_7(
     total_buffer,
-    scratch_buffer_17,
-    scratch_buffer_19,
-    weight_buffer,
-    mask_grad,
+    scratch_buffer_18,
+    mask,
     scratch_buffer_20,
+    weight_buffer,
+    scratch_buffer_21,
+    mask_grad,
     batch_span,
     t_span,
     s_span,
     flag,
     flag_2,
-    is_causal,
-    flag_3,
-    flag_4,
-    mask_grad_wanted,
     factor,
+    mask_grad_wanted,
 ):
     for batch in batch_span:
         for t in t_span:
-            v1 = unset()
-            if flag:
-                v1 = position(t)
             total = total_buffer[batch, t]
-            v2 = where(total == 0.0, 0.0, -scratch_buffer_17[batch, t])
+            v1 = total == 0.0
+            v2 = ~v1
+            v3 = position(t)
+            v4 = where(v1, 0.0, -scratch_buffer_18[batch, t])
             for s in s_span:
-                v3 = unset()
-                if flag:
-                    v3 = position(s) <= v1
-                v4 = unset()
-                if flag_2:
-                    v4 = flag_3 | is_causal & v3
+                v5 = mask[batch, t, s] != -inf
+                v6 = flag | (position(s) <= v3)
+                shown = v5 & v6
+                v7 = (v2 | shown) & v5 & v6
                 weight = weight_buffer[batch, t, s]
-                v5 = (v2 + scratch_buffer_19[batch, t, s]) * weight
-                v6 = unset()
-                if flag_4:
-                    v6 = where(v3, v5, 0.0)
-                v7 = where(is_causal, v6, v5)
-                if mask_grad_wanted:
-                    add_to(mask_grad, (batch, t, s), v7, batch, t, s)
+                v8 = (v4 + where(shown, scratch_buffer_20[batch, t, s], 0.0)) * weight
                 if flag_2:
-                    scratch_buffer_20[batch, t, s] = where(v4, v7 * factor, 0.0)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_21", mode="max", over="t"),),
-    axes="s t",
-    outer="s t",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "s",
-            3,
-            touches=(Touch("scratch_buffer_21", writes=True),),
-            inner=(Loop("t", 5, role="reduce"),),
-        ),
-    ),
-)
-def _kernel_10(scratch_buffer_21, s_span, t_span, is_causal, flag):
-    for s in s_span:
-        v1 = position(s)
-        total = start_max(False, (s_span,), (t_span,))
-        for t in t_span:
-            include(total, flag | is_causal & (v1 <= position(t)), t)
-        scratch_buffer_21[s] = result(total)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_21"), Use("key"), Use("scratch_buffer_22", mode="write")),
-    axes="batch s d",
-    outer="batch s d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "s",
-                    0,
-                    touches=(Touch("scratch_buffer_21"),),
-                    inner=(
-                        Loop(
-                            "d", 1, touches=(Touch("key"), Touch("scratch_buffer_22", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_11(scratch_buffer_21, key, scratch_buffer_22, batch_span, s_span, d_span):
-    for batch in batch_span:
-        for s in s_span:
-            v1 = scratch_buffer_21[s]
-            for d in d_span:
-                scratch_buffer_22[batch, s, d] = where(v1, key[batch, s, d], 0.0)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_23", mode="max", over="s"),),
-    axes="t s",
-    outer="t s",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "t",
-            3,
-            touches=(Touch("scratch_buffer_23", writes=True),),
-            inner=(Loop("s", 5, role="reduce"),),
-        ),
-    ),
-)
-def _kernel_12(scratch_buffer_23, t_span, s_span, is_causal, flag):
-    for t in t_span:
-        v1 = position(t)
-        total = start_max(False, (t_span,), (s_span,))
-        for s in s_span:
-            include(total, flag | is_causal & (position(s) <= v1), s)
-        scratch_buffer_23[t] = result(total)
-
-
-@kernel(
-    tensors=(Use("scratch_buffer_23"), Use("query"), Use("scratch_buffer_24", mode="write")),
-    axes="batch t d",
-    outer="batch t d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    0,
-                    touches=(Touch("scratch_buffer_23"),),
-                    inner=(
-                        Loop(
-                            "d",
-                            1,
-                            touches=(Touch("query"), Touch("scratch_buffer_24", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_13(scratch_buffer_23, query, scratch_buffer_24, batch_span, t_span, d_span):
-    for batch in batch_span:
-        for t in t_span:
-            v1 = scratch_buffer_23[t]
-            for d in d_span:
-                scratch_buffer_24[batch, t, d] = where(v1, query[batch, t, d], 0.0)
+                    v9 = v8 * factor
+                    scratch_buffer_21[batch, t, s] = where(v7, where(v9 == 0.0, 0.0, v9), -0.0)
+                if mask_grad_wanted:
+                    add_to(mask_grad, (batch, t, s), where(v7, v8, 0.0), batch, t, s)
 
 
 def schedule(_plan, _shapes, is_causal, scale):
     if is_causal:
         _plan.skip_triangle("t", "s", 0)
-    if (
-        _plan.starves(_kernel_1)
-        or _plan.starves(_kernel_3)
-        or _plan.starves(_kernel_4)
-        or _plan.starves(_kernel_5)
-    ):
+    if _plan.starves(_kernel_1) or _plan.starves(_kernel_3):
         return _staged(_plan, _shapes, is_causal, scale)
     query_grad_wanted = _plan.wanted("query_grad")
     key_grad_wanted = _plan.wanted("key_grad")
@@ -777,56 +560,53 @@ def schedule(_plan, _shapes, is_causal, scale):
         and not saved_out_given
         or key_grad_wanted
         and not saved_out_given
+        or value_grad_wanted
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_15", float, "batch t e", needed=v1)
+    _plan.temporary("scratch_buffer_15", float, "batch t s", needed=v1)
+    v2 = (
+        query_grad_wanted
+        and not saved_out_given
+        or key_grad_wanted
+        and not saved_out_given
+        or mask_grad_wanted
+        and not saved_out_given
+    )
+    _plan.temporary("scratch_buffer_16", float, "batch t e", needed=v2)
     _plan.temporary(
-        "scratch_buffer_16",
+        "scratch_buffer_17",
         float,
         "batch t e",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_17",
+        "scratch_buffer_18",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_18", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
+        "scratch_buffer_19", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
     )
-    _plan.temporary("scratch_buffer_19", float, "batch s d", needed=query_grad_wanted)
-    _plan.temporary("scratch_buffer_20", float, "batch t d", needed=key_grad_wanted)
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.contract("scratch_buffer", "query", "key")
-    v2 = (
-        query_grad_wanted
-        and is_causal
-        or key_grad_wanted
-        and is_causal
-        or value_grad_wanted
-        and is_causal
-        or mask_grad_wanted
-        and is_causal
-    )
     scale_given = _shapes.given("scale")
-    factor = (
-        scale if scale_given else (1 / _np.sqrt(_np.float64(_np.maximum(_shapes.size("d"), 1))))
-    )
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_1, v2, factor, is_causal)
-    if v1:
-        _plan.contract("scratch_buffer_15", "weight_buffer", "value")
+        _plan.launch(_kernel_1, not is_causal, factor, v1)
+    if v2:
+        _plan.contract(
+            "scratch_buffer_16", "scratch_buffer_15", "value", marked=("scratch_buffer_15",)
+        )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.launch(_kernel_2)
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer_17", "scratch_buffer_16", "value")
+        _plan.contract("scratch_buffer_18", "scratch_buffer_17", "value")
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
         _plan.launch(
             _kernel_3,
-            query_grad_wanted or key_grad_wanted or mask_grad_wanted and is_causal,
-            v1,
+            v2,
             query_grad_wanted
             and saved_out_given
             or key_grad_wanted
@@ -834,28 +614,19 @@ def schedule(_plan, _shapes, is_causal, scale):
             or mask_grad_wanted
             and saved_out_given,
             saved_out_given,
-            query_grad_wanted or key_grad_wanted,
             mask_grad_wanted,
-            is_causal,
+            query_grad_wanted or key_grad_wanted,
             not is_causal,
-            query_grad_wanted
-            and is_causal
-            or key_grad_wanted
-            and is_causal
-            or mask_grad_wanted
-            and is_causal,
             factor,
         )
     if query_grad_wanted:
-        _plan.launch(_kernel_4, is_causal, not is_causal)
-    if query_grad_wanted:
-        _plan.contract("query_grad", "scratch_buffer_18", "scratch_buffer_19")
+        _plan.contract("query_grad", "scratch_buffer_19", "key", marked=("scratch_buffer_19",))
     if key_grad_wanted:
-        _plan.launch(_kernel_5, is_causal, not is_causal)
-    if key_grad_wanted:
-        _plan.contract("key_grad", "scratch_buffer_18", "scratch_buffer_20")
+        _plan.contract("key_grad", "scratch_buffer_19", "query", marked=("scratch_buffer_19",))
     if value_grad_wanted:
-        _plan.contract("value_grad", "scratch_buffer_16", "weight_buffer")
+        _plan.contract(
+            "value_grad", "scratch_buffer_17", "scratch_buffer_15", marked=("scratch_buffer_15",)
+        )
 
 
 def _staged(_plan, _shapes, is_causal, scale):
@@ -893,99 +664,77 @@ def _staged(_plan, _shapes, is_causal, scale):
         and not saved_out_given
         or key_grad_wanted
         and not saved_out_given
+        or value_grad_wanted
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_16", float, "batch t e", needed=v1)
+    _plan.temporary("scratch_buffer_16", float, "batch t s", needed=v1)
+    v2 = (
+        query_grad_wanted
+        and not saved_out_given
+        or key_grad_wanted
+        and not saved_out_given
+        or mask_grad_wanted
+        and not saved_out_given
+    )
+    _plan.temporary("scratch_buffer_17", float, "batch t e", needed=v2)
     _plan.temporary(
-        "scratch_buffer_17",
+        "scratch_buffer_18",
         float,
         "batch t",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "scratch_buffer_19",
         float,
         "batch t e",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_19",
+        "scratch_buffer_20",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_20", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
+        "scratch_buffer_21", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
     )
-    _plan.temporary("scratch_buffer_21", bool, "s", needed=query_grad_wanted)
-    _plan.temporary("scratch_buffer_22", float, "batch s d", needed=query_grad_wanted)
-    _plan.temporary("scratch_buffer_23", bool, "t", needed=key_grad_wanted)
-    _plan.temporary("scratch_buffer_24", float, "batch t d", needed=key_grad_wanted)
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.contract("scratch_buffer", "query", "key")
-    v2 = (
-        query_grad_wanted
-        and is_causal
-        or key_grad_wanted
-        and is_causal
-        or value_grad_wanted
-        and is_causal
-        or mask_grad_wanted
-        and is_causal
-    )
     scale_given = _shapes.given("scale")
-    factor = (
-        scale if scale_given else (1 / _np.sqrt(_np.float64(_np.maximum(_shapes.size("d"), 1))))
-    )
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_6, v2, factor, is_causal)
+        _plan.launch(_kernel_4, not is_causal, factor)
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_7, v2, factor, is_causal)
-    if v1:
-        _plan.contract("scratch_buffer_16", "weight_buffer", "value")
+        _plan.launch(_kernel_5, not is_causal, factor, v1)
+    if v2:
+        _plan.contract(
+            "scratch_buffer_17", "scratch_buffer_16", "value", marked=("scratch_buffer_16",)
+        )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.launch(
-            _kernel_8,
+            _kernel_6,
             query_grad_wanted
             and saved_out_given
             or key_grad_wanted
             and saved_out_given
             or mask_grad_wanted
             and saved_out_given,
-            v1,
+            v2,
             query_grad_wanted or key_grad_wanted or mask_grad_wanted,
             saved_out_given,
         )
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer_19", "scratch_buffer_18", "value")
+        _plan.contract("scratch_buffer_20", "scratch_buffer_19", "value")
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
         _plan.launch(
-            _kernel_9,
-            query_grad_wanted or key_grad_wanted or mask_grad_wanted and is_causal,
-            query_grad_wanted or key_grad_wanted,
-            is_causal,
-            not is_causal,
-            query_grad_wanted
-            and is_causal
-            or key_grad_wanted
-            and is_causal
-            or mask_grad_wanted
-            and is_causal,
-            mask_grad_wanted,
-            factor,
+            _kernel_7, not is_causal, query_grad_wanted or key_grad_wanted, factor, mask_grad_wanted
         )
     if query_grad_wanted:
-        _plan.launch(_kernel_10, is_causal, not is_causal)
-    if query_grad_wanted:
-        _plan.launch(_kernel_11)
-    if query_grad_wanted:
-        _plan.contract("query_grad", "scratch_buffer_20", "scratch_buffer_22")
+        _plan.contract("query_grad", "scratch_buffer_21", "key", marked=("scratch_buffer_21",))
     if key_grad_wanted:
-        _plan.launch(_kernel_12, is_causal, not is_causal)
-    if key_grad_wanted:
-        _plan.launch(_kernel_13)
-    if key_grad_wanted:
-        _plan.contract("key_grad", "scratch_buffer_20", "scratch_buffer_24")
+        _plan.contract("key_grad", "scratch_buffer_21", "query", marked=("scratch_buffer_21",))
     if value_grad_wanted:
-        _plan.contract("value_grad", "scratch_buffer_18", "weight_buffer")
+        _plan.contract(
+            "value_grad", "scratch_buffer_19", "scratch_buffer_16", marked=("scratch_buffer_16",)
+        )

@@ -58,7 +58,7 @@ def _kernel_1(
         if mask_wanted:
             mask[dims] = mask_2
         if out_wanted:
-            out_2 = x[dims] * where(mask_2, scale, 0.0)
+            out_2 = where(mask_2, x[dims] * scale, 0.0)
             out[dims] = out_2
 
 

@@ -9,17 +9,17 @@ from .._runtime.simd import where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("mask"), Use("x_grad", mode="write")),
+    tensors=(Use("mask"), Use("out_grad"), Use("x_grad", mode="write")),
     axes="dims",
     outer="dims",
     scalars="float",
     loops=(
-        Loop("dims", 2, touches=(Touch("out_grad"), Touch("mask"), Touch("x_grad", writes=True))),
+        Loop("dims", 2, touches=(Touch("mask"), Touch("out_grad"), Touch("x_grad", writes=True))),
     ),
 )
-def _kernel_1(out_grad, mask, x_grad, dims_span, scale):
+def _kernel_1(mask, out_grad, x_grad, dims_span, scale):
     for dims in dims_span:
-        x_grad[dims] = out_grad[dims] * where(mask[dims], scale, 0.0)
+        x_grad[dims] = where(mask[dims], out_grad[dims] * scale, 0.0)
 
 
 def schedule(_plan, _shapes, p, is_test, fix_seed, seed):

@@ -21,7 +21,7 @@ def _kernel_1(x_grad, dims_span):
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("mask"), Use("out_grad_grad", mode="write")),
+    tensors=(Use("mask"), Use("x_grad_grad"), Use("out_grad_grad", mode="write")),
     axes="dims",
     outer="dims",
     scalars="float",
@@ -29,13 +29,13 @@ def _kernel_1(x_grad, dims_span):
         Loop(
             "dims",
             2,
-            touches=(Touch("x_grad_grad"), Touch("mask"), Touch("out_grad_grad", writes=True)),
+            touches=(Touch("mask"), Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
         ),
     ),
 )
-def _kernel_2(x_grad_grad, mask, out_grad_grad, dims_span, scale):
+def _kernel_2(mask, x_grad_grad, out_grad_grad, dims_span, scale):
     for dims in dims_span:
-        out_grad_grad[dims] = x_grad_grad[dims] * where(mask[dims], scale, 0.0)
+        out_grad_grad[dims] = where(mask[dims], x_grad_grad[dims] * scale, 0.0)
 
 
 def schedule(_plan, _shapes, p, is_test, fix_seed, seed):

@@ -77,7 +77,7 @@ from .._runtime.simd import (
                                             inner=(
                                                 Loop(
                                                     "s",
-                                                    12,
+                                                    13,
                                                     touches=(
                                                         Touch(
                                                             "x",
@@ -183,19 +183,22 @@ def _kernel_1(
                         for s in s_span:
                             v11 = position(s)
                             v12 = start_2 + v11
-                            v13 = where(v9 & ((v12 >= 0) & (v12 < w_size)), x[n, c, v8, v12], -inf)
-                            include_first(total_2, (v13 == out_2) | isnan(v13), v10 + v11, r, s)
-                    v14 = result(total_2)
+                            v13 = v9 & ((v12 >= 0) & (v12 < w_size))
+                            v14 = where(v13, x[n, c, v8, v12], -inf)
+                            include_first(
+                                total_2, ((v14 == out_2) | isnan(v14)) & v13, v10 + v11, r, s
+                            )
+                    v15 = result(total_2)
                     for r in r_span:
-                        v15 = position(r)
-                        v16 = v15 * s_size
-                        v17 = start + v15
+                        v16 = position(r)
+                        v17 = v16 * s_size
+                        v18 = start + v16
                         for s in s_span:
-                            v18 = position(s)
+                            v19 = position(s)
                             add_to(
                                 x_grad,
-                                (n, c, v17, start_2 + v18),
-                                where(v16 + v18 == v14, v2, 0.0),
+                                (n, c, v18, start_2 + v19),
+                                where(v17 + v19 == v15, v2, 0.0),
                                 n,
                                 c,
                                 i,
@@ -335,7 +338,7 @@ def _kernel_2(
                                             inner=(
                                                 Loop(
                                                     "s",
-                                                    12,
+                                                    13,
                                                     touches=(
                                                         Touch(
                                                             "x",
@@ -409,8 +412,9 @@ def _kernel_3(
                         for s in s_span:
                             v6 = position(s)
                             v7 = start_2 + v6
-                            v8 = where(v4 & ((v7 >= 0) & (v7 < w_size)), x[n, c, v3, v7], -inf)
-                            include_first(total, (v8 == out_2) | isnan(v8), v5 + v6, r, s)
+                            v8 = v4 & ((v7 >= 0) & (v7 < w_size))
+                            v9 = where(v8, x[n, c, v3, v7], -inf)
+                            include_first(total, ((v9 == out_2) | isnan(v9)) & v8, v5 + v6, r, s)
                     scratch_buffer[n, c, i, j] = result(total)
 
 

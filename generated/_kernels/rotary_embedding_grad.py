@@ -2,8 +2,6 @@
 
 # mypy: ignore-errors
 
-import numpy as _np
-
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import add_to, position, to_float, unset, where
 
@@ -101,12 +99,12 @@ def _kernel_1(
 
 def schedule(_plan, _shapes):
     v1 = (
-        1 + _np.minimum(1 - (_shapes.size("half") - 1) - 1, 0)
-        if 1 + _np.minimum(1 - (_shapes.size("half") - 1) - 1, 0) < 0
-        else 1 + _np.maximum(1 - (_shapes.size("half") - 1) - 1, 0)
+        1 + min(1 - (_shapes.size("half") - 1) - 1, 0)
+        if 1 + min(1 - (_shapes.size("half") - 1) - 1, 0) < 0
+        else 1 + max(1 - (_shapes.size("half") - 1) - 1, 0)
     )
     v2 = (
-        _np.maximum(v1, -9223372036854775807)
+        max(v1, -9223372036854775807)
         if _shapes.size("half") > 0 and not (v1 >= 0 and v1 < _shapes.size("half"))
         else -9223372036854775808
     )

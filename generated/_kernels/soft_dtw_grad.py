@@ -2,8 +2,6 @@
 
 # mypy: ignore-errors
 
-import numpy as _np
-
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     backwards,
@@ -277,13 +275,13 @@ def schedule(_plan, _shapes, gamma):
     v1 = (
         -9223372036854775808
         if _shapes.size("m") - 1 >= 0 and _shapes.size("m") - 1 < _shapes.size("m")
-        else _np.maximum(_shapes.size("m") - 1, -9223372036854775807)
+        else max(_shapes.size("m") - 1, -9223372036854775807)
     )
     _plan.verify(v1, "m", "the position is", "a lookup")
     v2 = (
         -9223372036854775808
         if _shapes.size("n") - 1 >= 0 and _shapes.size("n") - 1 < _shapes.size("n")
-        else _np.maximum(_shapes.size("n") - 1, -9223372036854775807)
+        else max(_shapes.size("n") - 1, -9223372036854775807)
     )
     _plan.verify(v2, "n", "the position is", "a lookup")
     if x_grad_wanted or y_grad_wanted:

@@ -148,59 +148,63 @@ def attention_grad(
     .. math::
 
         \begin{aligned}
-        v_{t,s} &= \left(\lnot \mathrm{is\_causal} \lor \left(\mathrm{is\_causal} \land s \le
-            t\right)\right) \\
+        v_{t,s} &= \left(\lnot \mathrm{is\_causal} \lor s \le t\right) \\
+        \mathrm{shown}_{\mathrm{batch},t,s} &= \left(\mathrm{mask}_{\mathrm{batch},t,s} \ne
+            -\infty \land v_{t,s}\right) \\
         \mathrm{factor} &= \begin{cases} \mathrm{scale} & \text{if }
             \mathrm{given}(\mathrm{scale}) \\ \frac{1}{\sqrt{\max\left(\mathrm{size}(d),
             1\right)}} & \text{otherwise} \end{cases} \\
-        \mathrm{score}_{\mathrm{batch},t,s} &= \left(\sum_d \mathrm{query}_{\mathrm{batch},t,d}
-            \cdot \mathrm{key}_{\mathrm{batch},s,d}\right) \cdot \mathrm{factor} +
-            \mathrm{mask}_{\mathrm{batch},t,s} \\
-        \mathrm{visible}_{\mathrm{batch},t,s} &= \begin{cases} \begin{cases}
-            \mathrm{score}_{\mathrm{batch},t,s} & \text{if } s \le t \\ -\infty &
-            \text{otherwise} \end{cases} & \text{if } \mathrm{is\_causal} \\
-            \mathrm{score}_{\mathrm{batch},t,s} & \text{otherwise} \end{cases} \\
+        \mathrm{score}_{\mathrm{batch},t,s} &= \begin{cases} \left(\sum_d
+            \mathrm{query}_{\mathrm{batch},t,d} \cdot \mathrm{key}_{\mathrm{batch},s,d}\right)
+            \cdot \mathrm{factor} + \mathrm{mask}_{\mathrm{batch},t,s} & \text{if }
+            \mathrm{shown}_{\mathrm{batch},t,s} \\ -\infty & \text{otherwise} \end{cases} \\
         \mathrm{peak}_{\mathrm{batch},t} &= \mathrm{const}\left(\max_s
-            \mathrm{visible}_{\mathrm{batch},t,s}\right) \\
+            \mathrm{score}_{\mathrm{batch},t,s}\right) \\
         \mathrm{v2}_{\mathrm{batch},t} &= \begin{cases} 0 & \text{if }
             \mathrm{peak}_{\mathrm{batch},t} = -\infty \\ \mathrm{peak}_{\mathrm{batch},t} &
             \text{otherwise} \end{cases} \\
         \mathrm{weight}_{\mathrm{batch},t,s} &=
-            \mathrm{exp}\left(\mathrm{visible}_{\mathrm{batch},t,s} -
+            \mathrm{exp}\left(\mathrm{score}_{\mathrm{batch},t,s} -
             \mathrm{v2}_{\mathrm{batch},t}\right) \\
         \mathrm{total}_{\mathrm{batch},t} &= \sum_s \mathrm{weight}_{\mathrm{batch},t,s} \\
-        \mathrm{v3}_{\mathrm{batch},t} &= \begin{cases} 1 & \text{if }
+        \mathrm{v3}_{\mathrm{batch},t,s} &= \left(\left(\lnot
+            \left(\mathrm{total}_{\mathrm{batch},t} = 0\right) \lor
+            \mathrm{shown}_{\mathrm{batch},t,s}\right) \land \mathrm{mask}_{\mathrm{batch},t,s}
+            \ne -\infty \land v_{t,s}\right) \\
+        \mathrm{v4}_{\mathrm{batch},t} &= \begin{cases} 1 & \text{if }
             \mathrm{total}_{\mathrm{batch},t} = 0 \\ \mathrm{total}_{\mathrm{batch},t} &
             \text{otherwise} \end{cases} \\
-        \mathrm{out}_{\mathrm{batch},t,e} &= \frac{\sum_s \mathrm{weight}_{\mathrm{batch},t,s}
-            \cdot \mathrm{value}_{\mathrm{batch},s,e}}{\mathrm{v3}_{\mathrm{batch},t}} \\
-        \mathrm{v4}_{\mathrm{batch},t} &= \begin{cases} 0 & \text{if }
+        \mathrm{out}_{\mathrm{batch},t,e} &= \frac{\sum_s \begin{cases}
+            \mathrm{weight}_{\mathrm{batch},t,s} \cdot \mathrm{value}_{\mathrm{batch},s,e} &
+            \text{if } \mathrm{shown}_{\mathrm{batch},t,s} \\ 0 & \text{otherwise}
+            \end{cases}}{\mathrm{v4}_{\mathrm{batch},t}} \\
+        \mathrm{v5}_{\mathrm{batch},t} &= \begin{cases} 0 & \text{if }
             \mathrm{total}_{\mathrm{batch},t} = 0 \\ -\left(\sum_e
             \frac{\mathrm{out\_grad}_{\mathrm{batch},t,e} \cdot
-            \mathrm{out}_{\mathrm{batch},t,e}}{\mathrm{v3}_{\mathrm{batch},t}}\right) &
+            \mathrm{out}_{\mathrm{batch},t,e}}{\mathrm{v4}_{\mathrm{batch},t}}\right) &
             \text{otherwise} \end{cases} \\
-        \mathrm{v5}_{\mathrm{batch},t,s} &= \left(\mathrm{v4}_{\mathrm{batch},t} + \left(\sum_e
-            \frac{\mathrm{out\_grad}_{\mathrm{batch},t,e}}{\mathrm{v3}_{\mathrm{batch},t}} \cdot
-            \mathrm{value}_{\mathrm{batch},s,e}\right)\right) \cdot
-            \mathrm{weight}_{\mathrm{batch},t,s} \\
-        \mathrm{mask\_grad}_{\mathrm{batch},t,s} &= \begin{cases} \begin{cases}
-            \mathrm{v5}_{\mathrm{batch},t,s} & \text{if } s \le t \\ 0 & \text{otherwise}
-            \end{cases} & \text{if } \mathrm{is\_causal} \\ \mathrm{v5}_{\mathrm{batch},t,s} &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v6}_{\mathrm{batch},t,s} &= \begin{cases}
-            \mathrm{mask\_grad}_{\mathrm{batch},t,s} \cdot \mathrm{factor} & \text{if } v_{t,s}
+        \mathrm{v6}_{\mathrm{batch},t,s} &= \begin{cases} \sum_e
+            \frac{\mathrm{out\_grad}_{\mathrm{batch},t,e}}{\mathrm{v4}_{\mathrm{batch},t}} \cdot
+            \mathrm{value}_{\mathrm{batch},s,e} & \text{if } \mathrm{shown}_{\mathrm{batch},t,s}
             \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v7}_{\mathrm{batch},s,d} &= \begin{cases} \mathrm{key}_{\mathrm{batch},s,d} &
-            \text{if } \max_t v_{t,s} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{query\_grad}_{\mathrm{batch},t,d} &= \sum_s \mathrm{v6}_{\mathrm{batch},t,s}
-            \cdot \mathrm{v7}_{\mathrm{batch},s,d} \\
-        \mathrm{v8}_{\mathrm{batch},t,d} &= \begin{cases} \mathrm{query}_{\mathrm{batch},t,d} &
-            \text{if } \max_s v_{t,s} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{key\_grad}_{\mathrm{batch},s,d} &= \sum_t \mathrm{v6}_{\mathrm{batch},t,s} \cdot
-            \mathrm{v8}_{\mathrm{batch},t,d} \\
-        \mathrm{value\_grad}_{\mathrm{batch},s,e} &= \sum_t
-            \frac{\mathrm{out\_grad}_{\mathrm{batch},t,e}}{\mathrm{v3}_{\mathrm{batch},t}} \cdot
-            \mathrm{weight}_{\mathrm{batch},t,s}
+        \mathrm{v7}_{\mathrm{batch},t,s} &= \left(\mathrm{v5}_{\mathrm{batch},t} +
+            \mathrm{v6}_{\mathrm{batch},t,s}\right) \cdot \mathrm{weight}_{\mathrm{batch},t,s}
+            \\
+        \mathrm{query\_grad}_{\mathrm{batch},t,d} &= \sum_s \begin{cases}
+            \mathrm{v7}_{\mathrm{batch},t,s} \cdot \mathrm{factor} \cdot
+            \mathrm{key}_{\mathrm{batch},s,d} & \text{if } \mathrm{v3}_{\mathrm{batch},t,s} \\ 0
+            & \text{otherwise} \end{cases} \\
+        \mathrm{key\_grad}_{\mathrm{batch},s,d} &= \sum_t \begin{cases}
+            \mathrm{v7}_{\mathrm{batch},t,s} \cdot \mathrm{factor} \cdot
+            \mathrm{query}_{\mathrm{batch},t,d} & \text{if } \mathrm{v3}_{\mathrm{batch},t,s} \\
+            0 & \text{otherwise} \end{cases} \\
+        \mathrm{value\_grad}_{\mathrm{batch},s,e} &= \sum_t \begin{cases}
+            \frac{\mathrm{out\_grad}_{\mathrm{batch},t,e}}{\mathrm{v4}_{\mathrm{batch},t}} \cdot
+            \mathrm{weight}_{\mathrm{batch},t,s} & \text{if }
+            \mathrm{shown}_{\mathrm{batch},t,s} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{mask\_grad}_{\mathrm{batch},t,s} &= \begin{cases}
+            \mathrm{v7}_{\mathrm{batch},t,s} & \text{if } \mathrm{v3}_{\mathrm{batch},t,s} \\ 0
+            & \text{otherwise} \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import typing as _t
 
-import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.avg_pool2d import schedule as _schedule
@@ -52,11 +51,11 @@ def _infer(_shapes, size, stride, padding):
     )
     step = stride[0] if stride_given else size[0]
     _shapes.declare(
-        "i", _np.floor_divide(slack, step) + 1, uses=("#h", "padding", "size", "stride")
+        "i", _shapes.quotient(slack, step) + 1, uses=("#h", "padding", "size", "stride")
     )
     step_2 = stride[1] if stride_given else size[1]
     _shapes.declare(
-        "j", _np.floor_divide(slack_2, step_2) + 1, uses=("#w", "padding", "size", "stride")
+        "j", _shapes.quotient(slack_2, step_2) + 1, uses=("#w", "padding", "size", "stride")
     )
     _shapes.derive("out", "*n c i j", "n c i j")
 

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import typing as _t
 
-import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.conv2d import schedule as _schedule
@@ -46,12 +45,12 @@ def _infer(_shapes, stride, padding, dilation, groups):
     )
     _shapes.declare(
         "i",
-        _np.floor_divide(slack, stride[0]) + 1,
+        _shapes.quotient(slack, stride[0]) + 1,
         uses=("#h", "padding", "dilation", "#r", "stride"),
     )
     _shapes.declare(
         "j",
-        _np.floor_divide(slack_2, stride[1]) + 1,
+        _shapes.quotient(slack_2, stride[1]) + 1,
         uses=("#w", "padding", "dilation", "#s", "stride"),
     )
     _shapes.bind("bias", "(g o)")

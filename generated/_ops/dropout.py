@@ -131,16 +131,16 @@ def dropout(
             \mathcal{U}_{0}(0, 1) & \text{otherwise} \end{cases} \\
         \mathrm{scale} &= \begin{cases} 1 & \text{if } \mathrm{is\_test} \lor p = 1 \\
             \frac{1}{1 - p} & \text{otherwise} \end{cases} \\
-        v &= \begin{cases} \mathrm{scale} & \text{if } \mathrm{mask} \\ 0 & \text{otherwise}
-            \end{cases} \\
-        \mathrm{out} &= x \cdot v
+        \mathrm{out} &= \begin{cases} x \cdot \mathrm{scale} & \text{if } \mathrm{mask} \\ 0 &
+            \text{otherwise} \end{cases}
         \end{aligned}
 
     The gradient, `dropout_grad`, is derived:
 
     .. math::
 
-        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot v
+        \mathrm{x\_grad} = \begin{cases} \mathrm{out\_grad} \cdot \mathrm{scale} & \text{if }
+            \mathrm{mask} \\ 0 & \text{otherwise} \end{cases}
 
     Intermediate outputs, which only `forward` returns:
 

@@ -141,9 +141,8 @@ def dropout_grad(
         \begin{aligned}
         \mathrm{scale} &= \begin{cases} 1 & \text{if } \mathrm{is\_test} \lor p = 1 \\
             \frac{1}{1 - p} & \text{otherwise} \end{cases} \\
-        v &= \begin{cases} \mathrm{scale} & \text{if } \mathrm{mask} \\ 0 & \text{otherwise}
-            \end{cases} \\
-        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot v
+        \mathrm{x\_grad} &= \begin{cases} \mathrm{out\_grad} \cdot \mathrm{scale} & \text{if }
+            \mathrm{mask} \\ 0 & \text{otherwise} \end{cases}
         \end{aligned}
 
     The gradient, `dropout_grad_grad`, is derived:
@@ -152,7 +151,8 @@ def dropout_grad(
 
         \begin{aligned}
         \mathrm{x\_grad} &= 0 \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot v
+        \mathrm{out\_grad\_grad} &= \begin{cases} \mathrm{x\_grad\_grad} \cdot \mathrm{scale} &
+            \text{if } \mathrm{mask} \\ 0 & \text{otherwise} \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import typing as _t
 
-import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.max_pool2d import schedule as _schedule
@@ -52,11 +51,11 @@ def _infer(_shapes, size, stride, padding):
     )
     step = stride[0] if stride_given else size[0]
     _shapes.declare(
-        "i", _np.floor_divide(slack, step) + 1, uses=("#h", "padding", "size", "stride")
+        "i", _shapes.quotient(slack, step) + 1, uses=("#h", "padding", "size", "stride")
     )
     step_2 = stride[1] if stride_given else size[1]
     _shapes.declare(
-        "j", _np.floor_divide(slack_2, step_2) + 1, uses=("#w", "padding", "size", "stride")
+        "j", _shapes.quotient(slack_2, step_2) + 1, uses=("#w", "padding", "size", "stride")
     )
     _shapes.derive("out", "*n c i j", "n c i j")
 
@@ -179,11 +178,14 @@ def max_pool2d(
     .. math::
 
         \begin{aligned}
-        \mathrm{v3}_{n,c,i,j,r,s} &= \begin{cases} \mathrm{out\_grad}_{n,c,i,j} & \text{if } r
-            \cdot \mathrm{size}(s) + s = \left(\arg\max_{r,s} \mathrm{v2}_{n,c,i,j,r,s}\right)
-            \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v3}_{r,s} &= r \cdot \mathrm{size}(s) + s \\
+        \mathrm{v4}_{n,c,i,j,r,s} &= \begin{cases} \mathrm{out\_grad}_{n,c,i,j} & \text{if }
+            \mathrm{v3}_{r,s} = \left(\min_{r,s} \begin{cases} \mathrm{v3}_{r,s} & \text{if }
+            \left(\mathrm{v2}_{n,c,i,j,r,s} = \mathrm{out}_{n,c,i,j} \lor
+            \mathrm{isnan}\left(\mathrm{v2}_{n,c,i,j,r,s}\right)\right) \land v_{i,j,r,s} \\
+            \infty & \text{otherwise} \end{cases}\right) \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{n,c,h,w} &= \sum_{i,j,r,s \,:\, \mathrm{start}_i + r = h,
-            \mathrm{start2}_j + s = w} \mathrm{v3}_{n,c,i,j,r,s}
+            \mathrm{start2}_j + s = w} \mathrm{v4}_{n,c,i,j,r,s}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

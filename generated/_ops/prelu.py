@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import typing as _t
 
-import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.prelu import schedule as _schedule
@@ -23,7 +22,7 @@ def _infer(_shapes):
     _shapes.bind(
         "x",
         "*n *c *rest",
-        at={"c": 1 if _shapes.rank("x") >= 2 else 0, "rest": _np.minimum(_shapes.rank("x"), 2)},
+        at={"c": 1 if _shapes.rank("x") >= 2 else 0, "rest": min(_shapes.rank("x"), 2)},
         uses=("x",),
     )
     _shapes.bind("weight", "*#c")

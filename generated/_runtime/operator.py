@@ -266,6 +266,23 @@ class Operator:
         `key` replays a call's random draws, and `offset` is the position of its first element.
         """
         wanted = self.everything._fields if wanted is None else wanted
+        try:
+            return self._run(inputs, attrs, wanted, key, offset, out)
+        except (MemoryError, OverflowError):
+            if any(hasattr(each, "_opgen_call") for each in inputs):
+                raise
+        shapes = [None if each is None else each.shape for each in self.arrays(inputs)]
+        raise self.infer(shapes, self.checked_attrs(attrs)).too_large(wanted)
+
+    def _run(
+        self,
+        inputs: Sequence[Any],
+        attrs: Sequence[Any],
+        wanted: tuple[str, ...],
+        key: int | streams.LazyKey | None,
+        offset: int,
+        out: Any,
+    ) -> dict[str, Any]:
         resolved = self._resolve(inputs, attrs, wanted)
         if resolved is None:
             if out is not None:

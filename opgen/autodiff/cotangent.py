@@ -37,28 +37,13 @@ class Cotangent:
         if not axes:
             return self
         outside, inside = guards.split(self.guard, lambda c: c.axes.isdisjoint(axes))
-        total = reduce("sum", _masked_terms(inside, self.value, axes), axes)
+        total = reduce("sum", guards.masked(inside, self.value), axes)
         return Cotangent(total, outside, guards.anywhere(inside & self.support, axes))
 
     def unbounded(self, indices: Mapping[str, Node]) -> Cotangent:
         """Without the conditions that these indices are in range: a transpose needs none."""
         bounds = {c for axis, index in indices.items() for c in (index >= 0, index < size(axis))}
         return replace(self, guard=guards.split(self.guard, bounds.__contains__)[1])
-
-
-def _masked_terms(guard: Node, terms: Node, summed: Axes) -> Node:
-    """Guard the factors of a matrix product rather than its terms, so that it stays one.
-
-    A factor's element is cleared where no term under the guard uses it.
-    """
-    sign, product = (-1, terms.args[0]) if terms.calls("neg") else (1, terms)
-    if product.calls("mul") and guard is not TRUE and not guard.states:
-        a, b = product.args
-        _, on_neither = guards.split(guard, lambda c: c.axes <= a.axes or c.axes <= b.axes)
-        if on_neither is TRUE and a.axes - b.axes - summed and b.axes - a.axes - summed:
-            a, b = (guards.masked(guards.anywhere(guard, guard.axes - f.axes), f) for f in (a, b))
-            return a * b if sign > 0 else -(a * b)
-    return guards.masked(guard, terms)
 
 
 def _twins(guard: Node) -> list[Node]:

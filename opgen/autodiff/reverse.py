@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from opgen.autodiff.cotangent import Cotangent, total
@@ -70,8 +71,10 @@ class Differentiator:
     def _reduce(self, node: Node, incoming: Cotangent) -> Flow:
         operand, over = node.args[0], sorted(bound_axes(node), key=self._axis_rank)
         if node.data[0] != "sum":
-            first = apply("eq", build.flat_position(over), build.first_extreme(node, over))
-            incoming = incoming.through(incoming.value, first)
+            first = build.first_extreme(node, over, among=_shown(node))
+            incoming = incoming.through(
+                incoming.value, apply("eq", build.flat_position(over), first)
+            )
         yield operand, incoming.summed(bound_axes(node) - operand.axes)
 
     def _gather(self, node: Node, incoming: Cotangent) -> Flow:
@@ -153,12 +156,12 @@ class Differentiator:
             # Weights that do not involve the adjoint can be computed ahead of the sweep.
             weights = through_step(Cotangent(const(1.0)), reads)
             flows = {
-                read: Cotangent(
-                    adjoint * weights[read].unbounded(indices_of(read)).formula,
-                    TRUE if weights[read].value.uniform else self._nonzero(adjoint, sparse),
+                read: weight.unbounded(indices_of(read)).through(
+                    adjoint * weight.value,
+                    TRUE if weight.value.uniform else self._nonzero(adjoint, sparse),
                 )
                 for read in reads
-                if read in weights
+                if (weight := weights.get(read))
             }
         else:
             flows = through_step(Cotangent(adjoint, self._nonzero(adjoint, sparse)), reads)
@@ -170,6 +173,17 @@ class Differentiator:
         gradient = build.recur(adjoint, backward) if adjoint in backward.states else backward
         ends = through_step(Cotangent(gradient, outside, self._nonzero(gradient, sparse)), reads)
         yield from ((end, each) for end, each in ends.items() if state not in end.states)
+
+
+def _shown(extreme: Node) -> Node:
+    """Where the terms of a max or min are not hidden behind its identity, as padding is."""
+    term, identity = extreme.args[0], -math.inf if extreme.data[0] == "max" else math.inf
+    shown = TRUE
+    while term.calls("where") and any(side.equals(identity) for side in term.args[1:]):
+        condition, then, otherwise = term.args
+        condition, term = (~condition, otherwise) if then.equals(identity) else (condition, then)
+        shown &= condition
+    return shown
 
 
 def _solve(

@@ -11,14 +11,27 @@ from opgen.ir.nodes import Names, Node, walk
 from opgen.ir.operator import Operator
 
 _LOGIC = {"and": "{0} and {1}", "or": "{0} or {1}", "not": "not {0}"}
+# NumPy's integers would wrap, and a size that is too large must be seen as such.
+_ON_INTEGERS = {
+    "floor_divide": "_shapes.quotient({0}, {1})",
+    "remainder": "_shapes.remainder({0}, {1})",
+    "maximum": "max({0}, {1})",
+    "minimum": "min({0}, {1})",
+    "relu": "max({0}, 0)",
+    "clip": "min(max({0}, {1}), {2})",
+    "abs": "abs({0})",
+    "sign": "int(_np.sign({0}))",
+    "to_int": "int(_scalars.to_int({0}))",
+}
+_BUILT_IN = ("abs", "bool", "float", "int", "max", "min")
 
 
 class Host:
     """The body of a function of `_shapes` and the attrs. Helper variables join `lines`."""
 
-    def __init__(self, op: Operator, names: Names, reserved: Iterable[str] = ()) -> None:
+    def __init__(self, op: Operator, names: Names) -> None:
         self.lines: list[str] = []
-        self._names, self._namer = names, Namer(reserved)
+        self._names, self._namer = names, Namer(_BUILT_IN)
         self._attrs = {attr.name: self._namer.fresh(attr.name) for attr in op.attrs}
         self._known: dict[Node, Expression] = {}
 
@@ -47,6 +60,7 @@ class Host:
         operands = [self._known[arg] for arg in node.args]
         form = _LOGIC.get(node.data, FUNCTIONS[node.data].numpy)
         form = form.replace("np.", "_np.").replace("scalars.", "_scalars.")
+        form = _ON_INTEGERS.get(node.data, form) if node.dtype is int else form
         expression = choice(*operands) if node.calls("where") else applied(form, operands)
         if node not in self._names and len(expression.text) <= 2 * LONGEST_INLINE:
             return expression

@@ -28,7 +28,7 @@ def kernel_module(op: Operator, header: str) -> str:
     }
     functions = {}
     for name, each in schedules.items():
-        functions[name] = host = Host(op, names, ["float", "int", "bool"])
+        functions[name] = host = Host(op, names)
         _ScheduleWriter(host, printed, titles).write(each)
     words = frozenset[str]().union(*(kernel.words for kernel in printed.values()))
     facts = "".join(text for kernel in printed.values() for text in kernel.facts.values())
@@ -97,9 +97,9 @@ class _ScheduleWriter:
 
     def _step(self, step: Step) -> None:
         if isinstance(step, Contract):
-            self._tell(
-                "contract", [*map(repr, (step.result, step.left, step.right))], step.condition
-            )
+            tensors = [*map(repr, (step.result, step.left, step.right))]
+            marked = [f"marked={literal(step.marked)}"] * bool(step.marked)
+            self._tell("contract", tensors + marked, step.condition)
         elif isinstance(step, Verify):
             found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
             texts = step.check.axis, _subject(step.check), step.check.description

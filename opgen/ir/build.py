@@ -71,13 +71,13 @@ def first_where(condition: Node, axes: Sequence[str]) -> Node:
     return reduce("min", where(condition, flat_position(axes), LARGEST_INT), axes)
 
 
-def first_extreme(extreme: Node, axes: Sequence[str]) -> Node:
+def first_extreme(extreme: Node, axes: Sequence[str], among: Node = TRUE) -> Node:
     """Where a max or min is first reached. As in NumPy, NaN beats every number."""
     operand = extreme.args[0]
     reached = apply("eq", operand, extreme)
-    return first_where(
-        reached | apply("isnan", operand) if operand.dtype is float else reached, axes
-    )
+    if operand.dtype is float:
+        reached |= apply("isnan", operand)
+    return first_where(reached & among, axes)
 
 
 def gather(source: Node, indices: Mapping[str, Node]) -> Node:

@@ -1,17 +1,24 @@
-"""Find the sums that are matrix products, and bring them to the form sum(left * right)."""
+"""Find the sums that are matrix products, and bring them to the form sum(left * right).
+
+A term that a `where` hides must add nothing, even beside a NaN or an infinity. So the condition
+becomes a mark on one factor: -0.0 where it hides, which is no other element's value. A product
+that comes out NaN is done again without the marked terms.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from opgen.ir import guards
 from opgen.ir.build import all_of, count, product, reduce
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, axes_of, bound_axes
+from opgen.ir.nodes import TRUE, Axes, Node, axes_of, bound_axes, const
 
 _MOST_FACTORS = 16
 _DEEPEST_SUM = 8
+_HIDDEN = const(-0.0)
 
 
 def is_contraction(node: Node) -> bool:
@@ -21,6 +28,28 @@ def is_contraction(node: Node) -> bool:
         return False
     left, right = node.args[0].args
     return bound_axes(node) <= left.axes & right.axes and _cross(left.axes, right.axes)
+
+
+def _marked(shown: Node, factor: Node) -> Node:
+    return (
+        factor
+        if shown is TRUE
+        else where(shown, where(apply("eq", factor, 0), 0.0, factor), _HIDDEN)
+    )
+
+
+class Mark(NamedTuple):
+    shown: Node
+    factor: Node
+
+
+def mark_of(operand: Node) -> Mark | None:
+    """What is behind an operand of a product, if it marks hidden terms."""
+    if not operand.calls("where") or _HIDDEN not in operand.args[1:]:
+        return None
+    shown, then, otherwise = operand.args
+    shown, then = (~shown, otherwise) if then is _HIDDEN else (shown, then)
+    return Mark(shown, then.args[2] if then.calls("where") else then)
 
 
 def _cross(left: Axes, right: Axes) -> bool:
@@ -57,12 +86,17 @@ class _Product:
         return guards.masked(all_of(self.conditions), -value if self.negative else value)
 
 
+def _is_joint(node: Node) -> bool:
+    """Whether it joins conditions that could belong to different factors."""
+    return node.calls("and") and all(each.axes != node.axes for each in node.args)
+
+
 def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) -> _Product | None:
     """Open the products that span all of a term's axes. `may_stay` allows other such nodes."""
     found, pending = _Product(), [term]
     while pending:
         node = pending.pop()
-        if node.axes != term.axes or may_stay(node):
+        if (node.axes != term.axes and not _is_joint(node)) or may_stay(node):
             (found.conditions if node.dtype is bool else found.factors).append(node)
         elif len(pending) + len(found.parts) > _MOST_FACTORS:
             return None
@@ -87,13 +121,15 @@ def _contracted(whole: _Product, over: Axes) -> Node | None:
     """The sum of a product, with at least one step of it as a contraction."""
     outside = whole.take(axes_of(whole.parts) - over)
     outside.negative, whole.negative = whole.negative, False
+    # An infinite factor of no terms gives zero.
+    has_terms = guards.anywhere(all_of(whole.conditions), over) & (count(over) > 0)
     spans = list(dict.fromkeys(part.axes for part in whole.parts))
     widest = [axes for axes in spans if not any(axes < other for other in spans)]
     total = _pair(whole, over, *widest) if len(widest) == 2 else _in_steps(whole, over)
     if total is None:
         return None
     if outside.factors or outside.divisors:
-        outside.conditions.append(count(over) > 0)  # an infinite factor of no terms gives zero
+        outside.conditions.append(has_terms)
     outside.factors.append(total)
     return outside.value
 
@@ -102,18 +138,18 @@ def _pair(whole: _Product, over: Axes, left_axes: Axes, right_axes: Axes) -> Nod
     shared = over & left_axes & right_axes
     if not shared or not _cross(left_axes - over, right_axes - over):
         return None
-    left, right = whole.take(left_axes), whole.take(right_axes)
-    # An element that meets only masked terms may be NaN, and zero times NaN would leak it.
-    left.conditions, right.conditions = (
-        [*own.conditions, guards.anywhere(all_of(other.conditions), other_axes - own_axes)]
-        for own, own_axes, other, other_axes in [
-            (left, left_axes, right, right_axes),
-            (right, right_axes, left, left_axes),
-        ]
+    first, second = (
+        _operand(whole.take(axes), over & axes - shared) for axes in (left_axes, right_axes)
     )
-    first = reduce("sum", left.value * 1.0, over & left_axes - shared)
-    second = reduce("sum", right.value * 1.0, over & right_axes - shared)
     return reduce("sum", first * second, shared)
+
+
+def _operand(side: _Product, own: Axes) -> Node:
+    """One side of a product, summed over the axes that the other lacks."""
+    shown = all_of(side.conditions)
+    if not own:
+        side.conditions = []
+    return _marked(guards.anywhere(shown, own), reduce("sum", side.value * 1.0, own))
 
 
 def _in_steps(whole: _Product, over: Axes) -> Node | None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opgen.ir import build
-from opgen.ir.functions import apply
+from opgen.ir.functions import apply, where
 from opgen.ir.nodes import Axes, Node, bound_axes
-from opgen.lowering.contractions import is_contraction
+from opgen.lowering.contractions import is_contraction, mark_of
 from opgen.lowering.indices import window_of
 
 
@@ -41,7 +41,8 @@ def without_thin_products(
         (term,), over = node.args, bound_axes(node)
         if thin not in [over, *(term.axes - operand.axes for operand in term.args)]:
             return node
+        shown = build.all_of(mark.shown for mark in map(mark_of, term.args) if mark)
         # Only a sum of a bare product is taken for a matrix product.
-        return build.reduce("sum", apply("itself", term), over)
+        return build.reduce("sum", where(shown, apply("itself", term), 0.0), over)
 
     return build.rewrite(roots, opened, names)

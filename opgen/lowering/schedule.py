@@ -10,7 +10,7 @@ from opgen.ir import nodes
 from opgen.ir.demand import ALWAYS, Demand, as_condition, demands_of, either, provided
 from opgen.ir.nodes import FALSE, NO_AXES, Axes, Node, walk
 from opgen.ir.operator import IndexCheck, Operator, Tensor
-from opgen.lowering.contractions import is_contraction
+from opgen.lowering.contractions import is_contraction, mark_of
 from opgen.lowering.direct import Reuse, reuse_of, without_thin_products
 from opgen.lowering.fusion import Group, fuse
 from opgen.lowering.indices import Window, bad_index, window_of
@@ -44,9 +44,12 @@ class Launch:
 
 @dataclass(frozen=True)
 class Contract:
+    """`marked` names the operands in which -0.0 stands for a hidden term."""
+
     result: str
     left: str
     right: str
+    marked: tuple[str, ...]
     condition: Node
 
 
@@ -285,7 +288,8 @@ class _Attempt:
                     if buffer := self.buffers.get(self.places[operand][0]):
                         self.buffers[buffer.name] = replace(buffer, window=window_of(operand))
                 left, right = (self.places[each][0] for each in sources(task.node))
-                steps.append(Contract(task.tensor, left, right, condition))
+                marked = [self.places[each][0] for each in sources(task.node) if mark_of(each)]
+                steps.append(Contract(task.tensor, left, right, tuple(marked), condition))
                 continue
             try:
                 steps.append(Launch(nest_of(group, context), condition))

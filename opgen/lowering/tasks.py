@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from opgen.ir.build import reduce
+from opgen.ir.costs import is_heavy
 from opgen.ir.demand import Demand
 from opgen.ir.functions import where
 from opgen.ir.nodes import Axes, Node, axes_of, bound_axes, walk
-from opgen.lowering.contractions import is_contraction
+from opgen.lowering.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
 _MOST_PASSES = 6
@@ -22,7 +23,7 @@ def sources(node: Node) -> tuple[Node, ...]:
     return node.args[0].args if is_contraction(node) else node.args
 
 
-def unavoidable(roots: Iterable[Node]) -> tuple[set[Node], set[Node]]:
+def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
     """The nodes that cannot, or should not, be computed in the loops of their readers.
 
     The second set holds those among them at which a long chain of passes is cut.
@@ -30,11 +31,19 @@ def unavoidable(roots: Iterable[Node]) -> tuple[set[Node], set[Node]]:
     stored: set[Node] = set()
     cuts: set[Node] = set()
     passes: dict[Node, int] = {}
+    readers = readers_of(roots)
+
+    def is_shared(factor: Node) -> bool:
+        return is_heavy(factor) and readers[factor] > 2  # the mark reads it twice
+
     for node in walk(roots, sources):
         before = max((passes[each] for each in sources(node) if each not in stored), default=0)
         passes[node] = before + (node.kind == "reduce")
         if is_contraction(node):
             stored.update([node, *sources(node)])
+            # A costly factor is kept as it is too, for readers that are outside its mask.
+            marks = filter(None, map(mark_of, sources(node)))
+            stored.update(mark.factor for mark in marks if is_shared(mark.factor))
         elif node.kind == "gather":
             stored.add(node.args[0])
         elif node.kind in ("scatter", "recur") or (node.kind == "reduce" and not node.axes):

@@ -28,6 +28,7 @@ class Triangle:
 def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[Triangle, dict[Node, Node]]]:
     """Each triangle, with the values that the nodes which describe it have there."""
     flags = [node.args[0] for node in nodes if node.calls("where") and node.args[0].uniform]
+    flags += [~each for node in nodes if node.calls("or") for each in node.args if each.uniform]
     for test in (node for node in nodes if node.calls("lt", "le", "gt", "ge")):
         if test.args[0].dtype is not int:
             continue

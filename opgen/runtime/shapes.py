@@ -51,6 +51,14 @@ class Shapes:
         size = self._size(axis)
         return size if isinstance(size, int) else 1
 
+    @staticmethod
+    def quotient(a: int, b: int) -> int:
+        return a // b if b else 0
+
+    @staticmethod
+    def remainder(a: int, b: int) -> int:
+        return a % b if b else 0
+
     def _size(self, axis: str) -> Dim:
         return product(self.extents.get(axis, ()))
 
@@ -63,7 +71,7 @@ class Shapes:
     ) -> None:
         """Give an axis its size. `like` is an axis whose size, or name, it takes."""
         dim = self._size(like) if like else int(size) if self._all_known(uses) else None
-        if isinstance(dim, int) and dim < 0:
+        if isinstance(dim, int) and not 0 <= dim < 2**63:
             self._fail(f"the axis {axis} would have the size {dim}, as {self._values(uses)}")
         owner = f"its declared size ({self._values(uses)})" if uses else "its declared size"
         self._claim(owner, Item(axis, (axis,)), (dim,))
@@ -288,6 +296,15 @@ class Shapes:
         if use in self.attrs:
             return f"{use}={self.attrs[use]!r}"
         return f"{use} has the shape {self.shapes[use]}" if self.given(use) else f"{use} is None"
+
+    def too_large(self, wanted: Iterable[str]) -> MemoryError:
+        results = [
+            f"{name} has the shape {self.derived[name]}" for name in wanted if name in self.derived
+        ]
+        return MemoryError(
+            f"{self.operator}: the call does not fit in memory; {', '.join(results)},"
+            f" and the axes are {self._sizes(self.extents)}"
+        )
 
     def _misfit(self, name: str, problem: str) -> NoReturn:
         self._fail(f"{name} has rank {self.rank(name)}, {problem}", _MisfitError)

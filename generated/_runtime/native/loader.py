@@ -131,6 +131,8 @@ def routine_address(routine: ModuleType, real: str, *facts: str) -> int:
 
     def make() -> bytes:
         module = ir.Module()
+        # A call of `memset` needs a writable section for its address, or llvmlite aborts.
+        ir.GlobalVariable(module, ir.IntType(8), f"room_{key}").initializer = ir.IntType(8)(1)
         with (
             defining(module, f"kernel_{key}", 5) as (_, _, frame, addresses, scratch),
             emitting(Target(target().builder, real, lanes)),

@@ -4,86 +4,116 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..arguments import Array
 from .actions import Action, quietly
 from .layout import Buffer, dense_strides
-from .matrices import Dim, Matrices
+from .matrices import Dim, Matrices, Total
 
-_LARGE_RESULT = 2**14
+_BLOCK = 512  # terms; BLAS may add them one after another, so a much longer sum is cut
+_AT_A_TIME = 2**16  # elements of a temporary
 
 
 class _View:
     """A stack of matrices within one of a call's arrays."""
 
-    def __init__(
-        self, buffer: Buffer, offset: int, sizes: Sequence[int], strides: Sequence[int]
-    ) -> None:
+    def __init__(self, buffer: Buffer, sizes: Sequence[int], strides: Sequence[int]) -> None:
         self.slot, self._shape, self._dtype = buffer.slot, tuple(sizes), buffer.dtype
-        self._start, *self._strides = (each * buffer.dtype.itemsize for each in (offset, *strides))
+        self._strides = [each * buffer.dtype.itemsize for each in strides]
         steps = zip(sizes, strides, dense_strides(sizes), strict=True)
         is_dense = all(size == 1 or own == dense for size, own, dense in steps)
-        self.is_whole = is_dense and not offset and self._shape == buffer.shape
+        self.is_whole = is_dense and self._shape == buffer.shape
 
-    def __call__(self, arrays: list[Any]) -> Any:
+    def of(self, array: Array, start: int) -> Array:
         if self.is_whole:
-            return arrays[self.slot]
-        return np.ndarray(self._shape, self._dtype, arrays[self.slot], self._start, self._strides)
+            return array
+        offset = start * self._dtype.itemsize
+        return np.ndarray(self._shape, self._dtype, array, offset, self._strides)
 
 
-@dataclass(frozen=True, slots=True)
 class Multiply:
-    views: Sequence[_View]  # left, right and result
+    """An action. Its words say where the left operand, the right one and the result start."""
+
+    def __init__(self, matrices: Matrices, total: Total) -> None:
+        buffers, starts, self._marked, batch, loops, rows, inner, columns = matrices
+        self.words, self._total = np.array(starts, np.int64), total
+        self._is_plain = not (loops or any(self._marked)) and total == Total(adds=False)
+        leading = [*sorted(loops), *batch]
+        shapes = [[*leading, rows, inner], [*leading, inner, columns], [*batch, rows, columns]]
+        self.views = [
+            _View(buffer, [dim.size for dim in shape], [dim[n] for dim in shape])
+            for n, (buffer, shape) in enumerate(zip(buffers, shapes, strict=True), 1)
+        ]
 
     @property
     def takes_whole_arrays(self) -> bool:
-        return all(view.is_whole for view in self.views)
+        return self._is_plain and all(view.is_whole for view in self.views)
 
     def __call__(self, arrays: list[Any]) -> None:
-        left, right, result = self.views
-        quietly(np.matmul, left(arrays), right(arrays), result(arrays))
+        self.run(self.words, arrays)
 
-
-@dataclass(frozen=True, slots=True)
-class _MultiplyAndAdd:
-    views: Sequence[_View]
-    summed: tuple[int, ...] = ()
-
-    @np.errstate(all="ignore")
-    def __call__(self, arrays: list[Any]) -> None:
-        left, right, result = (view(arrays) for view in self.views)
-        products = np.matmul(left, right)
-        if self.summed:
-            products = products.sum(self.summed, np.float64 if len(products) > 256 else None)
-        result += products
-
-
-def blas_calls(matrices: Matrices, first: bool) -> list[Action]:
-    """`first` says that no earlier tile has written these elements of the result."""
-    buffers, starts, batch, loops, rows, inner, columns = matrices
-
-    def views(offsets: Sequence[int], leading: list[Dim]) -> list[_View]:
-        shapes = [[*leading, rows, inner], [*leading, inner, columns], [*batch, rows, columns]]
-        return [
-            _View(buffer, offset, [dim.size for dim in shape], [dim[n] for dim in shape])
-            for n, (buffer, offset, shape) in enumerate(
-                zip(buffers, offsets, shapes, strict=True), 1
+    def run(self, words: Array, arrays: list[Any]) -> None:
+        starts = words.tolist()
+        views = [view.of(arrays[view.slot], starts[n]) for n, view in enumerate(self.views)]
+        if (slot := self._total.remainder) is not None:
+            views.append(
+                self.views[2].of(arrays[slot].reshape(arrays[self.views[2].slot].shape), starts[2])
             )
-        ]
+        quietly(np.matmul if self._is_plain else self._accumulate, *views)
 
-    # Summed dimensions that do not merge with the others are batched if the result is small.
-    if loops and math.prod(dim.size for dim in [*batch, rows, columns]) < _LARGE_RESULT:
-        stacked = views(starts, loops + batch)
-        clear: list[Action] = [lambda arrays: stacked[2](arrays).fill(0)] if first else []
-        return [*clear, _MultiplyAndAdd(stacked, tuple(range(len(loops))))]
-    actions: list[Action] = []
-    for turn in itertools.product(*(range(dim.size) for dim in loops)):
-        parts = views(matrices.starts_at(loops, turn), batch)
-        actions.append(_MultiplyAndAdd(parts) if any(turn) or not first else Multiply(parts))
-    return actions
+    def _accumulate(
+        self, left: Array, right: Array, result: Array, lost: Array | None = None
+    ) -> None:
+        for number, term in enumerate(self._terms(left, right, result)):
+            if not (number or self._total.adds):
+                result[...] = term
+                if lost is not None:
+                    lost.fill(0)
+            elif lost is None:
+                result += term
+            else:
+                result[...] = exact = result.astype(np.float64) + term + lost
+                lost[...] = np.where(np.isfinite(result), exact - result, 0)
+
+    def _terms(self, left: Array, right: Array, result: Array) -> Iterator[Array]:
+        """Summed dimensions that do not merge with the others are batched, a few at a time."""
+        if left.ndim == result.ndim:
+            yield self._product(left, right)
+            return
+        *outer, count = left.shape[: -result.ndim]
+        some = max(_AT_A_TIME // result.size, 1)
+        for place in np.ndindex(*outer):
+            for start in range(0, count, some):
+                stack = self._product(*(x[place][start : start + some] for x in (left, right)))
+                yield stack.sum(0, np.float64) if len(stack) > 1 else stack[0]
+
+    def _product(self, left: Array, right: Array) -> Array:
+        product: Array = np.matmul(left, right)
+        if not (any(self._marked) and np.isnan(product).any()):
+            return product
+        total, some = np.zeros(product.shape), max(_AT_A_TIME // product.size, 1)
+        for start in range(0, left.shape[-1], some):
+            a, b = left[..., start : start + some, None], right[..., None, start : start + some, :]
+            terms = a * b
+            for factor, is_marked in zip((a, b), self._marked, strict=True):
+                if is_marked:
+                    np.copyto(terms, 0, where=(factor == 0) & np.signbit(factor))
+            total += terms.sum(-2)
+        return total
+
+
+def blas_calls(matrices: Matrices, total: Total) -> list[Action]:
+    inner = matrices.inner
+    if inner.size <= 2 * _BLOCK or matrices.buffers[2].dtype != np.float32:
+        return [Multiply(matrices, total)]
+    count, rest = divmod(inner.size, _BLOCK)
+    blocks = Dim(count, inner.left * _BLOCK, inner.right * _BLOCK, 0)
+    even = matrices._replace(loops=[*matrices.loops, blocks], inner=inner._replace(size=_BLOCK))
+    last = matrices._replace(
+        starts=matrices.starts_at([blocks], [count]), inner=inner._replace(size=rest)
+    )
+    return [Multiply(even, total), *[Multiply(last, total._replace(adds=True))] * bool(rest)]

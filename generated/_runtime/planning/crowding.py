@@ -16,13 +16,15 @@ from ..native import histogram, loader
 from .jobs import jobs_of
 
 MOST_MEETING = 1024
-_SAMPLE_STEP = 13  # a prime, so that it seldom falls in step with the data
+_HEADROOM = 16  # between the usual count in a bin and the limit
 
 
 def crowd_test(size: int, repeats: float) -> Callable[[Array], bool]:
-    """Whether one of `size` ids may come up more than `repeats` times, judged on a sample."""
-    count = -(-size // _SAMPLE_STEP)
-    frame = [count, _SAMPLE_STEP, min(1 << count.bit_length(), histogram.MOST_BINS)]
-    (run,) = jobs_of(loader.support_address("histogram"), [frame], count, needs_scratch=True)
-    most = repeats / (2 * _SAMPLE_STEP)
-    return lambda ids: run.launch(run.job, ids.ravel(), np.empty(1, np.int64)).item() > most
+    """Whether one of `size` ids may come up more than `repeats` times.
+
+    Ids that share a bin are counted together, which can only err on the safe side.
+    """
+    bins = min(max(int(size * _HEADROOM / repeats), 2), histogram.MOST_BINS)
+    frame = [size, (bins - 1).bit_length()]
+    (run,) = jobs_of(loader.support_address("histogram"), [frame], size, needs_scratch=True)
+    return lambda ids: run.launch(run.words, ids.ravel(), np.empty(1, np.int64)).item() > repeats

@@ -18,7 +18,7 @@ TASK_CYCLES = 25_000  # the least work that is worth handing to another thread
 USUAL_TASKS = 32
 REDUCTIONS = ("add", "sum", "max", "min")
 _LONGEST_TASK_CYCLES = 4e6
-_MOST_TASKS = 2**16  # or a mistaken broadcast would fill the memory with its plan
+MOST_TASKS = 2**10  # so that a plan does not grow with the data
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND, _MOST_BANDS = 128, 32, 1024
 # Rows that are whole pages apart share one set of the nearest cache, which holds 8 lines or more.
@@ -133,7 +133,7 @@ def chunks_of(
     if layout.in_series:
         return {}
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
-    wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES), _MOST_TASKS)
+    wanted = min(cycles / TASK_CYCLES, max(USUAL_TASKS, cycles / _LONGEST_TASK_CYCLES), MOST_TASKS)
     chunks: dict[Digit, int] = {}
     copies, bands = 1, float(_MOST_BANDS)
     banded = _walked_down(kernel, layout, vectors) if wanted >= 2 else {}

@@ -87,7 +87,9 @@ class _Tasks:
             only = turned.digit if turned else None
             chunks = chunks_of(kernel, layout, self.vectors, self.time, sizes, bool(tile), only)
         self.division = Division(sizes, chunks)
-        self.results = Results(kernel, layout, self.vectors, self.division, bool(tile))
+        self.results = Results(
+            kernel, step.scalars, layout, self.vectors, self.division, bool(tile)
+        )
         self.buffers = self.results.buffers
         self.classes = Classes(
             kernel, layout, self.vectors, self.cycles, self.results, self.sieve, bundling
@@ -105,6 +107,7 @@ class _Tasks:
         self.bypasses = {
             use.name: BYPASS
             for use in whole
+            if not tile
             if may_bypass(kernel, layout, self.vectors, use, use.name in self.results.summing)
         }
         self.address = self._kernel_address(step, tiles, is_plain)

@@ -5,8 +5,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,16 @@ class Results:
     """`buffers` are the kernel's tensors as its tasks see them."""
 
     def __init__(
-        self, kernel: Kernel, layout: Layout, vectors: Vectors, division: Division, is_tiled: bool
+        self,
+        kernel: Kernel,
+        scalars: Sequence[Any],
+        layout: Layout,
+        vectors: Vectors,
+        division: Division,
+        is_tiled: bool,
     ) -> None:
+        self._kernel = kernel
+        self._may_stand_still = ("step", 0) in zip(kernel.scalars, scalars, strict=True)
         self._layout, self._division, self._is_tiled = layout, division, is_tiled
         self.buffers = {use.name: layout.buffers[use.name] for use in kernel.tensors}
         self.shared: dict[str, list[Digit]] = {}  # the digits along which there are copies
@@ -58,6 +67,7 @@ class Results:
             slot = layout.allocate((tasks, size), whole.dtype)
             self.buffers[name] = replace(row, slot=slot, strides=strides, size=size)
             self.shared[name] = list(self._division.chunks)
+            layout.release(whole)
 
     def _prepare_totals(self, use: Use) -> None:
         """See to partial and widened results."""
@@ -66,14 +76,15 @@ class Results:
         copies, domain = math.prod(map(self._division.parts, shared)), domain_of(use, layout)
         meeting, sums = meeting_terms(use, layout), is_summed(use, layout)
         terms = math.prod(domain.values()) / max(result.size, 1) / copies
-        if use.lookup and meeting > MOST_MEETING * copies:
+        at_worst = meeting / max(copies, self._spread(use))
+        if at_worst > MOST_MEETING and terms <= _EXACT_TERMS:
             if use.ids and not layout.is_crowded:
                 ids = layout.buffers[use.ids]
                 unseen = (d for d in domain if not is_bare(use, result, d) and not ids.stride(d))
-                most = MOST_MEETING * copies / math.prod(domain[digit] for digit in unseen)
+                most = MOST_MEETING / math.prod(domain[digit] for digit in unseen)
                 layout.watched[use.ids] = min(most, layout.watched.get(use.ids, most))
             else:
-                terms = meeting
+                terms = at_worst
         working = result.dtype
         if working.kind not in "ib":
             working = np.dtype("float64" if sums and terms > _EXACT_TERMS else layout.real)
@@ -96,6 +107,15 @@ class Results:
             self.cleared.append(use)
         elif sums:
             self.before.append(Fill(self.buffers[use.name].slot))
+
+    def _spread(self, use: Use) -> int:
+        """Over how many places the positions that move evenly deal out the terms, at least."""
+        widest = dict.fromkeys(use.moved.split(), 1)
+        for touch in (t for nest in self._kernel.nests for t in nest[-1].touches):
+            for loop, axis in (touch.moves or {}).items():
+                if touch.tensor == use.name and axis in widest and not self._may_stand_still:
+                    widest[axis] = max(widest[axis], math.prod(self._layout.sizes(loop)))
+        return math.prod(widest.values())
 
     def _owned(self, use: Use, place: Place) -> tuple[int, int, int]:
         """A task's first element of a result, how many it has, and how far they reach."""

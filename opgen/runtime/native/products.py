@@ -7,7 +7,10 @@ at a time, so its bits do not depend on how the result is cut among tasks.
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from ..simd.caching import LINE, prefetch
@@ -15,6 +18,7 @@ from ..simd.control import Variable, branch, count_to, stack_memory, stretches, 
 from ..simd.masked import masked_write
 from ..simd.values import (
     Value,
+    any_lane,
     constant,
     fma,
     least,
@@ -53,7 +57,8 @@ _LINES_A_TURN, _UNROLLED = 2, 8
 class Frame(NamedTuple):
     """The words of a task. Offsets and strides are in bytes, and columns of the result adjoin.
 
-    The product is repeated for `batch` results, and each is a sum of `parts` products.
+    The product is repeated for `batch` results, and each is a sum of `parts` products. The last
+    three words count only in the routine's forms for marked operands and for compensated sums.
     """
 
     left_slot: Any
@@ -80,12 +85,17 @@ class Frame(NamedTuple):
     parts: Any
     left_part: Any
     right_part: Any
+    left_is_marked: Any
+    right_is_marked: Any
+    remainder_slot: Any
 
 
 class _Result(NamedTuple):
     address: Value
     row_bytes: Value
     adds: Value
+    marked: tuple[Value, Value] | None
+    to_remainder: Value | None  # the bytes from an element to what was rounded off it
 
     def at(self, row: Value, column: Value | int) -> _Result:
         return self._replace(address=self.address + row * self.row_bytes + column * width())
@@ -125,31 +135,67 @@ def _sums(
     return [[total.get() for total in row] for row in totals]
 
 
+def _sum_shown_terms(left: Block, panel: Block, marked: tuple[Value, Value], to: Value) -> None:
+    """The sums of a tile once more, without the terms in which a marked operand is -0.0."""
+    real, lanes = target().real, target().lanes
+    hidden = constant(-0.0, real).reinterpret()
+    with stretches(panel.size, lanes) as (lane, _):
+        totals = [Variable(constant(0, real).spread(lanes)) for _ in range(ROWS)]
+        with count_to(left.depth) as step:
+            factor = read_vector(panel.address + step * panel.step + lane * width())
+            for row, total in enumerate(totals):
+                line = left.address + least(row, left.size - 1) * left.side
+                scale = read_memory(line + step * left.step, real)
+                hides = marked[0] & (scale.reinterpret() == hidden)
+                hides |= marked[1] & (factor.reinterpret() == hidden)
+                total.set(where(hides, total.get(), fma(scale, factor, total.get())))
+        for row, total in enumerate(totals):
+            write_memory(to + row * PITCH + lane * width(), total.get())
+
+
+def _add_into(result: _Result, total: Value, live: Value) -> None:
+    earlier = where(result.adds, live, 0)
+    old = read_vector(result.address, earlier)
+    if result.to_remainder is not None:
+        place = result.address + result.to_remainder
+        total += read_vector(place, earlier)
+        lost = total - ((old + total) - old)
+        masked_write(place, where(abs(lost) < math.inf, lost, 0), live, width())
+    masked_write(result.address, old + total, live, width())
+
+
 def _tile(left: Block, panel: Block, result: _Result, fetchers: Sequence[Fetcher]) -> None:
+    """Sums that need more than a plain store or addition go by way of the stack."""
     lanes, columns, edge = target().lanes, panel.size, stack_memory(ROWS * PITCH)
     is_whole = (left.size == ROWS) & ((columns & (lanes - 1)) == 0)
-    base = where(is_whole, result.address, edge)
-    row_bytes = where(is_whole, result.row_bytes, PITCH)
+    is_plain, has_nan = Variable(is_whole & (result.to_remainder is None)), Variable(lift(False))
     for vectors in range(PANEL_VECTORS, 0, -1):
         with when((columns + (lanes - 1)) / lanes == vectors):
+            sums = _sums(vectors, left, panel, result, fetchers)
+            if result.marked:
+                overall = reduce(operator.add, (reduce(operator.add, row) for row in sums))
+                has_nan.set(any_lane(overall != overall))
+                is_plain.set(is_plain.get() & ~has_nan.get())
+            base = where(is_plain.get(), result.address, edge)
+            row_bytes = where(is_plain.get(), result.row_bytes, PITCH)
             placed = [
                 (base + row_bytes * row + number * REGISTER, total)
-                for row, totals in enumerate(_sums(vectors, left, panel, result, fetchers))
+                for row, totals in enumerate(sums)
                 for number, total in enumerate(totals)
             ]
-            with branch(result.adds & is_whole) as (onto, afresh):
+            with branch(result.adds & is_plain.get()) as (onto, afresh):
                 with onto:
                     for place, total in placed:
                         write_memory(place, read_vector(place) + total)
                 with afresh:
                     for place, total in placed:
                         write_memory(place, total)
-    with when(~is_whole), count_to(left.size) as row, stretches(columns, lanes) as (lane, live):
-        place, total = (
-            result.at(row, lane).address,
-            read_vector(edge + row * PITCH + lane * width()),
-        )
-        masked_write(place, read_vector(place, where(result.adds, live, 0)) + total, live, width())
+    with when(~is_plain.get()):
+        if result.marked:
+            with when(has_nan.get()):
+                _sum_shown_terms(left, panel, result.marked, edge)
+        with count_to(left.size) as row, stretches(columns, lanes) as (lane, live):
+            _add_into(result.at(row, lane), read_vector(edge + row * PITCH + lane * width()), live)
 
 
 def _multiply(
@@ -197,11 +243,16 @@ def _multiply(
             _tile(strip.lines(row, tall), panel, result.at(top + row, column), active)
 
 
-def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
+def emit_task(frame: Value, addresses: Value, scratch: Value, *forms: str) -> None:
+    """`forms` may hold "marked" and "compensated"."""
     f = read_words(Frame, frame)
     left, right, result = (
         read_word(addresses, slot) + offset for slot, offset in zip(f[0:6:2], f[1:6:2], strict=True)
     )
+    marked = (f.left_is_marked != 0, f.right_is_marked != 0) if "marked" in forms else None
+    to_remainder = None
+    if "compensated" in forms:
+        to_remainder = read_word(addresses, f.remainder_slot) - read_word(addresses, f.result_slot)
     steps = (f.depth + f.block_depth - 1) / f.block_depth
     bands = (f.columns + f.block_columns - 1) / f.block_columns
     count = f.batch * bands * f.parts * steps
@@ -221,7 +272,7 @@ def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
         return (
             Block(first, where(exists, f.rows, 0), depth, f.left_row, f.left_step),
             Block(second + column * f.right_column, columns, depth, f.right_column, f.right_step),
-            _Result(corner, f.result_row, (f.adds | part | step) != 0),
+            _Result(corner, f.result_row, (f.adds | part | step) != 0, marked, to_remainder),
         )
 
     with count_to(count) as number:

@@ -29,11 +29,14 @@ def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
 @dataclass(frozen=True, slots=True)
 class RunJob:
     launch: Callable[..., Any]
-    job: Array
+    words: Array
     cycles: float
 
     def __call__(self, arrays: list[Any]) -> None:
-        self.launch(self.job, *arrays)
+        self.launch(self.words, *arrays)
+
+    def run(self, words: Array, arrays: list[Any]) -> None:
+        self.launch(words, *arrays)
 
 
 class Ordering:
@@ -44,7 +47,7 @@ class Ordering:
 
     def order(self, job: RunJob, calls: int = _ALWAYS, threads: int = 0) -> None:
         """The job must live as long as the action. `threads` confines it to that count."""
-        self.words[:] = job.job.ctypes.data, calls, threads
+        self.words[:] = job.words.ctypes.data, calls, threads
 
 
 class ByThreads(Ordering):

@@ -11,16 +11,16 @@ from ..native.cache import has_fma, register_lanes
 from ..native.panels import PANEL_VECTORS, PITCH, REGISTER
 from ..native.products import BLOCK_BYTES, DEEPEST_BLOCK, ROWS, Frame
 from .actions import ByThreads, RunJob
-from .division import TASK_CYCLES
+from .division import MOST_TASKS, TASK_CYCLES
 from .jobs import jobs_of
-from .matrices import UNIT, Dim, Matrices
+from .matrices import UNIT, Dim, Matrices, Total
 
 _HAS_FMA = REGISTER >= 32 and has_fma()
 _FEW_TERMS = 2**15  # then a call of NumPy costs more than wasted lanes do
 _TINY = 2**14  # terms of one matrix, beside which its set-up counts
 _PACKED = 10**6  # terms, from which OpenBLAS copies the operands of even two rows, and slowly
 _NARROWEST, _FEWEST_ROWS = 16, 8 * ROWS
-_TASKS_A_THREAD, _SHALLOW_BLOCK = 4, 128
+_TASKS_A_THREAD, SHALLOW_BLOCK = 4, 128
 _LONGEST_TASK_CYCLES = 4e7
 _MOST_LISTED = 256  # places along the dimensions that the routine does not loop over
 
@@ -31,7 +31,7 @@ def _upright(product: Matrices) -> Matrices:
 
 
 def _fits(product: Matrices) -> bool:
-    _, _, batch, loops, _, inner, columns = product
+    *_, batch, loops, _, inner, columns = product
     listed = math.prod(dim.size for dims in (batch, loops) for dim in sorted(dims)[:-1])
     has_dense_side = columns.size == 1 or columns.right == 1
     return (
@@ -66,13 +66,12 @@ def _longest(size: int, most: int, grain: int) -> int:
 
 
 class Product(ByThreads):
-    """An action. `first` says that no earlier tile has written these elements of the result."""
-
-    def __init__(self, matrices: Matrices, first: bool) -> None:
-        self._product, self._first = _upright(matrices), first
+    def __init__(self, matrices: Matrices, total: Total) -> None:
+        self._product, self._total = _upright(matrices), total
         dtype = matrices.buffers[2].dtype
         self._width, self._lanes = dtype.itemsize, register_lanes(dtype.name)
-        self._address = loader.routine_address(products, dtype.name)
+        facts = ["marked"] * any(matrices.marked) + ["compensated"] * (total.remainder is not None)
+        self._address = loader.routine_address(products, dtype.name, *facts)
         self.cycles = matrices.terms / self._lanes / 2
         super().__init__(self._jobs_for)
 
@@ -96,7 +95,9 @@ class Product(ByThreads):
         # Where each task copies both operands, fewer tasks copy less.
         each = _TASKS_A_THREAD if self._product.inner.left == 1 else _TASKS_A_THREAD // 2
         shares = each * thread_count if thread_count > 1 else 1
-        tasks = max(min(cycles / TASK_CYCLES, shares), cycles / _LONGEST_TASK_CYCLES) / len(places)
+        tasks = max(
+            min(cycles / TASK_CYCLES, shares), min(cycles / _LONGEST_TASK_CYCLES, MOST_TASKS)
+        ) / len(places)
         by_item = _cuts(items.size, tasks, 1)
         cuts = [(some, *area) for some in by_item for area in self._areas(tasks / len(by_item))]
         dims = [*more_loops, *more_batch, items, self._product.columns, self._product.rows]
@@ -105,18 +106,18 @@ class Product(ByThreads):
             frames = []
             for place, cut in itertools.product(places, cuts):
                 starts = self._product.starts_at(dims, [*turn, *place, *(c.start for c in cut)])
-                frames.append(self._frame(starts, cut, items, parts, any(turn) or not self._first))
+                frames.append(self._frame(starts, cut, items, parts, any(turn) or self._total.adds))
             jobs += jobs_of(self._address, frames, cycles, needs_scratch=True)
         return jobs
 
     def _frame(
         self, starts: Sequence[int], cut: Sequence[range], items: Dim, parts: Dim, adds: bool
     ) -> Frame:
-        (left, right, result), _, _, _, rows, inner, columns = self._product
+        (left, right, result), _, marked, _, _, rows, inner, columns = self._product
         width, span = self._width, PANEL_VECTORS * self._lanes
         item_count, column_count, row_count = map(len, cut)
         # A left operand that lies on its side is copied for each block, so those are made wider.
-        deepest = DEEPEST_BLOCK if inner.left == 1 else _SHALLOW_BLOCK
+        deepest = DEEPEST_BLOCK if inner.left == 1 else SHALLOW_BLOCK
         depth = _longest(inner.size, deepest, self._lanes)
         # Few rows are cheap to read again, and leave little time to fetch a large block.
         room = BLOCK_BYTES // 2 if rows.size < 2 * _FEWEST_ROWS else BLOCK_BYTES
@@ -129,4 +130,5 @@ class Product(ByThreads):
             (columns.right if columns.size > 1 else 1) * width, rows.result * width, int(adds),
             item_count, items.left * width, items.right * width, items.result * width,
             parts.size, parts.left * width, parts.right * width,
+            *map(int, marked), self._total.remainder or 0,
         )  # fmt: skip

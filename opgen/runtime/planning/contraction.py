@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..kernel import Use
 from .actions import Action, Fill
 from .blas import blas_calls
-from .blocking import Product, suits
+from .blocking import SHALLOW_BLOCK, Product, suits
 from .layout import Box, Buffer, Digit, Layout
-from .matrices import Matrices, matrices_of
+from .matrices import Matrices, Total, matrices_of
+
+_MOST_BLOCKS = 256  # that are added up in plain float32
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Contract:
     result: str
     left: str
     right: str
+    marked: tuple[bool, bool]
 
     @property
     def uses(self) -> tuple[Use, ...]:
@@ -38,7 +42,18 @@ class Contract:
     def products(self, layout: Layout, tiles: Sequence[Box]) -> list[Matrices]:
         """One for each tile, or none if some dimension is empty."""
         buffers, digits = self._operands(layout)
-        return [matrices_of(buffers, digits, tile) for tile in tiles if all(digits.values())]
+        return [
+            matrices_of(buffers, digits, tile, self.marked)
+            for tile in tiles
+            if all(digits.values())
+        ]
+
+    def would_drift(self, layout: Layout, tile: Box) -> bool:
+        """Whether the sum has too many blocks, in all tiles of this size together."""
+        buffers, digits = self._operands(layout)
+        depth = math.prod(size for digit, size in digits.items() if not buffers[2].stride(digit))
+        block = min(matrices_of(buffers, digits, tile, self.marked).inner.size, SHALLOW_BLOCK)
+        return layout.real == "float32" and depth > _MOST_BLOCKS * block
 
     def actions(
         self, layout: Layout, tiles: Sequence[Box]
@@ -53,9 +68,11 @@ class Contract:
             max(tile[digit].stop for tile in itertools.compress(tiles, firsts)) < digits[digit]
             for digit in tiles[0].keys() - summed
         )
-        before: list[Action] = []
-        if leaves_gaps:
-            before, firsts = [Fill(buffers[2].slot)], [False] * len(tiles)
+        result, remainder = buffers[2], None
+        if self.would_drift(layout, tiles[0]):
+            remainder = layout.allocate((result.size,), result.dtype)
+        before: list[Action] = [Fill(s) for s in (result.slot, remainder) if leaves_gaps and s]
+        totals = [Total(leaves_gaps or not first, remainder) for first in firsts]
         if suits(products):
-            return before, [[each] for each in map(Product, products, firsts)], []
-        return before, list(map(blas_calls, products, firsts)), []
+            return before, [[each] for each in map(Product, products, totals)], []
+        return before, list(map(blas_calls, products, totals)), []

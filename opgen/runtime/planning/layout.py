@@ -108,7 +108,7 @@ class Layout:
         self.active: set[str] = set()  # the buffers that this call computes or reads
         self.final: set[str] = set()  # the results that no step reads
         self.saved: set[str] = set()  # the results that are there for the grad op to read
-        self.stashes: set[str] = set()  # borrowed memory that one kernel writes and reads back
+        self.stashes: set[str] = set()  # temporaries that one kernel writes and reads back
         self.watched: dict[str, float] = {}  # ids, and how often one is taken to repeat at most
         self.is_crowded = False
         self.in_series = False  # whether the steps now being planned run within one task

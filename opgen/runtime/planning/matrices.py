@@ -32,11 +32,26 @@ def merged(dims: list[Dim]) -> list[Dim]:
     return joined or [UNIT]
 
 
+class Total(NamedTuple):
+    """`adds` says that an earlier tile has written these elements of the result.
+
+    A sum of many blocks would drift. It is compensated, as Kahan's is: what each addition rounds
+    off waits for the next in the array of the slot `remainder`, which is laid out as the result.
+    """
+
+    adds: bool
+    remainder: int | None = None
+
+
 class Matrices(NamedTuple):
-    """`loops` are the summed dimensions that do not merge with `inner`."""
+    """`loops` are the summed dimensions that do not merge with `inner`.
+
+    `marked` says for each operand whether -0.0 in it stands for a hidden term.
+    """
 
     buffers: Sequence[Buffer]  # left, right and result
     starts: Sequence[int]
+    marked: tuple[bool, bool]
     batch: list[Dim]
     loops: list[Dim]
     rows: Dim
@@ -53,6 +68,7 @@ class Matrices(NamedTuple):
         return Matrices(
             [self.buffers[n] for n in (1, 0, 2)],
             [self.starts[n] for n in (1, 0, 2)],
+            self.marked[::-1],
             [dim.swapped() for dim in self.batch],
             [dim.swapped() for dim in self.loops],
             *(dim.swapped() for dim in (self.columns, self.inner, self.rows)),
@@ -65,7 +81,9 @@ class Matrices(NamedTuple):
         ]
 
 
-def matrices_of(buffers: Sequence[Buffer], digits: Mapping[Digit, int], tile: Box) -> Matrices:
+def matrices_of(
+    buffers: Sequence[Buffer], digits: Mapping[Digit, int], tile: Box, marked: tuple[bool, bool]
+) -> Matrices:
     spans = {digit: tile.get(digit, range(size)) for digit, size in digits.items()}
     starts = [buffer.start(tile) for buffer in buffers]
     dims = [Dim(len(s), *(b.stride(d) for b in buffers)) for d, s in spans.items() if len(s) > 1]
@@ -73,4 +91,5 @@ def matrices_of(buffers: Sequence[Buffer], digits: Mapping[Digit, int], tile: Bo
     *more_rows, rows = merged([dim for dim in dims if dim.result and dim.left and not dim.right])
     *more_columns, columns = merged([d for d in dims if d.result and d.right and not d.left])
     batch = [dim for dim in dims if dim.result and bool(dim.left) == bool(dim.right)]
-    return Matrices(buffers, starts, batch + more_rows + more_columns, loops, rows, inner, columns)
+    batch += more_rows + more_columns
+    return Matrices(buffers, starts, marked, batch, loops, rows, inner, columns)

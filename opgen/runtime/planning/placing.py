@@ -26,12 +26,12 @@ def _borrows(plan: Plan, layout: Layout, name: str, dtype: np.dtype[np.generic])
     temporary = plan.temporaries[name]
     if temporary.host not in layout.active or not temporary.needed:
         return False
+    if [use.mode for step in plan.steps for use in step.uses if use.name == name] == ["update"]:
+        layout.stashes.add(name)
     host = layout.buffers[temporary.host]
     if host.dtype != dtype or host.size != math.prod(layout.digits(temporary.axes).values()):
         return False
     layout.buffers[name] = replace(host, strides={a: host.strides[a] for a in temporary.axes})
-    if [use.mode for step in plan.steps for use in step.uses if use.name == name] == ["update"]:
-        layout.stashes.add(name)
     return True
 
 
@@ -71,7 +71,8 @@ def _turning(plan: Plan, layout: Layout, steps: list[Step], own: Collection[str]
 
 
 def place_steps(plan: Plan, layout: Layout) -> list[Action]:
-    operand_size = max(buffer.size for buffer in layout.buffers.values())
+    # Beside operands in half precision, a temporary of their size already dwarfs them.
+    operand_size = max(each.size * (each.dtype.itemsize > 2) for each in layout.buffers.values())
     sizes, steps = _place_temporaries(plan, layout)
     turning = _turning(plan, layout, steps, sizes)
     if turning and (batch := batch_group(steps, turning, layout)):

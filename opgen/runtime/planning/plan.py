@@ -85,8 +85,8 @@ class Plan:
     def launch(self, kernel: Kernel, *scalars: Any) -> None:
         self.steps.append(Launch(kernel, scalars))
 
-    def contract(self, result: str, left: str, right: str) -> None:
-        self.steps.append(Contract(result, left, right))
+    def contract(self, result: str, left: str, right: str, marked: Collection[str] = ()) -> None:
+        self.steps.append(Contract(result, left, right, (left in marked, right in marked)))
 
     def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
         """Raise IndexError for a bad index, or for one that a step has left in a temporary."""

@@ -37,6 +37,7 @@ from .views import suits_kernels, transposer
 HIDDEN_INPUTS = ("_key", "_offset")
 # A smaller view is copied, which costs less than compiling for its layout.
 _LARGE_VIEW = 2**16
+_BEYOND_MEMORY = 2**56  # elements; the words of such a plan could overflow
 
 
 @np.errstate(all="ignore")
@@ -44,6 +45,19 @@ def _clean_copy(dtype: np.dtype[Any], array: Array) -> Array:
     if array.dtype.name == "uint64" and dtype.kind == "i":
         array = np.minimum(array, np.uint64(2**63 - 1))
     return array.astype(dtype, order="C")
+
+
+@np.errstate(all="ignore")
+def _exact_copy(label: str, array: Array) -> Array:
+    """Integers beyond 2**53 are ids or times, which rounding would make equal."""
+    copy = array.astype(np.float64, order="C")
+    if array.size and max(copy.max(), -copy.min()) >= 2**53:
+        for number in array[copy.astype(array.dtype) != array][:1]:
+            raise ValueError(
+                f"{label} holds {number}, which float64 would round; subtract an offset first,"
+                " or convert it with .astype(float) to accept that"
+            )
+    return copy
 
 
 def _hollow(array: Array) -> Array:
@@ -64,6 +78,9 @@ class Program:
         crowded: bool = False,
     ) -> None:
         self._plan, self._floating = plan, floating
+        derived: Mapping[str, Any] = plan.shapes.derived
+        if any(math.prod(filter(None, shape)) > _BEYOND_MEMORY for shape in derived.values()):
+            raise MemoryError
         self._real = computed_in(floating)
         uses = [(step, use) for step in plan.steps for use in step.uses]
         self._read = {use.name for _, use in uses if use.mode in ("read", "update")}
@@ -90,9 +107,7 @@ class Program:
                 n: Buffer(s, np.dtype(np.int64), {}) for s, n in enumerate(HIDDEN_INPUTS, first)
             }
         self._first_new = first + len(HIDDEN_INPUTS) * self.takes_hidden
-        self.shapes: dict[str, Any] = {
-            s.name: plan.shapes.derived.get(s.name) for s in schema.outputs
-        }
+        self.shapes = {spec.name: derived.get(spec.name) for spec in schema.outputs}
         for name, shape in self.shapes.items():
             strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
             tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()), shape=shape)
@@ -153,7 +168,10 @@ class Program:
         if name in self._read and not (usable and array.flags.c_contiguous):
             order = tuple(np.argsort([-stride for stride in array.strides], kind="stable").tolist())
             own = [stride // dtype.itemsize for stride in array.strides]
-            if not usable or array.size < _LARGE_VIEW:
+            if array.dtype.kind in "iu" and array.itemsize == 8 and dtype == np.float64:
+                label = f"{self._plan.shapes.operator}: {name}"
+                self._conversions.append((slot, partial(_exact_copy, label)))
+            elif not usable or array.size < _LARGE_VIEW:
                 self._conversions.append((slot, partial(_clean_copy, dtype)))
             elif name not in self._in_kernels and array.transpose(order).flags.c_contiguous:
                 strides = own

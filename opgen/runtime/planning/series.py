@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..arguments import Array
-from ..native import launcher, loader, products
+from ..native import launcher, loader, products, series
 from ..simd.caching import LINE
 from .actions import Action, RunJob
-from .blocking import Product
-from .division import USUAL_TASKS
+from .division import MOST_TASKS, USUAL_TASKS
 from .jobs import jobs_of
-from .layout import Box, Digit, Layout
-from .tiles import Group
+from .layout import Layout
+from .tiles import Grid, Group
 
 CORE_BYTES, FEWEST_STRANDS = 2**18, 4  # of a tile; and tiles that threads may take at once
 _LONGEST_TASK_CYCLES = 1e7
@@ -43,68 +42,33 @@ class _RunSeries:
             job(arrays)
 
 
-def _alone(actions: Sequence[Any]) -> Iterator[RunJob]:
-    for action in actions:
-        yield from action.jobs_for(1) if isinstance(action, Product) else [action]
-
-
-class _Strands:
-    """The words of the jobs of each strand: the tiles that write the same elements, in order.
-
-    Along most digits, the words of a tile are a linear function of its position. So only the
-    first two tiles and the last are planned.
-    """
-
-    def __init__(self, group: Group, layout: Layout) -> None:
-        self._apart, self._cuts = group.apart, group.cuts(layout)
-        steady = set(group.apart) - {group.triangle and group.triangle.row}
-        self._planned = {
-            digit: [*cuts[:2], cuts[-1]] if digit in steady and len(cuts) > 3 else cuts
-            for digit, cuts in self._cuts.items()
-        }
-        self.tiles = group.tiles(layout, self._planned)
-        self.share = len(self.tiles) / math.prod(map(len, self._cuts.values()))
-        self._words: dict[tuple[range, ...], list[Array]] = {}
-
-    def add(self, tile: Box, jobs: Sequence[RunJob]) -> None:
-        strand = self._words.setdefault(tuple(tile[digit] for digit in self._apart), [])
-        strand += [each.job for each in jobs]
-
-    def words(self, place: tuple[range, ...] = ()) -> list[Array]:
-        if len(place) == len(self._apart):
-            return [np.concatenate(self._words[place])]
-        digit: Digit = self._apart[len(place)]
-        parts = [self.words((*place, cut)) for cut in self._planned[digit]]
-        if len(parts) < len(self._cuts[digit]):
-            pairs = [(first, second - first) for first, second in zip(*parts[:2], strict=True)]
-            regular = range(len(self._cuts[digit]) - 1)
-            parts[:2] = [[first + n * gain for first, gain in pairs] for n in regular]
-        return list(itertools.chain(*parts))
-
-
 def series_actions(group: Group, layout: Layout) -> list[Action]:
-    strands, offsets = _Strands(group, layout), scratch_offsets(group, layout)
+    grid, offsets = Grid(group, layout), scratch_offsets(group, layout)
     assert offsets is not None
     slots = [layout.buffers[name].slot for name in sorted(group.local)]
     for slot in slots:
         layout.empty(slot)
     layout.in_series = True
-    before, by_tile, after = group.phases(layout, strands.tiles)
+    before, by_corner, after = group.phases(layout, grid.corners)
     layout.in_series = False
-    cycles = 0.0
-    for tile, actions in zip(strands.tiles, by_tile, strict=True):
-        jobs = list(_alone(actions))
-        strands.add(tile, jobs)
-        cycles += sum(job.cycles for job in jobs) / strands.share
-    each_strand = strands.words()
-    words, places = np.concatenate(each_strand), np.array([*zip(slots, offsets, strict=True)])
-    ends = [*itertools.accumulate((each.nbytes for each in each_strand), initial=words.ctypes.data)]
-    count = len(each_strand)
-    tasks = min(count, max(USUAL_TASKS, math.ceil(cycles / _LONGEST_TASK_CYCLES)))
-    edges = [ends[count * number // tasks] for number in range(tasks + 1)]
-    frames = [
-        [layout.slot_count, len(places), places.ctypes.data, start, stop]
-        for start, stop in itertools.pairwise(edges)
-    ]
-    jobs = list(jobs_of(loader.support_address("series"), frames, cycles, needs_scratch=True))
-    return [*before, _RunSeries(jobs, (words, places)), *after]
+    blocks, held = grid.blocks(by_corner, thread_count=1), []
+
+    def table(words: Any) -> int:
+        held.append(np.asarray(words, np.int64))
+        return held[-1].ctypes.data
+
+    cuts = [series.Cut(edges[-1], len(edges) - 1, table(edges[1:])) for edges in grid.edges]
+    rows = [series.Block(each.words.shape[1], table(each.words)) for each in blocks]
+    frame = series.Frame(
+        layout.slot_count, len(slots), table([*map(series.Local, slots, offsets)]),
+        len(cuts), table(cuts[::-1]), table(rows), max(each.length for each in rows), 0, 0,
+    )  # fmt: skip
+    # A strand is the tiles that write the same elements, which one thread must take in order.
+    strands = math.prod(grid.counts[digit] for digit in group.apart)
+    length = math.prod(grid.counts.values()) // strands
+    cycles = sum(job.cycles * each.tiles for each in blocks for job in each.actions)
+    tasks = min(strands, max(USUAL_TASKS, math.ceil(cycles / _LONGEST_TASK_CYCLES)), MOST_TASKS)
+    edges = [strands * number // tasks * length for number in range(tasks + 1)]
+    frames = [frame._replace(start=start, stop=stop) for start, stop in itertools.pairwise(edges)]
+    jobs = list(jobs_of(loader.routine_address(series, "float64"), frames, cycles, True))
+    return [*before, _RunSeries(jobs, held), *after]

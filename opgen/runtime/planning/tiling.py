@@ -12,7 +12,7 @@ from .contraction import Contract
 from .division import is_bare
 from .layout import Buffer, Digit, Layout
 from .series import CORE_BYTES, FEWEST_STRANDS, scratch_offsets
-from .tiles import Group, Step, Triangle
+from .tiles import Grid, Group, Step, Triangle
 
 _TILE_ELEMENTS = 2**20  # for all threads together
 _THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
@@ -106,15 +106,13 @@ def _joined_to_first(steps: list[Step], large: set[str]) -> tuple[list[Step], li
 
 def _is_efficient(group: Group, layout: Layout) -> bool:
     """Whether a tile's products are our own, not thin, and have operands that stay in the cache."""
-    trial, cuts = layout.trial(), group.cuts(layout)
+    trial, tiles = layout.trial(), Grid(group, layout).corners
     group.shrink_locals(trial)
-    row = group.triangle and group.triangle.row
-    tiles = group.tiles(
-        trial, {d: each if d == row else [each[0], each[-1]] for d, each in cuts.items()}
-    )
     for step in (step for step in group.steps if isinstance(step, Contract)):
         products = step.products(trial, tiles)
         if not products or not suits(products):
+            return False
+        if step.result in group.local and step.would_drift(trial, tiles[0]):
             return False
         (whole,) = step.products(layout, [{}])
         sides, uncut = (sorted(dim.size for dim in each[-3:]) for each in (products[0], whole))
@@ -148,11 +146,11 @@ def _in_series(
     writes = [
         use for step in steps for use in step.uses if use.mode != "read" and use.name in shared
     ]
-    cuts = group.cuts(layout)
+    counts = Grid(group, layout).counts
     group.apart = tuple(
-        d for d in cuts if all(is_bare(u, layout.buffers[u.name], d) for u in writes)
+        d for d in counts if all(is_bare(u, layout.buffers[u.name], d) for u in writes)
     )
-    is_shared = math.prod(len(cuts[digit]) for digit in group.apart) >= FEWEST_STRANDS
+    is_shared = math.prod(map(counts.__getitem__, group.apart)) >= FEWEST_STRANDS
     return group if is_shared and _is_efficient(group, layout) else None
 
 
