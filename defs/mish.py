@@ -17,4 +17,5 @@ def mish(op: og.Op) -> None:
     sp = og.where(shortcuts & (x > threshold), x, lower_part)
     t = og.tanh(sp)
     out = op.output("out", x * t, doc="Activation.")
-    op.grad(x, out.grad * (t + x * (1 - t * t) * -og.expm1(-sp)))
+    near = og.clip(x, -1000, 1000)  # further out its term is 0, which infinity would spoil
+    op.grad(x, out.grad * (t + (near - near * (t * t)) * -og.expm1(-sp)))

@@ -1,3 +1,5 @@
+import math
+
 import opgen as og
 
 
@@ -12,8 +14,11 @@ def sigmoid_focal_loss(op: og.Op) -> None:
     # Seen from the class that the logit speaks against, nothing cancels in either tail.
     z = og.where(logits < 0, logits, -logits)
     target = og.where(logits < 0, targets, 1 - targets)
-    p = og.sigmoid(z)
-    entropy = og.softplus(z) - target * z
-    error = target * (1 - p) + (1 - target) * p
+    finite = og.where(z == -math.inf, -1000, z)  # for the terms that have reached 0 by then
+    p = og.sigmoid(finite)
+    entropy = og.softplus(finite) - target * og.where(target == 0, finite, z)
+    error = target + (1 - 2 * target) * p
+    # The slope of a power below 1 would overflow as the error vanishes.
+    error = og.where(gamma < 1, og.where(1 / error == math.inf, 0, error), error)
     balance = og.where(alpha >= 0, alpha * targets + (1 - alpha) * (1 - targets), 1)
     op.output("out", balance * error**gamma * entropy, "*dims", doc="Loss of each element.")

@@ -15,9 +15,9 @@ def smooth_l1_loss(op: og.Op) -> None:
     s = sigma**2
     diff = op.output("diff", (x - y) * w_in, "n *rest", intermediate=True, doc="Weighted error.")
     near = abs(diff) < 1 / s
-    loss = og.where(near, s * diff**2 / 2, abs(diff) - 1 / (2 * s))
+    loss = og.where(near, (sigma * diff) ** 2 / 2, abs(diff) - 1 / (2 * s))
     out = op.output("out", og.sum(w_out * loss, "rest"), "n 1", doc="Loss of each sample.")
 
-    dx = out.grad * w_in * w_out * og.where(near, s * diff, og.sign(diff))
+    dx = out.grad * w_in * w_out * og.where(near, sigma * (sigma * diff), og.sign(diff))
     op.grad(x, dx)
     op.grad(y, -dx)

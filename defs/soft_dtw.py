@@ -23,7 +23,7 @@ def soft_dtw(op: og.Op) -> None:
         corner = table.at(n=i - 1, m=j - 1, fill=og.where(i + j == 0, 0, math.inf))
         best = og.stop_grad(og.minimum(og.minimum(up, left), corner))
         a, b, c = (og.exp((best - path) / gamma) for path in (up, left, corner))
-        return cost + best - gamma * og.log(a + b + c)
+        return og.where(best == math.inf, cost + best, cost + best - gamma * og.log(a + b + c))
 
     table = op.output(
         "table", og.recur("b n m", step), "b n m", intermediate=True, doc="Cost of all prefixes."

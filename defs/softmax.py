@@ -1,32 +1,36 @@
+import math
+
 import opgen as og
 
 
 def logits_along_k(op: og.Op) -> tuple[og.Formula, og.Formula]:
-    """The input, and the same less its largest value, whose exponential cannot overflow."""
+    """The input and its largest value, less which its exponential cannot overflow."""
     x = op.input("x", "*pre k *post", doc="Logits; -inf masks one out.")
     op.locate("k", at=op.attr("axis", -1, doc="The dimension to normalise."))
-    return x, x - og.stop_grad(og.max(x, "k"))
+    return x, og.stop_grad(og.max(x, "k"))
 
 
-def log_total(z: og.Formula) -> og.Formula:
-    """log(sum(exp(z))) for shifted logits. The peak's 1 is left out, or it would swamp the rest."""
-    peaks = og.where(z == 0, 1.0, 0.0)
-    return og.log1p(og.sum(og.exp(z) - peaks, "k") + (og.sum(peaks, "k") - 1))
+def log_total(x: og.Formula, peak: og.Formula) -> og.Formula:
+    """log(sum(exp(x - peak))). The peak's 1 is left out, or it would swamp the rest."""
+    peaks = og.where(x == peak, 1.0, 0.0)
+    others = og.where(peak == math.inf, 0, og.sum(og.exp(x - peak) - peaks, "k"))
+    return og.log1p(others + (og.sum(peaks, "k") - 1))
 
 
 @og.define(order=2, autocast="promote")
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
-    _, z = logits_along_k(op)
-    e = og.exp(z)
+    x, peak = logits_along_k(op)
+    e = og.exp(x - peak)
     op.output("out", e / og.sum(e, "k"), "*pre k *post", doc="Probabilities.")
 
 
 @og.define(order=2, autocast="promote")
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
-    x, z = logits_along_k(op)
-    out = op.output("out", z - log_total(z), "*pre k *post", doc="Log-probabilities.")
+    x, peak = logits_along_k(op)
+    z = og.where(x == math.inf, 0, x - peak)
+    out = op.output("out", z - log_total(x, peak), "*pre k *post", doc="Log-probabilities.")
     op.grad(x, out.grad - og.exp(out) * og.sum(out.grad, "k"))
 
 
@@ -41,11 +45,13 @@ def softmax_cross_entropy(op: og.Op) -> None:
     op.locate("k", at=og.where(logits.rank >= 2, 1, 0))
 
     peak = og.stop_grad(og.max(logits, "k"))
-    spread = log_total(logits - peak)
+    spread = log_total(logits, peak)
     op.output("spread", spread, "*n *rest", intermediate=True, doc="Loss of the likeliest class.")
     ignored = labels == ignore_index
-    loss = spread + (peak - logits.at(k=labels))
+    chosen = logits.at(k=labels)
+    loss = spread + og.where(chosen == math.inf, 0, peak - chosen)
     out = op.output("out", og.where(ignored, 0, loss), "*n *rest", doc="Losses.")
 
-    error = og.exp(logits - peak) * og.exp(-spread) - (op.axis("k") == labels)
+    e = og.exp(logits - peak)  # NaN at an infinite peak, where its limit is 1
+    error = og.where(e < 1, e, 1) * og.exp(-spread) - (op.axis("k") == labels)
     op.grad(logits, og.where(ignored, 0, out.grad * error))

@@ -70,7 +70,7 @@ def test_draws_from_a_range_at_any_position(own, size, start, width, offset):
     run, x = own.ranged._operator.run, np.zeros(size, np.float32)
     drawn = run([x], [start, width], key=7, offset=offset)["out"]
     expected = start + width * scalars.uniform(7, 0, offset + np.arange(size))
-    assert_array_equal(drawn, expected.astype(np.float32))
+    assert_allclose(drawn, expected, 0, abs(width) * 2.0**-21)
 
 
 @each_type

@@ -96,7 +96,7 @@ def _kernel_1(
             v4 = summary_1[c]
         v5 = unset()
         if flag_3:
-            v5 = v2 / v3
+            v5 = -0.5 * v2
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -133,7 +133,7 @@ def _kernel_1(
         v12 = result(total_5)
         v13 = unset()
         if flag_3:
-            v13 = v8 * -0.5 * v5 / scalar
+            v13 = v8 * v5 / v3 / scalar
         v14 = unset()
         if flag_5:
             v15 = v13 * v10
@@ -315,7 +315,7 @@ def _kernel_4(
     scratch_buffer_18, scratch_buffer, summary_2, scratch_buffer_19, c_span, epsilon, scalar
 ):
     for c in c_span:
-        v1 = scratch_buffer_18[c] * -0.5 * (scratch_buffer[c] / (summary_2[c] + epsilon))
+        v1 = scratch_buffer_18[c] * (-0.5 * scratch_buffer[c]) / (summary_2[c] + epsilon)
         scratch_buffer_19[c] = v1 / scalar
 
 

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, sigmoid, unset, where
+from .._runtime.simd import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import erfc, sigmoid, unset, where
     loops=(
         Loop(
             "dims",
-            69,
+            70,
             touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
         ),
     ),
@@ -32,7 +32,7 @@ def _kernel_1(x, costly_1, out, dims_span, flag, flag_2, flag_3, costly_1_wanted
         if costly_1_wanted:
             costly_1[dims] = v2
         if out_wanted:
-            out_2 = v1 * v2
+            out_2 = gated(v1, v2)
             out[dims] = out_2
 
 

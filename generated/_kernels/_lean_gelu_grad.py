@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
+from .._runtime.simd import abs, erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
     loops=(
         Loop(
             "dims",
-            106,
+            113,
             touches=(
                 Touch("out_grad"),
                 Touch("saved_costly_1"),
@@ -48,44 +48,45 @@ def _kernel_1(
         v4 = unset()
         v5 = unset()
         v6 = unset()
+        v7 = unset()
         if flag:
-            v4 = 1.5957691216057308 * v3
+            v5 = 1.5957691216057308 * v3
             v6 = 0.044715 * v3
-            v5 = 1.0 + v6 * v3
+            v7 = 1.0 + v6 * v3
+            v4 = v5 * v7
         fitted = unset()
         if flag_2:
-            fitted = sigmoid(v4 * v5)
+            fitted = sigmoid(v4)
         fitted_2 = unset()
         if flag:
             fitted_2 = where(flag_3, v2, fitted)
-        v7 = unset()
+        v8 = unset()
         if flag_4:
-            v7 = v3 * -0.7071067811865476
+            v8 = v3 * -0.7071067811865476
         exact = unset()
         if flag_5:
-            exact_2 = 0.5 * erfc(v7)
+            exact_2 = 0.5 * erfc(v8)
             exact = where(flag_6, v2, exact_2)
-        v8 = unset()
+        v9 = unset()
         if flag_7:
-            v8 = where(flag, fitted_2, exact)
-        v9 = v1 * where(saved_costly_1_given, v2, v8)
-        v10 = v1 * v3
+            v9 = where(flag, fitted_2, exact)
+        v10 = v1 * where(saved_costly_1_given, v2, v9)
         v11 = unset()
-        v12 = unset()
-        v13 = unset()
-        if flag:
-            v13 = v10 * (fitted_2 * (1.0 - fitted_2))
-            v12 = v13 * v4
-            v11 = v12 * v6
-        v14 = unset()
         if flag_4:
-            v15 = v10 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v7 * v7)))
-            v14 = -(v15 * -0.7071067811865476)
-        v16 = v9 + where(flag, v11, v14)
-        v17 = unset()
+            v11 = abs(v8) > 1000.0
+        v12 = v1 * v3
+        v13 = unset()
+        if flag_4:
+            v14 = v12 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v8 * v8)))
+            v13 = where(v11, 0.0, -(v14 * -0.7071067811865476))
+        v15 = v10 + where(flag, 0.0, v13)
+        v16 = unset()
         if flag:
-            v17 = v12 * v3 * 0.044715 + v13 * v5 * 1.5957691216057308
-        x_grad[dims] = v16 + where(flag, v17, 0.0)
+            v17 = v12 * (fitted_2 * (1.0 - fitted_2))
+            v18 = v17 * v5
+            v19 = v18 * v6 + v18 * v3 * 0.044715 + v17 * v7 * 1.5957691216057308
+            v16 = where(abs(v4) > 1000.0, 0.0, v19)
+        x_grad[dims] = v15 + where(flag, v16, 0.0)
 
 
 def schedule(_plan, _shapes, approximate):

@@ -100,12 +100,12 @@ def _kernel_1(
             v2 = unset()
             v3 = unset()
             if flag:
-                v2 = summary_2[n, g] / scalar + epsilon
-                v1 = rsqrt(v2)
-                v3 = summary_1[n, g] / scalar
+                v3 = summary_2[n, g] / scalar + epsilon
+                v1 = rsqrt(v3)
+                v2 = summary_1[n, g] / scalar
             v4 = unset()
             if x_grad_wanted:
-                v4 = v1 / v2
+                v4 = -0.5 * v1
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
@@ -124,7 +124,7 @@ def _kernel_1(
                         include(total_5, v6, rest)
                     z = unset()
                     if flag:
-                        z = x[n, g, c, rest] - v3
+                        z = x[n, g, c, rest] - v2
                     if flag_2:
                         include(total_3, z, c, rest)
                     if scale_grad_wanted:
@@ -148,7 +148,7 @@ def _kernel_1(
             v12 = result(total_3)
             v13 = unset()
             if x_grad_wanted:
-                v13 = v10 * -0.5 * v4 / scalar
+                v13 = v10 * v4 / v3 / scalar
             v14 = unset()
             if flag_2:
                 v15 = v13 * v12
@@ -160,7 +160,7 @@ def _kernel_1(
                     for rest in rest_span:
                         if flag:
                             fetch_next(x, (n, g, c, rest))
-                        z_2 = x[n, g, c, rest] - v3
+                        z_2 = x[n, g, c, rest] - v2
                         v18 = v13 * z_2
                         x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v17 * v1 + v18 + v18 - v16
 
@@ -434,7 +434,7 @@ def _kernel_5(
     for n in n_span:
         for g in g_span:
             v1 = scratch_buffer[n, g]
-            v2 = scratch_buffer_13[n, g] * -0.5 * (v1 / (summary_2[n, g] / scalar + epsilon))
+            v2 = scratch_buffer_13[n, g] * (-0.5 * v1) / (summary_2[n, g] / scalar + epsilon)
             v3 = v2 / scalar
             v4 = summary_1[n, g] / scalar
             v5 = unset()

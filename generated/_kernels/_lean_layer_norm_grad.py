@@ -79,12 +79,12 @@ def _kernel_1(
         v2 = unset()
         v3 = unset()
         if flag:
-            v2 = summary_2[rows] / k_size + epsilon
-            v1 = rsqrt(v2)
-            v3 = summary_1[rows] / k_size
+            v3 = summary_2[rows] / k_size + epsilon
+            v1 = rsqrt(v3)
+            v2 = summary_1[rows] / k_size
         v4 = unset()
         if x_grad_wanted:
-            v4 = v1 / v2
+            v4 = -0.5 * v1
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
@@ -102,7 +102,7 @@ def _kernel_1(
                 include(total_2, v6, k)
             z = unset()
             if flag:
-                z = x[rows, k] - v3
+                z = x[rows, k] - v2
             if flag_2:
                 include(total_3, z, k)
             if x_grad_wanted:
@@ -115,7 +115,7 @@ def _kernel_1(
         v9 = result(total_3)
         v10 = unset()
         if x_grad_wanted:
-            v10 = v7 * -0.5 * v4 / k_size
+            v10 = v7 * v4 / v3 / k_size
         v11 = unset()
         if flag_2:
             v12 = v10 * v9
@@ -125,7 +125,7 @@ def _kernel_1(
             for k in k_span:
                 if flag:
                     fetch_next(x, (rows, k))
-                z_2 = x[rows, k] - v3
+                z_2 = x[rows, k] - v2
                 v14 = v10 * z_2
                 x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v14 + v14 - v13
 
@@ -335,7 +335,7 @@ def _kernel_5(
 ):
     for rows in rows_span:
         v1 = scratch_buffer[rows]
-        v2 = scratch_buffer_13[rows] * -0.5 * (v1 / (summary_2[rows] / k_size + epsilon))
+        v2 = scratch_buffer_13[rows] * (-0.5 * v1) / (summary_2[rows] / k_size + epsilon)
         v3 = v2 / k_size
         v4 = summary_1[rows] / k_size
         v5 = unset()

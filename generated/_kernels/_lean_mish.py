@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, patch, tanh, unset, where
+from .._runtime.simd import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
@@ -16,7 +16,7 @@ from .._runtime.simd import exp, patch, tanh, unset, where
     loops=(
         Loop(
             "dims",
-            68,
+            69,
             touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
         ),
     ),
@@ -41,8 +41,7 @@ def _kernel_1(x, costly_1, out, dims_span, out_wanted, scalar, costly_1_wanted, 
             v8 = unset()
             if v2:
                 v8 = tanh(v1)
-            t = patch(v7, v2, v8)
-            out_2 = v1 * t
+            out_2 = gated(v1, patch(v7, v2, v8))
             out[dims] = out_2
 
 

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, expm1, patch, tanh, unset, where
+from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
@@ -16,7 +16,7 @@ from .._runtime.simd import exp, expm1, patch, tanh, unset, where
     loops=(
         Loop(
             "dims",
-            122,
+            128,
             touches=(
                 Touch("out_grad"),
                 Touch("x"),
@@ -52,7 +52,8 @@ def _kernel_1(
         if v3:
             v11 = tanh(v2)
         t = patch(v10, v3, v11)
-        v12 = v2 * (1.0 - t * t)
+        near = clip(v2, -1000.0, 1000.0)
+        v12 = near - near * (t * t)
         v13 = where(v6, 1.0, e_2 / (1.0 + e_2))
         v14 = unset()
         if v4:

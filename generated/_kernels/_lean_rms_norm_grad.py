@@ -78,7 +78,7 @@ def _kernel_1(
             v1 = rsqrt(v2)
         v3 = unset()
         if x_grad_wanted:
-            v3 = v1 / v2
+            v3 = -0.5 * v1
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             if flag:
@@ -99,7 +99,7 @@ def _kernel_1(
                 add_to(scale_grad, (k,), v4 * normalised, rows, k)
         v7 = result(total)
         if x_grad_wanted:
-            v8 = v7 * -0.5 * v3 / k_size
+            v8 = v7 * v3 / v2 / k_size
             for k in k_span:
                 if x_grad_wanted:
                     fetch_next(x_grad, (rows, k))
@@ -255,7 +255,7 @@ def _kernel_5(
 ):
     for rows in rows_span:
         v1 = scratch_buffer[rows]
-        v2 = scratch_buffer_12[rows] * -0.5 * (v1 / (summary_1[rows] / k_size + epsilon))
+        v2 = scratch_buffer_12[rows] * (-0.5 * v1) / (summary_1[rows] / k_size + epsilon)
         v3 = v2 / k_size
         for k in k_span:
             v4 = v3 * x[rows, k]

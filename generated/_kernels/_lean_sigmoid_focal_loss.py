@@ -3,7 +3,16 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_nonpositive,
+    inf,
+    power,
+    sigmoid_from,
+    softplus_from,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -15,11 +24,11 @@ from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_
     ),
     axes="dims",
     outer="dims",
-    scalars="bool float float bool bool bool bool float bool bool bool bool",
+    scalars="bool float float bool bool bool bool bool bool float bool bool bool bool",
     loops=(
         Loop(
             "dims",
-            123,
+            133,
             touches=(
                 Touch("targets"),
                 Touch("logits"),
@@ -42,10 +51,12 @@ def _kernel_1(
     flag_2,
     flag_3,
     flag_4,
-    gamma,
     flag_5,
     flag_6,
+    gamma,
     flag_7,
+    flag_8,
+    flag_9,
     costly_1_wanted,
 ):
     for dims in dims_span:
@@ -63,29 +74,39 @@ def _kernel_1(
         v5 = logits[dims]
         v6 = v5 < 0.0
         target = where(v6, v1, v3)
+        v7 = unset()
+        if out_wanted:
+            v7 = 1.0 - 2.0 * target
         z = where(v6, v5, -v5)
-        v7 = exp_nonpositive(-abs(z))
+        finite = where(z == -inf, -1000.0, z)
+        v8 = exp_nonpositive(-abs(finite))
+        v9 = unset()
+        if out_wanted:
+            p = sigmoid_from(finite, v8)
+            v9 = target + v7 * p
+        v10 = unset()
+        if flag_3:
+            v10 = where(1.0 / v9 == inf, 0.0, v9)
         error = unset()
         if out_wanted:
-            p = sigmoid_from(z, v7)
-            error = target * (1.0 - p) + (1.0 - target) * p
-        v8 = unset()
-        if flag_3:
-            v8 = error * error
-        v9 = unset()
-        if flag_4:
-            v9 = power(error, gamma)
-        v10 = unset()
-        if flag_5:
-            v10 = where(flag_6, error, v9)
+            error = where(flag_4, v10, v9)
         v11 = unset()
+        if flag_5:
+            v11 = error * error
+        v12 = unset()
+        if flag_6:
+            v12 = power(error, gamma)
+        v13 = unset()
+        if flag_7:
+            v13 = where(flag_8, error, v12)
+        v14 = unset()
         if out_wanted:
-            v11 = balance * where(flag_7, v8, v10)
-        entropy = softplus_from(z, v7) - target * z
+            v14 = balance * where(flag_9, v11, v13)
+        entropy = softplus_from(finite, v8) - target * where(target == 0.0, finite, z)
         if costly_1_wanted:
             costly_1[dims] = entropy
         if out_wanted:
-            out_2 = v11 * entropy
+            out_2 = v14 * entropy
             out[dims] = out_2
 
 
@@ -100,6 +121,8 @@ def schedule(_plan, _shapes, alpha, gamma):
             1.0 - alpha,
             out_wanted,
             alpha >= 0.0,
+            out_wanted and gamma < 1.0,
+            gamma < 1.0,
             out_wanted and gamma == 2.0,
             out_wanted and not gamma == 2.0 and not gamma == 1.0,
             gamma,

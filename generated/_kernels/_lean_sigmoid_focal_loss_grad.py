@@ -3,29 +3,38 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_nonpositive,
+    inf,
+    power,
+    sigmoid_from,
+    softplus_from,
+    unset,
+    where,
+)
 
 
 @kernel(
     tensors=(
         Use("logits"),
-        Use("out_grad"),
         Use("targets"),
+        Use("out_grad"),
         Use("saved_costly_1"),
         Use("logits_grad", mode="write"),
         Use("targets_grad", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool float float bool bool bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool",
+    scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
     loops=(
         Loop(
             "dims",
-            221,
+            249,
             touches=(
                 Touch("logits"),
-                Touch("out_grad"),
                 Touch("targets"),
+                Touch("out_grad"),
                 Touch("saved_costly_1"),
                 Touch("logits_grad", writes=True),
                 Touch("targets_grad", writes=True),
@@ -35,8 +44,8 @@ from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_
 )
 def _kernel_1(
     logits,
-    out_grad,
     targets,
+    out_grad,
     saved_costly_1,
     logits_grad,
     targets_grad,
@@ -47,114 +56,131 @@ def _kernel_1(
     flag_2,
     flag_3,
     flag_4,
-    gamma,
     flag_5,
     flag_6,
+    gamma,
     flag_7,
-    logits_grad_wanted,
     flag_8,
     flag_9,
+    logits_grad_wanted,
     flag_10,
-    saved_costly_1_given,
     flag_11,
     flag_12,
-    scalar_2,
     flag_13,
     flag_14,
     flag_15,
+    saved_costly_1_given,
     flag_16,
     flag_17,
-    targets_grad_wanted,
+    scalar_2,
     flag_18,
     flag_19,
+    flag_20,
+    flag_21,
+    targets_grad_wanted,
+    flag_22,
 ):
     for dims in dims_span:
         v1 = logits[dims]
         v2 = v1 < 0.0
-        v3 = out_grad[dims]
-        v4 = targets[dims]
-        v5 = unset()
-        if flag:
-            v5 = alpha * v4
-        v6 = 1.0 - v4
+        v3 = targets[dims]
+        v4 = 1.0 - v3
+        target = where(v2, v3, v4)
+        v5 = target == 0.0
+        v6 = out_grad[dims]
         v7 = unset()
         if flag:
-            v7 = v5 + scalar * v6
+            v7 = alpha * v3 + scalar * v4
         balance = where(flag_2, v7, 1.0)
-        target = where(v2, v4, v6)
+        v8 = 1.0 - 2.0 * target
         z = where(v2, v1, -v1)
-        v8 = exp_nonpositive(-abs(z))
-        p = sigmoid_from(z, v8)
-        v9 = 1.0 - p
-        v10 = 1.0 - target
-        error = target * v9 + v10 * p
-        v11 = unset()
-        if flag_3:
-            v11 = error * error
-        v12 = unset()
-        if flag_4:
-            v12 = power(error, gamma)
+        v9 = z == -inf
+        finite = where(v9, -1000.0, z)
+        v10 = exp_nonpositive(-abs(finite))
+        p = sigmoid_from(finite, v10)
+        v11 = target + v8 * p
+        v12 = 1.0 / v11 == inf
         v13 = unset()
+        if flag_3:
+            v13 = where(v12, 0.0, v11)
+        error = where(flag_4, v13, v11)
+        v14 = unset()
         if flag_5:
-            v13 = where(flag_6, error, v12)
-        v14 = where(flag_7, v11, v13)
-        v15 = v3 * (balance * v14)
+            v14 = error * error
+        v15 = unset()
+        if flag_6:
+            v15 = power(error, gamma)
         v16 = unset()
-        if logits_grad_wanted:
-            v16 = -(v15 * target) + v15 * p
-        v17 = unset()
-        if flag_8:
-            v17 = saved_costly_1[dims]
-        entropy = unset()
-        if flag_9:
-            entropy = softplus_from(z, v8) - target * z
-        v18 = unset()
-        if flag_10:
-            entropy_2 = where(saved_costly_1_given, v17, entropy)
-            v18 = v3 * entropy_2
+        if flag_7:
+            v16 = where(flag_8, error, v15)
+        v17 = where(flag_9, v14, v16)
+        v18 = v6 * (balance * v17)
         v19 = unset()
-        if flag_11:
-            v19 = v18 * balance
         v20 = unset()
-        if flag_12:
-            v20 = power(error, scalar_2)
-        v21 = unset()
-        if flag_13:
-            v21 = where(flag_14, error, v20)
-        v22 = unset()
-        if flag_11:
-            v22 = v19 * (gamma * where(flag_15, v11, v21))
-        v23 = unset()
-        if flag_16:
-            v23 = (v22 * v10 - v22 * target) * (p * v9)
         if logits_grad_wanted:
-            v24 = v16 + where(flag_17, v23, 0.0)
-            logits_grad[dims] = where(v2, v24, -v24)
+            v19 = -(v18 * target)
+            v20 = where(v5, 0.0, v19)
+        v21 = flag_11 | flag_10 & ~v12
+        v22 = unset()
+        if flag_12:
+            v22 = saved_costly_1[dims]
+        v23 = unset()
+        if flag_13:
+            v23 = softplus_from(finite, v10)
+        v24 = unset()
+        if flag_14:
+            v24 = where(v5, finite, z)
+        entropy = unset()
+        if flag_13:
+            entropy = v23 - target * v24
         v25 = unset()
-        if targets_grad_wanted:
-            v25 = -(v15 * z)
+        if flag_15:
+            entropy_2 = where(saved_costly_1_given, v22, entropy)
+            v25 = v6 * entropy_2
         v26 = unset()
-        if flag_18:
-            v26 = -(v22 * p) + v22 * v9
+        if flag_16:
+            v26 = v25 * balance
         v27 = unset()
+        if flag_17:
+            v27 = power(error, scalar_2)
         v28 = unset()
-        if targets_grad_wanted:
-            v29 = v25 + where(flag_17, v26, 0.0)
-            v28 = where(v2, v29, 0.0)
-            v27 = where(v2, 0.0, v29)
-        v30 = unset()
+        if flag_18:
+            v28 = where(flag_19, error, v27)
+        v29 = unset()
+        if flag_16:
+            v29 = v26 * (gamma * where(flag_20, v14, v28))
+        v30 = where(flag_11, v29, 0.0)
         v31 = unset()
-        if flag_19:
-            v31 = v18 * v14
-            v30 = v31 * scalar
-        v32 = unset()
+        if flag_21:
+            v31 = where(v12, 0.0, v29)
+        v32 = v30 + where(flag_10, v31, 0.0)
+        if logits_grad_wanted:
+            v33 = (
+                where(v5, v19, 0.0)
+                + v18 * p
+                + where(v21, v32 * v8 * (p * sigmoid_from(-finite, v10)), 0.0)
+            )
+            v34 = v20 + where(v9, 0.0, v33)
+            logits_grad[dims] = where(v2, v34, -v34)
+        v35 = unset()
+        v36 = unset()
         if targets_grad_wanted:
-            v32 = v28 - (v27 + where(flag_2, v30, 0.0))
-        v33 = unset()
-        if flag_19:
-            v33 = v31 * alpha
+            v37 = -(v18 * v24) + v32 + where(v21, -(v32 * p * 2.0), 0.0)
+            v36 = where(v2, v37, 0.0)
+            v35 = where(v2, 0.0, v37)
+        v38 = unset()
+        v39 = unset()
+        if flag_22:
+            v39 = v25 * v17
+            v38 = v39 * scalar
+        v40 = unset()
         if targets_grad_wanted:
-            targets_grad[dims] = v32 + where(flag_2, v33, 0.0)
+            v40 = v36 - (v35 + where(flag_2, v38, 0.0))
+        v41 = unset()
+        if flag_22:
+            v41 = v39 * alpha
+        if targets_grad_wanted:
+            targets_grad[dims] = v40 + where(flag_2, v41, 0.0)
 
 
 def schedule(_plan, _shapes, alpha, gamma):
@@ -219,6 +245,8 @@ def schedule(_plan, _shapes, alpha, gamma):
             alpha,
             1.0 - alpha,
             alpha >= 0.0,
+            logits_grad_wanted and gamma < 1.0 or targets_grad_wanted and gamma < 1.0,
+            gamma < 1.0,
             v1 or targets_grad_wanted and gamma != 0.0 and gamma - 1.0 == 2.0,
             v2,
             gamma,
@@ -226,8 +254,11 @@ def schedule(_plan, _shapes, alpha, gamma):
             gamma == 1.0,
             gamma == 2.0,
             logits_grad_wanted,
+            gamma != 0.0 and gamma < 1.0,
+            gamma != 0.0 and not gamma < 1.0,
             v3 or targets_grad_wanted and gamma != 0.0 and saved_costly_1_given,
             v4 or targets_grad_wanted and gamma != 0.0 and not saved_costly_1_given,
+            logits_grad_wanted and gamma != 0.0 and not saved_costly_1_given or targets_grad_wanted,
             logits_grad_wanted
             and gamma != 0.0
             or targets_grad_wanted
@@ -241,9 +272,12 @@ def schedule(_plan, _shapes, alpha, gamma):
             v6,
             gamma - 1.0 == 1.0,
             gamma - 1.0 == 2.0,
-            logits_grad_wanted and gamma != 0.0,
-            gamma != 0.0,
+            logits_grad_wanted
+            and gamma < 1.0
+            and gamma != 0.0
+            or targets_grad_wanted
+            and gamma < 1.0
+            and gamma != 0.0,
             targets_grad_wanted,
-            targets_grad_wanted and gamma != 0.0,
             targets_grad_wanted and alpha >= 0.0,
         )

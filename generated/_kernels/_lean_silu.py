@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid
+from .._runtime.simd import gated, sigmoid
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import sigmoid
     loops=(
         Loop(
             "dims",
-            21,
+            22,
             touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
         ),
     ),
@@ -26,7 +26,7 @@ def _kernel_1(x, costly_1, out, dims_span, costly_1_wanted, out_wanted):
         if costly_1_wanted:
             costly_1[dims] = v2
         if out_wanted:
-            out_2 = v1 * v2
+            out_2 = gated(v1, v2)
             out[dims] = out_2
 
 

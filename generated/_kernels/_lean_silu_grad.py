@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import abs, sigmoid, unset, where
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import sigmoid, unset, where
     loops=(
         Loop(
             "dims",
-            27,
+            30,
             touches=(
                 Touch("out_grad"),
                 Touch("saved_costly_1"),
@@ -35,7 +35,8 @@ def _kernel_1(out_grad, saved_costly_1, x, x_grad, dims_span, saved_costly_1_giv
         if flag:
             v4 = sigmoid(v3)
         v5 = where(saved_costly_1_given, v2, v4)
-        x_grad[dims] = v1 * v5 + v1 * v3 * (v5 * (1.0 - v5))
+        v6 = v1 * v5 + where(abs(v3) > 1000.0, 0.0, v1 * v3 * (v5 * (1.0 - v5)))
+        x_grad[dims] = v6
 
 
 def schedule(_plan, _shapes):

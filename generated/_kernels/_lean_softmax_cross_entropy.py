@@ -66,7 +66,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    36,
+                    40,
                     touches=(
                         Touch("labels"),
                         Touch("logits", moves={"n": None, "rest": None}),
@@ -102,18 +102,20 @@ def _kernel_2(
     ignore_index,
     summary_1_wanted,
     flag,
-    costly_1_wanted,
     flag_2,
+    costly_1_wanted,
     spread_wanted,
 ):
     for n in n_span:
         for rest in rest_span:
+            chosen = unset()
             v1 = unset()
             ignored = unset()
             if out_wanted:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                v1 = logits[n, v2, rest]
+                chosen = logits[n, v2, rest]
+                v1 = chosen == inf
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
@@ -121,33 +123,37 @@ def _kernel_2(
             if summary_1_wanted:
                 summary_1[n, rest] = peak
             v3 = unset()
+            if flag:
+                v3 = peak == inf
+            v4 = unset()
             if out_wanted:
-                v3 = peak - v1
+                v4 = where(v1, 0.0, peak - chosen)
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            if flag:
+            if flag_2:
                 for k in k_span:
-                    if flag:
+                    if flag_2:
                         if costly_1_wanted:
                             fetch_next(costly_1, (n, k, rest))
                     fetch_next(logits, (n, k, rest))
-                    v4 = logits[n, k, rest] - peak
-                    v5 = exp_nonpositive(v4)
+                    v5 = logits[n, k, rest]
+                    e = exp_nonpositive(v5 - peak)
                     if costly_1_wanted:
-                        costly_1[n, k, rest] = v5
-                    if flag_2:
-                        peaks = where(v4 == 0.0, 1.0, 0.0)
+                        costly_1[n, k, rest] = e
+                    if flag:
+                        peaks = where(v5 == peak, 1.0, 0.0)
                         include(total_3, peaks, k)
-                        include(total_2, v5 - peaks, k)
+                        include(total_2, e - peaks, k)
             v6 = result(total_2)
             v7 = result(total_3)
             spread_2 = unset()
-            if flag_2:
-                spread_2 = log1p(v6 + (v7 - 1.0))
+            if flag:
+                others = where(v3, 0.0, v6)
+                spread_2 = log1p(others + (v7 - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                loss = spread_2 + v3
+                loss = spread_2 + v4
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 
@@ -237,28 +243,28 @@ def _kernel_4(
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest] - peak
-                v2 = exp_nonpositive(v1)
+                v1 = logits[n, k, rest]
+                e = exp_nonpositive(v1 - peak)
                 if costly_1_wanted:
-                    costly_1[n, k, rest] = v2
+                    costly_1[n, k, rest] = e
                 if flag:
-                    peaks = where(v1 == 0.0, 1.0, 0.0)
+                    peaks = where(v1 == peak, 1.0, 0.0)
                     include(total_2, peaks, k)
-                    include(total, v2 - peaks, k)
-            v3 = result(total)
-            v4 = result(total_2)
+                    include(total, e - peaks, k)
+            v2 = result(total)
+            v3 = result(total_2)
             if flag:
-                scratch_buffer_8[n, rest] = v3
-                scratch_buffer_9[n, rest] = v4
+                scratch_buffer_8[n, rest] = v2
+                scratch_buffer_9[n, rest] = v3
 
 
 @kernel(
     tensors=(
+        Use("summary_1"),
         Use("scratch_buffer_8"),
         Use("scratch_buffer_9"),
         Use("spread", mode="write"),
         Use("labels"),
-        Use("summary_1"),
         Use("logits", moved="k", lookup=True),
         Use("out", mode="write"),
     ),
@@ -272,13 +278,13 @@ def _kernel_4(
             inner=(
                 Loop(
                     "rest",
-                    30,
+                    34,
                     touches=(
+                        Touch("summary_1"),
                         Touch("scratch_buffer_8"),
                         Touch("scratch_buffer_9"),
                         Touch("spread", writes=True),
                         Touch("labels"),
-                        Touch("summary_1"),
                         Touch("logits", moves={"n": None, "rest": None}),
                         Touch("out", writes=True),
                     ),
@@ -288,11 +294,11 @@ def _kernel_4(
     ),
 )
 def _kernel_5(
+    summary_1,
     scratch_buffer_8,
     scratch_buffer_9,
     spread,
     labels,
-    summary_1,
     logits,
     out,
     n_span,
@@ -303,15 +309,16 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            v1 = scratch_buffer_8[n, rest] + (scratch_buffer_9[n, rest] - 1.0)
-            spread_2 = log1p(v1)
+            peak = summary_1[n, rest]
+            others = where(peak == inf, 0.0, scratch_buffer_8[n, rest])
+            spread_2 = log1p(others + (scratch_buffer_9[n, rest] - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                v2 = labels[n, rest]
-                ignored = v2 == ignore_index
-                peak = summary_1[n, rest]
-                loss = spread_2 + (peak - logits[n, v2, rest])
+                v1 = labels[n, rest]
+                ignored = v1 == ignore_index
+                chosen = logits[n, v1, rest]
+                loss = spread_2 + where(chosen == inf, 0.0, peak - chosen)
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 
@@ -332,9 +339,9 @@ def schedule(_plan, _shapes, ignore_index):
             out_wanted,
             ignore_index,
             summary_1_wanted,
+            spread_wanted or out_wanted,
             spread_wanted or out_wanted or costly_1_wanted,
             costly_1_wanted,
-            spread_wanted or out_wanted,
             spread_wanted,
         )
 

@@ -93,7 +93,7 @@ def _kernel_2(spread, scratch_buffer_10, n_span, rest_span):
                     inner=(
                         Loop(
                             "rest",
-                            21,
+                            24,
                             touches=(
                                 Touch("labels"),
                                 Touch("out_grad"),
@@ -131,16 +131,19 @@ def _kernel_3(
             for rest in rest_span:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                v3 = out_grad[n, rest]
-                v4 = unset()
-                if saved_costly_1_given:
-                    v4 = saved_costly_1[n, k, rest]
-                v5 = unset()
-                if flag:
-                    v5 = exp_nonpositive(logits[n, k, rest] - summary_1[n, rest])
-                v6 = where(saved_costly_1_given, v4, v5) * scratch_buffer_10[n, rest]
-                error = v6 - to_float(v2 == v1)
-                logits_grad[n, k, rest] = where(ignored, 0.0, v3 * error)
+                v3 = unset()
+                if ~ignored:
+                    v4 = out_grad[n, rest]
+                    v5 = unset()
+                    if saved_costly_1_given:
+                        v5 = saved_costly_1[n, k, rest]
+                    v6 = unset()
+                    if flag:
+                        v6 = exp_nonpositive(logits[n, k, rest] - summary_1[n, rest])
+                    e = where(saved_costly_1_given, v5, v6)
+                    error = where(e < 1.0, e, 1.0) * scratch_buffer_10[n, rest] - to_float(v2 == v1)
+                    v3 = v4 * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
 
 
 def schedule(_plan, _shapes, ignore_index):

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import gated, sigmoid, unset, where
 
 
 @kernel(
@@ -23,7 +23,7 @@ from .._runtime.simd import sigmoid, unset, where
             inner=(
                 Loop(
                     "h",
-                    23,
+                    24,
                     touches=(
                         Touch("x", moves={"rest": "rest", "h": "h"}),
                         Touch("costly_1", writes=True),
@@ -47,7 +47,7 @@ def _kernel_1(
                 costly_1[rest, h] = v1
             v2 = unset()
             if out_wanted:
-                v2 = gate * v1
+                v2 = gated(gate, v1)
             v3 = unset()
             if flag:
                 v3 = y[rest, h]

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, sigmoid, unset, where
+from .._runtime.simd import abs, gated, position, sigmoid, unset, where
 
 
 @kernel(
@@ -25,7 +25,7 @@ from .._runtime.simd import position, sigmoid, unset, where
             inner=(
                 Loop(
                     "h",
-                    32,
+                    36,
                     touches=(
                         Touch("out_grad"),
                         Touch("x", moves={"rest": "rest", "h": "h"}),
@@ -79,7 +79,7 @@ def _kernel_1(
                 v4 = where(saved_costly_1_given, v2, v3)
             v5 = unset()
             if flag_4:
-                v5 = v1 * (gate * v4)
+                v5 = v1 * gated(gate, v4)
             v6 = unset()
             if flag_5:
                 v6 = y[rest, h]
@@ -90,16 +90,17 @@ def _kernel_1(
             if x_grad_wanted:
                 value = where(y_given, v6, v7)
                 v9 = v1 * value
-                v8 = v9 * v4 + v9 * gate * (v4 * (1.0 - v4))
+                v10 = where(abs(gate) > 1000.0, 0.0, v9 * gate * (v4 * (1.0 - v4)))
+                v8 = v9 * v4 + v10
             if y_grad_wanted:
                 y_grad[rest, h] = where(y_given, v5, 0.0)
             if x_grad_wanted:
                 for part in part_span:
-                    v10 = position(part)
-                    v11 = unset()
+                    v11 = position(part)
+                    v12 = unset()
                     if flag_6:
-                        v11 = where(v10 == 1, v5, 0.0)
-                    x_grad[rest, part, h] = where(y_given, 0.0, v11) + where(v10 == 0, v8, 0.0)
+                        v12 = where(v11 == 1, v5, 0.0)
+                    x_grad[rest, part, h] = where(y_given, 0.0, v12) + where(v11 == 0, v8, 0.0)
 
 
 def schedule(_plan, _shapes):

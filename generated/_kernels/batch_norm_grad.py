@@ -161,7 +161,7 @@ def _kernel_1(
             v13 = rsqrt(v14)
         v15 = unset()
         if flag_9:
-            v15 = v10 * -0.5 * (v13 / v14) / scalar
+            v15 = v10 * (-0.5 * v13) / v14 / scalar
         v16 = unset()
         if flag_6:
             v17 = v15 * v11
@@ -447,7 +447,7 @@ def _kernel_4(
             v7 = scale[c]
         v8 = unset()
         if flag_5:
-            v8 = scratch_buffer_17[c] * -0.5 * (v6 / v5) / scalar
+            v8 = scratch_buffer_17[c] * (-0.5 * v6) / v5 / scalar
         v9 = unset()
         if flag_6:
             v10 = v8 * scratch_buffer_19[c]

@@ -24,11 +24,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            112,
+            115,
             touches=(
                 Touch("scale_grad_grad"),
                 Touch("running_var"),
@@ -171,20 +171,21 @@ def _kernel_1(
     flag_46,
     flag_47,
     flag_48,
-    scale_grad_wanted,
     flag_49,
+    scale_grad_wanted,
     flag_50,
     flag_51,
     flag_52,
-    out_grad_grad_wanted,
     flag_53,
+    out_grad_grad_wanted,
     flag_54,
     flag_55,
-    x_grad_wanted,
     flag_56,
+    x_grad_wanted,
     flag_57,
     flag_58,
     flag_59,
+    flag_60,
 ):
     for c in c_span:
         v1 = unset()
@@ -286,137 +287,135 @@ def _kernel_1(
             v28 = var + epsilon
             v27 = rsqrt(v28)
         v29 = unset()
-        if flag_18:
-            v29 = v22 * -0.5
-        v30 = unset()
         if flag_22:
-            v30 = v27 / v28
+            v29 = -0.5 * v27
+        v30 = unset()
+        if flag_18:
+            v30 = v22 * v29 / v28 / scalar
         v31 = unset()
         if flag_23:
-            v31 = v29 * v30 / scalar
+            v31 = v15 * v30
         v32 = unset()
         if flag_24:
-            v32 = v15 * v31
+            v32 = where(flag_14, v31, 0.0)
         v33 = unset()
-        if flag_25:
-            v33 = where(flag_14, v32, 0.0)
-        v34 = unset()
         if flag_9:
-            v34 = v15 * v23
-        v35 = unset()
+            v33 = v15 * v23
+        v34 = unset()
         if flag_19:
-            v35 = (where(flag_14, v34, 0.0) + where(flag_26, v24, 0.0)) / scalar
+            v34 = where(flag_14, v33, 0.0) + where(flag_25, v24, 0.0)
+        v35 = unset()
+        if flag_26:
+            v35 = v34 / scalar / v28
         v36 = unset()
         if flag_27:
-            v36 = v35 * v30 * -0.5
+            v36 = v35 * v29
         v37 = unset()
-        v38 = unset()
         if flag_10:
-            v38 = v35 * v29
-            v37 = -(v38 * v30 / v28)
+            v37 = -(v34 * v30 / v28)
+        v38 = unset()
+        if flag_28:
+            v38 = where(flag_25, v37, 0.0)
         v39 = unset()
-        if flag_28:
-            v39 = where(flag_26, v37, 0.0)
-        v40 = unset()
         if flag_13:
-            v40 = where(scale_grad_grad_given, v25, 0.0) + v17
+            v39 = where(scale_grad_grad_given, v25, 0.0) + v17
+        v40 = unset()
+        if flag_29:
+            v40 = where(flag_30, v39, 0.0)
         v41 = unset()
-        if flag_29:
-            v41 = where(flag_30, v40, 0.0)
-        v42 = unset()
         if flag_31:
-            v42 = v38 / v28
-        v43 = unset()
+            v41 = v35 * v22 * -0.5
+        v42 = unset()
         if flag_29:
-            v43 = v41 + where(flag_26, v42, 0.0)
-        v44 = unset()
+            v42 = v40 + where(flag_25, v41, 0.0)
+        v43 = unset()
         if flag_15:
-            v44 = (where(flag_32, v43, 0.0) + v18) * -0.5 * v30
-        v45 = unset()
+            v43 = (where(flag_32, v42, 0.0) + v18) * v29 / v28
+        v44 = unset()
         if flag_28:
-            v45 = (v39 + where(flag_33, v44, 0.0)) / scalar
-        v46 = unset()
+            v44 = (v38 + where(flag_33, v43, 0.0)) / scalar
+        v45 = unset()
         if flag_34:
-            v46 = -(v14 * v27)
-        v47 = unset()
+            v45 = -(v14 * v27)
+        v46 = unset()
         if flag_35:
-            v47 = where(flag_14, v46, 0.0)
+            v46 = where(flag_14, v45, 0.0)
         total_10 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_11 = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_36:
             for n in n_span:
                 for rest in rest_span:
-                    v48 = unset()
+                    v47 = unset()
                     if flag_37:
-                        v48 = out_grad[n, c, rest]
-                    v49 = unset()
+                        v47 = out_grad[n, c, rest]
+                    v48 = unset()
                     if flag_38:
-                        v49 = v1 * v48 * v27
-                    v50 = unset()
+                        v48 = v1 * v47 * v27
+                    v49 = unset()
                     if flag_39:
-                        v50 = where(scale_grad_grad_given, v49, 0.0) + v33
+                        v49 = where(scale_grad_grad_given, v48, 0.0) + v32
+                    v50 = unset()
+                    if flag_40:
+                        v50 = where(flag_41, v49, 0.0)
                     v51 = unset()
-                    if flag_40:
-                        v51 = where(flag_41, v50, 0.0)
-                    v52 = unset()
                     if flag_42:
-                        v52 = x_grad_grad[n, c, rest]
+                        v51 = x_grad_grad[n, c, rest]
+                    v52 = unset()
+                    if flag_43:
+                        v52 = (v51 + v51) * v30 + v36 * (v47 * v4)
                     v53 = unset()
-                    if flag_23:
-                        v53 = (v52 + v52) * v31 + v36 * (v48 * v4)
-                    v54 = unset()
                     if flag_40:
-                        v54 = v51 + where(flag_26, v53, 0.0)
-                    v55 = unset()
-                    if flag_43:
-                        v55 = where(flag_44, v54, 0.0)
+                        v53 = v50 + where(flag_25, v52, 0.0)
+                    v54 = unset()
+                    if flag_44:
+                        v54 = where(flag_45, v53, 0.0)
                     z_2 = unset()
-                    if flag_45:
+                    if flag_46:
                         z_2 = x[n, c, rest] - mean
-                    v56 = unset()
+                    v55 = unset()
                     if flag_28:
-                        v57 = v45 * z_2
-                        v56 = v57 + v57
-                    if flag_43:
-                        include(total_10, v55 + where(flag_46, v56, 0.0), n, rest)
-                    v58 = unset()
+                        v56 = v44 * z_2
+                        v55 = v56 + v56
+                    if flag_44:
+                        include(total_10, v54 + where(flag_47, v55, 0.0), n, rest)
+                    v57 = unset()
                     if flag_35:
-                        v58 = v47 + where(flag_26, v36 * z_2, 0.0)
-                    v59 = unset()
-                    if flag_47:
-                        v59 = where(flag_26, v58, 0.0) + where(x_grad_grad_given, v52 * v27, 0.0)
-                    v60 = unset()
+                        v57 = v46 + where(flag_25, v36 * z_2, 0.0)
+                    v58 = unset()
                     if flag_48:
-                        v60 = v59 * v48
-                    if scale_grad_wanted:
-                        include(total_11, where(x_grad_grad_given, v60, 0.0), n, rest)
-                    v61 = unset()
+                        v58 = where(flag_25, v57, 0.0) + where(x_grad_grad_given, v51 * v27, 0.0)
+                    v59 = unset()
                     if flag_49:
-                        v61 = v1 * (z_2 * v27)
-                    v62 = unset()
+                        v59 = v58 * v47
+                    if scale_grad_wanted:
+                        include(total_11, where(x_grad_grad_given, v59, 0.0), n, rest)
+                    v60 = unset()
+                    if flag_50:
+                        v60 = v1 * (z_2 * v27)
+                    v61 = unset()
                     if flag_6:
-                        v62 = v6 + where(scale_grad_grad_given, v61, 0.0)
+                        v61 = v6 + where(scale_grad_grad_given, v60, 0.0)
+                    v62 = unset()
+                    if flag_51:
+                        v62 = where(flag_52, v61, 0.0)
                     v63 = unset()
-                    if flag_50:
-                        v63 = where(flag_51, v62, 0.0)
+                    if flag_53:
+                        v63 = v58 * v4
                     v64 = unset()
-                    if flag_52:
-                        v64 = v59 * v4
-                    v65 = unset()
-                    if flag_50:
-                        v65 = v63 + where(x_grad_grad_given, v64, 0.0)
+                    if flag_51:
+                        v64 = v62 + where(x_grad_grad_given, v63, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, c, rest] = where(flag_53, v65, 0.0)
-        v66 = result(total_10)
-        v67 = result(total_11)
+                        out_grad_grad[n, c, rest] = where(flag_54, v64, 0.0)
+        v65 = result(total_10)
+        v66 = result(total_11)
+        v67 = unset()
+        if flag_44:
+            v67 = -(v65 / scalar)
         v68 = unset()
-        if flag_43:
-            v68 = -(v66 / scalar)
-        v69 = unset()
-        if flag_54:
-            v69 = where(flag_55, v68, 0.0)
+        if flag_55:
+            v68 = where(flag_56, v67, 0.0)
         if scale_grad_wanted:
-            scale_grad[c] = v67
+            scale_grad[c] = v66
         if x_grad_wanted:
             for n in n_span:
                 for rest in rest_span:
@@ -433,37 +432,37 @@ def _kernel_1(
                             fetch_next(x_grad_grad, (n, c, rest))
                     if flag_7:
                         fetch_next(x, (n, c, rest))
-                    v70 = unset()
-                    if flag_56:
-                        v70 = out_grad[n, c, rest]
-                    v71 = unset()
+                    v69 = unset()
                     if flag_57:
-                        v71 = v1 * v70 * v27
+                        v69 = out_grad[n, c, rest]
+                    v70 = unset()
+                    if flag_58:
+                        v70 = v1 * v69 * v27
+                    v71 = unset()
+                    if flag_24:
+                        v71 = where(scale_grad_grad_given, v70, 0.0) + v32
                     v72 = unset()
-                    if flag_25:
-                        v72 = where(scale_grad_grad_given, v71, 0.0) + v33
+                    if flag_59:
+                        v72 = where(flag_41, v71, 0.0)
                     v73 = unset()
-                    if flag_58:
-                        v73 = where(flag_41, v72, 0.0)
-                    v74 = unset()
-                    if flag_23:
-                        v75 = x_grad_grad[n, c, rest]
-                        v74 = (v75 + v75) * v31 + v36 * (v70 * v4)
+                    if flag_43:
+                        v74 = x_grad_grad[n, c, rest]
+                        v73 = (v74 + v74) * v30 + v36 * (v69 * v4)
+                    v75 = unset()
+                    if flag_59:
+                        v75 = v72 + where(flag_25, v73, 0.0)
                     v76 = unset()
-                    if flag_58:
-                        v76 = v73 + where(flag_26, v74, 0.0)
+                    if flag_55:
+                        v76 = where(flag_45, v75, 0.0)
                     v77 = unset()
-                    if flag_54:
-                        v77 = where(flag_44, v76, 0.0)
-                    v78 = unset()
                     if flag_28:
                         z_3 = x[n, c, rest] - mean
-                        v79 = v45 * z_3
-                        v78 = v79 + v79
-                    v80 = unset()
-                    if flag_54:
-                        v80 = where(flag_59, v77 + where(flag_46, v78, 0.0), 0.0) + v69
-                    x_grad[n, c, rest] = where(flag_59, v80, 0.0)
+                        v78 = v44 * z_3
+                        v77 = v78 + v78
+                    v79 = unset()
+                    if flag_55:
+                        v79 = where(flag_60, v76 + where(flag_47, v77, 0.0), 0.0) + v68
+                    x_grad[n, c, rest] = where(flag_60, v79, 0.0)
 
 
 @kernel(
@@ -547,11 +546,11 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
         Use("x_grad_grad"),
         Use("scratch_buffer_21", mode="sum", over="n rest"),
         Use("scratch_buffer_25", mode="sum", over="n rest"),
+        Use("scratch_buffer_27", mode="sum", over="n rest"),
         Use("scratch_buffer_28", mode="sum", over="n rest"),
-        Use("scratch_buffer_29", mode="sum", over="n rest"),
+        Use("scratch_buffer_30", mode="sum", over="n rest"),
         Use("scratch_buffer_31", mode="sum", over="n rest"),
         Use("scratch_buffer_32", mode="sum", over="n rest"),
-        Use("scratch_buffer_33", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -566,11 +565,11 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_21", writes=True),
                 Touch("scratch_buffer_25", writes=True),
+                Touch("scratch_buffer_27", writes=True),
                 Touch("scratch_buffer_28", writes=True),
-                Touch("scratch_buffer_29", writes=True),
+                Touch("scratch_buffer_30", writes=True),
                 Touch("scratch_buffer_31", writes=True),
                 Touch("scratch_buffer_32", writes=True),
-                Touch("scratch_buffer_33", writes=True),
             ),
             inner=(
                 Loop(
@@ -599,11 +598,11 @@ def _kernel_5(
     x_grad_grad,
     scratch_buffer_21,
     scratch_buffer_25,
+    scratch_buffer_27,
     scratch_buffer_28,
-    scratch_buffer_29,
+    scratch_buffer_30,
     scratch_buffer_31,
     scratch_buffer_32,
-    scratch_buffer_33,
     c_span,
     n_span,
     rest_span,
@@ -664,15 +663,15 @@ def _kernel_5(
         if flag:
             scratch_buffer_25[c] = v6
         if flag_3:
-            scratch_buffer_28[c] = v7
+            scratch_buffer_27[c] = v7
         if flag_6:
-            scratch_buffer_29[c] = v8
+            scratch_buffer_28[c] = v8
         if flag_2:
-            scratch_buffer_31[c] = v9
+            scratch_buffer_30[c] = v9
         if flag_5:
-            scratch_buffer_32[c] = v10
+            scratch_buffer_31[c] = v10
         if flag_7:
-            scratch_buffer_33[c] = v11
+            scratch_buffer_32[c] = v11
 
 
 @kernel(
@@ -752,140 +751,113 @@ def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
 
 @kernel(
     tensors=(
+        Use("scratch_buffer_25"),
         Use("scratch_buffer_22"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_26", mode="write"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_27"),
+        Use("scratch_buffer_28"),
+        Use("scratch_buffer_29", mode="write"),
     ),
     axes="c",
     outer="c",
-    scalars="float bool float",
+    scalars="bool float bool float bool bool bool bool",
     loops=(
         Loop(
             "c",
-            10,
+            30,
             touches=(
+                Touch("scratch_buffer_25"),
                 Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_26", writes=True),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_27"),
+                Touch("scratch_buffer_28"),
+                Touch("scratch_buffer_29", writes=True),
             ),
         ),
     ),
 )
 def _kernel_9(
-    scratch_buffer_22, scratch_buffer_21, scratch_buffer_26, c_span, scalar, frozen, epsilon
-):
-    for c in c_span:
-        var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
-        scratch_buffer_26[c] = scratch_buffer_22[c] / (var + epsilon)
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_27", mode="write"),
-    ),
-    axes="c",
-    outer="c",
-    scalars="float",
-    loops=(
-        Loop(
-            "c",
-            6,
-            touches=(
-                Touch("scratch_buffer_25"),
-                Touch("scratch_buffer_26"),
-                Touch("scratch_buffer_27", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_10(scratch_buffer_25, scratch_buffer_26, scratch_buffer_27, c_span, scalar):
-    for c in c_span:
-        scratch_buffer_27[c] = scratch_buffer_25[c] * -0.5 * scratch_buffer_26[c] / scalar
-
-
-@kernel(
-    tensors=(
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_28"),
-        Use("scratch_buffer_29"),
-        Use("scratch_buffer_30", mode="write"),
-    ),
-    axes="c",
-    outer="c",
-    scalars="bool bool bool float",
-    loops=(
-        Loop(
-            "c",
-            10,
-            touches=(
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_28"),
-                Touch("scratch_buffer_29"),
-                Touch("scratch_buffer_30", writes=True),
-            ),
-        ),
-    ),
-)
-def _kernel_11(
+    scratch_buffer_25,
+    scratch_buffer_22,
+    scratch_buffer_21,
+    scratch_buffer_26,
     scratch_buffer_24,
+    scratch_buffer_27,
     scratch_buffer_28,
     scratch_buffer_29,
-    scratch_buffer_30,
     c_span,
     flag,
+    scalar,
+    frozen,
+    epsilon,
     flag_2,
     flag_3,
-    scalar,
+    flag_4,
+    flag_5,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v2 = scratch_buffer_24[c]
-            v1 = (-v2 - v2) * scratch_buffer_28[c]
-        v3 = where(flag_2, v1, 0.0) + where(flag_3, scratch_buffer_29[c], 0.0)
-        scratch_buffer_30[c] = v3 / scalar
+            v1 = scratch_buffer_25[c] * (-0.5 * scratch_buffer_22[c])
+        var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
+        v2 = var + epsilon
+        if flag:
+            scratch_buffer_26[c] = v1 / v2 / scalar
+        v3 = unset()
+        if flag_2:
+            v4 = scratch_buffer_24[c]
+            v3 = (-v4 - v4) * scratch_buffer_27[c]
+        if flag_3:
+            v5 = where(flag_4, v3, 0.0) + where(flag_5, scratch_buffer_28[c], 0.0)
+            scratch_buffer_29[c] = v5 / scalar / v2
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_30"),
-        Use("scratch_buffer_25"),
+        Use("scratch_buffer_24"),
+        Use("scratch_buffer_27"),
+        Use("scratch_buffer_28"),
         Use("scratch_buffer_26"),
         Use("scratch_buffer_21"),
+        Use("scratch_buffer_30"),
         Use("scratch_buffer_31"),
-        Use("scratch_buffer_24"),
+        Use("scratch_buffer_29"),
+        Use("scratch_buffer_25"),
         Use("scratch_buffer_32"),
-        Use("scratch_buffer_33"),
-        Use("scratch_buffer_34", mode="write"),
         Use("scratch_buffer_22"),
+        Use("scratch_buffer_33", mode="write"),
         Use("mean_buffer"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_37", mode="write"),
+        Use("scratch_buffer_36", mode="write"),
     ),
     axes="c n rest",
     outer="c",
-    scalars="bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "c",
-            45,
+            50,
             touches=(
-                Touch("scratch_buffer_30"),
-                Touch("scratch_buffer_25"),
+                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_27"),
+                Touch("scratch_buffer_28"),
                 Touch("scratch_buffer_26"),
                 Touch("scratch_buffer_21"),
+                Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_31"),
-                Touch("scratch_buffer_24"),
+                Touch("scratch_buffer_29"),
+                Touch("scratch_buffer_25"),
                 Touch("scratch_buffer_32"),
-                Touch("scratch_buffer_33"),
-                Touch("scratch_buffer_34", writes=True),
                 Touch("scratch_buffer_22"),
+                Touch("scratch_buffer_33", writes=True),
                 Touch("mean_buffer"),
-                Touch("scratch_buffer_37", writes=True),
+                Touch("scratch_buffer_36", writes=True),
             ),
             inner=(
                 Loop(
@@ -905,38 +877,40 @@ def _kernel_11(
         ),
     ),
 )
-def _kernel_12(
-    scratch_buffer_30,
-    scratch_buffer_25,
+def _kernel_10(
+    scratch_buffer_24,
+    scratch_buffer_27,
+    scratch_buffer_28,
     scratch_buffer_26,
     scratch_buffer_21,
+    scratch_buffer_30,
     scratch_buffer_31,
-    scratch_buffer_24,
+    scratch_buffer_29,
+    scratch_buffer_25,
     scratch_buffer_32,
-    scratch_buffer_33,
-    scratch_buffer_34,
     scratch_buffer_22,
+    scratch_buffer_33,
     mean_buffer,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_37,
+    scratch_buffer_36,
     c_span,
     n_span,
     rest_span,
     flag,
     flag_2,
     flag_3,
-    scalar,
-    frozen,
-    epsilon,
     flag_4,
     flag_5,
     flag_6,
+    scalar,
+    frozen,
+    epsilon,
     flag_7,
-    scale_grad_grad_given,
     flag_8,
     flag_9,
+    scale_grad_grad_given,
     flag_10,
     flag_11,
     flag_12,
@@ -948,89 +922,99 @@ def _kernel_12(
     flag_17,
     flag_18,
     flag_19,
+    flag_20,
+    flag_21,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_30[c]
+            v1 = scratch_buffer_24[c]
         v2 = unset()
         if flag_2:
-            v2 = v1 * (scratch_buffer_25[c] * -0.5)
+            v2 = (-v1 - v1) * scratch_buffer_27[c]
         v3 = unset()
         if flag_3:
-            v3 = scratch_buffer_26[c]
-        v4 = unset()
+            v4 = where(flag_4, v2, 0.0) + where(flag_5, scratch_buffer_28[c], 0.0)
+            v3 = v4 * scratch_buffer_26[c]
         v5 = unset()
-        if flag_2:
+        if flag_6:
             var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
             v5 = var + epsilon
-            v4 = -(v2 * v3 / v5)
         v6 = unset()
-        if flag_4:
-            v6 = where(flag_5, v4, 0.0)
+        if flag_3:
+            v6 = -(v3 / v5)
         v7 = unset()
-        if flag_6:
-            v7 = scratch_buffer_31[c]
+        if flag_7:
+            v7 = where(flag_5, v6, 0.0)
         v8 = unset()
-        if flag_7:
-            v8 = where(scale_grad_grad_given, v7, 0.0)
-        v9 = unset()
         if flag_8:
-            v9 = scratch_buffer_24[c]
-        v10 = unset()
+            v8 = scratch_buffer_30[c]
+        v9 = unset()
         if flag_9:
-            v10 = -(v9 * scratch_buffer_32[c])
+            v9 = where(scale_grad_grad_given, v8, 0.0)
+        v10 = unset()
+        if flag_10:
+            v10 = -(v1 * scratch_buffer_31[c])
         v11 = unset()
-        if flag_7:
-            v11 = v8 + where(flag_10, v10, 0.0)
+        if flag_9:
+            v11 = v9 + where(flag_4, v10, 0.0)
         v12 = unset()
         if flag_11:
             v12 = where(flag_12, v11, 0.0)
         v13 = unset()
         if flag_13:
-            v13 = v2 / v5
+            v13 = scratch_buffer_29[c]
         v14 = unset()
-        if flag_11:
-            v14 = v12 + where(flag_5, v13, 0.0)
+        if flag_14:
+            v14 = v13 * scratch_buffer_25[c] * -0.5
         v15 = unset()
-        if flag_14:
-            v15 = where(flag_15, v14, 0.0)
+        if flag_11:
+            v15 = v12 + where(flag_5, v14, 0.0)
         v16 = unset()
-        if flag_2:
-            v16 = scratch_buffer_33[c]
+        if flag_6:
+            v16 = where(flag_15, v15, 0.0)
         v17 = unset()
-        if flag_14:
-            v17 = (v15 + where(x_grad_grad_given, v16, 0.0)) * -0.5 * v3
-        if flag_4:
-            scratch_buffer_34[c] = (v6 + where(flag_16, v17, 0.0)) / scalar
+        if flag_3:
+            v17 = scratch_buffer_32[c]
         v18 = unset()
-        if flag_17:
-            v18 = scratch_buffer_22[c]
+        if flag_6:
+            v18 = v16 + where(x_grad_grad_given, v17, 0.0)
         v19 = unset()
-        if flag_18:
-            v19 = -(v9 * v18)
-        mean = unset()
+        if flag_16:
+            v19 = scratch_buffer_22[c]
         v20 = unset()
+        if flag_17:
+            v20 = -0.5 * v19
         v21 = unset()
+        if flag_6:
+            v21 = v18 * v20 / v5
+        if flag_7:
+            scratch_buffer_33[c] = (v7 + where(flag_18, v21, 0.0)) / scalar
+        v22 = unset()
         if flag_19:
-            v21 = where(flag_10, v19, 0.0)
-            v20 = v1 * v3 * -0.5
+            v22 = -(v1 * v19)
+        mean = unset()
+        v23 = unset()
+        v24 = unset()
+        if flag_20:
+            v24 = where(flag_4, v22, 0.0)
+            v23 = v13 * v20
             mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_17:
+        if flag_21:
             for n in n_span:
                 for rest in rest_span:
-                    v22 = unset()
-                    if flag_19:
+                    v25 = unset()
+                    if flag_20:
                         z = x[n, c, rest] - mean
-                        v22 = v21 + where(flag_5, v20 * z, 0.0)
-                    v23 = where(flag_5, v22, 0.0) + where(
-                        x_grad_grad_given, x_grad_grad[n, c, rest] * v18, 0.0
+                        v25 = v24 + where(flag_5, v23 * z, 0.0)
+                    v26 = where(flag_5, v25, 0.0) + where(
+                        x_grad_grad_given, x_grad_grad[n, c, rest] * v19, 0.0
                     )
-                    include(total, v23 * out_grad[n, c, rest], n, rest)
-        v24 = result(total)
-        if flag_17:
-            scratch_buffer_37[c] = v24
+                    include(total, v26 * out_grad[n, c, rest], n, rest)
+        v27 = result(total)
+        if flag_21:
+            scratch_buffer_36[c] = v27
 
 
 @kernel(
@@ -1038,16 +1022,15 @@ def _kernel_12(
         Use("scale_grad_grad"),
         Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_27"),
-        Use("scratch_buffer_30"),
         Use("scratch_buffer_26"),
+        Use("scratch_buffer_29"),
         Use("scale"),
-        Use("scratch_buffer_34"),
+        Use("scratch_buffer_33"),
         Use("mean_buffer"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_35", mode="sum", over="n rest"),
+        Use("scratch_buffer_34", mode="sum", over="n rest"),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -1060,13 +1043,12 @@ def _kernel_12(
                 Touch("scale_grad_grad"),
                 Touch("scratch_buffer_22"),
                 Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_27"),
-                Touch("scratch_buffer_30"),
                 Touch("scratch_buffer_26"),
+                Touch("scratch_buffer_29"),
                 Touch("scale"),
-                Touch("scratch_buffer_34"),
+                Touch("scratch_buffer_33"),
                 Touch("mean_buffer"),
-                Touch("scratch_buffer_35", writes=True),
+                Touch("scratch_buffer_34", writes=True),
             ),
             inner=(
                 Loop(
@@ -1086,20 +1068,19 @@ def _kernel_12(
         ),
     ),
 )
-def _kernel_13(
+def _kernel_11(
     scale_grad_grad,
     scratch_buffer_22,
     scratch_buffer_24,
-    scratch_buffer_27,
-    scratch_buffer_30,
     scratch_buffer_26,
+    scratch_buffer_29,
     scale,
-    scratch_buffer_34,
+    scratch_buffer_33,
     mean_buffer,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_35,
+    scratch_buffer_34,
     c_span,
     n_span,
     rest_span,
@@ -1119,50 +1100,51 @@ def _kernel_13(
 ):
     for c in c_span:
         v1 = unset()
-        v2 = unset()
         if flag:
             v1 = scale_grad_grad[c]
+        v2 = unset()
+        if flag_2:
             v2 = scratch_buffer_22[c]
         v3 = unset()
-        if flag_2:
+        if flag_3:
             v4 = scratch_buffer_24[c]
             v3 = -v4 - v4
         v5 = unset()
-        if flag_3:
-            v5 = scratch_buffer_27[c]
+        if flag_4:
+            v5 = scratch_buffer_26[c]
         v6 = unset()
-        if flag_2:
+        if flag_3:
             v6 = v3 * v5
         v7 = unset()
-        if flag_4:
-            v7 = where(flag_5, v6, 0.0)
+        if flag_5:
+            v7 = where(flag_6, v6, 0.0)
         v8 = unset()
         v9 = unset()
-        if flag_3:
-            v9 = scratch_buffer_30[c] * scratch_buffer_26[c] * -0.5
+        if flag_4:
+            v9 = scratch_buffer_29[c] * (-0.5 * v2)
             v8 = scale[c]
         mean = unset()
         v10 = unset()
-        if flag_6:
-            v10 = scratch_buffer_34[c]
+        if flag_7:
+            v10 = scratch_buffer_33[c]
             mean = mean_buffer[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 v11 = unset()
-                if flag_7:
+                if flag_2:
                     v11 = out_grad[n, c, rest]
                 v12 = unset()
                 if flag:
                     v12 = v1 * v11 * v2
                 v13 = unset()
-                if flag_4:
+                if flag_5:
                     v13 = where(scale_grad_grad_given, v12, 0.0) + v7
                 v14 = unset()
                 if flag_8:
                     v14 = where(flag_9, v13, 0.0)
                 v15 = unset()
-                if flag_3:
+                if flag_4:
                     v16 = x_grad_grad[n, c, rest]
                     v15 = (v16 + v16) * v5 + v9 * (v11 * v8)
                 v17 = unset()
@@ -1170,29 +1152,29 @@ def _kernel_13(
                     v17 = v14 + where(flag_10, v15, 0.0)
                 v18 = where(flag_11, v17, 0.0)
                 v19 = unset()
-                if flag_6:
+                if flag_7:
                     z = x[n, c, rest] - mean
                     v20 = v10 * z
                     v19 = v20 + v20
                 include(total, v18 + where(flag_12, v19, 0.0), n, rest)
-        scratch_buffer_35[c] = result(total)
+        scratch_buffer_34[c] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_35"), Use("scratch_buffer_36", mode="write")),
+    tensors=(Use("scratch_buffer_34"), Use("scratch_buffer_35", mode="write")),
     axes="c",
     outer="c",
     scalars="bool float bool",
     loops=(
-        Loop("c", 6, touches=(Touch("scratch_buffer_35"), Touch("scratch_buffer_36", writes=True))),
+        Loop("c", 6, touches=(Touch("scratch_buffer_34"), Touch("scratch_buffer_35", writes=True))),
     ),
 )
-def _kernel_14(scratch_buffer_35, scratch_buffer_36, c_span, flag, scalar, flag_2):
+def _kernel_12(scratch_buffer_34, scratch_buffer_35, c_span, flag, scalar, flag_2):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = -(scratch_buffer_35[c] / scalar)
-        scratch_buffer_36[c] = where(flag_2, v1, 0.0)
+            v1 = -(scratch_buffer_34[c] / scalar)
+        scratch_buffer_35[c] = where(flag_2, v1, 0.0)
 
 
 @kernel(
@@ -1200,13 +1182,12 @@ def _kernel_14(scratch_buffer_35, scratch_buffer_36, c_span, flag, scalar, flag_
         Use("scale_grad_grad"),
         Use("scratch_buffer_22"),
         Use("scratch_buffer_24"),
-        Use("scratch_buffer_27"),
-        Use("scratch_buffer_30"),
         Use("scratch_buffer_26"),
+        Use("scratch_buffer_29"),
         Use("scale"),
-        Use("scratch_buffer_34"),
+        Use("scratch_buffer_33"),
         Use("mean_buffer"),
-        Use("scratch_buffer_36"),
+        Use("scratch_buffer_35"),
         Use("bias_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -1229,13 +1210,12 @@ def _kernel_14(scratch_buffer_35, scratch_buffer_36, c_span, flag, scalar, flag_
                         Touch("scale_grad_grad"),
                         Touch("scratch_buffer_22"),
                         Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_27"),
-                        Touch("scratch_buffer_30"),
                         Touch("scratch_buffer_26"),
+                        Touch("scratch_buffer_29"),
                         Touch("scale"),
-                        Touch("scratch_buffer_34"),
+                        Touch("scratch_buffer_33"),
                         Touch("mean_buffer"),
-                        Touch("scratch_buffer_36"),
+                        Touch("scratch_buffer_35"),
                         Touch("bias_grad_grad"),
                     ),
                     inner=(
@@ -1256,17 +1236,16 @@ def _kernel_14(scratch_buffer_35, scratch_buffer_36, c_span, flag, scalar, flag_
         ),
     ),
 )
-def _kernel_15(
+def _kernel_13(
     scale_grad_grad,
     scratch_buffer_22,
     scratch_buffer_24,
-    scratch_buffer_27,
-    scratch_buffer_30,
     scratch_buffer_26,
+    scratch_buffer_29,
     scale,
-    scratch_buffer_34,
+    scratch_buffer_33,
     mean_buffer,
-    scratch_buffer_36,
+    scratch_buffer_35,
     bias_grad_grad,
     out_grad,
     x_grad_grad,
@@ -1327,7 +1306,7 @@ def _kernel_15(
                 v4 = -v3 - v3
             v5 = unset()
             if flag_5:
-                v5 = scratch_buffer_27[c]
+                v5 = scratch_buffer_26[c]
             v6 = unset()
             if flag_4:
                 v6 = v4 * v5
@@ -1336,19 +1315,19 @@ def _kernel_15(
                 v7 = where(flag_7, v6, 0.0)
             v8 = unset()
             if flag_8:
-                v8 = scratch_buffer_30[c] * scratch_buffer_26[c] * -0.5
+                v8 = scratch_buffer_29[c] * (-0.5 * v2)
             v9 = unset()
             if flag_9:
                 v9 = scale[c]
             v10 = unset()
             if flag_10:
-                v10 = scratch_buffer_34[c]
+                v10 = scratch_buffer_33[c]
             mean = unset()
             if flag_11:
                 mean = mean_buffer[c]
             v11 = unset()
             if flag_12:
-                v11 = scratch_buffer_36[c]
+                v11 = scratch_buffer_35[c]
             v12 = unset()
             if flag_13:
                 v12 = bias_grad_grad[c]
@@ -1422,17 +1401,17 @@ def _kernel_15(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_37"), Use("scale_grad", mode="write")),
+    tensors=(Use("scratch_buffer_36"), Use("scale_grad", mode="write")),
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_37"), Touch("scale_grad", writes=True))),),
+    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_36"), Touch("scale_grad", writes=True))),),
 )
-def _kernel_16(scratch_buffer_37, scale_grad, c_span, flag, x_grad_grad_given):
+def _kernel_14(scratch_buffer_36, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_37[c]
+            v1 = scratch_buffer_36[c]
         scale_grad[c] = where(x_grad_grad_given, v1, 0.0)
 
 
@@ -1867,17 +1846,6 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         )
     )
     v42 = (
-        v16
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v43 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -1891,8 +1859,8 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             and not frozen
         )
     )
-    v44 = (
-        v43
+    v43 = (
+        v42
         and (x_grad_grad_given and not frozen or v2)
         and (
             v4
@@ -1901,29 +1869,52 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v2)
         )
     )
-    v45 = (
-        scale_grad_wanted
+    v44 = (
+        v16
+        or v43
+        or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and count > 0
         or out_grad_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and count > 0
+    )
+    v45 = (
+        v16
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
     )
     v46 = (
         scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
+        and count > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+    )
+    v47 = (
+        scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
         or out_grad_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
     )
-    v47 = (
+    v48 = (
         x_grad_wanted
         and not is_test
         and not count == 0
@@ -1934,26 +1925,14 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v2)
         )
     )
-    v48 = (
+    v49 = (
         x_grad_wanted
         and not is_test
         and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v49 = (
-        v48
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
     v50 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
+        v49
         and v4
         and (
             v4
@@ -1963,6 +1942,18 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         )
     )
     v51 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and v4
+        and (
+            v4
+            or (x_grad_grad_given and not frozen or v2)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v2)
+        )
+    )
+    v52 = (
         v20
         or scale_grad_wanted
         and x_grad_grad_given
@@ -1971,7 +1962,7 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         or out_grad_grad_wanted
         and scale_grad_grad_given
     )
-    v52 = (
+    v53 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -1979,19 +1970,19 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         or out_grad_grad_wanted
         and bias_grad_grad_given
     )
-    v53 = x_grad_wanted and (
+    v54 = x_grad_wanted and (
         v4
         or (x_grad_grad_given and not frozen or v2)
         and not frozen
         and (x_grad_grad_given and not frozen or v2)
     )
-    v54 = (
+    v55 = (
         v4
         or (x_grad_grad_given and not frozen or v2)
         and not frozen
         and (x_grad_grad_given and not frozen or v2)
     ) and not frozen
-    v55 = (
+    v56 = (
         x_grad_wanted
         and v4
         and (
@@ -2052,16 +2043,16 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             v37,
             epsilon,
             v38,
-            v16,
             v40,
             v41,
             x_grad_grad_given and not frozen,
-            v42,
+            v44,
+            v45,
             v20,
             scale_grad_grad_given,
             v33,
             scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
-            v44,
+            v43,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
@@ -2069,38 +2060,39 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen,
             v2,
-            v45,
             v46,
-            v47 or scale_grad_wanted or out_grad_grad_wanted,
+            v47,
+            v48 or scale_grad_wanted or out_grad_grad_wanted,
             v19 or v16 or scale_grad_wanted and x_grad_grad_given,
             v19,
-            v49,
             v50,
+            v51,
             scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
             v16
             or scale_grad_wanted
             and x_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v47,
+            v16,
+            v48,
             v4,
-            v51 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v52 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             (x_grad_grad_given and not frozen or v2) and not frozen,
             scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
             scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v52,
+            v53,
             bias_grad_grad_given or scale_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
-            v53,
             v54,
+            v55,
             x_grad_wanted,
             v6 or v16,
             v6,
-            v55,
+            v56,
             v4
             or (x_grad_grad_given and not frozen or v2)
             and not frozen
@@ -2347,10 +2339,11 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     _plan.temporary("scratch_buffer_23", float, "c", needed=v19)
     _plan.temporary("scratch_buffer_24", float, "c", needed=v19)
     _plan.temporary("scratch_buffer_25", float, "c", needed=v5 or v9)
+    _plan.temporary("scratch_buffer_26", float, "c", needed=v5 or v9)
+    _plan.temporary("scratch_buffer_27", float, "c", needed=v19)
     v20 = (
         v5
         or v9
-        or v11
         or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -2360,32 +2353,12 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_26", float, "c", needed=v20)
-    _plan.temporary("scratch_buffer_27", float, "c", needed=v5)
-    _plan.temporary("scratch_buffer_28", float, "c", needed=v19)
+    _plan.temporary("scratch_buffer_28", float, "c", needed=v20)
     v21 = (
-        v5
-        or v9
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("scratch_buffer_29", float, "c", needed=v21)
-    _plan.temporary("scratch_buffer_30", float, "c", needed=v21)
-    v22 = (
         x_grad_wanted
-        and scale_grad_grad_given
+        and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v23 = (
-        v22
         and (
             scale_grad_grad_given
             or x_grad_grad_given
@@ -2394,26 +2367,35 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen
         )
-        and (x_grad_grad_given and not frozen or v3)
     )
-    _plan.temporary(
-        "scratch_buffer_31",
-        float,
-        "c",
-        needed=v23
+    v22 = (
+        v21
+        and (x_grad_grad_given and not frozen or v3)
         and (
             v2
             or (x_grad_grad_given and not frozen or v3)
             and not frozen
             and (x_grad_grad_given and not frozen or v3)
-        ),
+        )
     )
-    v24 = (
-        x_grad_wanted
+    v23 = (
+        v5
+        or v22
+        or scale_grad_wanted
         and x_grad_grad_given
         and not is_test
         and not count == 0
-        and count > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+    )
+    _plan.temporary("scratch_buffer_29", float, "c", needed=v23)
+    v24 = (
+        x_grad_wanted
+        and scale_grad_grad_given
+        and not is_test
+        and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
     )
     v25 = (
@@ -2429,7 +2411,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and (x_grad_grad_given and not frozen or v3)
     )
     _plan.temporary(
-        "scratch_buffer_32",
+        "scratch_buffer_30",
         float,
         "c",
         needed=v25
@@ -2440,9 +2422,41 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         ),
     )
-    _plan.temporary("scratch_buffer_33", float, "c", needed=v9)
-    _plan.temporary("scratch_buffer_34", float, "c", needed=v6)
     v26 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
+    )
+    v27 = (
+        v26
+        and (
+            scale_grad_grad_given
+            or x_grad_grad_given
+            and not frozen
+            and count > 0
+            or x_grad_grad_given
+            and not frozen
+        )
+        and (x_grad_grad_given and not frozen or v3)
+    )
+    _plan.temporary(
+        "scratch_buffer_31",
+        float,
+        "c",
+        needed=v27
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        ),
+    )
+    _plan.temporary("scratch_buffer_32", float, "c", needed=v9)
+    _plan.temporary("scratch_buffer_33", float, "c", needed=v6)
+    v28 = (
         x_grad_wanted
         and not is_test
         and not count == 0
@@ -2453,16 +2467,16 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         )
     )
-    _plan.temporary("scratch_buffer_35", float, "c", needed=v26)
-    v27 = x_grad_wanted and (
+    _plan.temporary("scratch_buffer_34", float, "c", needed=v28)
+    v29 = x_grad_wanted and (
         v2
         or (x_grad_grad_given and not frozen or v3)
         and not frozen
         and (x_grad_grad_given and not frozen or v3)
     )
-    _plan.temporary("scratch_buffer_36", float, "c", needed=v27)
+    _plan.temporary("scratch_buffer_35", float, "c", needed=v29)
     _plan.temporary(
-        "scratch_buffer_37",
+        "scratch_buffer_36",
         float,
         "c",
         needed=scale_grad_wanted and x_grad_grad_given,
@@ -2470,7 +2484,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
         _plan.launch(_kernel_3)
-    v28 = (
+    v30 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         and is_test
@@ -2481,13 +2495,13 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
         _plan.launch(
             _kernel_4,
-            v28,
+            v30,
             v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             _np.float64(count),
             frozen,
         )
-    v29 = (
-        v23
+    v31 = (
+        v25
         and (
             v2
             or (x_grad_grad_given and not frozen or v3)
@@ -2500,15 +2514,6 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(
             _kernel_5,
             v5 or v9,
-            v23
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v19,
-            v29 or v9,
             v25
             and (
                 v2
@@ -2516,29 +2521,22 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
                 and not frozen
                 and (x_grad_grad_given and not frozen or v3)
             ),
-            v21,
+            v19,
+            v31 or v9,
+            v27
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            v20,
             v9,
         )
-    v30 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v31 = (
-        v30
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
     v32 = (
         x_grad_wanted
         and scale_grad_grad_given
-        and count == 0
+        and is_test
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
     v33 = (
@@ -2552,17 +2550,33 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         )
     )
     v34 = (
-        v31
-        or v33
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
+        x_grad_wanted
+        and scale_grad_grad_given
         and count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
     v35 = (
         v34
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v36 = (
+        v33
+        or v35
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and is_test
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and count == 0
+    )
+    v37 = (
+        v36
         or out_grad_grad_wanted
         and scale_grad_grad_given
         and is_test
@@ -2570,8 +2584,8 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
         and count == 0
     )
-    v36 = (
-        v35
+    v38 = (
+        v37
         or out_grad_grad_wanted
         and x_grad_grad_given
         and is_test
@@ -2582,7 +2596,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     if v15:
         _plan.launch(
             _kernel_6,
-            v36,
+            v38,
             v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             _np.float64(count),
             frozen,
@@ -2592,26 +2606,12 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(_kernel_7)
     if v19:
         _plan.launch(_kernel_8, _np.float64(count))
-    if v20:
-        _plan.launch(_kernel_9, _np.float64(count), frozen, epsilon)
-    if v5:
-        _plan.launch(_kernel_10, _np.float64(count))
-    if v21:
-        _plan.launch(
-            _kernel_11,
-            v19,
-            x_grad_grad_given and not frozen and count > 0,
-            x_grad_grad_given and not frozen,
-            _np.float64(count),
-        )
-    v37 = (
+    v39 = (
         x_grad_wanted
+        and x_grad_grad_given
         and not is_test
         and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v38 = (
-        v37
+        and count > 0
         and (
             scale_grad_grad_given
             or x_grad_grad_given
@@ -2620,10 +2620,45 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen
         )
-        and (x_grad_grad_given and not frozen or v3)
     )
-    v39 = (
-        v25
+    v40 = (
+        v39
+        and (x_grad_grad_given and not frozen or v3)
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v41 = (
+        v16
+        or v40
+        or scale_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+        and not is_test
+        and not count == 0
+        and count > 0
+    )
+    if v20:
+        _plan.launch(
+            _kernel_9,
+            v5 or v9,
+            _np.float64(count),
+            frozen,
+            epsilon,
+            v41,
+            v23,
+            x_grad_grad_given and not frozen and count > 0,
+            x_grad_grad_given and not frozen,
+        )
+    v42 = (
+        v17
         and (
             v2
             or (x_grad_grad_given and not frozen or v3)
@@ -2636,11 +2671,14 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
         and count > 0
     )
-    v40 = (
+    v43 = (
         x_grad_wanted
-        and x_grad_grad_given
         and not is_test
         and not count == 0
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
+    )
+    v44 = (
+        v43
         and (
             scale_grad_grad_given
             or x_grad_grad_given
@@ -2649,44 +2687,27 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen
         )
-    )
-    v41 = (
-        v40
         and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
     )
     if v6 or scale_grad_wanted and x_grad_grad_given:
         _plan.launch(
-            _kernel_12,
-            v9 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            _kernel_10,
+            v42,
+            v17
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
             v9,
-            v9 or v11 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            x_grad_grad_given and not frozen and count > 0,
+            x_grad_grad_given and not frozen,
+            v9 or v11,
             _np.float64(count),
             frozen,
             epsilon,
             v6,
-            x_grad_grad_given and not frozen,
-            v23
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v38
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            scale_grad_grad_given,
-            v39,
             v25
             and (
                 v2
@@ -2694,11 +2715,25 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
                 and not frozen
                 and (x_grad_grad_given and not frozen or v3)
             ),
-            x_grad_grad_given and not frozen and count > 0,
+            v44
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
+            scale_grad_grad_given,
+            v27
+            and (
+                v2
+                or (x_grad_grad_given and not frozen or v3)
+                and not frozen
+                and (x_grad_grad_given and not frozen or v3)
+            ),
             v11,
             scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
-            v41,
-            v9 or v11,
+            v22 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            v22,
             scale_grad_grad_given
             or x_grad_grad_given
             and not frozen
@@ -2706,16 +2741,18 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             or x_grad_grad_given
             and not frozen,
             x_grad_grad_given,
+            v9 or v11 or scale_grad_wanted and x_grad_grad_given,
+            v9 or v11 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             v3,
-            scale_grad_wanted and x_grad_grad_given,
             scale_grad_wanted
             and x_grad_grad_given
             and not is_test
             and not count == 0
             and count > 0,
             scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
+            scale_grad_wanted and x_grad_grad_given,
         )
-    v42 = (
+    v45 = (
         x_grad_wanted
         and x_grad_grad_given
         and not is_test
@@ -2723,36 +2760,8 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and count > 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
     )
-    v43 = (
-        v42
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v44 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v45 = (
-        v44
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
     v46 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
+        v45
         and v2
         and (
             v2
@@ -2761,34 +2770,14 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         )
     )
-    if v26:
-        _plan.launch(
-            _kernel_13,
-            v4,
-            v43,
-            v5,
-            v45,
-            x_grad_grad_given and not frozen and count > 0,
-            v6,
-            v4 or v5,
-            scale_grad_grad_given,
-            v46,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
-            x_grad_grad_given and not frozen,
-            v2,
-            (x_grad_grad_given and not frozen or v3) and not frozen,
-        )
     v47 = (
-        v2
-        or (x_grad_grad_given and not frozen or v3)
-        and not frozen
-        and (x_grad_grad_given and not frozen or v3)
-    ) and not frozen
-    if v27:
-        _plan.launch(_kernel_14, v26, _np.float64(count), v47)
-    v48 = (
         x_grad_wanted
+        and not is_test
+        and not count == 0
         and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+    )
+    v48 = (
+        v47
         and v2
         and (
             v2
@@ -2798,6 +2787,54 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         )
     )
     v49 = (
+        x_grad_wanted
+        and not is_test
+        and not count == 0
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    if v28:
+        _plan.launch(
+            _kernel_11,
+            v4,
+            v4 or v5,
+            v46,
+            v5,
+            v48,
+            x_grad_grad_given and not frozen and count > 0,
+            v6,
+            scale_grad_grad_given,
+            v49,
+            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
+            x_grad_grad_given and not frozen,
+            v2,
+            (x_grad_grad_given and not frozen or v3) and not frozen,
+        )
+    v50 = (
+        v2
+        or (x_grad_grad_given and not frozen or v3)
+        and not frozen
+        and (x_grad_grad_given and not frozen or v3)
+    ) and not frozen
+    if v29:
+        _plan.launch(_kernel_12, v28, _np.float64(count), v50)
+    v51 = (
+        x_grad_wanted
+        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+        and v2
+        and (
+            v2
+            or (x_grad_grad_given and not frozen or v3)
+            and not frozen
+            and (x_grad_grad_given and not frozen or v3)
+        )
+    )
+    v52 = (
         v6
         or out_grad_grad_wanted
         and scale_grad_grad_given
@@ -2807,7 +2844,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v50 = (
+    v53 = (
         x_grad_wanted
         and v2
         and (
@@ -2817,7 +2854,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         )
     )
-    v51 = (
+    v54 = (
         out_grad_grad_wanted
         and scale_grad_grad_given
         or out_grad_grad_wanted
@@ -2827,28 +2864,29 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     )
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_15,
+            _kernel_13,
             v14 or out_grad_grad_wanted and scale_grad_grad_given,
             v14
+            or v5
             or out_grad_grad_wanted
             and scale_grad_grad_given
             or out_grad_grad_wanted
             and x_grad_grad_given,
-            v43
+            v46
             or out_grad_grad_wanted
             and x_grad_grad_given
             and not is_test
             and not count == 0
             and count > 0,
-            v43,
+            v46,
             v5,
-            v48,
+            v51,
             x_grad_grad_given and not frozen and count > 0,
             v5 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
             v5 or out_grad_grad_wanted and x_grad_grad_given,
             v6,
-            v49,
-            v27,
+            v52,
+            v29,
             out_grad_grad_wanted and bias_grad_grad_given,
             out_grad_grad_wanted
             and scale_grad_grad_given
@@ -2864,7 +2902,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             v14 or v5,
             v14,
             scale_grad_grad_given,
-            v50,
+            v53,
             scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
             x_grad_grad_given and not frozen,
             v2,
@@ -2875,7 +2913,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3),
             x_grad_wanted,
             out_grad_grad_wanted and scale_grad_grad_given,
-            v51,
+            v54,
             bias_grad_grad_given or scale_grad_grad_given,
             out_grad_grad_wanted and x_grad_grad_given,
             x_grad_grad_given,
@@ -2883,7 +2921,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_16, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, sigmoid, unset, where
+from .._runtime.simd import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import erfc, sigmoid, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 70, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, flag, flag_2):
     for dims in dims_span:
@@ -22,7 +22,7 @@ def _kernel_1(x, out, dims_span, flag, flag_2):
         exact = unset()
         if flag_2:
             exact = 0.5 * erfc(v1 * -0.7071067811865476)
-        out_2 = v1 * where(flag, fitted, exact)
+        out_2 = gated(v1, where(flag, fitted, exact))
         out[dims] = out_2
 
 

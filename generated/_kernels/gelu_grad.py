@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
+from .._runtime.simd import abs, erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
     outer="dims",
     scalars="bool bool",
     loops=(
-        Loop("dims", 103, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 110, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
@@ -23,34 +23,35 @@ def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
         v3 = unset()
         v4 = unset()
         v5 = unset()
-        if flag:
-            v3 = 1.5957691216057308 * v2
-            v4 = 0.044715 * v2
-            v5 = 1.0 + v4 * v2
-            fitted = sigmoid(v3 * v5)
-        exact = unset()
         v6 = unset()
+        if flag:
+            v4 = 1.5957691216057308 * v2
+            v5 = 0.044715 * v2
+            v6 = 1.0 + v5 * v2
+            v3 = v4 * v6
+            fitted = sigmoid(v3)
+        exact = unset()
+        v7 = unset()
         if flag_2:
-            v6 = v2 * -0.7071067811865476
-            exact = 0.5 * erfc(v6)
-        v7 = v1 * where(flag, fitted, exact)
-        v8 = v1 * v2
+            v7 = v2 * -0.7071067811865476
+            exact = 0.5 * erfc(v7)
+        v8 = v1 * where(flag, fitted, exact)
         v9 = unset()
-        v10 = unset()
-        v11 = unset()
-        if flag:
-            v11 = v8 * (fitted * (1.0 - fitted))
-            v10 = v11 * v3
-            v9 = v10 * v4
-        v12 = unset()
         if flag_2:
-            v13 = v8 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v6 * v6)))
-            v12 = -(v13 * -0.7071067811865476)
-        v14 = v7 + where(flag, v9, v12)
-        v15 = unset()
+            v9 = abs(v7) > 1000.0
+        v10 = v1 * v2
+        v11 = unset()
+        if flag_2:
+            v12 = v10 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v7 * v7)))
+            v11 = where(v9, 0.0, -(v12 * -0.7071067811865476))
+        v13 = v8 + where(flag, 0.0, v11)
+        v14 = unset()
         if flag:
-            v15 = v10 * v2 * 0.044715 + v11 * v5 * 1.5957691216057308
-        x_grad[dims] = v14 + where(flag, v15, 0.0)
+            v15 = v10 * (fitted * (1.0 - fitted))
+            v16 = v15 * v4
+            v17 = v16 * v5 + v16 * v2 * 0.044715 + v15 * v6 * 1.5957691216057308
+            v14 = where(abs(v3) > 1000.0, 0.0, v17)
+        x_grad[dims] = v13 + where(flag, v14, 0.0)
 
 
 def schedule(_plan, _shapes, approximate):

@@ -3,27 +3,27 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
+from .._runtime.simd import abs, erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
     tensors=(
-        Use("x_grad_grad"),
         Use("x"),
+        Use("x_grad_grad"),
         Use("out_grad"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool",
     loops=(
         Loop(
             "dims",
-            142,
+            162,
             touches=(
-                Touch("x_grad_grad"),
                 Touch("x"),
+                Touch("x_grad_grad"),
                 Touch("out_grad"),
                 Touch("x_grad", writes=True),
                 Touch("out_grad_grad", writes=True),
@@ -32,8 +32,8 @@ from .._runtime.simd import erfc, exp_nonpositive, sigmoid, unset, where
     ),
 )
 def _kernel_1(
-    x_grad_grad,
     x,
+    x_grad_grad,
     out_grad,
     x_grad,
     out_grad_grad,
@@ -41,98 +41,92 @@ def _kernel_1(
     flag,
     flag_2,
     flag_3,
-    x_grad_wanted,
     flag_4,
+    x_grad_wanted,
     flag_5,
-    out_grad_grad_wanted,
     flag_6,
+    out_grad_grad_wanted,
+    flag_7,
 ):
     for dims in dims_span:
-        v1 = x_grad_grad[dims]
-        v2 = unset()
-        if flag:
-            v2 = v1 * 1.5957691216057308
-        v3 = x[dims]
-        v4 = unset()
-        v5 = unset()
-        v6 = unset()
-        v7 = unset()
-        v8 = unset()
-        v9 = unset()
-        fitted = unset()
-        v10 = unset()
+        v1 = x[dims]
+        v2 = 1.5957691216057308 * v1
+        v3 = 0.044715 * v1
+        v4 = 1.0 + v3 * v1
+        v5 = v2 * v4
+        v6 = abs(v5) > 1000.0
+        v7 = v1 * -0.7071067811865476
+        v8 = abs(v7) > 1000.0
+        v9 = flag & ~v6 | flag_2 & ~v8
+        v10 = x_grad_grad[dims]
         v11 = unset()
         v12 = unset()
-        if flag:
-            v10 = 0.044715 * v3
-            v12 = 1.0 + v10 * v3
-            v7 = v1 * 0.044715
-            v11 = v7 * v3 + v1 * v10
-            v6 = 1.5957691216057308 * v3
-            v8 = v2 * v12 + v11 * v6
-            fitted = sigmoid(v6 * v12)
-            v9 = 1.0 - fitted
-            v5 = fitted * v9
-            v4 = v8 * v5
         v13 = unset()
         v14 = unset()
         v15 = unset()
         v16 = unset()
+        fitted = unset()
         v17 = unset()
-        if flag_2:
-            v14 = v1 * -0.7071067811865476
-            v16 = v3 * -0.7071067811865476
-            v15 = exp_nonpositive(-(v16 * v16))
-            v17 = 1.1283791670955126 * v15
-            v13 = -(v14 * v17 * 0.5)
-        v18 = where(flag_3, v4, v13)
+        if flag_3:
+            v14 = v10 * 1.5957691216057308
+            v13 = v10 * 0.044715
+            v17 = v13 * v1 + v10 * v3
+            v15 = v14 * v4 + v17 * v2
+            fitted = sigmoid(v5)
+            v16 = 1.0 - fitted
+            v12 = fitted * v16
+            v11 = where(v6, 0.0, v15 * v12)
+        v18 = unset()
         v19 = unset()
         v20 = unset()
         v21 = unset()
-        if x_grad_wanted:
-            v20 = out_grad[dims]
-            v21 = v18 * v20
-            v19 = v20 * v3
-        v22 = unset()
+        if flag_4:
+            v19 = v10 * -0.7071067811865476
+            v20 = exp_nonpositive(-(v7 * v7))
+            v21 = 1.1283791670955126 * v20
+            v18 = where(v8, 0.0, -(v19 * v21 * 0.5))
+        v22 = where(flag, v11, v18)
         v23 = unset()
         v24 = unset()
-        if flag_4:
-            v23 = v19 * v5
-            v24 = v23 * v6
-            v22 = v7 * v24
         v25 = unset()
-        if flag_5:
-            v26 = v14 * (v19 * 0.5) * 1.1283791670955126 * v15 * v16
-            v25 = v26 + v26
+        if x_grad_wanted:
+            v26 = out_grad[dims]
+            v25 = where(v9, v22 * v26, 0.0)
+            v23 = v26 * v1
+            v24 = v10 * v26
         v27 = unset()
-        if x_grad_wanted:
-            v27 = v1 * v20
-        v28 = unset()
         if flag_5:
-            v28 = (v25 - v27 * 0.5 * v17) * -0.7071067811865476
-        v29 = unset()
-        if x_grad_wanted:
-            v29 = v21 + where(flag_3, v22, v28)
+            v28 = v19 * (v23 * 0.5) * 1.1283791670955126 * v20 * v7
+            v29 = where(flag, 0.0, where(v8, 0.0, v28 + v28) - v24 * 0.5 * v21)
+            v27 = where(v8, 0.0, v29 * -0.7071067811865476)
         v30 = unset()
-        if flag_4:
-            v31 = v8 * v19
-            v32 = (v31 * v9 - v31 * fitted + v27) * v5
-            v33 = v2 * v23 + v32 * v6
-            v30 = (
-                v33 * v10
-                + (v1 * v24 + v33 * v3) * 0.044715
-                + (v11 * v23 + v32 * v12) * 1.5957691216057308
-            )
         if x_grad_wanted:
-            x_grad[dims] = v29 + where(flag_3, v30, 0.0)
-        v34 = unset()
-        if out_grad_grad_wanted:
-            v34 = v18 * v3
-        exact = unset()
+            v30 = v25 + where(flag, 0.0, v27)
+        v31 = unset()
         if flag_6:
-            exact = 0.5 * erfc(v16)
+            v32 = v23 * v12
+            v33 = v32 * v2
+            v34 = v15 * v23
+            v35 = where(flag, where(v6, 0.0, v34 * v16 - v34 * fitted) + v24, 0.0)
+            v36 = v35 * v12
+            v37 = v14 * v32 + v36 * v2
+            v38 = (
+                v13 * v33
+                + v37 * v3
+                + (v10 * v33 + v37 * v1) * 0.044715
+                + (v17 * v32 + v36 * v4) * 1.5957691216057308
+            )
+            v31 = where(v6, 0.0, v38)
+        if x_grad_wanted:
+            x_grad[dims] = v30 + where(flag, v31, 0.0)
+        v39 = unset()
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v34 + v1 * where(flag_3, fitted, exact)
+            v39 = where(v9, v22 * v1, 0.0)
+        exact = unset()
+        if flag_7:
+            exact = 0.5 * erfc(v7)
+        if out_grad_grad_wanted:
+            out_grad_grad[dims] = v39 + v10 * where(flag, fitted, exact)
 
 
 def schedule(_plan, _shapes, approximate):
@@ -141,6 +135,8 @@ def schedule(_plan, _shapes, approximate):
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
+            approximate == "tanh",
+            not approximate == "tanh",
             x_grad_wanted
             and approximate == "tanh"
             or out_grad_grad_wanted
@@ -149,10 +145,9 @@ def schedule(_plan, _shapes, approximate):
             and not approximate == "tanh"
             or out_grad_grad_wanted
             and not approximate == "tanh",
-            approximate == "tanh",
             x_grad_wanted,
-            x_grad_wanted and approximate == "tanh",
             x_grad_wanted and not approximate == "tanh",
+            x_grad_wanted and approximate == "tanh",
             out_grad_grad_wanted,
             out_grad_grad_wanted and not approximate == "tanh",
         )

@@ -155,7 +155,7 @@ def _kernel_1(
                 v11 = rsqrt(v12)
             v13 = unset()
             if x_grad_wanted:
-                v13 = v9 * -0.5 * (v11 / v12) / scalar
+                v13 = v9 * (-0.5 * v11) / v12 / scalar
             v14 = unset()
             if flag:
                 v15 = v13 * v10
@@ -536,7 +536,7 @@ def _kernel_7(
         for g in g_span:
             v1 = scratch_buffer_13[n, g]
             v2 = (
-                scratch_buffer_14[n, g] * -0.5 * (v1 / (scratch_buffer_12[n, g] / scalar + epsilon))
+                scratch_buffer_14[n, g] * (-0.5 * v1) / (scratch_buffer_12[n, g] / scalar + epsilon)
             )
             v3 = v2 / scalar
             v4 = scratch_buffer_11[n, g]

@@ -30,7 +30,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
             inner=(
                 Loop(
                     "g",
-                    103,
+                    106,
                     inner=(
                         Loop(
                             "c",
@@ -252,151 +252,148 @@ def _kernel_1(
                 v23 = v17 / scalar + epsilon
                 v22 = rsqrt(v23)
             v24 = unset()
-            if flag_9:
-                v24 = v18 * -0.5
-            v25 = unset()
             if flag_13:
-                v25 = v22 / v23
-            v26 = unset()
+                v24 = -0.5 * v22
+            v25 = unset()
             if flag_9:
-                v26 = v24 * v25 / scalar
-            v27 = unset()
+                v25 = v18 * v24 / v23 / scalar
+            v26 = unset()
             if flag_14:
-                v27 = v10 * v26
-            v28 = unset()
+                v26 = v10 * v25
+            v27 = unset()
             if flag_15:
-                v28 = where(flag_7, v27, 0.0)
-            v29 = unset()
+                v27 = where(flag_7, v26, 0.0)
+            v28 = unset()
             if flag_4:
-                v29 = v10 * v19
+                v28 = v10 * v19
+            v29 = unset()
             v30 = unset()
             v31 = unset()
             if flag_12:
-                v30 = (where(flag_7, v29, 0.0) + where(x_grad_grad_given, v20, 0.0)) / scalar
-                v31 = v30 * v25 * -0.5
+                v29 = where(flag_7, v28, 0.0) + where(x_grad_grad_given, v20, 0.0)
+                v30 = v29 / scalar / v23
+                v31 = v30 * v24
             v32 = unset()
+            if flag_2:
+                v32 = -(v29 * v25 / v23)
             v33 = unset()
-            if flag_2:
-                v33 = v30 * v24
-                v32 = -(v33 * v25 / v23)
+            if flag_16:
+                v33 = where(x_grad_grad_given, v32, 0.0)
             v34 = unset()
-            if flag_16:
-                v34 = where(x_grad_grad_given, v32, 0.0)
-            v35 = unset()
             if flag_6:
-                v35 = where(scale_grad_grad_given, v21, 0.0) + v12
+                v34 = where(scale_grad_grad_given, v21, 0.0) + v12
+            v35 = unset()
+            if flag_17:
+                v35 = where(flag_18, v34, 0.0)
             v36 = unset()
-            if flag_17:
-                v36 = where(flag_18, v35, 0.0)
-            v37 = unset()
             if flag_2:
-                v37 = v33 / v23 + v7
-            v38 = unset()
+                v36 = v30 * v18 * -0.5 + v7
+            v37 = unset()
             if flag_17:
-                v38 = (v36 + where(x_grad_grad_given, v37, 0.0)) * -0.5 * v25
-            v39 = unset()
+                v37 = (v35 + where(x_grad_grad_given, v36, 0.0)) * v24 / v23
+            v38 = unset()
             if flag_16:
-                v39 = (v34 + where(flag_19, v38, 0.0)) / scalar
-            v40 = unset()
+                v38 = (v33 + where(flag_19, v37, 0.0)) / scalar
+            v39 = unset()
             if flag_20:
-                v40 = -(v9 * v22)
-            v41 = unset()
+                v39 = -(v9 * v22)
+            v40 = unset()
             if flag_21:
-                v41 = where(flag_7, v40, 0.0)
+                v40 = where(flag_7, v39, 0.0)
             total_10 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             if flag_22:
                 for c in c_span:
-                    v42 = unset()
+                    v41 = unset()
                     if flag_23:
-                        v42 = scale_grad_grad[g, c]
-                    v43 = unset()
+                        v41 = scale_grad_grad[g, c]
+                    v42 = unset()
                     if flag_24:
-                        v43 = scale[g, c]
-                    v44 = unset()
+                        v42 = scale[g, c]
+                    v43 = unset()
                     if flag_25:
-                        v44 = bias_grad_grad[g, c]
-                    v45 = unset()
+                        v43 = bias_grad_grad[g, c]
+                    v44 = unset()
                     if flag_26:
-                        v45 = where(bias_grad_grad_given, v44, 0.0)
+                        v44 = where(bias_grad_grad_given, v43, 0.0)
                     total_11 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                     for rest in rest_span:
                         z_2 = unset()
                         if flag_27:
                             z_2 = x[n, g, c, rest] - v8
+                        v45 = unset()
+                        if flag_21:
+                            v45 = v31 * z_2
                         v46 = unset()
-                        if flag_21:
-                            v46 = v31 * z_2
-                        v47 = unset()
                         if flag_12:
-                            v47 = x_grad_grad[n, g, c, rest]
-                        v48 = unset()
+                            v46 = x_grad_grad[n, g, c, rest]
+                        v47 = unset()
                         if flag_21:
-                            v48 = v41 + where(x_grad_grad_given, v46 + v47 * v22, 0.0)
-                        v49 = unset()
+                            v47 = v40 + where(x_grad_grad_given, v45 + v46 * v22, 0.0)
+                        v48 = unset()
                         if flag_28:
-                            v49 = out_grad[n, g, c, rest]
-                        v50 = unset()
+                            v48 = out_grad[n, g, c, rest]
+                        v49 = unset()
                         if flag_29:
-                            v50 = v48 * v49
+                            v49 = v47 * v48
                         if scale_grad_wanted:
-                            include(total_11, where(x_grad_grad_given, v50, 0.0), rest)
-                        v51 = unset()
+                            include(total_11, where(x_grad_grad_given, v49, 0.0), rest)
+                        v50 = unset()
                         if flag_30:
-                            v51 = v42 * v49 * v22
-                        v52 = unset()
+                            v50 = v41 * v48 * v22
+                        v51 = unset()
                         if flag_15:
-                            v52 = where(scale_grad_grad_given, v51, 0.0) + v28
+                            v51 = where(scale_grad_grad_given, v50, 0.0) + v27
+                        v52 = unset()
+                        if flag_31:
+                            v52 = where(flag_18, v51, 0.0)
                         v53 = unset()
-                        if flag_31:
-                            v53 = where(flag_18, v52, 0.0)
-                        v54 = unset()
                         if flag_9:
-                            v54 = (v47 + v47) * v26 + v31 * (v49 * v43)
-                        v55 = unset()
+                            v53 = (v46 + v46) * v25 + v31 * (v48 * v42)
+                        v54 = unset()
                         if flag_31:
-                            v55 = v53 + where(x_grad_grad_given, v54, 0.0)
+                            v54 = v52 + where(x_grad_grad_given, v53, 0.0)
+                        v55 = unset()
+                        if flag_32:
+                            v55 = where(flag_19, v54, 0.0)
                         v56 = unset()
-                        if flag_32:
-                            v56 = where(flag_19, v55, 0.0)
-                        v57 = unset()
                         if flag_16:
-                            v58 = v39 * z_2
-                            v57 = v58 + v58
+                            v57 = v38 * z_2
+                            v56 = v57 + v57
                         if flag_32:
-                            include(total_10, v56 + where(flag_33, v57, 0.0), c, rest)
-                        v59 = unset()
+                            include(total_10, v55 + where(flag_33, v56, 0.0), c, rest)
+                        v58 = unset()
                         if flag_34:
                             normalised = z_2 * v22
-                            v59 = v42 * normalised
-                        v60 = unset()
+                            v58 = v41 * normalised
+                        v59 = unset()
                         if flag_26:
-                            v60 = v45 + where(scale_grad_grad_given, v59, 0.0)
+                            v59 = v44 + where(scale_grad_grad_given, v58, 0.0)
+                        v60 = unset()
+                        if flag_35:
+                            v60 = where(flag_36, v59, 0.0)
                         v61 = unset()
-                        if flag_35:
-                            v61 = where(flag_36, v60, 0.0)
-                        v62 = unset()
                         if flag_37:
-                            v62 = v48 * v43
-                        v63 = unset()
+                            v61 = v47 * v42
+                        v62 = unset()
                         if flag_35:
-                            v63 = v61 + where(x_grad_grad_given, v62, 0.0)
+                            v62 = v60 + where(x_grad_grad_given, v61, 0.0)
                         if out_grad_grad_wanted:
-                            out_grad_grad[n, g, c, rest] = where(flag_38, v63, 0.0)
-                    v64 = result(total_11)
+                            out_grad_grad[n, g, c, rest] = where(flag_38, v62, 0.0)
+                    v63 = result(total_11)
                     if scale_grad_wanted:
-                        add_to(scale_grad, (g, c), v64, n, g, c)
-            v65 = result(total_10)
-            v66 = unset()
+                        add_to(scale_grad, (g, c), v63, n, g, c)
+            v64 = result(total_10)
+            v65 = unset()
             if flag_32:
-                v66 = v65 / scalar
+                v65 = v64 / scalar
             if x_grad_wanted:
                 for c in c_span:
-                    v67 = unset()
+                    v66 = unset()
                     if flag_30:
-                        v67 = scale_grad_grad[g, c]
-                    v68 = unset()
+                        v66 = scale_grad_grad[g, c]
+                    v67 = unset()
                     if flag_9:
-                        v68 = scale[g, c]
+                        v67 = scale[g, c]
                     for rest in rest_span:
                         if x_grad_wanted:
                             fetch_next(x_grad, (n, g, c, rest))
@@ -411,37 +408,37 @@ def _kernel_1(
                                 fetch_next(x_grad_grad, (n, g, c, rest))
                         if flag:
                             fetch_next(x, (n, g, c, rest))
-                        v69 = unset()
+                        v68 = unset()
                         if flag_39:
-                            v69 = out_grad[n, g, c, rest]
-                        v70 = unset()
+                            v68 = out_grad[n, g, c, rest]
+                        v69 = unset()
                         if flag_30:
-                            v70 = v67 * v69 * v22
-                        v71 = unset()
+                            v69 = v66 * v68 * v22
+                        v70 = unset()
                         if flag_15:
-                            v71 = where(scale_grad_grad_given, v70, 0.0) + v28
+                            v70 = where(scale_grad_grad_given, v69, 0.0) + v27
+                        v71 = unset()
+                        if flag_31:
+                            v71 = where(flag_18, v70, 0.0)
                         v72 = unset()
-                        if flag_31:
-                            v72 = where(flag_18, v71, 0.0)
-                        v73 = unset()
                         if flag_9:
-                            v74 = x_grad_grad[n, g, c, rest]
-                            v73 = (v74 + v74) * v26 + v31 * (v69 * v68)
-                        v75 = unset()
+                            v73 = x_grad_grad[n, g, c, rest]
+                            v72 = (v73 + v73) * v25 + v31 * (v68 * v67)
+                        v74 = unset()
                         if flag_31:
-                            v75 = v72 + where(x_grad_grad_given, v73, 0.0)
-                        v76 = unset()
+                            v74 = v71 + where(x_grad_grad_given, v72, 0.0)
+                        v75 = unset()
                         if flag_32:
-                            v76 = where(flag_19, v75, 0.0)
-                        v77 = unset()
+                            v75 = where(flag_19, v74, 0.0)
+                        v76 = unset()
                         if flag_16:
                             z_3 = x[n, g, c, rest] - v8
-                            v78 = v39 * z_3
-                            v77 = v78 + v78
-                        v79 = unset()
+                            v77 = v38 * z_3
+                            v76 = v77 + v77
+                        v78 = unset()
                         if flag_32:
-                            v79 = v76 + where(flag_33, v77, 0.0) - v66
-                        x_grad[n, g, c, rest] = where(flag_40, v79, 0.0)
+                            v78 = v75 + where(flag_33, v76, 0.0) - v65
+                        x_grad[n, g, c, rest] = where(flag_40, v78, 0.0)
 
 
 @kernel(
@@ -758,8 +755,8 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
         Use("scratch_buffer_19"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_22"),
-        Use("scratch_buffer_17"),
         Use("scratch_buffer_16"),
+        Use("scratch_buffer_17"),
         Use("scratch_buffer_23", mode="write"),
     ),
     axes="n g",
@@ -777,8 +774,8 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
                         Touch("scratch_buffer_19"),
                         Touch("scratch_buffer_21"),
                         Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_16"),
+                        Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_23", writes=True),
                     ),
                 ),
@@ -790,8 +787,8 @@ def _kernel_9(
     scratch_buffer_19,
     scratch_buffer_21,
     scratch_buffer_22,
-    scratch_buffer_17,
     scratch_buffer_16,
+    scratch_buffer_17,
     scratch_buffer_23,
     n_span,
     g_span,
@@ -808,8 +805,13 @@ def _kernel_9(
                 v2 = scratch_buffer_19[n, g]
                 v1 = (-v2 - v2) * scratch_buffer_21[n, g]
             v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[n, g], 0.0)
-            v4 = scratch_buffer_17[n, g] / (scratch_buffer_16[n, g] / scalar + epsilon)
-            scratch_buffer_23[n, g] = v3 / scalar * v4 * -0.5
+            v4 = (
+                v3
+                / scalar
+                / (scratch_buffer_16[n, g] / scalar + epsilon)
+                * (-0.5 * scratch_buffer_17[n, g])
+            )
+            scratch_buffer_23[n, g] = v4
 
 
 @kernel(
@@ -842,7 +844,7 @@ def _kernel_9(
             inner=(
                 Loop(
                     "g",
-                    58,
+                    62,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
@@ -937,38 +939,41 @@ def _kernel_10(
                 v2 = -v3 - v3
             v4 = unset()
             if flag_3:
-                v4 = scratch_buffer_20[n, g] * -0.5
+                v4 = scratch_buffer_20[n, g]
             v5 = unset()
-            v6 = unset()
             if flag_4:
-                v6 = scratch_buffer_16[n, g] / scalar + epsilon
-                v5 = v1 / v6
+                v5 = -0.5 * v1
+            v6 = unset()
+            if flag_3:
+                v6 = v4 * v5
             v7 = unset()
-            if flag_3:
-                v7 = v4 * v5 / scalar
+            if flag_4:
+                v7 = scratch_buffer_16[n, g] / scalar + epsilon
             v8 = unset()
-            if flag_5:
-                v8 = v2 * v7
-            v9 = unset()
-            if flag_6:
-                v9 = where(flag_7, v8, 0.0)
-            v10 = unset()
             if flag_3:
-                v10 = scratch_buffer_23[n, g]
+                v8 = v6 / v7 / scalar
+            v9 = unset()
+            if flag_5:
+                v9 = v2 * v8
+            v10 = unset()
+            if flag_6:
+                v10 = where(flag_7, v9, 0.0)
             v11 = unset()
-            if flag_8:
-                v11 = v2 * scratch_buffer_21[n, g]
+            if flag_3:
+                v11 = scratch_buffer_23[n, g]
             v12 = unset()
+            if flag_8:
+                v12 = v2 * scratch_buffer_21[n, g]
             v13 = unset()
+            v14 = unset()
             if flag_9:
-                v14 = where(flag_7, v11, 0.0) + where(
+                v14 = where(flag_7, v12, 0.0) + where(
                     x_grad_grad_given, scratch_buffer_22[n, g], 0.0
                 )
-                v13 = v14 / scalar * v4
-                v12 = -(v13 * v5 / v6)
+                v13 = -(v14 * v8 / v7)
             v15 = unset()
             if flag_10:
-                v15 = where(x_grad_grad_given, v12, 0.0)
+                v15 = where(x_grad_grad_given, v13, 0.0)
             v16 = unset()
             if flag_11:
                 v16 = scratch_buffer_24[n, g]
@@ -986,10 +991,10 @@ def _kernel_10(
                 v20 = where(flag_15, v19, 0.0)
             v21 = unset()
             if flag_9:
-                v21 = v13 / v6 + scratch_buffer_26[n, g]
+                v21 = v14 / scalar / v7 * v4 * -0.5 + scratch_buffer_26[n, g]
             v22 = unset()
             if flag_14:
-                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
             v23 = unset()
             v24 = unset()
             if flag_10:
@@ -1012,14 +1017,14 @@ def _kernel_10(
                         v28 = v25 * v27 * v1
                     v29 = unset()
                     if flag_6:
-                        v29 = where(scale_grad_grad_given, v28, 0.0) + v9
+                        v29 = where(scale_grad_grad_given, v28, 0.0) + v10
                     v30 = unset()
                     if flag_19:
                         v30 = where(flag_15, v29, 0.0)
                     v31 = unset()
                     if flag_3:
                         v32 = x_grad_grad[n, g, c, rest]
-                        v31 = (v32 + v32) * v7 + v10 * (v27 * v26)
+                        v31 = (v32 + v32) * v8 + v11 * (v27 * v26)
                     v33 = unset()
                     if flag_19:
                         v33 = v30 + where(x_grad_grad_given, v31, 0.0)
@@ -1153,7 +1158,7 @@ def _kernel_11(
             inner=(
                 Loop(
                     "g",
-                    63,
+                    67,
                     touches=(
                         Touch("scratch_buffer_17"),
                         Touch("scratch_buffer_19"),
@@ -1277,38 +1282,41 @@ def _kernel_12(
                 v3 = -v2 - v2
             v4 = unset()
             if flag_4:
-                v4 = scratch_buffer_20[n, g] * -0.5
+                v4 = scratch_buffer_20[n, g]
             v5 = unset()
-            v6 = unset()
             if flag_5:
-                v6 = scratch_buffer_16[n, g] / scalar + epsilon
-                v5 = v1 / v6
-            v7 = unset()
+                v5 = -0.5 * v1
+            v6 = unset()
             if flag_4:
-                v7 = v4 * v5 / scalar
+                v6 = v4 * v5
+            v7 = unset()
+            if flag_5:
+                v7 = scratch_buffer_16[n, g] / scalar + epsilon
             v8 = unset()
-            if flag_6:
-                v8 = v3 * v7
+            if flag_4:
+                v8 = v6 / v7 / scalar
             v9 = unset()
-            if flag_7:
-                v9 = where(flag_8, v8, 0.0)
+            if flag_6:
+                v9 = v3 * v8
             v10 = unset()
-            if flag_9:
-                v10 = scratch_buffer_23[n, g]
+            if flag_7:
+                v10 = where(flag_8, v9, 0.0)
             v11 = unset()
-            if flag_10:
-                v11 = v3 * scratch_buffer_21[n, g]
+            if flag_9:
+                v11 = scratch_buffer_23[n, g]
             v12 = unset()
+            if flag_10:
+                v12 = v3 * scratch_buffer_21[n, g]
             v13 = unset()
+            v14 = unset()
             if flag_11:
-                v14 = where(flag_8, v11, 0.0) + where(
+                v14 = where(flag_8, v12, 0.0) + where(
                     x_grad_grad_given, scratch_buffer_22[n, g], 0.0
                 )
-                v13 = v14 / scalar * v4
-                v12 = -(v13 * v5 / v6)
+                v13 = -(v14 * v8 / v7)
             v15 = unset()
             if flag_12:
-                v15 = where(x_grad_grad_given, v12, 0.0)
+                v15 = where(x_grad_grad_given, v13, 0.0)
             v16 = unset()
             if flag_13:
                 v16 = scratch_buffer_24[n, g]
@@ -1326,10 +1334,10 @@ def _kernel_12(
                 v20 = where(flag_17, v19, 0.0)
             v21 = unset()
             if flag_11:
-                v21 = v13 / v6 + scratch_buffer_26[n, g]
+                v21 = v14 / scalar / v7 * v4 * -0.5 + scratch_buffer_26[n, g]
             v22 = unset()
             if flag_16:
-                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
             v23 = unset()
             if flag_12:
                 v23 = (v15 + where(flag_18, v22, 0.0)) / scalar
@@ -1367,7 +1375,7 @@ def _kernel_12(
                         v33 = v28 * v32 * v1
                     v34 = unset()
                     if flag_7:
-                        v34 = where(scale_grad_grad_given, v33, 0.0) + v9
+                        v34 = where(scale_grad_grad_given, v33, 0.0) + v10
                     v35 = unset()
                     if flag_28:
                         v35 = where(flag_17, v34, 0.0)
@@ -1376,7 +1384,7 @@ def _kernel_12(
                         v36 = x_grad_grad[n, g, c, rest]
                     v37 = unset()
                     if flag_4:
-                        v37 = (v36 + v36) * v7 + v10 * (v32 * v29)
+                        v37 = (v36 + v36) * v8 + v11 * (v32 * v29)
                     v38 = unset()
                     if flag_28:
                         v38 = v35 + where(x_grad_grad_given, v37, 0.0)
@@ -1407,7 +1415,7 @@ def _kernel_12(
                         v45 = where(flag_33, v44, 0.0)
                     v46 = unset()
                     if flag_22:
-                        v46 = (v27 + where(x_grad_grad_given, v10 * z + v36 * v1, 0.0)) * v29
+                        v46 = (v27 + where(x_grad_grad_given, v11 * z + v36 * v1, 0.0)) * v29
                     v47 = unset()
                     if flag_32:
                         v47 = v45 + where(x_grad_grad_given, v46, 0.0)

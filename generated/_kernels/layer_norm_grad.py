@@ -114,7 +114,7 @@ def _kernel_1(
             v8 = rsqrt(v9)
         v10 = unset()
         if x_grad_wanted:
-            v10 = v6 * -0.5 * (v8 / v9) / k_size
+            v10 = v6 * (-0.5 * v8) / v9 / k_size
         v11 = unset()
         if flag_3:
             v12 = v10 * v7
@@ -399,7 +399,7 @@ def _kernel_7(
 ):
     for rows in rows_span:
         v1 = scratch_buffer_13[rows]
-        v2 = scratch_buffer_14[rows] * -0.5 * (v1 / (scratch_buffer_12[rows] / k_size + epsilon))
+        v2 = scratch_buffer_14[rows] * (-0.5 * v1) / (scratch_buffer_12[rows] / k_size + epsilon)
         v3 = v2 / k_size
         v4 = scratch_buffer_11[rows]
         v5 = unset()

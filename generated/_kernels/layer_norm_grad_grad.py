@@ -26,7 +26,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     loops=(
         Loop(
             "rows",
-            103,
+            106,
             inner=(
                 Loop(
                     "k",
@@ -208,138 +208,135 @@ def _kernel_1(
             v20 = v14 / k_size + epsilon
             v19 = rsqrt(v20)
         v21 = unset()
-        if flag_10:
-            v21 = v15 * -0.5
-        v22 = unset()
         if flag_13:
-            v22 = v19 / v20
-        v23 = unset()
+            v21 = -0.5 * v19
+        v22 = unset()
         if flag_10:
-            v23 = v21 * v22 / k_size
-        v24 = unset()
+            v22 = v15 * v21 / v20 / k_size
+        v23 = unset()
         if flag_14:
-            v24 = v9 * v23
-        v25 = unset()
+            v23 = v9 * v22
+        v24 = unset()
         if flag_15:
-            v25 = where(flag_7, v24, 0.0)
-        v26 = unset()
+            v24 = where(flag_7, v23, 0.0)
+        v25 = unset()
         if flag_3:
-            v26 = v9 * v16
+            v25 = v9 * v16
+        v26 = unset()
         v27 = unset()
         v28 = unset()
         if flag_11:
-            v27 = (where(flag_7, v26, 0.0) + where(x_grad_grad_given, v17, 0.0)) / k_size
-            v28 = v27 * v22 * -0.5
+            v26 = where(flag_7, v25, 0.0) + where(x_grad_grad_given, v17, 0.0)
+            v27 = v26 / k_size / v20
+            v28 = v27 * v21
         v29 = unset()
+        if flag_4:
+            v29 = -(v26 * v22 / v20)
         v30 = unset()
-        if flag_4:
-            v30 = v27 * v21
-            v29 = -(v30 * v22 / v20)
+        if flag_16:
+            v30 = where(x_grad_grad_given, v29, 0.0)
         v31 = unset()
-        if flag_16:
-            v31 = where(x_grad_grad_given, v29, 0.0)
-        v32 = unset()
         if flag_6:
-            v32 = where(scale_grad_grad_given, v18, 0.0) + v11
+            v31 = where(scale_grad_grad_given, v18, 0.0) + v11
+        v32 = unset()
+        if flag_17:
+            v32 = where(flag_18, v31, 0.0)
         v33 = unset()
-        if flag_17:
-            v33 = where(flag_18, v32, 0.0)
-        v34 = unset()
         if flag_4:
-            v34 = v30 / v20 + v6
-        v35 = unset()
+            v33 = v27 * v15 * -0.5 + v6
+        v34 = unset()
         if flag_17:
-            v35 = (v33 + where(x_grad_grad_given, v34, 0.0)) * -0.5 * v22
-        v36 = unset()
+            v34 = (v32 + where(x_grad_grad_given, v33, 0.0)) * v21 / v20
+        v35 = unset()
         if flag_16:
-            v36 = (v31 + where(flag_19, v35, 0.0)) / k_size
-        v37 = unset()
+            v35 = (v30 + where(flag_19, v34, 0.0)) / k_size
+        v36 = unset()
         if flag_20:
-            v37 = -(v8 * v19)
-        v38 = unset()
+            v36 = -(v8 * v19)
+        v37 = unset()
         if flag_21:
-            v38 = where(flag_7, v37, 0.0)
+            v37 = where(flag_7, v36, 0.0)
         total_10 = start_sum(0.0, (rows_span,), (k_span,))
         if flag_22:
             for k in k_span:
-                v39 = unset()
+                v38 = unset()
                 if flag_23:
-                    v39 = scale_grad_grad[k]
-                v40 = unset()
+                    v38 = scale_grad_grad[k]
+                v39 = unset()
                 if flag_24:
-                    v40 = out_grad[rows, k]
-                v41 = unset()
+                    v39 = out_grad[rows, k]
+                v40 = unset()
                 if flag_25:
-                    v41 = v39 * v40 * v19
-                v42 = unset()
+                    v40 = v38 * v39 * v19
+                v41 = unset()
                 if flag_15:
-                    v42 = where(scale_grad_grad_given, v41, 0.0) + v25
+                    v41 = where(scale_grad_grad_given, v40, 0.0) + v24
+                v42 = unset()
+                if flag_26:
+                    v42 = where(flag_18, v41, 0.0)
                 v43 = unset()
-                if flag_26:
-                    v43 = where(flag_18, v42, 0.0)
-                v44 = unset()
                 if flag_11:
-                    v44 = x_grad_grad[rows, k]
+                    v43 = x_grad_grad[rows, k]
+                v44 = unset()
+                if flag_10:
+                    v44 = (v43 + v43) * v22
                 v45 = unset()
-                if flag_10:
-                    v45 = (v44 + v44) * v23
-                v46 = unset()
                 if flag_27:
-                    v46 = scale[k]
-                v47 = unset()
+                    v45 = scale[k]
+                v46 = unset()
                 if flag_10:
-                    v47 = v45 + v28 * (v40 * v46)
-                v48 = unset()
+                    v46 = v44 + v28 * (v39 * v45)
+                v47 = unset()
                 if flag_26:
-                    v48 = v43 + where(x_grad_grad_given, v47, 0.0)
-                v49 = unset()
+                    v47 = v42 + where(x_grad_grad_given, v46, 0.0)
+                v48 = unset()
                 if flag_28:
-                    v49 = where(flag_19, v48, 0.0)
+                    v48 = where(flag_19, v47, 0.0)
                 z_2 = unset()
                 if flag_29:
                     z_2 = x[rows, k] - v7
-                v50 = unset()
+                v49 = unset()
                 if flag_16:
-                    v51 = v36 * z_2
-                    v50 = v51 + v51
+                    v50 = v35 * z_2
+                    v49 = v50 + v50
                 if flag_28:
-                    include(total_10, v49 + where(flag_30, v50, 0.0), k)
-                v52 = unset()
+                    include(total_10, v48 + where(flag_30, v49, 0.0), k)
+                v51 = unset()
                 if flag_31:
-                    v52 = bias_grad_grad[k]
-                v53 = unset()
+                    v51 = bias_grad_grad[k]
+                v52 = unset()
                 if flag_32:
-                    v53 = where(bias_grad_grad_given, v52, 0.0)
-                v54 = unset()
+                    v52 = where(bias_grad_grad_given, v51, 0.0)
+                v53 = unset()
                 if flag_33:
                     normalised = z_2 * v19
-                    v54 = v39 * normalised
-                v55 = unset()
+                    v53 = v38 * normalised
+                v54 = unset()
                 if flag_32:
-                    v55 = v53 + where(scale_grad_grad_given, v54, 0.0)
+                    v54 = v52 + where(scale_grad_grad_given, v53, 0.0)
+                v55 = unset()
+                if flag_34:
+                    v55 = where(flag_35, v54, 0.0)
                 v56 = unset()
-                if flag_34:
-                    v56 = where(flag_35, v55, 0.0)
-                v57 = unset()
                 if flag_21:
-                    v57 = v38 + where(x_grad_grad_given, v28 * z_2 + v44 * v19, 0.0)
-                v58 = unset()
+                    v56 = v37 + where(x_grad_grad_given, v28 * z_2 + v43 * v19, 0.0)
+                v57 = unset()
                 if flag_36:
-                    v58 = v57 * v46
-                v59 = unset()
+                    v57 = v56 * v45
+                v58 = unset()
                 if flag_34:
-                    v59 = v56 + where(x_grad_grad_given, v58, 0.0)
+                    v58 = v55 + where(x_grad_grad_given, v57, 0.0)
                 if out_grad_grad_wanted:
-                    out_grad_grad[rows, k] = where(flag_37, v59, 0.0)
-                v60 = unset()
+                    out_grad_grad[rows, k] = where(flag_37, v58, 0.0)
+                v59 = unset()
                 if flag_38:
-                    v60 = v57 * v40
+                    v59 = v56 * v39
                 if scale_grad_wanted:
-                    add_to(scale_grad, (k,), where(x_grad_grad_given, v60, 0.0), rows, k)
-        v61 = result(total_10)
-        v62 = unset()
+                    add_to(scale_grad, (k,), where(x_grad_grad_given, v59, 0.0), rows, k)
+        v60 = result(total_10)
+        v61 = unset()
         if flag_28:
-            v62 = v61 / k_size
+            v61 = v60 / k_size
         if x_grad_wanted:
             for k in k_span:
                 if x_grad_wanted:
@@ -355,40 +352,40 @@ def _kernel_1(
                         fetch_next(x_grad_grad, (rows, k))
                 if flag:
                     fetch_next(x, (rows, k))
+                v62 = unset()
+                if flag_25:
+                    v62 = scale_grad_grad[k]
                 v63 = unset()
-                if flag_25:
-                    v63 = scale_grad_grad[k]
-                v64 = unset()
                 if flag_39:
-                    v64 = out_grad[rows, k]
-                v65 = unset()
+                    v63 = out_grad[rows, k]
+                v64 = unset()
                 if flag_25:
-                    v65 = v63 * v64 * v19
-                v66 = unset()
+                    v64 = v62 * v63 * v19
+                v65 = unset()
                 if flag_15:
-                    v66 = where(scale_grad_grad_given, v65, 0.0) + v25
+                    v65 = where(scale_grad_grad_given, v64, 0.0) + v24
+                v66 = unset()
+                if flag_26:
+                    v66 = where(flag_18, v65, 0.0)
                 v67 = unset()
-                if flag_26:
-                    v67 = where(flag_18, v66, 0.0)
-                v68 = unset()
                 if flag_10:
-                    v69 = x_grad_grad[rows, k]
-                    v68 = (v69 + v69) * v23 + v28 * (v64 * scale[k])
-                v70 = unset()
+                    v68 = x_grad_grad[rows, k]
+                    v67 = (v68 + v68) * v22 + v28 * (v63 * scale[k])
+                v69 = unset()
                 if flag_26:
-                    v70 = v67 + where(x_grad_grad_given, v68, 0.0)
-                v71 = unset()
+                    v69 = v66 + where(x_grad_grad_given, v67, 0.0)
+                v70 = unset()
                 if flag_28:
-                    v71 = where(flag_19, v70, 0.0)
-                v72 = unset()
+                    v70 = where(flag_19, v69, 0.0)
+                v71 = unset()
                 if flag_16:
                     z_3 = x[rows, k] - v7
-                    v73 = v36 * z_3
-                    v72 = v73 + v73
-                v74 = unset()
+                    v72 = v35 * z_3
+                    v71 = v72 + v72
+                v73 = unset()
                 if flag_28:
-                    v74 = v71 + where(flag_30, v72, 0.0) - v62
-                x_grad[rows, k] = where(flag_40, v74, 0.0)
+                    v73 = v70 + where(flag_30, v71, 0.0) - v61
+                x_grad[rows, k] = where(flag_40, v73, 0.0)
 
 
 @kernel(
@@ -627,8 +624,8 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
         Use("scratch_buffer_19"),
         Use("scratch_buffer_21"),
         Use("scratch_buffer_22"),
-        Use("scratch_buffer_17"),
         Use("scratch_buffer_16"),
+        Use("scratch_buffer_17"),
         Use("scratch_buffer_23", mode="write"),
     ),
     axes="rows",
@@ -642,8 +639,8 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
                 Touch("scratch_buffer_19"),
                 Touch("scratch_buffer_21"),
                 Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_16"),
+                Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_23", writes=True),
             ),
         ),
@@ -653,8 +650,8 @@ def _kernel_9(
     scratch_buffer_19,
     scratch_buffer_21,
     scratch_buffer_22,
-    scratch_buffer_17,
     scratch_buffer_16,
+    scratch_buffer_17,
     scratch_buffer_23,
     rows_span,
     flag,
@@ -669,8 +666,13 @@ def _kernel_9(
             v2 = scratch_buffer_19[rows]
             v1 = (-v2 - v2) * scratch_buffer_21[rows]
         v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
-        v4 = scratch_buffer_17[rows] / (scratch_buffer_16[rows] / k_size + epsilon)
-        scratch_buffer_23[rows] = v3 / k_size * v4 * -0.5
+        v4 = (
+            v3
+            / k_size
+            / (scratch_buffer_16[rows] / k_size + epsilon)
+            * (-0.5 * scratch_buffer_17[rows])
+        )
+        scratch_buffer_23[rows] = v4
 
 
 @kernel(
@@ -699,7 +701,7 @@ def _kernel_9(
     loops=(
         Loop(
             "rows",
-            58,
+            62,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
@@ -787,36 +789,39 @@ def _kernel_10(
             v2 = -v3 - v3
         v4 = unset()
         if flag_3:
-            v4 = scratch_buffer_20[rows] * -0.5
+            v4 = scratch_buffer_20[rows]
         v5 = unset()
-        v6 = unset()
         if flag_4:
-            v6 = scratch_buffer_16[rows] / k_size + epsilon
-            v5 = v1 / v6
+            v5 = -0.5 * v1
+        v6 = unset()
+        if flag_3:
+            v6 = v4 * v5
         v7 = unset()
-        if flag_3:
-            v7 = v4 * v5 / k_size
+        if flag_4:
+            v7 = scratch_buffer_16[rows] / k_size + epsilon
         v8 = unset()
-        if flag_5:
-            v8 = v2 * v7
-        v9 = unset()
-        if flag_6:
-            v9 = where(flag_7, v8, 0.0)
-        v10 = unset()
         if flag_3:
-            v10 = scratch_buffer_23[rows]
+            v8 = v6 / v7 / k_size
+        v9 = unset()
+        if flag_5:
+            v9 = v2 * v8
+        v10 = unset()
+        if flag_6:
+            v10 = where(flag_7, v9, 0.0)
         v11 = unset()
-        if flag_8:
-            v11 = v2 * scratch_buffer_21[rows]
+        if flag_3:
+            v11 = scratch_buffer_23[rows]
         v12 = unset()
+        if flag_8:
+            v12 = v2 * scratch_buffer_21[rows]
         v13 = unset()
+        v14 = unset()
         if flag_9:
-            v14 = where(flag_7, v11, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
-            v13 = v14 / k_size * v4
-            v12 = -(v13 * v5 / v6)
+            v14 = where(flag_7, v12, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v13 = -(v14 * v8 / v7)
         v15 = unset()
         if flag_10:
-            v15 = where(x_grad_grad_given, v12, 0.0)
+            v15 = where(x_grad_grad_given, v13, 0.0)
         v16 = unset()
         if flag_11:
             v16 = scratch_buffer_24[rows]
@@ -834,10 +839,10 @@ def _kernel_10(
             v20 = where(flag_15, v19, 0.0)
         v21 = unset()
         if flag_9:
-            v21 = v13 / v6 + scratch_buffer_26[rows]
+            v21 = v14 / k_size / v7 * v4 * -0.5 + scratch_buffer_26[rows]
         v22 = unset()
         if flag_14:
-            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
         v23 = unset()
         v24 = unset()
         if flag_10:
@@ -856,14 +861,14 @@ def _kernel_10(
                 v27 = v25 * v26 * v1
             v28 = unset()
             if flag_6:
-                v28 = where(scale_grad_grad_given, v27, 0.0) + v9
+                v28 = where(scale_grad_grad_given, v27, 0.0) + v10
             v29 = unset()
             if flag_19:
                 v29 = where(flag_15, v28, 0.0)
             v30 = unset()
             if flag_3:
                 v31 = x_grad_grad[rows, k]
-                v30 = (v31 + v31) * v7 + v10 * (v26 * scale[k])
+                v30 = (v31 + v31) * v8 + v11 * (v26 * scale[k])
             v32 = unset()
             if flag_19:
                 v32 = v29 + where(x_grad_grad_given, v30, 0.0)
@@ -977,7 +982,7 @@ def _kernel_11(
     loops=(
         Loop(
             "rows",
-            63,
+            67,
             touches=(
                 Touch("scratch_buffer_17"),
                 Touch("scratch_buffer_19"),
@@ -1088,36 +1093,39 @@ def _kernel_12(
             v3 = -v2 - v2
         v4 = unset()
         if flag_4:
-            v4 = scratch_buffer_20[rows] * -0.5
+            v4 = scratch_buffer_20[rows]
         v5 = unset()
-        v6 = unset()
         if flag_5:
-            v6 = scratch_buffer_16[rows] / k_size + epsilon
-            v5 = v1 / v6
-        v7 = unset()
+            v5 = -0.5 * v1
+        v6 = unset()
         if flag_4:
-            v7 = v4 * v5 / k_size
+            v6 = v4 * v5
+        v7 = unset()
+        if flag_5:
+            v7 = scratch_buffer_16[rows] / k_size + epsilon
         v8 = unset()
-        if flag_6:
-            v8 = v3 * v7
+        if flag_4:
+            v8 = v6 / v7 / k_size
         v9 = unset()
-        if flag_7:
-            v9 = where(flag_8, v8, 0.0)
+        if flag_6:
+            v9 = v3 * v8
         v10 = unset()
-        if flag_9:
-            v10 = scratch_buffer_23[rows]
+        if flag_7:
+            v10 = where(flag_8, v9, 0.0)
         v11 = unset()
-        if flag_10:
-            v11 = v3 * scratch_buffer_21[rows]
+        if flag_9:
+            v11 = scratch_buffer_23[rows]
         v12 = unset()
+        if flag_10:
+            v12 = v3 * scratch_buffer_21[rows]
         v13 = unset()
+        v14 = unset()
         if flag_11:
-            v14 = where(flag_8, v11, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
-            v13 = v14 / k_size * v4
-            v12 = -(v13 * v5 / v6)
+            v14 = where(flag_8, v12, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v13 = -(v14 * v8 / v7)
         v15 = unset()
         if flag_12:
-            v15 = where(x_grad_grad_given, v12, 0.0)
+            v15 = where(x_grad_grad_given, v13, 0.0)
         v16 = unset()
         if flag_13:
             v16 = scratch_buffer_24[rows]
@@ -1135,10 +1143,10 @@ def _kernel_12(
             v20 = where(flag_17, v19, 0.0)
         v21 = unset()
         if flag_11:
-            v21 = v13 / v6 + scratch_buffer_26[rows]
+            v21 = v14 / k_size / v7 * v4 * -0.5 + scratch_buffer_26[rows]
         v22 = unset()
         if flag_16:
-            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v5
+            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
         v23 = unset()
         if flag_12:
             v23 = (v15 + where(flag_18, v22, 0.0)) / k_size
@@ -1166,7 +1174,7 @@ def _kernel_12(
                 v30 = v28 * v29 * v1
             v31 = unset()
             if flag_7:
-                v31 = where(scale_grad_grad_given, v30, 0.0) + v9
+                v31 = where(scale_grad_grad_given, v30, 0.0) + v10
             v32 = unset()
             if flag_26:
                 v32 = where(flag_17, v31, 0.0)
@@ -1175,13 +1183,13 @@ def _kernel_12(
                 v33 = x_grad_grad[rows, k]
             v34 = unset()
             if flag_4:
-                v34 = (v33 + v33) * v7
+                v34 = (v33 + v33) * v8
             v35 = unset()
             if flag_9:
                 v35 = scale[k]
             v36 = unset()
             if flag_4:
-                v36 = v34 + v10 * (v29 * v35)
+                v36 = v34 + v11 * (v29 * v35)
             v37 = unset()
             if flag_26:
                 v37 = v32 + where(x_grad_grad_given, v36, 0.0)
@@ -1218,7 +1226,7 @@ def _kernel_12(
                 v46 = where(flag_33, v45, 0.0)
             v47 = unset()
             if flag_22:
-                v47 = (v27 + where(x_grad_grad_given, v10 * z + v33 * v1, 0.0)) * v35
+                v47 = (v27 + where(x_grad_grad_given, v11 * z + v33 * v1, 0.0)) * v35
             v48 = unset()
             if flag_32:
                 v48 = v46 + where(x_grad_grad_given, v47, 0.0)

@@ -28,11 +28,11 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    32,
+                    34,
                     inner=(
                         Loop("k", 1, touches=(Touch("x"),), role="reduce"),
                         Loop("k", 18, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 2, touches=(Touch("x"), Touch("out", writes=True))),
+                        Loop("k", 4, touches=(Touch("x"), Touch("out", writes=True))),
                     ),
                 ),
             ),
@@ -45,26 +45,29 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            v1 = result(total)
+            peak = result(total)
+            v1 = peak == inf
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 fetch_next(out, (pre, k, post))
                 fetch_next(x, (pre, k, post))
-                z = x[pre, k, post] - v1
-                v2 = exp_nonpositive(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - peak)
+                peaks = where(v2 == peak, 1.0, 0.0)
                 include(total_3, peaks, k)
-                include(total_2, v2 - peaks, k)
-            v3 = log1p(result(total_2) + (result(total_3) - 1.0))
+                include(total_2, v3 - peaks, k)
+            others = where(v1, 0.0, result(total_2))
+            v4 = log1p(others + (result(total_3) - 1.0))
             for k in k_span:
-                z_2 = x[pre, k, post] - v1
-                out_2 = z_2 - v3
+                v5 = x[pre, k, post]
+                z = where(v5 == inf, 0.0, v5 - peak)
+                out_2 = z - v4
                 out[pre, k, post] = out_2
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -76,27 +79,28 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    touches=(Touch("peak_buffer", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("peak_buffer"),
         Use("x"),
-        Use("scratch_buffer_4", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over="k"),
         Use("scratch_buffer_5", mode="sum", over="k"),
     ),
     axes="pre post k",
@@ -111,8 +115,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     4,
                     touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_4", writes=True),
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer", writes=True),
                         Touch("scratch_buffer_5", writes=True),
                     ),
                     inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
@@ -121,26 +125,27 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, post_span, k_span):
+def _kernel_3(peak_buffer, x, scratch_buffer, scratch_buffer_5, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                v2 = exp_nonpositive(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
+                v1 = x[pre, k, post]
+                v2 = exp_nonpositive(v1 - peak)
+                peaks = where(v1 == peak, 1.0, 0.0)
                 include(total_2, peaks, k)
                 include(total, v2 - peaks, k)
             v3 = result(total_2)
-            scratch_buffer_4[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
             scratch_buffer_5[pre, post] = v3
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_4"),
+        Use("peak_buffer"),
+        Use("scratch_buffer"),
         Use("scratch_buffer_5"),
         Use("scratch_buffer_6", mode="write"),
     ),
@@ -154,9 +159,10 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, p
             inner=(
                 Loop(
                     "post",
-                    26,
+                    28,
                     touches=(
-                        Touch("scratch_buffer_4"),
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_5"),
                         Touch("scratch_buffer_6", writes=True),
                     ),
@@ -165,15 +171,16 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, scratch_buffer_5, pre_span, p
         ),
     ),
 )
-def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, post_span):
+def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_5, scratch_buffer_6, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_4[pre, post] + (scratch_buffer_5[pre, post] - 1.0)
-            scratch_buffer_6[pre, post] = log1p(v1)
+            peak = peak_buffer[pre, post]
+            others = where(peak == inf, 0.0, scratch_buffer[pre, post])
+            scratch_buffer_6[pre, post] = log1p(others + (scratch_buffer_5[pre, post] - 1.0))
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer"), Use("scratch_buffer_6"), Use("out", mode="write")),
+    tensors=(Use("x"), Use("peak_buffer"), Use("scratch_buffer_6"), Use("out", mode="write")),
     axes="pre k post",
     outer="pre k post",
     scalars="",
@@ -188,10 +195,10 @@ def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, po
                     inner=(
                         Loop(
                             "post",
-                            2,
+                            4,
                             touches=(
                                 Touch("x"),
-                                Touch("scratch_buffer"),
+                                Touch("peak_buffer"),
                                 Touch("scratch_buffer_6"),
                                 Touch("out", writes=True),
                             ),
@@ -202,11 +209,13 @@ def _kernel_4(scratch_buffer_4, scratch_buffer_5, scratch_buffer_6, pre_span, po
         ),
     ),
 )
-def _kernel_5(x, scratch_buffer, scratch_buffer_6, out, pre_span, k_span, post_span):
+def _kernel_5(x, peak_buffer, scratch_buffer_6, out, pre_span, k_span, post_span):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                z = x[pre, k, post] - scratch_buffer[pre, post]
+                v1 = x[pre, k, post]
+                peak = peak_buffer[pre, post]
+                z = where(v1 == inf, 0.0, v1 - peak)
                 out_2 = z - scratch_buffer_6[pre, post]
                 out[pre, k, post] = out_2
 
@@ -218,8 +227,8 @@ def schedule(_plan, _shapes, axis):
 
 
 def _staged(_plan, _shapes, axis):
+    _plan.temporary("peak_buffer", float, "pre post")
     _plan.temporary("scratch_buffer", float, "pre post")
-    _plan.temporary("scratch_buffer_4", float, "pre post")
     _plan.temporary("scratch_buffer_5", float, "pre post")
     _plan.temporary("scratch_buffer_6", float, "pre post")
     _plan.launch(_kernel_2)

@@ -35,13 +35,13 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    34,
+                    36,
                     inner=(
                         Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                         Loop("k", 18, touches=(Touch("x"),), role="reduce"),
                         Loop(
                             "k",
-                            19,
+                            21,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("saved_out"),
@@ -64,22 +64,26 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
                 if flag:
                     include(total, x[pre, k, post], k)
                 include(total_2, out_grad[pre, k, post], k)
-            v1 = result(total)
-            v2 = result(total_2)
+            peak = result(total)
+            v1 = result(total_2)
+            v2 = unset()
+            if flag:
+                v2 = peak == inf
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    z = x[pre, k, post] - v1
-                    v3 = exp_nonpositive(z)
-                    peaks = where(z == 0.0, 1.0, 0.0)
+                    v3 = x[pre, k, post]
+                    v4 = exp_nonpositive(v3 - peak)
+                    peaks = where(v3 == peak, 1.0, 0.0)
                     include(total_4, peaks, k)
-                    include(total_3, v3 - peaks, k)
-            v4 = result(total_3)
-            v5 = result(total_4)
-            v6 = unset()
+                    include(total_3, v4 - peaks, k)
+            v5 = result(total_3)
+            v6 = result(total_4)
+            v7 = unset()
             if flag:
-                v6 = log1p(v4 + (v5 - 1.0))
+                others = where(v2, 0.0, v5)
+                v7 = log1p(others + (v6 - 1.0))
             for k in k_span:
                 fetch_next(x_grad, (pre, k, post))
                 if saved_out_given:
@@ -87,20 +91,21 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
                 fetch_next(out_grad, (pre, k, post))
                 if flag:
                     fetch_next(x, (pre, k, post))
-                v7 = out_grad[pre, k, post]
-                v8 = unset()
+                v8 = out_grad[pre, k, post]
+                v9 = unset()
                 if saved_out_given:
-                    v8 = saved_out[pre, k, post]
+                    v9 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z_2 = x[pre, k, post] - v1
-                    out = z_2 - v6
-                out_2 = where(saved_out_given, v8, out)
-                x_grad[pre, k, post] = v7 - exp(out_2) * v2
+                    v10 = x[pre, k, post]
+                    z = where(v10 == inf, 0.0, v10 - peak)
+                    out = z - v7
+                out_2 = where(saved_out_given, v9, out)
+                x_grad[pre, k, post] = v8 - exp(out_2) * v1
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -112,27 +117,28 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    touches=(Touch("peak_buffer", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer"),
+        Use("peak_buffer"),
         Use("x"),
-        Use("scratch_buffer_6", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over="k"),
         Use("scratch_buffer_7", mode="sum", over="k"),
     ),
     axes="pre post k",
@@ -147,8 +153,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                     "post",
                     4,
                     touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_6", writes=True),
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer", writes=True),
                         Touch("scratch_buffer_7", writes=True),
                     ),
                     inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
@@ -157,26 +163,27 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_6, scratch_buffer_7, pre_span, post_span, k_span):
+def _kernel_3(peak_buffer, x, scratch_buffer, scratch_buffer_7, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                v2 = exp_nonpositive(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
+                v1 = x[pre, k, post]
+                v2 = exp_nonpositive(v1 - peak)
+                peaks = where(v1 == peak, 1.0, 0.0)
                 include(total_2, peaks, k)
                 include(total, v2 - peaks, k)
             v3 = result(total_2)
-            scratch_buffer_6[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
             scratch_buffer_7[pre, post] = v3
 
 
 @kernel(
     tensors=(
-        Use("scratch_buffer_6"),
+        Use("peak_buffer"),
+        Use("scratch_buffer"),
         Use("scratch_buffer_7"),
         Use("scratch_buffer_8", mode="write"),
     ),
@@ -190,9 +197,10 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, scratch_buffer_7, pre_span, p
             inner=(
                 Loop(
                     "post",
-                    26,
+                    28,
                     touches=(
-                        Touch("scratch_buffer_6"),
+                        Touch("peak_buffer"),
+                        Touch("scratch_buffer"),
                         Touch("scratch_buffer_7"),
                         Touch("scratch_buffer_8", writes=True),
                     ),
@@ -201,11 +209,12 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, scratch_buffer_7, pre_span, p
         ),
     ),
 )
-def _kernel_4(scratch_buffer_6, scratch_buffer_7, scratch_buffer_8, pre_span, post_span):
+def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_7, scratch_buffer_8, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_6[pre, post] + (scratch_buffer_7[pre, post] - 1.0)
-            scratch_buffer_8[pre, post] = log1p(v1)
+            peak = peak_buffer[pre, post]
+            others = where(peak == inf, 0.0, scratch_buffer[pre, post])
+            scratch_buffer_8[pre, post] = log1p(others + (scratch_buffer_7[pre, post] - 1.0))
 
 
 @kernel(
@@ -242,7 +251,7 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
         Use("out_grad"),
         Use("saved_out"),
         Use("x"),
-        Use("scratch_buffer"),
+        Use("peak_buffer"),
         Use("scratch_buffer_8"),
         Use("scratch_buffer_9"),
         Use("x_grad", mode="write"),
@@ -261,12 +270,12 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
                     inner=(
                         Loop(
                             "post",
-                            19,
+                            21,
                             touches=(
                                 Touch("out_grad"),
                                 Touch("saved_out"),
                                 Touch("x"),
-                                Touch("scratch_buffer"),
+                                Touch("peak_buffer"),
                                 Touch("scratch_buffer_8"),
                                 Touch("scratch_buffer_9"),
                                 Touch("x_grad", writes=True),
@@ -282,7 +291,7 @@ def _kernel_6(
     out_grad,
     saved_out,
     x,
-    scratch_buffer,
+    peak_buffer,
     scratch_buffer_8,
     scratch_buffer_9,
     x_grad,
@@ -301,7 +310,9 @@ def _kernel_6(
                     v2 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - scratch_buffer[pre, post]
+                    v3 = x[pre, k, post]
+                    peak = peak_buffer[pre, post]
+                    z = where(v3 == inf, 0.0, v3 - peak)
                     out = z - scratch_buffer_8[pre, post]
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 - exp(out_2) * scratch_buffer_9[pre, post]
@@ -316,8 +327,8 @@ def schedule(_plan, _shapes, axis):
 
 def _staged(_plan, _shapes, axis):
     saved_out_given = _shapes.given("saved_out")
+    _plan.temporary("peak_buffer", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_6", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer_7", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer_8", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer_9", float, "pre post")

@@ -20,8 +20,8 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("out_grad", fetched=True),
         Use("x", fetched=True),
+        Use("out_grad", fetched=True),
         Use("scratch_buffer", mode="update", fetched=True),
         Use("x_grad_grad", fetched=True),
         Use("saved_out", fetched=True),
@@ -38,9 +38,9 @@ from .._runtime.simd import (
             inner=(
                 Loop(
                     "post",
-                    43,
+                    45,
                     inner=(
-                        Loop("k", 2, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
                         Loop(
                             "k",
                             18,
@@ -49,18 +49,18 @@ from .._runtime.simd import (
                         ),
                         Loop(
                             "k",
-                            22,
+                            24,
                             touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
                             role="reduce",
                         ),
                         Loop(
                             "k",
-                            23,
+                            27,
                             touches=(
+                                Touch("scratch_buffer"),
+                                Touch("x"),
                                 Touch("x_grad_grad"),
                                 Touch("saved_out"),
-                                Touch("x"),
-                                Touch("scratch_buffer"),
                                 Touch("x_grad", writes=True),
                                 Touch("out_grad_grad", writes=True),
                             ),
@@ -72,8 +72,8 @@ from .._runtime.simd import (
     ),
 )
 def _kernel_1(
-    out_grad,
     x,
+    out_grad,
     scratch_buffer,
     x_grad_grad,
     saved_out,
@@ -93,36 +93,40 @@ def _kernel_1(
 ):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
+                    include(total, x[pre, k, post], k)
                     if x_grad_wanted:
-                        include(total, out_grad[pre, k, post], k)
-                    include(total_2, x[pre, k, post], k)
-            v1 = result(total)
-            v2 = result(total_2)
+                        include(total_2, out_grad[pre, k, post], k)
+            peak = result(total)
+            v1 = result(total_2)
+            v2 = unset()
+            if flag:
+                v2 = peak == inf
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    z = x[pre, k, post] - v2
-                    v3 = exp_nonpositive(z)
-                    scratch_buffer[pre, k, post] = v3
-                    peaks = where(z == 0.0, 1.0, 0.0)
+                    v3 = x[pre, k, post]
+                    v4 = exp_nonpositive(v3 - peak)
+                    scratch_buffer[pre, k, post] = v4
+                    peaks = where(v3 == peak, 1.0, 0.0)
                     include(total_4, peaks, k)
-                    include(total_3, v3 - peaks, k)
-            v4 = result(total_3)
-            v5 = result(total_4)
-            v6 = unset()
-            if flag:
-                v6 = v4 + (v5 - 1.0)
+                    include(total_3, v4 - peaks, k)
+            v5 = result(total_3)
+            v6 = result(total_4)
             v7 = unset()
-            if flag_2:
-                v7 = log1p(v6)
+            if flag:
+                others = where(v2, 0.0, v5)
+                v7 = others + (v6 - 1.0)
             v8 = unset()
+            if flag_2:
+                v8 = log1p(v7)
+            v9 = unset()
             if x_grad_wanted:
-                v8 = 1.0 + v6
+                v9 = 1.0 + v7
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_6 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
@@ -130,29 +134,31 @@ def _kernel_1(
                     fetch_next(x_grad, (pre, k, post))
                 fetch_next(x_grad_grad, (pre, k, post))
                 if flag:
-                    fetch_next(x, (pre, k, post))
-                v9 = x_grad_grad[pre, k, post]
-                v10 = unset()
-                if x_grad_wanted:
-                    v10 = v9 * v1
+                    if x_grad_wanted:
+                        fetch_next(out_grad, (pre, k, post))
+                v10 = x_grad_grad[pre, k, post]
                 v11 = unset()
+                if x_grad_wanted:
+                    v11 = v10 * v1
+                v12 = unset()
                 if flag_3:
-                    v11 = saved_out[pre, k, post]
+                    v12 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
-                    z_2 = x[pre, k, post] - v2
-                    out = z_2 - v7
-                out_2 = where(saved_out_given, v11, out)
-                v12 = exp(out_2)
+                    v13 = x[pre, k, post]
+                    z = where(v13 == inf, 0.0, v13 - peak)
+                    out = z - v8
+                out_2 = where(saved_out_given, v12, out)
+                v14 = exp(out_2)
                 if x_grad_wanted:
-                    include(total_5, v10 * v12, k)
+                    include(total_5, v11 * v14, k)
                 if out_grad_grad_wanted:
-                    include(total_6, v9 * v12, k)
-            v13 = result(total_5)
-            v14 = result(total_6)
-            v15 = unset()
+                    include(total_6, v10 * v14, k)
+            v15 = result(total_5)
+            v16 = result(total_6)
+            v17 = unset()
             if x_grad_wanted:
-                v15 = v13 / v8
+                v17 = v15 / v9
             for k in k_span:
                 if out_grad_grad_wanted:
                     fetch_next(out_grad_grad, (pre, k, post))
@@ -161,24 +167,60 @@ def _kernel_1(
                 if flag:
                     fetch_next(scratch_buffer, (pre, k, post))
                 if flag:
-                    if x_grad_wanted:
-                        fetch_next(out_grad, (pre, k, post))
-                v16 = x_grad_grad[pre, k, post]
-                v17 = unset()
-                if x_grad_wanted:
-                    v17 = v16 * v1
+                    fetch_next(x, (pre, k, post))
                 v18 = unset()
+                v19 = unset()
+                v20 = unset()
+                if x_grad_wanted:
+                    v20 = where(v2, 0.0, v17 * scratch_buffer[pre, k, post])
+                    v18 = x[pre, k, post]
+                    v19 = v18 == inf
+                v21 = x_grad_grad[pre, k, post]
+                v22 = unset()
+                if x_grad_wanted:
+                    v22 = v21 * v1
+                v23 = unset()
                 if flag_4:
-                    v18 = saved_out[pre, k, post]
+                    v23 = saved_out[pre, k, post]
                 out_3 = unset()
                 if flag_5:
-                    z_3 = x[pre, k, post] - v2
-                    out_3 = z_3 - v7
+                    z_2 = where(v19, 0.0, v18 - peak)
+                    out_3 = z_2 - v8
                 if x_grad_wanted:
-                    out_4 = where(saved_out_given, v18, out_3)
-                    x_grad[pre, k, post] = -(v17 * exp(out_4)) + v15 * scratch_buffer[pre, k, post]
+                    out_4 = where(saved_out_given, v23, out_3)
+                    x_grad[pre, k, post] = v20 + where(v19, 0.0, -(v22 * exp(out_4)))
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v16 - v14
+                    out_grad_grad[pre, k, post] = v21 - v16
+
+
+@kernel(
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    axes="pre post k",
+    outer="pre post k",
+    scalars="",
+    loops=(
+        Loop(
+            "pre",
+            0,
+            inner=(
+                Loop(
+                    "post",
+                    2,
+                    touches=(Touch("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                ),
+            ),
+        ),
+    ),
+)
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, x[pre, k, post], k)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
@@ -201,7 +243,7 @@ def _kernel_1(
         ),
     ),
 )
-def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_3(out_grad, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
@@ -211,37 +253,8 @@ def _kernel_2(out_grad, scratch_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_8", mode="max", over="k")),
-    axes="pre post k",
-    outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    touches=(Touch("scratch_buffer_8", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            total = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                include(total, x[pre, k, post], k)
-            scratch_buffer_8[pre, post] = result(total)
-
-
-@kernel(
     tensors=(
-        Use("scratch_buffer_8"),
+        Use("peak_buffer"),
         Use("x"),
         Use("scratch_buffer_9", mode="sum", over="k"),
         Use("scratch_buffer_10", mode="sum", over="k"),
@@ -258,7 +271,7 @@ def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
                     "post",
                     4,
                     touches=(
-                        Touch("scratch_buffer_8"),
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer_9", writes=True),
                         Touch("scratch_buffer_10", writes=True),
                     ),
@@ -268,18 +281,16 @@ def _kernel_3(x, scratch_buffer_8, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_4(
-    scratch_buffer_8, x, scratch_buffer_9, scratch_buffer_10, pre_span, post_span, k_span
-):
+def _kernel_4(peak_buffer, x, scratch_buffer_9, scratch_buffer_10, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_8[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                v2 = exp_nonpositive(z)
-                peaks = where(z == 0.0, 1.0, 0.0)
+                v1 = x[pre, k, post]
+                v2 = exp_nonpositive(v1 - peak)
+                peaks = where(v1 == peak, 1.0, 0.0)
                 include(total_2, peaks, k)
                 include(total, v2 - peaks, k)
             v3 = result(total_2)
@@ -289,6 +300,7 @@ def _kernel_4(
 
 @kernel(
     tensors=(
+        Use("peak_buffer"),
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
         Use("scratch_buffer_11", mode="write"),
@@ -303,8 +315,9 @@ def _kernel_4(
             inner=(
                 Loop(
                     "post",
-                    26,
+                    28,
                     touches=(
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer_9"),
                         Touch("scratch_buffer_10"),
                         Touch("scratch_buffer_11", writes=True),
@@ -314,17 +327,20 @@ def _kernel_4(
         ),
     ),
 )
-def _kernel_5(scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, post_span):
+def _kernel_5(
+    peak_buffer, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, post_span
+):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
-            scratch_buffer_11[pre, post] = log1p(v1)
+            peak = peak_buffer[pre, post]
+            others = where(peak == inf, 0.0, scratch_buffer_9[pre, post])
+            scratch_buffer_11[pre, post] = log1p(others + (scratch_buffer_10[pre, post] - 1.0))
 
 
 @kernel(
     tensors=(
         Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
+        Use("peak_buffer"),
         Use("scratch_buffer_11"),
         Use("x_grad_grad"),
         Use("saved_out"),
@@ -345,7 +361,7 @@ def _kernel_5(scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, 
                     4,
                     touches=(
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_8"),
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer_11"),
                         Touch("scratch_buffer_12", writes=True),
                         Touch("scratch_buffer_14", writes=True),
@@ -353,7 +369,7 @@ def _kernel_5(scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, 
                     inner=(
                         Loop(
                             "k",
-                            22,
+                            24,
                             touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
                             role="reduce",
                         ),
@@ -365,7 +381,7 @@ def _kernel_5(scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, 
 )
 def _kernel_6(
     scratch_buffer,
-    scratch_buffer_8,
+    peak_buffer,
     scratch_buffer_11,
     x_grad_grad,
     saved_out,
@@ -386,31 +402,32 @@ def _kernel_6(
             v1 = unset()
             if x_grad_wanted:
                 v1 = scratch_buffer[pre, post]
+            peak = unset()
             v2 = unset()
-            v3 = unset()
             if flag:
-                v2 = scratch_buffer_8[pre, post]
-                v3 = scratch_buffer_11[pre, post]
+                peak = peak_buffer[pre, post]
+                v2 = scratch_buffer_11[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v4 = x_grad_grad[pre, k, post]
-                v5 = unset()
+                v3 = x_grad_grad[pre, k, post]
+                v4 = unset()
                 if x_grad_wanted:
-                    v5 = v4 * v1
-                v6 = unset()
+                    v4 = v3 * v1
+                v5 = unset()
                 if flag_2:
-                    v6 = saved_out[pre, k, post]
+                    v5 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - v2
-                    out = z - v3
-                out_2 = where(saved_out_given, v6, out)
+                    v6 = x[pre, k, post]
+                    z = where(v6 == inf, 0.0, v6 - peak)
+                    out = z - v2
+                out_2 = where(saved_out_given, v5, out)
                 v7 = exp(out_2)
                 if x_grad_wanted:
-                    include(total, v5 * v7, k)
+                    include(total, v4 * v7, k)
                 if out_grad_grad_wanted:
-                    include(total_2, v4 * v7, k)
+                    include(total_2, v3 * v7, k)
             v8 = result(total)
             v9 = result(total_2)
             if x_grad_wanted:
@@ -422,6 +439,7 @@ def _kernel_6(
 @kernel(
     tensors=(
         Use("scratch_buffer_12"),
+        Use("peak_buffer"),
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
         Use("scratch_buffer_13", mode="write"),
@@ -436,9 +454,10 @@ def _kernel_6(
             inner=(
                 Loop(
                     "post",
-                    7,
+                    9,
                     touches=(
                         Touch("scratch_buffer_12"),
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer_9"),
                         Touch("scratch_buffer_10"),
                         Touch("scratch_buffer_13", writes=True),
@@ -449,23 +468,33 @@ def _kernel_6(
     ),
 )
 def _kernel_7(
-    scratch_buffer_12, scratch_buffer_9, scratch_buffer_10, scratch_buffer_13, pre_span, post_span
+    scratch_buffer_12,
+    peak_buffer,
+    scratch_buffer_9,
+    scratch_buffer_10,
+    scratch_buffer_13,
+    pre_span,
+    post_span,
 ):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer_9[pre, post] + (scratch_buffer_10[pre, post] - 1.0)
-            scratch_buffer_13[pre, post] = scratch_buffer_12[pre, post] / (1.0 + v1)
+            peak = peak_buffer[pre, post]
+            others = where(peak == inf, 0.0, scratch_buffer_9[pre, post])
+            v1 = scratch_buffer_12[pre, post] / (
+                1.0 + (others + (scratch_buffer_10[pre, post] - 1.0))
+            )
+            scratch_buffer_13[pre, post] = v1
 
 
 @kernel(
     tensors=(
+        Use("peak_buffer"),
+        Use("x"),
+        Use("scratch_buffer_13"),
         Use("x_grad_grad"),
         Use("scratch_buffer"),
         Use("saved_out"),
-        Use("x"),
-        Use("scratch_buffer_8"),
         Use("scratch_buffer_11"),
-        Use("scratch_buffer_13"),
         Use("x_grad", mode="write"),
         Use("scratch_buffer_14"),
         Use("out_grad_grad", mode="write"),
@@ -484,15 +513,15 @@ def _kernel_7(
                     inner=(
                         Loop(
                             "post",
-                            35,
+                            40,
                             touches=(
+                                Touch("peak_buffer"),
+                                Touch("x"),
+                                Touch("scratch_buffer_13"),
                                 Touch("x_grad_grad"),
                                 Touch("scratch_buffer"),
                                 Touch("saved_out"),
-                                Touch("x"),
-                                Touch("scratch_buffer_8"),
                                 Touch("scratch_buffer_11"),
-                                Touch("scratch_buffer_13"),
                                 Touch("x_grad", writes=True),
                                 Touch("scratch_buffer_14"),
                                 Touch("out_grad_grad", writes=True),
@@ -505,13 +534,13 @@ def _kernel_7(
     ),
 )
 def _kernel_8(
+    peak_buffer,
+    x,
+    scratch_buffer_13,
     x_grad_grad,
     scratch_buffer,
     saved_out,
-    x,
-    scratch_buffer_8,
     scratch_buffer_11,
-    scratch_buffer_13,
     x_grad,
     scratch_buffer_14,
     out_grad_grad,
@@ -527,25 +556,31 @@ def _kernel_8(
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = x_grad_grad[pre, k, post]
+                v1 = unset()
                 v2 = unset()
-                if x_grad_wanted:
-                    v2 = v1 * scratch_buffer[pre, post]
                 v3 = unset()
-                if flag:
-                    v3 = saved_out[pre, k, post]
-                z = unset()
                 if x_grad_wanted:
-                    z = x[pre, k, post] - scratch_buffer_8[pre, post]
+                    peak = peak_buffer[pre, post]
+                    v4 = x[pre, k, post]
+                    v2 = v4 - peak
+                    v3 = where(peak == inf, 0.0, scratch_buffer_13[pre, post] * exp_nonpositive(v2))
+                    v1 = v4 == inf
+                v5 = x_grad_grad[pre, k, post]
+                v6 = unset()
+                if x_grad_wanted:
+                    v6 = v5 * scratch_buffer[pre, post]
+                v7 = unset()
+                if flag:
+                    v7 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
+                    z = where(v1, 0.0, v2)
                     out = z - scratch_buffer_11[pre, post]
                 if x_grad_wanted:
-                    out_2 = where(saved_out_given, v3, out)
-                    v4 = -(v2 * exp(out_2)) + scratch_buffer_13[pre, post] * exp_nonpositive(z)
-                    x_grad[pre, k, post] = v4
+                    out_2 = where(saved_out_given, v7, out)
+                    x_grad[pre, k, post] = v3 + where(v1, 0.0, -(v6 * exp(out_2)))
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v1 - scratch_buffer_14[pre, post]
+                    out_grad_grad[pre, k, post] = v5 - scratch_buffer_14[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
@@ -577,15 +612,15 @@ def schedule(_plan, _shapes, axis):
 
 def _staged(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
-    _plan.temporary("scratch_buffer", float, "pre post", needed=x_grad_wanted)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     saved_out_given = _shapes.given("saved_out")
     _plan.temporary(
-        "scratch_buffer_8",
+        "peak_buffer",
         float,
         "pre post",
         needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
+    _plan.temporary("scratch_buffer", float, "pre post", needed=x_grad_wanted)
     _plan.temporary(
         "scratch_buffer_9",
         float,
@@ -610,9 +645,9 @@ def _staged(_plan, _shapes, axis):
     _plan.temporary("scratch_buffer_12", float, "pre post", needed=x_grad_wanted)
     _plan.temporary("scratch_buffer_13", float, "pre post", needed=x_grad_wanted)
     _plan.temporary("scratch_buffer_14", float, "pre post", needed=out_grad_grad_wanted)
-    if x_grad_wanted:
-        _plan.launch(_kernel_2)
     if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
+        _plan.launch(_kernel_2)
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
     if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
         _plan.launch(_kernel_4)

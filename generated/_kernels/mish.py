@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, patch, tanh, unset, where
+from .._runtime.simd import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
@@ -13,7 +13,7 @@ from .._runtime.simd import exp, patch, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="float float",
-    loops=(Loop("dims", 68, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, scalar, scalar_2):
     for dims in dims_span:
@@ -30,8 +30,7 @@ def _kernel_1(x, out, dims_span, scalar, scalar_2):
         v8 = unset()
         if v2:
             v8 = tanh(v1)
-        t = patch(v7, v2, v8)
-        out_2 = v1 * t
+        out_2 = gated(v1, patch(v7, v2, v8))
         out[dims] = out_2
 
 

@@ -5,7 +5,7 @@
 import numpy as _np
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, expm1, patch, tanh, unset, where
+from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import exp, expm1, patch, tanh, unset, where
     outer="dims",
     scalars="float float",
     loops=(
-        Loop("dims", 121, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 127, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
@@ -35,7 +35,8 @@ def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
         if v3:
             v10 = tanh(v2)
         t = patch(v9, v3, v10)
-        v11 = v2 * (1.0 - t * t)
+        near = clip(v2, -1000.0, 1000.0)
+        v11 = near - near * (t * t)
         v12 = where(v5, 1.0, e / (1.0 + e))
         v13 = unset()
         if v4:

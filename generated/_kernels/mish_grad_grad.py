@@ -7,6 +7,7 @@ import numpy as _np
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
     abs,
+    clip,
     exp,
     exp_nonpositive,
     expm1,
@@ -14,6 +15,7 @@ from .._runtime.simd import (
     sigmoid_from,
     softplus_from,
     tanh,
+    tanh_slope,
     unset,
     where,
 )
@@ -21,9 +23,9 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
+        Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("x"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
@@ -33,11 +35,11 @@ from .._runtime.simd import (
     loops=(
         Loop(
             "dims",
-            196,
+            227,
             touches=(
+                Touch("x"),
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
-                Touch("x"),
                 Touch("x_grad", writes=True),
                 Touch("out_grad_grad", writes=True),
             ),
@@ -45,9 +47,9 @@ from .._runtime.simd import (
     ),
 )
 def _kernel_1(
+    x,
     x_grad_grad,
     out_grad,
-    x,
     x_grad,
     out_grad_grad,
     dims_span,
@@ -57,52 +59,56 @@ def _kernel_1(
     out_grad_grad_wanted,
 ):
     for dims in dims_span:
-        v1 = x_grad_grad[dims]
+        v1 = x[dims]
         v2 = unset()
         if x_grad_wanted:
-            v2 = v1 * out_grad[dims]
-        v3 = x[dims]
-        v4 = v3 > scalar
-        v5 = v3 < scalar_2
-        e = exp(v3)
-        v6 = v3 > 40.0
-        v7 = where(v6, 1.0, e / (1.0 + e))
-        v8 = unset()
+            v2 = (v1 > 1000.0) | (v1 < -1000.0)
+        v3 = x_grad_grad[dims]
+        v4 = unset()
+        if x_grad_wanted:
+            v4 = v3 * out_grad[dims]
+        v5 = v1 > scalar
+        v6 = v1 < scalar_2
+        e = exp(v1)
+        v7 = v1 > 40.0
+        v8 = where(v7, 1.0, e / (1.0 + e))
+        v9 = unset()
+        if v6:
+            v9 = -expm1(-e)
+        v10 = patch(v8, v6, v9)
+        v11 = unset()
         if v5:
-            v8 = -expm1(-e)
-        v9 = patch(v7, v5, v8)
-        v10 = unset()
-        if v4:
-            v10 = -expm1(-v3)
-        v11 = patch(v9, v4, v10)
-        v12 = unset()
+            v11 = -expm1(-v1)
+        v12 = patch(v10, v5, v11)
+        v13 = unset()
         if x_grad_wanted:
-            v12 = v2 * v11
-        v13 = e * (e + 2.0)
-        v14 = where(v6, 1.0, v13 / (v13 + 2.0))
-        v15 = unset()
+            v13 = v4 * v12
+        v14 = e * (e + 2.0)
+        v15 = where(v7, 1.0, v14 / (v14 + 2.0))
+        v16 = unset()
+        if v6:
+            v16 = tanh(e)
+        v17 = patch(v15, v6, v16)
+        v18 = unset()
         if v5:
-            v15 = tanh(e)
-        v16 = patch(v14, v5, v15)
-        v17 = unset()
-        if v4:
-            v17 = tanh(v3)
-        t = patch(v16, v4, v17)
-        v18 = 1.0 - t * t
-        v19 = unset()
+            v18 = tanh(v1)
+        t = patch(v17, v5, v18)
+        v19 = t * t
+        v20 = unset()
         if x_grad_wanted:
-            v19 = v12 * v18
-        v20 = v3 * v18
+            v20 = where(v2, 0.0, v13 - v13 * v19)
+        near = clip(v1, -1000.0, 1000.0)
+        v21 = near - near * v19
         if x_grad_wanted:
-            v21 = exp_nonpositive(-abs(v3))
-            lower_part = where(v5, e, softplus_from(v3, v21))
-            sp = where(v4, v3, lower_part)
-            v22 = v12 * v3 * t
-            v23 = v2 * v20 * exp(-sp) + (v2 - v22 - v22) * v18
-            v24 = where(v4, v23, where(v5, v23 * e, v23 * sigmoid_from(v3, v21)))
-            x_grad[dims] = v19 + v24
+            v22 = exp_nonpositive(-abs(v1))
+            lower_part = where(v6, e, softplus_from(v1, v22))
+            sp = where(v5, v1, lower_part)
+            v23 = v13 * near * t
+            v24 = v4 * v21 * exp(-sp) + (v4 - v23 - v23) * tanh_slope(sp)
+            v25 = where(v5, v24, where(v6, v24 * e, v24 * sigmoid_from(v1, v22)))
+            x_grad[dims] = v20 + v25
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v1 * (t + v20 * v11)
+            out_grad_grad[dims] = v3 * (t + v21 * v12)
 
 
 def schedule(_plan, _shapes, threshold):

@@ -94,7 +94,7 @@ def _kernel_1(
             v5 = rsqrt(v6)
         v7 = unset()
         if x_grad_wanted:
-            v7 = v4 * -0.5 * (v5 / v6) / k_size
+            v7 = v4 * (-0.5 * v5) / v6 / k_size
         if flag_2:
             for k in k_span:
                 if flag_2:
@@ -280,7 +280,7 @@ def _kernel_5(
 ):
     for rows in rows_span:
         v1 = scratch_buffer_11[rows]
-        v2 = scratch_buffer_12[rows] * -0.5 * (v1 / (scratch_buffer[rows] / k_size + epsilon))
+        v2 = scratch_buffer_12[rows] * (-0.5 * v1) / (scratch_buffer[rows] / k_size + epsilon)
         v3 = v2 / k_size
         for k in k_span:
             v4 = v3 * x[rows, k]

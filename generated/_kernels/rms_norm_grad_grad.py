@@ -26,7 +26,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
     loops=(
         Loop(
             "rows",
-            65,
+            68,
             inner=(
                 Loop(
                     "k",
@@ -144,39 +144,34 @@ def _kernel_1(
             v11 = v5 / k_size + epsilon
             v10 = rsqrt(v11)
         v12 = unset()
-        if flag_3:
-            v12 = v6 * -0.5
-        v13 = unset()
         if flag_7:
-            v13 = v10 / v11
-        v14 = unset()
+            v12 = -0.5 * v10
+        v13 = unset()
         if flag_3:
-            v14 = v12 * v13 / k_size
+            v13 = v6 * v12 / v11 / k_size
+        v14 = unset()
         v15 = unset()
-        v16 = unset()
         if flag_4:
-            v15 = v7 / k_size
-            v16 = v15 * v13 * -0.5
-        v17 = unset()
-        v18 = unset()
+            v14 = v7 / k_size / v11
+            v15 = v14 * v12
+        v16 = unset()
         if flag_6:
-            v18 = v15 * v12
-            v17 = -(v18 * v13 / v11)
-        v19 = unset()
+            v16 = -(v7 * v13 / v11)
+        v17 = unset()
         if flag_8:
-            v19 = where(x_grad_grad_given, v17, 0.0)
+            v17 = where(x_grad_grad_given, v16, 0.0)
+        v18 = unset()
+        if flag_9:
+            v18 = where(scale_grad_grad_given, v8, 0.0)
+        v19 = unset()
+        if flag_6:
+            v19 = v14 * v6 * -0.5 + v9
         v20 = unset()
         if flag_9:
-            v20 = where(scale_grad_grad_given, v8, 0.0)
+            v20 = (v18 + where(x_grad_grad_given, v19, 0.0)) * v12 / v11
         v21 = unset()
-        if flag_6:
-            v21 = v18 / v11 + v9
-        v22 = unset()
-        if flag_9:
-            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * -0.5 * v13
-        v23 = unset()
         if flag_8:
-            v23 = (v19 + where(flag_10, v22, 0.0)) / k_size
+            v21 = (v17 + where(flag_10, v20, 0.0)) / k_size
         for k in k_span:
             if out_grad_grad_wanted:
                 fetch_next(out_grad_grad, (rows, k))
@@ -190,80 +185,80 @@ def _kernel_1(
                     fetch_next(out_grad, (rows, k))
             if flag:
                 fetch_next(x, (rows, k))
-            v24 = unset()
+            v22 = unset()
             if flag_11:
-                v24 = scale_grad_grad[k]
-            v25 = unset()
+                v22 = scale_grad_grad[k]
+            v23 = unset()
             if flag_12:
-                v25 = out_grad[rows, k]
-            v26 = unset()
+                v23 = out_grad[rows, k]
+            v24 = unset()
             if flag_13:
-                v26 = v24 * v25 * v10
-            v27 = unset()
+                v24 = v22 * v23 * v10
+            v25 = unset()
             if flag_14:
-                v27 = where(scale_grad_grad_given, v26, 0.0)
-            v28 = unset()
+                v25 = where(scale_grad_grad_given, v24, 0.0)
+            v26 = unset()
             if flag_4:
-                v28 = x_grad_grad[rows, k]
+                v26 = x_grad_grad[rows, k]
+            v27 = unset()
+            if flag_3:
+                v27 = (v26 + v26) * v13
+            v28 = unset()
+            if flag_15:
+                v28 = scale[k]
             v29 = unset()
             if flag_3:
-                v29 = (v28 + v28) * v14
+                v29 = v27 + v15 * (v23 * v28)
             v30 = unset()
-            if flag_15:
-                v30 = scale[k]
-            v31 = unset()
-            if flag_3:
-                v31 = v29 + v16 * (v25 * v30)
-            v32 = unset()
             if flag_14:
-                v32 = v27 + where(x_grad_grad_given, v31, 0.0)
-            v33 = unset()
+                v30 = v25 + where(x_grad_grad_given, v29, 0.0)
+            v31 = unset()
             if flag_16:
-                v33 = where(flag_10, v32, 0.0)
-            v34 = unset()
+                v31 = where(flag_10, v30, 0.0)
+            v32 = unset()
             if flag_17:
-                v34 = x[rows, k]
-            v35 = unset()
+                v32 = x[rows, k]
+            v33 = unset()
             if flag_8:
-                v36 = v23 * v34
-                v35 = v36 + v36
-            v37 = unset()
+                v34 = v21 * v32
+                v33 = v34 + v34
+            v35 = unset()
             if flag_16:
-                v37 = v33 + where(flag_18, v35, 0.0)
+                v35 = v31 + where(flag_18, v33, 0.0)
             if x_grad_wanted:
-                x_grad[rows, k] = where(flag_19, v37, 0.0)
-            v38 = unset()
+                x_grad[rows, k] = where(flag_19, v35, 0.0)
+            v36 = unset()
             if flag_20:
-                v38 = bias_grad_grad[k]
+                v36 = bias_grad_grad[k]
+            v37 = unset()
+            if flag_21:
+                v37 = where(bias_grad_grad_given, v36, 0.0)
+            v38 = unset()
+            if flag_22:
+                normalised = v32 * v10
+                v38 = v22 * normalised
             v39 = unset()
             if flag_21:
-                v39 = where(bias_grad_grad_given, v38, 0.0)
+                v39 = v37 + where(scale_grad_grad_given, v38, 0.0)
             v40 = unset()
-            if flag_22:
-                normalised = v34 * v10
-                v40 = v24 * normalised
+            if flag_23:
+                v40 = where(flag_24, v39, 0.0)
             v41 = unset()
-            if flag_21:
-                v41 = v39 + where(scale_grad_grad_given, v40, 0.0)
-            v42 = unset()
-            if flag_23:
-                v42 = where(flag_24, v41, 0.0)
-            v43 = unset()
             if flag_25:
-                v43 = v16 * v34 + v28 * v10
-            v44 = unset()
+                v41 = v15 * v32 + v26 * v10
+            v42 = unset()
             if flag_26:
-                v44 = v43 * v30
-            v45 = unset()
+                v42 = v41 * v28
+            v43 = unset()
             if flag_23:
-                v45 = v42 + where(x_grad_grad_given, v44, 0.0)
+                v43 = v40 + where(x_grad_grad_given, v42, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_27, v45, 0.0)
-            v46 = unset()
+                out_grad_grad[rows, k] = where(flag_27, v43, 0.0)
+            v44 = unset()
             if flag_28:
-                v46 = v43 * v25
+                v44 = v41 * v23
             if scale_grad_wanted:
-                add_to(scale_grad, (k,), where(x_grad_grad_given, v46, 0.0), rows, k)
+                add_to(scale_grad, (k,), where(x_grad_grad_given, v44, 0.0), rows, k)
 
 
 @kernel(
@@ -399,8 +394,8 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
 @kernel(
     tensors=(
         Use("scratch_buffer_17"),
-        Use("scratch_buffer_15"),
         Use("scratch_buffer"),
+        Use("scratch_buffer_15"),
         Use("scratch_buffer_18", mode="write"),
     ),
     axes="rows",
@@ -412,8 +407,8 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
             15,
             touches=(
                 Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_15"),
                 Touch("scratch_buffer"),
+                Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_18", writes=True),
             ),
         ),
@@ -421,16 +416,16 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
 )
 def _kernel_5(
     scratch_buffer_17,
-    scratch_buffer_15,
     scratch_buffer,
+    scratch_buffer_15,
     scratch_buffer_18,
     rows_span,
     k_size,
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_15[rows] / (scratch_buffer[rows] / k_size + epsilon)
-        scratch_buffer_18[rows] = scratch_buffer_17[rows] / k_size * v1 * -0.5
+        v1 = scratch_buffer_17[rows] / k_size / (scratch_buffer[rows] / k_size + epsilon)
+        scratch_buffer_18[rows] = v1 * (-0.5 * scratch_buffer_15[rows])
 
 
 @kernel(
@@ -512,7 +507,7 @@ def _kernel_6(
     loops=(
         Loop(
             "rows",
-            43,
+            47,
             touches=(
                 Touch("scratch_buffer_15"),
                 Touch("scratch_buffer_16"),
@@ -596,108 +591,112 @@ def _kernel_7(
             v1 = scratch_buffer_15[rows]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer_16[rows] * -0.5
+            v2 = scratch_buffer_16[rows]
         v3 = unset()
-        v4 = unset()
         if flag_3:
-            v4 = scratch_buffer[rows] / k_size + epsilon
-            v3 = v1 / v4
-        v5 = unset()
+            v3 = -0.5 * v1
+        v4 = unset()
         if flag_2:
-            v5 = v2 * v3 / k_size
+            v4 = v2 * v3
+        v5 = unset()
+        if flag_3:
+            v5 = scratch_buffer[rows] / k_size + epsilon
         v6 = unset()
-        if flag_4:
-            v6 = scratch_buffer_18[rows]
+        if flag_2:
+            v6 = v4 / v5 / k_size
         v7 = unset()
+        if flag_4:
+            v7 = scratch_buffer_18[rows]
         v8 = unset()
-        if flag_5:
-            v8 = scratch_buffer_17[rows] / k_size * v2
-            v7 = -(v8 * v3 / v4)
         v9 = unset()
-        if flag_6:
-            v9 = where(x_grad_grad_given, v7, 0.0)
-        v10 = unset()
-        if flag_7:
-            v10 = scratch_buffer_19[rows]
-        v11 = unset()
-        if flag_8:
-            v11 = where(scale_grad_grad_given, v10, 0.0)
-        v12 = unset()
         if flag_5:
-            v12 = v8 / v4 + scratch_buffer_20[rows]
-        v13 = unset()
-        if flag_8:
-            v13 = (v11 + where(x_grad_grad_given, v12, 0.0)) * -0.5 * v3
-        v14 = unset()
+            v9 = scratch_buffer_17[rows]
+            v8 = -(v9 * v6 / v5)
+        v10 = unset()
         if flag_6:
-            v14 = (v9 + where(flag_9, v13, 0.0)) / k_size
+            v10 = where(x_grad_grad_given, v8, 0.0)
+        v11 = unset()
+        if flag_7:
+            v11 = scratch_buffer_19[rows]
+        v12 = unset()
+        if flag_8:
+            v12 = where(scale_grad_grad_given, v11, 0.0)
+        v13 = unset()
+        if flag_5:
+            v13 = v9 / k_size / v5 * v2 * -0.5 + scratch_buffer_20[rows]
+        v14 = unset()
+        if flag_8:
+            v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * v3 / v5
+        v15 = unset()
+        if flag_6:
+            v15 = (v10 + where(flag_9, v14, 0.0)) / k_size
         for k in k_span:
-            v15 = unset()
-            if flag_10:
-                v15 = scale_grad_grad[k]
             v16 = unset()
-            if flag_11:
-                v16 = out_grad[rows, k]
+            if flag_10:
+                v16 = scale_grad_grad[k]
             v17 = unset()
-            if flag_12:
-                v17 = v15 * v16 * v1
+            if flag_11:
+                v17 = out_grad[rows, k]
             v18 = unset()
-            if flag_11:
-                v18 = where(scale_grad_grad_given, v17, 0.0)
+            if flag_12:
+                v18 = v16 * v17 * v1
             v19 = unset()
-            if flag_4:
-                v19 = x_grad_grad[rows, k]
-            v20 = unset()
-            if flag_2:
-                v20 = (v19 + v19) * v5
-            v21 = unset()
-            if flag_4:
-                v21 = scale[k]
-            v22 = unset()
-            if flag_2:
-                v22 = v20 + v6 * (v16 * v21)
-            v23 = unset()
             if flag_11:
-                v23 = v18 + where(x_grad_grad_given, v22, 0.0)
+                v19 = where(scale_grad_grad_given, v18, 0.0)
+            v20 = unset()
+            if flag_4:
+                v20 = x_grad_grad[rows, k]
+            v21 = unset()
+            if flag_2:
+                v21 = (v20 + v20) * v6
+            v22 = unset()
+            if flag_4:
+                v22 = scale[k]
+            v23 = unset()
+            if flag_2:
+                v23 = v21 + v7 * (v17 * v22)
             v24 = unset()
-            if flag_13:
-                v24 = where(flag_9, v23, 0.0)
+            if flag_11:
+                v24 = v19 + where(x_grad_grad_given, v23, 0.0)
             v25 = unset()
-            if flag_14:
-                v25 = x[rows, k]
-            v26 = unset()
-            if flag_6:
-                v27 = v14 * v25
-                v26 = v27 + v27
-            v28 = unset()
             if flag_13:
-                v28 = v24 + where(flag_15, v26, 0.0)
-            if x_grad_wanted:
-                x_grad[rows, k] = where(flag_16, v28, 0.0)
+                v25 = where(flag_9, v24, 0.0)
+            v26 = unset()
+            if flag_14:
+                v26 = x[rows, k]
+            v27 = unset()
+            if flag_6:
+                v28 = v15 * v26
+                v27 = v28 + v28
             v29 = unset()
-            if flag_17:
-                v29 = bias_grad_grad[k]
+            if flag_13:
+                v29 = v25 + where(flag_15, v27, 0.0)
+            if x_grad_wanted:
+                x_grad[rows, k] = where(flag_16, v29, 0.0)
             v30 = unset()
-            if flag_18:
-                v30 = where(bias_grad_grad_given, v29, 0.0)
+            if flag_17:
+                v30 = bias_grad_grad[k]
             v31 = unset()
-            if flag_19:
-                normalised = v25 * v1
-                v31 = v15 * normalised
-            v32 = unset()
             if flag_18:
-                v32 = v30 + where(scale_grad_grad_given, v31, 0.0)
+                v31 = where(bias_grad_grad_given, v30, 0.0)
+            v32 = unset()
+            if flag_19:
+                normalised = v26 * v1
+                v32 = v16 * normalised
             v33 = unset()
-            if flag_20:
-                v33 = where(flag_21, v32, 0.0)
+            if flag_18:
+                v33 = v31 + where(scale_grad_grad_given, v32, 0.0)
             v34 = unset()
-            if flag_22:
-                v34 = (v6 * v25 + v19 * v1) * v21
-            v35 = unset()
             if flag_20:
-                v35 = v33 + where(x_grad_grad_given, v34, 0.0)
+                v34 = where(flag_21, v33, 0.0)
+            v35 = unset()
+            if flag_22:
+                v35 = (v7 * v26 + v20 * v1) * v22
+            v36 = unset()
+            if flag_20:
+                v36 = v34 + where(x_grad_grad_given, v35, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_23, v35, 0.0)
+                out_grad_grad[rows, k] = where(flag_23, v36, 0.0)
 
 
 @kernel(

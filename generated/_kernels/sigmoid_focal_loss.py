@@ -3,20 +3,41 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_nonpositive,
+    inf,
+    power,
+    sigmoid_from,
+    softplus_from,
+    unset,
+    where,
+)
 
 
 @kernel(
     tensors=(Use("targets"), Use("logits"), Use("out", mode="write")),
     axes="dims",
     outer="dims",
-    scalars="bool float float bool bool float bool bool",
+    scalars="bool float float bool bool bool float bool bool",
     loops=(
-        Loop("dims", 123, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
+        Loop("dims", 133, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
     ),
 )
 def _kernel_1(
-    targets, logits, out, dims_span, flag, alpha, scalar, flag_2, flag_3, gamma, flag_4, flag_5
+    targets,
+    logits,
+    out,
+    dims_span,
+    flag,
+    alpha,
+    scalar,
+    flag_2,
+    flag_3,
+    flag_4,
+    gamma,
+    flag_5,
+    flag_6,
 ):
     for dims in dims_span:
         v1 = targets[dims]
@@ -32,20 +53,25 @@ def _kernel_1(
         v6 = v5 < 0.0
         target = where(v6, v1, v3)
         z = where(v6, v5, -v5)
-        v7 = exp_nonpositive(-abs(z))
-        p = sigmoid_from(z, v7)
-        error = target * (1.0 - p) + (1.0 - target) * p
-        v8 = unset()
-        if flag_2:
-            v8 = error * error
+        finite = where(z == -inf, -1000.0, z)
+        v7 = exp_nonpositive(-abs(finite))
+        p = sigmoid_from(finite, v7)
+        v8 = target + (1.0 - 2.0 * target) * p
         v9 = unset()
-        if flag_3:
-            v9 = power(error, gamma)
+        if flag_2:
+            v9 = where(1.0 / v8 == inf, 0.0, v8)
+        error = where(flag_2, v9, v8)
         v10 = unset()
+        if flag_3:
+            v10 = error * error
+        v11 = unset()
         if flag_4:
-            v10 = where(flag_5, error, v9)
-        entropy = softplus_from(z, v7) - target * z
-        out_2 = balance * where(flag_2, v8, v10) * entropy
+            v11 = power(error, gamma)
+        v12 = unset()
+        if flag_5:
+            v12 = where(flag_6, error, v11)
+        entropy = softplus_from(finite, v7) - target * where(target == 0.0, finite, z)
+        out_2 = balance * where(flag_3, v10, v12) * entropy
         out[dims] = out_2
 
 
@@ -55,6 +81,7 @@ def schedule(_plan, _shapes, alpha, gamma):
         alpha >= 0.0,
         alpha,
         1.0 - alpha,
+        gamma < 1.0,
         gamma == 2.0,
         not gamma == 2.0 and not gamma == 1.0,
         gamma,

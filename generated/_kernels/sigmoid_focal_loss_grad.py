@@ -3,28 +3,37 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_from, unset, where
+from .._runtime.simd import (
+    abs,
+    exp_nonpositive,
+    inf,
+    power,
+    sigmoid_from,
+    softplus_from,
+    unset,
+    where,
+)
 
 
 @kernel(
     tensors=(
         Use("logits"),
-        Use("out_grad"),
         Use("targets"),
+        Use("out_grad"),
         Use("logits_grad", mode="write"),
         Use("targets_grad", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool float float bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool",
+    scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
     loops=(
         Loop(
             "dims",
-            220,
+            248,
             touches=(
                 Touch("logits"),
-                Touch("out_grad"),
                 Touch("targets"),
+                Touch("out_grad"),
                 Touch("logits_grad", writes=True),
                 Touch("targets_grad", writes=True),
             ),
@@ -33,8 +42,8 @@ from .._runtime.simd import abs, exp_nonpositive, power, sigmoid_from, softplus_
 )
 def _kernel_1(
     logits,
-    out_grad,
     targets,
+    out_grad,
     logits_grad,
     targets_grad,
     dims_span,
@@ -44,105 +53,122 @@ def _kernel_1(
     flag_2,
     flag_3,
     flag_4,
-    gamma,
     flag_5,
     flag_6,
+    gamma,
     flag_7,
-    logits_grad_wanted,
     flag_8,
     flag_9,
+    logits_grad_wanted,
     flag_10,
-    scalar_2,
     flag_11,
     flag_12,
     flag_13,
     flag_14,
     flag_15,
-    targets_grad_wanted,
+    scalar_2,
     flag_16,
     flag_17,
+    flag_18,
+    flag_19,
+    targets_grad_wanted,
+    flag_20,
 ):
     for dims in dims_span:
         v1 = logits[dims]
         v2 = v1 < 0.0
-        v3 = out_grad[dims]
-        v4 = targets[dims]
-        v5 = unset()
-        if flag:
-            v5 = alpha * v4
-        v6 = 1.0 - v4
+        v3 = targets[dims]
+        v4 = 1.0 - v3
+        target = where(v2, v3, v4)
+        v5 = target == 0.0
+        v6 = out_grad[dims]
         v7 = unset()
         if flag:
-            v7 = v5 + scalar * v6
+            v7 = alpha * v3 + scalar * v4
         balance = where(flag_2, v7, 1.0)
-        target = where(v2, v4, v6)
+        v8 = 1.0 - 2.0 * target
         z = where(v2, v1, -v1)
-        v8 = exp_nonpositive(-abs(z))
-        p = sigmoid_from(z, v8)
-        v9 = 1.0 - p
-        v10 = 1.0 - target
-        error = target * v9 + v10 * p
-        v11 = unset()
-        if flag_3:
-            v11 = error * error
-        v12 = unset()
-        if flag_4:
-            v12 = power(error, gamma)
+        v9 = z == -inf
+        finite = where(v9, -1000.0, z)
+        v10 = exp_nonpositive(-abs(finite))
+        p = sigmoid_from(finite, v10)
+        v11 = target + v8 * p
+        v12 = 1.0 / v11 == inf
         v13 = unset()
+        if flag_3:
+            v13 = where(v12, 0.0, v11)
+        error = where(flag_4, v13, v11)
+        v14 = unset()
         if flag_5:
-            v13 = where(flag_6, error, v12)
-        v14 = where(flag_7, v11, v13)
-        v15 = v3 * (balance * v14)
+            v14 = error * error
+        v15 = unset()
+        if flag_6:
+            v15 = power(error, gamma)
         v16 = unset()
-        if logits_grad_wanted:
-            v16 = -(v15 * target) + v15 * p
-        v17 = unset()
-        if flag_8:
-            entropy = softplus_from(z, v8) - target * z
-            v17 = v3 * entropy
-        v18 = unset()
-        if flag_9:
-            v18 = v17 * balance
+        if flag_7:
+            v16 = where(flag_8, error, v15)
+        v17 = where(flag_9, v14, v16)
+        v18 = v6 * (balance * v17)
         v19 = unset()
-        if flag_10:
-            v19 = power(error, scalar_2)
         v20 = unset()
-        if flag_11:
-            v20 = where(flag_12, error, v19)
-        v21 = unset()
-        if flag_9:
-            v21 = v18 * (gamma * where(flag_13, v11, v20))
-        v22 = unset()
-        if flag_14:
-            v22 = (v21 * v10 - v21 * target) * (p * v9)
         if logits_grad_wanted:
-            v23 = v16 + where(flag_15, v22, 0.0)
-            logits_grad[dims] = where(v2, v23, -v23)
+            v19 = -(v18 * target)
+            v20 = where(v5, 0.0, v19)
+        v21 = flag_11 | flag_10 & ~v12
+        v22 = unset()
+        if flag_12:
+            v22 = softplus_from(finite, v10)
+        v23 = unset()
+        if flag_13:
+            v23 = where(v5, finite, z)
         v24 = unset()
-        if targets_grad_wanted:
-            v24 = -(v15 * z)
+        if flag_12:
+            entropy = v22 - target * v23
+            v24 = v6 * entropy
         v25 = unset()
-        if flag_16:
-            v25 = -(v21 * p) + v21 * v9
+        if flag_14:
+            v25 = v24 * balance
         v26 = unset()
+        if flag_15:
+            v26 = power(error, scalar_2)
         v27 = unset()
-        if targets_grad_wanted:
-            v28 = v24 + where(flag_15, v25, 0.0)
-            v27 = where(v2, v28, 0.0)
-            v26 = where(v2, 0.0, v28)
-        v29 = unset()
+        if flag_16:
+            v27 = where(flag_17, error, v26)
+        v28 = unset()
+        if flag_14:
+            v28 = v25 * (gamma * where(flag_18, v14, v27))
+        v29 = where(flag_11, v28, 0.0)
         v30 = unset()
-        if flag_17:
-            v30 = v17 * v14
-            v29 = v30 * scalar
-        v31 = unset()
+        if flag_19:
+            v30 = where(v12, 0.0, v28)
+        v31 = v29 + where(flag_10, v30, 0.0)
+        if logits_grad_wanted:
+            v32 = (
+                where(v5, v19, 0.0)
+                + v18 * p
+                + where(v21, v31 * v8 * (p * sigmoid_from(-finite, v10)), 0.0)
+            )
+            v33 = v20 + where(v9, 0.0, v32)
+            logits_grad[dims] = where(v2, v33, -v33)
+        v34 = unset()
+        v35 = unset()
         if targets_grad_wanted:
-            v31 = v27 - (v26 + where(flag_2, v29, 0.0))
-        v32 = unset()
-        if flag_17:
-            v32 = v30 * alpha
+            v36 = -(v18 * v23) + v31 + where(v21, -(v31 * p * 2.0), 0.0)
+            v35 = where(v2, v36, 0.0)
+            v34 = where(v2, 0.0, v36)
+        v37 = unset()
+        v38 = unset()
+        if flag_20:
+            v38 = v24 * v17
+            v37 = v38 * scalar
+        v39 = unset()
         if targets_grad_wanted:
-            targets_grad[dims] = v31 + where(flag_2, v32, 0.0)
+            v39 = v35 - (v34 + where(flag_2, v37, 0.0))
+        v40 = unset()
+        if flag_20:
+            v40 = v38 * alpha
+        if targets_grad_wanted:
+            targets_grad[dims] = v39 + where(flag_2, v40, 0.0)
 
 
 def schedule(_plan, _shapes, alpha, gamma):
@@ -190,6 +216,8 @@ def schedule(_plan, _shapes, alpha, gamma):
             alpha,
             1.0 - alpha,
             alpha >= 0.0,
+            logits_grad_wanted and gamma < 1.0 or targets_grad_wanted and gamma < 1.0,
+            gamma < 1.0,
             v1 or targets_grad_wanted and gamma != 0.0 and gamma - 1.0 == 2.0,
             v2,
             gamma,
@@ -197,21 +225,27 @@ def schedule(_plan, _shapes, alpha, gamma):
             gamma == 1.0,
             gamma == 2.0,
             logits_grad_wanted,
+            gamma != 0.0 and gamma < 1.0,
+            gamma != 0.0 and not gamma < 1.0,
             logits_grad_wanted
             and gamma != 0.0
             or targets_grad_wanted
             and alpha >= 0.0
             or targets_grad_wanted
             and gamma != 0.0,
+            logits_grad_wanted and gamma != 0.0 or targets_grad_wanted,
             logits_grad_wanted and gamma != 0.0 or targets_grad_wanted and gamma != 0.0,
             v3,
             gamma - 1.0,
             v4,
             gamma - 1.0 == 1.0,
             gamma - 1.0 == 2.0,
-            logits_grad_wanted and gamma != 0.0,
-            gamma != 0.0,
+            logits_grad_wanted
+            and gamma < 1.0
+            and gamma != 0.0
+            or targets_grad_wanted
+            and gamma < 1.0
+            and gamma != 0.0,
             targets_grad_wanted,
-            targets_grad_wanted and gamma != 0.0,
             targets_grad_wanted and alpha >= 0.0,
         )

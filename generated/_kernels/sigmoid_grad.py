@@ -3,40 +3,22 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import sigmoid_slope
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("saved_out"), Use("x"), Use("x_grad", mode="write")),
+    tensors=(Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
     axes="dims",
     outer="dims",
-    scalars="bool bool",
+    scalars="",
     loops=(
-        Loop(
-            "dims",
-            24,
-            touches=(
-                Touch("out_grad"),
-                Touch("saved_out"),
-                Touch("x"),
-                Touch("x_grad", writes=True),
-            ),
-        ),
+        Loop("dims", 21, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
-def _kernel_1(out_grad, saved_out, x, x_grad, dims_span, saved_out_given, flag):
+def _kernel_1(out_grad, x, x_grad, dims_span):
     for dims in dims_span:
-        v1 = out_grad[dims]
-        v2 = unset()
-        if saved_out_given:
-            v2 = saved_out[dims]
-        out = unset()
-        if flag:
-            out = sigmoid(x[dims])
-        out_2 = where(saved_out_given, v2, out)
-        x_grad[dims] = v1 * (out_2 * (1.0 - out_2))
+        x_grad[dims] = out_grad[dims] * sigmoid_slope(x[dims])
 
 
 def schedule(_plan, _shapes):
-    saved_out_given = _shapes.given("saved_out")
-    _plan.launch(_kernel_1, saved_out_given, not saved_out_given)
+    _plan.launch(_kernel_1)

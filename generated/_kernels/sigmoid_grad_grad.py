@@ -3,29 +3,27 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import sigmoid_slope, tanh, unset
 
 
 @kernel(
     tensors=(
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("saved_out"),
         Use("x"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
     axes="dims",
     outer="dims",
-    scalars="bool bool bool bool bool",
+    scalars="bool bool",
     loops=(
         Loop(
             "dims",
-            29,
+            46,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
-                Touch("saved_out"),
                 Touch("x"),
                 Touch("x_grad", writes=True),
                 Touch("out_grad_grad", writes=True),
@@ -34,52 +32,23 @@ from .._runtime.simd import sigmoid, unset, where
     ),
 )
 def _kernel_1(
-    x_grad_grad,
-    out_grad,
-    saved_out,
-    x,
-    x_grad,
-    out_grad_grad,
-    dims_span,
-    x_grad_wanted,
-    flag,
-    flag_2,
-    saved_out_given,
-    out_grad_grad_wanted,
+    x_grad_grad, out_grad, x, x_grad, out_grad_grad, dims_span, x_grad_wanted, out_grad_grad_wanted
 ):
     for dims in dims_span:
         v1 = x_grad_grad[dims]
         v2 = unset()
         if x_grad_wanted:
             v2 = v1 * out_grad[dims]
-        v3 = unset()
-        if flag:
-            v3 = saved_out[dims]
-        out = unset()
-        if flag_2:
-            out = sigmoid(x[dims])
-        out_2 = where(saved_out_given, v3, out)
-        v4 = 1.0 - out_2
-        v5 = unset()
+        v3 = x[dims]
+        v4 = sigmoid_slope(v3)
         if x_grad_wanted:
-            v5 = v2 * v4 - v2 * out_2
-        v6 = out_2 * v4
-        if x_grad_wanted:
-            x_grad[dims] = v5 * v6
+            x_grad[dims] = -(v2 * (v4 * tanh(0.5 * v3)))
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v1 * v6
+            out_grad_grad[dims] = v1 * v4
 
 
 def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
-    saved_out_given = _shapes.given("saved_out")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(
-            _kernel_1,
-            x_grad_wanted,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
-            saved_out_given,
-            out_grad_grad_wanted,
-        )
+        _plan.launch(_kernel_1, x_grad_wanted, out_grad_grad_wanted)

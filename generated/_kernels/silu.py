@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid
+from .._runtime.simd import gated, sigmoid
 
 
 @kernel(
@@ -11,12 +11,12 @@ from .._runtime.simd import sigmoid
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 21, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 22, touches=(Touch("x"), Touch("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span):
     for dims in dims_span:
         v1 = x[dims]
-        out_2 = v1 * sigmoid(v1)
+        out_2 = gated(v1, sigmoid(v1))
         out[dims] = out_2
 
 

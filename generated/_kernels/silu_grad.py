@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid
+from .._runtime.simd import abs, sigmoid, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import sigmoid
     outer="dims",
     scalars="",
     loops=(
-        Loop("dims", 26, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 29, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span):
@@ -20,7 +20,8 @@ def _kernel_1(out_grad, x, x_grad, dims_span):
         v1 = out_grad[dims]
         v2 = x[dims]
         v3 = sigmoid(v2)
-        x_grad[dims] = v1 * v3 + v1 * v2 * (v3 * (1.0 - v3))
+        v4 = v1 * v3 + where(abs(v2) > 1000.0, 0.0, v1 * v2 * (v3 * (1.0 - v3)))
+        x_grad[dims] = v4
 
 
 def schedule(_plan, _shapes):

@@ -3,13 +3,13 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid
+from .._runtime.simd import abs, sigmoid, where
 
 
 @kernel(
     tensors=(
-        Use("x_grad_grad"),
         Use("x"),
+        Use("x_grad_grad"),
         Use("out_grad"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
@@ -20,10 +20,10 @@ from .._runtime.simd import sigmoid
     loops=(
         Loop(
             "dims",
-            36,
+            41,
             touches=(
-                Touch("x_grad_grad"),
                 Touch("x"),
+                Touch("x_grad_grad"),
                 Touch("out_grad"),
                 Touch("x_grad", writes=True),
                 Touch("out_grad_grad", writes=True),
@@ -32,21 +32,23 @@ from .._runtime.simd import sigmoid
     ),
 )
 def _kernel_1(
-    x_grad_grad, x, out_grad, x_grad, out_grad_grad, dims_span, x_grad_wanted, out_grad_grad_wanted
+    x, x_grad_grad, out_grad, x_grad, out_grad_grad, dims_span, x_grad_wanted, out_grad_grad_wanted
 ):
     for dims in dims_span:
-        v1 = x_grad_grad[dims]
-        v2 = x[dims]
-        v3 = sigmoid(v2)
-        v4 = 1.0 - v3
-        v5 = v3 * v4
-        v6 = v1 * v5
+        v1 = x[dims]
+        v2 = abs(v1) > 1000.0
+        v3 = x_grad_grad[dims]
+        v4 = sigmoid(v1)
+        v5 = 1.0 - v4
+        v6 = v4 * v5
+        v7 = v3 * v6
         if x_grad_wanted:
-            v7 = out_grad[dims]
-            v8 = v1 * (v7 * v2)
-            x_grad[dims] = v6 * v7 + (v8 * v4 - v8 * v3 + v1 * v7) * v5
+            v8 = out_grad[dims]
+            v9 = v3 * (v8 * v1)
+            v10 = where(v2, 0.0, v7 * v8 + (where(v2, 0.0, v9 * v5 - v9 * v4) + v3 * v8) * v6)
+            x_grad[dims] = v10
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v6 * v2 + v1 * v3
+            out_grad_grad[dims] = where(v2, 0.0, v7 * v1) + v3 * v4
 
 
 def schedule(_plan, _shapes):

@@ -55,7 +55,7 @@ def _kernel_1(
     diff_wanted,
     scalar,
     scalar_2,
-    s,
+    sigma,
 ):
     for n in n_span:
         total = start_sum(0.0, (n_span,), (rest_span,))
@@ -69,7 +69,8 @@ def _kernel_1(
             if out_wanted:
                 v2 = abs(diff_2)
                 near = v2 < scalar
-                loss = where(near, s * (diff_2 * diff_2) * 0.5, v2 - scalar_2)
+                v3 = sigma * diff_2
+                loss = where(near, v3 * v3 * 0.5, v2 - scalar_2)
                 include(total, v1 * loss, rest)
         out_2 = result(total)
         if out_wanted:
@@ -82,5 +83,5 @@ def schedule(_plan, _shapes, sigma):
     s = _np.power(sigma, 2.0)
     if diff_wanted or out_wanted:
         _plan.launch(
-            _kernel_1, out_wanted, diff_wanted, _np.divide(1.0, s), _np.divide(1.0, 2.0 * s), s
+            _kernel_1, out_wanted, diff_wanted, _np.divide(1.0, s), _np.divide(1.0, 2.0 * s), sigma
         )

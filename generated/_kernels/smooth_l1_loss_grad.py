@@ -28,7 +28,7 @@ from .._runtime.simd import abs, sign, where
             inner=(
                 Loop(
                     "rest",
-                    11,
+                    12,
                     touches=(
                         Touch("inside_weight"),
                         Touch("outside_weight"),
@@ -51,7 +51,7 @@ def _kernel_1(
     n_span,
     rest_span,
     scalar,
-    s,
+    sigma,
     x_grad_wanted,
     y_grad_wanted,
 ):
@@ -64,7 +64,7 @@ def _kernel_1(
                 v1
                 * inside_weight[n, rest]
                 * outside_weight[n, rest]
-                * where(near, s * v2, sign(v2))
+                * where(near, sigma * (sigma * v2), sign(v2))
             )
             if x_grad_wanted:
                 x_grad[n, rest] = dx
@@ -77,4 +77,4 @@ def schedule(_plan, _shapes, sigma):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1, _np.divide(1.0, s), s, x_grad_wanted, y_grad_wanted)
+        _plan.launch(_kernel_1, _np.divide(1.0, s), sigma, x_grad_wanted, y_grad_wanted)

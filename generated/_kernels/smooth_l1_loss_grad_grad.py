@@ -31,7 +31,7 @@ from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
             inner=(
                 Loop(
                     "rest",
-                    26,
+                    28,
                     touches=(
                         Touch("x_grad_grad"),
                         Touch("y_grad_grad"),
@@ -67,7 +67,7 @@ def _kernel_1(
     y_grad_grad_given,
     scalar,
     flag_5,
-    s,
+    sigma,
     out_grad_grad_wanted,
     flag_6,
     flag_7,
@@ -99,7 +99,7 @@ def _kernel_1(
                 near = abs(v5) < scalar
             v7 = unset()
             if flag_5:
-                v7 = v6 * where(near, s * v5, sign(v5))
+                v7 = v6 * where(near, sigma * (sigma * v5), sign(v5))
             v8 = unset()
             if flag_3:
                 v8 = outside_weight[n, rest]
@@ -116,7 +116,7 @@ def _kernel_1(
                 include(total, where(flag_6, v11, 0.0), rest)
             v12 = unset()
             if flag:
-                v12 = v6 * (v1 * v10 * v8) * s * v10
+                v12 = v6 * (v1 * v10 * v8) * sigma * sigma * v10
             v13 = unset()
             if flag_7:
                 v13 = where(near, v12, 0.0)
@@ -177,7 +177,7 @@ def schedule(_plan, _shapes, sigma):
             and x_grad_grad_given
             or out_grad_grad_wanted
             and y_grad_grad_given,
-            s,
+            sigma,
             out_grad_grad_wanted,
             x_grad_grad_given or y_grad_grad_given,
             x_grad_wanted and x_grad_grad_given or x_grad_wanted and y_grad_grad_given,

@@ -12,6 +12,7 @@ from .._runtime.simd import (
     position,
     result,
     start_sum,
+    unset,
     where,
 )
 
@@ -55,7 +56,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
 
 
 @kernel(
-    tensors=(Use("cost_buffer"), Use("table", mode="update", moved="m n")),
+    tensors=(Use("table", mode="update", moved="m n"), Use("cost_buffer")),
     axes="b n m",
     outer="b",
     scalars="float bool",
@@ -70,12 +71,12 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
                     inner=(
                         Loop(
                             "m",
-                            94,
+                            97,
                             touches=(
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("cost_buffer"),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("table", writes=True),
                             ),
                             role="serial",
@@ -87,14 +88,13 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
         ),
     ),
 )
-def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma, flag):
+def _kernel_2(table, cost_buffer, b_span, n_span, m_span, gamma, flag):
     for b in b_span:
         for n in n_span:
             v1 = position(n)
             v2 = v1 - 1
             v3 = v2 >= 0
             for m in m_span:
-                cost = cost_buffer[b, n, m]
                 up = where(v3, table[b, v2, m], inf)
                 v4 = position(m)
                 v5 = v4 - 1
@@ -102,10 +102,16 @@ def _kernel_2(cost_buffer, table, b_span, n_span, m_span, gamma, flag):
                 left = where(v6, table[b, n, v5], inf)
                 corner = where(v3 & v6, table[b, v2, v5], where(v1 + v4 == 0, 0.0, inf))
                 best = minimum(minimum(up, left), corner)
-                a = exp_of_gap((best - up) / gamma, flag)
-                b_2 = exp_of_gap((best - left) / gamma, flag)
-                c = exp_of_gap((best - corner) / gamma, flag)
-                table_2 = cost + best - gamma * log(a + b_2 + c)
+                v7 = best == inf
+                cost = cost_buffer[b, n, m]
+                v8 = cost + best
+                v9 = unset()
+                if ~v7:
+                    a = exp_of_gap((best - up) / gamma, flag)
+                    b_2 = exp_of_gap((best - left) / gamma, flag)
+                    c = exp_of_gap((best - corner) / gamma, flag)
+                    v9 = v8 - gamma * log(a + b_2 + c)
+                table_2 = where(v7, v8, v9)
                 table[b, n, m] = table_2
 
 

@@ -24,6 +24,7 @@ from .._runtime.simd import (
         Use("scratch_buffer", mode="write"),
         Use("scratch_buffer_9", mode="write"),
         Use("scratch_buffer_10", mode="write"),
+        Use("scratch_buffer_11", mode="write"),
     ),
     axes="b n m",
     outer="b n m",
@@ -47,6 +48,7 @@ from .._runtime.simd import (
                                 Touch("scratch_buffer", writes=True),
                                 Touch("scratch_buffer_9", writes=True),
                                 Touch("scratch_buffer_10", writes=True),
+                                Touch("scratch_buffer_11", writes=True),
                             ),
                         ),
                     ),
@@ -60,6 +62,7 @@ def _kernel_1(
     scratch_buffer,
     scratch_buffer_9,
     scratch_buffer_10,
+    scratch_buffer_11,
     b_span,
     n_span,
     m_span,
@@ -80,22 +83,24 @@ def _kernel_1(
                 v8 = where(v7, table[b, n, v6], inf)
                 v9 = where(v3 & v7, table[b, v2, v6], where(v1 + v5 == 0, 0.0, inf))
                 v10 = minimum(minimum(v4, v8), v9)
+                scratch_buffer[b, n, m] = v10
                 v11 = exp_of_gap((v10 - v4) / gamma, flag)
                 v12 = exp_of_gap((v10 - v8) / gamma, flag)
                 v13 = exp_of_gap((v10 - v9) / gamma, flag)
                 v14 = scalar / (v11 + v12 + v13)
-                scratch_buffer[b, n, m] = v14 * v11 / gamma
-                scratch_buffer_9[b, n, m] = v14 * v12 / gamma
-                scratch_buffer_10[b, n, m] = v14 * v13 / gamma
+                scratch_buffer_9[b, n, m] = v14 * v11 / gamma
+                scratch_buffer_10[b, n, m] = v14 * v12 / gamma
+                scratch_buffer_11[b, n, m] = v14 * v13 / gamma
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("scratch_buffer_11", mode="update", moved="m n", fetched=True),
-        Use("scratch_buffer", moved="n"),
-        Use("scratch_buffer_9", moved="m"),
-        Use("scratch_buffer_10", moved="m n"),
+        Use("scratch_buffer", moved="m n"),
+        Use("scratch_buffer_12", mode="update", moved="m n", fetched=True),
+        Use("scratch_buffer_9", moved="n"),
+        Use("scratch_buffer_10", moved="m"),
+        Use("scratch_buffer_11", moved="m n"),
     ),
     axes="b n m",
     outer="b",
@@ -112,15 +117,18 @@ def _kernel_1(
                     inner=(
                         Loop(
                             "m",
-                            28,
+                            37,
                             touches=(
-                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("scratch_buffer_9", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
                                 Touch("scratch_buffer_10", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_11", writes=True),
+                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Touch("scratch_buffer_12", writes=True),
                             ),
                             role="serial",
                             backwards=True,
@@ -135,10 +143,11 @@ def _kernel_1(
 )
 def _kernel_2(
     out_grad,
-    scratch_buffer_11,
     scratch_buffer,
+    scratch_buffer_12,
     scratch_buffer_9,
     scratch_buffer_10,
+    scratch_buffer_11,
     b_span,
     n_span,
     m_span,
@@ -156,25 +165,30 @@ def _kernel_2(
             v5 = v4 < n_size
             v6 = v5
             for m in backwards(m_span):
-                fetch_next(scratch_buffer_11, (b, n, m))
+                fetch_next(scratch_buffer_12, (b, n, m))
                 v7 = position(m)
-                v8 = scratch_buffer_11[b, v4, m]
-                v9 = where(v6 & (v8 != 0.0), -faint_product(v8, scratch_buffer[b, v4, m]), 0.0)
+                v8 = scratch_buffer_12[b, v4, m]
+                v9 = where(
+                    v6 & ~(scratch_buffer[b, v4, m] == inf) & (v8 != 0.0),
+                    -faint_product(v8, scratch_buffer_9[b, v4, m]),
+                    0.0,
+                )
                 v10 = v7 + 1
                 v11 = v10 < m_size
-                v12 = scratch_buffer_11[b, n, v10]
+                v12 = scratch_buffer_12[b, n, v10]
                 v13 = where(
-                    v11 & (v12 != 0.0), -faint_product(v12, scratch_buffer_9[b, n, v10]), 0.0
+                    v11 & ~(scratch_buffer[b, n, v10] == inf) & (v12 != 0.0),
+                    -faint_product(v12, scratch_buffer_10[b, n, v10]),
+                    0.0,
                 )
-                v14 = scratch_buffer_11[b, v4, v10]
-                v15 = where(
-                    v11 & v5 & (v14 != 0.0), -faint_product(v14, scratch_buffer_10[b, v4, v10]), 0.0
-                )
-                scratch_buffer_11[b, n, m] = where((v7 == scalar_2) & v3, v1, 0.0) + v9 + v13 + v15
+                v14 = scratch_buffer_12[b, v4, v10]
+                v15 = v11 & v5 & ~(scratch_buffer[b, v4, v10] == inf) & (v14 != 0.0)
+                v16 = where(v15, -faint_product(v14, scratch_buffer_11[b, v4, v10]), 0.0)
+                scratch_buffer_12[b, n, m] = where((v7 == scalar_2) & v3, v1, 0.0) + v9 + v13 + v16
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_11"), Use("y"), Use("x_grad", mode="sum", over="m")),
+    tensors=(Use("x"), Use("scratch_buffer_12"), Use("y"), Use("x_grad", mode="sum", over="m")),
     axes="b n d m",
     outer="b n d m",
     scalars="",
@@ -195,7 +209,7 @@ def _kernel_2(
                                 Loop(
                                     "m",
                                     6,
-                                    touches=(Touch("scratch_buffer_11"), Touch("y")),
+                                    touches=(Touch("scratch_buffer_12"), Touch("y")),
                                     role="reduce",
                                 ),
                             ),
@@ -206,21 +220,21 @@ def _kernel_2(
         ),
     ),
 )
-def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
+def _kernel_3(x, scratch_buffer_12, y, x_grad, b_span, n_span, d_span, m_span):
     for b in b_span:
         for n in n_span:
             for d in d_span:
                 v1 = x[b, n, d]
                 total = start_sum(0.0, (b_span, n_span, d_span), (m_span,))
                 for m in m_span:
-                    v2 = scratch_buffer_11[b, n, m]
+                    v2 = scratch_buffer_12[b, n, m]
                     v3 = where(v2 != 0.0, faint_product(v2, 2.0 * (v1 - y[b, m, d])), 0.0)
                     include(total, v3, m)
                 x_grad[b, n, d] = result(total)
 
 
 @kernel(
-    tensors=(Use("y"), Use("scratch_buffer_11"), Use("x"), Use("y_grad", mode="sum", over="n")),
+    tensors=(Use("y"), Use("scratch_buffer_12"), Use("x"), Use("y_grad", mode="sum", over="n")),
     axes="b m d n",
     outer="b m d n",
     scalars="",
@@ -241,7 +255,7 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
                                 Loop(
                                     "n",
                                     7,
-                                    touches=(Touch("scratch_buffer_11"), Touch("x")),
+                                    touches=(Touch("scratch_buffer_12"), Touch("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -252,14 +266,14 @@ def _kernel_3(x, scratch_buffer_11, y, x_grad, b_span, n_span, d_span, m_span):
         ),
     ),
 )
-def _kernel_4(y, scratch_buffer_11, x, y_grad, b_span, m_span, d_span, n_span):
+def _kernel_4(y, scratch_buffer_12, x, y_grad, b_span, m_span, d_span, n_span):
     for b in b_span:
         for m in m_span:
             for d in d_span:
                 v1 = y[b, m, d]
                 total = start_sum(0.0, (b_span, m_span, d_span), (n_span,))
                 for n in n_span:
-                    v2 = scratch_buffer_11[b, n, m]
+                    v2 = scratch_buffer_12[b, n, m]
                     v3 = where(v2 != 0.0, -faint_product(v2, 2.0 * (x[b, n, d] - v1)), 0.0)
                     include(total, v3, n)
                 y_grad[b, m, d] = result(total)
@@ -272,6 +286,7 @@ def schedule(_plan, _shapes, gamma):
     _plan.temporary("scratch_buffer_9", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
     _plan.temporary("scratch_buffer_10", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
     _plan.temporary("scratch_buffer_11", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("scratch_buffer_12", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
     v1 = (
         -9223372036854775808
         if _shapes.size("m") - 1 >= 0 and _shapes.size("m") - 1 < _shapes.size("m")

@@ -53,25 +53,24 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            v1 = result(total)
+            peak = result(total)
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 fetch_next(out, (pre, k, post))
                 fetch_next(e_buffer, (pre, k, post))
                 fetch_next(x, (pre, k, post))
-                z = x[pre, k, post] - v1
-                e = exp_nonpositive(z)
+                e = exp_nonpositive(x[pre, k, post] - peak)
                 include(total_2, e, k)
                 e_buffer[pre, k, post] = e
-            v2 = result(total_2)
+            v1 = result(total_2)
             for k in k_span:
                 e_2 = e_buffer[pre, k, post]
-                out_2 = share(e_2, v2)
+                out_2 = share(e_2, v1)
                 out[pre, k, post] = out_2
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -83,24 +82,25 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    touches=(Touch("peak_buffer", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_4", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -112,27 +112,26 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_4", writes=True)),
+                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
                     inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
+def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                e = exp_nonpositive(z)
+                e = exp_nonpositive(x[pre, k, post] - peak)
                 include(total, e, k)
-            scratch_buffer_4[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer"), Use("scratch_buffer_4"), Use("out", mode="write")),
+    tensors=(Use("x"), Use("peak_buffer"), Use("scratch_buffer"), Use("out", mode="write")),
     axes="pre k post",
     outer="pre k post",
     scalars="",
@@ -150,8 +149,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
                             17,
                             touches=(
                                 Touch("x"),
+                                Touch("peak_buffer"),
                                 Touch("scratch_buffer"),
-                                Touch("scratch_buffer_4"),
                                 Touch("out", writes=True),
                             ),
                         ),
@@ -161,13 +160,13 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_4, pre_span, post_span, k_span):
         ),
     ),
 )
-def _kernel_4(x, scratch_buffer, scratch_buffer_4, out, pre_span, k_span, post_span):
+def _kernel_4(x, peak_buffer, scratch_buffer, out, pre_span, k_span, post_span):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                z = x[pre, k, post] - scratch_buffer[pre, post]
-                e = exp_nonpositive(z)
-                out_2 = share(e, scratch_buffer_4[pre, post])
+                peak = peak_buffer[pre, post]
+                e = exp_nonpositive(x[pre, k, post] - peak)
+                out_2 = share(e, scratch_buffer[pre, post])
                 out[pre, k, post] = out_2
 
 
@@ -179,8 +178,8 @@ def schedule(_plan, _shapes, axis):
 
 
 def _staged(_plan, _shapes, axis):
+    _plan.temporary("peak_buffer", float, "pre post")
     _plan.temporary("scratch_buffer", float, "pre post")
-    _plan.temporary("scratch_buffer_4", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

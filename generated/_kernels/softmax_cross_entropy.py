@@ -64,7 +64,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             inner=(
                 Loop(
                     "rest",
-                    36,
+                    40,
                     touches=(
                         Touch("labels"),
                         Touch("logits", moves={"n": None, "rest": None}),
@@ -85,33 +85,37 @@ def _kernel_2(
 ):
     for n in n_span:
         for rest in rest_span:
+            chosen = unset()
             v1 = unset()
             ignored = unset()
             if out_wanted:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                v1 = logits[n, v2, rest]
+                chosen = logits[n, v2, rest]
+                v1 = chosen == inf
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
             peak = result(total)
-            v3 = unset()
+            v3 = peak == inf
+            v4 = unset()
             if out_wanted:
-                v3 = peak - v1
+                v4 = where(v1, 0.0, peak - chosen)
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
                 fetch_next(logits, (n, k, rest))
-                v4 = logits[n, k, rest] - peak
-                v5 = exp_nonpositive(v4)
-                peaks = where(v4 == 0.0, 1.0, 0.0)
+                v5 = logits[n, k, rest]
+                e = exp_nonpositive(v5 - peak)
+                peaks = where(v5 == peak, 1.0, 0.0)
                 include(total_3, peaks, k)
-                include(total_2, v5 - peaks, k)
-            spread_2 = log1p(result(total_2) + (result(total_3) - 1.0))
+                include(total_2, e - peaks, k)
+            others = where(v3, 0.0, result(total_2))
+            spread_2 = log1p(others + (result(total_3) - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                loss = spread_2 + v3
+                loss = spread_2 + v4
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 
@@ -182,23 +186,23 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, r
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest] - peak
-                v2 = exp_nonpositive(v1)
-                peaks = where(v1 == 0.0, 1.0, 0.0)
+                v1 = logits[n, k, rest]
+                e = exp_nonpositive(v1 - peak)
+                peaks = where(v1 == peak, 1.0, 0.0)
                 include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
+                include(total, e - peaks, k)
+            v2 = result(total_2)
             scratch_buffer_7[n, rest] = result(total)
-            scratch_buffer_8[n, rest] = v3
+            scratch_buffer_8[n, rest] = v2
 
 
 @kernel(
     tensors=(
+        Use("peak_buffer"),
         Use("scratch_buffer_7"),
         Use("scratch_buffer_8"),
         Use("spread", mode="write"),
         Use("labels"),
-        Use("peak_buffer"),
         Use("logits", moved="k", lookup=True),
         Use("out", mode="write"),
     ),
@@ -212,13 +216,13 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, r
             inner=(
                 Loop(
                     "rest",
-                    30,
+                    34,
                     touches=(
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer_7"),
                         Touch("scratch_buffer_8"),
                         Touch("spread", writes=True),
                         Touch("labels"),
-                        Touch("peak_buffer"),
                         Touch("logits", moves={"n": None, "rest": None}),
                         Touch("out", writes=True),
                     ),
@@ -228,11 +232,11 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, r
     ),
 )
 def _kernel_5(
+    peak_buffer,
     scratch_buffer_7,
     scratch_buffer_8,
     spread,
     labels,
-    peak_buffer,
     logits,
     out,
     n_span,
@@ -243,15 +247,16 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            v1 = scratch_buffer_7[n, rest] + (scratch_buffer_8[n, rest] - 1.0)
-            spread_2 = log1p(v1)
+            peak = peak_buffer[n, rest]
+            others = where(peak == inf, 0.0, scratch_buffer_7[n, rest])
+            spread_2 = log1p(others + (scratch_buffer_8[n, rest] - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                v2 = labels[n, rest]
-                ignored = v2 == ignore_index
-                peak = peak_buffer[n, rest]
-                loss = spread_2 + (peak - logits[n, v2, rest])
+                v1 = labels[n, rest]
+                ignored = v1 == ignore_index
+                chosen = logits[n, v1, rest]
+                loss = spread_2 + where(chosen == inf, 0.0, peak - chosen)
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 

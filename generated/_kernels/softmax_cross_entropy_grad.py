@@ -14,6 +14,7 @@ from .._runtime.simd import (
     result,
     start_max,
     to_float,
+    unset,
     where,
 )
 
@@ -69,7 +70,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                     touches=(Touch("labels"), Touch("out_grad"), Touch("spread")),
                     inner=(
                         Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 20, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
+                        Loop("k", 23, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
                     ),
                 ),
             ),
@@ -92,10 +93,12 @@ def _kernel_2(
             for k in k_span:
                 fetch_next(logits_grad, (n, k, rest))
                 fetch_next(logits, (n, k, rest))
-                error = exp_nonpositive(logits[n, k, rest] - peak) * v3 - to_float(
-                    v1 == position(k)
-                )
-                logits_grad[n, k, rest] = where(ignored, 0.0, v2 * error)
+                v4 = unset()
+                if ~ignored:
+                    e = exp_nonpositive(logits[n, k, rest] - peak)
+                    error = where(e < 1.0, e, 1.0) * v3 - to_float(v1 == position(k))
+                    v4 = v2 * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v4)
 
 
 @kernel(
@@ -172,7 +175,7 @@ def _kernel_4(spread, scratch_buffer_9, n_span, rest_span):
                     inner=(
                         Loop(
                             "rest",
-                            20,
+                            23,
                             touches=(
                                 Touch("labels"),
                                 Touch("peak_buffer"),
@@ -207,9 +210,12 @@ def _kernel_5(
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
                 peak = peak_buffer[n, rest]
-                v3 = exp_nonpositive(logits[n, k, rest] - peak) * scratch_buffer_9[n, rest]
-                error = v3 - to_float(v2 == v1)
-                logits_grad[n, k, rest] = where(ignored, 0.0, out_grad[n, rest] * error)
+                v3 = unset()
+                if ~ignored:
+                    e = exp_nonpositive(logits[n, k, rest] - peak)
+                    error = where(e < 1.0, e, 1.0) * scratch_buffer_9[n, rest] - to_float(v2 == v1)
+                    v3 = out_grad[n, rest] * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
 
 
 def schedule(_plan, _shapes, ignore_index):

@@ -75,51 +75,50 @@ def _kernel_1(
             if flag:
                 for k in k_span:
                     include(total, x[pre, k, post], k)
-            v1 = result(total)
+            peak = result(total)
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    z = x[pre, k, post] - v1
-                    e = exp_nonpositive(z)
+                    e = exp_nonpositive(x[pre, k, post] - peak)
                     include(total_2, e, k)
                     e_buffer[pre, k, post] = e
-            v2 = result(total_2)
+            v1 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 if saved_out_given:
                     fetch_next(saved_out, (pre, k, post))
                 if flag:
                     fetch_next(e_buffer, (pre, k, post))
-                v3 = out_grad[pre, k, post]
-                v4 = unset()
+                v2 = out_grad[pre, k, post]
+                v3 = unset()
                 if saved_out_given:
-                    v4 = saved_out[pre, k, post]
+                    v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
                     e_2 = e_buffer[pre, k, post]
-                    out = share(e_2, v2)
-                out_2 = where(saved_out_given, v4, out)
-                include(total_3, v3 * out_2, k)
-            v5 = result(total_3)
+                    out = share(e_2, v1)
+                out_2 = where(saved_out_given, v3, out)
+                include(total_3, v2 * out_2, k)
+            v4 = result(total_3)
             for k in k_span:
                 fetch_next(x_grad, (pre, k, post))
                 fetch_next(out_grad, (pre, k, post))
                 if flag:
                     fetch_next(x, (pre, k, post))
-                v6 = out_grad[pre, k, post] - v5
-                v7 = unset()
+                v5 = out_grad[pre, k, post] - v4
+                v6 = unset()
                 if saved_out_given:
-                    v7 = saved_out[pre, k, post]
+                    v6 = saved_out[pre, k, post]
                 out_3 = unset()
                 if flag:
                     e_3 = e_buffer[pre, k, post]
-                    out_3 = share(e_3, v2)
-                out_4 = where(saved_out_given, v7, out_3)
-                x_grad[pre, k, post] = v6 * out_4
+                    out_3 = share(e_3, v1)
+                out_4 = where(saved_out_given, v6, out_3)
+                x_grad[pre, k, post] = v5 * out_4
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -131,24 +130,25 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    touches=(Touch("peak_buffer", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_6", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -160,29 +160,28 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_6", writes=True)),
+                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
                     inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
+def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                e = exp_nonpositive(z)
+                e = exp_nonpositive(x[pre, k, post] - peak)
                 include(total, e, k)
-            scratch_buffer_6[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
+        Use("peak_buffer"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_6"),
         Use("out_grad"),
         Use("saved_out"),
         Use("x"),
@@ -200,8 +199,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
                     "post",
                     2,
                     touches=(
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_6"),
                         Touch("scratch_buffer_7", writes=True),
                     ),
                     inner=(
@@ -218,8 +217,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_6, pre_span, post_span, k_span):
     ),
 )
 def _kernel_4(
+    peak_buffer,
     scratch_buffer,
-    scratch_buffer_6,
     out_grad,
     saved_out,
     x,
@@ -232,24 +231,23 @@ def _kernel_4(
 ):
     for pre in pre_span:
         for post in post_span:
+            peak = unset()
             v1 = unset()
-            v2 = unset()
             if flag:
+                peak = peak_buffer[pre, post]
                 v1 = scratch_buffer[pre, post]
-                v2 = scratch_buffer_6[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v3 = out_grad[pre, k, post]
-                v4 = unset()
+                v2 = out_grad[pre, k, post]
+                v3 = unset()
                 if saved_out_given:
-                    v4 = saved_out[pre, k, post]
+                    v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - v1
-                    e = exp_nonpositive(z)
-                    out = share(e, v2)
-                out_2 = where(saved_out_given, v4, out)
-                include(total, v3 * out_2, k)
+                    e = exp_nonpositive(x[pre, k, post] - peak)
+                    out = share(e, v1)
+                out_2 = where(saved_out_given, v3, out)
+                include(total, v2 * out_2, k)
             scratch_buffer_7[pre, post] = result(total)
 
 
@@ -259,8 +257,8 @@ def _kernel_4(
         Use("scratch_buffer_7"),
         Use("saved_out"),
         Use("x"),
+        Use("peak_buffer"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_6"),
         Use("x_grad", mode="write"),
     ),
     axes="pre k post",
@@ -283,8 +281,8 @@ def _kernel_4(
                                 Touch("scratch_buffer_7"),
                                 Touch("saved_out"),
                                 Touch("x"),
+                                Touch("peak_buffer"),
                                 Touch("scratch_buffer"),
-                                Touch("scratch_buffer_6"),
                                 Touch("x_grad", writes=True),
                             ),
                         ),
@@ -299,8 +297,8 @@ def _kernel_5(
     scratch_buffer_7,
     saved_out,
     x,
+    peak_buffer,
     scratch_buffer,
-    scratch_buffer_6,
     x_grad,
     pre_span,
     k_span,
@@ -317,9 +315,9 @@ def _kernel_5(
                     v2 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - scratch_buffer[pre, post]
-                    e = exp_nonpositive(z)
-                    out = share(e, scratch_buffer_6[pre, post])
+                    peak = peak_buffer[pre, post]
+                    e = exp_nonpositive(x[pre, k, post] - peak)
+                    out = share(e, scratch_buffer[pre, post])
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 * out_2
 
@@ -334,8 +332,8 @@ def schedule(_plan, _shapes, axis):
 
 def _staged(_plan, _shapes, axis):
     saved_out_given = _shapes.given("saved_out")
+    _plan.temporary("peak_buffer", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_6", float, "pre post", needed=not saved_out_given)
     _plan.temporary("scratch_buffer_7", float, "pre post")
     if not saved_out_given:
         _plan.launch(_kernel_2)

@@ -111,15 +111,14 @@ def _kernel_1(
             if flag:
                 for k in k_span:
                     include(total, x[pre, k, post], k)
-            v1 = result(total)
+            peak = result(total)
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    z = x[pre, k, post] - v1
-                    e = exp_nonpositive(z)
+                    e = exp_nonpositive(x[pre, k, post] - peak)
                     include(total_2, e, k)
                     e_buffer[pre, k, post] = e
-            v2 = result(total_2)
+            v1 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
@@ -127,22 +126,22 @@ def _kernel_1(
                     fetch_next(x_grad, (pre, k, post))
                 if flag_2:
                     fetch_next(saved_out, (pre, k, post))
-                v3 = unset()
+                v2 = unset()
                 if x_grad_wanted:
-                    v3 = out_grad[pre, k, post]
-                v4 = unset()
+                    v2 = out_grad[pre, k, post]
+                v3 = unset()
                 if flag_2:
-                    v4 = saved_out[pre, k, post]
+                    v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
                     e_2 = e_buffer[pre, k, post]
-                    out = share(e_2, v2)
-                out_2 = where(saved_out_given, v4, out)
+                    out = share(e_2, v1)
+                out_2 = where(saved_out_given, v3, out)
                 if x_grad_wanted:
-                    include(total_3, v3 * out_2, k)
+                    include(total_3, v2 * out_2, k)
                 include(total_4, x_grad_grad[pre, k, post] * out_2, k)
-            v5 = result(total_3)
-            v6 = result(total_4)
+            v4 = result(total_3)
+            v5 = result(total_4)
             total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 if out_grad_grad_wanted:
@@ -151,44 +150,44 @@ def _kernel_1(
                     fetch_next(out_grad, (pre, k, post))
                 if flag:
                     fetch_next(x, (pre, k, post))
-                v7 = x_grad_grad[pre, k, post]
-                v8 = unset()
+                v6 = x_grad_grad[pre, k, post]
+                v7 = unset()
                 if x_grad_wanted:
-                    v9 = out_grad[pre, k, post]
-                    v8 = v7 * (v9 - v5) - v6 * v9
-                v10 = unset()
+                    v8 = out_grad[pre, k, post]
+                    v7 = v6 * (v8 - v4) - v5 * v8
+                v9 = unset()
                 if flag_2:
-                    v10 = saved_out[pre, k, post]
+                    v9 = saved_out[pre, k, post]
                 out_3 = unset()
                 if flag:
                     e_3 = e_buffer[pre, k, post]
-                    out_3 = share(e_3, v2)
-                out_4 = where(saved_out_given, v10, out_3)
+                    out_3 = share(e_3, v1)
+                out_4 = where(saved_out_given, v9, out_3)
                 if x_grad_wanted:
-                    include(total_5, v8 * out_4, k)
+                    include(total_5, v7 * out_4, k)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v7 * out_4 - v6 * out_4
-            v11 = result(total_5)
+                    out_grad_grad[pre, k, post] = v6 * out_4 - v5 * out_4
+            v10 = result(total_5)
             if x_grad_wanted:
                 for k in k_span:
                     fetch_next(x_grad_grad, (pre, k, post))
                     if flag:
                         fetch_next(e_buffer, (pre, k, post))
-                    v12 = out_grad[pre, k, post]
-                    v13 = x_grad_grad[pre, k, post] * (v12 - v5) - v6 * v12 - v11
-                    v14 = unset()
+                    v11 = out_grad[pre, k, post]
+                    v12 = x_grad_grad[pre, k, post] * (v11 - v4) - v5 * v11 - v10
+                    v13 = unset()
                     if flag_3:
-                        v14 = saved_out[pre, k, post]
+                        v13 = saved_out[pre, k, post]
                     out_5 = unset()
                     if flag_4:
                         e_4 = e_buffer[pre, k, post]
-                        out_5 = share(e_4, v2)
-                    out_6 = where(saved_out_given, v14, out_5)
-                    x_grad[pre, k, post] = v13 * out_6
+                        out_5 = share(e_4, v1)
+                    out_6 = where(saved_out_given, v13, out_5)
+                    x_grad[pre, k, post] = v12 * out_6
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -200,24 +199,25 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    touches=(Touch("peak_buffer", writes=True),),
                     inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            peak = result(total)
+            peak_buffer[pre, post] = peak
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_8", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -229,29 +229,28 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_8", writes=True)),
+                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
                     inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
                 ),
             ),
         ),
     ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
+def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            peak = peak_buffer[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                z = x[pre, k, post] - v1
-                e = exp_nonpositive(z)
+                e = exp_nonpositive(x[pre, k, post] - peak)
                 include(total, e, k)
-            scratch_buffer_8[pre, post] = result(total)
+            scratch_buffer[pre, post] = result(total)
 
 
 @kernel(
     tensors=(
+        Use("peak_buffer"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
         Use("out_grad"),
         Use("saved_out"),
         Use("x"),
@@ -271,8 +270,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
                     "post",
                     4,
                     touches=(
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_8"),
                         Touch("scratch_buffer_9", writes=True),
                         Touch("scratch_buffer_10", writes=True),
                     ),
@@ -295,8 +294,8 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_8, pre_span, post_span, k_span):
     ),
 )
 def _kernel_4(
+    peak_buffer,
     scratch_buffer,
-    scratch_buffer_8,
     out_grad,
     saved_out,
     x,
@@ -313,42 +312,41 @@ def _kernel_4(
 ):
     for pre in pre_span:
         for post in post_span:
+            peak = unset()
             v1 = unset()
-            v2 = unset()
             if flag:
+                peak = peak_buffer[pre, post]
                 v1 = scratch_buffer[pre, post]
-                v2 = scratch_buffer_8[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v3 = unset()
+                v2 = unset()
                 if x_grad_wanted:
-                    v3 = out_grad[pre, k, post]
-                v4 = unset()
+                    v2 = out_grad[pre, k, post]
+                v3 = unset()
                 if flag_2:
-                    v4 = saved_out[pre, k, post]
+                    v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - v1
-                    e = exp_nonpositive(z)
-                    out = share(e, v2)
-                out_2 = where(saved_out_given, v4, out)
+                    e = exp_nonpositive(x[pre, k, post] - peak)
+                    out = share(e, v1)
+                out_2 = where(saved_out_given, v3, out)
                 if x_grad_wanted:
-                    include(total, v3 * out_2, k)
+                    include(total, v2 * out_2, k)
                 include(total_2, x_grad_grad[pre, k, post] * out_2, k)
-            v5 = result(total)
-            v6 = result(total_2)
+            v4 = result(total)
+            v5 = result(total_2)
             if x_grad_wanted:
-                scratch_buffer_9[pre, post] = v5
-            scratch_buffer_10[pre, post] = v6
+                scratch_buffer_9[pre, post] = v4
+            scratch_buffer_10[pre, post] = v5
 
 
 @kernel(
     tensors=(
         Use("scratch_buffer_9"),
         Use("scratch_buffer_10"),
+        Use("peak_buffer"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
         Use("x_grad_grad"),
         Use("out_grad"),
         Use("saved_out"),
@@ -370,8 +368,8 @@ def _kernel_4(
                     touches=(
                         Touch("scratch_buffer_9"),
                         Touch("scratch_buffer_10"),
+                        Touch("peak_buffer"),
                         Touch("scratch_buffer"),
-                        Touch("scratch_buffer_8"),
                         Touch("scratch_buffer_11", writes=True),
                     ),
                     inner=(
@@ -396,8 +394,8 @@ def _kernel_4(
 def _kernel_5(
     scratch_buffer_9,
     scratch_buffer_10,
+    peak_buffer,
     scratch_buffer,
-    scratch_buffer_8,
     x_grad_grad,
     out_grad,
     saved_out,
@@ -419,34 +417,33 @@ def _kernel_5(
             if x_grad_wanted:
                 v1 = scratch_buffer_9[pre, post]
             v2 = scratch_buffer_10[pre, post]
+            peak = unset()
             v3 = unset()
-            v4 = unset()
             if flag:
+                peak = peak_buffer[pre, post]
                 v3 = scratch_buffer[pre, post]
-                v4 = scratch_buffer_8[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v5 = x_grad_grad[pre, k, post]
-                v6 = unset()
+                v4 = x_grad_grad[pre, k, post]
+                v5 = unset()
                 if x_grad_wanted:
-                    v7 = out_grad[pre, k, post]
-                    v6 = v5 * (v7 - v1) - v2 * v7
-                v8 = unset()
+                    v6 = out_grad[pre, k, post]
+                    v5 = v4 * (v6 - v1) - v2 * v6
+                v7 = unset()
                 if flag_2:
-                    v8 = saved_out[pre, k, post]
+                    v7 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    z = x[pre, k, post] - v3
-                    e = exp_nonpositive(z)
-                    out = share(e, v4)
-                out_2 = where(saved_out_given, v8, out)
+                    e = exp_nonpositive(x[pre, k, post] - peak)
+                    out = share(e, v3)
+                out_2 = where(saved_out_given, v7, out)
                 if x_grad_wanted:
-                    include(total, v6 * out_2, k)
+                    include(total, v5 * out_2, k)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v5 * out_2 - v2 * out_2
-            v9 = result(total)
+                    out_grad_grad[pre, k, post] = v4 * out_2 - v2 * out_2
+            v8 = result(total)
             if x_grad_wanted:
-                scratch_buffer_11[pre, post] = v9
+                scratch_buffer_11[pre, post] = v8
 
 
 @kernel(
@@ -458,8 +455,8 @@ def _kernel_5(
         Use("scratch_buffer_11"),
         Use("saved_out"),
         Use("x"),
+        Use("peak_buffer"),
         Use("scratch_buffer"),
-        Use("scratch_buffer_8"),
         Use("x_grad", mode="write"),
     ),
     axes="pre k post",
@@ -485,8 +482,8 @@ def _kernel_5(
                                 Touch("scratch_buffer_11"),
                                 Touch("saved_out"),
                                 Touch("x"),
+                                Touch("peak_buffer"),
                                 Touch("scratch_buffer"),
-                                Touch("scratch_buffer_8"),
                                 Touch("x_grad", writes=True),
                             ),
                         ),
@@ -504,8 +501,8 @@ def _kernel_6(
     scratch_buffer_11,
     saved_out,
     x,
+    peak_buffer,
     scratch_buffer,
-    scratch_buffer_8,
     x_grad,
     pre_span,
     k_span,
@@ -525,9 +522,9 @@ def _kernel_6(
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
-                    z = x[pre, k, post] - scratch_buffer[pre, post]
-                    e = exp_nonpositive(z)
-                    out = share(e, scratch_buffer_8[pre, post])
+                    peak = peak_buffer[pre, post]
+                    e = exp_nonpositive(x[pre, k, post] - peak)
+                    out = share(e, scratch_buffer[pre, post])
                 out_2 = where(saved_out_given, v4, out)
                 x_grad[pre, k, post] = v3 * out_2
 
@@ -566,7 +563,7 @@ def _staged(_plan, _shapes, axis):
     saved_out_given = _shapes.given("saved_out")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
-        "scratch_buffer",
+        "peak_buffer",
         float,
         "pre post",
         needed=x_grad_wanted
@@ -575,7 +572,7 @@ def _staged(_plan, _shapes, axis):
         and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer_8",
+        "scratch_buffer",
         float,
         "pre post",
         needed=x_grad_wanted

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, where
+from .._runtime.simd import sigmoid, sigmoid_slope, where
 
 
 @kernel(
@@ -20,7 +20,7 @@ from .._runtime.simd import sigmoid, where
     loops=(
         Loop(
             "dims",
-            39,
+            57,
             touches=(
                 Touch("x"),
                 Touch("x_grad_grad"),
@@ -48,12 +48,11 @@ def _kernel_1(
         v1 = threshold < z
         v2 = x_grad_grad[dims]
         v3 = v2 * beta
-        v4 = sigmoid(z)
         if x_grad_wanted:
-            v5 = where(v1, 0.0, v3 * (out_grad[dims] / beta) * (v4 * (1.0 - v4)) * beta)
-            x_grad[dims] = v5
+            v4 = where(v1, 0.0, v3 * (out_grad[dims] / beta) * sigmoid_slope(z) * beta)
+            x_grad[dims] = v4
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = where(v1, v2, v3 * v4 / beta)
+            out_grad_grad[dims] = where(v1, v2, v3 * sigmoid(z) / beta)
 
 
 def schedule(_plan, _shapes, beta, threshold):

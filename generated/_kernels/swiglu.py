@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, unset, where
+from .._runtime.simd import gated, sigmoid, unset, where
 
 
 @kernel(
@@ -18,7 +18,7 @@ from .._runtime.simd import sigmoid, unset, where
             inner=(
                 Loop(
                     "h",
-                    23,
+                    24,
                     touches=(
                         Touch("x", moves={"rest": "rest", "h": "h"}),
                         Touch("y"),
@@ -34,7 +34,7 @@ def _kernel_1(x, y, out, rest_span, h_span, y_given, flag):
     for rest in rest_span:
         for h in h_span:
             gate = x[rest, 0, h]
-            v1 = gate * sigmoid(gate)
+            v1 = gated(gate, sigmoid(gate))
             v2 = unset()
             if y_given:
                 v2 = y[rest, h]

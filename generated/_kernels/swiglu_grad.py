@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, sigmoid, unset, where
+from .._runtime.simd import abs, gated, position, sigmoid, unset, where
 
 
 @kernel(
@@ -24,7 +24,7 @@ from .._runtime.simd import position, sigmoid, unset, where
             inner=(
                 Loop(
                     "h",
-                    31,
+                    35,
                     touches=(
                         Touch("out_grad"),
                         Touch("x", moves={"rest": "rest", "h": "h"}),
@@ -66,7 +66,7 @@ def _kernel_1(
                 v1 = sigmoid(gate)
             v3 = unset()
             if flag_2:
-                v3 = v2 * (gate * v1)
+                v3 = v2 * gated(gate, v1)
             v4 = unset()
             if flag_3:
                 v4 = y[rest, h]
@@ -77,16 +77,17 @@ def _kernel_1(
             if x_grad_wanted:
                 value = where(y_given, v4, v5)
                 v7 = v2 * value
-                v6 = v7 * v1 + v7 * gate * (v1 * (1.0 - v1))
+                v8 = where(abs(gate) > 1000.0, 0.0, v7 * gate * (v1 * (1.0 - v1)))
+                v6 = v7 * v1 + v8
             if y_grad_wanted:
                 y_grad[rest, h] = where(y_given, v3, 0.0)
             if x_grad_wanted:
                 for part in part_span:
-                    v8 = position(part)
-                    v9 = unset()
+                    v9 = position(part)
+                    v10 = unset()
                     if flag_4:
-                        v9 = where(v8 == 1, v3, 0.0)
-                    x_grad[rest, part, h] = where(y_given, 0.0, v9) + where(v8 == 0, v6, 0.0)
+                        v10 = where(v9 == 1, v3, 0.0)
+                    x_grad[rest, part, h] = where(y_given, 0.0, v10) + where(v9 == 0, v6, 0.0)
 
 
 def schedule(_plan, _shapes):

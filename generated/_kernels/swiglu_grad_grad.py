@@ -4,7 +4,9 @@
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
 from .._runtime.simd import (
+    abs,
     fetch_next,
+    gated,
     include,
     position,
     result,
@@ -23,24 +25,21 @@ from .._runtime.simd import (
     ),
     axes="part",
     outer="part",
-    scalars="bool bool",
+    scalars="bool",
     loops=(Loop("part", 5, role="reduce"),),
 )
-def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag, flag_2):
+def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag):
     total = start_max(False, (), (part_span,))
     total_2 = start_max(False, (), (part_span,))
     for part in part_span:
         v1 = position(part)
+        include(total, v1 == 0, part)
         if flag:
-            include(total, v1 == 0, part)
-        if flag_2:
             include(total_2, v1 == 1, part)
-    v2 = result(total)
-    v3 = result(total_2)
+    v2 = result(total_2)
+    scratch_buffer[()] = result(total)
     if flag:
-        scratch_buffer[()] = v2
-    if flag_2:
-        scratch_buffer_10[()] = v3
+        scratch_buffer_10[()] = v2
 
 
 @kernel(
@@ -66,7 +65,7 @@ def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag, flag_2):
             inner=(
                 Loop(
                     "h",
-                    70,
+                    83,
                     touches=(
                         Touch("x", moves={"rest": "rest", "h": "h"}),
                         Touch("out_grad"),
@@ -100,20 +99,20 @@ def _kernel_2(
     h_span,
     part_span,
     flag,
+    x_grad_grad_given,
     flag_2,
     flag_3,
     flag_4,
     x_grad_wanted,
-    x_grad_grad_given,
     flag_5,
     flag_6,
     flag_7,
     flag_8,
     flag_9,
     flag_10,
-    y_given,
     flag_11,
     flag_12,
+    y_given,
     flag_13,
     flag_14,
     flag_15,
@@ -122,137 +121,150 @@ def _kernel_2(
     flag_18,
     flag_19,
     flag_20,
-    y_grad_wanted,
     flag_21,
     flag_22,
+    y_grad_wanted,
     out_grad_grad_wanted,
     flag_23,
 ):
     v1 = unset()
+    v2 = unset()
     if flag:
         v1 = scratch_buffer[()]
-    v2 = unset()
-    if flag_2:
-        v2 = flag_4 | flag_3 & scratch_buffer_10[()]
+        v2 = x_grad_grad_given & v1
     v3 = unset()
+    if flag_2:
+        v3 = flag_4 | flag_3 & scratch_buffer_10[()]
+    v4 = unset()
     if x_grad_wanted:
-        v3 = x_grad_grad_given & v1 | flag_5 & v2
+        v4 = flag_5 & v3
     for rest in rest_span:
         for h in h_span:
-            v4 = unset()
-            gate = unset()
-            if flag_6:
-                gate = x[rest, 0, h]
-                v4 = sigmoid(gate)
             v5 = unset()
+            gate = unset()
             v6 = unset()
             if flag:
-                v6 = 1.0 - v4
-                v5 = v4 * v6
+                gate = x[rest, 0, h]
+                v5 = ~(abs(gate) > 1000.0)
+                v6 = x_grad_grad_given & v5 & v1 | v2
             v7 = unset()
-            if flag_7:
-                v7 = out_grad[rest, h]
+            if flag_6:
+                v7 = v5 & v1
             v8 = unset()
-            if flag_8:
-                v8 = y[rest, h]
+            if flag_7:
+                v8 = sigmoid(gate)
             v9 = unset()
-            if flag_9:
-                v9 = x[rest, 1, h]
-            value = unset()
-            if flag_10:
-                value = where(y_given, v8, v9)
             v10 = unset()
-            if flag_11:
-                v10 = v7 * value
+            if flag_8:
+                v10 = 1.0 - v8
+                v9 = v8 * v10
             v11 = unset()
-            if flag_12:
-                v11 = y_grad_grad[rest, h]
+            if flag_9:
+                v11 = out_grad[rest, h]
             v12 = unset()
-            if flag_13:
-                v12 = where(flag_4, v11, 0.0)
+            if flag_10:
+                v12 = y[rest, h]
             v13 = unset()
             if flag_11:
-                v13 = v10 * gate
+                v13 = x[rest, 1, h]
+            value = unset()
+            if flag_12:
+                value = where(y_given, v12, v13)
             v14 = unset()
+            if flag_13:
+                v14 = v11 * value
+            v15 = unset()
             if flag_14:
-                v14 = gate * v4
+                v15 = y_grad_grad[rest, h]
+            v16 = unset()
+            if flag_15:
+                v16 = where(flag_4, v15, 0.0)
+            v17 = unset()
+            if x_grad_wanted:
+                v17 = (v6 | v4) & v5
+            v18 = unset()
+            if flag_13:
+                v18 = v14 * gate
+            v19 = unset()
+            if flag_16:
+                v19 = gated(gate, v8)
             total = start_sum(0.0, (rest_span, h_span), (part_span,))
             total_2 = start_sum(0.0, (rest_span, h_span), (part_span,))
-            if flag_15:
+            if flag_6:
                 for part in part_span:
-                    v15 = position(part)
-                    v16 = x_grad_grad[rest, part, h]
-                    include(total, where(v15 == 0, v16, 0.0), part)
-                    if flag_16:
-                        include(total_2, where(v15 == 1, v16, 0.0), part)
-            v17 = result(total)
-            v18 = result(total_2)
-            v19 = unset()
-            if flag_15:
-                v19 = v17 * v5
-            v20 = unset()
-            if flag_17:
-                v20 = v19 * gate + v17 * v4
-            v21 = unset()
-            if flag_18:
-                v21 = v20 * v7
-            v22 = unset()
-            if flag_11:
-                v22 = where(v1, v19 * v10, 0.0)
-            v23 = unset()
-            if x_grad_wanted:
-                v23 = where(x_grad_grad_given, v22, 0.0)
+                    v20 = position(part)
+                    v21 = x_grad_grad[rest, part, h]
+                    include(total, where(v20 == 0, v21, 0.0), part)
+                    if flag_17:
+                        include(total_2, where(v20 == 1, v21, 0.0), part)
+            v22 = result(total)
+            v23 = result(total_2)
             v24 = unset()
-            if flag_13:
-                v24 = v12 + where(flag_3, v18, 0.0)
+            if flag_6:
+                v24 = v22 * v9
             v25 = unset()
+            if flag_18:
+                v25 = where(v7, v24 * gate, 0.0) + where(v1, v22 * v8, 0.0)
             v26 = unset()
             if flag_19:
-                v26 = v24 * v7
-                v25 = where(v2, v26 * v4, 0.0)
+                v26 = where(x_grad_grad_given, v25, 0.0)
             v27 = unset()
-            if x_grad_wanted:
-                v27 = v23 + where(flag_5, v25, 0.0)
-            v28 = unset()
-            if flag_11:
-                v29 = v17 * v13
-                v28 = where(v1, v29 * v6 - v29 * v4 + v17 * v10, 0.0)
-            v30 = unset()
-            if x_grad_wanted:
-                v30 = where(x_grad_grad_given, v28, 0.0)
-            v31 = unset()
-            if flag_19:
-                v31 = where(v2, v26 * gate, 0.0)
-            v32 = unset()
-            if x_grad_wanted:
-                v32 = v27 + where(v3, (v30 + where(flag_5, v31, 0.0)) * v5, 0.0)
-            v33 = unset()
             if flag_20:
-                v33 = where(v1, v21, 0.0)
-            if y_grad_wanted:
-                y_grad[rest, h] = where(flag_21, v33, 0.0)
+                v27 = v26 * v11
+            v28 = unset()
+            if flag_13:
+                v28 = where(v7, v24 * v14, 0.0)
+            v29 = unset()
+            if x_grad_wanted:
+                v29 = where(x_grad_grad_given, v28, 0.0)
+            v30 = unset()
+            if flag_15:
+                v30 = v16 + where(flag_3, v23, 0.0)
+            v31 = unset()
+            v32 = unset()
+            if flag_21:
+                v32 = v30 * v11
+                v31 = where(v3, v32 * v8, 0.0)
+            v33 = unset()
+            if x_grad_wanted:
+                v33 = v29 + where(flag_5, v31, 0.0)
             v34 = unset()
-            if flag_22:
-                v34 = where(v1, v20 * value, 0.0)
-            v35 = unset()
-            if out_grad_grad_wanted:
-                v35 = where(x_grad_grad_given, v34, 0.0)
+            if flag_13:
+                v35 = v22 * v18
+                v34 = where(v7, v35 * v10 - v35 * v8, 0.0) + where(v1, v22 * v14, 0.0)
             v36 = unset()
-            if flag_14:
-                v36 = where(v2, v24 * v14, 0.0)
+            if x_grad_wanted:
+                v36 = where(x_grad_grad_given, v34, 0.0)
+            v37 = unset()
+            if flag_21:
+                v37 = where(v3, v32 * gate, 0.0)
+            v38 = unset()
+            if x_grad_wanted:
+                v38 = v33 + where(v17, (v36 + where(flag_5, v37, 0.0)) * v9, 0.0)
+            v39 = unset()
+            if flag_22:
+                v39 = where(v6, v27, 0.0)
+            if y_grad_wanted:
+                y_grad[rest, h] = where(y_given, v39, 0.0)
+            v40 = unset()
             if out_grad_grad_wanted:
-                out_grad_grad[rest, h] = v35 + where(flag_5, v36, 0.0)
+                v40 = where(v6, v26 * value, 0.0)
+            v41 = unset()
+            if flag_16:
+                v41 = where(v3, v30 * v19, 0.0)
+            if out_grad_grad_wanted:
+                out_grad_grad[rest, h] = v40 + where(flag_5, v41, 0.0)
             if x_grad_wanted:
                 for part in part_span:
                     if x_grad_wanted:
                         fetch_next(x_grad, (rest, part, h))
-                    if flag_15:
+                    if flag_6:
                         fetch_next(x_grad_grad, (rest, part, h))
-                    v37 = position(part)
-                    v38 = unset()
+                    v42 = position(part)
+                    v43 = unset()
                     if flag_23:
-                        v38 = where(v1 & (v37 == 1), v21, 0.0)
-                    x_grad[rest, part, h] = where(flag_3, v38, 0.0) + where(v37 == 0, v32, 0.0)
+                        v43 = where(v6 & (v42 == 1), v27, 0.0)
+                    x_grad[rest, part, h] = where(y_given, 0.0, v43) + where(v42 == 0, v38, 0.0)
 
 
 @kernel(
@@ -262,24 +274,21 @@ def _kernel_2(
     ),
     axes="part",
     outer="part",
-    scalars="bool bool",
+    scalars="bool",
     loops=(Loop("part", 5, role="reduce"),),
 )
-def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag, flag_2):
+def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag):
     total = start_max(False, (), (part_span,))
     total_2 = start_max(False, (), (part_span,))
     for part in part_span:
         v1 = position(part)
+        include(total, v1 == 0, part)
         if flag:
-            include(total, v1 == 0, part)
-        if flag_2:
             include(total_2, v1 == 1, part)
-    v2 = result(total)
-    v3 = result(total_2)
+    v2 = result(total_2)
+    scratch_buffer[()] = result(total)
     if flag:
-        scratch_buffer[()] = v2
-    if flag_2:
-        scratch_buffer_11[()] = v3
+        scratch_buffer_11[()] = v2
 
 
 @kernel(
@@ -332,8 +341,8 @@ def _kernel_4(
     tensors=(
         Use("scratch_buffer"),
         Use("scratch_buffer_11"),
-        Use("scratch_buffer_10"),
         Use("x", moved="part"),
+        Use("scratch_buffer_10"),
         Use("out_grad"),
         Use("y"),
         Use("y_grad_grad"),
@@ -352,10 +361,10 @@ def _kernel_4(
             inner=(
                 Loop(
                     "h",
-                    66,
+                    79,
                     touches=(
-                        Touch("scratch_buffer_10"),
                         Touch("x", moves={"rest": "rest", "h": "h"}),
+                        Touch("scratch_buffer_10"),
                         Touch("out_grad"),
                         Touch("y"),
                         Touch("x", moves={"rest": "rest", "h": "h"}),
@@ -373,8 +382,8 @@ def _kernel_4(
 def _kernel_5(
     scratch_buffer,
     scratch_buffer_11,
-    scratch_buffer_10,
     x,
+    scratch_buffer_10,
     out_grad,
     y,
     y_grad_grad,
@@ -386,11 +395,11 @@ def _kernel_5(
     h_span,
     part_span,
     flag,
+    x_grad_grad_given,
     flag_2,
     flag_3,
     flag_4,
     x_grad_wanted,
-    x_grad_grad_given,
     flag_5,
     flag_6,
     flag_7,
@@ -400,129 +409,140 @@ def _kernel_5(
     flag_11,
     flag_12,
     flag_13,
-    y_given,
     flag_14,
     flag_15,
+    y_given,
     flag_16,
     flag_17,
     flag_18,
     flag_19,
-    y_grad_wanted,
     flag_20,
     flag_21,
+    y_grad_wanted,
     out_grad_grad_wanted,
     flag_22,
     flag_23,
 ):
     v1 = unset()
+    v2 = unset()
     if flag:
         v1 = scratch_buffer[()]
-    v2 = unset()
-    if flag_2:
-        v2 = flag_4 | flag_3 & scratch_buffer_11[()]
+        v2 = x_grad_grad_given & v1
     v3 = unset()
+    if flag_2:
+        v3 = flag_4 | flag_3 & scratch_buffer_11[()]
+    v4 = unset()
     if x_grad_wanted:
-        v3 = x_grad_grad_given & v1 | flag_5 & v2
+        v4 = flag_5 & v3
     for rest in rest_span:
         for h in h_span:
-            v4 = unset()
-            if flag_6:
-                v4 = scratch_buffer_10[rest, h]
             v5 = unset()
             gate = unset()
-            if flag_7:
-                gate = x[rest, 0, h]
-                v5 = sigmoid(gate)
             v6 = unset()
-            v7 = unset()
             if flag:
-                v7 = 1.0 - v5
-                v6 = v5 * v7
+                gate = x[rest, 0, h]
+                v5 = ~(abs(gate) > 1000.0)
+                v6 = x_grad_grad_given & v5 & v1 | v2
+            v7 = unset()
             v8 = unset()
             if flag_6:
-                v8 = v4 * v6
+                v8 = v5 & v1
+                v7 = scratch_buffer_10[rest, h]
             v9 = unset()
-            if flag_8:
-                v9 = v8 * gate + v4 * v5
+            if flag_7:
+                v9 = sigmoid(gate)
             v10 = unset()
-            if flag_9:
-                v10 = out_grad[rest, h]
             v11 = unset()
-            if flag_10:
-                v11 = v9 * v10
+            if flag_8:
+                v11 = 1.0 - v9
+                v10 = v9 * v11
             v12 = unset()
-            if flag_11:
-                v12 = y[rest, h]
+            if flag_6:
+                v12 = v7 * v10
             v13 = unset()
-            if flag_12:
-                v13 = x[rest, 1, h]
-            value = unset()
-            if flag_13:
-                value = where(y_given, v12, v13)
+            if flag_9:
+                v13 = where(v8, v12 * gate, 0.0) + where(v1, v7 * v9, 0.0)
             v14 = unset()
+            if flag_10:
+                v14 = where(x_grad_grad_given, v13, 0.0)
             v15 = unset()
-            if flag_14:
-                v15 = v10 * value
-                v14 = where(v1, v8 * v15, 0.0)
+            if flag_11:
+                v15 = out_grad[rest, h]
             v16 = unset()
-            if x_grad_wanted:
-                v16 = where(x_grad_grad_given, v14, 0.0)
+            if flag_12:
+                v16 = v14 * v15
             v17 = unset()
-            if flag_15:
-                v17 = y_grad_grad[rest, h]
+            if flag_13:
+                v17 = y[rest, h]
             v18 = unset()
-            if flag_16:
-                v18 = where(flag_4, v17, 0.0)
+            if flag_14:
+                v18 = x[rest, 1, h]
+            value = unset()
+            if flag_15:
+                value = where(y_given, v17, v18)
             v19 = unset()
-            if flag_17:
-                v19 = scratch_buffer_12[rest, h]
             v20 = unset()
             if flag_16:
-                v20 = v18 + where(flag_3, v19, 0.0)
+                v20 = v15 * value
+                v19 = where(v8, v12 * v20, 0.0)
             v21 = unset()
+            if x_grad_wanted:
+                v21 = where(x_grad_grad_given, v19, 0.0)
             v22 = unset()
-            if flag_18:
-                v22 = v20 * v10
-                v21 = where(v2, v22 * v5, 0.0)
+            if flag_17:
+                v22 = y_grad_grad[rest, h]
             v23 = unset()
-            if x_grad_wanted:
-                v23 = v16 + where(flag_5, v21, 0.0)
-            v24 = unset()
-            if flag_14:
-                v25 = v4 * (v15 * gate)
-                v24 = where(v1, v25 * v7 - v25 * v5 + v4 * v15, 0.0)
-            v26 = unset()
-            if x_grad_wanted:
-                v26 = where(x_grad_grad_given, v24, 0.0)
-            v27 = unset()
             if flag_18:
-                v27 = where(v2, v22 * gate, 0.0)
-            v28 = unset()
-            if x_grad_wanted:
-                v28 = v23 + where(v3, (v26 + where(flag_5, v27, 0.0)) * v6, 0.0)
-            v29 = unset()
+                v23 = where(flag_4, v22, 0.0)
+            v24 = unset()
             if flag_19:
-                v29 = where(v1, v11, 0.0)
-            if y_grad_wanted:
-                y_grad[rest, h] = where(flag_20, v29, 0.0)
+                v24 = scratch_buffer_12[rest, h]
+            v25 = unset()
+            if flag_18:
+                v25 = v23 + where(flag_3, v24, 0.0)
+            v26 = unset()
+            v27 = unset()
+            if flag_20:
+                v27 = v25 * v15
+                v26 = where(v3, v27 * v9, 0.0)
+            v28 = unset()
+            v29 = unset()
+            if x_grad_wanted:
+                v29 = v21 + where(flag_5, v26, 0.0)
+                v28 = (v6 | v4) & v5
             v30 = unset()
-            if flag_21:
-                v30 = where(v1, v9 * value, 0.0)
-            v31 = unset()
-            if out_grad_grad_wanted:
-                v31 = where(x_grad_grad_given, v30, 0.0)
+            if flag_16:
+                v31 = v7 * (v20 * gate)
+                v30 = where(v8, v31 * v11 - v31 * v9, 0.0) + where(v1, v7 * v20, 0.0)
             v32 = unset()
-            if flag_22:
-                v32 = where(v2, v20 * (gate * v5), 0.0)
+            if x_grad_wanted:
+                v32 = where(x_grad_grad_given, v30, 0.0)
+            v33 = unset()
+            if flag_20:
+                v33 = where(v3, v27 * gate, 0.0)
+            v34 = unset()
+            if x_grad_wanted:
+                v34 = v29 + where(v28, (v32 + where(flag_5, v33, 0.0)) * v10, 0.0)
+            v35 = unset()
+            if flag_21:
+                v35 = where(v6, v16, 0.0)
+            if y_grad_wanted:
+                y_grad[rest, h] = where(y_given, v35, 0.0)
+            v36 = unset()
             if out_grad_grad_wanted:
-                out_grad_grad[rest, h] = v31 + where(flag_5, v32, 0.0)
+                v36 = where(v6, v14 * value, 0.0)
+            v37 = unset()
+            if flag_22:
+                v37 = where(v3, v25 * gated(gate, v9), 0.0)
+            if out_grad_grad_wanted:
+                out_grad_grad[rest, h] = v36 + where(flag_5, v37, 0.0)
             if x_grad_wanted:
                 for part in part_span:
-                    v33 = position(part)
-                    v34 = unset()
+                    v38 = position(part)
+                    v39 = unset()
                     if flag_23:
-                        v34 = where(v1 & (v33 == 1), v11, 0.0)
-                    x_grad[rest, part, h] = where(flag_3, v34, 0.0) + where(v33 == 0, v28, 0.0)
+                        v39 = where(v6 & (v38 == 1), v16, 0.0)
+                    x_grad[rest, part, h] = where(y_given, 0.0, v39) + where(v38 == 0, v34, 0.0)
 
 
 def schedule(_plan, _shapes):
@@ -531,20 +551,15 @@ def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
-    x_grad_grad_given = _shapes.given("x_grad_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
         "scratch_buffer",
         bool,
         "",
-        needed=x_grad_wanted
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+        needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
     )
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    x_grad_grad_given = _shapes.given("x_grad_grad")
     _plan.temporary(
         "scratch_buffer_10",
         bool,
@@ -562,7 +577,23 @@ def schedule(_plan, _shapes):
         "the position is",
         "x",
     )
+    if x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted:
+        _plan.launch(
+            _kernel_1,
+            x_grad_wanted
+            or out_grad_grad_wanted
+            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
+        )
     v1 = (
+        x_grad_wanted
+        and x_grad_grad_given
+        or y_grad_wanted
+        and y_given
+        and x_grad_grad_given
+        or out_grad_grad_wanted
+        and x_grad_grad_given
+    )
+    v2 = (
         x_grad_wanted
         or y_grad_wanted
         and y_given
@@ -572,52 +603,32 @@ def schedule(_plan, _shapes):
         or out_grad_grad_wanted
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
-    if v1:
-        _plan.launch(
-            _kernel_1,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-        )
-    v2 = (
+    v3 = (
         x_grad_wanted
+        and not y_given
+        or x_grad_wanted
         and x_grad_grad_given
         or x_grad_wanted
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
-    v3 = (
+    v4 = (
         out_grad_grad_wanted
         and y_given
         and y_grad_grad_given
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
-    v4 = (
+    v5 = (
         x_grad_wanted
         and y_given
         and y_grad_grad_given
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or v3
-    )
-    v5 = (
-        x_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
+        or v4
     )
     v6 = (
         x_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
+        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
         or out_grad_grad_wanted
-        and x_grad_grad_given
+        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
     v7 = (
         x_grad_wanted
@@ -644,57 +655,46 @@ def schedule(_plan, _shapes):
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_2,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
+            x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+            x_grad_grad_given,
             x_grad_wanted
             or out_grad_grad_wanted
             and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
             x_grad_grad_given and not y_given,
             y_grad_grad_given and y_given,
             x_grad_wanted,
-            x_grad_grad_given,
             y_grad_grad_given and y_given or x_grad_grad_given and not y_given,
             v1,
-            v2 or y_grad_wanted and y_given and x_grad_grad_given,
+            v2,
             x_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and y_given
-            and x_grad_grad_given,
-            x_grad_wanted
-            and not y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and not y_given
-            and x_grad_grad_given,
-            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            y_given,
-            x_grad_wanted and x_grad_grad_given,
-            v4,
-            v5,
-            out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            v6,
-            v7 or v8,
-            v9,
-            x_grad_wanted
-            and not y_given
-            and x_grad_grad_given
             or y_grad_wanted
             and y_given
+            and x_grad_grad_given
+            or out_grad_grad_wanted
             and x_grad_grad_given,
+            v3 or y_grad_wanted and y_given,
+            x_grad_wanted and y_given and x_grad_grad_given or out_grad_grad_wanted and y_given,
+            x_grad_wanted
+            and not y_given
+            and x_grad_grad_given
+            or out_grad_grad_wanted
+            and not y_given,
+            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted,
+            y_given,
+            x_grad_wanted and x_grad_grad_given,
+            v5,
+            v6,
+            out_grad_grad_wanted
+            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
+            v7 or v8,
+            v9,
+            x_grad_wanted and not y_given or y_grad_wanted and y_given or out_grad_grad_wanted,
+            x_grad_wanted and not y_given or y_grad_wanted and y_given,
             x_grad_wanted and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            y_grad_wanted and y_given and x_grad_grad_given,
+            y_grad_wanted and y_given,
             y_grad_wanted,
-            x_grad_grad_given and y_given,
-            out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
-            x_grad_wanted and not y_given and x_grad_grad_given,
+            x_grad_wanted and not y_given,
         )
 
 
@@ -702,19 +702,14 @@ def _staged(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
-    x_grad_grad_given = _shapes.given("x_grad_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
         "scratch_buffer",
         bool,
         "",
-        needed=x_grad_wanted
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
+        needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
     )
+    x_grad_grad_given = _shapes.given("x_grad_grad")
     v1 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -756,6 +751,15 @@ def _staged(_plan, _shapes):
         "the position is",
         "x",
     )
+    if x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted:
+        _plan.launch(
+            _kernel_3,
+            x_grad_wanted
+            or out_grad_grad_wanted
+            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
+        )
+    if v1:
+        _plan.launch(_kernel_4, v2 or v3)
     v4 = (
         x_grad_wanted
         or y_grad_wanted
@@ -766,21 +770,6 @@ def _staged(_plan, _shapes):
         or out_grad_grad_wanted
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
-    if v4:
-        _plan.launch(
-            _kernel_3,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-        )
-    if v1:
-        _plan.launch(_kernel_4, v2 or v3)
     v5 = (
         x_grad_wanted
         and not y_given
@@ -793,6 +782,8 @@ def _staged(_plan, _shapes):
     )
     v6 = (
         x_grad_wanted
+        and not y_given
+        or x_grad_wanted
         and x_grad_grad_given
         or x_grad_wanted
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
@@ -819,55 +810,44 @@ def _staged(_plan, _shapes):
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_5,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
+            x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+            x_grad_grad_given,
             x_grad_wanted
             or out_grad_grad_wanted
             and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
             x_grad_grad_given and not y_given,
             y_grad_grad_given and y_given,
             x_grad_wanted,
-            x_grad_grad_given,
             y_grad_grad_given and y_given or x_grad_grad_given and not y_given,
             v1,
             v4,
-            v5,
-            v6 or y_grad_wanted and y_given and x_grad_grad_given,
             x_grad_wanted
-            and not y_given
-            and x_grad_grad_given
             or y_grad_wanted
             and y_given
-            and x_grad_grad_given,
-            x_grad_wanted
-            and y_given
             and x_grad_grad_given
             or out_grad_grad_wanted
-            and y_given
             and x_grad_grad_given,
+            v5,
+            x_grad_wanted and not y_given or y_grad_wanted and y_given or out_grad_grad_wanted,
+            v6 or y_grad_wanted and y_given,
+            x_grad_wanted and not y_given or y_grad_wanted and y_given,
+            x_grad_wanted and y_given and x_grad_grad_given or out_grad_grad_wanted and y_given,
             x_grad_wanted
             and not y_given
             and x_grad_grad_given
             or out_grad_grad_wanted
-            and not y_given
-            and x_grad_grad_given,
-            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
+            and not y_given,
+            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted,
             y_given,
             x_grad_wanted and x_grad_grad_given,
             v8,
             v9,
             v2 or v3,
             x_grad_wanted and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            y_grad_wanted and y_given and x_grad_grad_given,
+            y_grad_wanted and y_given,
             y_grad_wanted,
-            x_grad_grad_given and y_given,
-            out_grad_grad_wanted and x_grad_grad_given,
             out_grad_grad_wanted,
             out_grad_grad_wanted
             and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            x_grad_wanted and not y_given and x_grad_grad_given,
+            x_grad_wanted and not y_given,
         )

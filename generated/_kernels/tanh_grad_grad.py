@@ -3,15 +3,15 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import tanh, unset, where
+from .._runtime.simd import tanh, tanh_slope, unset, where
 
 
 @kernel(
     tensors=(
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("saved_out"),
         Use("x"),
+        Use("saved_out"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
@@ -21,12 +21,12 @@ from .._runtime.simd import tanh, unset, where
     loops=(
         Loop(
             "dims",
-            29,
+            46,
             touches=(
                 Touch("x_grad_grad"),
                 Touch("out_grad"),
-                Touch("saved_out"),
                 Touch("x"),
+                Touch("saved_out"),
                 Touch("x_grad", writes=True),
                 Touch("out_grad_grad", writes=True),
             ),
@@ -36,8 +36,8 @@ from .._runtime.simd import tanh, unset, where
 def _kernel_1(
     x_grad_grad,
     out_grad,
-    saved_out,
     x,
+    saved_out,
     x_grad,
     out_grad_grad,
     dims_span,
@@ -52,22 +52,22 @@ def _kernel_1(
         v2 = unset()
         if x_grad_wanted:
             v2 = v1 * out_grad[dims]
-        v3 = unset()
+        v3 = x[dims]
+        v4 = tanh_slope(v3)
+        v5 = unset()
+        if x_grad_wanted:
+            v5 = -2.0 * v4
+        v6 = unset()
         if flag:
-            v3 = saved_out[dims]
+            v6 = saved_out[dims]
         out = unset()
         if flag_2:
-            out = tanh(x[dims])
-        out_2 = where(saved_out_given, v3, out)
-        v4 = unset()
+            out = tanh(v3)
         if x_grad_wanted:
-            v5 = v2 * out_2
-            v4 = -v5 - v5
-        v6 = 1.0 - out_2 * out_2
-        if x_grad_wanted:
-            x_grad[dims] = v4 * v6
+            out_2 = where(saved_out_given, v6, out)
+            x_grad[dims] = v2 * (v5 * out_2)
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = v1 * v6
+            out_grad_grad[dims] = v1 * v4
 
 
 def schedule(_plan, _shapes):
@@ -78,8 +78,8 @@ def schedule(_plan, _shapes):
         _plan.launch(
             _kernel_1,
             x_grad_wanted,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
+            x_grad_wanted and saved_out_given,
+            x_grad_wanted and not saved_out_given,
             saved_out_given,
             out_grad_grad_wanted,
         )

@@ -186,10 +186,10 @@ def batch_norm(
     .. math::
 
         \begin{aligned}
-        \mathrm{v2}_c &= \frac{\left(\sum_{n,\mathrm{rest}}
+        \mathrm{v2}_c &= \frac{\frac{\left(\sum_{n,\mathrm{rest}}
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c \cdot
-            z_{n,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \cdot \frac{v_c}{\mathrm{var}_c
-            + \epsilon}}{\mathrm{count}} \\
+            z_{n,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \cdot v_c}{\mathrm{var}_c +
+            \epsilon}}{\mathrm{count}} \\
         \mathrm{v3}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
             \mathrm{v2}_c \cdot z_{n,c,\mathrm{rest}} + \mathrm{v2}_c \cdot
             z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\

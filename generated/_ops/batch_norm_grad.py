@@ -226,25 +226,25 @@ def batch_norm_grad(
             \frac{\sum_{n,\mathrm{rest}} z_{n,c,\mathrm{rest}} \cdot
             z_{n,c,\mathrm{rest}}}{\mathrm{count}} & \text{otherwise} \end{cases} \\
         v_c &= \frac{1}{\sqrt{\mathrm{var}_c + \epsilon}} \\
-        \mathrm{v2}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}
-            \cdot \mathrm{scale}_c \cdot z_{n,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v3}_c &= \frac{v_c}{\mathrm{var}_c + \epsilon} \\
-        \mathrm{v4}_c &= \frac{\mathrm{v2}_c \cdot \mathrm{v3}_c}{\mathrm{count}} \\
-        \mathrm{v5}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v4}_c \cdot z_{n,c,\mathrm{rest}} + \mathrm{v4}_c \cdot
+        \mathrm{v2}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
+            \mathrm{scale}_c \cdot z_{n,c,\mathrm{rest}} \\
+        \mathrm{v3}_c &= \frac{\frac{\mathrm{v2}_c \cdot \left(-0.5\right) \cdot
+            v_c}{\mathrm{var}_c + \epsilon}}{\mathrm{count}} \\
+        \mathrm{v4}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            \mathrm{v3}_c \cdot z_{n,c,\mathrm{rest}} + \mathrm{v3}_c \cdot
             z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v6}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
+        \mathrm{v5}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
             \mathrm{scale}_c \\
-        \mathrm{v7}_c &= \mathrm{v4}_c \cdot \left(\sum_{n,\mathrm{rest}}
+        \mathrm{v6}_c &= \mathrm{v3}_c \cdot \left(\sum_{n,\mathrm{rest}}
             z_{n,c,\mathrm{rest}}\right) \\
-        \mathrm{v8}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \mathrm{v7}_c +
-            \mathrm{v7}_c & \text{otherwise} \end{cases} \\
-        \mathrm{v9}_c &= \begin{cases} v_c \cdot \mathrm{v6}_c + \mathrm{v8}_c & \text{if }
+        \mathrm{v7}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \mathrm{v6}_c +
+            \mathrm{v6}_c & \text{otherwise} \end{cases} \\
+        \mathrm{v8}_c &= \begin{cases} v_c \cdot \mathrm{v5}_c + \mathrm{v7}_c & \text{if }
             \mathrm{count} \gt 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v10}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            -\frac{\mathrm{v9}_c}{\mathrm{count}} & \text{otherwise} \end{cases} \\
+        \mathrm{v9}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\mathrm{v8}_c}{\mathrm{count}} & \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
-            \mathrm{scale}_c \cdot v_c + \mathrm{v5}_{n,c,\mathrm{rest}} + \mathrm{v10}_c \\
+            \mathrm{scale}_c \cdot v_c + \mathrm{v4}_{n,c,\mathrm{rest}} + \mathrm{v9}_c \\
         \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}
             \cdot z_{n,c,\mathrm{rest}} \cdot v_c \\
         \mathrm{bias\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}
@@ -255,66 +255,67 @@ def batch_norm_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{v11} &= \left(\lnot \mathrm{frozen} \land \mathrm{count} \gt 0\right) \\
-        \mathrm{v12}_c &= \frac{\sum_{n,\mathrm{rest}}
+        \mathrm{v10} &= \left(\lnot \mathrm{frozen} \land \mathrm{count} \gt 0\right) \\
+        \mathrm{v11}_c &= \frac{\sum_{n,\mathrm{rest}}
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}}{\mathrm{count}} \\
-        \mathrm{v13}_c &= -\mathrm{v12}_c - \mathrm{v12}_c \\
-        \mathrm{v14}_c &= \begin{cases} \mathrm{v13}_c \cdot \mathrm{v4}_c & \text{if }
-            \mathrm{v11} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v15}_c &= \begin{cases} \mathrm{v13}_c \cdot \left(\sum_{n,\mathrm{rest}}
-            z_{n,c,\mathrm{rest}}\right) & \text{if } \mathrm{v11} \\ 0 & \text{otherwise}
+        \mathrm{v12}_c &= -\mathrm{v11}_c - \mathrm{v11}_c \\
+        \mathrm{v13}_c &= \begin{cases} \mathrm{v12}_c \cdot \mathrm{v3}_c & \text{if }
+            \mathrm{v10} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v14}_c &= \begin{cases} \mathrm{v12}_c \cdot \left(\sum_{n,\mathrm{rest}}
+            z_{n,c,\mathrm{rest}}\right) & \text{if } \mathrm{v10} \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v16}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \sum_{n,\mathrm{rest}}
+        \mathrm{v15}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \sum_{n,\mathrm{rest}}
             \left(\mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot z_{n,c,\mathrm{rest}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{v17}_c &= \frac{\mathrm{v15}_c + \mathrm{v16}_c}{\mathrm{count}} \\
-        \mathrm{v18}_c &= \mathrm{v17}_c \cdot \mathrm{v3}_c \cdot \left(-0.5\right) \\
-        \mathrm{v19}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+        \mathrm{v16}_c &= \frac{\frac{\mathrm{v14}_c +
+            \mathrm{v15}_c}{\mathrm{count}}}{\mathrm{var}_c + \epsilon} \\
+        \mathrm{v17}_c &= \mathrm{v16}_c \cdot \left(-0.5\right) \cdot v_c \\
+        \mathrm{v18}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
             \left(\mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} +
-            \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot \mathrm{v4}_c +
-            \mathrm{v18}_c \cdot \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c &
+            \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot \mathrm{v3}_c +
+            \mathrm{v17}_c \cdot \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c &
             \text{otherwise} \end{cases} \\
-        \mathrm{v20}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ -\frac{\mathrm{v17}_c
-            \cdot \mathrm{v2}_c \cdot \mathrm{v3}_c}{\mathrm{var}_c + \epsilon} &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v21}_c &= \begin{cases} -\mathrm{v12}_c \cdot \mathrm{v6}_c & \text{if }
-            \mathrm{v11} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v22}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \frac{\mathrm{v17}_c
-            \cdot \mathrm{v2}_c}{\mathrm{var}_c + \epsilon} & \text{otherwise} \end{cases} \\
-        \mathrm{v23}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{scale\_grad\_grad}_c \cdot
+        \mathrm{v19}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\left(\mathrm{v14}_c + \mathrm{v15}_c\right) \cdot
+            \mathrm{v3}_c}{\mathrm{var}_c + \epsilon} & \text{otherwise} \end{cases} \\
+        \mathrm{v20}_c &= \begin{cases} -\mathrm{v11}_c \cdot \mathrm{v5}_c & \text{if }
+            \mathrm{v10} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v21}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \mathrm{v16}_c \cdot
+            \mathrm{v2}_c \cdot \left(-0.5\right) & \text{otherwise} \end{cases} \\
+        \mathrm{v22}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{scale\_grad\_grad}_c \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot z_{n,c,\mathrm{rest}}\right) +
-            \mathrm{v21}_c + \mathrm{v22}_c + \left(\sum_{n,\mathrm{rest}}
+            \mathrm{v20}_c + \mathrm{v21}_c + \left(\sum_{n,\mathrm{rest}}
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c\right) \\
-        \mathrm{v24}_{n,c,\mathrm{rest}} &= \frac{\mathrm{v20}_c + \mathrm{v23}_c \cdot
-            \left(-0.5\right) \cdot \mathrm{v3}_c}{\mathrm{count}} \cdot z_{n,c,\mathrm{rest}}
-            \\
-        \mathrm{v25}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v24}_{n,c,\mathrm{rest}} + \mathrm{v24}_{n,c,\mathrm{rest}} &
+        \mathrm{v23}_{n,c,\mathrm{rest}} &= \frac{\mathrm{v19}_c + \frac{\mathrm{v22}_c \cdot
+            \left(-0.5\right) \cdot v_c}{\mathrm{var}_c + \epsilon}}{\mathrm{count}} \cdot
+            z_{n,c,\mathrm{rest}} \\
+        \mathrm{v24}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            \mathrm{v23}_{n,c,\mathrm{rest}} + \mathrm{v23}_{n,c,\mathrm{rest}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{v26}_{n,c,\mathrm{rest}} &= \mathrm{scale\_grad\_grad}_c \cdot
-            \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot v_c + \mathrm{v14}_c +
-            \mathrm{v19}_{n,c,\mathrm{rest}} + \mathrm{v25}_{n,c,\mathrm{rest}} \\
-        \mathrm{v27}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            -\frac{\sum_{n,\mathrm{rest}} \mathrm{v26}_{n,c,\mathrm{rest}}}{\mathrm{count}} &
+        \mathrm{v25}_{n,c,\mathrm{rest}} &= \mathrm{scale\_grad\_grad}_c \cdot
+            \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot v_c + \mathrm{v13}_c +
+            \mathrm{v18}_{n,c,\mathrm{rest}} + \mathrm{v24}_{n,c,\mathrm{rest}} \\
+        \mathrm{v26}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\sum_{n,\mathrm{rest}} \mathrm{v25}_{n,c,\mathrm{rest}}}{\mathrm{count}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{v26}_{n,c,\mathrm{rest}} +
-            \mathrm{v27}_c \\
-        \mathrm{v28}_c &= \begin{cases} -\mathrm{v12}_c \cdot v_c & \text{if } \mathrm{v11} \\ 0
+        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{v25}_{n,c,\mathrm{rest}} +
+            \mathrm{v26}_c \\
+        \mathrm{v27}_c &= \begin{cases} -\mathrm{v11}_c \cdot v_c & \text{if } \mathrm{v10} \\ 0
             & \text{otherwise} \end{cases} \\
+        \mathrm{v28}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            \mathrm{v17}_c \cdot z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
         \mathrm{v29}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v18}_c \cdot z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v30}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v28}_c + \mathrm{v29}_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v31}_{n,c,\mathrm{rest}} &= \mathrm{v30}_{n,c,\mathrm{rest}} +
+            \mathrm{v27}_c + \mathrm{v28}_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
+        \mathrm{v30}_{n,c,\mathrm{rest}} &= \mathrm{v29}_{n,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} \cdot v_c \\
-        \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{v31}_{n,c,\mathrm{rest}} \cdot
+        \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{v30}_{n,c,\mathrm{rest}} \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \\
         \mathrm{bias\_grad}_c &= 0 \\
         \mathrm{out\_grad\_grad}_{n,c,\mathrm{rest}} &= \mathrm{bias\_grad\_grad}_c +
             \mathrm{scale\_grad\_grad}_c \cdot z_{n,c,\mathrm{rest}} \cdot v_c +
-            \mathrm{v31}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c
+            \mathrm{v30}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

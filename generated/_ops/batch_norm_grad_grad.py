@@ -232,67 +232,68 @@ def batch_norm_grad_grad(
         \mathrm{v3}_c &= \frac{\sum_{n,\mathrm{rest}}
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}}{\mathrm{count}} \\
         \mathrm{v4}_c &= -\mathrm{v3}_c - \mathrm{v3}_c \\
-        \mathrm{v5}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}}
-            \cdot \mathrm{scale}_c \cdot z_{n,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v6}_c &= \frac{v_c}{\mathrm{var}_c + \epsilon} \\
-        \mathrm{v7}_c &= \frac{\mathrm{v5}_c \cdot \mathrm{v6}_c}{\mathrm{count}} \\
-        \mathrm{v8}_c &= \begin{cases} \mathrm{v4}_c \cdot \mathrm{v7}_c & \text{if }
+        \mathrm{v5}_c &= \sum_{n,\mathrm{rest}} \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot
+            \mathrm{scale}_c \cdot z_{n,c,\mathrm{rest}} \\
+        \mathrm{v6}_c &= \frac{\frac{\mathrm{v5}_c \cdot \left(-0.5\right) \cdot
+            v_c}{\mathrm{var}_c + \epsilon}}{\mathrm{count}} \\
+        \mathrm{v7}_c &= \begin{cases} \mathrm{v4}_c \cdot \mathrm{v6}_c & \text{if }
             \mathrm{v2} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v9}_c &= \begin{cases} \mathrm{v4}_c \cdot \left(\sum_{n,\mathrm{rest}}
+        \mathrm{v8}_c &= \begin{cases} \mathrm{v4}_c \cdot \left(\sum_{n,\mathrm{rest}}
             z_{n,c,\mathrm{rest}}\right) & \text{if } \mathrm{v2} \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v10}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \sum_{n,\mathrm{rest}}
+        \mathrm{v9}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \sum_{n,\mathrm{rest}}
             \left(\mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot z_{n,c,\mathrm{rest}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{v11}_c &= \frac{\mathrm{v9}_c + \mathrm{v10}_c}{\mathrm{count}} \\
-        \mathrm{v12}_c &= \mathrm{v11}_c \cdot \mathrm{v6}_c \cdot \left(-0.5\right) \\
-        \mathrm{v13}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+        \mathrm{v10}_c &= \frac{\frac{\mathrm{v8}_c +
+            \mathrm{v9}_c}{\mathrm{count}}}{\mathrm{var}_c + \epsilon} \\
+        \mathrm{v11}_c &= \mathrm{v10}_c \cdot \left(-0.5\right) \cdot v_c \\
+        \mathrm{v12}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
             \left(\mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} +
-            \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot \mathrm{v7}_c +
-            \mathrm{v12}_c \cdot \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c &
+            \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}}\right) \cdot \mathrm{v6}_c +
+            \mathrm{v11}_c \cdot \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c &
             \text{otherwise} \end{cases} \\
-        \mathrm{v14}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ -\frac{\mathrm{v11}_c
-            \cdot \mathrm{v5}_c \cdot \mathrm{v6}_c}{\mathrm{var}_c + \epsilon} &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v15}_c &= \begin{cases} -\mathrm{v3}_c \cdot \left(\sum_{n,\mathrm{rest}}
+        \mathrm{v13}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\left(\mathrm{v8}_c + \mathrm{v9}_c\right) \cdot
+            \mathrm{v6}_c}{\mathrm{var}_c + \epsilon} & \text{otherwise} \end{cases} \\
+        \mathrm{v14}_c &= \begin{cases} -\mathrm{v3}_c \cdot \left(\sum_{n,\mathrm{rest}}
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c\right) & \text{if }
             \mathrm{v2} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v16}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \frac{\mathrm{v11}_c
-            \cdot \mathrm{v5}_c}{\mathrm{var}_c + \epsilon} & \text{otherwise} \end{cases} \\
-        \mathrm{v17}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{scale\_grad\_grad}_c \cdot
+        \mathrm{v15}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\ \mathrm{v10}_c \cdot
+            \mathrm{v5}_c \cdot \left(-0.5\right) & \text{otherwise} \end{cases} \\
+        \mathrm{v16}_c &= \left(\sum_{n,\mathrm{rest}} \mathrm{scale\_grad\_grad}_c \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot z_{n,c,\mathrm{rest}}\right) +
-            \mathrm{v15}_c + \mathrm{v16}_c + \left(\sum_{n,\mathrm{rest}}
+            \mathrm{v14}_c + \mathrm{v15}_c + \left(\sum_{n,\mathrm{rest}}
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c\right) \\
-        \mathrm{v18}_{n,c,\mathrm{rest}} &= \frac{\mathrm{v14}_c + \mathrm{v17}_c \cdot
-            \left(-0.5\right) \cdot \mathrm{v6}_c}{\mathrm{count}} \cdot z_{n,c,\mathrm{rest}}
-            \\
-        \mathrm{v19}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v18}_{n,c,\mathrm{rest}} + \mathrm{v18}_{n,c,\mathrm{rest}} &
+        \mathrm{v17}_{n,c,\mathrm{rest}} &= \frac{\mathrm{v13}_c + \frac{\mathrm{v16}_c \cdot
+            \left(-0.5\right) \cdot v_c}{\mathrm{var}_c + \epsilon}}{\mathrm{count}} \cdot
+            z_{n,c,\mathrm{rest}} \\
+        \mathrm{v18}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            \mathrm{v17}_{n,c,\mathrm{rest}} + \mathrm{v17}_{n,c,\mathrm{rest}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{v20}_{n,c,\mathrm{rest}} &= \mathrm{scale\_grad\_grad}_c \cdot
-            \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot v_c + \mathrm{v8}_c +
-            \mathrm{v13}_{n,c,\mathrm{rest}} + \mathrm{v19}_{n,c,\mathrm{rest}} \\
-        \mathrm{v21}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            -\frac{\sum_{n,\mathrm{rest}} \mathrm{v20}_{n,c,\mathrm{rest}}}{\mathrm{count}} &
+        \mathrm{v19}_{n,c,\mathrm{rest}} &= \mathrm{scale\_grad\_grad}_c \cdot
+            \mathrm{out\_grad}_{n,c,\mathrm{rest}} \cdot v_c + \mathrm{v7}_c +
+            \mathrm{v12}_{n,c,\mathrm{rest}} + \mathrm{v18}_{n,c,\mathrm{rest}} \\
+        \mathrm{v20}_c &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            -\frac{\sum_{n,\mathrm{rest}} \mathrm{v19}_{n,c,\mathrm{rest}}}{\mathrm{count}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{v20}_{n,c,\mathrm{rest}} +
-            \mathrm{v21}_c \\
-        \mathrm{v22}_c &= \begin{cases} -\mathrm{v3}_c \cdot v_c & \text{if } \mathrm{v2} \\ 0 &
+        \mathrm{x\_grad}_{n,c,\mathrm{rest}} &= \mathrm{v19}_{n,c,\mathrm{rest}} +
+            \mathrm{v20}_c \\
+        \mathrm{v21}_c &= \begin{cases} -\mathrm{v3}_c \cdot v_c & \text{if } \mathrm{v2} \\ 0 &
             \text{otherwise} \end{cases} \\
+        \mathrm{v22}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
+            \mathrm{v11}_c \cdot z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
         \mathrm{v23}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v12}_c \cdot z_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v24}_{n,c,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{frozen} \\
-            \mathrm{v22}_c + \mathrm{v23}_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
-        \mathrm{v25}_{n,c,\mathrm{rest}} &= \mathrm{v24}_{n,c,\mathrm{rest}} +
+            \mathrm{v21}_c + \mathrm{v22}_{n,c,\mathrm{rest}} & \text{otherwise} \end{cases} \\
+        \mathrm{v24}_{n,c,\mathrm{rest}} &= \mathrm{v23}_{n,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,c,\mathrm{rest}} \cdot v_c \\
-        \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{v25}_{n,c,\mathrm{rest}} \cdot
+        \mathrm{scale\_grad}_c &= \sum_{n,\mathrm{rest}} \mathrm{v24}_{n,c,\mathrm{rest}} \cdot
             \mathrm{out\_grad}_{n,c,\mathrm{rest}} \\
         \mathrm{bias\_grad}_c &= 0 \\
         \mathrm{out\_grad\_grad}_{n,c,\mathrm{rest}} &= \mathrm{bias\_grad\_grad}_c +
             \mathrm{scale\_grad\_grad}_c \cdot z_{n,c,\mathrm{rest}} \cdot v_c +
-            \mathrm{v25}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c
+            \mathrm{v24}_{n,c,\mathrm{rest}} \cdot \mathrm{scale}_c
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

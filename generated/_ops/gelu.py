@@ -87,11 +87,12 @@ def gelu(x: _npt.ArrayLike, *, approximate: str = "none", out: _Array | None = N
 
         \begin{aligned}
         v &= 1 + 0.044715 \cdot x \cdot x \\
-        \mathrm{fitted} &= \mathrm{sigmoid}\left(1.595769 \cdot x \cdot v\right) \\
+        \mathrm{v2} &= 1.595769 \cdot x \cdot v \\
+        \mathrm{fitted} &= \mathrm{sigmoid}\left(\mathrm{v2}\right) \\
         \mathrm{exact} &= 0.5 \cdot \mathrm{erfc}\left(x \cdot \left(-0.7071068\right)\right) \\
-        \mathrm{v2} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
+        \mathrm{v3} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
             \text{'tanh'} \\ \mathrm{exact} & \text{otherwise} \end{cases} \\
-        \mathrm{out} &= x \cdot \mathrm{v2}
+        \mathrm{out} &= x \cdot \mathrm{v3}
         \end{aligned}
 
     The gradient, `gelu_grad`, is derived:
@@ -99,19 +100,19 @@ def gelu(x: _npt.ArrayLike, *, approximate: str = "none", out: _Array | None = N
     .. math::
 
         \begin{aligned}
-        \mathrm{v3} &= \mathrm{out\_grad} \cdot x \cdot \mathrm{fitted} \cdot \left(1 -
-            \mathrm{fitted}\right) \\
-        \mathrm{v4} &= \mathrm{v3} \cdot 1.595769 \cdot x \\
-        \mathrm{v5} &= \mathrm{out\_grad} \cdot x \cdot 0.5 \cdot 1.128379 \cdot
+        \mathrm{v4} &= \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v2}\right) \\
+        \mathrm{v5} &= \mathrm{v4} \cdot 1.595769 \cdot x \\
+        \mathrm{v6} &= \mathrm{out\_grad} \cdot x \cdot 0.5 \cdot 1.128379 \cdot
             \mathrm{exp}\left(-x \cdot \left(-0.7071068\right) \cdot x \cdot
             \left(-0.7071068\right)\right) \\
-        \mathrm{v6} &= \begin{cases} \mathrm{v4} \cdot 0.044715 \cdot x & \text{if }
-            \mathrm{approximate} = \text{'tanh'} \\ -\mathrm{v5} \cdot \left(-0.7071068\right) &
+        \mathrm{v7} &= \begin{cases} \mathrm{v5} \cdot 0.044715 \cdot x & \text{if }
+            \mathrm{approximate} = \text{'tanh'} \\ -\mathrm{v6} \cdot \left(-0.7071068\right) &
             \text{otherwise} \end{cases} \\
-        \mathrm{v7} &= \begin{cases} \mathrm{v4} \cdot x \cdot 0.044715 + \mathrm{v3} \cdot v
+        \mathrm{v8} &= \begin{cases} \mathrm{v5} \cdot x \cdot 0.044715 + \mathrm{v4} \cdot v
             \cdot 1.595769 & \text{if } \mathrm{approximate} = \text{'tanh'} \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \mathrm{v2} + \mathrm{v6} + \mathrm{v7}
+        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \mathrm{v3} + \mathrm{v7} + \mathrm{v8}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -114,12 +114,13 @@ def gelu_grad(
 
         \begin{aligned}
         v &= 1 + 0.044715 \cdot x \cdot x \\
-        \mathrm{fitted} &= \mathrm{sigmoid}\left(1.595769 \cdot x \cdot v\right) \\
+        \mathrm{v2} &= 1.595769 \cdot x \cdot v \\
+        \mathrm{fitted} &= \mathrm{sigmoid}\left(\mathrm{v2}\right) \\
         \mathrm{exact} &= 0.5 \cdot \mathrm{erfc}\left(x \cdot \left(-0.7071068\right)\right) \\
-        \mathrm{v2} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
+        \mathrm{v3} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
             \text{'tanh'} \\ \mathrm{exact} & \text{otherwise} \end{cases} \\
-        \mathrm{v3} &= \mathrm{fitted} \cdot \left(1 - \mathrm{fitted}\right) \\
-        \mathrm{v4} &= \mathrm{out\_grad} \cdot x \cdot \mathrm{v3} \\
+        \mathrm{v4} &= \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v2}\right) \\
         \mathrm{v5} &= \mathrm{v4} \cdot 1.595769 \cdot x \\
         \mathrm{v6} &= \mathrm{out\_grad} \cdot x \cdot 0.5 \\
         \mathrm{v7} &= \mathrm{exp}\left(-x \cdot \left(-0.7071068\right) \cdot x \cdot
@@ -130,7 +131,7 @@ def gelu_grad(
         \mathrm{v9} &= \begin{cases} \mathrm{v5} \cdot x \cdot 0.044715 + \mathrm{v4} \cdot v
             \cdot 1.595769 & \text{if } \mathrm{approximate} = \text{'tanh'} \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \mathrm{v2} + \mathrm{v8} + \mathrm{v9}
+        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \mathrm{v3} + \mathrm{v8} + \mathrm{v9}
         \end{aligned}
 
     The gradient, `gelu_grad_grad`, is derived:
@@ -142,10 +143,10 @@ def gelu_grad(
             \cdot 0.044715 \cdot x \\
         \mathrm{v11} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot v + \mathrm{v10} \cdot
             1.595769 \cdot x \\
-        \mathrm{v12} &= \begin{cases} \mathrm{v11} \cdot \mathrm{v3} & \text{if }
-            \mathrm{approximate} = \text{'tanh'} \\ -\mathrm{x\_grad\_grad} \cdot
-            \left(-0.7071068\right) \cdot 1.128379 \cdot \mathrm{v7} \cdot 0.5 &
-            \text{otherwise} \end{cases} \\
+        \mathrm{v12} &= \begin{cases} \mathrm{v11} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v2}\right) & \text{if } \mathrm{approximate} =
+            \text{'tanh'} \\ -\mathrm{x\_grad\_grad} \cdot \left(-0.7071068\right) \cdot
+            1.128379 \cdot \mathrm{v7} \cdot 0.5 & \text{otherwise} \end{cases} \\
         \mathrm{v13} &= \mathrm{x\_grad\_grad} \cdot \left(-0.7071068\right) \cdot \mathrm{v6}
             \cdot 1.128379 \cdot \mathrm{v7} \cdot x \cdot \left(-0.7071068\right) \\
         \mathrm{v14} &= \left(\mathrm{v13} + \mathrm{v13} - \mathrm{x\_grad\_grad} \cdot
@@ -154,21 +155,21 @@ def gelu_grad(
         \mathrm{v15} &= \begin{cases} \mathrm{x\_grad\_grad} \cdot 0.044715 \cdot \mathrm{v5} &
             \text{if } \mathrm{approximate} = \text{'tanh'} \\ \mathrm{v14} & \text{otherwise}
             \end{cases} \\
-        \mathrm{v16} &= \mathrm{v11} \cdot \mathrm{out\_grad} \cdot x \\
-        \mathrm{v17} &= \left(\mathrm{v16} \cdot \left(1 - \mathrm{fitted}\right) - \mathrm{v16}
-            \cdot \mathrm{fitted} + \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad}\right) \cdot
-            \mathrm{v3} \\
-        \mathrm{v18} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot \mathrm{v4} + \mathrm{v17}
+        \mathrm{v16} &= -\mathrm{v11} \cdot \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v2}\right) \cdot \mathrm{tanh}\left(0.5 \cdot
+            \mathrm{v2}\right) + \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v2}\right) \\
+        \mathrm{v17} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot \mathrm{v4} + \mathrm{v16}
             \cdot 1.595769 \cdot x \\
-        \mathrm{v19} &= \mathrm{v18} \cdot 0.044715 \cdot x + \left(\mathrm{x\_grad\_grad} \cdot
-            \mathrm{v5} + \mathrm{v18} \cdot x\right) \cdot 0.044715 \\
-        \mathrm{v20} &= \begin{cases} \mathrm{v19} + \left(\mathrm{v10} \cdot \mathrm{v4} +
-            \mathrm{v17} \cdot v\right) \cdot 1.595769 & \text{if } \mathrm{approximate} =
+        \mathrm{v18} &= \mathrm{v17} \cdot 0.044715 \cdot x + \left(\mathrm{x\_grad\_grad} \cdot
+            \mathrm{v5} + \mathrm{v17} \cdot x\right) \cdot 0.044715 \\
+        \mathrm{v19} &= \begin{cases} \mathrm{v18} + \left(\mathrm{v10} \cdot \mathrm{v4} +
+            \mathrm{v16} \cdot v\right) \cdot 1.595769 & \text{if } \mathrm{approximate} =
             \text{'tanh'} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= \mathrm{v12} \cdot \mathrm{out\_grad} + \mathrm{v15} + \mathrm{v20}
+        \mathrm{x\_grad} &= \mathrm{v12} \cdot \mathrm{out\_grad} + \mathrm{v15} + \mathrm{v19}
             \\
         \mathrm{out\_grad\_grad} &= \mathrm{v12} \cdot x + \mathrm{x\_grad\_grad} \cdot
-            \mathrm{v2}
+            \mathrm{v3}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

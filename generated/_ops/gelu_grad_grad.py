@@ -122,15 +122,15 @@ def gelu_grad_grad(
             \cdot 0.044715 \cdot x \\
         \mathrm{v3} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot v + \mathrm{v2} \cdot
             1.595769 \cdot x \\
-        \mathrm{fitted} &= \mathrm{sigmoid}\left(1.595769 \cdot x \cdot v\right) \\
-        \mathrm{v4} &= \mathrm{fitted} \cdot \left(1 - \mathrm{fitted}\right) \\
+        \mathrm{v4} &= 1.595769 \cdot x \cdot v \\
         \mathrm{v5} &= \mathrm{exp}\left(-x \cdot \left(-0.7071068\right) \cdot x \cdot
             \left(-0.7071068\right)\right) \\
-        \mathrm{v6} &= \begin{cases} \mathrm{v3} \cdot \mathrm{v4} & \text{if }
-            \mathrm{approximate} = \text{'tanh'} \\ -\mathrm{x\_grad\_grad} \cdot
+        \mathrm{v6} &= \begin{cases} \mathrm{v3} \cdot \mathrm{sigmoid}'\left(\mathrm{v4}\right)
+            & \text{if } \mathrm{approximate} = \text{'tanh'} \\ -\mathrm{x\_grad\_grad} \cdot
             \left(-0.7071068\right) \cdot 1.128379 \cdot \mathrm{v5} \cdot 0.5 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v7} &= \mathrm{out\_grad} \cdot x \cdot \mathrm{v4} \\
+        \mathrm{v7} &= \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v4}\right) \\
         \mathrm{v8} &= \mathrm{v7} \cdot 1.595769 \cdot x \\
         \mathrm{v9} &= \mathrm{x\_grad\_grad} \cdot \left(-0.7071068\right) \cdot
             \mathrm{out\_grad} \cdot x \cdot 0.5 \cdot 1.128379 \cdot \mathrm{v5} \cdot x \cdot
@@ -141,24 +141,25 @@ def gelu_grad_grad(
         \mathrm{v11} &= \begin{cases} \mathrm{x\_grad\_grad} \cdot 0.044715 \cdot \mathrm{v8} &
             \text{if } \mathrm{approximate} = \text{'tanh'} \\ \mathrm{v10} & \text{otherwise}
             \end{cases} \\
-        \mathrm{v12} &= \mathrm{v3} \cdot \mathrm{out\_grad} \cdot x \\
-        \mathrm{v13} &= \left(\mathrm{v12} \cdot \left(1 - \mathrm{fitted}\right) - \mathrm{v12}
-            \cdot \mathrm{fitted} + \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad}\right) \cdot
-            \mathrm{v4} \\
-        \mathrm{v14} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot \mathrm{v7} + \mathrm{v13}
+        \mathrm{v12} &= -\mathrm{v3} \cdot \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v4}\right) \cdot \mathrm{tanh}\left(0.5 \cdot
+            \mathrm{v4}\right) + \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{v4}\right) \\
+        \mathrm{v13} &= \mathrm{x\_grad\_grad} \cdot 1.595769 \cdot \mathrm{v7} + \mathrm{v12}
             \cdot 1.595769 \cdot x \\
-        \mathrm{v15} &= \mathrm{v14} \cdot 0.044715 \cdot x + \left(\mathrm{x\_grad\_grad} \cdot
-            \mathrm{v8} + \mathrm{v14} \cdot x\right) \cdot 0.044715 \\
-        \mathrm{v16} &= \begin{cases} \mathrm{v15} + \left(\mathrm{v2} \cdot \mathrm{v7} +
-            \mathrm{v13} \cdot v\right) \cdot 1.595769 & \text{if } \mathrm{approximate} =
+        \mathrm{v14} &= \mathrm{v13} \cdot 0.044715 \cdot x + \left(\mathrm{x\_grad\_grad} \cdot
+            \mathrm{v8} + \mathrm{v13} \cdot x\right) \cdot 0.044715 \\
+        \mathrm{v15} &= \begin{cases} \mathrm{v14} + \left(\mathrm{v2} \cdot \mathrm{v7} +
+            \mathrm{v12} \cdot v\right) \cdot 1.595769 & \text{if } \mathrm{approximate} =
             \text{'tanh'} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= \mathrm{v6} \cdot \mathrm{out\_grad} + \mathrm{v11} + \mathrm{v16}
+        \mathrm{x\_grad} &= \mathrm{v6} \cdot \mathrm{out\_grad} + \mathrm{v11} + \mathrm{v15}
             \\
+        \mathrm{fitted} &= \mathrm{sigmoid}\left(\mathrm{v4}\right) \\
         \mathrm{exact} &= 0.5 \cdot \mathrm{erfc}\left(x \cdot \left(-0.7071068\right)\right) \\
-        \mathrm{v17} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
+        \mathrm{v16} &= \begin{cases} \mathrm{fitted} & \text{if } \mathrm{approximate} =
             \text{'tanh'} \\ \mathrm{exact} & \text{otherwise} \end{cases} \\
         \mathrm{out\_grad\_grad} &= \mathrm{v6} \cdot x + \mathrm{x\_grad\_grad} \cdot
-            \mathrm{v17}
+            \mathrm{v16}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -142,10 +142,10 @@ def group_norm(
     .. math::
 
         \begin{aligned}
-        \mathrm{v2}_{n,g} &= \frac{\left(\sum_{c,\mathrm{rest}}
+        \mathrm{v2}_{n,g} &= \frac{\frac{\left(\sum_{c,\mathrm{rest}}
             \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot \mathrm{scale}_{g,c} \cdot
             z_{n,g,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \cdot
-            \frac{\frac{1}{\sqrt{v_{n,g}}}}{v_{n,g}}}{\mathrm{size}(c) \cdot
+            \frac{1}{\sqrt{v_{n,g}}}}{v_{n,g}}}{\mathrm{size}(c) \cdot
             \mathrm{size}(\mathrm{rest})} \\
         \mathrm{v3}_{n,g} &= \mathrm{v2}_{n,g} \cdot \left(\sum_{c,\mathrm{rest}}
             z_{n,g,c,\mathrm{rest}}\right) \\

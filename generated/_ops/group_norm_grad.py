@@ -162,12 +162,11 @@ def group_norm_grad(
         v_{n,g} &= \frac{\sum_{c,\mathrm{rest}} z_{n,g,c,\mathrm{rest}} \cdot
             z_{n,g,c,\mathrm{rest}}}{\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest})} +
             \epsilon \\
-        \mathrm{v2}_{n,g} &= \left(\sum_{c,\mathrm{rest}}
-            \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot \mathrm{scale}_{g,c} \cdot
-            z_{n,g,c,\mathrm{rest}}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v3}_{n,g} &= \frac{\frac{1}{\sqrt{v_{n,g}}}}{v_{n,g}} \\
-        \mathrm{v4}_{n,g} &= \frac{\mathrm{v2}_{n,g} \cdot \mathrm{v3}_{n,g}}{\mathrm{size}(c)
-            \cdot \mathrm{size}(\mathrm{rest})} \\
+        \mathrm{v2}_{n,g} &= \sum_{c,\mathrm{rest}} \mathrm{out\_grad}_{n,g,c,\mathrm{rest}}
+            \cdot \mathrm{scale}_{g,c} \cdot z_{n,g,c,\mathrm{rest}} \\
+        \mathrm{v3}_{n,g} &= \left(-0.5\right) \cdot \frac{1}{\sqrt{v_{n,g}}} \\
+        \mathrm{v4}_{n,g} &= \frac{\frac{\mathrm{v2}_{n,g} \cdot
+            \mathrm{v3}_{n,g}}{v_{n,g}}}{\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest})} \\
         \mathrm{v5} &= \left(\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest}) \gt 0\right) \\
         \mathrm{v6}_{n,g} &= \sum_{c,\mathrm{rest}} \mathrm{out\_grad}_{n,g,c,\mathrm{rest}}
             \cdot \mathrm{scale}_{g,c} \\
@@ -203,30 +202,29 @@ def group_norm_grad(
         \mathrm{v12}_{n,g} &= \begin{cases} \mathrm{v10}_{n,g} \cdot
             \left(\sum_{c,\mathrm{rest}} z_{n,g,c,\mathrm{rest}}\right) & \text{if } \mathrm{v5}
             \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v13}_{n,g} &= \frac{\mathrm{v12}_{n,g} + \left(\sum_{c,\mathrm{rest}}
+        \mathrm{v13}_{n,g} &= \mathrm{v12}_{n,g} + \left(\sum_{c,\mathrm{rest}}
             \left(\mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}}\right) \cdot
-            z_{n,g,c,\mathrm{rest}}\right)}{\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest})}
-            \\
-        \mathrm{v14}_{n,g} &= \mathrm{v13}_{n,g} \cdot \mathrm{v3}_{n,g} \cdot \left(-0.5\right)
-            \\
+            z_{n,g,c,\mathrm{rest}}\right) \\
+        \mathrm{v14}_{n,g} &= \frac{\frac{\mathrm{v13}_{n,g}}{\mathrm{size}(c) \cdot
+            \mathrm{size}(\mathrm{rest})}}{v_{n,g}} \\
         \mathrm{v15}_{n,g,c,\mathrm{rest}} &= \mathrm{scale\_grad\_grad}_{g,c} \cdot
             \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot \frac{1}{\sqrt{v_{n,g}}} +
             \mathrm{v11}_{n,g} + \left(\left(\mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}} +
             \mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}}\right) \cdot \mathrm{v4}_{n,g} +
-            \mathrm{v14}_{n,g} \cdot \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot
-            \mathrm{scale}_{g,c}\right) \\
+            \mathrm{v14}_{n,g} \cdot \mathrm{v3}_{n,g} \cdot
+            \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot \mathrm{scale}_{g,c}\right) \\
         \mathrm{v16}_{n,g} &= \begin{cases} -\mathrm{v9}_{n,g} \cdot \mathrm{v6}_{n,g} &
             \text{if } \mathrm{v5} \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v17}_{n,g} &= \left(\sum_{c,\mathrm{rest}} \mathrm{scale\_grad\_grad}_{g,c}
             \cdot \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot z_{n,g,c,\mathrm{rest}}\right)
-            + \mathrm{v16}_{n,g} + \left(\frac{\mathrm{v13}_{n,g} \cdot
-            \mathrm{v2}_{n,g}}{v_{n,g}} + \left(\sum_{c,\mathrm{rest}}
+            + \mathrm{v16}_{n,g} + \left(\mathrm{v14}_{n,g} \cdot \mathrm{v2}_{n,g} \cdot
+            \left(-0.5\right) + \left(\sum_{c,\mathrm{rest}}
             \mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}} \cdot
             \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \cdot \mathrm{scale}_{g,c}\right)\right) \\
-        \mathrm{v18}_{n,g} &= \frac{-\frac{\mathrm{v13}_{n,g} \cdot \mathrm{v2}_{n,g} \cdot
-            \mathrm{v3}_{n,g}}{v_{n,g}} + \mathrm{v17}_{n,g} \cdot \left(-0.5\right) \cdot
-            \mathrm{v3}_{n,g}}{\mathrm{size}(c) \cdot \mathrm{size}(\mathrm{rest})} \\
+        \mathrm{v18}_{n,g} &= \frac{-\frac{\mathrm{v13}_{n,g} \cdot \mathrm{v4}_{n,g}}{v_{n,g}}
+            + \frac{\mathrm{v17}_{n,g} \cdot \mathrm{v3}_{n,g}}{v_{n,g}}}{\mathrm{size}(c) \cdot
+            \mathrm{size}(\mathrm{rest})} \\
         \mathrm{v19}_{n,g,c,\mathrm{rest}} &= \mathrm{v15}_{n,g,c,\mathrm{rest}} +
             \left(\mathrm{v18}_{n,g} \cdot z_{n,g,c,\mathrm{rest}} + \mathrm{v18}_{n,g} \cdot
             z_{n,g,c,\mathrm{rest}}\right) \\
@@ -236,8 +234,9 @@ def group_norm_grad(
         \mathrm{v20}_{n,g} &= \begin{cases} -\mathrm{v9}_{n,g} \cdot \frac{1}{\sqrt{v_{n,g}}} &
             \text{if } \mathrm{v5} \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v21}_{n,g,c,\mathrm{rest}} &= \mathrm{v20}_{n,g} + \left(\mathrm{v14}_{n,g}
-            \cdot z_{n,g,c,\mathrm{rest}} + \mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}} \cdot
-            \frac{1}{\sqrt{v_{n,g}}}\right) \\
+            \cdot \mathrm{v3}_{n,g} \cdot z_{n,g,c,\mathrm{rest}} +
+            \mathrm{x\_grad\_grad}_{n,g,c,\mathrm{rest}} \cdot \frac{1}{\sqrt{v_{n,g}}}\right)
+            \\
         \mathrm{scale\_grad}_{g,c} &= \sum_{n,\mathrm{rest}} \mathrm{v21}_{n,g,c,\mathrm{rest}}
             \cdot \mathrm{out\_grad}_{n,g,c,\mathrm{rest}} \\
         \mathrm{bias\_grad}_{g,c} &= 0 \\

@@ -129,10 +129,10 @@ def layer_norm(
     .. math::
 
         \begin{aligned}
-        \mathrm{v2}_{\mathrm{rows}} &= \frac{\left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k}
-            \cdot \mathrm{scale}_k \cdot z_{\mathrm{rows},k}\right) \cdot \left(-0.5\right)
-            \cdot
-            \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
+        \mathrm{v2}_{\mathrm{rows}} &= \frac{\frac{\left(\sum_k
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k \cdot
+            z_{\mathrm{rows},k}\right) \cdot \left(-0.5\right) \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
         \mathrm{v3}_{\mathrm{rows}} &= \mathrm{v2}_{\mathrm{rows}} \cdot \left(\sum_k
             z_{\mathrm{rows},k}\right) \\
         \mathrm{v4}_{\mathrm{rows}} &= \begin{cases} \frac{1}{\sqrt{v_{\mathrm{rows}}}} \cdot

@@ -149,12 +149,12 @@ def layer_norm_grad(
             x_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
         v_{\mathrm{rows}} &= \frac{\sum_k z_{\mathrm{rows},k} \cdot
             z_{\mathrm{rows},k}}{\mathrm{size}(k)} + \epsilon \\
-        \mathrm{v2}_{\mathrm{rows}} &= \left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k \cdot z_{\mathrm{rows},k}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v3}_{\mathrm{rows}} &=
-            \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}} \\
-        \mathrm{v4}_{\mathrm{rows}} &= \frac{\mathrm{v2}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
+        \mathrm{v2}_{\mathrm{rows}} &= \sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{scale}_k \cdot z_{\mathrm{rows},k} \\
+        \mathrm{v3}_{\mathrm{rows}} &= \left(-0.5\right) \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
+        \mathrm{v4}_{\mathrm{rows}} &= \frac{\frac{\mathrm{v2}_{\mathrm{rows}} \cdot
+            \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
         \mathrm{v5}_{\mathrm{rows}} &= \sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
             \mathrm{scale}_k \\
         \mathrm{v6}_{\mathrm{rows}} &= \mathrm{v4}_{\mathrm{rows}} \cdot \left(\sum_k
@@ -189,42 +189,40 @@ def layer_norm_grad(
         \mathrm{v11}_{\mathrm{rows}} &= \begin{cases} \mathrm{v9}_{\mathrm{rows}} \cdot
             \left(\sum_k z_{\mathrm{rows},k}\right) & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v12}_{\mathrm{rows}} &= \frac{\mathrm{v11}_{\mathrm{rows}} + \left(\sum_k
+        \mathrm{v12}_{\mathrm{rows}} &= \mathrm{v11}_{\mathrm{rows}} + \left(\sum_k
             \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot
-            z_{\mathrm{rows},k}\right)}{\mathrm{size}(k)} \\
-        \mathrm{v13}_{\mathrm{rows}} &= \mathrm{v12}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}} \cdot \left(-0.5\right) \\
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot z_{\mathrm{rows},k}\right) \\
+        \mathrm{v13}_{\mathrm{rows}} &=
+            \frac{\frac{\mathrm{v12}_{\mathrm{rows}}}{\mathrm{size}(k)}}{v_{\mathrm{rows}}} \\
         \mathrm{v14}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \mathrm{v10}_{\mathrm{rows}} + \left(\left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k}
             + \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot \mathrm{v4}_{\mathrm{rows}}
-            + \mathrm{v13}_{\mathrm{rows}} \cdot \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k\right) \\
+            + \mathrm{v13}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}} \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right) \\
         \mathrm{v15}_{\mathrm{rows}} &= \begin{cases} -\mathrm{v8}_{\mathrm{rows}} \cdot
             \mathrm{v5}_{\mathrm{rows}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{v16}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot z_{\mathrm{rows},k}\right) +
-            \mathrm{v15}_{\mathrm{rows}} + \left(\frac{\mathrm{v12}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \left(\sum_k
+            \mathrm{v15}_{\mathrm{rows}} + \left(\mathrm{v13}_{\mathrm{rows}} \cdot
+            \mathrm{v2}_{\mathrm{rows}} \cdot \left(-0.5\right) + \left(\sum_k
             \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \mathrm{out\_grad}_{\mathrm{rows},k}
             \cdot \mathrm{scale}_k\right)\right) \\
-        \mathrm{v17}_{\mathrm{rows}} &= \frac{-\frac{\mathrm{v12}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}} +
-            \mathrm{v16}_{\mathrm{rows}} \cdot \left(-0.5\right) \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
+        \mathrm{v17}_{\mathrm{rows},k} &= \frac{-\frac{\mathrm{v12}_{\mathrm{rows}} \cdot
+            \mathrm{v4}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \frac{\mathrm{v16}_{\mathrm{rows}}
+            \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \cdot
+            z_{\mathrm{rows},k} \\
         \mathrm{v18}_{\mathrm{rows},k} &= \mathrm{v14}_{\mathrm{rows},k} +
-            \left(\mathrm{v17}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} +
-            \mathrm{v17}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k}\right) \\
+            \left(\mathrm{v17}_{\mathrm{rows},k} + \mathrm{v17}_{\mathrm{rows},k}\right) \\
         \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v18}_{\mathrm{rows},k} - \frac{\sum_k
             \mathrm{v18}_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
         \mathrm{v19}_{\mathrm{rows}} &= \begin{cases} -\mathrm{v8}_{\mathrm{rows}} \cdot
             \frac{1}{\sqrt{v_{\mathrm{rows}}}} & \text{if } \mathrm{size}(k) \gt 0 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{v20}_{\mathrm{rows},k} &= \mathrm{v19}_{\mathrm{rows}} +
-            \left(\mathrm{v13}_{\mathrm{rows}} \cdot z_{\mathrm{rows},k} +
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot
+            \left(\mathrm{v13}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}} \cdot
+            z_{\mathrm{rows},k} + \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot
             \frac{1}{\sqrt{v_{\mathrm{rows}}}}\right) \\
         \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v20}_{\mathrm{rows},k} \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \\

@@ -71,15 +71,24 @@ def log_softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None)
     .. math::
 
         \begin{aligned}
-        z_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        \mathrm{peak}_{\mathrm{pre},\mathrm{post}} &= \mathrm{const}\left(\max_k
+            x_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        z_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \infty \\ x_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{peak}_{\mathrm{pre},\mathrm{post}} & \text{otherwise} \end{cases} \\
         \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
-            z_{\mathrm{pre},k,\mathrm{post}} = 0 \\ 0 & \text{otherwise} \end{cases} \\
+            x_{\mathrm{pre},k,\mathrm{post}} = \mathrm{peak}_{\mathrm{pre},\mathrm{post}} \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{others}_{\mathrm{pre},\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            \mathrm{peak}_{\mathrm{pre},\mathrm{post}} = \infty \\ \sum_k
+            \left(\mathrm{exp}\left(x_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{peak}_{\mathrm{pre},\mathrm{post}}\right) -
+            \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right) & \text{otherwise} \end{cases}
+            \\
         \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &= z_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{log1p}\left(\left(\sum_k
-            \left(\mathrm{exp}\left(z_{\mathrm{pre},k,\mathrm{post}}\right) -
-            \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right)\right) + \left(\left(\sum_k
-            \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right)\right)
+            \mathrm{log1p}\left(\mathrm{others}_{\mathrm{pre},\mathrm{post}} +
+            \left(\left(\sum_k \mathrm{peaks}_{\mathrm{pre},k,\mathrm{post}}\right) -
+            1\right)\right)
         \end{aligned}
 
     The gradient, `log_softmax_grad`, is declared:

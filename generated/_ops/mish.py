@@ -94,8 +94,12 @@ def mish(x: _npt.ArrayLike, *, threshold: float = 20.0, out: _Array | None = Non
 
     .. math::
 
-        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \left(t - x \cdot \left(1 - t \cdot t\right)
-            \cdot \mathrm{expm1}\left(-\mathrm{sp}\right)\right)
+        \begin{aligned}
+        \mathrm{near} &= \mathrm{clip}\left(x, -1000, 1000\right) \\
+        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \left(t - \left(\mathrm{near} -
+            \mathrm{near} \cdot t \cdot t\right) \cdot
+            \mathrm{expm1}\left(-\mathrm{sp}\right)\right)
+        \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.

@@ -115,8 +115,9 @@ def mish_grad(
         \mathrm{sp} &= \begin{cases} x & \text{if } v \\ \mathrm{lower\_part} & \text{otherwise}
             \end{cases} \\
         t &= \mathrm{tanh}\left(\mathrm{sp}\right) \\
-        \mathrm{v3} &= 1 - t \cdot t \\
-        \mathrm{v4} &= t - x \cdot \mathrm{v3} \cdot \mathrm{expm1}\left(-\mathrm{sp}\right) \\
+        \mathrm{near} &= \mathrm{clip}\left(x, -1000, 1000\right) \\
+        \mathrm{v3} &= \mathrm{near} - \mathrm{near} \cdot t \cdot t \\
+        \mathrm{v4} &= t - \mathrm{v3} \cdot \mathrm{expm1}\left(-\mathrm{sp}\right) \\
         \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot \mathrm{v4}
         \end{aligned}
 
@@ -127,14 +128,17 @@ def mish_grad(
         \begin{aligned}
         \mathrm{v5} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
             \mathrm{expm1}\left(-\mathrm{sp}\right) \\
-        \mathrm{v6} &= \mathrm{v5} \cdot x \cdot t \\
-        \mathrm{v7} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot x \cdot \mathrm{v3}
-            \cdot \mathrm{exp}\left(-\mathrm{sp}\right) + \left(\mathrm{x\_grad\_grad} \cdot
-            \mathrm{out\_grad} + \mathrm{v6} + \mathrm{v6}\right) \cdot \mathrm{v3} \\
-        \mathrm{v8} &= \begin{cases} \mathrm{v7} & \text{if } v \\ \mathrm{v7} \cdot e &
-            \text{if } \mathrm{v2} \\ \mathrm{v7} \cdot \mathrm{sigmoid}\left(x\right) &
+        \mathrm{v6} &= \begin{cases} 0 & \text{if } x \gt 1000 \lor x \lt -1000 \\ -\mathrm{v5}
+            + \mathrm{v5} \cdot t \cdot t & \text{otherwise} \end{cases} \\
+        \mathrm{v7} &= \mathrm{v5} \cdot \mathrm{near} \cdot t \\
+        \mathrm{v8} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \mathrm{v3} \cdot
+            \mathrm{exp}\left(-\mathrm{sp}\right) + \left(\mathrm{x\_grad\_grad} \cdot
+            \mathrm{out\_grad} + \mathrm{v7} + \mathrm{v7}\right) \cdot
+            \mathrm{tanh}'\left(\mathrm{sp}\right) \\
+        \mathrm{v9} &= \begin{cases} \mathrm{v8} & \text{if } v \\ \mathrm{v8} \cdot e &
+            \text{if } \mathrm{v2} \\ \mathrm{v8} \cdot \mathrm{sigmoid}\left(x\right) &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= -\mathrm{v5} \cdot \mathrm{v3} + \mathrm{v8} \\
+        \mathrm{x\_grad} &= \mathrm{v6} + \mathrm{v9} \\
         \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{v4}
         \end{aligned}
 

@@ -121,17 +121,21 @@ def mish_grad_grad(
         \mathrm{v3} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
             \mathrm{expm1}\left(-\mathrm{sp}\right) \\
         t &= \mathrm{tanh}\left(\mathrm{sp}\right) \\
-        \mathrm{v4} &= 1 - t \cdot t \\
-        \mathrm{v5} &= \mathrm{v3} \cdot x \cdot t \\
-        \mathrm{v6} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot x \cdot \mathrm{v4}
-            \cdot \mathrm{exp}\left(-\mathrm{sp}\right) + \left(\mathrm{x\_grad\_grad} \cdot
-            \mathrm{out\_grad} + \mathrm{v5} + \mathrm{v5}\right) \cdot \mathrm{v4} \\
-        \mathrm{v7} &= \begin{cases} \mathrm{v6} & \text{if } v \\ \mathrm{v6} \cdot e &
-            \text{if } \mathrm{v2} \\ \mathrm{v6} \cdot \mathrm{sigmoid}\left(x\right) &
+        \mathrm{v4} &= \begin{cases} 0 & \text{if } x \gt 1000 \lor x \lt -1000 \\ -\mathrm{v3}
+            + \mathrm{v3} \cdot t \cdot t & \text{otherwise} \end{cases} \\
+        \mathrm{near} &= \mathrm{clip}\left(x, -1000, 1000\right) \\
+        \mathrm{v5} &= \mathrm{near} - \mathrm{near} \cdot t \cdot t \\
+        \mathrm{v6} &= \mathrm{v3} \cdot \mathrm{near} \cdot t \\
+        \mathrm{v7} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \mathrm{v5} \cdot
+            \mathrm{exp}\left(-\mathrm{sp}\right) + \left(\mathrm{x\_grad\_grad} \cdot
+            \mathrm{out\_grad} + \mathrm{v6} + \mathrm{v6}\right) \cdot
+            \mathrm{tanh}'\left(\mathrm{sp}\right) \\
+        \mathrm{v8} &= \begin{cases} \mathrm{v7} & \text{if } v \\ \mathrm{v7} \cdot e &
+            \text{if } \mathrm{v2} \\ \mathrm{v7} \cdot \mathrm{sigmoid}\left(x\right) &
             \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad} &= -\mathrm{v3} \cdot \mathrm{v4} + \mathrm{v7} \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \left(t - x \cdot \mathrm{v4}
-            \cdot \mathrm{expm1}\left(-\mathrm{sp}\right)\right)
+        \mathrm{x\_grad} &= \mathrm{v4} + \mathrm{v8} \\
+        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \left(t - \mathrm{v5} \cdot
+            \mathrm{expm1}\left(-\mathrm{sp}\right)\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

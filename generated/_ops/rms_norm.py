@@ -127,10 +127,10 @@ def rms_norm(
     .. math::
 
         \begin{aligned}
-        \mathrm{v2}_{\mathrm{rows}} &= \frac{\left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k}
-            \cdot \mathrm{scale}_k \cdot x_{\mathrm{rows},k}\right) \cdot \left(-0.5\right)
-            \cdot
-            \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
+        \mathrm{v2}_{\mathrm{rows}} &= \frac{\frac{\left(\sum_k
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k \cdot
+            x_{\mathrm{rows},k}\right) \cdot \left(-0.5\right) \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
         \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
             \mathrm{scale}_k \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \mathrm{v2}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} + \mathrm{v2}_{\mathrm{rows}}

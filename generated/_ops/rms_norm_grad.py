@@ -147,12 +147,12 @@ def rms_norm_grad(
         \begin{aligned}
         v_{\mathrm{rows}} &= \frac{\sum_k x_{\mathrm{rows},k} \cdot
             x_{\mathrm{rows},k}}{\mathrm{size}(k)} + \epsilon \\
-        \mathrm{v2}_{\mathrm{rows}} &= \left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k \cdot x_{\mathrm{rows},k}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v3}_{\mathrm{rows}} &=
-            \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}} \\
-        \mathrm{v4}_{\mathrm{rows}} &= \frac{\mathrm{v2}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
+        \mathrm{v2}_{\mathrm{rows}} &= \sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{scale}_k \cdot x_{\mathrm{rows},k} \\
+        \mathrm{v3}_{\mathrm{rows}} &= \left(-0.5\right) \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
+        \mathrm{v4}_{\mathrm{rows}} &= \frac{\frac{\mathrm{v2}_{\mathrm{rows}} \cdot
+            \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
         \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
             \mathrm{scale}_k \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \mathrm{v4}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} + \mathrm{v4}_{\mathrm{rows}}
@@ -169,34 +169,30 @@ def rms_norm_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{v5}_{\mathrm{rows}} &= \frac{\sum_k
-            \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot
-            x_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
-        \mathrm{v6}_{\mathrm{rows}} &= \mathrm{v5}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}} \cdot \left(-0.5\right) \\
+        \mathrm{v5}_{\mathrm{rows}} &= \sum_k \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot x_{\mathrm{rows},k} \\
+        \mathrm{v6}_{\mathrm{rows}} &=
+            \frac{\frac{\mathrm{v5}_{\mathrm{rows}}}{\mathrm{size}(k)}}{v_{\mathrm{rows}}} \\
         \mathrm{v7}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
             \left(\left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
             \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot \mathrm{v4}_{\mathrm{rows}} +
-            \mathrm{v6}_{\mathrm{rows}} \cdot \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k\right) \\
+            \mathrm{v6}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}} \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right) \\
         \mathrm{v8}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot x_{\mathrm{rows},k}\right) +
-            \left(\frac{\mathrm{v5}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \left(\sum_k
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \mathrm{out\_grad}_{\mathrm{rows},k}
-            \cdot \mathrm{scale}_k\right)\right) \\
-        \mathrm{v9}_{\mathrm{rows}} &= \frac{-\frac{\mathrm{v5}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}} +
-            \mathrm{v8}_{\mathrm{rows}} \cdot \left(-0.5\right) \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
+            \left(\mathrm{v6}_{\mathrm{rows}} \cdot \mathrm{v2}_{\mathrm{rows}} \cdot
+            \left(-0.5\right) + \left(\sum_k \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right)\right) \\
+        \mathrm{v9}_{\mathrm{rows},k} &= \frac{-\frac{\mathrm{v5}_{\mathrm{rows}} \cdot
+            \mathrm{v4}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \frac{\mathrm{v8}_{\mathrm{rows}}
+            \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \cdot
+            x_{\mathrm{rows},k} \\
         \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v7}_{\mathrm{rows},k} +
-            \left(\mathrm{v9}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} +
-            \mathrm{v9}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k}\right) \\
-        \mathrm{v10}_{\mathrm{rows},k} &= \mathrm{v6}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k}
-            + \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}}
-            \\
+            \left(\mathrm{v9}_{\mathrm{rows},k} + \mathrm{v9}_{\mathrm{rows},k}\right) \\
+        \mathrm{v10}_{\mathrm{rows},k} &= \mathrm{v6}_{\mathrm{rows}} \cdot
+            \mathrm{v3}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
         \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v10}_{\mathrm{rows},k} \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \\
         \mathrm{bias\_grad}_k &= 0 \\

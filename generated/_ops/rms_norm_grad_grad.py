@@ -166,46 +166,44 @@ def rms_norm_grad_grad(
         \begin{aligned}
         v_{\mathrm{rows}} &= \frac{\sum_k x_{\mathrm{rows},k} \cdot
             x_{\mathrm{rows},k}}{\mathrm{size}(k)} + \epsilon \\
-        \mathrm{v2}_{\mathrm{rows}} &= \left(\sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
-            \mathrm{scale}_k \cdot x_{\mathrm{rows},k}\right) \cdot \left(-0.5\right) \\
-        \mathrm{v3}_{\mathrm{rows}} &=
-            \frac{\frac{1}{\sqrt{v_{\mathrm{rows}}}}}{v_{\mathrm{rows}}} \\
-        \mathrm{v4}_{\mathrm{rows}} &= \frac{\sum_k
-            \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot
-            x_{\mathrm{rows},k}}{\mathrm{size}(k)} \\
-        \mathrm{v5}_{\mathrm{rows}} &= \mathrm{v4}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}} \cdot \left(-0.5\right) \\
-        \mathrm{v6}_{\mathrm{rows},k} &= \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot
-            \frac{\mathrm{v2}_{\mathrm{rows}} \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} + \mathrm{v5}_{\mathrm{rows}} \cdot
-            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k \\
-        \mathrm{v7}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
-            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot x_{\mathrm{rows},k}\right) +
-            \left(\frac{\mathrm{v4}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \left(\sum_k
-            \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \mathrm{out\_grad}_{\mathrm{rows},k}
-            \cdot \mathrm{scale}_k\right)\right) \\
-        \mathrm{v8}_{\mathrm{rows}} &= \frac{-\frac{\mathrm{v4}_{\mathrm{rows}} \cdot
-            \mathrm{v2}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}} +
-            \mathrm{v7}_{\mathrm{rows}} \cdot \left(-0.5\right) \cdot
-            \mathrm{v3}_{\mathrm{rows}}}{\mathrm{size}(k)} \\
-        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
+        \mathrm{v2}_{\mathrm{rows}} &= \sum_k \mathrm{out\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{scale}_k \cdot x_{\mathrm{rows},k} \\
+        \mathrm{v3}_{\mathrm{rows}} &= \left(-0.5\right) \cdot
+            \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
+        \mathrm{v4}_{\mathrm{rows}} &= \frac{\frac{\mathrm{v2}_{\mathrm{rows}} \cdot
+            \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \\
+        \mathrm{v5}_{\mathrm{rows}} &= \sum_k \left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot x_{\mathrm{rows},k} \\
+        \mathrm{v6}_{\mathrm{rows}} &=
+            \frac{\frac{\mathrm{v5}_{\mathrm{rows}}}{\mathrm{size}(k)}}{v_{\mathrm{rows}}} \\
+        \mathrm{v7}_{\mathrm{rows},k} &= \mathrm{scale\_grad\_grad}_k \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} +
-            \mathrm{v6}_{\mathrm{rows},k} + \left(\mathrm{v8}_{\mathrm{rows}} \cdot
-            x_{\mathrm{rows},k} + \mathrm{v8}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k}\right)
-            \\
-        \mathrm{v9}_{\mathrm{rows},k} &= \mathrm{v5}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} +
+            \left(\left(\mathrm{x\_grad\_grad}_{\mathrm{rows},k} +
+            \mathrm{x\_grad\_grad}_{\mathrm{rows},k}\right) \cdot \mathrm{v4}_{\mathrm{rows}} +
+            \mathrm{v6}_{\mathrm{rows}} \cdot \mathrm{v3}_{\mathrm{rows}} \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right) \\
+        \mathrm{v8}_{\mathrm{rows}} &= \left(\sum_k \mathrm{scale\_grad\_grad}_k \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot x_{\mathrm{rows},k}\right) +
+            \left(\mathrm{v6}_{\mathrm{rows}} \cdot \mathrm{v2}_{\mathrm{rows}} \cdot
+            \left(-0.5\right) + \left(\sum_k \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot
+            \mathrm{out\_grad}_{\mathrm{rows},k} \cdot \mathrm{scale}_k\right)\right) \\
+        \mathrm{v9}_{\mathrm{rows},k} &= \frac{-\frac{\mathrm{v5}_{\mathrm{rows}} \cdot
+            \mathrm{v4}_{\mathrm{rows}}}{v_{\mathrm{rows}}} + \frac{\mathrm{v8}_{\mathrm{rows}}
+            \cdot \mathrm{v3}_{\mathrm{rows}}}{v_{\mathrm{rows}}}}{\mathrm{size}(k)} \cdot
+            x_{\mathrm{rows},k} \\
+        \mathrm{x\_grad}_{\mathrm{rows},k} &= \mathrm{v7}_{\mathrm{rows},k} +
+            \left(\mathrm{v9}_{\mathrm{rows},k} + \mathrm{v9}_{\mathrm{rows},k}\right) \\
+        \mathrm{v10}_{\mathrm{rows},k} &= \mathrm{v6}_{\mathrm{rows}} \cdot
+            \mathrm{v3}_{\mathrm{rows}} \cdot x_{\mathrm{rows},k} +
             \mathrm{x\_grad\_grad}_{\mathrm{rows},k} \cdot \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
-        \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v9}_{\mathrm{rows},k} \cdot
+        \mathrm{scale\_grad}_k &= \sum_{\mathrm{rows}} \mathrm{v10}_{\mathrm{rows},k} \cdot
             \mathrm{out\_grad}_{\mathrm{rows},k} \\
         \mathrm{bias\_grad}_k &= 0 \\
         \mathrm{normalised}_{\mathrm{rows},k} &= x_{\mathrm{rows},k} \cdot
             \frac{1}{\sqrt{v_{\mathrm{rows}}}} \\
         \mathrm{out\_grad\_grad}_{\mathrm{rows},k} &= \mathrm{bias\_grad\_grad}_k +
             \mathrm{scale\_grad\_grad}_k \cdot \mathrm{normalised}_{\mathrm{rows},k} +
-            \mathrm{v9}_{\mathrm{rows},k} \cdot \mathrm{scale}_k
+            \mathrm{v10}_{\mathrm{rows},k} \cdot \mathrm{scale}_k
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

@@ -37,7 +37,7 @@ _operator = _runtime.Operator(
     declared_inputs=1,
     everything=SigmoidOutputs,
     maker=_schema.GradMaker(
-        "sigmoid_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ("out",)
+        "sigmoid_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()
     ),
 )
 _shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
@@ -73,8 +73,7 @@ def sigmoid(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
 
     .. math::
 
-        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{out} \cdot \left(1 -
-            \mathrm{out}\right)
+        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{sigmoid}'\left(x\right)
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.

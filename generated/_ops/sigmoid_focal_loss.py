@@ -111,14 +111,23 @@ def sigmoid_focal_loss(
             & \text{otherwise} \end{cases} \\
         \mathrm{target} &= \begin{cases} \mathrm{targets} & \text{if } \mathrm{logits} \lt 0 \\
             1 - \mathrm{targets} & \text{otherwise} \end{cases} \\
+        v &= 1 - 2 \cdot \mathrm{target} \\
         z &= \begin{cases} \mathrm{logits} & \text{if } \mathrm{logits} \lt 0 \\
             -\mathrm{logits} & \text{otherwise} \end{cases} \\
-        p &= \mathrm{sigmoid}\left(z\right) \\
-        \mathrm{error} &= \mathrm{target} \cdot \left(1 - p\right) + \left(1 -
-            \mathrm{target}\right) \cdot p \\
-        v &= \mathrm{balance} \cdot {\mathrm{error}}^{\gamma} \\
-        \mathrm{entropy} &= \mathrm{softplus}\left(z\right) - \mathrm{target} \cdot z \\
-        \mathrm{out} &= v \cdot \mathrm{entropy}
+        \mathrm{finite} &= \begin{cases} -1000 & \text{if } z = -\infty \\ z & \text{otherwise}
+            \end{cases} \\
+        p &= \mathrm{sigmoid}\left(\mathrm{finite}\right) \\
+        \mathrm{v2} &= \mathrm{target} + v \cdot p \\
+        \mathrm{v3} &= \left(\frac{1}{\mathrm{v2}} = \infty\right) \\
+        \mathrm{error} &= \begin{cases} \begin{cases} 0 & \text{if } \mathrm{v3} \\ \mathrm{v2}
+            & \text{otherwise} \end{cases} & \text{if } \gamma \lt 1 \\ \mathrm{v2} &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v4} &= \mathrm{balance} \cdot {\mathrm{error}}^{\gamma} \\
+        \mathrm{v5} &= \begin{cases} \mathrm{finite} & \text{if } \mathrm{target} = 0 \\ z &
+            \text{otherwise} \end{cases} \\
+        \mathrm{entropy} &= \mathrm{softplus}\left(\mathrm{finite}\right) - \mathrm{target}
+            \cdot \mathrm{v5} \\
+        \mathrm{out} &= \mathrm{v4} \cdot \mathrm{entropy}
         \end{aligned}
 
     The gradient, `sigmoid_focal_loss_grad`, is derived:
@@ -126,31 +135,47 @@ def sigmoid_focal_loss(
     .. math::
 
         \begin{aligned}
-        \mathrm{v2} &= \mathrm{out\_grad} \cdot \mathrm{entropy} \cdot \mathrm{balance} \cdot
+        \mathrm{v6} &= -\mathrm{out\_grad} \cdot \mathrm{v4} \cdot \mathrm{target} \\
+        \mathrm{v7} &= \begin{cases} 0 & \text{if } \mathrm{target} = 0 \\ \mathrm{v6} &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v8} &= \begin{cases} \mathrm{v6} & \text{if } \mathrm{target} = 0 \\ 0 &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v9} &= \left(\gamma \ne 0 \land \lnot \left(\gamma \lt 1\right)\right) \\
+        \mathrm{v10} &= \left(\gamma \ne 0 \land \gamma \lt 1\right) \\
+        \mathrm{v11} &= \left(\mathrm{v9} \lor \left(\mathrm{v10} \land \lnot
+            \mathrm{v3}\right)\right) \\
+        \mathrm{v12} &= \mathrm{out\_grad} \cdot \mathrm{entropy} \cdot \mathrm{balance} \cdot
             \gamma \cdot {\mathrm{error}}^{\gamma - 1} \\
-        \mathrm{v3} &= \left(\mathrm{v2} \cdot \left(1 - \mathrm{target}\right) - \mathrm{v2}
-            \cdot \mathrm{target}\right) \cdot p \cdot \left(1 - p\right) \\
-        \mathrm{v4} &= \begin{cases} \mathrm{v3} & \text{if } \gamma \ne 0 \\ 0 &
+        \mathrm{v13} &= \begin{cases} \mathrm{v12} & \text{if } \mathrm{v9} \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v5} &= -\mathrm{out\_grad} \cdot v \cdot \mathrm{target} + \mathrm{out\_grad}
-            \cdot v \cdot p + \mathrm{v4} \\
-        \mathrm{logits\_grad} &= \begin{cases} \mathrm{v5} & \text{if } \mathrm{logits} \lt 0 \\
-            -\mathrm{v5} & \text{otherwise} \end{cases} \\
-        \mathrm{v6} &= \begin{cases} -\mathrm{v2} \cdot p + \mathrm{v2} \cdot \left(1 - p\right)
-            & \text{if } \gamma \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v7} &= -\mathrm{out\_grad} \cdot v \cdot z + \mathrm{v6} \\
-        \mathrm{v8} &= \begin{cases} \mathrm{v7} & \text{if } \mathrm{logits} \lt 0 \\ 0 &
+        \mathrm{v14} &= \begin{cases} \begin{cases} 0 & \text{if } \mathrm{v3} \\ \mathrm{v12} &
+            \text{otherwise} \end{cases} & \text{if } \mathrm{v10} \\ 0 & \text{otherwise}
+            \end{cases} \\
+        \mathrm{v15} &= \begin{cases} \left(\mathrm{v13} + \mathrm{v14}\right) \cdot v \cdot
+            \mathrm{sigmoid}'\left(\mathrm{finite}\right) & \text{if } \mathrm{v11} \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v9} &= \begin{cases} 0 & \text{if } \mathrm{logits} \lt 0 \\ \mathrm{v7} &
+        \mathrm{v16} &= \begin{cases} 0 & \text{if } z = -\infty \\ \mathrm{v8} +
+            \mathrm{out\_grad} \cdot \mathrm{v4} \cdot p + \mathrm{v15} & \text{otherwise}
+            \end{cases} \\
+        \mathrm{logits\_grad} &= \begin{cases} \mathrm{v7} + \mathrm{v16} & \text{if }
+            \mathrm{logits} \lt 0 \\ -\left(\mathrm{v7} + \mathrm{v16}\right) & \text{otherwise}
+            \end{cases} \\
+        \mathrm{v17} &= \begin{cases} -\left(\mathrm{v13} + \mathrm{v14}\right) \cdot p \cdot 2
+            & \text{if } \mathrm{v11} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v18} &= -\mathrm{out\_grad} \cdot \mathrm{v4} \cdot \mathrm{v5} +
+            \left(\mathrm{v13} + \mathrm{v14}\right) + \mathrm{v17} \\
+        \mathrm{v19} &= \begin{cases} \mathrm{v18} & \text{if } \mathrm{logits} \lt 0 \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v10} &= \mathrm{out\_grad} \cdot \mathrm{entropy} \cdot
+        \mathrm{v20} &= \begin{cases} 0 & \text{if } \mathrm{logits} \lt 0 \\ \mathrm{v18} &
+            \text{otherwise} \end{cases} \\
+        \mathrm{v21} &= \mathrm{out\_grad} \cdot \mathrm{entropy} \cdot
             {\mathrm{error}}^{\gamma} \\
-        \mathrm{v11} &= \begin{cases} \mathrm{v10} \cdot \left(1 - \alpha\right) & \text{if }
+        \mathrm{v22} &= \begin{cases} \mathrm{v21} \cdot \left(1 - \alpha\right) & \text{if }
             \alpha \ge 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v12} &= \begin{cases} \mathrm{v10} \cdot \alpha & \text{if } \alpha \ge 0 \\ 0 &
+        \mathrm{v23} &= \begin{cases} \mathrm{v21} \cdot \alpha & \text{if } \alpha \ge 0 \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{targets\_grad} &= \mathrm{v8} - \left(\mathrm{v9} + \mathrm{v11}\right) +
-            \mathrm{v12}
+        \mathrm{targets\_grad} &= \mathrm{v19} - \left(\mathrm{v20} + \mathrm{v22}\right) +
+            \mathrm{v23}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

@@ -53,7 +53,7 @@ _operator = _runtime.Operator(
         ("x_grad", "out_grad_grad"),
         (),
         ("x", "out_grad", "x_grad_grad"),
-        ("out",),
+        (),
     ),
     gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
@@ -94,21 +94,16 @@ def sigmoid_grad(
     -----
     .. math::
 
-        \begin{aligned}
-        \mathrm{out} &= \mathrm{sigmoid}\left(x\right) \\
-        v &= \mathrm{out} \cdot \left(1 - \mathrm{out}\right) \\
-        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot v
-        \end{aligned}
+        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{sigmoid}'\left(x\right)
 
     The gradient, `sigmoid_grad_grad`, is derived:
 
     .. math::
 
         \begin{aligned}
-        \mathrm{x\_grad} &= \left(\mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \left(1
-            - \mathrm{out}\right) - \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
-            \mathrm{out}\right) \cdot v \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot v
+        \mathrm{x\_grad} &= -\mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \mathrm{sigmoid}'\left(x\right) \cdot \mathrm{tanh}\left(0.5 \cdot x\right) \\
+        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{sigmoid}'\left(x\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -99,12 +99,9 @@ def sigmoid_grad_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{out} &= \mathrm{sigmoid}\left(x\right) \\
-        v &= \mathrm{out} \cdot \left(1 - \mathrm{out}\right) \\
-        \mathrm{x\_grad} &= \left(\mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \left(1
-            - \mathrm{out}\right) - \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
-            \mathrm{out}\right) \cdot v \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot v
+        \mathrm{x\_grad} &= -\mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \mathrm{sigmoid}'\left(x\right) \cdot \mathrm{tanh}\left(0.5 \cdot x\right) \\
+        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{sigmoid}'\left(x\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -73,8 +73,7 @@ def silu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
     .. math::
 
         \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{sigmoid}\left(x\right) +
-            \mathrm{out\_grad} \cdot x \cdot \mathrm{sigmoid}\left(x\right) \cdot \left(1 -
-            \mathrm{sigmoid}\left(x\right)\right)
+            \mathrm{out\_grad} \cdot x \cdot \mathrm{sigmoid}'\left(x\right)
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.

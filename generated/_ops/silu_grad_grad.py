@@ -99,14 +99,14 @@ def silu_grad_grad(
     .. math::
 
         \begin{aligned}
-        v &= 1 - \mathrm{sigmoid}\left(x\right) \\
-        \mathrm{v2} &= \mathrm{sigmoid}\left(x\right) \cdot v \\
-        \mathrm{v3} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot x \\
-        \mathrm{x\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{v2} \cdot \mathrm{out\_grad} +
-            \left(\mathrm{v3} \cdot v - \mathrm{v3} \cdot \mathrm{sigmoid}\left(x\right) +
-            \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad}\right) \cdot \mathrm{v2} \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{v2} \cdot x +
-            \mathrm{x\_grad\_grad} \cdot \mathrm{sigmoid}\left(x\right)
+        v &= \mathrm{x\_grad\_grad} \cdot \mathrm{sigmoid}'\left(x\right) \\
+        \mathrm{v2} &= -\mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot x \cdot
+            \mathrm{sigmoid}'\left(x\right) \cdot \mathrm{tanh}\left(0.5 \cdot x\right) + v
+            \cdot \mathrm{out\_grad} \\
+        \mathrm{x\_grad} &= \mathrm{v2} + \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \mathrm{sigmoid}'\left(x\right) \\
+        \mathrm{out\_grad\_grad} &= v \cdot x + \mathrm{x\_grad\_grad} \cdot
+            \mathrm{sigmoid}\left(x\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

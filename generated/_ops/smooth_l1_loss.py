@@ -142,8 +142,8 @@ def smooth_l1_loss(
         s &= {\sigma}^{2} \\
         \mathrm{near}_{n,\mathrm{rest}} &= \left(\left\lvert \mathrm{diff}_{n,\mathrm{rest}}
             \right\rvert \lt \frac{1}{s}\right) \\
-        \mathrm{loss}_{n,\mathrm{rest}} &= \begin{cases} \frac{s \cdot
-            {\mathrm{diff}_{n,\mathrm{rest}}}^{2}}{2} & \text{if }
+        \mathrm{loss}_{n,\mathrm{rest}} &= \begin{cases} \frac{{\left(\sigma \cdot
+            \mathrm{diff}_{n,\mathrm{rest}}\right)}^{2}}{2} & \text{if }
             \mathrm{near}_{n,\mathrm{rest}} \\ \left\lvert \mathrm{diff}_{n,\mathrm{rest}}
             \right\rvert - \frac{1}{2 \cdot s} & \text{otherwise} \end{cases} \\
         \mathrm{out}_n &= \sum_{\mathrm{rest}} \mathrm{outside\_weight}_{n,\mathrm{rest}} \cdot
@@ -155,8 +155,8 @@ def smooth_l1_loss(
     .. math::
 
         \begin{aligned}
-        v_{n,\mathrm{rest}} &= \begin{cases} s \cdot \mathrm{diff}_{n,\mathrm{rest}} & \text{if
-            } \mathrm{near}_{n,\mathrm{rest}} \\
+        v_{n,\mathrm{rest}} &= \begin{cases} \sigma \cdot \sigma \cdot
+            \mathrm{diff}_{n,\mathrm{rest}} & \text{if } \mathrm{near}_{n,\mathrm{rest}} \\
             \mathrm{sign}\left(\mathrm{diff}_{n,\mathrm{rest}}\right) & \text{otherwise}
             \end{cases} \\
         \mathrm{x\_grad}_{n,\mathrm{rest}} &= \mathrm{out\_grad}_n \cdot

@@ -174,8 +174,8 @@ def smooth_l1_loss_grad(
         s &= {\sigma}^{2} \\
         \mathrm{near}_{n,\mathrm{rest}} &= \left(\left\lvert \mathrm{diff}_{n,\mathrm{rest}}
             \right\rvert \lt \frac{1}{s}\right) \\
-        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} s \cdot \mathrm{diff}_{n,\mathrm{rest}} &
-            \text{if } \mathrm{near}_{n,\mathrm{rest}} \\
+        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} \sigma \cdot \sigma \cdot
+            \mathrm{diff}_{n,\mathrm{rest}} & \text{if } \mathrm{near}_{n,\mathrm{rest}} \\
             \mathrm{sign}\left(\mathrm{diff}_{n,\mathrm{rest}}\right) & \text{otherwise}
             \end{cases} \\
         \mathrm{x\_grad}_{n,\mathrm{rest}} &= v_{n,\mathrm{rest}} \cdot
@@ -189,8 +189,8 @@ def smooth_l1_loss_grad(
 
         \begin{aligned}
         \mathrm{v3}_{n,\mathrm{rest}} &= \left(\mathrm{x\_grad\_grad}_{n,\mathrm{rest}} -
-            \mathrm{y\_grad\_grad}_{n,\mathrm{rest}}\right) \cdot v_{n,\mathrm{rest}} \cdot s
-            \cdot \mathrm{inside\_weight}_{n,\mathrm{rest}} \\
+            \mathrm{y\_grad\_grad}_{n,\mathrm{rest}}\right) \cdot v_{n,\mathrm{rest}} \cdot
+            \sigma \cdot \sigma \cdot \mathrm{inside\_weight}_{n,\mathrm{rest}} \\
         \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} \mathrm{v3}_{n,\mathrm{rest}} &
             \text{if } \mathrm{near}_{n,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{y\_grad}_{n,\mathrm{rest}} &= \begin{cases} -\mathrm{v3}_{n,\mathrm{rest}} &

@@ -172,14 +172,14 @@ def smooth_l1_loss_grad_grad(
         v_{n,\mathrm{rest}} &= \left(\mathrm{x\_grad\_grad}_{n,\mathrm{rest}} -
             \mathrm{y\_grad\_grad}_{n,\mathrm{rest}}\right) \cdot \mathrm{out\_grad}_n \cdot
             \mathrm{inside\_weight}_{n,\mathrm{rest}} \cdot
-            \mathrm{outside\_weight}_{n,\mathrm{rest}} \cdot s \cdot
+            \mathrm{outside\_weight}_{n,\mathrm{rest}} \cdot \sigma \cdot \sigma \cdot
             \mathrm{inside\_weight}_{n,\mathrm{rest}} \\
         \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} v_{n,\mathrm{rest}} & \text{if }
             \mathrm{near}_{n,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{y\_grad}_{n,\mathrm{rest}} &= \begin{cases} -v_{n,\mathrm{rest}} & \text{if }
             \mathrm{near}_{n,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} s \cdot \mathrm{diff}_{n,\mathrm{rest}} &
-            \text{if } \mathrm{near}_{n,\mathrm{rest}} \\
+        \mathrm{v2}_{n,\mathrm{rest}} &= \begin{cases} \sigma \cdot \sigma \cdot
+            \mathrm{diff}_{n,\mathrm{rest}} & \text{if } \mathrm{near}_{n,\mathrm{rest}} \\
             \mathrm{sign}\left(\mathrm{diff}_{n,\mathrm{rest}}\right) & \text{otherwise}
             \end{cases} \\
         \mathrm{out\_grad\_grad}_n &= \sum_{\mathrm{rest}}

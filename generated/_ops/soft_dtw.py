@@ -107,7 +107,6 @@ def soft_dtw(
     .. math::
 
         \begin{aligned}
-        \mathrm{cost}_{b,n,m} &= \sum_d {\left(x_{b,n,d} - y_{b,m,d}\right)}^{2} \\
         v_n &= \left(n - 1 \ge 0\right) \\
         \mathrm{up}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if } v_n \\
             \infty & \text{otherwise} \end{cases} \\
@@ -120,14 +119,18 @@ def soft_dtw(
             \land \mathrm{v2}_m \\ \mathrm{v3}_{n,m} & \text{otherwise} \end{cases} \\
         \mathrm{best}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{up}_{b,n,m},
             \mathrm{left}_{b,n,m}\right), \mathrm{corner}_{b,n,m}\right)\right) \\
+        \mathrm{cost}_{b,n,m} &= \sum_d {\left(x_{b,n,d} - y_{b,m,d}\right)}^{2} \\
         a_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best}_{b,n,m} -
             \mathrm{up}_{b,n,m}}{\gamma}\right) \\
         \mathrm{b2}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best}_{b,n,m} -
             \mathrm{left}_{b,n,m}}{\gamma}\right) \\
         c_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{best}_{b,n,m} -
             \mathrm{corner}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{table}_{b,n,m} &= \mathrm{cost}_{b,n,m} + \mathrm{best}_{b,n,m} - \gamma \cdot
-            \mathrm{log}\left(a_{b,n,m} + \mathrm{b2}_{b,n,m} + c_{b,n,m}\right) \\
+        \mathrm{v4}_{b,n,m} &= \begin{cases} \mathrm{cost}_{b,n,m} + \mathrm{best}_{b,n,m} &
+            \text{if } \mathrm{best}_{b,n,m} = \infty \\ \mathrm{cost}_{b,n,m} +
+            \mathrm{best}_{b,n,m} - \gamma \cdot \mathrm{log}\left(a_{b,n,m} +
+            \mathrm{b2}_{b,n,m} + c_{b,n,m}\right) & \text{otherwise} \end{cases} \\
+        \mathrm{table}_{b,n,m} &= \mathrm{v4}_{b,n,m} \\
         \mathrm{out}_b &= \mathrm{table}_{b,\mathrm{size}(n) - 1,\mathrm{size}(m) - 1}
         \end{aligned}
 
@@ -136,11 +139,10 @@ def soft_dtw(
     .. math::
 
         \begin{aligned}
-        \mathrm{v4}_{b,n,m} &= \begin{cases} \mathrm{out\_grad}_b & \text{if } m =
+        \mathrm{v5}_{b,n,m} &= \begin{cases} \mathrm{out\_grad}_b & \text{if } m =
             \mathrm{size}(m) - 1 \land n = \mathrm{size}(n) - 1 \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v5}_n &= \left(n + 1 \lt \mathrm{size}(n)\right) \\
-        \mathrm{v6}_{b,n,m} &= h_{b,n + 1,m} \\
+        \mathrm{v6}_n &= \left(n + 1 \lt \mathrm{size}(n)\right) \\
         \mathrm{v7}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if } v_n \\
             \infty & \text{otherwise} \end{cases} \\
         \mathrm{v8}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n,m - 1} & \text{if }
@@ -149,38 +151,43 @@ def soft_dtw(
             \land \mathrm{v2}_m \\ \mathrm{v3}_{n,m} & \text{otherwise} \end{cases} \\
         \mathrm{v10}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{v7}_{b,n,m},
             \mathrm{v8}_{b,n,m}\right), \mathrm{v9}_{b,n,m}\right)\right) \\
-        \mathrm{v11}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
-            \mathrm{v7}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v11}_{b,n,m} &= h_{b,n + 1,m} \\
         \mathrm{v12}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
-            \mathrm{v8}_{b,n,m}}{\gamma}\right) \\
+            \mathrm{v7}_{b,n,m}}{\gamma}\right) \\
         \mathrm{v13}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
+            \mathrm{v8}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v14}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v10}_{b,n,m} -
             \mathrm{v9}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v14}_{b,n,m} &= \frac{\left(-1\right) \cdot \gamma}{\mathrm{v11}_{b,n,m} +
-            \mathrm{v12}_{b,n,m} + \mathrm{v13}_{b,n,m}} \\
-        \mathrm{v15}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v11}_{b,n,m}}{\gamma}
+        \mathrm{v15}_{b,n,m} &= \frac{\left(-1\right) \cdot \gamma}{\mathrm{v12}_{b,n,m} +
+            \mathrm{v13}_{b,n,m} + \mathrm{v14}_{b,n,m}} \\
+        \mathrm{v16}_{b,n,m} &= \frac{\mathrm{v15}_{b,n,m} \cdot \mathrm{v12}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v16}_{b,n,m} &= \begin{cases} -\mathrm{v6}_{b,n,m} \cdot \mathrm{v15}_{b,n +
-            1,m} & \text{if } \mathrm{v5}_n \land \mathrm{v6}_{b,n,m} \ne 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v17}_m &= \left(m + 1 \lt \mathrm{size}(m)\right) \\
-        \mathrm{v18}_{b,n,m} &= h_{b,n,m + 1} \\
-        \mathrm{v19}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v12}_{b,n,m}}{\gamma}
+        \mathrm{v17}_{b,n,m} &= \begin{cases} -\mathrm{v11}_{b,n,m} \cdot \mathrm{v16}_{b,n +
+            1,m} & \text{if } \mathrm{v6}_n \land \lnot \left(\mathrm{v10}_{b,n + 1,m} =
+            \infty\right) \land \mathrm{v11}_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
             \\
-        \mathrm{v20}_{b,n,m} &= \begin{cases} -\mathrm{v18}_{b,n,m} \cdot \mathrm{v19}_{b,n,m +
-            1} & \text{if } \mathrm{v17}_m \land \mathrm{v18}_{b,n,m} \ne 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v21}_{b,n,m} &= h_{b,n + 1,m + 1} \\
-        \mathrm{v22}_{b,n,m} &= \frac{\mathrm{v14}_{b,n,m} \cdot \mathrm{v13}_{b,n,m}}{\gamma}
+        \mathrm{v18}_m &= \left(m + 1 \lt \mathrm{size}(m)\right) \\
+        \mathrm{v19}_{b,n,m} &= h_{b,n,m + 1} \\
+        \mathrm{v20}_{b,n,m} &= \frac{\mathrm{v15}_{b,n,m} \cdot \mathrm{v13}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v23}_{b,n,m} &= \begin{cases} -\mathrm{v21}_{b,n,m} \cdot \mathrm{v22}_{b,n +
-            1,m + 1} & \text{if } \mathrm{v17}_m \land \mathrm{v5}_n \land \mathrm{v21}_{b,n,m}
-            \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        h_{b,n,m} &= \mathrm{v4}_{b,n,m} + \mathrm{v16}_{b,n,m} + \mathrm{v20}_{b,n,m} +
-            \mathrm{v23}_{b,n,m} \\
-        \mathrm{v24}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
-        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v24}_{b,n,d,m} & \text{if }
+        \mathrm{v21}_{b,n,m} &= \begin{cases} -\mathrm{v19}_{b,n,m} \cdot \mathrm{v20}_{b,n,m +
+            1} & \text{if } \mathrm{v18}_m \land \lnot \left(\mathrm{v10}_{b,n,m + 1} =
+            \infty\right) \land \mathrm{v19}_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
+            \\
+        \mathrm{v22}_{b,n,m} &= h_{b,n + 1,m + 1} \\
+        \mathrm{v23}_{b,n,m} &= \left(\mathrm{v18}_m \land \mathrm{v6}_n \land \lnot
+            \left(\mathrm{v10}_{b,n + 1,m + 1} = \infty\right) \land \mathrm{v22}_{b,n,m} \ne
+            0\right) \\
+        \mathrm{v24}_{b,n,m} &= \frac{\mathrm{v15}_{b,n,m} \cdot \mathrm{v14}_{b,n,m}}{\gamma}
+            \\
+        \mathrm{v25}_{b,n,m} &= \begin{cases} -\mathrm{v22}_{b,n,m} \cdot \mathrm{v24}_{b,n +
+            1,m + 1} & \text{if } \mathrm{v23}_{b,n,m} \\ 0 & \text{otherwise} \end{cases} \\
+        h_{b,n,m} &= \mathrm{v5}_{b,n,m} + \mathrm{v17}_{b,n,m} + \mathrm{v21}_{b,n,m} +
+            \mathrm{v25}_{b,n,m} \\
+        \mathrm{v26}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
+        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v26}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v24}_{b,n,d,m} & \text{if }
+        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v26}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
         \end{aligned}
 

@@ -126,50 +126,53 @@ def soft_dtw_grad(
         v_{b,n,m} &= \begin{cases} \mathrm{out\_grad}_b & \text{if } m = \mathrm{size}(m) - 1
             \land n = \mathrm{size}(n) - 1 \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v2}_n &= \left(n + 1 \lt \mathrm{size}(n)\right) \\
-        \mathrm{v3}_{b,n,m} &= h_{b,n + 1,m} \\
-        \mathrm{v4}_n &= \left(n - 1 \ge 0\right) \\
-        \mathrm{v5}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if }
-            \mathrm{v4}_n \\ \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v6}_m &= \left(m - 1 \ge 0\right) \\
-        \mathrm{v7}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n,m - 1} & \text{if }
-            \mathrm{v6}_m \\ \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v8}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m - 1} & \text{if }
-            \mathrm{v4}_n \land \mathrm{v6}_m \\ 0 & \text{if } n + m = 0 \\ \infty &
+        \mathrm{v3}_n &= \left(n - 1 \ge 0\right) \\
+        \mathrm{v4}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m} & \text{if }
+            \mathrm{v3}_n \\ \infty & \text{otherwise} \end{cases} \\
+        \mathrm{v5}_m &= \left(m - 1 \ge 0\right) \\
+        \mathrm{v6}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n,m - 1} & \text{if }
+            \mathrm{v5}_m \\ \infty & \text{otherwise} \end{cases} \\
+        \mathrm{v7}_{b,n,m} &= \begin{cases} \mathrm{table}_{b,n - 1,m - 1} & \text{if }
+            \mathrm{v3}_n \land \mathrm{v5}_m \\ 0 & \text{if } n + m = 0 \\ \infty &
             \text{otherwise} \end{cases} \\
-        \mathrm{v9}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{v5}_{b,n,m},
-            \mathrm{v7}_{b,n,m}\right), \mathrm{v8}_{b,n,m}\right)\right) \\
-        \mathrm{v10}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v9}_{b,n,m} -
-            \mathrm{v5}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v11}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v9}_{b,n,m} -
+        \mathrm{v8}_{b,n,m} &= \mathrm{const}\left(\min\left(\min\left(\mathrm{v4}_{b,n,m},
+            \mathrm{v6}_{b,n,m}\right), \mathrm{v7}_{b,n,m}\right)\right) \\
+        \mathrm{v9}_{b,n,m} &= h_{b,n + 1,m} \\
+        \mathrm{v10}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v8}_{b,n,m} -
+            \mathrm{v4}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v11}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v8}_{b,n,m} -
+            \mathrm{v6}_{b,n,m}}{\gamma}\right) \\
+        \mathrm{v12}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v8}_{b,n,m} -
             \mathrm{v7}_{b,n,m}}{\gamma}\right) \\
-        \mathrm{v12}_{b,n,m} &= \mathrm{exp}\left(\frac{\mathrm{v9}_{b,n,m} -
-            \mathrm{v8}_{b,n,m}}{\gamma}\right) \\
         \mathrm{v13}_{b,n,m} &= \frac{\left(-1\right) \cdot \gamma}{\mathrm{v10}_{b,n,m} +
             \mathrm{v11}_{b,n,m} + \mathrm{v12}_{b,n,m}} \\
         \mathrm{v14}_{b,n,m} &= \frac{\mathrm{v13}_{b,n,m} \cdot \mathrm{v10}_{b,n,m}}{\gamma}
             \\
-        \mathrm{v15}_{b,n,m} &= \begin{cases} -\mathrm{v3}_{b,n,m} \cdot \mathrm{v14}_{b,n +
-            1,m} & \text{if } \mathrm{v2}_n \land \mathrm{v3}_{b,n,m} \ne 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
+        \mathrm{v15}_{b,n,m} &= \begin{cases} -\mathrm{v9}_{b,n,m} \cdot \mathrm{v14}_{b,n +
+            1,m} & \text{if } \mathrm{v2}_n \land \lnot \left(\mathrm{v8}_{b,n + 1,m} =
+            \infty\right) \land \mathrm{v9}_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v16}_m &= \left(m + 1 \lt \mathrm{size}(m)\right) \\
         \mathrm{v17}_{b,n,m} &= h_{b,n,m + 1} \\
         \mathrm{v18}_{b,n,m} &= \frac{\mathrm{v13}_{b,n,m} \cdot \mathrm{v11}_{b,n,m}}{\gamma}
             \\
         \mathrm{v19}_{b,n,m} &= \begin{cases} -\mathrm{v17}_{b,n,m} \cdot \mathrm{v18}_{b,n,m +
-            1} & \text{if } \mathrm{v16}_m \land \mathrm{v17}_{b,n,m} \ne 0 \\ 0 &
-            \text{otherwise} \end{cases} \\
-        \mathrm{v20}_{b,n,m} &= h_{b,n + 1,m + 1} \\
-        \mathrm{v21}_{b,n,m} &= \frac{\mathrm{v13}_{b,n,m} \cdot \mathrm{v12}_{b,n,m}}{\gamma}
+            1} & \text{if } \mathrm{v16}_m \land \lnot \left(\mathrm{v8}_{b,n,m + 1} =
+            \infty\right) \land \mathrm{v17}_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
             \\
-        \mathrm{v22}_{b,n,m} &= \begin{cases} -\mathrm{v20}_{b,n,m} \cdot \mathrm{v21}_{b,n +
-            1,m + 1} & \text{if } \mathrm{v16}_m \land \mathrm{v2}_n \land \mathrm{v20}_{b,n,m}
-            \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v20}_{b,n,m} &= h_{b,n + 1,m + 1} \\
+        \mathrm{v21}_{b,n,m} &= \left(\mathrm{v16}_m \land \mathrm{v2}_n \land \lnot
+            \left(\mathrm{v8}_{b,n + 1,m + 1} = \infty\right) \land \mathrm{v20}_{b,n,m} \ne
+            0\right) \\
+        \mathrm{v22}_{b,n,m} &= \frac{\mathrm{v13}_{b,n,m} \cdot \mathrm{v12}_{b,n,m}}{\gamma}
+            \\
+        \mathrm{v23}_{b,n,m} &= \begin{cases} -\mathrm{v20}_{b,n,m} \cdot \mathrm{v22}_{b,n +
+            1,m + 1} & \text{if } \mathrm{v21}_{b,n,m} \\ 0 & \text{otherwise} \end{cases} \\
         h_{b,n,m} &= v_{b,n,m} + \mathrm{v15}_{b,n,m} + \mathrm{v19}_{b,n,m} +
-            \mathrm{v22}_{b,n,m} \\
-        \mathrm{v23}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
-        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v23}_{b,n,d,m} & \text{if }
+            \mathrm{v23}_{b,n,m} \\
+        \mathrm{v24}_{b,n,d,m} &= h_{b,n,m} \cdot 2 \cdot \left(x_{b,n,d} - y_{b,m,d}\right) \\
+        \mathrm{x\_grad}_{b,n,d} &= \sum_m \begin{cases} \mathrm{v24}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v23}_{b,n,d,m} & \text{if }
+        \mathrm{y\_grad}_{b,m,d} &= \sum_n \begin{cases} -\mathrm{v24}_{b,n,d,m} & \text{if }
             h_{b,n,m} \ne 0 \\ 0 & \text{otherwise} \end{cases}
         \end{aligned}
     """

@@ -71,10 +71,10 @@ def softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None) -> 
     .. math::
 
         \begin{aligned}
-        z_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \\
-        e_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{exp}\left(z_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        \mathrm{peak}_{\mathrm{pre},\mathrm{post}} &= \mathrm{const}\left(\max_k
+            x_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        e_{\mathrm{pre},k,\mathrm{post}} &= \mathrm{exp}\left(x_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{peak}_{\mathrm{pre},\mathrm{post}}\right) \\
         \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &=
             \frac{e_{\mathrm{pre},k,\mathrm{post}}}{\sum_k e_{\mathrm{pre},k,\mathrm{post}}}
         \end{aligned}

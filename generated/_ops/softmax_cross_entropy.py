@@ -116,19 +116,26 @@ def softmax_cross_entropy(
         \begin{aligned}
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        v_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+        e_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
             \mathrm{peak}_{n,\mathrm{rest}}\right) \\
         \mathrm{peaks}_{n,k,\mathrm{rest}} &= \begin{cases} 1 & \text{if }
-            \mathrm{logits}_{n,k,\mathrm{rest}} - \mathrm{peak}_{n,\mathrm{rest}} = 0 \\ 0 &
+            \mathrm{logits}_{n,k,\mathrm{rest}} = \mathrm{peak}_{n,\mathrm{rest}} \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{spread}_{n,\mathrm{rest}} &= \mathrm{log1p}\left(\left(\sum_k
-            \left(v_{n,k,\mathrm{rest}} - \mathrm{peaks}_{n,k,\mathrm{rest}}\right)\right) +
-            \left(\left(\sum_k \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right) \\
+        \mathrm{others}_{n,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
+            \mathrm{peak}_{n,\mathrm{rest}} = \infty \\ \sum_k \left(e_{n,k,\mathrm{rest}} -
+            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) & \text{otherwise} \end{cases} \\
+        \mathrm{spread}_{n,\mathrm{rest}} &=
+            \mathrm{log1p}\left(\mathrm{others}_{n,\mathrm{rest}} + \left(\left(\sum_k
+            \mathrm{peaks}_{n,k,\mathrm{rest}}\right) - 1\right)\right) \\
         \mathrm{ignored}_{n,\mathrm{rest}} &= \left(\mathrm{labels}_{n,\mathrm{rest}} =
             \mathrm{ignore\_index}\right) \\
+        \mathrm{chosen}_{n,\mathrm{rest}} &=
+            \mathrm{logits}_{n,\mathrm{labels}_{n,\mathrm{rest}},\mathrm{rest}} \\
+        v_{n,\mathrm{rest}} &= \begin{cases} 0 & \text{if } \mathrm{chosen}_{n,\mathrm{rest}} =
+            \infty \\ \mathrm{peak}_{n,\mathrm{rest}} - \mathrm{chosen}_{n,\mathrm{rest}} &
+            \text{otherwise} \end{cases} \\
         \mathrm{loss}_{n,\mathrm{rest}} &= \mathrm{spread}_{n,\mathrm{rest}} +
-            \left(\mathrm{peak}_{n,\mathrm{rest}} -
-            \mathrm{logits}_{n,\mathrm{labels}_{n,\mathrm{rest}},\mathrm{rest}}\right) \\
+            v_{n,\mathrm{rest}} \\
         \mathrm{out}_{n,\mathrm{rest}} &= \begin{cases} 0 & \text{if }
             \mathrm{ignored}_{n,\mathrm{rest}} \\ \mathrm{loss}_{n,\mathrm{rest}} &
             \text{otherwise} \end{cases}
@@ -139,7 +146,9 @@ def softmax_cross_entropy(
     .. math::
 
         \begin{aligned}
-        \mathrm{error}_{n,k,\mathrm{rest}} &= v_{n,k,\mathrm{rest}} \cdot
+        \mathrm{v2}_{n,k,\mathrm{rest}} &= \begin{cases} e_{n,k,\mathrm{rest}} & \text{if }
+            e_{n,k,\mathrm{rest}} \lt 1 \\ 1 & \text{otherwise} \end{cases} \\
+        \mathrm{error}_{n,k,\mathrm{rest}} &= \mathrm{v2}_{n,k,\mathrm{rest}} \cdot
             \mathrm{exp}\left(-\mathrm{spread}_{n,\mathrm{rest}}\right) -
             \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
         \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }

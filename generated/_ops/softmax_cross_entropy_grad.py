@@ -126,9 +126,11 @@ def softmax_cross_entropy_grad(
             \mathrm{ignore\_index}\right) \\
         \mathrm{peak}_{n,\mathrm{rest}} &= \mathrm{const}\left(\max_k
             \mathrm{logits}_{n,k,\mathrm{rest}}\right) \\
-        \mathrm{error}_{n,k,\mathrm{rest}} &=
-            \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
-            \mathrm{peak}_{n,\mathrm{rest}}\right) \cdot
+        e_{n,k,\mathrm{rest}} &= \mathrm{exp}\left(\mathrm{logits}_{n,k,\mathrm{rest}} -
+            \mathrm{peak}_{n,\mathrm{rest}}\right) \\
+        v_{n,k,\mathrm{rest}} &= \begin{cases} e_{n,k,\mathrm{rest}} & \text{if }
+            e_{n,k,\mathrm{rest}} \lt 1 \\ 1 & \text{otherwise} \end{cases} \\
+        \mathrm{error}_{n,k,\mathrm{rest}} &= v_{n,k,\mathrm{rest}} \cdot
             \mathrm{exp}\left(-\mathrm{spread}_{n,\mathrm{rest}}\right) -
             \left[\mathrm{labels}_{n,\mathrm{rest}} = k\right] \\
         \mathrm{logits\_grad}_{n,k,\mathrm{rest}} &= \begin{cases} 0 & \text{if }

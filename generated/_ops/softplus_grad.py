@@ -118,11 +118,9 @@ def softplus_grad(
     .. math::
 
         \begin{aligned}
-        v &= \mathrm{x\_grad\_grad} \cdot \beta \cdot \frac{\mathrm{out\_grad}}{\beta} \cdot
-            \mathrm{sigmoid}\left(z\right) \cdot \left(1 - \mathrm{sigmoid}\left(z\right)\right)
-            \\
-        \mathrm{x\_grad} &= \begin{cases} 0 & \text{if } \mathrm{threshold} \lt z \\ v \cdot
-            \beta & \text{otherwise} \end{cases} \\
+        \mathrm{x\_grad} &= \begin{cases} 0 & \text{if } \mathrm{threshold} \lt z \\
+            \mathrm{x\_grad\_grad} \cdot \beta \cdot \frac{\mathrm{out\_grad}}{\beta} \cdot
+            \mathrm{sigmoid}'\left(z\right) \cdot \beta & \text{otherwise} \end{cases} \\
         \mathrm{out\_grad\_grad} &= \begin{cases} \mathrm{x\_grad\_grad} & \text{if }
             \mathrm{threshold} \lt z \\ \frac{\mathrm{x\_grad\_grad} \cdot \beta \cdot
             \mathrm{sigmoid}\left(z\right)}{\beta} & \text{otherwise} \end{cases}

@@ -115,8 +115,7 @@ def swiglu(
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) +
             \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} \cdot
             \mathrm{gate}_{\mathrm{rest},h} \cdot
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \cdot \left(1 -
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right)\right) \\
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
         \mathrm{v4}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
             \mathrm{v3}_{\mathrm{rest},h} & \text{if } \mathrm{part} = 0 \\ 0 & \text{otherwise}
             \end{cases} \\

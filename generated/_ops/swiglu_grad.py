@@ -137,19 +137,15 @@ def swiglu_grad(
             \mathrm{given}(y) \\ x_{\mathrm{rest},1,h} & \text{otherwise} \end{cases} \\
         \mathrm{v3}_{\mathrm{rest},h} &= \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
             \mathrm{value}_{\mathrm{rest},h} \cdot \mathrm{gate}_{\mathrm{rest},h} \\
-        \mathrm{v4}_{\mathrm{rest},h} &= 1 -
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
-        \mathrm{v5}_{\mathrm{rest},h} &=
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \cdot
-            \mathrm{v4}_{\mathrm{rest},h} \\
-        \mathrm{v6}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
+        \mathrm{v4}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
             \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) +
-            \mathrm{v3}_{\mathrm{rest},h} \cdot \mathrm{v5}_{\mathrm{rest},h} & \text{if }
+            \mathrm{v3}_{\mathrm{rest},h} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if }
             \mathrm{part} = 0 \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{\mathrm{rest},\mathrm{part},h} &=
             \mathrm{v2}_{\mathrm{rest},\mathrm{part},h} +
-            \mathrm{v6}_{\mathrm{rest},\mathrm{part},h} \\
+            \mathrm{v4}_{\mathrm{rest},\mathrm{part},h} \\
         \mathrm{y\_grad}_{\mathrm{rest},h} &= \begin{cases} \mathrm{out\_grad}_{\mathrm{rest},h}
             \cdot v_{\mathrm{rest},h} & \text{if } \mathrm{given}(y) \\ 0 & \text{otherwise}
             \end{cases}
@@ -160,22 +156,27 @@ def swiglu_grad(
     .. math::
 
         \begin{aligned}
-        \mathrm{v7} &= \max_{\mathrm{part}} \left(\mathrm{part} = 0\right) \\
-        \mathrm{v8}_{\mathrm{rest},h} &= \sum_{\mathrm{part}} \begin{cases}
+        \mathrm{v5} &= \max_{\mathrm{part}} \left(\mathrm{part} = 0\right) \\
+        \mathrm{v6}_{\mathrm{rest},h} &= \sum_{\mathrm{part}} \begin{cases}
             \mathrm{x\_grad\_grad}_{\mathrm{rest},\mathrm{part},h} & \text{if } \mathrm{part} =
             0 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v9}_{\mathrm{rest},h} &= \mathrm{v8}_{\mathrm{rest},h} \cdot
-            \mathrm{v5}_{\mathrm{rest},h} \cdot \mathrm{gate}_{\mathrm{rest},h} +
-            \mathrm{v8}_{\mathrm{rest},h} \cdot
+        \mathrm{v7}_{\mathrm{rest},h} &= \mathrm{v6}_{\mathrm{rest},h} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
+        \mathrm{v8}_{\mathrm{rest},h} &= \mathrm{v7}_{\mathrm{rest},h} \cdot
+            \mathrm{gate}_{\mathrm{rest},h} + \mathrm{v6}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
-        \mathrm{v10}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases} 0 & \text{if }
-            \mathrm{given}(y) \\ \mathrm{v9}_{\mathrm{rest},h} \cdot
-            \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if } \mathrm{v7} \land \mathrm{part} =
+        \mathrm{v9}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases} 0 & \text{if }
+            \mathrm{given}(y) \\ \mathrm{v8}_{\mathrm{rest},h} \cdot
+            \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if } \mathrm{v5} \land \mathrm{part} =
             1 \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v11}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v8}_{\mathrm{rest},h} \cdot
-            \mathrm{v5}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
-            \mathrm{value}_{\mathrm{rest},h} & \text{if } \mathrm{v7} \\ 0 & \text{otherwise}
-            \end{cases} \\
+        \mathrm{v10}_{\mathrm{rest},h} &= -\mathrm{v6}_{\mathrm{rest},h} \cdot
+            \mathrm{v3}_{\mathrm{rest},h} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) \cdot
+            \mathrm{tanh}\left(0.5 \cdot \mathrm{gate}_{\mathrm{rest},h}\right) +
+            \mathrm{v7}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
+            \mathrm{value}_{\mathrm{rest},h} \\
+        \mathrm{v11}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v10}_{\mathrm{rest},h} &
+            \text{if } \mathrm{v5} \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{v12} &= \left(\mathrm{given}(y) \lor \left(\lnot \mathrm{given}(y) \land
             \left(\max_{\mathrm{part}} \left(\mathrm{part} = 1\right)\right)\right)\right) \\
         \mathrm{v13}_{\mathrm{rest},h} &= \begin{cases} \mathrm{y\_grad\_grad}_{\mathrm{rest},h}
@@ -189,39 +190,35 @@ def swiglu_grad(
         \mathrm{v16}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v15}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if }
             \mathrm{v12} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v17}_{\mathrm{rest},h} &= \mathrm{v8}_{\mathrm{rest},h} \cdot
-            \mathrm{v3}_{\mathrm{rest},h} \cdot \mathrm{v4}_{\mathrm{rest},h} -
-            \mathrm{v8}_{\mathrm{rest},h} \cdot \mathrm{v3}_{\mathrm{rest},h} \cdot
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) +
-            \mathrm{v8}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
-            \mathrm{value}_{\mathrm{rest},h} \\
-        \mathrm{v18}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v17}_{\mathrm{rest},h} &
-            \text{if } \mathrm{v7} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v19}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v15}_{\mathrm{rest},h} \cdot
+        \mathrm{v17}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v6}_{\mathrm{rest},h} \cdot
+            \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} &
+            \text{if } \mathrm{v5} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v18}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v15}_{\mathrm{rest},h} \cdot
             \mathrm{gate}_{\mathrm{rest},h} & \text{if } \mathrm{v12} \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v20}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v18}_{\mathrm{rest},h} +
-            \mathrm{v19}_{\mathrm{rest},h}\right) \cdot \mathrm{v5}_{\mathrm{rest},h} & \text{if
-            } \mathrm{v7} \lor \mathrm{v12} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v21}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
+        \mathrm{v19}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v17}_{\mathrm{rest},h} +
+            \mathrm{v18}_{\mathrm{rest},h}\right) \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if }
+            \mathrm{v5} \lor \mathrm{v12} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v20}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
             \mathrm{v11}_{\mathrm{rest},h} + \mathrm{v16}_{\mathrm{rest},h} +
-            \mathrm{v20}_{\mathrm{rest},h} & \text{if } \mathrm{part} = 0 \\ 0 &
+            \mathrm{v19}_{\mathrm{rest},h} & \text{if } \mathrm{part} = 0 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{\mathrm{rest},\mathrm{part},h} &=
-            \mathrm{v10}_{\mathrm{rest},\mathrm{part},h} +
-            \mathrm{v21}_{\mathrm{rest},\mathrm{part},h} \\
+            \mathrm{v9}_{\mathrm{rest},\mathrm{part},h} +
+            \mathrm{v20}_{\mathrm{rest},\mathrm{part},h} \\
         \mathrm{y\_grad}_{\mathrm{rest},h} &= \begin{cases} \begin{cases}
-            \mathrm{v9}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if
-            } \mathrm{v7} \\ 0 & \text{otherwise} \end{cases} & \text{if } \mathrm{given}(y) \\
+            \mathrm{v8}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if
+            } \mathrm{v5} \\ 0 & \text{otherwise} \end{cases} & \text{if } \mathrm{given}(y) \\
             0 & \text{otherwise} \end{cases} \\
-        \mathrm{v22}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v9}_{\mathrm{rest},h} \cdot
-            \mathrm{value}_{\mathrm{rest},h} & \text{if } \mathrm{v7} \\ 0 & \text{otherwise}
+        \mathrm{v21}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v8}_{\mathrm{rest},h} \cdot
+            \mathrm{value}_{\mathrm{rest},h} & \text{if } \mathrm{v5} \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v23}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v13}_{\mathrm{rest},h} +
+        \mathrm{v22}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v13}_{\mathrm{rest},h} +
             \mathrm{v14}_{\mathrm{rest},h}\right) \cdot v_{\mathrm{rest},h} & \text{if }
             \mathrm{v12} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{out\_grad\_grad}_{\mathrm{rest},h} &= \mathrm{v22}_{\mathrm{rest},h} +
-            \mathrm{v23}_{\mathrm{rest},h}
+        \mathrm{out\_grad\_grad}_{\mathrm{rest},h} &= \mathrm{v21}_{\mathrm{rest},h} +
+            \mathrm{v22}_{\mathrm{rest},h}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is

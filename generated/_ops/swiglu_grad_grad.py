@@ -141,23 +141,24 @@ def swiglu_grad_grad(
             \mathrm{x\_grad\_grad}_{\mathrm{rest},\mathrm{part},h} & \text{if } \mathrm{part} =
             0 \\ 0 & \text{otherwise} \end{cases} \\
         \mathrm{gate}_{\mathrm{rest},h} &= x_{\mathrm{rest},0,h} \\
-        \mathrm{v3}_{\mathrm{rest},h} &= 1 -
+        \mathrm{v3}_{\mathrm{rest},h} &= \mathrm{v2}_{\mathrm{rest},h} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
+        \mathrm{v4}_{\mathrm{rest},h} &= \mathrm{v3}_{\mathrm{rest},h} \cdot
+            \mathrm{gate}_{\mathrm{rest},h} + \mathrm{v2}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
-        \mathrm{v4}_{\mathrm{rest},h} &=
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \cdot
-            \mathrm{v3}_{\mathrm{rest},h} \\
-        \mathrm{v5}_{\mathrm{rest},h} &= \mathrm{v2}_{\mathrm{rest},h} \cdot
-            \mathrm{v4}_{\mathrm{rest},h} \cdot \mathrm{gate}_{\mathrm{rest},h} +
-            \mathrm{v2}_{\mathrm{rest},h} \cdot
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) \\
-        \mathrm{v6}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases} 0 & \text{if }
-            \mathrm{given}(y) \\ \mathrm{v5}_{\mathrm{rest},h} \cdot
+        \mathrm{v5}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases} 0 & \text{if }
+            \mathrm{given}(y) \\ \mathrm{v4}_{\mathrm{rest},h} \cdot
             \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if } v \land \mathrm{part} = 1 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{value}_{\mathrm{rest},h} &= \begin{cases} y_{\mathrm{rest},h} & \text{if }
             \mathrm{given}(y) \\ x_{\mathrm{rest},1,h} & \text{otherwise} \end{cases} \\
-        \mathrm{v7}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v2}_{\mathrm{rest},h} \cdot
-            \mathrm{v4}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
+        \mathrm{v6}_{\mathrm{rest},h} &= \mathrm{v2}_{\mathrm{rest},h} \cdot
+            \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} \cdot
+            \mathrm{gate}_{\mathrm{rest},h} \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) \cdot
+            \mathrm{tanh}\left(0.5 \cdot \mathrm{gate}_{\mathrm{rest},h}\right) \\
+        \mathrm{v7}_{\mathrm{rest},h} &= \begin{cases} -\mathrm{v6}_{\mathrm{rest},h} +
+            \mathrm{v3}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
             \mathrm{value}_{\mathrm{rest},h} & \text{if } v \\ 0 & \text{otherwise} \end{cases}
             \\
         \mathrm{v8} &= \left(\mathrm{given}(y) \lor \left(\lnot \mathrm{given}(y) \land
@@ -173,41 +174,36 @@ def swiglu_grad_grad(
         \mathrm{v12}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v11}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if }
             \mathrm{v8} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v13}_{\mathrm{rest},h} &= \mathrm{v2}_{\mathrm{rest},h} \cdot
-            \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} \cdot
-            \mathrm{gate}_{\mathrm{rest},h} \\
-        \mathrm{v14}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v13}_{\mathrm{rest},h} \cdot
-            \mathrm{v3}_{\mathrm{rest},h} - \mathrm{v13}_{\mathrm{rest},h} \cdot
-            \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) +
-            \mathrm{v2}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} \cdot
-            \mathrm{value}_{\mathrm{rest},h} & \text{if } v \\ 0 & \text{otherwise} \end{cases}
-            \\
-        \mathrm{v15}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v11}_{\mathrm{rest},h} \cdot
+        \mathrm{v13}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v2}_{\mathrm{rest},h} \cdot
+            \mathrm{out\_grad}_{\mathrm{rest},h} \cdot \mathrm{value}_{\mathrm{rest},h} &
+            \text{if } v \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v14}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v11}_{\mathrm{rest},h} \cdot
             \mathrm{gate}_{\mathrm{rest},h} & \text{if } \mathrm{v8} \\ 0 & \text{otherwise}
             \end{cases} \\
-        \mathrm{v16}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v14}_{\mathrm{rest},h} +
-            \mathrm{v15}_{\mathrm{rest},h}\right) \cdot \mathrm{v4}_{\mathrm{rest},h} & \text{if
-            } v \lor \mathrm{v8} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v17}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
+        \mathrm{v15}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v13}_{\mathrm{rest},h} +
+            \mathrm{v14}_{\mathrm{rest},h}\right) \cdot
+            \mathrm{sigmoid}'\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if } v \lor
+            \mathrm{v8} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v16}_{\mathrm{rest},\mathrm{part},h} &= \begin{cases}
             \mathrm{v7}_{\mathrm{rest},h} + \mathrm{v12}_{\mathrm{rest},h} +
-            \mathrm{v16}_{\mathrm{rest},h} & \text{if } \mathrm{part} = 0 \\ 0 &
+            \mathrm{v15}_{\mathrm{rest},h} & \text{if } \mathrm{part} = 0 \\ 0 &
             \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{\mathrm{rest},\mathrm{part},h} &=
-            \mathrm{v6}_{\mathrm{rest},\mathrm{part},h} +
-            \mathrm{v17}_{\mathrm{rest},\mathrm{part},h} \\
+            \mathrm{v5}_{\mathrm{rest},\mathrm{part},h} +
+            \mathrm{v16}_{\mathrm{rest},\mathrm{part},h} \\
         \mathrm{y\_grad}_{\mathrm{rest},h} &= \begin{cases} \begin{cases}
-            \mathrm{v5}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if
+            \mathrm{v4}_{\mathrm{rest},h} \cdot \mathrm{out\_grad}_{\mathrm{rest},h} & \text{if
             } v \\ 0 & \text{otherwise} \end{cases} & \text{if } \mathrm{given}(y) \\ 0 &
             \text{otherwise} \end{cases} \\
-        \mathrm{v18}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v5}_{\mathrm{rest},h} \cdot
+        \mathrm{v17}_{\mathrm{rest},h} &= \begin{cases} \mathrm{v4}_{\mathrm{rest},h} \cdot
             \mathrm{value}_{\mathrm{rest},h} & \text{if } v \\ 0 & \text{otherwise} \end{cases}
             \\
-        \mathrm{v19}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v9}_{\mathrm{rest},h} +
+        \mathrm{v18}_{\mathrm{rest},h} &= \begin{cases} \left(\mathrm{v9}_{\mathrm{rest},h} +
             \mathrm{v10}_{\mathrm{rest},h}\right) \cdot \mathrm{gate}_{\mathrm{rest},h} \cdot
             \mathrm{sigmoid}\left(\mathrm{gate}_{\mathrm{rest},h}\right) & \text{if }
             \mathrm{v8} \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{out\_grad\_grad}_{\mathrm{rest},h} &= \mathrm{v18}_{\mathrm{rest},h} +
-            \mathrm{v19}_{\mathrm{rest},h}
+        \mathrm{out\_grad\_grad}_{\mathrm{rest},h} &= \mathrm{v17}_{\mathrm{rest},h} +
+            \mathrm{v18}_{\mathrm{rest},h}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``(a b)`` is one dimension, whose size is

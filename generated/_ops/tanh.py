@@ -36,9 +36,7 @@ _operator = _runtime.Operator(
     _schedule,
     declared_inputs=1,
     everything=TanhOutputs,
-    maker=_schema.GradMaker(
-        "tanh_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ("out",)
-    ),
+    maker=_schema.GradMaker("tanh_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
 )
 _shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
 
@@ -73,8 +71,7 @@ def tanh(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
 
     .. math::
 
-        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \left(1 - \mathrm{out} \cdot
-            \mathrm{out}\right)
+        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{tanh}'\left(x\right)
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in
     NumPy.

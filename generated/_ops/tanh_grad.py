@@ -94,20 +94,17 @@ def tanh_grad(
     -----
     .. math::
 
-        \begin{aligned}
-        \mathrm{out} &= \mathrm{tanh}\left(x\right) \\
-        v &= 1 - \mathrm{out} \cdot \mathrm{out} \\
-        \mathrm{x\_grad} &= \mathrm{out\_grad} \cdot v
-        \end{aligned}
+        \mathrm{x\_grad} = \mathrm{out\_grad} \cdot \mathrm{tanh}'\left(x\right)
 
     The gradient, `tanh_grad_grad`, is derived:
 
     .. math::
 
         \begin{aligned}
-        \mathrm{v2} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \mathrm{out} \\
-        \mathrm{x\_grad} &= \left(-\mathrm{v2} - \mathrm{v2}\right) \cdot v \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot v
+        \mathrm{out} &= \mathrm{tanh}\left(x\right) \\
+        \mathrm{x\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \left(-2\right) \cdot \mathrm{tanh}'\left(x\right) \cdot \mathrm{out} \\
+        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{tanh}'\left(x\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

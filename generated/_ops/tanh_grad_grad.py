@@ -100,10 +100,9 @@ def tanh_grad_grad(
 
         \begin{aligned}
         \mathrm{out} &= \mathrm{tanh}\left(x\right) \\
-        v &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot \mathrm{out} \\
-        \mathrm{v2} &= 1 - \mathrm{out} \cdot \mathrm{out} \\
-        \mathrm{x\_grad} &= \left(-v - v\right) \cdot \mathrm{v2} \\
-        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{v2}
+        \mathrm{x\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{out\_grad} \cdot
+            \left(-2\right) \cdot \mathrm{tanh}'\left(x\right) \cdot \mathrm{out} \\
+        \mathrm{out\_grad\_grad} &= \mathrm{x\_grad\_grad} \cdot \mathrm{tanh}'\left(x\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions; ``#`` lets a tensor broadcast there, as in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from opgen.ir import build, nodes
 from opgen.ir.functions import FUNCTIONS, where
 from opgen.ir.nodes import TRUE, Node, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
+from opgen.rewrite.stable import stabilised
 from opgen.runtime.schema import GradMaker
 
 # Reading a saved output costs about as much as this many instructions of recomputing it.
@@ -22,7 +23,12 @@ _WORTH_SAVING = 8
 
 
 def family(operator: Operator) -> list[Operator]:
-    """An operator and its grad ops, as far as its order goes."""
+    """An operator in its stable form, and its grad ops."""
+    return with_grad_ops(stabilised(operator))
+
+
+def with_grad_ops(operator: Operator) -> list[Operator]:
+    """An operator as it stands, and its grad ops, as far as its order goes."""
     members, subject = [operator], operator
     while subject.order and _differentiable(subject.inputs) and _differentiable(subject.outputs):
         grad_op = plain_grad_op(subject)
@@ -157,8 +163,21 @@ def _rounds(node: Node) -> bool:
     )
 
 
+def rewritten(operator: Operator, rule: Callable[[Node, Node], Node]) -> Operator:
+    names = dict(operator.names)
+    new = build.rewrite(operator.formulas.values(), rule, names)
+    formulas = {name: new[formula] for name, formula in operator.formulas.items()}
+    return replace(operator, formulas=formulas, names=names)
+
+
+def _unmarked(_: Node, node: Node) -> Node:
+    """Once differentiated, a gate is the same value as an output that has its formula."""
+    return node.args[0] if node.calls("saturating") else node
+
+
 def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     """Read the intermediates, and any visible outputs passed, in place of their formulas."""
+    grad_op, declared = rewritten(grad_op, _unmarked), rewritten(declared, _unmarked)
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):
         own = FUNCTIONS[node.data].cost if node.kind == "map" else _WORTH_SAVING * bool(node.args)
@@ -181,11 +200,4 @@ def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
                 if node.calls("where") and node.args[0].uniform:
                     choice, then, otherwise = node.args
                     pending += [(then, condition & choice), (otherwise, condition & ~choice)]
-    names = dict(grad_op.names)
-    new = build.rewrite(
-        grad_op.formulas.values(),
-        lambda old, rebuilt: where(*stored[old], rebuilt) if old in stored else rebuilt,
-        names,
-    )
-    formulas = {name: new[formula] for name, formula in grad_op.formulas.items()}
-    return replace(grad_op, formulas=formulas, names=names)
+    return rewritten(grad_op, lambda old, new: where(*stored[old], new) if old in stored else new)

@@ -6,17 +6,17 @@ On request, the twin also gives one costly value for each element, such as an ex
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from opgen.autodiff.costly import costliest
-from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, unused_names
-from opgen.ir import build, nodes
+from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, rewritten, unused_names
+from opgen.ir import nodes
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
-from opgen.ir.sharing import arguments_of, from_exponential
+from opgen.ir.sharing import arguments_of, from_exponential, shared_arguments
 from opgen.runtime.operator import KEPT_PRODUCT
 from opgen.runtime.schema import TensorSpec
 
@@ -64,15 +64,8 @@ def _keepable(operator: Operator) -> list[Node]:
     ]
 
 
-def _rewritten(operator: Operator, rule: Callable[[Node, Node], Node]) -> Operator:
-    names = dict(operator.names)
-    new = build.rewrite(operator.formulas.values(), rule, names)
-    formulas = {name: new[formula] for name, formula in operator.formulas.items()}
-    return replace(operator, formulas=formulas, names=names)
-
-
 def _by_identity(_: Node, node: Node) -> Node:
-    if node.calls("stop_grad"):
+    if node.calls("stop_grad", "saturating"):
         return node.args[0]
     applies = node.calls("exp", "expm1", "tanh") and not node.uniform
     return (applies and IDENTITIES[node.data](*node.args)) or node
@@ -80,10 +73,11 @@ def _by_identity(_: Node, node: Node) -> Node:
 
 def _with_cheaper_exponentials(operator: Operator) -> Operator:
     """Lowering would rewrite these later, and go round a kept value. Differentiate before this."""
-    cheaper = _rewritten(operator, _by_identity)
-    forward = _rewritten(operator.forward, _by_identity) if operator.forward else cheaper
-    arguments = arguments_of("softplus", forward.formulas.values())
-    return _rewritten(cheaper, partial(from_exponential, arguments))
+    cheaper = rewritten(operator, _by_identity)
+    forward = rewritten(operator.forward, _by_identity) if operator.forward else cheaper
+    formulas = forward.formulas.values()
+    arguments = arguments_of("softplus", formulas) | shared_arguments(formulas)
+    return rewritten(cheaper, partial(from_exponential, arguments))
 
 
 def _keeping(operator: Operator, cheaper: Operator, kept: Mapping[str, Node]) -> list[Operator]:

@@ -12,11 +12,13 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from opgen.autodiff.grad_op import with_grad_ops
 from opgen.codegen.symbols import constant, symbol
 from opgen.ir import build, nodes
 from opgen.ir.functions import FUNCTIONS
 from opgen.ir.nodes import Node, indices_of, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.rewrite.stable import Stabilised
 
 _LONGEST_REPEATED = 3  # in symbols, as is the next
 _LONGEST_OPERAND = 14
@@ -71,6 +73,9 @@ class Equations(NamedTuple):
 
 def equations(op: Operator, grad_op: Operator | None = None) -> Equations:
     members = [op, grad_op] if grad_op else [op]
+    if isinstance(op, Stabilised):
+        declared = {member.name: member for member in with_grad_ops(op.declared)}
+        members = [declared[member.name] for member in members]
     names = {node: name for member in members for node, name in member.names.items()}
     plain = _without_plumbing(members, names)
     blocks = [[(t, plain[member.formulas[t.name]]) for t in member.outputs] for member in members]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from opgen.dsl.formula import (
@@ -20,6 +19,7 @@ from opgen.dsl.op import current_op, is_element_type, parse_pattern
 from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError
 from opgen.ir import affine, build, functions, nodes
+from opgen.rewrite import exponentials
 from opgen.runtime.patterns import axes_in
 
 _OPERAND_NAMES = {"where": ("condition", "then", "otherwise"), "clip": ("x", "low", "high")}
@@ -45,7 +45,7 @@ _OPERATORS_ONLY = ("floor_divide", "remainder", "to_float", "to_int", "uniform")
 SCALAR_FUNCTIONS = {
     name: _scalar(name)
     for name, row in functions.FUNCTIONS.items()
-    if row.kernel.startswith(f"{name}(") and name not in (*_OPERATORS_ONLY, *functions.LOWERED)
+    if row.kernel.startswith(f"{name}(") and name not in (*_OPERATORS_ONLY, *functions.INTERNAL)
 }
 OTHER_FUNCTIONS = (*REDUCTIONS, "cast", "scatter_add", "recur")
 
@@ -116,13 +116,9 @@ def argmax(value: Operand, *axes: str) -> Formula:
 
 def logsumexp(value: Operand, *axes: str) -> Formula:
     """log(sum(exp(value))) over the named axes, without overflow."""
-    peak = call("stop_grad", max(cast(value, float), *_axis_names(as_formula(value), axes)))
-    shift = call("where", abs(peak) < math.inf, peak, 0)
-    # The peak's own term, which is 1, stays out of the sum, where it would swallow small ones.
-    peaks = call("where", value - shift == 0, 1.0, 0.0)
-    others = sum(call("exp", value - shift) - peaks, *axes) + (sum(peaks, *axes) - 1)
-    # Where every term is -inf, the gradient would otherwise be 0 / 0.
-    return call("where", others == -1, -math.inf, call("log1p", others) + shift)
+    terms = cast(value, float)
+    total = sum(terms, *axes)
+    return Formula.of(exponentials.logsumexp(terms.node, nodes.bound_axes(total.node)), total)
 
 
 def scatter_add(value: Operand, /, *axes: str, **indices: Operand) -> Formula:

@@ -196,7 +196,7 @@ class Op:
     def uniform(
         self, *, like: Formula, seed: Operand | None = None, fixed: Operand | None = None
     ) -> Formula:
-        """A draw from [0, 1) for each element of `like`.
+        """A draw from (0, 1) for each element of `like`.
 
         Where `fixed` holds, it depends on `seed` and the position alone; elsewhere each call
         draws afresh. `fixed` defaults to whether there is a seed.

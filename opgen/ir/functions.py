@@ -143,7 +143,14 @@ def _clip_gradient(g: Node, _: Node, x: Node, low: Node, high: Node) -> tuple[On
 
 def _power_gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Only, Only]:
     flat_in_b = apply("eq", a, 0) & (b >= 0)
-    return Only(apply("ne", b, 0), g * (b * a ** (b - 1))), Only(~flat_in_b, g * y * _log(a))
+    # The next lower power of a large base may underflow, though its product with g does not.
+    by_base = g * (b * y) / a if b.kind == "const" and b.data < 0 else g * (b * a ** (b - 1))
+    return Only(apply("ne", b, 0), by_base), Only(~flat_in_b, g * y * _log(a))
+
+
+def _slope(name: str, x: Node, from_result: Node) -> Node:
+    """`from_result` is cheap, but cancels far out. In a gate, the gate's own value swamps that."""
+    return from_result if x.calls("saturating") else apply(f"{name}_slope", x)
 
 
 def _logaddexp_gradient(g: Node, _: Node, a: Node, b: Node) -> tuple[Node, Node]:
@@ -236,7 +243,7 @@ _ROWS = [
     _named("relu", lambda g, y, x: (Only(~(y <= 0), g),), signature="number",
            numpy="np.maximum({0}, 0)"),
     _named("sqrt", lambda g, y, x: (g / (2 * y),), 6, latex=r"\sqrt{{{0}}}"),
-    _named("rsqrt", lambda g, y, x: (g * -0.5 * (y / x),), 10, numpy="(1 / np.sqrt({0}))",
+    _named("rsqrt", lambda g, y, x: (g * (-0.5 * y) / x,), 10, numpy="(1 / np.sqrt({0}))",
            latex=r"\frac{{1}}{{\sqrt{{{0}}}}}"),
     _named("exp", lambda g, y, x: (g * y,), 14),
     _named("expm1", lambda g, y, x: (g * apply("exp", x),), 18),
@@ -245,19 +252,48 @@ _ROWS = [
     _named("logaddexp", _logaddexp_gradient, 40, arity=2),
     _named("sin", lambda g, y, x: (g * apply("cos", x),), 20),
     _named("cos", lambda g, y, x: (-(g * apply("sin", x)),), 20),
-    _named("tanh", lambda g, y, x: (g * (1 - y * y),), 20),
+    _named("tanh", lambda g, y, x: (g * _slope("tanh", x, 1 - y * y),), 20),
     _named("erf", lambda g, y, x: (g * _bell(x),), 24, numpy="scalars.erf({0})"),
     _named("erfc", lambda g, y, x: (-(g * _bell(x)),), 40, numpy="scalars.erfc({0})"),
-    _named("sigmoid", lambda g, y, x: (g * (y * (1 - y)),), 20,
+    _named("sigmoid", lambda g, y, x: (g * _slope("sigmoid", x, y * (1 - y)),), 20,
            numpy="np.exp(-np.logaddexp(0, np.negative({0})))"),
     _named("softplus", lambda g, y, x: (g * apply("sigmoid", x),), 36,
            numpy="np.logaddexp(0, {0})"),
 ]
 # fmt: on
-# Cheaper forms that only lowering writes.
-LOWERED = {
+_FLAT = 1000  # beyond it, the slope of every gate is 0 in float64
+# Stable and cheaper forms that only the compiler writes.
+INTERNAL = {
     row.name: row
     for row in [
+        _named(
+            "sigmoid_slope",
+            lambda g, y, x: (-(g * (y * apply("tanh", 0.5 * x))),),
+            20,
+            numpy="scalars.sigmoid_slope({0})",
+            latex=r"\mathrm{{sigmoid}}'\left({0}\right)",
+        ),
+        _named(
+            "tanh_slope",
+            lambda g, y, x: (g * (-2 * y * apply("tanh", x)),),
+            20,
+            numpy="(4 * scalars.sigmoid_slope(2 * {0}))",
+            latex=r"\mathrm{{tanh}}'\left({0}\right)",
+        ),
+        # A product in which a gate of 0 wins over infinity, and the argument of such a gate.
+        _named(
+            "gated",
+            lambda g, y, x, gate: (g * gate, g * x),
+            2,
+            arity=2,
+            numpy="np.where({1} == 0, 0.0, {0} * {1})",
+        ),
+        _named(
+            "saturating",
+            lambda g, y, x: (Only(~(apply("abs", x) > _FLAT), g),),
+            0,
+            numpy="({0})",
+        ),
         Function("itself", "float", "({0})", "({0})", "{0}", cost=0),
         _named(
             "uniform_from",
@@ -278,4 +314,4 @@ LOWERED = {
         *(_named(f"leads_{how}", signature="compare") for how in ("max", "min")),
     ]
 }
-FUNCTIONS = {row.name: row for row in _ROWS} | LOWERED
+FUNCTIONS = {row.name: row for row in _ROWS} | INTERNAL

@@ -153,6 +153,7 @@ def _search_for_extreme(a: Node, b: Node) -> Node | None:
 
 # For each function: its cheaper form for these operands, if there is one.
 IDENTITIES: dict[str, Callable[..., Node | None]] = {
+    "saturating": lambda x: x,
     "add": _draw_from_range,
     "power": _power,
     "div": _division,

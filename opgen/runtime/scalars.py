@@ -28,6 +28,11 @@ def to_int(x: Any) -> Any:
     return np.where(x >= 2.0**63, 2**63 - 1, np.where(x <= -(2.0**63), -(2**63), inside))[()]
 
 
+def sigmoid_slope(x: Any) -> Any:
+    decay = np.exp(-np.abs(x))
+    return decay / (1 + decay) ** 2
+
+
 def _scramble(bits: Any, rounds: tuple[tuple[int, int], ...]) -> Any:
     for shift, multiplier in rounds:
         bits = (bits ^ (bits >> shift)) * bits.dtype.type(multiplier)
@@ -35,7 +40,7 @@ def _scramble(bits: Any, rounds: tuple[tuple[int, int], ...]) -> Any:
 
 
 def uniform(key: Any, draw: Any, position: Any) -> Any:
-    """The kernels' counter-based generator: a multiple of 2**-24 in [0, 1)."""
+    """The kernels' counter-based generator, in float64: an odd multiple of 2**-53 in (0, 1)."""
     key, draw, position = (np.asarray(x, np.int64).astype(np.uint64) for x in (key, draw, position))
     with np.errstate(over="ignore"):
         keys = _scramble(_scramble(key, KEY_ROUNDS) + (draw + 1) * np.uint64(KEY_STEP), KEY_ROUNDS)
@@ -43,4 +48,5 @@ def uniform(key: Any, draw: Any, position: Any) -> Any:
         spaced = low * np.uint32(COUNTER_STEP) + keys.astype(np.uint32)
         first = _scramble(spaced, COUNTER_ROUNDS[:1])
         second = _scramble(first ^ ((keys >> 32).astype(np.uint32) + high), COUNTER_ROUNDS[1:])
-    return (second >> 8) / 2.0**24
+        fine = _scramble(first + second, COUNTER_ROUNDS)
+    return ((second >> 1) * 2.0**21 + (fine >> 11) + 0.5) / 2.0**52

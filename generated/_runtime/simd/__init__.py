@@ -11,13 +11,13 @@ that it is compiled for, so one source serves rows, columns and short last dimen
 from math import inf, nan
 
 from .arithmetic import (
-    abs, ceil, clip, faint_product, floor, floor_divide, isnan, maximum, minimum, relu, remainder,
-    round, rsqrt, share, sign, sqrt, to_float, to_int,
+    abs, ceil, clip, faint_product, floor, floor_divide, gated, isnan, maximum, minimum, relu,
+    remainder, round, rsqrt, share, sign, sqrt, to_float, to_int,
 )  # fmt: skip
 from .draws import uniform, uniform_from
 from .elementary import (
-    cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power,
-    sigmoid, sigmoid_from, sin, softplus, softplus_from, tanh,
+    cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power, sigmoid,
+    sigmoid_from, sigmoid_slope, sin, softplus, softplus_from, tanh, tanh_slope,
 )  # fmt: skip
 from .indexing import backwards, position
 from .leaders import include_leader, leading_place, start_argmax, start_argmin
@@ -33,11 +33,12 @@ from .values import where
 
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
-    "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "include",
-    "include_first", "include_leader", "include_outside", "include_unless", "inf", "is_past_first",
-    "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum", "nan", "patch",
-    "position", "power", "reaches", "relu", "remainder", "result", "round", "rsqrt", "running_sum",
-    "scan", "share", "sigmoid", "sigmoid_from", "sign", "sin", "softplus", "softplus_from", "sqrt",
-    "start_argmax", "start_argmin", "start_first", "start_max", "start_min", "start_scan",
-    "start_sum", "tanh", "to_float", "to_int", "uniform", "uniform_from", "unset", "where",
+    "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "gated",
+    "include", "include_first", "include_leader", "include_outside", "include_unless", "inf",
+    "is_past_first", "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum",
+    "nan", "patch", "position", "power", "reaches", "relu", "remainder", "result", "round", "rsqrt",
+    "running_sum", "scan", "share", "sigmoid", "sigmoid_from", "sigmoid_slope", "sign", "sin",
+    "softplus", "softplus_from", "sqrt", "start_argmax", "start_argmin", "start_first", "start_max",
+    "start_min", "start_scan", "start_sum", "tanh", "tanh_slope", "to_float", "to_int", "uniform",
+    "uniform_from", "unset", "where",
 ]  # fmt: skip

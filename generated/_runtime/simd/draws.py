@@ -7,11 +7,9 @@ from __future__ import annotations
 from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
 from .arithmetic import low_half
 from .control import unless_rare
-from .floats import bits_of
+from .floats import bits_of, by_type, fraction_bits
 from .indexing import Ramp
-from .values import Operand, Value, fma, lift, opaque, target
-
-_STEP, _NARROW = 2.0**-24, 2.0**-100
+from .values import Operand, Value, fma, lift, opaque, target, where
 
 
 def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
@@ -21,7 +19,7 @@ def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
 
 
 def _steps(key: Operand, draw: Operand, position: Operand) -> Value:
-    """A whole float below 2**24."""
+    """31 random bits as a whole float; in float64, with 21 more below them."""
     keys = _scramble(_scramble(lift(key), KEY_ROUNDS) + (lift(draw) + 1) * KEY_STEP, KEY_ROUNDS)
     counter = lift(position)
     is_far = (counter.lane(0) | counter.lane(counter.lanes - 1)) >> 32 != 0
@@ -35,18 +33,33 @@ def _steps(key: Operand, draw: Operand, position: Operand) -> Value:
     usual = opaque(first ^ high.to("int32"))  # or LLVM would choose the key, in many registers
     keyed = unless_rare(usual, rare, lambda: usual ^ (high ^ ((counter >> 32) + high)).to("int32"))
     second = _scramble(keyed, COUNTER_ROUNDS[1:])
-    return (second >> 8).to(target().real)
+    coarse = (second >> 1).to(target().real)
+    if coarse.dtype == "float32":
+        return coarse
+    fine = _scramble(first + second, COUNTER_ROUNDS) >> 11
+    return fma(coarse, 2.0**21, fine.to("float64"))
+
+
+def _spread(steps: Value, start: Operand, width: Operand) -> Value:
+    """The middle of each step. In float32 they are a little short, since the last rounds up."""
+    step = by_type(steps, 2.0**-31 * (1 - 2.0**-24), 2.0**-52)
+    return fma(steps, width * step, start + width * (step / 2))
 
 
 def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
-    return _steps(key, draw, position) * _STEP
+    return _spread(_steps(key, draw, position), 0.0, 1.0)
 
 
 def uniform_from(
     key: Operand, draw: Operand, position: Operand, start: Operand, width: Operand
 ) -> Value:
     """start + width * uniform(...). Each step after the long chain of a draw is waited for."""
-    steps, width = _steps(key, draw, position), lift(width)
-    usual = fma(steps, width * _STEP, start)
-    is_narrow = opaque(abs(width)).reinterpret() < bits_of(_NARROW, width)
-    return unless_rare(usual, is_narrow, lambda: fma(steps * _STEP, width, start))
+    steps, start, width = _steps(key, draw, position), lift(start), lift(width)
+    # Leave the last place of the range free, or a draw could round to its end.
+    kept = 1.0 - (abs(start / width) + 1.0) * 2.0 ** -fraction_bits(steps)
+    width = width * where(kept > 0.0, kept, 0.0)
+    is_narrow = opaque(abs(width)).reinterpret() < bits_of(
+        by_type(steps, 2.0**-90, 2.0**-960), width
+    )
+    usual = _spread(steps, start, width)
+    return unless_rare(usual, is_narrow, lambda: fma(_spread(steps, 0.0, 1.0), width, start))

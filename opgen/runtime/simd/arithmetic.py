@@ -96,6 +96,11 @@ def faint_product(faint: Operand, other: Operand) -> Value:
     return result.get()
 
 
+def gated(x: Operand, gate: Value) -> Value:
+    """x * gate, in which a gate of 0 wins over an infinite x."""
+    return where(gate == 0.0, 0.0, x * gate)
+
+
 def sqrt(x: Value) -> Value:
     return intrinsic("sqrt", x)
 

@@ -1,6 +1,16 @@
 """Elementary functions on `Value`, in either float type. docs/accuracy.md has their bounds."""
 
-from .exponential import exp, exp_nonpositive, exp_of_gap, expm1, sigmoid, sigmoid_from, tanh
+from .exponential import (
+    exp,
+    exp_nonpositive,
+    exp_of_gap,
+    expm1,
+    sigmoid,
+    sigmoid_from,
+    sigmoid_slope,
+    tanh,
+    tanh_slope,
+)
 from .gaussian import erf, erfc
 from .logarithmic import log, log1p, logaddexp, softplus, softplus_from
 from .powers import power
@@ -20,8 +30,10 @@ __all__ = [
     "power",
     "sigmoid",
     "sigmoid_from",
+    "sigmoid_slope",
     "sin",
     "softplus",
     "softplus_from",
     "tanh",
+    "tanh_slope",
 ]

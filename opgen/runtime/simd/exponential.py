@@ -153,6 +153,21 @@ def sigmoid(x: Value) -> Value:
     return numerator / fma(even - r, 2.0 ** headroom(x), numerator)
 
 
+def sigmoid_slope(x: Value, factor: float = 1.0) -> Value:
+    """factor * e / (1 + e)**2 for e = exp(-|x|), which is a quotient here too."""
+    x = at_least(-abs(x), vanishing_point(x))
+    n, power = binary_steps(x, headroom(x))
+    r = remainder(x, n)
+    even = _scaled_coth(r)
+    above, below = (even + r) * power, even - r
+    total = fma(below, 2.0 ** headroom(x), above)
+    return above * (below * (factor * 2.0 ** headroom(x))) / (total * total)
+
+
+def tanh_slope(x: Value) -> Value:
+    return sigmoid_slope(x + x, 4.0)
+
+
 def sigmoid_from(x: Value, decay: Value) -> Value:
     """top / (1 + decay), for a decay of exp(-|x|). The sum is rounded in a small term only."""
     top = where(x.reinterpret() < 0, decay, 1.0)
