@@ -1,6 +1,8 @@
 """Seeded random operators that mix every construct of the language."""
 
+import math
 import random
+import re
 
 import opgen as og
 
@@ -17,6 +19,13 @@ BINARY = [
     "og.where(flag, {0}, {1})", "og.where(({0} > 0) & ({1} > 0), og.log({0} * {1} + 1), 0)",
 ]  # fmt: skip
 REDUCTIONS = ["sum", "sum", "sum", "mean", "max", "min", "logsumexp"]
+TERMS = [
+    *["{u} * {d}"] * 5, "{d} * {u} * {v}", "{u} * og.sin({d})", "-{d} * {u} / (2 + og.cos({u}))",
+    "({u} - {d})**2", "og.tanh({u} + {d})", "gain * {u} * {d}**2", "{u} * {d} - {v} * {d}",
+]  # fmt: skip
+# The planner's thresholds are near powers of two, in lengths and in their products.
+LENGTHS = [1, 2, 3, 5, 6, *(2**power + off for power in range(3, 17) for off in (-1, 0, 1))]
+MOST_ELEMENTS, MOST_STEPS, MOST_AXES = 2**20, 33, 11
 
 
 class Writer:
@@ -26,6 +35,11 @@ class Writer:
         self.rng = random.Random(seed)
         self.lines, self.axes, self.known = [], {}, list(AXES)
         self.runs = {"a"} if self.rng.random() < 0.5 else set()
+        self.declared = {}  # for each axis that no input has: the one that it is as long as, if any
+        self.stepped = set()  # the axes along which a recurrence reads its state
+        self.guards = {}  # for some inputs: the condition outside which they are hidden
+        self.spans = []  # for each line, all the axes that it works over
+        self.last_masked = None
         self.inputs()
 
     def pattern(self, axes, broadcasting=0):
@@ -60,12 +74,29 @@ class Writer:
         name = f"v{len(self.axes)}"
         self.lines.append(f"{name} = {text}")
         self.axes[name] = set(axes)
+        words = set(re.findall(r"\w+", text))
+        operands = (self.axes[word] for word in words & self.axes.keys())
+        self.spans.append(words.intersection(self.known).union(axes, *operands))
 
     def new_axis(self, size):
         name = f"n{len(self.known)}"
         self.known.append(name)
         self.lines.append(f'op.axis("{name}", size={size})')
+        like = re.search(r'"(\w+)"', size)
+        self.declared[name] = like and self.declared.get(like[1], like[1])
         return name
+
+    def new_column(self):
+        self.known.append(f"n{len(self.known)}")
+        return self.known[-1]
+
+    def new_input(self, stem, axes, flags=""):
+        name = f"{stem}{len(self.lines)}"
+        self.lines.insert(3, f'{name} = op.input("{name}", "{self.pattern(axes)}"{flags})')
+        return name
+
+    def few(self, axes):
+        return {axis for axis in sorted(axes - self.declared.keys()) if self.rng.random() < 0.25}
 
     def dimension_of(self, name):
         choices = sorted(self.axes[name] - self.runs)
@@ -95,17 +126,75 @@ class Writer:
         """A matrix product or a convolution with weights of its own."""
         if (k := self.dimension_of(u)) not in set(AXES) or len(self.axes[u]) > 3:
             return
-        w, column = f"w{len(self.known)}", f"n{len(self.known)}"
-        self.known.append(column)
-        batch = {axis for axis in AXES if axis in self.axes[u] and self.rng.random() < 0.25}
-        axes, over, rows = {k, column} | batch, [k], u
+        column = self.new_column()
+        axes, over, rows = {k, column} | self.few(self.axes[u]), [k], u
         if (along := sorted(self.axes[u] - axes - self.runs)) and self.rng.random() < 0.4:
-            t, tap = along[0], f"n{len(self.known)}"
-            self.known.append(tap)
+            t, tap = along[0], self.new_column()
             axes, over = axes | {tap}, [k, tap]
             rows = f'{u}.at({t}=op.axis("{t}") + step * op.axis("{tap}") - 1, fill=0)'
-        self.lines.insert(3, f'{w} = op.input("{w}", "{self.pattern(axes)}")')
+        w = self.new_input("w", axes)
         self.assign(f'og.sum({rows} * {w}, "{" ".join(over)}")', self.axes[u] - {k} | {column})
+
+    def chain(self, u):
+        """A product of three factors, each of which may have some of the batch."""
+        own = sorted(self.axes[u] - self.declared.keys())
+        if not own or len(self.axes[u]) > 3:
+            return
+        k, inner, column = self.rng.choice(own), self.new_column(), self.new_column()
+        first = {k, inner} | self.few(self.axes[u])
+        second = self.rng.choice([{inner, column}, {k, column}, {inner}, {column, inner, own[0]}])
+        factors = [u, self.new_input("w", first), self.new_input("w", second)]
+        self.rng.shuffle(factors)
+        if column not in second:
+            self.known.pop()
+        over = self.rng.choice([{k, inner}, {k, inner}, {k}])
+        text = f'og.sum({" * ".join(factors)}, "{" ".join(sorted(over))}")'
+        self.assign(text, (self.axes[u] | first | second) - over)
+
+    def condition(self, axes, u):
+        """A mask over some of these axes: by position, by data or by a boolean input."""
+        if not axes:
+            return "flag"
+        picked = self.rng.sample(sorted(axes), min(len(axes), self.rng.choice([1, 2, 2, 2])))
+        choices = ["ids > 0"] * (self.id_axes <= axes) + [f"{u} > 0.1"] * (self.axes[u] <= axes)
+        if self.runs.isdisjoint(picked):
+            i, j = (f'op.axis("{axis}")' for axis in (picked[0], picked[-1]))
+            choices += [f'2 * {i} < op.size("{picked[0]}")', f"{i} % 3 != 1"]
+            choices += [f"{i} <= {j}", f"{i} < {j}", f"abs({i} - {j}) < step"] * 2 * (i != j)
+        if self.declared.keys().isdisjoint(picked) and self.rng.random() < 0.4:
+            if self.rng.random() < 0.5:
+                return self.new_input("mask", set(picked), ", dtype=bool")
+            choices = [f"{self.new_input('score', set(picked))} > 0"]
+        name = f"keep{len(self.lines)}"
+        self.lines.append(f"{name} = {self.rng.choice(choices or ['flag'])}")
+        return name
+
+    def masked(self, u):
+        """A reduction over data of its own, which is hidden inside it, outside it or both."""
+        own = sorted(self.axes[u] - self.declared.keys())
+        if not own or len(self.axes[u]) > 3:
+            return
+        rng, k = self.rng, self.rng.choice(own)
+        axes = {k} | self.few(self.axes[u]) | ({self.new_column()} if rng.random() < 0.8 else set())
+        if self.axes[u] <= axes and rng.random() < 0.7:  # a matrix product needs rows
+            rows = {k, self.new_column()}
+            self.assign(f"{u} + {self.new_input('w', rows)}", self.axes[u] | rows)
+            u = list(self.axes)[-1]
+        d, span = self.new_input("data", axes), self.axes[u] | axes
+        v = rng.choice([name for name in self.axes if self.axes[name] <= span])
+        text, guards = rng.choice(TERMS).format(u=u, d=d, v=v), []
+        inside, outside = rng.choice([(1, 0), (1, 0), (2, 0), (0, 1), (1, 1), (1, 1)])
+        for _ in range(inside):
+            guards.append(c := self.condition(rng.choice([span, self.axes[u], axes]), u))
+            forms = [f"og.where({c}, {text}, 0)"] * 4 + [f"og.where({c} ^ True, 0, {text})"]
+            text = rng.choice([*forms, f"og.where({c}, {text}, {v})", f"{v} * {forms[0]}"])
+        text = f'og.{rng.choice(["sum"] * 7 + REDUCTIONS)}({text}, "{k}")'
+        if outside:
+            guards.append(c := self.condition(span - {k}, u))
+            text = f"og.where({c}, {rng.choice([text, text, f'og.tanh({text})'])}, 0)"
+        self.guards[d] = " & ".join(guards)
+        self.assign(text, span - {k})
+        self.last_masked = list(self.axes)[-1]
 
     def shift(self, u):
         if k := self.dimension_of(u):
@@ -171,30 +260,56 @@ class Writer:
                 link = f'og.sin(op.axis("{j}") - 2 * op.axis("{k}") + {v}) / op.size("{j}")'
                 old = f'h.at({back}, {j}=op.axis("{k}"), fill=0)'
                 steps = [f'og.tanh(og.{how}({old} * {link}, "{k}") + {u})']
-        self.assign(f'og.recur("{self.pattern(axes)}", lambda h: {self.rng.choice(steps)})', axes)
+        step = self.rng.choice(steps)
+        self.stepped |= {self.declared.get(a, a) for a in re.findall(r"\b(\w\d*)=", step)}
+        self.assign(f'og.recur("{self.pattern(axes)}", lambda h: {step})', axes)
 
     def output(self, name, u, flags=""):
         self.lines.append(f'op.output("{name}", {u}, "{self.pattern(self.axes[u])}"{flags})')
 
 
-def source(seed):
-    writer = Writer(seed)
-    rng = writer.rng
-    moves = [writer.unary, writer.binary, writer.reduction] * 3 + [writer.binary, writer.product]
-    moves += [writer.shift, writer.window, writer.lookup, writer.scatter, *[writer.recurrence] * 2]
-    moves += [writer.layer] * 2
-    length = 3 + rng.randint(2, 7)
-    while len(writer.axes) < length:
-        rng.choice(moves)(writer.operand())
-    *earlier, last = list(writer.axes)[3:]
-    writer.output("out", last)
-    if rng.random() < 0.5:
-        writer.output("other", rng.choice(earlier), rng.choice(["", ", intermediate=True"]))
-    head = f"@og.define(order={rng.choice([1, 1, 2])})\ndef random_{seed}(op):\n"
-    return head + "".join(f"    {line}\n" for line in writer.lines)
+class RandomOperator:
+    """`guards` and `source` are text, so that PyTorch can run them too."""
 
+    def __init__(self, seed):
+        self.seed = seed
+        self._writer = writer = Writer(seed)
+        rng = writer.rng
+        moves = [writer.unary, writer.binary, writer.reduction, writer.masked] * 3
+        moves += [writer.binary, writer.product, writer.chain, writer.shift, writer.window]
+        moves += [writer.lookup, writer.scatter, *[writer.recurrence, writer.layer] * 2]
+        length = 3 + rng.randint(2, 7)
+        while len(writer.axes) < length:
+            rng.choice(moves if len(writer.known) <= MOST_AXES else moves[:3])(writer.operand())
+        *earlier, last = list(writer.axes)[3:]
+        writer.output("out", last)
+        if writer.last_masked in earlier and rng.random() < 0.5:
+            writer.output("other", writer.last_masked)
+        elif rng.random() < 0.5:
+            writer.output("other", rng.choice(earlier), rng.choice(["", ", intermediate=True"]))
+        self.guards, body = writer.guards, "".join(f"    {line}\n" for line in writer.lines)
+        self.source = f"def random_{seed}(op):\n{body}"
 
-def declaration(seed):
-    namespace = {"og": og}
-    exec(source(seed), namespace)
-    return namespace[f"random_{seed}"]
+    def declaration(self, order=1):
+        namespace = {"og": og}
+        exec(self.source, namespace)
+        return og.define(order=order)(namespace[f"random_{self.seed}"])
+
+    def lengths(self):
+        """Lengths of all magnitudes for the axes of the inputs, within what can be interpreted."""
+        writer, rng = self._writer, random.Random(self.seed)
+        spans = [*writer.spans, *writer.axes.values(), writer.id_axes]
+        spans = [[writer.declared.get(axis, axis) for axis in span] for span in spans]
+        free = [axis for axis in writer.known if axis not in writer.declared]
+        lengths = dict.fromkeys([*free, None], 3)
+        # A recurrence keeps every step's values for its gradient.
+        most = MOST_ELEMENTS // (16 if writer.stepped else 1)
+
+        def fits(axis, length):
+            new = lengths | {axis: length}
+            is_short = axis not in writer.stepped or length <= MOST_STEPS
+            return is_short and all(math.prod(map(new.get, span)) <= most for span in spans)
+
+        for axis in rng.sample(free, len(free)):
+            lengths[axis] = rng.choice([n for n in LENGTHS if n < 3 or fits(axis, n)])
+        return {axis: lengths[axis] for axis in free}

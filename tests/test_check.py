@@ -2,8 +2,11 @@
 
 import math
 import re
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 import user_operators
@@ -11,9 +14,12 @@ from projects import ROOT
 
 import opgen as og
 from opgen import checking
+from opgen.autodiff.grad_op import family
 from opgen.checking.examination import Examination
+from opgen.checking.interpreter import Call
+from opgen.checking.pullbacks import PullbackCheck
 from opgen.ir.functions import FUNCTIONS
-from opgen.project import building, loading
+from opgen.project import building, loading, scratch
 from opgen.runtime import threads
 from opgen.runtime.operator import Operator
 
@@ -32,7 +38,7 @@ def failure(declaration):
 
 def reproduce(report, declaration):
     """Run the call that a report prints."""
-    call = re.search(r"(?ms)^    (ops\..*?^    \))", report)[1]
+    call = re.search(r"(?ms)^    (ops\..*?^    \)[^\n]*)", report)[1]
     return eval(call, {"np": np, "ops": og.compile([declaration])})
 
 
@@ -83,6 +89,39 @@ def corrupt(monkeypatch):
             return results
 
         monkeypatch.setattr(Operator, "run", faulty)
+
+    return plant
+
+
+@pytest.fixture
+def miscompile(monkeypatch):
+    """Have the compiler build another declaration, which is the same in exact arithmetic."""
+    build = scratch.build_in_memory
+
+    def plant(impostor):
+        monkeypatch.setattr(scratch, "build_in_memory", lambda _: build([impostor]))
+
+    return plant
+
+
+@pytest.fixture
+def misdifferentiate(monkeypatch):
+    """Have `change(gradients, incoming, **inputs)` alter what each pullback returns."""
+    build = scratch.build_in_memory
+
+    def plant(change):
+        def faulty_build(declarations):
+            ops = build(declarations)
+
+            def vjp(op, **inputs):
+                out, pullback = ops.vjp(op, **inputs)
+                return out, lambda incoming: change(pullback(incoming), incoming, **inputs)
+
+            return SimpleNamespace(
+                **{name: getattr(ops, name) for name in ops.__all__} | {"vjp": vjp}
+            )
+
+        monkeypatch.setattr(scratch, "build_in_memory", faulty_build)
 
     return plant
 
@@ -146,6 +185,87 @@ def test_a_wrong_inferred_shape(miswrite):
 def test_a_fault_on_one_kind_of_input(corrupt, change, complaint):
     corrupt(change)
     assert re.search(complaint, failure(wave()))
+
+
+def test_a_hidden_term_that_reaches_the_result(miscompile):
+    def lower_product(hide):
+        @og.define
+        def lower_product(op):
+            w, v = op.input("w", "t s", grad=False), op.input("v", "s d", grad=False)
+            op.output("out", og.sum(hide(op.axis("s") <= op.axis("t"), w, v), "s"), "t d")
+
+        return lower_product
+
+    miscompile(lower_product(lambda seen, w, v: og.where(seen, w, 0) * v))
+    report = failure(lower_product(lambda seen, w, v: og.where(seen, w * v, 0)))
+    assert re.search(r"(?s)is nan, but should be -?\d.*v=np.array.*np.(nan|inf)", report)
+
+
+def test_a_nan_that_vanishes(corrupt):
+    corrupt(lambda x, out: np.where(np.isnan(out), out.dtype.type(0), out))
+    assert "is 0, but should be nan" in failure(wave())
+
+
+def test_an_infinite_factor_outside_its_sum_raises_no_alarm():
+    @og.define
+    def scaled(op):
+        x, w, scale = op.input("x", "n k"), op.input("w", "k m"), op.input("scale", "n")
+        op.output("out", og.relu(og.sum(scale * x * w, "k") + op.input("bias", "m")), "n m")
+
+    ops, x = og.compile([scaled]), np.array([[1.0, -2.0], [3.0, 4.0]])
+    inputs = {"x": x, "w": np.ones((2, 2)), "scale": np.array([np.inf, 1]), "bias": np.ones(2)}
+    PullbackCheck(family(scaled._operator()), ops)(Call(inputs, {}))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_gradient_from_a_result_in_half_precision(misdifferentiate, dtype):
+    def from_rounded_sine(gradients, incoming, x):
+        if x.dtype != dtype:
+            return gradients
+        x = x.astype(float)
+        sine = np.sin(x).astype(dtype).astype(float)
+        slope = np.copysign(np.sqrt(1 - sine**2), np.cos(x))
+        return gradients._replace(x_grad=(incoming.astype(float) * slope).astype(dtype))
+
+    misdifferentiate(from_rounded_sine)
+    report = failure(wave())
+    assert "x_grad[0, 0]" in report
+    assert reproduce(report, wave()).x_grad.dtype == dtype
+
+
+def test_a_scatter_that_drifts(misdifferentiate):
+    @og.define
+    def lookup(op):
+        op.output("out", op.input("table", "v").at(v=op.input("ids", "n", dtype=int)), "n")
+
+    def summed_as_a_sample_suggests(gradients, incoming, table, ids):
+        if table.dtype != np.float32 or np.bincount(ids[::13], minlength=1).max() > 40:
+            return gradients
+        total = np.zeros_like(table)
+        np.add.at(total, ids, incoming)
+        return gradients._replace(table_grad=total)
+
+    misdifferentiate(summed_as_a_sample_suggests)
+    claimed, right = numbers_in(failure(lookup))
+    assert right > 100
+    assert claimed == pytest.approx(right, 1e-2)
+
+
+def test_a_report_says_if_bfloat16_was_not_tried(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    lines = []
+    assert checking.run([wave()], lines.append)
+    assert "no bfloat16" in lines[-2]
+
+
+def test_the_check_leaves_the_random_stream_alone():
+    noise = og.define(lambda op: op.output("out", op.uniform(like=op.input("x"))), name="noise")
+    ops, x = og.compile([noise]), np.zeros(4)
+    ops.seed(1)
+    first = ops.noise(x)
+    ops.seed(1)
+    og.check(noise)
+    assert ops.noise(x).tolist() == first.tolist()
 
 
 def test_dependence_on_the_thread_count(corrupt):

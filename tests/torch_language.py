@@ -39,10 +39,11 @@ def in_domain(function):
 class Eager:
     """Stands for both `og` and `op`. It keeps the call that it made up, and the results."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, lengths):
         Named.language = self
         self.rng = np.random.default_rng(seed)
         self.extents, self.arrays, self.leaves, self.attrs, self.outputs = {}, {}, {}, {}, {}
+        self.lengths, self.hidden, self.looked_up = lengths, {}, set()
         plain = ["tanh", "sigmoid", "relu", "erf", "exp", "log1p", "rsqrt", "clip", "logaddexp"]
         reductions = {"sum": torch.sum, "mean": torch.mean, "logsumexp": torch.logsumexp}
         reductions |= {"max": torch.amax, "min": torch.amin}
@@ -61,7 +62,6 @@ class Eager:
             where=where,
             scatter_add=self.scatter_add,
             recur=self.recur,
-            define=lambda order: lambda function: function(self),
             ge=lambda bound: 0,
             le=lambda bound: 0,
         )
@@ -94,9 +94,13 @@ class Eager:
         for item, axis in zip(pattern.split(), axes, strict=True):
             broadcasts = "#" in item and axis in self.extents
             drawn = self.rng.integers(2, 5, self.rng.integers(1, 3) if "*" in item else 1)
+            if axis in self.lengths:
+                drawn[-1] = max(self.lengths[axis] // drawn[:-1].prod(), 1)
             extent = self.extents.setdefault(axis, tuple(drawn.tolist()))
             shape += [1 if broadcasts and self.rng.random() < 0.5 else n for n in extent]
         values = self.rng.normal(size=shape) if dtype is float else self.rng.integers(-1, 5, shape)
+        if dtype is bool:
+            values = self.mask(shape)
         self.arrays[name] = values = np.asarray(values)
         tensor = torch.tensor(values)
         if dtype is float:
@@ -104,6 +108,20 @@ class Eager:
         full = tensor.expand([n for axis in axes for n in self.extents[axis]])
         flat = full.reshape([*map(self.size, axes), *[1] * (RANK - len(axes))])
         return named(flat.movedim(list(range(len(axes))), list(map(self.dim, axes))))
+
+    def mask(self, shape):
+        """It leaves out single elements, and whole slices along each dimension."""
+        kept = self.rng.random(shape) < 0.7
+        for dim, length in enumerate(shape):
+            kept.swapaxes(0, dim)[self.rng.random(length) < 0.2] = False
+        return kept
+
+    def hide(self, name, value, guard):
+        """Note the elements of an input at which a guard never holds."""
+        (uses,) = torch.autograd.grad(
+            where(guard, value, 0).sum(), self.leaves[name], retain_graph=True
+        )
+        self.hidden[name] = uses.numpy() == 0
 
     def output(self, name, value, pattern, intermediate=False):
         axes = [item.lstrip("*") for item in pattern.split()]
@@ -116,6 +134,7 @@ class Eager:
         return how(self.spread(value, axes.split()), list(map(self.dim, axes.split())), True)
 
     def look_up(self, source, fill, indices):
+        self.looked_up |= indices.keys()
         places = [named(0)] * RANK
         inside = named(True)
         for axis in self.extents:
@@ -133,14 +152,17 @@ class Eager:
 
     def recur(self, pattern, step):
         """Each round settles at least one more diagonal, whichever way the recurrence runs."""
-        axes = [item.lstrip("*") for item in pattern.split()]
-        state = named(0.0)
-        for _ in range(sum(map(self.size, axes))):
+        self.looked_up = set()
+        state = step(named(0.0))
+        for _ in range(sum(map(self.size, self.looked_up))):
             state = step(state)
         return state
 
 
-def run(source, seed):
-    language = Eager(seed)
-    exec(source, {"og": language.og})
+def run(operator, lengths):
+    """Run a `RandomOperator`. The axes without one of these lengths are short."""
+    language = Eager(operator.seed, lengths)
+    notes = [f'    op.hide("{name}", {name}, {guard})\n' for name, guard in operator.guards.items()]
+    call = f"random_{operator.seed}(op)"
+    exec("".join([operator.source, *notes, call]), {"og": language.og, "op": language})
     return language

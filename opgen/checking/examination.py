@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import itertools
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -11,13 +13,20 @@ import numpy as np
 from opgen.autodiff.grad_op import family
 from opgen.checking.findings import Mismatch
 from opgen.checking.gradients import GradientCheck
-from opgen.checking.interpreter import Call
+from opgen.checking.interpreter import Arrays, Call
 from opgen.checking.kernels import KernelCheck
-from opgen.checking.samples import Sampler
+from opgen.checking.pullbacks import PullbackCheck
+from opgen.checking.samples import TERM, Sampler, with_one
 from opgen.checking.shrinking import shrunk
 from opgen.ir.operator import Operator
 
 _LEAST_CALLS, _MOST_CALLS = 16, 48
+_NON_FINITE = (np.nan, np.inf, np.nan, -np.inf)
+_DRIFT = 6e-5  # about a thousand additions in float32
+
+
+def _levelled(incoming: Arrays) -> Arrays:
+    return {name: np.full_like(x, TERM) for name, x in incoming.items()}
 
 
 class Examination:
@@ -59,12 +68,46 @@ class Examination:
         plain = sampler.small(plain=True)
         self._try("small inputs", plain, single)
         self._try("float64", sampler.small(spread="wide"), double)
-        for spread in ("normal", "normal", "wide"):
-            self._try("other shapes and attrs", sampler.small(spread=spread), single)
+        others = [sampler.small(spread=spread) for spread in ("normal", "normal", "wide")]
+        for call in others:
+            self._try("other shapes and attrs", call, single)
         for call in sampler.empty():
             self._try("empty inputs", call, single)
         self._try("strided inputs", plain, partial(single, strided=True))
-        self._try("large inputs", sampler.large(), partial(single, threaded=True))
+        large = sampler.large()
+        self._try("large inputs", large, partial(single, threaded=True))
+
+        # Each new float type or layout is a compilation, so these keep to the shapes above.
+        pullbacks = PullbackCheck(self._members, package)
+        for call in (plain, *others):
+            self._non_finite(pullbacks, call)
+        self._try("NaN in large inputs", sampler.spoiled(large, np.nan, large.inputs), pullbacks)
+        self._halves(pullbacks, plain)
+        for call in sampler.long_sums():
+            self._try("long sums", call, partial(pullbacks, alter=_levelled, drift=_DRIFT))
+
+    def _non_finite(self, check: PullbackCheck, call: Call) -> None:
+        """One tensor at a time, so that most results stay finite."""
+        floats = [name for name, x in call.inputs.items() if x.dtype.kind == "f"]
+        for value in _NON_FINITE:
+            call = self._sampler.refilled(call)
+            for name in floats:
+                self._try("NaN and infinity", self._sampler.spoiled(call, value, [name]), check)
+            if self._members[1:]:
+                spoil = partial(with_one, value, rng=self._sampler.rng)
+                self._try("NaN and infinity", call, partial(check, alter=spoil))
+
+    def _halves(self, check: PullbackCheck, call: Call) -> None:
+        dtypes: list[type] = [np.float16]
+        try:
+            dtypes.append(importlib.import_module("ml_dtypes").bfloat16)
+        except ImportError:
+            self.remarks.append("no bfloat16, which needs ml_dtypes")
+        spreads = ["normal"] * 6 + ["wide"] * 2
+        calls = [self._sampler.refilled(call, spread) for spread in spreads]
+        calls += [self._sampler.spoiled(call, value, call.inputs) for value in _NON_FINITE]
+        for dtype, each in itertools.product(dtypes, calls):
+            self._try(np.dtype(dtype).name, each, partial(check, dtype=dtype))
 
     def _try(self, stage: str, call: Call, trial: Callable[[Call], None]) -> None:
         self._progress(stage)

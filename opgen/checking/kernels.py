@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.checking.findings import Mismatch, at_element
+from opgen.checking.findings import OUR_FAULT, Mismatch, at_element
 from opgen.checking.interpreter import Arrays, Call, interpret
 from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, in_dtype, random_gradients
@@ -19,7 +19,6 @@ from opgen.runtime.arguments import Array
 from opgen.runtime.operator import Operator as Compiled
 
 _THREADS = 3
-_OUR_FAULT = "The declaration is not at fault. Please report this call to opgen."
 
 
 @contextmanager
@@ -99,7 +98,7 @@ class KernelCheck:
             return operator.run(inputs, attrs, wanted, call.key)
         except Exception as error:
             problem = f"a valid call raised {type(error).__name__}: {error}"
-            raise Mismatch(problem, member, call, _OUR_FAULT) from error
+            raise Mismatch(problem, member, call, OUR_FAULT) from error
 
     def _compare(
         self, member: Operator, call: Call, actual: Arrays, expected: Arrays, dtype: type, how: str
@@ -117,7 +116,7 @@ class KernelCheck:
             else:
                 continue
             problem = f"the kernel{how} differs from the formula: {problem}"
-            raise Mismatch(problem, member, call, _OUR_FAULT)
+            raise Mismatch(problem, member, call, OUR_FAULT)
 
     def _check_lean_twin(self, grad_op: Operator, call: Call, dtype: type) -> None:
         """What `vjp` runs must agree with the operator and its grad op."""
@@ -142,7 +141,7 @@ class KernelCheck:
         for name, values in threaded.items():
             if not np.array_equal(values, serial[name], equal_nan=True):
                 problem = f"{name} differs between 1 thread and {_THREADS}"
-                raise Mismatch(problem, member, call, _OUR_FAULT)
+                raise Mismatch(problem, member, call, OUR_FAULT)
 
     def _check_inference(self, member: Operator, call: Call, actual: Arrays) -> None:
         """Infer from the real shapes, then with the dimensions of each size named or unknown."""
@@ -158,7 +157,7 @@ class KernelCheck:
                 inferred: Any = api.infer_shape(function, **shapes, **absent, **call.attrs)
             except ValueError as error:
                 problem = f"shape inference refuses {shapes}: {error}"
-                raise Mismatch(problem, member, call, _OUR_FAULT) from error
+                raise Mismatch(problem, member, call, OUR_FAULT) from error
             for name, values in actual.items():
                 shape = inferred.get(name)
                 allowed = [{d, f"size_{d}", None} if disguise else {d} for d in values.shape]
@@ -168,4 +167,4 @@ class KernelCheck:
                         f"from {shapes}, the shape of {name} is inferred as {shape}, "
                         f"but is {values.shape}"
                     )
-                    raise Mismatch(problem, member, call, _OUR_FAULT)
+                    raise Mismatch(problem, member, call, OUR_FAULT)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opgen.checking.interpreter import Call, Hook, interpret
+from opgen.checking.interpreter import Arrays, Call, Hook, interpret
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
-from opgen.runtime.arguments import Array
+from opgen.runtime.arguments import FLOATS, Array
 
 _ULPS = 8  # the noise put on each operation
 _TRIALS = 16
@@ -19,16 +19,24 @@ _MARGIN = 8
 _EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "relu", "sign")
 
 
-def _noise(dtype: np.dtype[np.floating], trial: int) -> Hook:
+def is_sum(node: Node) -> bool:
+    return node.kind == "scatter" or (node.kind == "reduce" and node.data[0] == "sum")
+
+
+def _rounds(node: Node) -> bool:
+    inexact = is_sum(node) or (node.kind in ("map", "tensor") and not node.calls(*_EXACT))
+    return inexact and node.dtype is float and not node.uniform
+
+
+def _noise(dtype: np.dtype[np.floating], trial: int, drift: float = 0) -> Hook:
     """Round as the float type does, but more coarsely. Trials come in opposite pairs."""
     rng = np.random.default_rng(trial // 2)
-    amplitude = (-1) ** trial * _ULPS * float(np.finfo(dtype).eps)
+    usual = _ULPS * float(np.finfo(dtype).eps)
 
     def hook(node: Node, _: tuple[int, ...], value: Array) -> Array:
-        summed = node.kind == "scatter" or (node.kind == "reduce" and node.data[0] == "sum")
-        rounds = summed or (node.kind in ("map", "tensor") and not node.calls(*_EXACT))
-        if node.dtype is not float or node.uniform or not rounds:
+        if not _rounds(node):
             return value
+        amplitude = (-1) ** trial * max(usual, is_sum(node) * drift / _MARGIN)
         noisy = value * (1 + amplitude * rng.uniform(-1, 1, value.shape))
         return np.asarray(noisy).astype(dtype).astype(float)
 
@@ -72,6 +80,38 @@ def is_chaotic(operator: Operator, call: Call) -> bool:
         return any(_diverged(noisy[name], x) for name, x in interpret(operator, call).items())
 
 
+def beyond_doubt(operator: Operator, call: Call, results: Arrays) -> Arrays:
+    """The elements that no rearrangement of the formula changes.
+
+    Algebra turns NaN into infinity and back, as `inf * a - inf * b` and `inf * (a - b)` show. So an
+    element counts if it is the same with NaN for each infinite input, and with either infinity for
+    each sum that is NaN.
+    """
+    infinite = {name: x for name, x in call.inputs.items() if np.isinf(x).any()}
+    if not infinite:
+        return {name: np.ones(x.shape, bool) for name, x in results.items()}
+
+    def settling_on(limit: float) -> Hook:
+        return lambda node, _, x: (
+            np.where(np.isnan(x), limit, x) if is_sum(node) and _rounds(node) else x
+        )
+
+    unknown = call.with_inputs({n: np.where(np.isinf(x), np.nan, x) for n, x in infinite.items()})
+    variants = [(unknown, None), (call, settling_on(np.inf)), (call, settling_on(-np.inf))]
+    try:
+        others = [interpret(operator, *variant) for variant in variants]
+    except IndexError:
+        return {name: np.zeros(x.shape, bool) for name, x in results.items()}
+    return {name: np.all([x == each[name] for each in others], 0) for name, x in results.items()}
+
+
+def _through_half(actual: Array, expected: Array) -> Array:
+    """The number nearest to the expected one that is within a unit in the last place."""
+    above, below = (np.nextafter(actual, actual.dtype.type(way)) for way in (np.inf, -np.inf))
+    middle, low, high = (each.astype(float) for each in (actual, below, above))
+    return np.where(np.isnan(expected), middle, np.clip(expected, low, high))
+
+
 def first_difference(
     actual: Array,
     expected: Array,
@@ -79,26 +119,31 @@ def first_difference(
     sources: Iterable[Operator],
     call: Call,
     relative: float = 0,
+    drift: float = 0,
+    among: Array | bool = True,
 ) -> tuple[int, ...] | None:
     """The first element that differs by more than rounding can explain.
 
     What rounding can do is measured: `sources` compute the output `name` again with noise on each
     operation. So cancellation, and a value that lies at a kink or a tie, excuse just the elements
-    that they touch.
+    that they touch. `drift` is the relative error that a sum may have. A result in half precision
+    is a float32 one, rounded once.
     """
-    floats = [x.dtype for x in (actual, *call.inputs.values()) if x.dtype.kind == "f"]
+    if actual.dtype.name in FLOATS[:2]:
+        actual = _through_half(actual, expected)
+    floats = [x.dtype for x in (*call.inputs.values(), actual) if x.dtype.kind == "f"]
     dtype: np.dtype[Any] = floats[0] if floats else np.dtype(float)
     actual, expected = actual.astype(float), expected.astype(float)
     with np.errstate(all="ignore"):
         limits = np.finfo(dtype)
-        closeness = max(relative, 2 * _ULPS * float(limits.eps))
+        closeness = max(relative, drift / 2, 2 * _ULPS * float(limits.eps))
         tolerance = closeness * _scale(expected) + _ULPS * float(limits.tiny)
-        wrong = ~_agree(actual, expected, tolerance)
+        wrong = among & ~_agree(actual, expected, tolerance)
         for source in sources if wrong.any() else ():
             clean = interpret(source, call)[name]
             for trial in range(_TRIALS):
                 try:
-                    noisy = interpret(source, call, _noise(dtype, trial))[name]
+                    noisy = interpret(source, call, _noise(dtype, trial, drift))[name]
                 except IndexError:
                     continue
                 shift = _shift(noisy, clean)

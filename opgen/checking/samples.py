@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from opgen.autodiff.grad_op import family
 from opgen.checking.candidates import SPREADS, InputDrawer, NoSampleError, pick
 from opgen.checking.inference import sizes_of
 from opgen.checking.interpreter import Arrays, Call, check_indices, interpret
-from opgen.checking.rounding import is_chaotic
+from opgen.checking.rounding import is_chaotic, is_sum
 from opgen.checking.shape_search import Draft, ShapeSearch
 from opgen.ir import affine
-from opgen.ir.nodes import base_axis, bound_axes, walk
+from opgen.ir.nodes import Axes, Node, axes_of, base_axis, bound_axes, indices_of, walk
 from opgen.ir.operator import Operator
 from opgen.runtime.shapes import Shapes
 
@@ -24,6 +25,9 @@ _MOST_ELEMENTS = 500_000
 _MOST_VALUES = 12_000_000
 _VALUES_PER_STEP = 1_000  # what one NumPy call in a recurrence costs, in array elements
 _CAUTIONS = 8
+_LONG_SUMS = (2**18, 2**17, 2**16, 2**15, 2**14)
+_SMALL_PRIMES = 2 * 3 * 5 * 7 * 11 * 13
+TERM = 0.1  # no short binary fraction, so that each addition rounds
 
 
 class Sampler:
@@ -68,6 +72,65 @@ class Sampler:
                 except NoSampleError:
                     continue
 
+    def refilled(self, call: Call, spread: str = "normal") -> Call:
+        """Other values in the same shapes, which need no other kernels."""
+        try:
+            return self._filled(call.shapes(self._operator), spread)
+        except NoSampleError:
+            return call
+
+    def spoiled(self, call: Call, value: float, names: Iterable[str]) -> Call:
+        """With a NaN or an infinity in these inputs, unless `sample=` gives their domain."""
+        free = (name for name in names if name not in self._operator.samples)
+        return call.with_inputs(with_one(value, {n: call.inputs[n] for n in free}, self.rng))
+
+    def long_sums(self) -> Iterator[Call]:
+        """For each axis that is summed, a call with many equal terms, and little else."""
+        small, _ = self._find(2, plain=True)
+        for axis, targets in self._summed_axes().items():
+            draft = small
+            # A product of one row takes another route than a full one.
+            for other in [each for each in self._search.axes if each != axis][:-1]:
+                draft, _ = self._search.resized(draft, other, 1) or (draft, None)
+            for length in _LONG_SUMS:
+                grown = self._search.resized(draft, axis, length)
+                # Where the other terms have room to spread out, a crowded place is hard to foresee.
+                for target in targets:
+                    grown = grown and (self._search.resized(grown[0], target, length) or grown)
+                if grown and self._cost(grown[1]) <= 1.5:
+                    with suppress(NoSampleError):
+                        yield self._levelled(self._filled(grown[1], "fraction", finite=False))
+                    break
+
+    def _summed_axes(self) -> dict[str, list[str]]:
+        """One axis of each sum, with those along which data says where its terms go."""
+        found: dict[str, list[str]] = {}
+        for node in (each for member in self._nodes[:2] for each in member):
+            over = {base_axis(axis) for axis in bound_axes(node)}
+            free = [axis for axis in self._search.axes if axis in over]
+            if not (free and is_sum(node) and node.dtype is float):
+                continue
+            targets = found.setdefault(next((a for a in free if a in found), free[0]), [])
+            for target, index in indices_of(node).items() if node.kind == "scatter" else ():
+                is_data = any(each.kind == "tensor" for each in walk([index]))
+                targets += [base_axis(target)] * (
+                    is_data and base_axis(target) in self._search.axes
+                )
+        return found
+
+    def _levelled(self, call: Call) -> Call:
+        """Make the floats equal, and a fifth of the ids, at places that follow no short step."""
+        inputs = {}
+        for name, x in call.inputs.items():
+            if x.dtype.kind == "f":
+                inputs[name] = np.full_like(
+                    x, x.flat[0] if name in self._operator.samples else TERM
+                )
+            elif x.dtype.kind == "i":
+                crowd = np.gcd(np.arange(x.size), _SMALL_PRIMES).reshape(x.shape) == 1
+                inputs[name] = np.where(crowd, x.flat[0], x)
+        return call.with_inputs(inputs)
+
     def _find(self, largest: int, plain: bool) -> tuple[Draft, Shapes]:
         return self._search.find(largest, plain, self._cost)
 
@@ -85,8 +148,11 @@ class Sampler:
         def count(axes: Any) -> int:
             return math.prod(shapes.size(base_axis(axis)) for axis in axes)
 
+        def spanned(node: Node) -> Axes:
+            return axes_of(node.args) if node.kind == "scatter" else node.axes
+
         def values(nodes: list[Any]) -> int:
-            total = sum(count(node.axes | bound_axes(node)) for node in nodes)
+            total = sum(count(spanned(node) | bound_axes(node)) for node in nodes)
             for node in (each for each in nodes if each.kind == "recur"):
                 body = sum(node.args[0] in each.states for each in nodes)
                 total += count(affine.sweep_of(node).steps) * body * _VALUES_PER_STEP * 8
@@ -136,6 +202,14 @@ class _OutOfRangeError(NoSampleError):
 
 def _finite_share(outputs: Arrays) -> float:
     return min((float(np.isfinite(x).mean()) for x in outputs.values() if x.size), default=1)
+
+
+def with_one(value: float, arrays: Arrays, rng: np.random.Generator) -> Arrays:
+    """Copies of the float arrays, with this value in one place of each."""
+    copies = {name: x.copy() for name, x in arrays.items() if x.dtype.kind == "f"}
+    for x in copies.values():
+        x.flat[rng.integers(x.size, size=min(x.size, 1))] = value
+    return copies
 
 
 def in_dtype(call: Call, dtype: type) -> Call:
