@@ -90,7 +90,7 @@ def test_repeats_draw_afresh_and_their_pullbacks_replay():
 
 def test_no_array_outlives_its_pullback_and_unread_ones_go_at_once():
     for function, is_read in [(ops.multiply, True), (ops.add, False)] * 2:
-        x = normal(7, 3)
+        x = normal(700, 30)
         out, pullback = ops.vjp(function, x, x)
         pullback(out), pullback(out)
         alive = weakref.ref(x)

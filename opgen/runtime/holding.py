@@ -17,21 +17,25 @@ from .checksums import checksum_of
 
 LEAST_HELD_BYTES = 2**16  # a copy of less is as quick as a lock
 _PROBES = 61
+_CHANGED = "has changed since the forward call"
 
 
-def _to_lock(array: Array) -> tuple[Array, ...]:
-    """The owner of an array's memory and the array, or nothing if locks would not do.
+def _has_own_memory(array: Array) -> bool:
+    """Whether it is the owner, or the only reference to the owner, as a large result is.
 
-    A base that others refer to stays writable, since they may be filling another part of it.
+    Any other base has to stay writable: someone may be filling another part of it.
     """
+    if type(array.base) is not np.ndarray:
+        return array.flags.owndata
+    return sys.getrefcount(array.base) == 2 and array.base.flags.owndata
+
+
+def _lock(array: Array) -> bool:
+    """False if it is read-only already. With no call after the test, no thread cuts in."""
     flags = array.flags
-    if flags.owndata:
-        return (array,) if flags.forc and flags.writeable else ()
-    if type(array.base) is not np.ndarray or sys.getrefcount(array.base) > 2:
-        return ()
-    owner = array.base.flags
-    is_free = flags.forc and owner.owndata and owner.writeable and flags.writeable
-    return (array.base, array) if is_free else ()
+    if was_writable := flags.writeable:
+        flags.writeable = False
+    return was_writable
 
 
 class Hold:
@@ -41,7 +45,7 @@ class Hold:
 
     def __init__(self) -> None:
         self._locked: list[Array] = []
-        self._probed: dict[int, tuple[str, Array, Array, bytes, bool]] = {}
+        self._probed: dict[int, tuple[Array, Array, str, Array, bytes, bool]] = {}
         self._summed: list[tuple[str, Array, object]] = []
 
     def keep(self, value: Any, label: str, is_read_again: bool = False) -> Any:
@@ -54,30 +58,39 @@ class Hold:
         if value.nbytes < LEAST_HELD_BYTES:
             return value.copy()
         if known := self._probed.get(id(value)):
-            return known[1]
-        arrays = _to_lock(value)
+            return known[0]
+        is_lockable = value.flags.forc and _has_own_memory(value)
         view = value.view()  # even a read-only array can be given another shape
-        if not arrays:
+        if not (is_lockable and self._take(value)):
             self._summed.append((label, view, checksum_of(view)))
             return view
-        for each in arrays:
-            each.setflags(False)
-        self._locked += arrays[::-1]
         # NumPy cannot lock the views that exist already. A few elements show a sweep through one.
         probe = view.ravel("K")[:: view.size // _PROBES | 1]
-        self._probed[id(value)] = label, view, probe, probe.tobytes(), is_read_again
+        self._probed[id(value)] = view, value, label, probe, probe.tobytes(), is_read_again
         return view
+
+    def _take(self, array: Array) -> bool:
+        """Lock it and its base. NumPy unlocks a view only after its base, which so comes last."""
+        base = array.base
+        if (base is not None and not base.flags.writeable) or not _lock(array):
+            return False
+        self._locked.append(array)
+        if base is not None and _lock(base):
+            self._locked.append(base)
+        return True
 
     def check(self) -> None:
         """Raise if an array has changed. Then end the locks, and go by checksums from now on."""
         for label, view, checksum in self._summed:
             if checksum_of(view) != checksum:
-                _refuse(label)
+                _refuse(label, _CHANGED)
         if probed := self._probed:
             summed = []
-            for label, view, probe, sample, is_read_again in probed.values():
+            for view, array, label, probe, sample, is_read_again in probed.values():
                 if probe.tobytes() != sample:
-                    _refuse(label)
+                    _refuse(label, _CHANGED)
+                if array.flags.writeable and self._probed:  # else another thread has just checked
+                    _refuse(label, "was made writable after the forward call")
                 if is_read_again:
                     summed.append((label, view, checksum_of(view)))
             self._summed, self._probed = self._summed + summed, {}
@@ -93,8 +106,8 @@ class Hold:
     __del__ = release
 
 
-def _refuse(label: str) -> NoReturn:
+def _refuse(label: str, event: str) -> NoReturn:
     raise ValueError(
-        f"{label} has changed since the forward call, and the gradient needs its old values;"
+        f"{label} {event}, and the gradient needs its old values;"
         " change a copy, or make the call again"
     )

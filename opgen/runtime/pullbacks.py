@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from .api import bind, operator_of
 from .arguments import as_array, is_python_number, unless_rounded
 from .holding import LEAST_HELD_BYTES, Hold
 from .keeping import Keeping, everything_of, keeping_for
+from .liveness import calls_once
 from .operator import UNSEEN, Operator, layout_of, remember
 
 _SPELLED = frozenset([bool, int, float, str, tuple, type(None)])  # `repr` tells these apart
@@ -137,17 +140,17 @@ class _Backward:
             self._held.append((n, label, n not in self._first_only))
         self.seen: dict[Any, Callable[..., Any]] | None = None  # for a call that repeats
 
-    def pullback(self, kept: list[Any], key: Any) -> Callable[..., Any]:
+    def pullback(self, kept: list[Any], key: Any, caller: FrameType) -> Callable[..., Any]:
         """`kept` has the leading tensors, and then the saved ones."""
         for n in self._copied:
             kept[n] = kept[n].copy()
-        hold = None
+        hold, once = None, False
         if self._held:
-            hold = Hold()
+            hold, once = Hold(), calls_once(caller)
             for n, label, is_read_again in self._held:
-                kept[n] = hold.keep(kept[n], label, is_read_again)
+                kept[n] = hold.keep(kept[n], label, is_read_again and not once)
         leading, saved, first = kept[: self._count], kept[self._count :], {}
-        if self._first_only:
+        if self._first_only or once:
             first["saved"], saved = saved, saved.copy()
             for n in self._first_only:
                 saved[n - self._count] = None
@@ -155,6 +158,11 @@ class _Backward:
         def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
             given = first.pop("saved", saved)
             if hold:
+                if once and given is saved:
+                    raise ValueError(
+                        f"{self._grad.name}: this pullback cannot run again, since the function"
+                        " that made it calls it only once; call vjp again"
+                    )
                 hold.check()
             arguments, is_first = (*leading, *gradients, *given), given is not saved
             if self.seen:
@@ -237,11 +245,11 @@ class _Repeat:
         own += [-1 if each is None else place(at) for at, each in zip(saved, spared, strict=True)]
         self._kept = _picker(own)
 
-    def __call__(self, given: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
+    def __call__(self, given: Sequence[Any], caller: FrameType) -> tuple[Any, Callable[..., Any]]:
         inputs, key = self._inputs((*given, None)), streams.LazyKey() if self._random else None
         arrays = self._run(key, *inputs)
         kept = [*self._kept((*self._stand_ins, *inputs, *arrays))]
-        return self._package(arrays), self._backward.pullback(kept, key)
+        return self._package(arrays), self._backward.pullback(kept, key, caller)
 
 
 def _places(op: Callable[..., Any], count: int, keywords: Collection[str]) -> list[int]:
@@ -264,7 +272,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     ]
     signature = (len(args), *kwargs, *marks)
     if repeat := operator_of(op).repeats.get(signature):
-        return repeat(given)
+        return repeat(given, sys._getframe(1))
     operator, inputs, attrs = bind(op, args, kwargs)
     others = [each for each in inputs if each is not None and type(each) is not np.ndarray]
     is_plain = not others or not any(hasattr(each, "_opgen_call") for each in others)
@@ -284,4 +292,4 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
         repeat = _Repeat(operator, keeping, places, inputs, attrs, leading, saved)
         remember(operator.repeats, signature, repeat)
     backward = _Backward(operator, keeping, attrs, leading, saved)
-    return operator.package(outputs), backward.pullback([*leading, *saved], key)
+    return operator.package(outputs), backward.pullback([*leading, *saved], key, sys._getframe(1))
