@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 Filler: TypeAlias = tuple[Callable[..., bool], Callable[..., Array]]
 
 
+def _overlaps_itself(array: Array) -> bool:
+    """If two elements meet, so do two that start with zeros and next have a 0 and a later index."""
+    blocks = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(np.shares_memory(block[:1], block[1:]) for block in blocks)
+
+
 def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
         raise TypeError(f"{label} must be a plain NumPy array, but is a {type(out).__name__}")
@@ -29,7 +35,15 @@ def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
     if out.dtype != dtype and out.dtype.name != dtype.name:
         raise TypeError(f"{label} must have the dtype {dtype}, but has {out.dtype}")
     if not out.flags.writeable:
-        raise ValueError(f"{label} must be writable, but is read-only")
+        raise ValueError(
+            f"{label} must be writable, but is read-only,"
+            " as a large array also is while a backward pass has yet to read it"
+        )
+    if not out.flags.forc and _overlaps_itself(np.asarray(out)):
+        raise ValueError(
+            f"{label} must have a place for each element,"
+            f" but its strides {out.strides} make them overlap"
+        )
 
 
 def _suits(program: Program, out: Array) -> bool:

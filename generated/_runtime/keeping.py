@@ -48,13 +48,13 @@ def keeping_for(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any])
     shapes = [None if each is None else each.shape for each in inputs]
     derived: Mapping[str, Any] = twin.infer(shapes, operator.checked_attrs(attrs)).derived
     summaries = sum(math.prod(derived[spec.name]) for spec in floats if spec.intermediate)
-    # Half precision would round what is kept.
-    if width < 4 or _ELEMENTS_A_SUMMARY * summaries > size:
+    if _ELEMENTS_A_SUMMARY * summaries > size:
         return least
     last = floats[-1]
     if last.intermediate:
         return Keeping(twin, outputs)
     is_dear = _functions_are_dear() or last.name.startswith(KEPT_PRODUCT)
-    if is_dear and math.prod(derived[last.name]) * width <= _MOST_COSTLY_BYTES:
+    # Summaries are float32 at least, as intermediates are. Half precision would round this value.
+    if is_dear and width >= 4 and math.prod(derived[last.name]) * width <= _MOST_COSTLY_BYTES:
         return Keeping(twin, outputs, has_costly=True)
     return Keeping(twin, outputs[:-1]) if floats[1:] else least

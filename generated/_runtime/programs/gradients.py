@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import arguments
+from ..holding import Hold
 from ..operator import level_of
-from ..pullbacks import kept_for_backward
+from ..pullbacks import converted, kept_for_backward, residuals
 from ..schema import TensorSpec
 from ..shapes import Shape
-from .primitives import fill_like, plus
+from .primitives import fill_like, plus, round_like, widened
 from .trees import map_leaves
 from .values import Recorder, Traced, as_tensor
 
@@ -62,12 +64,42 @@ class _Entry(NamedTuple):
     outputs: dict[str, int]
 
 
-def _pullback(operator: Any, inputs: Any, attrs: Any, outputs: Any, key: Any) -> Pullback:
+class _Sum:
+    """The gradient of a value with so many uses. It is rounded once, whatever their number."""
+
+    def __init__(self, uses: int, first: Any) -> None:
+        self._like = first if uses > 2 else None
+        self._total = widened(first, uses) if uses > 2 else first
+
+    def add(self, term: Any) -> None:
+        self._total = plus(self._total, term)
+
+    def result(self) -> Any:
+        return self._total if self._like is None else round_like(self._total, self._like)
+
+
+def _pullback(
+    operator: Any,
+    inputs: Any,
+    attrs: Any,
+    outputs: Any,
+    key: Any,
+    keep: Callable[[Any, int | str, str], Any],
+) -> Pullback:
+    """`keep` guards a value that it will read, given its place or output's name, and a label."""
     if hasattr(operator, "gradients"):
+        if operator.reads_constants:
+            inputs = [keep(x, n, f"{operator.name}: an operand") for n, x in enumerate(inputs)]
         return lambda incoming, wrt: {
             name: operator.gradients[name](incoming["out"], *inputs, *attrs) for name in wrt
         }
-    leading, saved = kept_for_backward(operator, inputs, outputs) if operator.maker else ([], [])
+    leading, saved, attrs = [], [], operator.checked_attrs(attrs)
+    if operator.maker:
+        leading, saved = kept_for_backward(operator, converted(operator, inputs), outputs)
+        kept = [*leading, *saved]
+        for n, source, label in residuals(operator, operator):
+            kept[n] = keep(kept[n], source, label)
+        leading, saved = kept[: len(leading)], kept[len(leading) :]
     differentiable = [spec.name for spec in operator.schema.outputs if spec.grad]
 
     def pullback(incoming: Mapping[str, Any], wrt: Sequence[str]) -> dict[str, Any]:
@@ -90,6 +122,7 @@ class Tape(Recorder):
         super().__init__()
         self._entries: list[_Entry] = []
         self._numbers = itertools.count()
+        self.hold = Hold()
 
     def watch(self, value: Any) -> Watched:
         return Watched(self, value, next(self._numbers))
@@ -103,7 +136,7 @@ class Tape(Recorder):
             for spec, each in zip(operator.tensors, inputs, strict=True)
             if spec.grad and self.owns(each)
         }
-        inputs = [self.unwrap(each) for each in inputs]
+        given, inputs = inputs, [self.unwrap(each) for each in inputs]
         if not sources:
             return operator.run(inputs, attrs, wanted, key)
         specs = operator.schema.outputs
@@ -116,25 +149,35 @@ class Tape(Recorder):
             for spec in specs
             if spec.name in outputs and (spec.grad or (spec.intermediate and spec.dtype is float))
         }
+
+        def keep(value: Any, source: int | str, label: str) -> Any:
+            """Nothing can write to a watched value, or to an output that is not handed out."""
+            if isinstance(source, int):
+                return value if self.owns(given[source]) else self.hold.keep(value, label)
+            is_hidden = source in watched or source not in wanted
+            return value if is_hidden else self.hold.keep(value, label)
+
         if watched:
             numbers = {name: each._number for name, each in watched.items()}
-            pullback = _pullback(operator, inputs, attrs, outputs, key)
+            pullback = _pullback(operator, inputs, attrs, outputs, key, keep)
             self._entries.append(_Entry(pullback, sources, numbers))
         return {name: watched.get(name, each) for name, each in outputs.items() if name in wanted}
 
     def backward(self, result: Any) -> dict[int, Any]:
         """The gradients of a scalar, by the number of each watched value that it depends on."""
-        gradients = {result._number: fill_like(1.0, result._value)} if self.owns(result) else {}
+        self.hold.check()
+        uses = Counter(number for entry in self._entries for number in entry.inputs.values())
+        sums = {result._number: _Sum(1, fill_like(1.0, result._value))} if self.owns(result) else {}
         while self._entries:
             pullback, inputs, outputs = self._entries.pop()
-            incoming = {name: gradients.pop(n) for name, n in outputs.items() if n in gradients}
+            incoming = {name: sums.pop(n).result() for name, n in outputs.items() if n in sums}
             if incoming:
                 for name, gradient in pullback(incoming, list(inputs)).items():
-                    earlier = gradients.get(inputs[name])
-                    gradients[inputs[name]] = (
-                        gradient if earlier is None else plus(earlier, gradient)
-                    )
-        return gradients
+                    if (number := inputs[name]) in sums:
+                        sums[number].add(gradient)
+                    else:
+                        sums[number] = _Sum(uses[number], gradient)
+        return {number: sums.pop(number).result() for number in list(sums)}
 
 
 def _is_float(value: Any) -> bool:
@@ -191,10 +234,17 @@ def value_and_grad(
         raise TypeError(f"grad: expected a function, but got {fun!r}")
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        tape, watched = Tape(), {}
+        tape = Tape()
+        try:
+            return on_tape(tape, args, kwargs)
+        finally:
+            tape.hold.release()  # a traceback or a stray traced value may keep the tape alive
+
+    def on_tape(tape: Tape, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, Any]:
+        watched = {}
         for position in positions_of(argnums, len(args)):
             watched[position] = map_leaves(
-                lambda leaf, path: tape.watch(float_argument(leaf, path)),
+                lambda leaf, path: tape.watch(tape.hold.keep(float_argument(leaf, path), path)),
                 args[position],
                 f"grad: argument {position}",
             )

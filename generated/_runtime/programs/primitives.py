@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import common_float
+from ..arguments import FLOATS, common_float, is_python_number
 from ..operator import level_of
 from ..schema import AttrSpec, Schema, TensorSpec
 from ..shapes import Dim, Shape, Shapes
+
+_FEW_TERMS = 16  # a sum of more is kept in float64
 
 
 class _Inferred(NamedTuple):
@@ -29,6 +31,7 @@ class Primitive:
 
     `gradients` gives an input's gradient from the incoming one, which it takes first.
     `keeps_rows` says whether the first axis of an input is still the first.
+    `reads_constants` says whether a gradient needs the values of the other inputs.
     """
 
     def __init__(
@@ -40,7 +43,9 @@ class Primitive:
         gradients: dict[str, Callable[..., Any]],
         attr: str | None = None,
         keeps_rows: Callable[..., bool] = lambda shape, result, *attr: len(shape) == len(result),
+        reads_constants: bool = False,
     ) -> None:
+        self.reads_constants = reads_constants
         self.name, self.gradients, self.keeps_rows = name, gradients, keeps_rows
         self._compute, self._shape = compute, shape
         self.tensors = tuple(TensorSpec(n, "", grad=n in gradients) for n in inputs.split())
@@ -78,6 +83,25 @@ def _broadcast_shape(x: Shape, y: Shape) -> Shape:
 
 def _float_of(like: Any) -> np.dtype[Any]:
     return common_float([np.asarray(like).dtype])
+
+
+def _widened(x: Any, terms: int) -> Any:
+    """In a type that so many terms can be added in."""
+    least = np.dtype(np.float32 if terms <= _FEW_TERMS else np.float64)
+    return np.asarray(x, common_float([_float_of(x), least]))
+
+
+def _with_exact_numbers(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+    """NumPy would round a Python number to the half precision of the other operand."""
+
+    def compute(x: Any, y: Any) -> Any:
+        if is_python_number(x) != is_python_number(y):
+            dtype = (y if is_python_number(x) else x).dtype
+            if dtype.itemsize == 2 and dtype.name in FLOATS:
+                return ufunc(x, y, dtype=np.float32).astype(common_float([dtype]))
+        return ufunc(x, y)
+
+    return compute
 
 
 def _sum_like(x: Any, like: Any) -> Any:
@@ -130,12 +154,23 @@ def _indexed(shape: Shape, index: tuple[Any, ...]) -> Shape:
     return tuple(result)
 
 
-def _arithmetic(ufunc: np.ufunc, x: Callable[..., Any], y: Callable[..., Any]) -> Primitive:
+def _arithmetic(
+    ufunc: np.ufunc, x: Callable[..., Any], y: Callable[..., Any], reads_constants: bool = False
+) -> Primitive:
     gradients = {
         "x": lambda g, left, right: sum_like(x(g, left, right), left),
         "y": lambda g, left, right: sum_like(y(g, left, right), right),
     }
-    return Primitive(f"numpy.{ufunc.__name__}", "x y", ufunc, _broadcast_shape, gradients)
+    name, compute = f"numpy.{ufunc.__name__}", _with_exact_numbers(ufunc)
+    return Primitive(
+        name, "x y", compute, _broadcast_shape, gradients, reads_constants=reads_constants
+    )
+
+
+def _power_gradient(g: Any, x: Any, exponent: float) -> Any:
+    if not exponent:
+        return fill_like(0.0, x)
+    return round_like(times(g, times(raised(widened(x, 1), exponent - 1), exponent)), x)
 
 
 def _like(
@@ -156,19 +191,23 @@ def _like(
 plus: Primitive = _arithmetic(np.add, lambda g, x, y: g, lambda g, x, y: g)
 minus: Primitive = _arithmetic(np.subtract, lambda g, x, y: g, lambda g, x, y: times(g, -1))
 times: Primitive = _arithmetic(
-    np.multiply, lambda g, x, y: times(g, y), lambda g, x, y: times(g, x)
+    np.multiply,
+    lambda g, x, y: times(widened(g, 1), y),
+    lambda g, x, y: times(widened(g, 1), x),
+    reads_constants=True,
 )
 over: Primitive = _arithmetic(
     np.divide,
-    lambda g, x, y: over(g, y),
-    lambda g, x, y: times(times(over(g, y), over(x, y)), -1),
+    lambda g, x, y: over(widened(g, 1), y),
+    lambda g, x, y: times(times(over(widened(g, 1), y), over(x, widened(y, 1))), -1),
+    reads_constants=True,
 )
 raised: Primitive = Primitive(
     "numpy.power",
     "x",
-    np.power,
+    _with_exact_numbers(np.power),
     lambda x, exponent: x,
-    {"x": lambda g, x, n: times(g, times(raised(x, n - 1), n)) if n else fill_like(0.0, x)},
+    {"x": _power_gradient},
     "exponent",
 )
 reshaped: Primitive = Primitive(
@@ -197,6 +236,14 @@ indexed: Primitive = Primitive(
     {"x": lambda g, x, index: place_like(g, x, index)},
     "index",
     lambda shape, result, index: index[0] == slice(None),
+)
+widened: Primitive = Primitive(
+    "widen", "x", _widened, lambda x, terms: x, {"x": lambda g, x, terms: round_like(g, x)}, "terms"
+)
+round_like: Primitive = _like(
+    "round_like",
+    lambda x, like: np.asarray(x, _float_of(like)),
+    lambda g, x, like: round_like(g, x),
 )
 sum_like: Primitive = _like("sum_like", _sum_like, lambda g, x, like: fill_like(g, x))
 fill_like: Primitive = _like(

@@ -92,10 +92,12 @@ class _Builder(Recorder):
             name = repr(value)
         else:
             identity: Any = id(value)
-            if level_of(value) < 0:
+            if level_of(value) <= 0:
                 # A read-only copy, held once however often the function passes the array.
-                identity = value.dtype, value.shape, value.tobytes()
-                value = np.frombuffer(identity[2], value.dtype).reshape(value.shape)
+                levels = getattr(value, "_levels", None)  # of a LoD tensor
+                identity = value.dtype, value.shape, np.asarray(value).tobytes(), levels
+                data = np.frombuffer(identity[2], value.dtype).reshape(value.shape)
+                value = data if levels is None else value._around(data)
             fresh = f"constant.{len(self._constant_names)}"
             name = self._constant_names.setdefault(identity, fresh)
         self.constants.setdefault(name, value)
