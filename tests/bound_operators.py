@@ -56,6 +56,15 @@ OURS = """
 
 
     @og.define
+    def patches(op):
+        # Overlapping windows along h, and a dimension that is split and joined anew.
+        x = op.input("x", "n h (w p)")
+        op.axis("p", size=2)
+        i = op.axis("i", size=(op.size("h") - 3) // 2 + 1)
+        op.output("out", og.sum(x.at(h=2 * i + op.axis("r", size=3)), "r"), "n (i p) w")
+
+
+    @og.define
     def name(op):
         größe, inf = op.input("größe"), op.attr("inf", 1.0)
         op.output("out", größe * inf * op.attr("Dict", 2))

@@ -13,18 +13,17 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
+from torch.overrides import has_torch_function
 
 from .binding import Binding, binding_of, draws
+from .torch_keys import LazyKey, traced_key
 from .torch_library import Call, CustomOp
-from .torch_tensors import (
-    REAL_TYPES,
-    as_tensors,
-    example_shapes,
-    results_of,
-    run_kernels,
-    write_out,
-)
+from .torch_sizes import example_shapes, named_results
+from .torch_tensors import NUMPY_TYPES, check_inputs, run_kernels, write_out
+from .torch_types import converted, rounded
 
+_is_tracing: Any = torch.jit.is_tracing  # type: ignore[attr-defined]
+_IMMUTABLE = frozenset((bool, int, float, str, type(None)))
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CONCRETE = {torch.SymFloat: float, torch.SymInt: int, torch.SymBool: bool}
 
@@ -41,34 +40,25 @@ def call(
     """What each function of the package's `torch` module does."""
     binding = _registered(package, name)
     operator = binding.operator
-    direct = _is_direct(inputs)
-    if not direct:
-        inputs, attrs = as_tensors(binding, inputs), _concrete(attrs)
+    direct, types = _is_direct(inputs), None
+    if not direct or torch.is_autocast_enabled("cpu"):
+        check_inputs(binding, inputs)
+        (inputs, types), attrs = converted(binding, inputs), _concrete(attrs)
         direct = _is_direct(inputs)
     key: Any = None
     # A grad op replays draws, so without a key it is refused as in NumPy.
     if operator.random and not operator.incoming:
         if direct:
-            key = _LazyKey()
-        elif draws(binding, example_shapes(inputs), operator.checked_attrs(attrs)):
-            key = _new_key()
+            key = LazyKey()
+        else:
+            shapes = example_shapes(inputs)
+            if shapes is None or draws(binding, shapes, operator.checked_attrs(attrs)):
+                key = traced_key()
     wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
     outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
+    if types:
+        outputs = rounded(outputs, types)
     return operator.package(outputs if out is None else write_out(binding, outputs, out))
-
-
-def _new_key() -> Tensor:
-    return torch.randint(2**62, (), device="cpu")
-
-
-class _LazyKey:
-    """Leaves PyTorch's generator alone unless the call draws."""
-
-    drawn: Tensor | None = None
-
-    def __call__(self) -> int:
-        self.drawn = _new_key()
-        return int(self.drawn)
 
 
 @cache
@@ -105,28 +95,54 @@ def _concrete(value: Any) -> Any:
 
 def _is_direct(inputs: Sequence[Any]) -> bool:
     """Whether the inputs are memory that NumPy can read, and nothing but autograd is watching."""
+    # PyTorch has no public test for the last three.
+    if (
+        has_torch_function(inputs)
+        or _is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+    ):
+        return False
     for each in inputs:
         if each is not None and not (
             type(each) in _PLAIN_TYPES
             and each.is_cpu
-            and each.dtype in REAL_TYPES
-            and torch._C._has_storage(each)
-            and not (each.is_neg() or each.is_nested or each._is_zerotensor())
+            and each.dtype in NUMPY_TYPES
+            and not (each.is_neg() or each.is_nested)
+            and _has_memory(each)
         ):
             return False
-    return not (
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or forward_ad._current_level >= 0
-        or torch._C._is_tracing()
+    return True
+
+
+def _has_memory(tensor: Tensor) -> bool:
+    try:
+        return bool(tensor.data_ptr()) or not tensor.numel()
+    except RuntimeError:  # it is sparse, or a transform's wrapper
+        return False
+
+
+def _requires_grad(inputs: Sequence[Tensor | None]) -> bool:
+    for each in inputs:  # noqa: SIM110 - `any` takes three times as long
+        if each is not None and each.requires_grad:
+            return True
+    return False
+
+
+def _is_immutable(attrs: Sequence[Any]) -> bool:
+    return _IMMUTABLE.issuperset(map(type, attrs)) or all(
+        _is_immutable(each) if type(each) is tuple else type(each) in _IMMUTABLE for each in attrs
     )
 
 
 def _apply_directly(
     binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any
 ) -> dict[str, Tensor]:
-    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)):
+    if not (torch.is_grad_enabled() and _requires_grad(inputs)):
         return run_kernels(binding, inputs, attrs, wanted, key)
+    if attrs and not _is_immutable(attrs):  # an array or a list could change before `backward`
+        attrs = binding.operator.checked_attrs(attrs)
     this = Call(binding, attrs, binding.with_kept(wanted) if binding.kept else wanted)
     outputs = _apply_direct_function(*inputs, key, this)
     return dict(zip(this.wanted, outputs, strict=True))
@@ -136,9 +152,9 @@ def _apply(
     binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any
 ) -> dict[str, Tensor]:
     attrs = binding.operator.checked_attrs(attrs)
-    results = results_of(binding, inputs, attrs)
+    results = named_results(binding, inputs, attrs)
     this = Call(binding, attrs, binding.with_kept(tuple(n for n in wanted if n in results)))
-    if torch._C._is_tracing():  # TorchScript cannot store a Python function
+    if _is_tracing():  # TorchScript cannot store a Python function
         return _custom_op(binding)(this, inputs, key)
     outputs = _Transformable.apply(*inputs, key, this)  # type: ignore[no-untyped-call]
     return dict(zip(this.wanted, outputs, strict=True))
@@ -208,7 +224,7 @@ class _Direct(Function):
         for name in this.binding.spare:
             this.watched += ((name, _version_of(outputs[name])),)
             aliases[name] = outputs[name].data
-        _save(ctx, this, inputs, key.drawn if type(key) is _LazyKey else key, outputs, aliases)
+        _save(ctx, this, inputs, key.drawn if type(key) is LazyKey else key, outputs, aliases)
         return tuple(outputs.values())
 
     backward = staticmethod(_backward)

@@ -18,7 +18,9 @@ from torch import Tensor
 from ..schema import AttrSpec, Axes
 from .batching import run_folded
 from .binding import Binding
-from .torch_tensors import results_of, run_kernels, torch_dtype
+from .torch_sizes import results_of
+from .torch_tensors import run_kernels, torch_dtype
+from .torch_types import converted, rounded
 
 # `torch.moveaxis` has no batching rule, which a `vmap` inside another needs.
 _BATCHABLE = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=Tensor.expand)
@@ -71,6 +73,9 @@ class CustomOp:
         )
         self.definition.register_fake(partial(CustomOp._fake, self))
         self.definition.register_vmap(self._vmap)
+        if not operator.incoming:
+            # `register_autocast` only casts to one fixed type.
+            self.definition._lib.impl(name, self._autocast, "AutocastCPU")  # type: ignore[no-untyped-call]
 
     def __call__(
         self, call: Call, inputs: Sequence[Tensor | None], key: Tensor | None
@@ -112,6 +117,13 @@ class CustomOp:
         with torch.no_grad():
             outputs = run_kernels(call.binding, inputs, call.attrs, call.wanted, key)
         return self._returned(outputs, _nothing)
+
+    def _autocast(self, *args: Any) -> Any:
+        """For a graph that was traced without autocast, and runs under it."""
+        call, inputs, key = self.parse(args)
+        inputs, types = converted(call.binding, inputs)
+        with torch.autocast("cpu", enabled=False):
+            return self._returned(rounded(self(call, inputs, key), types), _nothing)
 
     def _fake(self, *args: Any) -> Any:
         call, inputs, _ = self.parse(args)

@@ -4,41 +4,53 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from ..arguments import FLOATS, Array
-from ..shapes import Shape
-from .binding import Binding, Result
+from .. import threads
+from ..arguments import Array
+from .binding import Binding
 
 _NUMBERS = (float, numbers.Real, torch.SymFloat, torch.SymInt)
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-REAL_TYPES = frozenset(getattr(torch, name) for name in (*FLOATS, *_INTEGERS, "bool"))
+NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = {
+    getattr(torch, name): np.dtype(name)
+    for name in ("float16", "float32", "float64", *_INTEGERS, "bool")
+}
+with suppress(ImportError):  # without it, bfloat16 reaches the kernels as float32
+    import ml_dtypes
 
-
-@cache
-def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    if dtype == torch.bfloat16:
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
-    return np.dtype(str(dtype).removeprefix("torch."))
+    NUMPY_TYPES[torch.bfloat16] = np.dtype(ml_dtypes.bfloat16)
 
 
 def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
     return getattr(torch, dtype.name)  # type: ignore[no-any-return]
 
 
+class _Lent:
+    """A tensor for `np.from_dlpack`, without the slow checks of `Tensor.__dlpack__`."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return to_dlpack(self.tensor)
+
+
 def to_array(tensor: Tensor) -> Array:
-    """Autograd must be off, or the tensor must need no gradient."""
+    """Unlike `Tensor.numpy`, it leaves the storage resizable, as sharded parameters need."""
+    if not tensor.data_ptr() and tensor.numel():
+        raise RuntimeError("a tensor has elements, but its storage has been freed")
     if tensor.dtype is torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(numpy_dtype(tensor.dtype))
-    return tensor.numpy()
+        return to_array(tensor.view(torch.int16)).view(NUMPY_TYPES[torch.bfloat16])
+    return np.from_dlpack(_Lent(tensor))
 
 
 def to_tensor(array: Array) -> Tensor:
@@ -55,7 +67,11 @@ def run_kernels(
     """`key` is a tensor, a function that draws one, or None."""
     arrays = [None if each is None else to_array(each) for each in inputs]
     number = key if key is None or callable(key) else int(key)
-    outputs = binding.operator.run(arrays, attrs, wanted, number)
+    threads.follow(torch.get_num_threads())
+    try:
+        outputs = binding.operator.run(arrays, attrs, wanted, number)
+    finally:
+        threads.follow(None)
     for name, array in outputs.items():
         outputs[name] = to_tensor(array)
     return outputs
@@ -68,70 +84,17 @@ def _fault(value: Any) -> str | None:
         return f"must be on the CPU, but is on {value.device}"
     if value.layout != torch.strided or value.is_nested:
         return f"must be a dense tensor, but is {'nested' if value.is_nested else value.layout}"
-    if value.dtype not in REAL_TYPES:
+    if value.dtype not in NUMPY_TYPES and value.dtype != torch.bfloat16:
         return f"must hold real numbers of a NumPy type or bfloat16, but its dtype is {value.dtype}"
     return None
 
 
-@cache
-def _float_type(binding: Binding, dtypes: tuple[torch.dtype | None, ...]) -> torch.dtype:
-    samples = [None if dtype is None else np.zeros((), numpy_dtype(dtype)) for dtype in dtypes]
-    return torch_dtype(binding.operator.float_type(samples))
-
-
-def as_tensors(binding: Binding, inputs: Sequence[Any]) -> list[Tensor | None]:
-    """Check the inputs. A Python number takes the float type of the tensors."""
-    tensors, weak = list(inputs), {}
-    for place, (spec, each) in enumerate(zip(binding.operator.tensors, inputs, strict=True)):
-        if isinstance(each, _NUMBERS):
-            tensors[place], weak[place] = None, spec.dtype is float
-        elif not (each is None and spec.optional) and (fault := _fault(each)):
-            fault = "is required, but is None" if each is None else fault
+def check_inputs(binding: Binding, inputs: Sequence[Any]) -> None:
+    for spec, each in zip(binding.operator.tensors, inputs, strict=True):
+        if each is None and not spec.optional:
+            raise TypeError(f"{binding.name}: {spec.name} is required, but is None")
+        if each is not None and not isinstance(each, _NUMBERS) and (fault := _fault(each)):
             raise TypeError(f"{binding.name}: {spec.name} {fault}")
-    if weak:
-        floating = _float_type(binding, tuple([None if x is None else x.dtype for x in tensors]))
-        for place, is_float in weak.items():
-            dtype = floating if is_float else None
-            tensors[place] = torch.full((), inputs[place], dtype=dtype, device="cpu")
-    return tensors
-
-
-def example_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...]:
-    """The shapes that are being traced, without tying the graph to them."""
-    return tuple(None if x is None else tuple(map(optimization_hint, x.shape)) for x in inputs)
-
-
-def _named_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...]:
-    """The shapes, with a name for each size that is symbolic."""
-    return tuple(
-        None if each is None else tuple(d if isinstance(d, int) else str(d) for d in each.shape)
-        for each in inputs
-    )
-
-
-def results_of(
-    binding: Binding, inputs: Sequence[Tensor | None], attrs: Sequence[Any]
-) -> dict[str, Result]:
-    """Check a call and say what it gives, keeping sizes symbolic where inference can."""
-    dtypes = [None if each is None else numpy_dtype(each.dtype) for each in inputs]
-    tensors = [each for each in inputs if each is not None]
-    # The last is the first to be fixed, so that a batch size is the likeliest to stay symbolic.
-    symbols = {
-        str(size): size
-        for place in range(max((each.ndim for each in tensors), default=0))
-        for each in tensors
-        if place < each.ndim and not isinstance(size := each.shape[place], int)
-    }
-    shapes = _named_shapes(inputs)
-    while True:
-        results = binding.results(shapes, dtypes, attrs)
-        if all(None not in result.shape for result in results.values()):
-            return {
-                name: Result(tuple(symbols.get(d, d) for d in shape), dtype)
-                for name, (shape, dtype) in results.items()
-            }
-        fixed, size = symbols.popitem()
-        shapes = tuple(s and tuple(int(size) if d == fixed else d for d in s) for s in shapes)
 
 
 def write_out(binding: Binding, outputs: Mapping[str, Tensor], out: Any) -> dict[str, Tensor]:
