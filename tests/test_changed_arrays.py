@@ -19,6 +19,7 @@ from opgen.runtime.holding import Hold
 LARGE = 2**15
 CHANGED = "multiply: y has changed since the forward call"
 ONES = np.ones(LARGE, "float32")
+FIRSTS = np.tile(np.float32([1, 0]), (LARGE // 2, 1))
 
 
 def normal(size=LARGE, seed=0):
@@ -34,7 +35,7 @@ def pullback_of(y):
 @pytest.fixture(params=["first", "repeated"])
 def path(request):
     """Runs a scenario on the first `vjp` of its kind, or also on two more."""
-    for function in (ops.multiply, ops.sigmoid, ops.leaky_relu):
+    for function in (ops.multiply, ops.softmax):
         function._operator.repeats.clear()
     return range(1 if request.param == "first" else 3)
 
@@ -58,30 +59,30 @@ def test_attrs_keep_their_values():
 
 def test_small_inputs_and_results_may_change(path):
     for _ in path:
-        x = np.zeros(4, "float32")
-        y, pullback = ops.vjp(ops.sigmoid, x)
+        x = np.zeros((2, 2), "float32")
+        y, pullback = ops.vjp(ops.softmax, x)
         for _ in range(2):
             y *= 3
             x += 1
-            assert_array_equal(pullback(ONES[:4]).x_grad, 0.25)
+            assert_array_equal(pullback(FIRSTS[:2]).x_grad, FIRSTS[:2] / 2 - 0.25)
 
 
 def test_large_inputs_and_results_are_locked_until_the_first_call(path):
     for _ in path:
-        x = np.zeros(LARGE, "float32")
-        y, pullback = ops.vjp(ops.sigmoid, x)
+        x = np.zeros_like(FIRSTS)
+        y, pullback = ops.vjp(ops.softmax, x)
         for held in (x, y, y[:], y.base):
             with pytest.raises(ValueError, match="read-only"):
                 held *= 3
         with pytest.raises(ValueError, match="a backward pass has yet to read it"):
-            ops.sigmoid(ONES, out=y)
-        assert_array_equal(pullback(ONES).x_grad, 0.25)
+            ops.softmax(FIRSTS, out=y)
+        assert_array_equal(pullback(FIRSTS).x_grad, FIRSTS / 2 - 0.25)
         y *= 3
-        assert_array_equal(pullback(ONES).x_grad, 0.25)
-        ops.sigmoid(ONES, out=y)
+        assert_array_equal(pullback(FIRSTS).x_grad, FIRSTS / 2 - 0.25)
+        ops.softmax(FIRSTS, out=y)
         x[12345] = 1
-        with pytest.raises(ValueError, match="sigmoid: x has changed since the forward call"):
-            pullback(ONES)
+        with pytest.raises(ValueError, match="softmax: x has changed since the forward call"):
+            pullback(FIRSTS)
 
 
 def test_a_dropped_pullback_unlocks_and_an_unread_array_is_never_locked():

@@ -35,8 +35,8 @@ def _hasher(size: int) -> Callable[[Array], bytes]:
 
     def hasher(array: Array) -> bytes:
         hashes = np.empty(length, np.uint8)
-        for each in jobs:
-            each.launch(each.job, array, hashes)
+        for job in jobs:
+            job([array, hashes])
         return hashes.tobytes()
 
     return hasher
