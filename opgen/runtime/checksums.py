@@ -50,7 +50,7 @@ def checksum_of(array: Array) -> object:
     parts = np.nditer(
         distinct.view(f"u{array.itemsize}"),
         ["external_loop", "buffered", "grow_inner"],
-        [["readonly", "contig"]],
+        [["readonly", "contig"]],  # type: ignore[list-item]  # the stubs misspell it
         buffersize=_BUFFER_ELEMENTS,
     )
     return [hash(_hasher(part.nbytes)(part)) for part in parts]  # type: ignore[attr-defined, arg-type]

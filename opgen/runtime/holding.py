@@ -99,7 +99,7 @@ class Hold:
     def release(self) -> None:
         try:
             while self._locked:
-                self._locked.pop().setflags(True)
+                self._locked.pop().setflags(write=True)
         except IndexError:  # another thread took the last
             pass
 

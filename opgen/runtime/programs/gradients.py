@@ -91,7 +91,9 @@ def _pullback(
         return lambda incoming, wrt: {
             name: operator.gradients[name](incoming["out"], *inputs, *attrs) for name in wrt
         }
-    leading, saved, attrs = [], [], operator.checked_attrs(attrs)
+    attrs = operator.checked_attrs(attrs)
+    leading: list[Any] = []
+    saved: list[Any] = []
     if operator.maker:
         leading, saved = kept_for_backward(operator, converted(operator, inputs), outputs)
         kept = [*leading, *saved]
