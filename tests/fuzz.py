@@ -21,6 +21,7 @@ from random_operators import RandomOperator
 
 import opgen as og
 from opgen.autodiff.grad_op import family
+from opgen.checking.examination import DRIFT
 from opgen.checking.findings import Mismatch
 from opgen.checking.interpreter import Call, interpret
 from opgen.checking.pullbacks import PullbackCheck
@@ -34,7 +35,6 @@ from opgen.lowering.simplify import simplify
 
 TIERS = ("derived", "lowered", "compiled")
 DTYPES = (np.float32, np.float16, np.float32, np.float64, ml_dtypes.bfloat16)
-DRIFT = 6e-5
 
 
 def pytorch_results(eager):

@@ -22,7 +22,8 @@ from opgen.ir.operator import Operator
 
 _LEAST_CALLS, _MOST_CALLS = 16, 48
 _NON_FINITE = (np.nan, np.inf, np.nan, -np.inf)
-_DRIFT = 6e-5  # about a thousand additions in float32
+_LONG_SUMS = 2  # each has a layout of its own, which costs a compilation
+DRIFT = 6e-5  # about a thousand additions in float32
 
 
 def _levelled(incoming: Arrays) -> Arrays:
@@ -83,8 +84,8 @@ class Examination:
             self._non_finite(pullbacks, call)
         self._try("NaN in large inputs", sampler.spoiled(large, np.nan, large.inputs), pullbacks)
         self._halves(pullbacks, plain)
-        for call in sampler.long_sums():
-            self._try("long sums", call, partial(pullbacks, alter=_levelled, drift=_DRIFT))
+        for call in itertools.islice(sampler.long_sums(), _LONG_SUMS):
+            self._try("long sums", call, partial(pullbacks, alter=_levelled, drift=DRIFT))
 
     def _non_finite(self, check: PullbackCheck, call: Call) -> None:
         """One tensor at a time, so that most results stay finite."""

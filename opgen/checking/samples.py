@@ -85,9 +85,10 @@ class Sampler:
         return call.with_inputs(with_one(value, {n: call.inputs[n] for n in free}, self.rng))
 
     def long_sums(self) -> Iterator[Call]:
-        """For each axis that is summed, a call with many equal terms, and little else."""
+        """For each axis that is summed in turn, a call with many equal terms, and little else."""
         small, _ = self._find(2, plain=True)
-        for axis, targets in self._summed_axes().items():
+        scatters_first = sorted(self._summed_axes().items(), key=lambda each: not each[1])
+        for axis, targets in scatters_first:
             draft = small
             # A product of one row takes another route than a full one.
             for other in [each for each in self._search.axes if each != axis][:-1]:
@@ -113,9 +114,8 @@ class Sampler:
             targets = found.setdefault(next((a for a in free if a in found), free[0]), [])
             for target, index in indices_of(node).items() if node.kind == "scatter" else ():
                 is_data = any(each.kind == "tensor" for each in walk([index]))
-                targets += [base_axis(target)] * (
-                    is_data and base_axis(target) in self._search.axes
-                )
+                if is_data and base_axis(target) in self._search.axes:
+                    targets.append(base_axis(target))
         return found
 
     def _levelled(self, call: Call) -> Call:
@@ -123,9 +123,8 @@ class Sampler:
         inputs = {}
         for name, x in call.inputs.items():
             if x.dtype.kind == "f":
-                inputs[name] = np.full_like(
-                    x, x.flat[0] if name in self._operator.samples else TERM
-                )
+                term = x.flat[0] if name in self._operator.samples else TERM
+                inputs[name] = np.full_like(x, term)
             elif x.dtype.kind == "i":
                 crowd = np.gcd(np.arange(x.size), _SMALL_PRIMES).reshape(x.shape) == 1
                 inputs[name] = np.where(crowd, x.flat[0], x)
