@@ -27,8 +27,8 @@ def first(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
-def opgen_side(job: Job, incoming: Array | None) -> Call:
-    ops, arrays, attrs = library(), job.arrays, job.case.attrs
+def opgen_side(job: Job, incoming: Array | None, package: Any = None) -> Call:
+    ops, arrays, attrs = package or library(), job.arrays, job.case.attrs
     operator = getattr(ops, job.case.operator)
     if incoming is None:
         return lambda: [first(operator(*arrays, **attrs))]
