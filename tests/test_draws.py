@@ -1,5 +1,6 @@
 """The range and the resolution of random draws."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -43,6 +44,14 @@ def test_the_extreme_draws_stay_inside_their_range(drawn, dtype):
     for start, end in [(0, 7), (1, 2), (-1, 1), (0.125, 1 / 3), (-5, -4), (1000, 1001), (2, 1)]:
         value = drawn(dtype, offset=highest, start=float(start), width=end - start + 0.0)["ranged"]
         assert 0 < (dtype(end) - value[0]) / (end - start) < 1e-3
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("offset", EXTREMES)
+def test_a_draw_in_half_precision_is_not_rounded_to_an_end(drawn, dtype, offset):
+    values = drawn(dtype, 2**14, offset)["draw"].astype(float)
+    assert 0 < values.min() < values.max() < 1
+    assert_allclose(values, scalars.uniform(SEED, 0, offset + np.arange(2**14)), 2**-8, 2**-24)
 
 
 def test_draws_fill_the_resolution_of_their_type(drawn):

@@ -11,14 +11,14 @@ from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import where, zero
 from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
-from opgen.ir.sharing import arguments_of, from_exponential
+from opgen.ir.sharing import from_exponential, shared_arguments
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.guard_folding import with_folded_guard
 
 
 def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
     simple = build.rewrite(roots, _simplified, names)
-    both = arguments_of("softplus", simple.values()) & arguments_of("sigmoid", simple.values())
+    both = shared_arguments(simple.values())
     if not both:
         return simple
     shared = build.rewrite(simple.values(), partial(from_exponential, both), names)
