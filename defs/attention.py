@@ -7,14 +7,18 @@ import opgen as og
 def attention(op: og.Op) -> None:
     """Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).
 
-    A query whose keys are all masked out gives zeros. The mask is always added, so turn a
-    boolean one into `np.where(allowed, 0, -np.inf)`.
+    A query whose keys are all masked out gives zeros. A hidden key and its value may hold
+    anything, even NaN.
     """
     query = op.input("query", "*#batch t d", doc="Queries; heads are a batch dimension.")
     key = op.input("key", "*#batch s d", doc="Keys.")
     value = op.input("value", "*#batch s e", doc="Values.")
     mask = op.input(
-        "mask", "*#batch #t #s", default=0, doc="Added to the scores; -inf hides a key."
+        "mask",
+        "*#batch #t #s",
+        default=0,
+        booleans=(-math.inf, 0),
+        doc="Added to the scores; -inf or False hides a key.",
     )
     is_causal = op.attr("is_causal", False, doc="Hide from query t the keys after position t.")
     scale = op.attr("scale", None, type=float, doc="Multiplies the scores; None is 1 / sqrt(d).")

@@ -139,3 +139,16 @@ def test_dropout_of_infinity():
 def test_padding_takes_no_gradient_from_a_maximum():
     out, pullback = ops.vjp(ops.max_pool2d, np.full((1, 2, 2), -np.inf, "f4"), size=2, padding=1)
     assert_array_equal(pullback(np.ones_like(out)).x_grad, np.ones((1, 2, 2)))
+
+
+def test_a_boolean_mask_means_what_it_does_in_pytorch():
+    rng = np.random.default_rng(0)
+    q, k, v = rng.normal(size=(3, 2, 9, 4)).astype("f4")
+    mask = rng.random((9, 9)) < 0.5
+    tensors = [*map(torch.tensor, (q, k, v, mask))]
+    expected = F.scaled_dot_product_attention(*tensors)
+    assert_allclose(ops.attention(q, k, v, mask), expected, atol=1e-5)
+    assert_allclose(ops.attention(q, k, v, np.asfortranarray(mask)), expected, atol=1e-5)
+    assert_allclose(ops.torch.attention(*tensors), expected, atol=1e-5)
+    with pytest.raises(TypeError, match="mask must hold booleans or floats"):
+        ops.attention(q, k, v, mask.astype(int))

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import sigmoid, sigmoid_slope, where
+from .._runtime.simd import abs, exp_nonpositive, sigmoid_from, where
 
 
 @kernel(
@@ -20,7 +20,7 @@ from .._runtime.simd import sigmoid, sigmoid_slope, where
     loops=(
         Loop(
             "dims",
-            57,
+            49,
             touches=(
                 Touch("x"),
                 Touch("x_grad_grad"),
@@ -48,11 +48,13 @@ def _kernel_1(
         v1 = threshold < z
         v2 = x_grad_grad[dims]
         v3 = v2 * beta
+        v4 = exp_nonpositive(-abs(z))
+        v5 = sigmoid_from(z, v4)
         if x_grad_wanted:
-            v4 = where(v1, 0.0, v3 * (out_grad[dims] / beta) * sigmoid_slope(z) * beta)
-            x_grad[dims] = v4
+            v6 = v3 * (out_grad[dims] / beta) * (v5 * sigmoid_from(-z, v4)) * beta
+            x_grad[dims] = where(v1, 0.0, v6)
         if out_grad_grad_wanted:
-            out_grad_grad[dims] = where(v1, v2, v3 * sigmoid(z) / beta)
+            out_grad_grad[dims] = where(v1, v2, v3 * v5 / beta)
 
 
 def schedule(_plan, _shapes, beta, threshold):

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import typing as _t
 
+import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.attention import schedule as _schedule
@@ -39,9 +40,10 @@ _operator = _runtime.Operator(
             _schema.TensorSpec(
                 "mask",
                 "*#batch #t #s",
-                doc="Added to the scores; -inf hides a key.",
+                doc="Added to the scores; -inf or False hides a key.",
                 optional=True,
                 default=0.0,
+                booleans=(-_np.inf, 0.0),
             ),
         ),
         (
@@ -55,7 +57,7 @@ _operator = _runtime.Operator(
             ),
             _schema.AttrSpec("scale", float, doc="Multiplies the scores; None is 1 / sqrt(d)."),
         ),
-        doc="Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).\n\nA query whose keys are all masked out gives zeros. The mask is always added, so turn a\nboolean one into `np.where(allowed, 0, -np.inf)`.",
+        doc="Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).\n\nA query whose keys are all masked out gives zeros. A hidden key and its value may hold\nanything, even NaN.",
         autocast="lower",
     ),
     _infer,
@@ -86,8 +88,8 @@ def attention(
 ) -> _Array:
     r"""Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).
 
-    A query whose keys are all masked out gives zeros. The mask is always added, so turn a
-    boolean one into `np.where(allowed, 0, -np.inf)`.
+    A query whose keys are all masked out gives zeros. A hidden key and its value may hold
+    anything, even NaN.
 
     Parameters
     ----------
@@ -98,7 +100,8 @@ def attention(
     value : float array, shape ``*#batch s e``
         Values.
     mask : float array, shape ``*#batch #t #s``, optional
-        Added to the scores; -inf hides a key.
+        Added to the scores; -inf or False hides a key.
+        False counts as -inf, and True as 0.0.
     is_causal : bool, default False
         Hide from query t the keys after position t.
     scale : float, optional

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import typing as _t
 
+import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.attention_grad import schedule as _schedule
@@ -47,9 +48,10 @@ _operator = _runtime.Operator(
             _schema.TensorSpec(
                 "mask",
                 "*#batch #t #s",
-                doc="Added to the scores; -inf hides a key.",
+                doc="Added to the scores; -inf or False hides a key.",
                 optional=True,
                 default=0.0,
+                booleans=(-_np.inf, 0.0),
             ),
             _schema.TensorSpec("out_grad", "*batch t e", doc="Gradient of out.", optional=True),
         ),
@@ -115,7 +117,8 @@ def attention_grad(
     value : float array, shape ``*#batch s e``
         Values.
     mask : float array, shape ``*#batch #t #s``, optional
-        Added to the scores; -inf hides a key.
+        Added to the scores; -inf or False hides a key.
+        False counts as -inf, and True as 0.0.
     out_grad : float array, shape ``*batch t e``, optional
         Gradient of out.
     is_causal : bool, default False

@@ -70,6 +70,12 @@ def is_python_number(value: object) -> bool:
     return type(value) in (bool, int, float, WeakScalar)
 
 
+def is_weak(spec: TensorSpec, value: object) -> bool:
+    """Whether an input is a number that takes the float type of the others."""
+    is_flag = spec.booleans is not None and type(value) is bool
+    return spec.dtype is float and is_python_number(value) and not is_flag
+
+
 def computed_in(floating: np.dtype[Any]) -> np.dtype[Any]:
     """The type of all that lies between the inputs and the visible results."""
     return floating if floating.itemsize > 2 else np.dtype(np.float32)
@@ -115,6 +121,11 @@ def as_array(spec: TensorSpec, value: Any) -> Array:
     is_float = array.dtype.name in FLOATS
     if is_float and not array.size and isinstance(value, list | tuple):  # [] has no type of its own
         return array.astype(spec.dtype)
+    if spec.booleans and array.dtype.kind in "iu":
+        raise TypeError(
+            f"{name} must hold booleans or floats, which mean different things there,"
+            f" but its dtype is {array.dtype}"
+        )
     if array.dtype.kind not in kinds and not (is_float and spec.dtype is float):
         wanted = {bool: "booleans", int: "integers", float: "real numbers of 64 bits at most"}
         raise TypeError(f"{name} must hold {wanted[spec.dtype]}, but its dtype is {array.dtype}")

@@ -18,7 +18,10 @@ class Axes:
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """An input or an output. An absent optional input reads as `default` everywhere."""
+    """An input or an output. An absent optional input reads as `default` everywhere.
+
+    `booleans` are the numbers that False and True stand for, if those are not 0 and 1.
+    """
 
     name: str
     pattern: str
@@ -29,6 +32,7 @@ class TensorSpec:
     default: float = 0
     intermediate: bool = False
     extra: bool = False
+    booleans: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
 
 def _variant(tensor: Tensor, name: str, doc: str, **flags: Any) -> Tensor:
     """A tensor of the same shape in another role."""
-    flags = {"intermediate": False, "extra": False, "optional": False} | flags
+    flags = {"intermediate": False, "extra": False, "optional": False, "booleans": None} | flags
     return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0, **flags))
 
 

@@ -66,6 +66,8 @@ def _tensor_entry(spec: TensorSpec, *, mention_gradient: bool = True) -> str:
         heading + ", optional" * spec.optional,
         spec.doc,
         spec.optional and bool(spec.default) and f"If absent, it is {spec.default!r} everywhere.",
+        spec.booleans is not None
+        and "False counts as {!r}, and True as {!r}.".format(*spec.booleans),
         constant and mention_gradient and "No gradient.",
         spec.extra and _EXTRA,
     )

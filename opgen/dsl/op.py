@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 from contextvars import ContextVar
 from typing import Any
 
@@ -97,9 +98,13 @@ class Op:
         default: Operand | None = REQUIRED,
         optional: bool = False,
         grad: bool = True,
+        booleans: tuple[float, float] | None = None,
         sample: Checker | None = None,
     ) -> Input:
-        """Declare a tensor argument. With a default, which then stands for it, it is optional."""
+        """Declare a tensor argument. With a default, which then stands for it, it is optional.
+
+        `booleans` are the numbers that False and True stand for in a float input.
+        """
         self._claim(name, "input", doc)
         if not is_element_type(dtype):
             raise DeclarationError(f"{name} cannot be {dtype!r}", "Use dtype=float, int or bool.")
@@ -113,7 +118,16 @@ class Op:
         if constant and dtype is not float and number != stand_in.node.data:
             cause = f"{name} holds {dtype.__name__}s, but its default is {default!r}"
             raise DeclarationError(cause, "Make the default and dtype= agree.")
-        spec = TensorSpec(name, text, dtype, doc, grad and dtype is float, optional, number)
+        spec = TensorSpec(
+            name,
+            text,
+            dtype,
+            doc,
+            grad and dtype is float,
+            optional,
+            number,
+            booleans=_booleans(name, dtype, booleans),
+        )
         tensor = Tensor(spec, patterns.axes_in(*alternatives), nodes.const(text))
         self._record.inputs[name] = tensor
         self._note_sample(name, sample)
@@ -302,6 +316,18 @@ class Op:
 
     def _new_identity(self) -> int:
         return next(self._identities)
+
+
+def _booleans(name: str, dtype: type, pair: Any) -> tuple[float, float] | None:
+    if pair is None:
+        return None
+    is_pair = isinstance(pair, tuple | list) and len(pair) == 2
+    if dtype is not float or not (is_pair and all(isinstance(n, numbers.Real) for n in pair)):
+        raise DeclarationError(
+            f"{name} cannot have booleans={pair!r}",
+            "Give a float input two numbers, for False and True: booleans=(-math.inf, 0).",
+        )
+    return float(pair[0]), float(pair[1])
 
 
 def _axis_name(name: object) -> str:

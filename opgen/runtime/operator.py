@@ -131,11 +131,7 @@ class Operator:
             ]
         except (TypeError, ValueError) as error:
             raise type(error)(f"{self.name}: {error}") from None
-        weak = [
-            n
-            for n, spec in enumerate(self.tensors)
-            if spec.dtype is float and arguments.is_python_number(inputs[n])
-        ]
+        weak = [n for n, spec in enumerate(self.tensors) if arguments.is_weak(spec, inputs[n])]
         if weak:
             dtype = self.float_type(
                 [None if n in weak else array for n, array in enumerate(arrays)]

@@ -31,7 +31,6 @@ from ..simd.values import (
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
 from .cpython import call, data_of
 from .float_mode import default_mode
-from .words import copy_words
 
 SCRATCH_BYTES = 2**23
 _WORD = ELEMENTS["int64"]
@@ -85,7 +84,7 @@ def call_kernel(kernel: Value, frame: Value, addresses: Value, scratch: Value) -
     builder.call(builder.inttoptr(kernel.ir, signature.as_pointer()), arguments)
 
 
-def _run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
+def run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
     frame = job + (task * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8
     with count_to(_get(job, Job.CLEARS)) as number:
         slot, offset, size = (
@@ -114,7 +113,7 @@ def _take_tasks(pool: Value, thread: Operand, scratch: Value) -> None:
         with loop_while(lambda: _get(pool, counter) < stop):
             task = _update("add", pool, counter, 1)
             with when(task < stop):
-                _run_task(job, addresses, task, scratch)
+                run_task(job, addresses, task, scratch)
     _update("and", pool, Word.GATE, ~_OPEN)
 
 
@@ -180,30 +179,7 @@ def _run_job(job: Value, addresses: Value, pool: Value, scratch: Value) -> None:
                 call("yield")
             _update("xchg", pool, Word.BUSY, 0)
         with alone, count_to(tasks) as task:
-            _run_task(job, addresses, task, scratch)
-
-
-def _define_series(module: ir.Module) -> None:
-    """A kernel that runs whole jobs in turn, with some of their arrays in the scratch memory.
-
-    Its frame: the number of slots and of those arrays; the address of their slots and offsets;
-    and where the words of the jobs start and stop.
-    """
-    with defining(module, "series", 5) as (_, _, frame, addresses, scratch):
-        builder = target().builder
-        slots, moved, places, start, stop = (_get(frame, word) for word in range(5))
-        table = stack_words(slots)
-        copy_words(table, addresses, slots)
-        with count_to(moved) as number:
-            slot, offset = (_get(places, 2 * number + word) for word in (0, 1))
-            write_memory(table + slot * 8, scratch + offset)
-        cursor = Variable(start)
-        with loop_while(lambda: cursor.get() < stop):
-            job = cursor.get()
-            cursor.set(job + (_get(job, Job.TASKS) * _get(job, Job.FRAME_WORDS) + Job.FRAMES) * 8)
-            with count_to(_get(job, Job.TASKS)) as task:
-                _run_task(job, table, task, scratch)
-        builder.ret(lift(0).ir)
+            run_task(job, addresses, task, scratch)
 
 
 def _define_start(module: ir.Module) -> None:
@@ -240,7 +216,6 @@ def start(job: Value, addresses: Value) -> Value:
 def define(module: ir.Module) -> None:
     """Emit `launch(self, arguments, count)`, for a job and its arrays. It returns the last one."""
     _define_worker(module)
-    _define_series(module)
     _define_start(module)
     with defining(module, "launch", 3) as (_, arguments, count):
         table, job = stack_words(count), data_of(read_memory(arguments, "int64"))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..simd.control import Variable, count_to, loop_while, stack_words
 from ..simd.values import Value, lift
-from .launcher import Job, _run_task
+from .launcher import Job, run_task
 from .words import copy_words, read_word, read_words, write_word
 
 
@@ -79,4 +79,4 @@ def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
             tasks = read_word(job, Job.TASKS)
             cursor.set(job + (tasks * read_word(job, Job.FRAME_WORDS) + Job.FRAMES) * 8)
             with count_to(tasks) as task:
-                _run_task(job, table, task, scratch)
+                run_task(job, table, task, scratch)

@@ -109,7 +109,7 @@ class Program:
                 n: Buffer(s, np.dtype(np.int64), {}) for s, n in enumerate(HIDDEN_INPUTS, first)
             }
         self._first_new = first + len(HIDDEN_INPUTS) * self.takes_hidden
-        self.shapes = {spec.name: derived.get(spec.name) for spec in schema.outputs}
+        self.shapes: dict[str, Any] = {spec.name: derived.get(spec.name) for spec in schema.outputs}
         for name, shape in self.shapes.items():
             strides = strides_by_axis(plan.shapes, name, shape or (), dense_strides(shape or ()))
             tensors[name] = Buffer(0, dtypes[name], strides, math.prod(shape or ()), shape=shape)
@@ -170,7 +170,12 @@ class Program:
         if name in self._read and not (usable and array.flags.c_contiguous):
             order = tuple(np.argsort([-stride for stride in array.strides], kind="stable").tolist())
             own = [stride // dtype.itemsize for stride in array.strides]
-            if array.dtype.kind in "iu" and array.itemsize == 8 and dtype == np.float64:
+            if spec.booleans and array.dtype == bool:
+                no, yes = np.array(spec.booleans, dtype)
+                self._conversions.append(
+                    (slot, lambda x: np.asarray(np.where(x, yes, no), order="C"))
+                )
+            elif array.dtype.kind in "iu" and array.itemsize == 8 and dtype == np.float64:
                 label = f"{self._plan.shapes.operator}: {name}"
                 self._conversions.append((slot, partial(_exact_copy, label)))
             elif not usable or array.size < _LARGE_VIEW:

@@ -7,9 +7,17 @@ from __future__ import annotations
 from ..scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
 from .arithmetic import low_half
 from .control import unless_rare
-from .floats import bits_of, by_type, fraction_bits
+from .floats import at_least, at_most, bits_of, by_type, fraction_bits
 from .indexing import Ramp
 from .values import Operand, Value, fma, lift, opaque, target, where
+
+
+class Draw(Value):
+    """A draw as it came, which a store must not round to 0 or 1."""
+
+    def inside(self, half: str) -> Value:
+        low, gap = {"float16": (2.0**-24, 2.0**-11), "bfloat16": (0.0, 2.0**-8)}[half]
+        return at_most(at_least(self, low), 1 - gap)
 
 
 def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
@@ -47,7 +55,8 @@ def _spread(steps: Value, start: Operand, width: Operand) -> Value:
 
 
 def uniform(key: Operand, draw: Operand, position: Operand) -> Value:
-    return _spread(_steps(key, draw, position), 0.0, 1.0)
+    value = _spread(_steps(key, draw, position), 0.0, 1.0)
+    return Draw(value.ir, value.dtype, value.lanes)
 
 
 def uniform_from(

@@ -7,6 +7,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import halves
+from .draws import Draw
 from .indexing import Foreseen, Index, live_count, steps_ahead
 from .masks import as_bytes
 from .places import Place, View
@@ -45,6 +46,7 @@ def load(view: View, subscripts: Any) -> Value:
 def store(view: View, subscripts: Any, value: Operand) -> None:
     place, stored = place_of(view, subscripts), lift(value)
     if view.dtype in halves.FORMATS:
+        stored = stored.inside(view.dtype) if isinstance(stored, Draw) else stored
         stored = halves.narrow(stored.to("float32"), view.dtype)
     is_mask = view.dtype == stored.dtype == "bool"
     place.write(as_bytes(stored) if is_mask else stored.to(place.element))

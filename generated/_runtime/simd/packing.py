@@ -10,10 +10,12 @@ from typing import Any
 from llvmlite import ir
 
 from .control import Variable
+from .draws import Draw
 from .indexing import Foreseen, Found, Listed, Ramp
 from .values import Value, llvm_type
 
 Description = tuple[Any, ...]
+_PLAIN = (Value, Draw)
 _COMPOSITES = (Ramp, Listed, Foreseen, Found)
 
 
@@ -46,8 +48,8 @@ def unpack(description: Description, leaves: Iterator[ir.Value]) -> Any:
     kind, *details = description
     if kind in _COMPOSITES:
         return kind(*unpack(details[0], leaves))
-    if kind is Value:
-        return Value(next(leaves), *details)
+    if kind in _PLAIN:
+        return kind(next(leaves), *details)
     if kind is Variable:
         variable = object.__new__(Variable)
         variable.address, (variable.dtype, variable.lanes) = next(leaves), details
@@ -59,7 +61,7 @@ def unpack(description: Description, leaves: Iterator[ir.Value]) -> Any:
 
 def leaf_types(description: Description) -> list[ir.Type]:
     kind, *details = description
-    if kind is Value or kind is Variable:
-        return [llvm_type(*details) if kind is Value else llvm_type(*details).as_pointer()]
+    if kind in _PLAIN or kind is Variable:
+        return [llvm_type(*details) if kind in _PLAIN else llvm_type(*details).as_pointer()]
     parts = details[1] if kind is tuple else details if kind in _COMPOSITES else ()
     return [leaf for part in parts for leaf in leaf_types(part)]

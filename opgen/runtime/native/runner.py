@@ -18,6 +18,7 @@ from ..simd.values import Operand, Value, intrinsic, lift, lowest_bit, target, w
 from ..threads import Word
 from . import launcher
 from .cpython import WRITEABLE, call, data_of
+from .float_mode import default_mode
 from .words import read_word, read_words, write_word
 
 PAGE = 4096
@@ -151,7 +152,8 @@ def _carry_out(script: Script, step: Step, arrays: _Arrays) -> None:
                     read_word(read_word(arrays.addresses, step.watched), 0) != NO_BAD_INDEX
                 )
             with when(is_needed.get()):
-                answer = call("PyObject_CallOneArg", step.action, arrays.list)
+                with default_mode():
+                    answer = call("PyObject_CallOneArg", step.action, arrays.list)
                 arrays.stop_if(answer == 0)
                 call("Py_DecRef", answer)
 

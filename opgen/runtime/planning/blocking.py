@@ -130,5 +130,5 @@ class Product(ByThreads):
             (columns.right if columns.size > 1 else 1) * width, rows.result * width, int(adds),
             item_count, items.left * width, items.right * width, items.result * width,
             parts.size, parts.left * width, parts.right * width,
-            *map(int, marked), self._total.remainder or 0,
+            int(marked[0]), int(marked[1]), self._total.remainder or 0,
         )  # fmt: skip
