@@ -152,3 +152,16 @@ def test_a_boolean_mask_means_what_it_does_in_pytorch():
     assert_allclose(ops.torch.attention(*tensors), expected, atol=1e-5)
     with pytest.raises(TypeError, match="mask must hold booleans or floats"):
         ops.attention(q, k, v, mask.astype(int))
+
+
+@og.define
+def gated_mix(op):
+    u, w, v = op.input("u", "t s"), op.input("w", "t s"), op.input("v", "s d")
+    shown = op.input("shown", "t s", dtype=bool)
+    op.output("out", og.sum(u * og.where(shown, w * v, 0), "s"), "t d")
+
+
+def test_a_factor_beside_a_choice_is_not_hidden_by_it():
+    u, ones = np.float32([[1, np.nan], [1, 1]]), np.ones((2, 2), np.float32)
+    out = og.compile(gated_mix)(u, ones, np.float32([[1, 1], [np.inf, 1]]), np.eye(2, 2) > [0, 1])
+    assert_array_equal(out, [[np.nan, np.nan], [0, 0]])

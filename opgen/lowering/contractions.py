@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opgen.ir import guards
-from opgen.ir.build import all_of, count, product, reduce
+from opgen.ir.build import all_of, count, product, reduce, replace
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import TRUE, Axes, Node, axes_of, bound_axes, const
 
@@ -58,12 +58,16 @@ def _cross(left: Axes, right: Axes) -> bool:
 
 @dataclass
 class _Product:
-    """Where all `conditions` hold it is `factors` over `divisors`; elsewhere it is zero."""
+    """Where all `conditions` hold it is `factors` over `divisors`; elsewhere it is zero.
+
+    But an `exposed` choice stands beside other factors, which its zero does not hide.
+    """
 
     factors: list[Node] = field(default_factory=list)
     divisors: list[Node] = field(default_factory=list)
     conditions: list[Node] = field(default_factory=list)
     negative: bool = False
+    exposed: list[Node] = field(default_factory=list)
 
     @property
     def parts(self) -> list[Node]:
@@ -93,7 +97,7 @@ def _is_joint(node: Node) -> bool:
 
 def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) -> _Product | None:
     """Open the products that span all of a term's axes. `may_stay` allows other such nodes."""
-    found, pending = _Product(), [term]
+    found, pending, beside = _Product(), [term], set[Node]()
     while pending:
         node = pending.pop()
         if (node.axes != term.axes and not _is_joint(node)) or may_stay(node):
@@ -114,7 +118,12 @@ def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) ->
             pending += [~node.args[0], node.args[2]]
         else:
             return None
-    return found
+        is_product = node.calls("mul", "div") and not any(each.uniform for each in node.args)
+        if node in beside and node.calls("where"):
+            found.exposed += [node] * (node not in found.parts)
+        elif is_product or node in beside:
+            beside.update(node.args)
+    return None if found.exposed[1:] else found
 
 
 def _contracted(whole: _Product, over: Axes) -> Node | None:
@@ -172,7 +181,13 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
     if term.dtype is not float or term.states or not over <= term.axes:
         return None
     if whole := factorise(term):
-        return _contracted(whole, over)
+        # Zero times a factor that is not finite is NaN.
+        zeros = replace(term, dict.fromkeys(whole.exposed, const(0.0)))
+        spoilt = where(all_of(whole.conditions), 0.0, zeros)
+        total = _contracted(whole, over)
+        if total is None or not whole.exposed:
+            return total
+        return where(count(over) > 0, total + reduce("sum", spoilt, over & spoilt.axes), 0.0)
     chooses = term.calls("where") and term.args[0].axes.isdisjoint(over)
     if depth < _DEEPEST_SUM and (chooses or term.calls("add", "sub")):
         sides = [as_contractions(side, over, depth + 1) for side in term.args[-2:]]
