@@ -44,18 +44,18 @@ _MODULES = {
     "fc": "._ops.fc",
     "fc_grad": "._ops.fc_grad",
     "fc_grad_grad": "._ops.fc_grad_grad",
-    "forward": "._runtime.api",
+    "forward": "._runtime.calls.api",
     "gather": "._ops.gather",
     "gather_grad": "._ops.gather_grad",
     "gelu": "._ops.gelu",
     "gelu_grad": "._ops.gelu_grad",
     "gelu_grad_grad": "._ops.gelu_grad_grad",
     "grad": "._runtime.programs.gradients",
-    "grad_op": "._runtime.api",
+    "grad_op": "._runtime.calls.api",
     "group_norm": "._ops.group_norm",
     "group_norm_grad": "._ops.group_norm_grad",
     "group_norm_grad_grad": "._ops.group_norm_grad_grad",
-    "infer_shape": "._runtime.api",
+    "infer_shape": "._runtime.calls.api",
     "layer_norm": "._ops.layer_norm",
     "layer_norm_grad": "._ops.layer_norm_grad",
     "layer_norm_grad_grad": "._ops.layer_norm_grad_grad",
@@ -110,11 +110,11 @@ _MODULES = {
     "rrelu": "._ops.rrelu",
     "rrelu_grad": "._ops.rrelu_grad",
     "rrelu_grad_grad": "._ops.rrelu_grad_grad",
-    "schema": "._runtime.api",
-    "seed": "._runtime.streams",
+    "schema": "._runtime.calls.api",
+    "seed": "._runtime.calls.streams",
     "segment_sum": "._ops.segment_sum",
     "segment_sum_grad": "._ops.segment_sum_grad",
-    "set_num_threads": "._runtime.threads",
+    "set_num_threads": "._runtime.cpu.threads",
     "sigmoid": "._ops.sigmoid",
     "sigmoid_focal_loss": "._ops.sigmoid_focal_loss",
     "sigmoid_focal_loss_grad": "._ops.sigmoid_focal_loss_grad",
@@ -147,7 +147,7 @@ _MODULES = {
     "tanh_grad_grad": "._ops.tanh_grad_grad",
     "trace": "._runtime.programs.static",
     "value_and_grad": "._runtime.programs.gradients",
-    "vjp": "._runtime.pullbacks",
+    "vjp": "._runtime.calls.pullbacks",
     "torch": ".torch",
     "jax": ".jax",
     "dask": ".dask",
@@ -332,18 +332,18 @@ if _t.TYPE_CHECKING:
     from ._ops.fc import fc
     from ._ops.fc_grad import fc_grad
     from ._ops.fc_grad_grad import fc_grad_grad
-    from ._runtime.api import forward
+    from ._runtime.calls.api import forward
     from ._ops.gather import gather
     from ._ops.gather_grad import gather_grad
     from ._ops.gelu import gelu
     from ._ops.gelu_grad import gelu_grad
     from ._ops.gelu_grad_grad import gelu_grad_grad
     from ._runtime.programs.gradients import grad
-    from ._runtime.api import grad_op
+    from ._runtime.calls.api import grad_op
     from ._ops.group_norm import group_norm
     from ._ops.group_norm_grad import group_norm_grad
     from ._ops.group_norm_grad_grad import group_norm_grad_grad
-    from ._runtime.api import infer_shape
+    from ._runtime.calls.api import infer_shape
     from ._ops.layer_norm import layer_norm
     from ._ops.layer_norm_grad import layer_norm_grad
     from ._ops.layer_norm_grad_grad import layer_norm_grad_grad
@@ -398,11 +398,11 @@ if _t.TYPE_CHECKING:
     from ._ops.rrelu import rrelu
     from ._ops.rrelu_grad import rrelu_grad
     from ._ops.rrelu_grad_grad import rrelu_grad_grad
-    from ._runtime.api import schema
-    from ._runtime.streams import seed
+    from ._runtime.calls.api import schema
+    from ._runtime.calls.streams import seed
     from ._ops.segment_sum import segment_sum
     from ._ops.segment_sum_grad import segment_sum_grad
-    from ._runtime.threads import set_num_threads
+    from ._runtime.cpu.threads import set_num_threads
     from ._ops.sigmoid import sigmoid
     from ._ops.sigmoid_focal_loss import sigmoid_focal_loss
     from ._ops.sigmoid_focal_loss_grad import sigmoid_focal_loss_grad
@@ -435,7 +435,7 @@ if _t.TYPE_CHECKING:
     from ._ops.tanh_grad_grad import tanh_grad_grad
     from ._runtime.programs.static import trace
     from ._runtime.programs.gradients import value_and_grad
-    from ._runtime.pullbacks import vjp
+    from ._runtime.calls.pullbacks import vjp
 else:
     __getattr__ = _loader(globals(), _MODULES)
 

@@ -14,7 +14,7 @@ from opgen.dsl.functions import SCALAR_FUNCTIONS as _SCALAR_FUNCTIONS
 from opgen.dsl.functions import argmax, cast, logsumexp, max, mean, min, recur, scatter_add, sum
 from opgen.dsl.op import Op
 from opgen.errors import DeclarationError
-from opgen.runtime.schema import Axes
+from opgen.runtime.spec.schema import Axes
 
 __version__ = "0.1.0"
 

@@ -29,7 +29,7 @@ def project(tmp_path):
 @pytest.fixture
 def any_threads():
     """The test may set the thread count."""
-    from generated._runtime import threads
+    from generated._runtime.cpu import threads
 
     before = threads.state[threads.Word.LIMIT]
     yield

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -28,33 +28,33 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Loop(
             "c",
             38,
-            touches=(
-                Touch("running_mean"),
-                Touch("running_var"),
-                Touch("scale"),
-                Touch("bias"),
-                Touch("summary_1", writes=True),
-                Touch("new_mean", writes=True),
-                Touch("summary_2", writes=True),
-                Touch("new_var", writes=True),
+            accesses=(
+                Access("running_mean"),
+                Access("running_var"),
+                Access("scale"),
+                Access("bias"),
+                Access("summary_1", writes=True),
+                Access("new_mean", writes=True),
+                Access("summary_2", writes=True),
+                Access("new_var", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),),
+                    inner=(Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),),
                 ),
             ),
         ),
@@ -170,7 +170,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="n rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
     axes="c n rest",
     outer="c n rest",
     scalars="",
@@ -178,12 +178,12 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
+            accesses=(Access("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -215,18 +215,18 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
         Loop(
             "c",
             11,
-            touches=(
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("summary_1", writes=True),
-                Touch("new_mean", writes=True),
-                Touch("scratch_buffer_14", writes=True),
+            accesses=(
+                Access("running_mean"),
+                Access("scratch_buffer"),
+                Access("summary_1", writes=True),
+                Access("new_mean", writes=True),
+                Access("scratch_buffer_14", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -304,21 +304,21 @@ def _kernel_3(
         Loop(
             "c",
             30,
-            touches=(
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("running_var"),
-                Touch("scratch_buffer_14"),
-                Touch("summary_2", writes=True),
-                Touch("scale"),
-                Touch("bias"),
-                Touch("new_var", writes=True),
+            accesses=(
+                Access("running_mean"),
+                Access("scratch_buffer"),
+                Access("running_var"),
+                Access("scratch_buffer_14"),
+                Access("summary_2", writes=True),
+                Access("scale"),
+                Access("bias"),
+                Access("new_var", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),),
+                    inner=(Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),),
                 ),
             ),
         ),

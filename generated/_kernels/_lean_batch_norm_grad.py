@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -26,19 +26,19 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Loop(
             "c",
             43,
-            touches=(
-                Touch("scale"),
-                Touch("summary_2"),
-                Touch("summary_1"),
-                Touch("scale_grad", writes=True),
-                Touch("bias_grad", writes=True),
+            accesses=(
+                Access("scale"),
+                Access("summary_2"),
+                Access("summary_1"),
+                Access("scale_grad", writes=True),
+                Access("bias_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 10, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("rest", 10, accesses=(Access("out_grad"), Access("x")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -49,7 +49,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             8,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),
@@ -168,7 +172,7 @@ def _kernel_1(
     axes="c",
     outer="c",
     scalars="float",
-    loops=(Loop("c", 11, touches=(Touch("summary_2"), Touch("scratch_buffer", writes=True))),),
+    loops=(Loop("c", 11, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))),),
 )
 def _kernel_2(summary_2, scratch_buffer, c_span, epsilon):
     for c in c_span:
@@ -182,11 +186,11 @@ def _kernel_2(summary_2, scratch_buffer, c_span, epsilon):
         Use("scratch_buffer"),
         Use("out_grad"),
         Use("x"),
-        Use("scratch_buffer_18", mode="sum", over="n rest"),
-        Use("scratch_buffer_20", mode="sum", over="n rest"),
-        Use("scratch_buffer_21", mode="sum", over="n rest"),
-        Use("scale_grad", mode="sum", over="n rest"),
-        Use("bias_grad", mode="sum", over="n rest"),
+        Use("scratch_buffer_18", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_20", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_21", mode="sum", over=("n", "rest")),
+        Use("scale_grad", mode="sum", over=("n", "rest")),
+        Use("bias_grad", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -195,22 +199,22 @@ def _kernel_2(summary_2, scratch_buffer, c_span, epsilon):
         Loop(
             "c",
             10,
-            touches=(
-                Touch("scale"),
-                Touch("summary_1"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_18", writes=True),
-                Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_21", writes=True),
-                Touch("scale_grad", writes=True),
-                Touch("bias_grad", writes=True),
+            accesses=(
+                Access("scale"),
+                Access("summary_1"),
+                Access("scratch_buffer"),
+                Access("scratch_buffer_18", writes=True),
+                Access("scratch_buffer_20", writes=True),
+                Access("scratch_buffer_21", writes=True),
+                Access("scale_grad", writes=True),
+                Access("bias_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 10, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("rest", 10, accesses=(Access("out_grad"), Access("x")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -302,11 +306,11 @@ def _kernel_3(
         Loop(
             "c",
             11,
-            touches=(
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer"),
-                Touch("summary_2"),
-                Touch("scratch_buffer_19", writes=True),
+            accesses=(
+                Access("scratch_buffer_18"),
+                Access("scratch_buffer"),
+                Access("summary_2"),
+                Access("scratch_buffer_19", writes=True),
             ),
         ),
     ),
@@ -334,12 +338,12 @@ def _kernel_4(
         Loop(
             "c",
             12,
-            touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22", writes=True),
+            accesses=(
+                Access("scratch_buffer"),
+                Access("scratch_buffer_20"),
+                Access("scratch_buffer_19"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_22", writes=True),
             ),
         ),
     ),
@@ -390,18 +394,22 @@ def _kernel_5(
                 Loop(
                     "c",
                     0,
-                    touches=(
-                        Touch("scale"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_19"),
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_22"),
+                    accesses=(
+                        Access("scale"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_19"),
+                        Access("summary_1"),
+                        Access("scratch_buffer_22"),
                     ),
                     inner=(
                         Loop(
                             "rest",
                             8,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, erfc, exp_nonpositive, sigmoid, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
@@ -15,11 +15,11 @@ from .._runtime.simd import abs, erfc, exp_nonpositive, sigmoid, unset, where
         Loop(
             "dims",
             113,
-            touches=(
-                Touch("out_grad"),
-                Touch("saved_costly_1"),
-                Touch("x"),
-                Touch("x_grad", writes=True),
+            accesses=(
+                Access("out_grad"),
+                Access("saved_costly_1"),
+                Access("x"),
+                Access("x_grad", writes=True),
             ),
         ),
     ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
@@ -28,26 +28,26 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                 Loop(
                     "g",
                     23,
-                    touches=(Touch("summary_1", writes=True), Touch("summary_2", writes=True)),
+                    accesses=(Access("summary_1", writes=True), Access("summary_2", writes=True)),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"), Touch("bias")),
+                            accesses=(Access("scale"), Access("bias")),
                             inner=(
-                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
                             ),
                         ),
                     ),
@@ -111,7 +111,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over="c rest")),
+    tensors=(Use("x"), Use("summary_1", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -123,12 +123,12 @@ def _kernel_1(
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("summary_1", writes=True),),
+                    accesses=(Access("summary_1", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -148,7 +148,7 @@ def _kernel_2(x, summary_1, n_span, g_span, c_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over="c rest")),
+    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="float",
@@ -160,12 +160,12 @@ def _kernel_2(x, summary_1, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     6,
-                    touches=(Touch("summary_1"), Touch("summary_2", writes=True)),
+                    accesses=(Access("summary_1"), Access("summary_2", writes=True)),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -206,14 +206,14 @@ def _kernel_3(summary_1, x, summary_2, n_span, g_span, c_span, rest_span, scalar
                 Loop(
                     "g",
                     19,
-                    touches=(Touch("summary_1"), Touch("summary_2")),
+                    accesses=(Access("summary_1"), Access("summary_2")),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"), Touch("bias")),
+                            accesses=(Access("scale"), Access("bias")),
                             inner=(
-                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
                             ),
                         ),
                     ),

@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -15,8 +24,8 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("scale"),
         Use("out_grad", fetched=True),
         Use("x", fetched=True),
-        Use("scale_grad", mode="add", over="n g c"),
-        Use("bias_grad", mode="add", over="n g c"),
+        Use("scale_grad", mode="add", over=("n", "g", "c")),
+        Use("bias_grad", mode="add", over=("n", "g", "c")),
         Use("x_grad", mode="write", fetched=True),
     ),
     axes="n g c rest",
@@ -30,21 +39,21 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 Loop(
                     "g",
                     44,
-                    touches=(Touch("summary_2"), Touch("summary_1")),
+                    accesses=(Access("summary_2"), Access("summary_1")),
                     inner=(
                         Loop(
                             "c",
                             4,
-                            touches=(
-                                Touch("scale"),
-                                Touch("scale_grad", writes=True),
-                                Touch("bias_grad", writes=True),
+                            accesses=(
+                                Access("scale"),
+                                Access("scale_grad", writes=True),
+                                Access("bias_grad", writes=True),
                             ),
                             inner=(
                                 Loop(
                                     "rest",
                                     10,
-                                    touches=(Touch("out_grad"), Touch("x")),
+                                    accesses=(Access("out_grad"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -53,15 +62,15 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     7,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
                                     ),
                                 ),
                             ),
@@ -175,7 +184,9 @@ def _kernel_1(
             "n",
             0,
             inner=(
-                Loop("g", 15, touches=(Touch("summary_2"), Touch("scratch_buffer", writes=True))),
+                Loop(
+                    "g", 15, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))
+                ),
             ),
         ),
     ),
@@ -192,9 +203,9 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
         Use("scale"),
         Use("out_grad"),
         Use("x"),
-        Use("scratch_buffer_13", mode="sum", over="c rest"),
-        Use("scratch_buffer_14", mode="sum", over="c rest"),
-        Use("scratch_buffer_15", mode="sum", over="c rest"),
+        Use("scratch_buffer_13", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_14", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_15", mode="sum", over=("c", "rest")),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -207,22 +218,22 @@ def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
                 Loop(
                     "g",
                     10,
-                    touches=(
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_13", writes=True),
-                        Touch("scratch_buffer_14", writes=True),
-                        Touch("scratch_buffer_15", writes=True),
+                    accesses=(
+                        Access("summary_1"),
+                        Access("scratch_buffer_13", writes=True),
+                        Access("scratch_buffer_14", writes=True),
+                        Access("scratch_buffer_15", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     6,
-                                    touches=(Touch("out_grad"), Touch("x")),
+                                    accesses=(Access("out_grad"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -279,8 +290,8 @@ def _kernel_3(
         Use("scratch_buffer"),
         Use("out_grad"),
         Use("x"),
-        Use("scale_grad", mode="sum", over="n rest"),
-        Use("bias_grad", mode="sum", over="n rest"),
+        Use("scale_grad", mode="sum", over=("n", "rest")),
+        Use("bias_grad", mode="sum", over=("n", "rest")),
     ),
     axes="g c n rest",
     outer="g c n rest",
@@ -293,17 +304,17 @@ def _kernel_3(
                 Loop(
                     "c",
                     4,
-                    touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+                    accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
                     inner=(
                         Loop(
                             "n",
                             4,
-                            touches=(Touch("summary_1"), Touch("scratch_buffer")),
+                            accesses=(Access("summary_1"), Access("scratch_buffer")),
                             inner=(
                                 Loop(
                                     "rest",
                                     5,
-                                    touches=(Touch("out_grad"), Touch("x")),
+                                    accesses=(Access("out_grad"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -380,27 +391,27 @@ def _kernel_4(
                 Loop(
                     "g",
                     28,
-                    touches=(
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_13"),
-                        Touch("summary_2"),
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_14"),
-                        Touch("scratch_buffer_15"),
+                    accesses=(
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_13"),
+                        Access("summary_2"),
+                        Access("summary_1"),
+                        Access("scratch_buffer_14"),
+                        Access("scratch_buffer_15"),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     7,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
                                     ),
                                 ),
                             ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
@@ -24,14 +24,19 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Loop(
             "rows",
             23,
-            touches=(Touch("summary_1", writes=True), Touch("summary_2", writes=True)),
+            accesses=(Access("summary_1", writes=True), Access("summary_2", writes=True)),
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 3, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                Loop("k", 3, accesses=(Access("x"),), role="reduce"),
                 Loop(
                     "k",
                     4,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -84,7 +89,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over="k")),
+    tensors=(Use("x"), Use("summary_1", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -92,8 +97,8 @@ def _kernel_1(
         Loop(
             "rows",
             2,
-            touches=(Touch("summary_1", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("summary_1", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -106,7 +111,7 @@ def _kernel_2(x, summary_1, rows_span, k_span):
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over="k")),
+    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="float",
@@ -114,8 +119,8 @@ def _kernel_2(x, summary_1, rows_span, k_span):
         Loop(
             "rows",
             6,
-            touches=(Touch("summary_1"), Touch("summary_2", writes=True)),
-            inner=(Loop("k", 3, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("summary_1"), Access("summary_2", writes=True)),
+            inner=(Loop("k", 3, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -145,12 +150,17 @@ def _kernel_3(summary_1, x, summary_2, rows_span, k_span, k_size):
         Loop(
             "rows",
             19,
-            touches=(Touch("summary_1"), Touch("summary_2")),
+            accesses=(Access("summary_1"), Access("summary_2")),
             inner=(
                 Loop(
                     "k",
                     4,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),

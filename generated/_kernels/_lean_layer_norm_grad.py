@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -13,10 +22,10 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("summary_2"),
         Use("summary_1"),
         Use("out_grad", fetched=True),
-        Use("bias_grad", mode="add", over="rows k"),
+        Use("bias_grad", mode="add", over=("rows", "k")),
         Use("scale"),
         Use("x", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
         Use("x_grad", mode="write", fetched=True),
     ),
     axes="rows k",
@@ -26,28 +35,28 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Loop(
             "rows",
             44,
-            touches=(Touch("summary_2"), Touch("summary_1")),
+            accesses=(Access("summary_2"), Access("summary_1")),
             inner=(
                 Loop(
                     "k",
                     8,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("bias_grad", writes=True),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("bias_grad", writes=True),
+                        Access("scale"),
+                        Access("x"),
+                        Access("scale_grad", writes=True),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),
@@ -135,7 +144,9 @@ def _kernel_1(
     axes="rows",
     outer="rows",
     scalars="float float",
-    loops=(Loop("rows", 15, touches=(Touch("summary_2"), Touch("scratch_buffer", writes=True))),),
+    loops=(
+        Loop("rows", 15, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))),
+    ),
 )
 def _kernel_2(summary_2, scratch_buffer, rows_span, k_size, epsilon):
     for rows in rows_span:
@@ -148,9 +159,9 @@ def _kernel_2(summary_2, scratch_buffer, rows_span, k_size, epsilon):
         Use("out_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_13", mode="sum", over="k"),
-        Use("scratch_buffer_14", mode="sum", over="k"),
-        Use("scratch_buffer_15", mode="sum", over="k"),
+        Use("scratch_buffer_13", mode="sum", over=("k",)),
+        Use("scratch_buffer_14", mode="sum", over=("k",)),
+        Use("scratch_buffer_15", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -159,15 +170,18 @@ def _kernel_2(summary_2, scratch_buffer, rows_span, k_size, epsilon):
         Loop(
             "rows",
             10,
-            touches=(
-                Touch("summary_1"),
-                Touch("scratch_buffer_13", writes=True),
-                Touch("scratch_buffer_14", writes=True),
-                Touch("scratch_buffer_15", writes=True),
+            accesses=(
+                Access("summary_1"),
+                Access("scratch_buffer_13", writes=True),
+                Access("scratch_buffer_14", writes=True),
+                Access("scratch_buffer_15", writes=True),
             ),
             inner=(
                 Loop(
-                    "k", 6, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
+                    "k",
+                    6,
+                    accesses=(Access("out_grad"), Access("scale"), Access("x")),
+                    role="reduce",
                 ),
             ),
         ),
@@ -213,8 +227,8 @@ def _kernel_3(
         Use("x"),
         Use("summary_1"),
         Use("scratch_buffer"),
-        Use("scale_grad", mode="sum", over="rows"),
-        Use("bias_grad", mode="sum", over="rows"),
+        Use("scale_grad", mode="sum", over=("rows",)),
+        Use("bias_grad", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -223,16 +237,16 @@ def _kernel_3(
         Loop(
             "k",
             4,
-            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
             inner=(
                 Loop(
                     "rows",
                     9,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("x"),
-                        Touch("summary_1"),
-                        Touch("scratch_buffer"),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("x"),
+                        Access("summary_1"),
+                        Access("scratch_buffer"),
                     ),
                     role="reduce",
                 ),
@@ -292,23 +306,23 @@ def _kernel_4(
         Loop(
             "rows",
             28,
-            touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_13"),
-                Touch("summary_2"),
-                Touch("summary_1"),
-                Touch("scratch_buffer_14"),
-                Touch("scratch_buffer_15"),
+            accesses=(
+                Access("scratch_buffer"),
+                Access("scratch_buffer_13"),
+                Access("summary_2"),
+                Access("summary_1"),
+                Access("scratch_buffer_14"),
+                Access("scratch_buffer_15"),
             ),
             inner=(
                 Loop(
                     "k",
                     7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
     fetch_next,
@@ -34,15 +34,17 @@ from .._runtime.simd import (
         Loop(
             "rest",
             39,
-            touches=(
-                Touch("summary_1", writes=True),
-                Touch("summary_2", writes=True),
-                Touch("summary_3", writes=True),
-                Touch("out", writes=True),
+            accesses=(
+                Access("summary_1", writes=True),
+                Access("summary_2", writes=True),
+                Access("summary_3", writes=True),
+                Access("out", writes=True),
             ),
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 18, touches=(Touch("x"), Touch("costly_1", writes=True)), role="reduce"),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                Loop(
+                    "k", 18, accesses=(Access("x"), Access("costly_1", writes=True)), role="reduce"
+                ),
             ),
         ),
     ),
@@ -114,7 +116,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="max", over="k")),
+    tensors=(Use("x"), Use("summary_1", mode="max", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -122,8 +124,8 @@ def _kernel_1(
         Loop(
             "rest",
             2,
-            touches=(Touch("summary_1", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("summary_1", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -140,8 +142,8 @@ def _kernel_2(x, summary_1, rest_span, k_span):
         Use("summary_1"),
         Use("x"),
         Use("costly_1", mode="write"),
-        Use("summary_2", mode="sum", over="k"),
-        Use("summary_3", mode="sum", over="k"),
+        Use("summary_2", mode="sum", over=("k",)),
+        Use("summary_3", mode="sum", over=("k",)),
     ),
     axes="rest k",
     outer="rest k",
@@ -150,13 +152,15 @@ def _kernel_2(x, summary_1, rest_span, k_span):
         Loop(
             "rest",
             8,
-            touches=(
-                Touch("summary_1"),
-                Touch("summary_2", writes=True),
-                Touch("summary_3", writes=True),
+            accesses=(
+                Access("summary_1"),
+                Access("summary_2", writes=True),
+                Access("summary_3", writes=True),
             ),
             inner=(
-                Loop("k", 18, touches=(Touch("x"), Touch("costly_1", writes=True)), role="reduce"),
+                Loop(
+                    "k", 18, accesses=(Access("x"), Access("costly_1", writes=True)), role="reduce"
+                ),
             ),
         ),
     ),
@@ -214,11 +218,11 @@ def _kernel_3(
         Loop(
             "rest",
             32,
-            touches=(
-                Touch("summary_2"),
-                Touch("summary_3"),
-                Touch("summary_1"),
-                Touch("out", writes=True),
+            accesses=(
+                Access("summary_2"),
+                Access("summary_3"),
+                Access("summary_1"),
+                Access("out", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_of_gap, inf, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, exp_of_gap, inf, unset, where
 
 
 @kernel(
@@ -23,12 +23,17 @@ from .._runtime.simd import abs, exp_of_gap, inf, unset, where
         Loop(
             "rest",
             12,
-            touches=(Touch("summary_2"), Touch("summary_3"), Touch("out_grad"), Touch("summary_1")),
+            accesses=(
+                Access("summary_2"),
+                Access("summary_3"),
+                Access("out_grad"),
+                Access("summary_1"),
+            ),
             inner=(
                 Loop(
                     "k",
                     16,
-                    touches=(Touch("saved_costly_1"), Touch("x"), Touch("x_grad", writes=True)),
+                    accesses=(Access("saved_costly_1"), Access("x"), Access("x_grad", writes=True)),
                 ),
             ),
         ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, gated, patch, tanh, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
@@ -17,7 +17,7 @@ from .._runtime.simd import exp, gated, patch, tanh, unset, where
         Loop(
             "dims",
             69,
-            touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
+            accesses=(Access("x"), Access("costly_1", writes=True), Access("out", writes=True)),
         ),
     ),
 )

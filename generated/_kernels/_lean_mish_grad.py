@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
@@ -17,11 +17,11 @@ from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
         Loop(
             "dims",
             128,
-            touches=(
-                Touch("out_grad"),
-                Touch("x"),
-                Touch("saved_costly_1"),
-                Touch("x_grad", writes=True),
+            accesses=(
+                Access("out_grad"),
+                Access("x"),
+                Access("saved_costly_1"),
+                Access("x_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, sqrt, start_sum, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, result, sqrt, start_sum, where
 
 
 @kernel(
@@ -23,11 +23,13 @@ from .._runtime.simd import include, result, sqrt, start_sum, where
                         Loop(
                             "m",
                             10,
-                            touches=(
-                                Touch("kept_product_1", writes=True),
-                                Touch("out", writes=True),
+                            accesses=(
+                                Access("kept_product_1", writes=True),
+                                Access("out", writes=True),
                             ),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -54,7 +56,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("kept_product_1", mode="sum", over="d")),
+    tensors=(Use("x"), Use("y"), Use("kept_product_1", mode="sum", over=("d",))),
     axes="batch n m d",
     outer="batch n m d",
     scalars="",
@@ -70,8 +72,10 @@ def _kernel_1(
                         Loop(
                             "m",
                             2,
-                            touches=(Touch("kept_product_1", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("kept_product_1", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -105,7 +109,9 @@ def _kernel_2(x, y, kept_product_1, batch_span, n_span, m_span, d_span):
                     "n",
                     0,
                     inner=(
-                        Loop("m", 8, touches=(Touch("kept_product_1"), Touch("out", writes=True))),
+                        Loop(
+                            "m", 8, accesses=(Access("kept_product_1"), Access("out", writes=True))
+                        ),
                     ),
                 ),
             ),

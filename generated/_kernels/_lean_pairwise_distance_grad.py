@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, unset, where
 
 
 @kernel(
@@ -29,12 +29,14 @@ from .._runtime.simd import add_to, include, result, sqrt, start_sum, unset, whe
                         Loop(
                             "m",
                             17,
-                            touches=(
-                                Touch("saved_kept_product_1"),
-                                Touch("out_grad"),
-                                Touch("scratch_buffer", writes=True),
+                            accesses=(
+                                Access("saved_kept_product_1"),
+                                Access("out_grad"),
+                                Access("scratch_buffer", writes=True),
                             ),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -79,7 +81,7 @@ def _kernel_1(
         Use("x"),
         Use("scratch_buffer"),
         Use("y"),
-        Use("x_grad", mode="add", over="batch n d"),
+        Use("x_grad", mode="add", over=("batch", "n", "d")),
     ),
     axes="batch n d m",
     outer="batch n d",
@@ -96,12 +98,12 @@ def _kernel_1(
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(Access("x"), Access("x_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "m",
                                     3,
-                                    touches=(Touch("scratch_buffer"), Touch("y")),
+                                    accesses=(Access("scratch_buffer"), Access("y")),
                                     role="reduce",
                                 ),
                             ),
@@ -128,7 +130,7 @@ def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
         Use("y"),
         Use("scratch_buffer"),
         Use("x"),
-        Use("y_grad", mode="add", over="batch m d"),
+        Use("y_grad", mode="add", over=("batch", "m", "d")),
     ),
     axes="batch m d n",
     outer="batch m d",
@@ -145,12 +147,12 @@ def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("y"), Touch("y_grad", writes=True)),
+                            accesses=(Access("y"), Access("y_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "n",
                                     3,
-                                    touches=(Touch("scratch_buffer"), Touch("x")),
+                                    accesses=(Access("scratch_buffer"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -173,7 +175,7 @@ def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
+    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
     axes="batch n m d",
     outer="batch n m d",
     scalars="",
@@ -189,8 +191,10 @@ def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
                         Loop(
                             "m",
                             2,
-                            touches=(Touch("squared_buffer", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("squared_buffer", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -232,11 +236,11 @@ def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                         Loop(
                             "m",
                             15,
-                            touches=(
-                                Touch("saved_kept_product_1"),
-                                Touch("squared_buffer"),
-                                Touch("out_grad"),
-                                Touch("scratch_buffer", writes=True),
+                            accesses=(
+                                Access("saved_kept_product_1"),
+                                Access("squared_buffer"),
+                                Access("out_grad"),
+                                Access("scratch_buffer", writes=True),
                             ),
                         ),
                     ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -23,13 +23,18 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
         Loop(
             "rows",
             17,
-            touches=(Touch("summary_1", writes=True),),
+            accesses=(Access("summary_1", writes=True),),
             inner=(
-                Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 2, accesses=(Access("x"),), role="reduce"),
                 Loop(
                     "k",
                     3,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -58,7 +63,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over="k")),
+    tensors=(Use("x"), Use("summary_1", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -66,8 +71,8 @@ def _kernel_1(
         Loop(
             "rows",
             2,
-            touches=(Touch("summary_1", writes=True),),
-            inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("summary_1", writes=True),),
+            inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -89,12 +94,17 @@ def _kernel_2(x, summary_1, rows_span, k_span):
         Loop(
             "rows",
             15,
-            touches=(Touch("summary_1"),),
+            accesses=(Access("summary_1"),),
             inner=(
                 Loop(
                     "k",
                     3,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),

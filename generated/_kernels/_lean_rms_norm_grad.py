@@ -4,18 +4,18 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
     tensors=(
         Use("summary_1"),
         Use("out_grad", fetched=True),
-        Use("bias_grad", mode="add", over="rows k"),
+        Use("bias_grad", mode="add", over=("rows", "k")),
         Use("scale"),
         Use("x", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
         Use("x_grad", mode="write", fetched=True),
     ),
     axes="rows k",
@@ -25,28 +25,28 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Loop(
             "rows",
             27,
-            touches=(Touch("summary_1"),),
+            accesses=(Access("summary_1"),),
             inner=(
                 Loop(
                     "k",
                     5,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("bias_grad", writes=True),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("bias_grad", writes=True),
+                        Access("scale"),
+                        Access("x"),
+                        Access("scale_grad", writes=True),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     5,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),
@@ -113,7 +113,9 @@ def _kernel_1(
     axes="rows",
     outer="rows",
     scalars="float float",
-    loops=(Loop("rows", 15, touches=(Touch("summary_1"), Touch("scratch_buffer", writes=True))),),
+    loops=(
+        Loop("rows", 15, accesses=(Access("summary_1"), Access("scratch_buffer", writes=True))),
+    ),
 )
 def _kernel_2(summary_1, scratch_buffer, rows_span, k_size, epsilon):
     for rows in rows_span:
@@ -125,7 +127,7 @@ def _kernel_2(summary_1, scratch_buffer, rows_span, k_size, epsilon):
         Use("out_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_12", mode="sum", over="k"),
+        Use("scratch_buffer_12", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -134,10 +136,13 @@ def _kernel_2(summary_1, scratch_buffer, rows_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer_12", writes=True),),
+            accesses=(Access("scratch_buffer_12", writes=True),),
             inner=(
                 Loop(
-                    "k", 3, touches=(Touch("out_grad"), Touch("scale"), Touch("x")), role="reduce"
+                    "k",
+                    3,
+                    accesses=(Access("out_grad"), Access("scale"), Access("x")),
+                    role="reduce",
                 ),
             ),
         ),
@@ -156,8 +161,8 @@ def _kernel_3(out_grad, scale, x, scratch_buffer_12, rows_span, k_span):
         Use("out_grad"),
         Use("x"),
         Use("scratch_buffer"),
-        Use("scale_grad", mode="sum", over="rows"),
-        Use("bias_grad", mode="sum", over="rows"),
+        Use("scale_grad", mode="sum", over=("rows",)),
+        Use("bias_grad", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -166,12 +171,12 @@ def _kernel_3(out_grad, scale, x, scratch_buffer_12, rows_span, k_span):
         Loop(
             "k",
             4,
-            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
             inner=(
                 Loop(
                     "rows",
                     4,
-                    touches=(Touch("out_grad"), Touch("x"), Touch("scratch_buffer")),
+                    accesses=(Access("out_grad"), Access("x"), Access("scratch_buffer")),
                     role="reduce",
                 ),
             ),
@@ -224,16 +229,16 @@ def _kernel_4(
         Loop(
             "rows",
             15,
-            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_12"), Touch("summary_1")),
+            accesses=(Access("scratch_buffer"), Access("scratch_buffer_12"), Access("summary_1")),
             inner=(
                 Loop(
                     "k",
                     5,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform_from, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
@@ -24,11 +24,11 @@ from .._runtime.simd import position, uniform_from, unset, where
         Loop(
             "dims",
             18,
-            touches=(
-                Touch("x"),
-                Touch("condition_1", writes=True),
-                Touch("costly_1", writes=True),
-                Touch("out", writes=True),
+            accesses=(
+                Access("x"),
+                Access("condition_1", writes=True),
+                Access("costly_1", writes=True),
+                Access("out", writes=True),
             ),
         ),
     ),

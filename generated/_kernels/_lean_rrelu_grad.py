@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform_from, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
@@ -25,12 +25,12 @@ from .._runtime.simd import position, uniform_from, unset, where
         Loop(
             "dims",
             18,
-            touches=(
-                Touch("out_grad"),
-                Touch("saved_costly_1"),
-                Touch("condition_1"),
-                Touch("noise", writes=True),
-                Touch("x_grad", writes=True),
+            accesses=(
+                Access("out_grad"),
+                Access("saved_costly_1"),
+                Access("condition_1"),
+                Access("noise", writes=True),
+                Access("x_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
     inf,
@@ -29,11 +29,11 @@ from .._runtime.simd import (
         Loop(
             "dims",
             133,
-            touches=(
-                Touch("targets"),
-                Touch("logits"),
-                Touch("costly_1", writes=True),
-                Touch("out", writes=True),
+            accesses=(
+                Access("targets"),
+                Access("logits"),
+                Access("costly_1", writes=True),
+                Access("out", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
     inf,
@@ -31,13 +31,13 @@ from .._runtime.simd import (
         Loop(
             "dims",
             249,
-            touches=(
-                Touch("logits"),
-                Touch("targets"),
-                Touch("out_grad"),
-                Touch("saved_costly_1"),
-                Touch("logits_grad", writes=True),
-                Touch("targets_grad", writes=True),
+            accesses=(
+                Access("logits"),
+                Access("targets"),
+                Access("out_grad"),
+                Access("saved_costly_1"),
+                Access("logits_grad", writes=True),
+                Access("targets_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -19,7 +19,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over="n rest")),
+    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
     axes="n rest",
     outer="n rest",
     scalars="int size:k",
@@ -27,7 +27,7 @@ from .._runtime.simd import (
         Loop(
             "n",
             0,
-            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
             role="reduce",
         ),
     ),
@@ -50,7 +50,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
 @kernel(
     tensors=(
         Use("labels"),
-        Use("logits", moved="k", lookup=True, fetched=True),
+        Use("logits", moved=("k",), lookup=True, fetched=True),
         Use("summary_1", mode="write"),
         Use("costly_1", mode="write", fetched=True),
         Use("spread", mode="write"),
@@ -67,19 +67,19 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 Loop(
                     "rest",
                     40,
-                    touches=(
-                        Touch("labels"),
-                        Touch("logits", moves={"n": None, "rest": None}),
-                        Touch("summary_1", writes=True),
-                        Touch("spread", writes=True),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("labels"),
+                        Access("logits", moves={"n": None, "rest": None}),
+                        Access("summary_1", writes=True),
+                        Access("spread", writes=True),
+                        Access("out", writes=True),
                     ),
                     inner=(
-                        Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
                         Loop(
                             "k",
                             18,
-                            touches=(Touch("logits"), Touch("costly_1", writes=True)),
+                            accesses=(Access("logits"), Access("costly_1", writes=True)),
                             role="reduce",
                         ),
                     ),
@@ -159,7 +159,7 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("summary_1", mode="max", over="k")),
+    tensors=(Use("logits"), Use("summary_1", mode="max", over=("k",))),
     axes="n rest k",
     outer="n rest k",
     scalars="",
@@ -171,8 +171,8 @@ def _kernel_2(
                 Loop(
                     "rest",
                     2,
-                    touches=(Touch("summary_1", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("logits"),), role="reduce"),),
+                    accesses=(Access("summary_1", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -193,8 +193,8 @@ def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
         Use("summary_1"),
         Use("logits"),
         Use("costly_1", mode="write"),
-        Use("scratch_buffer_8", mode="sum", over="k"),
-        Use("scratch_buffer_9", mode="sum", over="k"),
+        Use("scratch_buffer_8", mode="sum", over=("k",)),
+        Use("scratch_buffer_9", mode="sum", over=("k",)),
     ),
     axes="n rest k",
     outer="n rest k",
@@ -207,16 +207,16 @@ def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
                 Loop(
                     "rest",
                     4,
-                    touches=(
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_8", writes=True),
-                        Touch("scratch_buffer_9", writes=True),
+                    accesses=(
+                        Access("summary_1"),
+                        Access("scratch_buffer_8", writes=True),
+                        Access("scratch_buffer_9", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             18,
-                            touches=(Touch("logits"), Touch("costly_1", writes=True)),
+                            accesses=(Access("logits"), Access("costly_1", writes=True)),
                             role="reduce",
                         ),
                     ),
@@ -265,7 +265,7 @@ def _kernel_4(
         Use("scratch_buffer_9"),
         Use("spread", mode="write"),
         Use("labels"),
-        Use("logits", moved="k", lookup=True),
+        Use("logits", moved=("k",), lookup=True),
         Use("out", mode="write"),
     ),
     axes="n rest",
@@ -279,14 +279,14 @@ def _kernel_4(
                 Loop(
                     "rest",
                     34,
-                    touches=(
-                        Touch("summary_1"),
-                        Touch("scratch_buffer_8"),
-                        Touch("scratch_buffer_9"),
-                        Touch("spread", writes=True),
-                        Touch("labels"),
-                        Touch("logits", moves={"n": None, "rest": None}),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("summary_1"),
+                        Access("scratch_buffer_8"),
+                        Access("scratch_buffer_9"),
+                        Access("spread", writes=True),
+                        Access("labels"),
+                        Access("logits", moves={"n": None, "rest": None}),
+                        Access("out", writes=True),
                     ),
                 ),
             ),

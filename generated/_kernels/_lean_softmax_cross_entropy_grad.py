@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
     include,
@@ -18,7 +18,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over="n rest")),
+    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
     axes="n rest",
     outer="n rest",
     scalars="int size:k",
@@ -26,7 +26,7 @@ from .._runtime.simd import (
         Loop(
             "n",
             0,
-            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
             role="reduce",
         ),
     ),
@@ -57,7 +57,9 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
             0,
             inner=(
                 Loop(
-                    "rest", 15, touches=(Touch("spread"), Touch("scratch_buffer_10", writes=True))
+                    "rest",
+                    15,
+                    accesses=(Access("spread"), Access("scratch_buffer_10", writes=True)),
                 ),
             ),
         ),
@@ -94,14 +96,14 @@ def _kernel_2(spread, scratch_buffer_10, n_span, rest_span):
                         Loop(
                             "rest",
                             24,
-                            touches=(
-                                Touch("labels"),
-                                Touch("out_grad"),
-                                Touch("saved_costly_1"),
-                                Touch("logits"),
-                                Touch("summary_1"),
-                                Touch("scratch_buffer_10"),
-                                Touch("logits_grad", writes=True),
+                            accesses=(
+                                Access("labels"),
+                                Access("out_grad"),
+                                Access("saved_costly_1"),
+                                Access("logits"),
+                                Access("summary_1"),
+                                Access("scratch_buffer_10"),
+                                Access("logits_grad", writes=True),
                             ),
                         ),
                     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, softplus_from, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, exp_nonpositive, softplus_from, unset, where
 
 
 @kernel(
@@ -15,7 +15,7 @@ from .._runtime.simd import abs, exp_nonpositive, softplus_from, unset, where
         Loop(
             "dims",
             41,
-            touches=(Touch("x"), Touch("costly_1", writes=True), Touch("out", writes=True)),
+            accesses=(Access("x"), Access("costly_1", writes=True), Access("out", writes=True)),
         ),
     ),
 )

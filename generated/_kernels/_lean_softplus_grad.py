@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, exp_nonpositive, sigmoid_from, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, exp_nonpositive, sigmoid_from, unset, where
 
 
 @kernel(
@@ -15,11 +15,11 @@ from .._runtime.simd import abs, exp_nonpositive, sigmoid_from, unset, where
         Loop(
             "dims",
             32,
-            touches=(
-                Touch("x"),
-                Touch("out_grad"),
-                Touch("saved_costly_1"),
-                Touch("x_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("out_grad"),
+                Access("saved_costly_1"),
+                Access("x_grad", writes=True),
             ),
         ),
     ),

@@ -2,13 +2,13 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import gated, sigmoid, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import gated, sigmoid, unset, where
 
 
 @kernel(
     tensors=(
-        Use("x", moved="part"),
+        Use("x", moved=("part",)),
         Use("costly_1", mode="write"),
         Use("y"),
         Use("out", mode="write"),
@@ -24,12 +24,12 @@ from .._runtime.simd import gated, sigmoid, unset, where
                 Loop(
                     "h",
                     24,
-                    touches=(
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("costly_1", writes=True),
-                        Touch("y"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("costly_1", writes=True),
+                        Access("y"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("out", writes=True),
                     ),
                 ),
             ),

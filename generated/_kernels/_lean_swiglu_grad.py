@@ -2,14 +2,14 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, gated, position, sigmoid, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, gated, position, sigmoid, unset, where
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("x", moved="part"),
+        Use("x", moved=("part",)),
         Use("saved_costly_1"),
         Use("y"),
         Use("y_grad", mode="write"),
@@ -26,15 +26,15 @@ from .._runtime.simd import abs, gated, position, sigmoid, unset, where
                 Loop(
                     "h",
                     36,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("saved_costly_1"),
-                        Touch("y"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("y_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("saved_costly_1"),
+                        Access("y"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("y_grad", writes=True),
                     ),
-                    inner=(Loop("part", 7, touches=(Touch("x_grad", writes=True),)),),
+                    inner=(Loop("part", 7, accesses=(Access("x_grad", writes=True),)),),
                 ),
             ),
         ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     include,
     include_first,
     include_leader,
@@ -32,8 +32,8 @@ from .._runtime.simd import (
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("out", writes=True),),
-                    inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("out", writes=True),),
+                    inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -50,7 +50,7 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -62,8 +62,8 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -79,7 +79,7 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("out", mode="min", over="k")),
+    tensors=(Use("scratch_buffer"), Use("x"), Use("out", mode="min", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -91,8 +91,8 @@ def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
-                    inner=(Loop("k", 5, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("scratch_buffer"), Access("out", writes=True)),
+                    inner=(Loop("k", 5, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_of_gap,
     fetch_next,
     include,
@@ -38,16 +38,19 @@ from .._runtime.simd import (
                     6,
                     inner=(
                         Loop(
-                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
+                            "s",
+                            9,
+                            accesses=(Access("mask"), Access("scratch_buffer")),
+                            role="reduce",
                         ),
                         Loop(
                             "s",
                             24,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer"),
-                                Touch("weight_buffer", writes=True),
-                                Touch("scratch_buffer_9", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer"),
+                                Access("weight_buffer", writes=True),
+                                Access("scratch_buffer_9", writes=True),
                             ),
                         ),
                     ),
@@ -104,9 +107,11 @@ def _kernel_1(
                     "t",
                     4,
                     inner=(
-                        Loop("s", 1, touches=(Touch("weight_buffer"),), role="reduce"),
+                        Loop("s", 1, accesses=(Access("weight_buffer"),), role="reduce"),
                         Loop(
-                            "e", 4, touches=(Touch("scratch_buffer_10"), Touch("out", writes=True))
+                            "e",
+                            4,
+                            accesses=(Access("scratch_buffer_10"), Access("out", writes=True)),
                         ),
                     ),
                 ),
@@ -132,7 +137,7 @@ def _kernel_2(weight_buffer, scratch_buffer_10, out, batch_span, t_span, s_span,
 
 
 @kernel(
-    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over="s")),
+    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over=("s",))),
     axes="batch t s",
     outer="batch t s",
     scalars="bool float",
@@ -144,10 +149,13 @@ def _kernel_2(weight_buffer, scratch_buffer_10, out, batch_span, t_span, s_span,
                 Loop(
                     "t",
                     3,
-                    touches=(Touch("peak_buffer", writes=True),),
+                    accesses=(Access("peak_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
+                            "s",
+                            9,
+                            accesses=(Access("mask"), Access("scratch_buffer")),
+                            role="reduce",
                         ),
                     ),
                 ),
@@ -176,7 +184,7 @@ def _kernel_3(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, fla
         Use("scratch_buffer"),
         Use("weight_buffer", mode="write"),
         Use("scratch_buffer_10", mode="write"),
-        Use("total_buffer", mode="sum", over="s"),
+        Use("total_buffer", mode="sum", over=("s",)),
     ),
     axes="batch t s",
     outer="batch t s",
@@ -189,16 +197,16 @@ def _kernel_3(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, fla
                 Loop(
                     "t",
                     6,
-                    touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
+                    accesses=(Access("peak_buffer"), Access("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
                             25,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer"),
-                                Touch("weight_buffer", writes=True),
-                                Touch("scratch_buffer_10", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer"),
+                                Access("weight_buffer", writes=True),
+                                Access("scratch_buffer_10", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -255,10 +263,12 @@ def _kernel_4(
                 Loop(
                     "t",
                     2,
-                    touches=(Touch("total_buffer"),),
+                    accesses=(Access("total_buffer"),),
                     inner=(
                         Loop(
-                            "e", 4, touches=(Touch("scratch_buffer_11"), Touch("out", writes=True))
+                            "e",
+                            4,
+                            accesses=(Access("scratch_buffer_11"), Access("out", writes=True)),
                         ),
                     ),
                 ),

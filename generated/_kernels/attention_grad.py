@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     add_to,
     exp_of_gap,
     fetch_next,
@@ -39,19 +39,22 @@ from .._runtime.simd import (
                 Loop(
                     "t",
                     8,
-                    touches=(Touch("total_buffer", writes=True),),
+                    accesses=(Access("total_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
+                            "s",
+                            9,
+                            accesses=(Access("mask"), Access("scratch_buffer")),
+                            role="reduce",
                         ),
                         Loop(
                             "s",
                             25,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer"),
-                                Touch("weight_buffer", writes=True),
-                                Touch("scratch_buffer_15", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer"),
+                                Access("weight_buffer", writes=True),
+                                Access("scratch_buffer_15", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -120,12 +123,12 @@ def _kernel_1(
                 Loop(
                     "t",
                     2,
-                    touches=(Touch("total_buffer"),),
+                    accesses=(Access("total_buffer"),),
                     inner=(
                         Loop(
                             "e",
                             4,
-                            touches=(Touch("out_grad"), Touch("scratch_buffer_17", writes=True)),
+                            accesses=(Access("out_grad"), Access("scratch_buffer_17", writes=True)),
                         ),
                     ),
                 ),
@@ -152,7 +155,7 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_17, batch_span, t_span, e_s
         Use("scratch_buffer_18", fetched=True),
         Use("weight_buffer", fetched=True),
         Use("scratch_buffer_19", mode="write", fetched=True),
-        Use("mask_grad", mode="add", over="batch t s", fetched=True),
+        Use("mask_grad", mode="add", over=("batch", "t", "s"), fetched=True),
     ),
     axes="batch t e s",
     outer="batch t",
@@ -165,27 +168,27 @@ def _kernel_2(total_buffer, out_grad, scratch_buffer_17, batch_span, t_span, e_s
                 Loop(
                     "t",
                     8,
-                    touches=(Touch("total_buffer"),),
+                    accesses=(Access("total_buffer"),),
                     inner=(
                         Loop(
                             "e",
                             11,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("scratch_buffer_16"),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("scratch_buffer_16"),
                             ),
                             role="reduce",
                         ),
                         Loop(
                             "s",
                             16,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer_18"),
-                                Touch("weight_buffer"),
-                                Touch("scratch_buffer_19", writes=True),
-                                Touch("mask_grad", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer_18"),
+                                Access("weight_buffer"),
+                                Access("scratch_buffer_19", writes=True),
+                                Access("mask_grad", writes=True),
                             ),
                         ),
                     ),
@@ -262,7 +265,7 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over="s")),
+    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over=("s",))),
     axes="batch t s",
     outer="batch t s",
     scalars="bool float",
@@ -274,10 +277,13 @@ def _kernel_3(
                 Loop(
                     "t",
                     3,
-                    touches=(Touch("peak_buffer", writes=True),),
+                    accesses=(Access("peak_buffer", writes=True),),
                     inner=(
                         Loop(
-                            "s", 9, touches=(Touch("mask"), Touch("scratch_buffer")), role="reduce"
+                            "s",
+                            9,
+                            accesses=(Access("mask"), Access("scratch_buffer")),
+                            role="reduce",
                         ),
                     ),
                 ),
@@ -306,7 +312,7 @@ def _kernel_4(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, fla
         Use("scratch_buffer"),
         Use("weight_buffer", mode="write"),
         Use("scratch_buffer_16", mode="write"),
-        Use("total_buffer", mode="sum", over="s"),
+        Use("total_buffer", mode="sum", over=("s",)),
     ),
     axes="batch t s",
     outer="batch t s",
@@ -319,16 +325,16 @@ def _kernel_4(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, fla
                 Loop(
                     "t",
                     6,
-                    touches=(Touch("peak_buffer"), Touch("total_buffer", writes=True)),
+                    accesses=(Access("peak_buffer"), Access("total_buffer", writes=True)),
                     inner=(
                         Loop(
                             "s",
                             25,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer"),
-                                Touch("weight_buffer", writes=True),
-                                Touch("scratch_buffer_16", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer"),
+                                Access("weight_buffer", writes=True),
+                                Access("scratch_buffer_16", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -381,7 +387,7 @@ def _kernel_5(
         Use("saved_out"),
         Use("scratch_buffer_17"),
         Use("scratch_buffer_19", mode="write"),
-        Use("scratch_buffer_18", mode="sum", over="e"),
+        Use("scratch_buffer_18", mode="sum", over=("e",)),
     ),
     axes="batch t e",
     outer="batch t e",
@@ -394,16 +400,16 @@ def _kernel_5(
                 Loop(
                     "t",
                     4,
-                    touches=(Touch("total_buffer"), Touch("scratch_buffer_18", writes=True)),
+                    accesses=(Access("total_buffer"), Access("scratch_buffer_18", writes=True)),
                     inner=(
                         Loop(
                             "e",
                             15,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("scratch_buffer_17"),
-                                Touch("scratch_buffer_19", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("scratch_buffer_17"),
+                                Access("scratch_buffer_19", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -458,7 +464,7 @@ def _kernel_6(
         Use("scratch_buffer_20"),
         Use("weight_buffer"),
         Use("scratch_buffer_21", mode="write"),
-        Use("mask_grad", mode="add", over="batch t s"),
+        Use("mask_grad", mode="add", over=("batch", "t", "s")),
     ),
     axes="batch t s",
     outer="batch t s",
@@ -471,17 +477,17 @@ def _kernel_6(
                 Loop(
                     "t",
                     5,
-                    touches=(Touch("total_buffer"), Touch("scratch_buffer_18")),
+                    accesses=(Access("total_buffer"), Access("scratch_buffer_18")),
                     inner=(
                         Loop(
                             "s",
                             16,
-                            touches=(
-                                Touch("mask"),
-                                Touch("scratch_buffer_20"),
-                                Touch("weight_buffer"),
-                                Touch("scratch_buffer_21", writes=True),
-                                Touch("mask_grad", writes=True),
+                            accesses=(
+                                Access("mask"),
+                                Access("scratch_buffer_20"),
+                                Access("weight_buffer"),
+                                Access("scratch_buffer_21", writes=True),
+                                Access("mask_grad", writes=True),
                             ),
                         ),
                     ),

@@ -4,12 +4,12 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, position, result, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, position, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("out", mode="write")),
+    tensors=(Use("x", moved=("h", "w")), Use("out", mode="write")),
     axes="n c i j r s",
     outer="n c i j",
     scalars="step int:i step int:j float",
@@ -29,7 +29,7 @@ from .._runtime.simd import include, position, result, start_sum
                                 Loop(
                                     "j",
                                     9,
-                                    touches=(Touch("out", writes=True),),
+                                    accesses=(Access("out", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -38,8 +38,8 @@ from .._runtime.simd import include, position, result, start_sum
                                                 Loop(
                                                     "s",
                                                     3,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -85,7 +85,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("scratch_buffer", mode="sum", over="r s")),
+    tensors=(Use("x", moved=("h", "w")), Use("scratch_buffer", mode="sum", over=("r", "s"))),
     axes="n c i j r s",
     outer="n c i j r s",
     scalars="step int:i step int:j",
@@ -105,7 +105,7 @@ def _kernel_1(
                                 Loop(
                                     "j",
                                     5,
-                                    touches=(Touch("scratch_buffer", writes=True),),
+                                    accesses=(Access("scratch_buffer", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -114,8 +114,8 @@ def _kernel_1(
                                                 Loop(
                                                     "s",
                                                     3,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -191,7 +191,7 @@ def _kernel_2(
                                 Loop(
                                     "j",
                                     4,
-                                    touches=(Touch("scratch_buffer"), Touch("out", writes=True)),
+                                    accesses=(Access("scratch_buffer"), Access("out", writes=True)),
                                 ),
                             ),
                         ),

@@ -4,12 +4,15 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, position
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, position
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x_grad", mode="add", over="n c i j r s", moved="h w")),
+    tensors=(
+        Use("out_grad"),
+        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
+    ),
     axes="n c i j r s",
     outer="n c i j r s",
     scalars="step int:i float step int:j",
@@ -29,7 +32,7 @@ from .._runtime.simd import add_to, position
                                 Loop(
                                     "j",
                                     7,
-                                    touches=(Touch("out_grad"),),
+                                    accesses=(Access("out_grad"),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -38,8 +41,8 @@ from .._runtime.simd import add_to, position
                                                 Loop(
                                                     "s",
                                                     2,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x_grad",
                                                             writes=True,
                                                             moves={

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -26,19 +26,19 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Loop(
             "c",
             57,
-            touches=(
-                Touch("scale"),
-                Touch("running_var"),
-                Touch("running_mean"),
-                Touch("bias_grad", writes=True),
-                Touch("scale_grad", writes=True),
+            accesses=(
+                Access("scale"),
+                Access("running_var"),
+                Access("running_mean"),
+                Access("bias_grad", writes=True),
+                Access("scale_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 4, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 4, accesses=(Access("x"), Access("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -46,7 +46,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 7, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 7, accesses=(Access("x"), Access("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -57,7 +57,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             11,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -203,7 +207,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="n rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
     axes="c n rest",
     outer="c n rest",
     scalars="",
@@ -211,12 +215,12 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
+            accesses=(Access("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -238,11 +242,11 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
         Use("scale"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_16", mode="sum", over="n rest"),
-        Use("scratch_buffer_17", mode="sum", over="n rest"),
-        Use("scratch_buffer_18", mode="sum", over="n rest"),
-        Use("scratch_buffer_19", mode="sum", over="n rest"),
-        Use("bias_grad", mode="sum", over="n rest"),
+        Use("scratch_buffer_16", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_17", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_18", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_19", mode="sum", over=("n", "rest")),
+        Use("bias_grad", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -251,21 +255,21 @@ def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
         Loop(
             "c",
             15,
-            touches=(
-                Touch("scratch_buffer"),
-                Touch("scale"),
-                Touch("scratch_buffer_16", writes=True),
-                Touch("scratch_buffer_17", writes=True),
-                Touch("scratch_buffer_18", writes=True),
-                Touch("scratch_buffer_19", writes=True),
-                Touch("bias_grad", writes=True),
+            accesses=(
+                Access("scratch_buffer"),
+                Access("scale"),
+                Access("scratch_buffer_16", writes=True),
+                Access("scratch_buffer_17", writes=True),
+                Access("scratch_buffer_18", writes=True),
+                Access("scratch_buffer_19", writes=True),
+                Access("bias_grad", writes=True),
             ),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 9, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 9, accesses=(Access("x"), Access("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -356,7 +360,7 @@ def _kernel_3(
         Use("out_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
-        Use("scale_grad", mode="sum", over="n rest"),
+        Use("scale_grad", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -365,16 +369,16 @@ def _kernel_3(
         Loop(
             "c",
             45,
-            touches=(
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("running_var"),
-                Touch("scratch_buffer_16"),
-                Touch("scale"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer_19"),
-                Touch("scale_grad", writes=True),
+            accesses=(
+                Access("running_mean"),
+                Access("scratch_buffer"),
+                Access("running_var"),
+                Access("scratch_buffer_16"),
+                Access("scale"),
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer_18"),
+                Access("scratch_buffer_19"),
+                Access("scale_grad", writes=True),
             ),
             inner=(
                 Loop(
@@ -384,7 +388,11 @@ def _kernel_3(
                         Loop(
                             "rest",
                             11,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),

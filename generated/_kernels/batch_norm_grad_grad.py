@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
@@ -29,13 +29,13 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
         Loop(
             "c",
             115,
-            touches=(
-                Touch("scale_grad_grad"),
-                Touch("running_var"),
-                Touch("running_mean"),
-                Touch("scale"),
-                Touch("bias_grad_grad"),
-                Touch("scale_grad", writes=True),
+            accesses=(
+                Access("scale_grad_grad"),
+                Access("running_var"),
+                Access("running_mean"),
+                Access("scale"),
+                Access("bias_grad_grad"),
+                Access("scale_grad", writes=True),
             ),
             inner=(
                 Loop(
@@ -45,7 +45,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             6,
-                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
                             role="reduce",
                         ),
                     ),
@@ -58,7 +58,7 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             13,
-                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
+                            accesses=(Access("x"), Access("out_grad"), Access("x_grad_grad")),
                             role="reduce",
                         ),
                     ),
@@ -71,11 +71,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             38,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("x_grad_grad"),
-                                Touch("x"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x_grad_grad"),
+                                Access("x"),
+                                Access("out_grad_grad", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -89,11 +89,11 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum, unset
                         Loop(
                             "rest",
                             21,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("x_grad_grad"),
-                                Touch("x"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x_grad_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),
@@ -470,7 +470,7 @@ def _kernel_1(
     axes="c",
     outer="c",
     scalars="",
-    loops=(Loop("c", 0, touches=(Touch("bias_grad", writes=True),)),),
+    loops=(Loop("c", 0, accesses=(Access("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, c_span):
     for c in c_span:
@@ -478,7 +478,7 @@ def _kernel_2(bias_grad, c_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="n rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
     axes="c n rest",
     outer="c n rest",
     scalars="",
@@ -486,12 +486,12 @@ def _kernel_2(bias_grad, c_span):
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
+            accesses=(Access("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -516,10 +516,10 @@ def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
         Loop(
             "c",
             5,
-            touches=(
-                Touch("running_mean"),
-                Touch("scratch_buffer"),
-                Touch("mean_buffer", writes=True),
+            accesses=(
+                Access("running_mean"),
+                Access("scratch_buffer"),
+                Access("mean_buffer", writes=True),
             ),
         ),
     ),
@@ -544,13 +544,13 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
         Use("x"),
         Use("out_grad"),
         Use("x_grad_grad"),
-        Use("scratch_buffer_21", mode="sum", over="n rest"),
-        Use("scratch_buffer_25", mode="sum", over="n rest"),
-        Use("scratch_buffer_27", mode="sum", over="n rest"),
-        Use("scratch_buffer_28", mode="sum", over="n rest"),
-        Use("scratch_buffer_30", mode="sum", over="n rest"),
-        Use("scratch_buffer_31", mode="sum", over="n rest"),
-        Use("scratch_buffer_32", mode="sum", over="n rest"),
+        Use("scratch_buffer_21", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_25", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_27", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_28", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_30", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_31", mode="sum", over=("n", "rest")),
+        Use("scratch_buffer_32", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -559,17 +559,17 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
         Loop(
             "c",
             14,
-            touches=(
-                Touch("mean_buffer"),
-                Touch("scale"),
-                Touch("scale_grad_grad"),
-                Touch("scratch_buffer_21", writes=True),
-                Touch("scratch_buffer_25", writes=True),
-                Touch("scratch_buffer_27", writes=True),
-                Touch("scratch_buffer_28", writes=True),
-                Touch("scratch_buffer_30", writes=True),
-                Touch("scratch_buffer_31", writes=True),
-                Touch("scratch_buffer_32", writes=True),
+            accesses=(
+                Access("mean_buffer"),
+                Access("scale"),
+                Access("scale_grad_grad"),
+                Access("scratch_buffer_21", writes=True),
+                Access("scratch_buffer_25", writes=True),
+                Access("scratch_buffer_27", writes=True),
+                Access("scratch_buffer_28", writes=True),
+                Access("scratch_buffer_30", writes=True),
+                Access("scratch_buffer_31", writes=True),
+                Access("scratch_buffer_32", writes=True),
             ),
             inner=(
                 Loop(
@@ -579,7 +579,7 @@ def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, s
                         Loop(
                             "rest",
                             16,
-                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
+                            accesses=(Access("x"), Access("out_grad"), Access("x_grad_grad")),
                             role="reduce",
                         ),
                     ),
@@ -683,10 +683,10 @@ def _kernel_5(
         Loop(
             "c",
             16,
-            touches=(
-                Touch("running_var"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22", writes=True),
+            accesses=(
+                Access("running_var"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_22", writes=True),
             ),
         ),
     ),
@@ -706,7 +706,7 @@ def _kernel_6(
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_23", mode="sum", over="n rest")),
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_23", mode="sum", over=("n", "rest"))),
     axes="c n rest",
     outer="c n rest",
     scalars="",
@@ -714,12 +714,12 @@ def _kernel_6(
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer_23", writes=True),),
+            accesses=(Access("scratch_buffer_23", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
-                    inner=(Loop("rest", 1, touches=(Touch("x_grad_grad"),), role="reduce"),),
+                    inner=(Loop("rest", 1, accesses=(Access("x_grad_grad"),), role="reduce"),),
                     role="reduce",
                 ),
             ),
@@ -741,7 +741,9 @@ def _kernel_7(x_grad_grad, scratch_buffer_23, c_span, n_span, rest_span):
     outer="c",
     scalars="float",
     loops=(
-        Loop("c", 4, touches=(Touch("scratch_buffer_23"), Touch("scratch_buffer_24", writes=True))),
+        Loop(
+            "c", 4, accesses=(Access("scratch_buffer_23"), Access("scratch_buffer_24", writes=True))
+        ),
     ),
 )
 def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
@@ -767,15 +769,15 @@ def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
         Loop(
             "c",
             30,
-            touches=(
-                Touch("scratch_buffer_25"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_26", writes=True),
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_27"),
-                Touch("scratch_buffer_28"),
-                Touch("scratch_buffer_29", writes=True),
+            accesses=(
+                Access("scratch_buffer_25"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_26", writes=True),
+                Access("scratch_buffer_24"),
+                Access("scratch_buffer_27"),
+                Access("scratch_buffer_28"),
+                Access("scratch_buffer_29", writes=True),
             ),
         ),
     ),
@@ -843,21 +845,21 @@ def _kernel_9(
         Loop(
             "c",
             50,
-            touches=(
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_27"),
-                Touch("scratch_buffer_28"),
-                Touch("scratch_buffer_26"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_30"),
-                Touch("scratch_buffer_31"),
-                Touch("scratch_buffer_29"),
-                Touch("scratch_buffer_25"),
-                Touch("scratch_buffer_32"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_33", writes=True),
-                Touch("mean_buffer"),
-                Touch("scratch_buffer_36", writes=True),
+            accesses=(
+                Access("scratch_buffer_24"),
+                Access("scratch_buffer_27"),
+                Access("scratch_buffer_28"),
+                Access("scratch_buffer_26"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_30"),
+                Access("scratch_buffer_31"),
+                Access("scratch_buffer_29"),
+                Access("scratch_buffer_25"),
+                Access("scratch_buffer_32"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_33", writes=True),
+                Access("mean_buffer"),
+                Access("scratch_buffer_36", writes=True),
             ),
             inner=(
                 Loop(
@@ -867,7 +869,7 @@ def _kernel_9(
                         Loop(
                             "rest",
                             10,
-                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
                             role="reduce",
                         ),
                     ),
@@ -1030,7 +1032,7 @@ def _kernel_10(
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_34", mode="sum", over="n rest"),
+        Use("scratch_buffer_34", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -1039,16 +1041,16 @@ def _kernel_10(
         Loop(
             "c",
             8,
-            touches=(
-                Touch("scale_grad_grad"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_26"),
-                Touch("scratch_buffer_29"),
-                Touch("scale"),
-                Touch("scratch_buffer_33"),
-                Touch("mean_buffer"),
-                Touch("scratch_buffer_34", writes=True),
+            accesses=(
+                Access("scale_grad_grad"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_24"),
+                Access("scratch_buffer_26"),
+                Access("scratch_buffer_29"),
+                Access("scale"),
+                Access("scratch_buffer_33"),
+                Access("mean_buffer"),
+                Access("scratch_buffer_34", writes=True),
             ),
             inner=(
                 Loop(
@@ -1058,7 +1060,7 @@ def _kernel_10(
                         Loop(
                             "rest",
                             19,
-                            touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
+                            accesses=(Access("out_grad"), Access("x_grad_grad"), Access("x")),
                             role="reduce",
                         ),
                     ),
@@ -1166,7 +1168,9 @@ def _kernel_11(
     outer="c",
     scalars="bool float bool",
     loops=(
-        Loop("c", 6, touches=(Touch("scratch_buffer_34"), Touch("scratch_buffer_35", writes=True))),
+        Loop(
+            "c", 6, accesses=(Access("scratch_buffer_34"), Access("scratch_buffer_35", writes=True))
+        ),
     ),
 )
 def _kernel_12(scratch_buffer_34, scratch_buffer_35, c_span, flag, scalar, flag_2):
@@ -1206,28 +1210,28 @@ def _kernel_12(scratch_buffer_34, scratch_buffer_35, c_span, flag, scalar, flag_
                 Loop(
                     "c",
                     10,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_26"),
-                        Touch("scratch_buffer_29"),
-                        Touch("scale"),
-                        Touch("scratch_buffer_33"),
-                        Touch("mean_buffer"),
-                        Touch("scratch_buffer_35"),
-                        Touch("bias_grad_grad"),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("scratch_buffer_22"),
+                        Access("scratch_buffer_24"),
+                        Access("scratch_buffer_26"),
+                        Access("scratch_buffer_29"),
+                        Access("scale"),
+                        Access("scratch_buffer_33"),
+                        Access("mean_buffer"),
+                        Access("scratch_buffer_35"),
+                        Access("bias_grad_grad"),
                     ),
                     inner=(
                         Loop(
                             "rest",
                             37,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("x_grad_grad"),
-                                Touch("x"),
-                                Touch("x_grad", writes=True),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x_grad_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                                Access("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -1405,7 +1409,9 @@ def _kernel_13(
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=(Touch("scratch_buffer_36"), Touch("scale_grad", writes=True))),),
+    loops=(
+        Loop("c", 1, accesses=(Access("scratch_buffer_36"), Access("scale_grad", writes=True))),
+    ),
 )
 def _kernel_14(scratch_buffer_36, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:

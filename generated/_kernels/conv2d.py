@@ -2,12 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, position, result, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, position, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
+    tensors=(Use("x", moved=("h", "w")), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
     scalars="step step step int:i step int:j",
@@ -39,8 +39,8 @@ from .._runtime.simd import include, position, result, start_sum
                                                         Loop(
                                                             "j",
                                                             4,
-                                                            touches=(
-                                                                Touch(
+                                                            accesses=(
+                                                                Access(
                                                                     "x",
                                                                     moves={
                                                                         "n": "n",
@@ -52,7 +52,7 @@ from .._runtime.simd import include, position, result, start_sum
                                                                         "s": "w",
                                                                     },
                                                                 ),
-                                                                Touch(
+                                                                Access(
                                                                     "patches_buffer", writes=True
                                                                 ),
                                                             ),
@@ -121,7 +121,7 @@ def _kernel_1(
                         Loop(
                             "o",
                             0,
-                            touches=(Touch("bias"),),
+                            accesses=(Access("bias"),),
                             inner=(
                                 Loop(
                                     "i",
@@ -130,9 +130,9 @@ def _kernel_1(
                                         Loop(
                                             "j",
                                             1,
-                                            touches=(
-                                                Touch("scratch_buffer"),
-                                                Touch("out", writes=True),
+                                            accesses=(
+                                                Access("scratch_buffer"),
+                                                Access("out", writes=True),
                                             ),
                                         ),
                                     ),
@@ -157,7 +157,7 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
 
 
 @kernel(
-    tensors=(Use("bias"), Use("x", moved="h w"), Use("weight"), Use("out", mode="write")),
+    tensors=(Use("bias"), Use("x", moved=("h", "w")), Use("weight"), Use("out", mode="write")),
     axes="n g o i j c r s",
     outer="n g o i j",
     scalars="step int:i step int:j step step",
@@ -173,7 +173,7 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
                         Loop(
                             "o",
                             0,
-                            touches=(Touch("bias"),),
+                            accesses=(Access("bias"),),
                             inner=(
                                 Loop(
                                     "i",
@@ -182,7 +182,7 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
                                         Loop(
                                             "j",
                                             6,
-                                            touches=(Touch("out", writes=True),),
+                                            accesses=(Access("out", writes=True),),
                                             inner=(
                                                 Loop(
                                                     "c",
@@ -195,8 +195,8 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
                                                                 Loop(
                                                                     "s",
                                                                     5,
-                                                                    touches=(
-                                                                        Touch(
+                                                                    accesses=(
+                                                                        Access(
                                                                             "x",
                                                                             moves={
                                                                                 "n": "n",
@@ -208,7 +208,7 @@ def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span)
                                                                                 "s": "w",
                                                                             },
                                                                         ),
-                                                                        Touch("weight"),
+                                                                        Access("weight"),
                                                                     ),
                                                                     role="reduce",
                                                                 ),

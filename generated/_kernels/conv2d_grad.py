@@ -2,12 +2,15 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, position, result, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, position, result, start_sum
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x_grad", mode="add", over="n g c r s i j", moved="h w")),
+    tensors=(
+        Use("scratch_buffer"),
+        Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),
+    ),
     axes="n g c r s i j",
     outer="n g c r s i j",
     scalars="step step step int:i step int:j",
@@ -39,9 +42,9 @@ from .._runtime.simd import add_to, include, position, result, start_sum
                                                         Loop(
                                                             "j",
                                                             4,
-                                                            touches=(
-                                                                Touch("scratch_buffer"),
-                                                                Touch(
+                                                            accesses=(
+                                                                Access("scratch_buffer"),
+                                                                Access(
                                                                     "x_grad",
                                                                     writes=True,
                                                                     moves={
@@ -114,7 +117,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("patches_buffer", mode="write")),
+    tensors=(Use("x", moved=("h", "w")), Use("patches_buffer", mode="write")),
     axes="n g c r s i j",
     outer="n g c r s i j",
     scalars="step step step int:i step int:j",
@@ -146,8 +149,8 @@ def _kernel_1(
                                                         Loop(
                                                             "j",
                                                             4,
-                                                            touches=(
-                                                                Touch(
+                                                            accesses=(
+                                                                Access(
                                                                     "x",
                                                                     moves={
                                                                         "n": "n",
@@ -159,7 +162,7 @@ def _kernel_1(
                                                                         "s": "w",
                                                                     },
                                                                 ),
-                                                                Touch(
+                                                                Access(
                                                                     "patches_buffer", writes=True
                                                                 ),
                                                             ),
@@ -212,7 +215,7 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("bias_grad", mode="sum", over="i j n")),
+    tensors=(Use("out_grad"), Use("bias_grad", mode="sum", over=("i", "j", "n"))),
     axes="g o n i j",
     outer="g o n i j",
     scalars="",
@@ -224,7 +227,7 @@ def _kernel_2(
                 Loop(
                     "o",
                     2,
-                    touches=(Touch("bias_grad", writes=True),),
+                    accesses=(Access("bias_grad", writes=True),),
                     inner=(
                         Loop(
                             "n",
@@ -234,7 +237,7 @@ def _kernel_2(
                                     "i",
                                     0,
                                     inner=(
-                                        Loop("j", 1, touches=(Touch("out_grad"),), role="reduce"),
+                                        Loop("j", 1, accesses=(Access("out_grad"),), role="reduce"),
                                     ),
                                     role="reduce",
                                 ),
@@ -262,7 +265,7 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
     tensors=(
         Use("out_grad"),
         Use("weight"),
-        Use("x_grad", mode="add", over="n g c r s i j", moved="h w"),
+        Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),
     ),
     axes="n g c r s i j o",
     outer="n g c r s i j",
@@ -295,8 +298,8 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
                                                         Loop(
                                                             "j",
                                                             6,
-                                                            touches=(
-                                                                Touch(
+                                                            accesses=(
+                                                                Access(
                                                                     "x_grad",
                                                                     writes=True,
                                                                     moves={
@@ -314,9 +317,9 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
                                                                 Loop(
                                                                     "o",
                                                                     2,
-                                                                    touches=(
-                                                                        Touch("out_grad"),
-                                                                        Touch("weight"),
+                                                                    accesses=(
+                                                                        Access("out_grad"),
+                                                                        Access("weight"),
                                                                     ),
                                                                     role="reduce",
                                                                 ),
@@ -383,7 +386,11 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x", moved="h w"), Use("weight_grad", mode="sum", over="i j n")),
+    tensors=(
+        Use("out_grad"),
+        Use("x", moved=("h", "w")),
+        Use("weight_grad", mode="sum", over=("i", "j", "n")),
+    ),
     axes="g o c r s n i j",
     outer="g o c r s n i j",
     scalars="step step step int:i step int:j",
@@ -407,7 +414,7 @@ def _kernel_4(
                                         Loop(
                                             "s",
                                             4,
-                                            touches=(Touch("weight_grad", writes=True),),
+                                            accesses=(Access("weight_grad", writes=True),),
                                             inner=(
                                                 Loop(
                                                     "n",
@@ -420,9 +427,9 @@ def _kernel_4(
                                                                 Loop(
                                                                     "j",
                                                                     6,
-                                                                    touches=(
-                                                                        Touch("out_grad"),
-                                                                        Touch(
+                                                                    accesses=(
+                                                                        Access("out_grad"),
+                                                                        Access(
                                                                             "x",
                                                                             moves={
                                                                                 "n": "n",

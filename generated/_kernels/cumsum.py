@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import running_sum, start_scan
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import running_sum, start_scan
 
 
 @kernel(
@@ -20,7 +20,9 @@ from .._runtime.simd import running_sum, start_scan
                     "post",
                     1,
                     inner=(
-                        Loop("k", 1, touches=(Touch("x"), Touch("out", writes=True)), role="scan"),
+                        Loop(
+                            "k", 1, accesses=(Access("x"), Access("out", writes=True)), role="scan"
+                        ),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import backwards, fetch_next, running_sum, start_scan
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import backwards, fetch_next, running_sum, start_scan
 
 
 @kernel(
@@ -23,7 +23,7 @@ from .._runtime.simd import backwards, fetch_next, running_sum, start_scan
                         Loop(
                             "k",
                             1,
-                            touches=(Touch("out_grad"), Touch("x_grad", writes=True)),
+                            accesses=(Access("out_grad"), Access("x_grad", writes=True)),
                             role="scan",
                             backwards=True,
                         ),

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,7 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 4, touches=(Touch("x"), Touch("y"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 4, accesses=(Access("x"), Access("y"), Access("out", writes=True))),),
 )
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:

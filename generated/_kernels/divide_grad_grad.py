@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, unset, where
 
 
 @kernel(
@@ -11,10 +11,10 @@ from .._runtime.simd import add_to, unset, where
         Use("y_grad_grad"),
         Use("out_grad"),
         Use("y"),
-        Use("x_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
         Use("x"),
         Use("x_grad_grad"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("y_grad", mode="add", over=("dims",)),
         Use("out_grad_grad", mode="write"),
     ),
     axes="dims",
@@ -24,15 +24,15 @@ from .._runtime.simd import add_to, unset, where
         Loop(
             "dims",
             51,
-            touches=(
-                Touch("y_grad_grad"),
-                Touch("out_grad"),
-                Touch("y"),
-                Touch("x_grad", writes=True),
-                Touch("x"),
-                Touch("x_grad_grad"),
-                Touch("y_grad", writes=True),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("y_grad_grad"),
+                Access("out_grad"),
+                Access("y"),
+                Access("x_grad", writes=True),
+                Access("x"),
+                Access("x_grad_grad"),
+                Access("y_grad", writes=True),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

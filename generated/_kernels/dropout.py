@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, uniform, unset, where
 
 
 @kernel(
@@ -21,7 +21,9 @@ from .._runtime.simd import position, uniform, unset, where
     scalars="bool bool bool int float bool bool bool float",
     loops=(
         Loop(
-            "dims", 18, touches=(Touch("mask", writes=True), Touch("x"), Touch("out", writes=True))
+            "dims",
+            18,
+            accesses=(Access("mask", writes=True), Access("x"), Access("out", writes=True)),
         ),
     ),
 )

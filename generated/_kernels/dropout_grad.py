@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
@@ -14,7 +14,9 @@ from .._runtime.simd import where
     outer="dims",
     scalars="float",
     loops=(
-        Loop("dims", 2, touches=(Touch("mask"), Touch("out_grad"), Touch("x_grad", writes=True))),
+        Loop(
+            "dims", 2, accesses=(Access("mask"), Access("out_grad"), Access("x_grad", writes=True))
+        ),
     ),
 )
 def _kernel_1(mask, out_grad, x_grad, dims_span, scale):

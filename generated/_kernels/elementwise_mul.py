@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
 
 
 @kernel(
@@ -18,8 +18,8 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
                 Loop(
                     "mid",
                     0,
-                    touches=(Touch("y"),),
-                    inner=(Loop("post", 1, touches=(Touch("x"), Touch("out", writes=True))),),
+                    accesses=(Access("y"),),
+                    inner=(Loop("post", 1, accesses=(Access("x"), Access("out", writes=True))),),
                 ),
             ),
         ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, start_sum, unset
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import add_to, include, result, start_sum, unset
         Use("out_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
-        Use("y_grad", mode="add", over="pre mid"),
+        Use("y_grad", mode="add", over=("pre", "mid")),
     ),
     axes="pre mid post",
     outer="pre mid",
@@ -25,12 +25,16 @@ from .._runtime.simd import add_to, include, result, start_sum, unset
                 Loop(
                     "mid",
                     2,
-                    touches=(Touch("y"), Touch("y_grad", writes=True)),
+                    accesses=(Access("y"), Access("y_grad", writes=True)),
                     inner=(
                         Loop(
                             "post",
                             3,
-                            touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -60,7 +64,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("y_grad", mode="add", over="mid")),
+    tensors=(Use("out_grad"), Use("x"), Use("y_grad", mode="add", over=("mid",))),
     axes="mid pre post",
     outer="mid",
     scalars="",
@@ -68,13 +72,13 @@ def _kernel_1(
         Loop(
             "mid",
             2,
-            touches=(Touch("y_grad", writes=True),),
+            accesses=(Access("y_grad", writes=True),),
             inner=(
                 Loop(
                     "pre",
                     0,
                     inner=(
-                        Loop("post", 2, touches=(Touch("out_grad"), Touch("x")), role="reduce"),
+                        Loop("post", 2, accesses=(Access("out_grad"), Access("x")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -104,9 +108,11 @@ def _kernel_2(out_grad, x, y_grad, mid_span, pre_span, post_span):
                 Loop(
                     "mid",
                     0,
-                    touches=(Touch("y"),),
+                    accesses=(Access("y"),),
                     inner=(
-                        Loop("post", 1, touches=(Touch("out_grad"), Touch("x_grad", writes=True))),
+                        Loop(
+                            "post", 1, accesses=(Access("out_grad"), Access("x_grad", writes=True))
+                        ),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
         Use("x_grad_grad"),
         Use("out_grad"),
         Use("x_grad", mode="write"),
-        Use("y_grad", mode="add", over="pre mid"),
+        Use("y_grad", mode="add", over=("pre", "mid")),
     ),
     axes="pre mid post",
     outer="pre mid",
@@ -25,15 +25,15 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "mid",
                     2,
-                    touches=(Touch("y_grad_grad"), Touch("y_grad", writes=True)),
+                    accesses=(Access("y_grad_grad"), Access("y_grad", writes=True)),
                     inner=(
                         Loop(
                             "post",
                             5,
-                            touches=(
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("x_grad", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -107,15 +107,15 @@ def _kernel_1(
                 Loop(
                     "mid",
                     0,
-                    touches=(Touch("y_grad_grad"), Touch("y")),
+                    accesses=(Access("y_grad_grad"), Access("y")),
                     inner=(
                         Loop(
                             "post",
                             6,
-                            touches=(
-                                Touch("x"),
-                                Touch("x_grad_grad"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("x_grad_grad"),
+                                Access("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -168,7 +168,7 @@ def _kernel_2(
     tensors=(
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer", mode="sum", over="post pre"),
+        Use("scratch_buffer", mode="sum", over=("post", "pre")),
     ),
     axes="mid pre post",
     outer="mid pre post",
@@ -177,7 +177,7 @@ def _kernel_2(
         Loop(
             "mid",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
+            accesses=(Access("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "pre",
@@ -186,7 +186,7 @@ def _kernel_2(
                         Loop(
                             "post",
                             2,
-                            touches=(Touch("x_grad_grad"), Touch("out_grad")),
+                            accesses=(Access("x_grad_grad"), Access("out_grad")),
                             role="reduce",
                         ),
                     ),
@@ -218,9 +218,11 @@ def _kernel_3(x_grad_grad, out_grad, scratch_buffer, mid_span, pre_span, post_sp
                 Loop(
                     "mid",
                     0,
-                    touches=(Touch("y_grad_grad"),),
+                    accesses=(Access("y_grad_grad"),),
                     inner=(
-                        Loop("post", 2, touches=(Touch("out_grad"), Touch("x_grad", writes=True))),
+                        Loop(
+                            "post", 2, accesses=(Access("out_grad"), Access("x_grad", writes=True))
+                        ),
                     ),
                 ),
             ),
@@ -243,11 +245,11 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("y_grad", mode="add", over="mid")),
+    tensors=(Use("scratch_buffer"), Use("y_grad", mode="add", over=("mid",))),
     axes="mid",
     outer="mid",
     scalars="bool bool",
-    loops=(Loop("mid", 1, touches=(Touch("scratch_buffer"), Touch("y_grad", writes=True))),),
+    loops=(Loop("mid", 1, accesses=(Access("scratch_buffer"), Access("y_grad", writes=True))),),
 )
 def _kernel_5(scratch_buffer, y_grad, mid_span, flag, x_grad_grad_given):
     for mid in mid_span:

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import expm1, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import expm1, where
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import expm1, where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 21, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 21, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, alpha):
     for dims in dims_span:

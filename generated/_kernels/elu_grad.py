@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import exp, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import exp, where
     outer="dims",
     scalars="float",
     loops=(
-        Loop("dims", 18, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+        Loop("dims", 18, accesses=(Access("x"), Access("out_grad"), Access("x_grad", writes=True))),
     ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, alpha):

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include_outside, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="batch")),
+    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("batch",))),
     axes="batch",
     outer="batch",
     scalars="size:v",
-    loops=(Loop("batch", 4, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("batch", 4, accesses=(Access("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
@@ -22,7 +22,7 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
 
 
 @kernel(
-    tensors=(Use("ids"), Use("weight", moved="v", lookup=True), Use("out", mode="write")),
+    tensors=(Use("ids"), Use("weight", moved=("v",), lookup=True), Use("out", mode="write")),
     axes="batch d",
     outer="batch d",
     scalars="",
@@ -30,14 +30,14 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
         Loop(
             "batch",
             0,
-            touches=(Touch("ids"),),
+            accesses=(Access("ids"),),
             inner=(
                 Loop(
                     "d",
                     0,
-                    touches=(
-                        Touch("weight", moves={"batch": None, "d": "d"}),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("weight", moves={"batch": None, "d": "d"}),
+                        Access("out", writes=True),
                     ),
                 ),
             ),

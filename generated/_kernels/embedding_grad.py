@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="batch")),
+    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("batch",))),
     axes="batch",
     outer="batch",
     scalars="size:v",
-    loops=(Loop("batch", 4, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("batch", 4, accesses=(Access("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
@@ -25,7 +25,7 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
     tensors=(
         Use("ids"),
         Use("out_grad"),
-        Use("weight_grad", mode="add", over="batch d", moved="v", lookup=True, ids="ids"),
+        Use("weight_grad", mode="add", over=("batch", "d"), moved=("v",), lookup=True, ids="ids"),
     ),
     axes="batch d",
     outer="batch d",
@@ -34,14 +34,14 @@ def _kernel_1(ids, scratch_buffer, batch_span, v_size):
         Loop(
             "batch",
             0,
-            touches=(Touch("ids"),),
+            accesses=(Access("ids"),),
             inner=(
                 Loop(
                     "d",
                     0,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("weight_grad", writes=True, moves={"batch": None, "d": "d"}),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("weight_grad", writes=True, moves={"batch": None, "d": "d"}),
                     ),
                 ),
             ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import clip, round
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import clip, round
 
 
 @kernel(
@@ -13,7 +13,7 @@ from .._runtime.simd import clip, round
     axes="dims",
     outer="dims",
     scalars="float float float float",
-    loops=(Loop("dims", 9, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 9, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, scalar, scalar_2, scalar_3, scale):
     for dims in dims_span:

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import clip, round, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import clip, round, where
 
 
 @kernel(
@@ -14,7 +14,7 @@ from .._runtime.simd import clip, round, where
     outer="dims",
     scalars="float float float",
     loops=(
-        Loop("dims", 10, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),
+        Loop("dims", 10, accesses=(Access("x"), Access("out_grad"), Access("x_grad", writes=True))),
     ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, scalar, scalar_2, scalar_3):

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import clip, round, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import clip, round, where
 
 
 @kernel(
@@ -13,7 +13,7 @@ from .._runtime.simd import clip, round, where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
+    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -29,7 +29,7 @@ def _kernel_1(x_grad, dims_span):
         Loop(
             "dims",
             10,
-            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad_grad", writes=True)),
         ),
     ),
 )

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import relu, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import relu, unset, where
 
 
 @kernel(
@@ -19,7 +19,7 @@ from .._runtime.simd import relu, unset, where
                 Loop(
                     "n",
                     3,
-                    touches=(Touch("scratch_buffer"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(Access("scratch_buffer"), Access("bias"), Access("out", writes=True)),
                 ),
             ),
         ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, relu, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, relu, unset, where
 
 
 @kernel(
@@ -13,7 +13,7 @@ from .._runtime.simd import add_to, relu, unset, where
         Use("bias"),
         Use("out_grad"),
         Use("dz_buffer", mode="write"),
-        Use("bias_grad", mode="add", over="m n"),
+        Use("bias_grad", mode="add", over=("m", "n")),
     ),
     axes="m n",
     outer="m n",
@@ -26,13 +26,13 @@ from .._runtime.simd import add_to, relu, unset, where
                 Loop(
                     "n",
                     9,
-                    touches=(
-                        Touch("saved_out"),
-                        Touch("scratch_buffer"),
-                        Touch("bias"),
-                        Touch("out_grad"),
-                        Touch("dz_buffer", writes=True),
-                        Touch("bias_grad", writes=True),
+                    accesses=(
+                        Access("saved_out"),
+                        Access("scratch_buffer"),
+                        Access("bias"),
+                        Access("out_grad"),
+                        Access("dz_buffer", writes=True),
+                        Access("bias_grad", writes=True),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import relu, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import relu, unset, where
 
 
 @kernel(
@@ -25,12 +25,12 @@ from .._runtime.simd import relu, unset, where
                 Loop(
                     "n",
                     9,
-                    touches=(
-                        Touch("saved_out"),
-                        Touch("scratch_buffer"),
-                        Touch("bias"),
-                        Touch("out_grad"),
-                        Touch("dz_buffer", writes=True),
+                    accesses=(
+                        Access("saved_out"),
+                        Access("scratch_buffer"),
+                        Access("bias"),
+                        Access("out_grad"),
+                        Access("dz_buffer", writes=True),
                     ),
                 ),
             ),
@@ -86,7 +86,9 @@ def _kernel_1(
             0,
             inner=(
                 Loop(
-                    "k", 1, touches=(Touch("scratch_buffer_16"), Touch("input_grad", writes=True))
+                    "k",
+                    1,
+                    accesses=(Access("scratch_buffer_16"), Access("input_grad", writes=True)),
                 ),
             ),
         ),
@@ -111,7 +113,7 @@ def _kernel_2(scratch_buffer_16, input_grad, m_span, k_span, flag, w_grad_grad_g
             "k",
             0,
             inner=(
-                Loop("n", 1, touches=(Touch("scratch_buffer_17"), Touch("w_grad", writes=True))),
+                Loop("n", 1, accesses=(Access("scratch_buffer_17"), Access("w_grad", writes=True))),
             ),
         ),
     ),
@@ -146,14 +148,14 @@ def _kernel_3(scratch_buffer_17, w_grad, k_span, n_span, flag, input_grad_grad_g
                 Loop(
                     "n",
                     17,
-                    touches=(
-                        Touch("bias_grad_grad"),
-                        Touch("scratch_buffer_18"),
-                        Touch("scratch_buffer_19"),
-                        Touch("saved_out"),
-                        Touch("scratch_buffer"),
-                        Touch("bias"),
-                        Touch("out_grad_grad", writes=True),
+                    accesses=(
+                        Access("bias_grad_grad"),
+                        Access("scratch_buffer_18"),
+                        Access("scratch_buffer_19"),
+                        Access("saved_out"),
+                        Access("scratch_buffer"),
+                        Access("bias"),
+                        Access("out_grad_grad", writes=True),
                     ),
                 ),
             ),
@@ -233,7 +235,7 @@ def _kernel_4(
     axes="n",
     outer="n",
     scalars="",
-    loops=(Loop("n", 0, touches=(Touch("bias_grad", writes=True),)),),
+    loops=(Loop("n", 0, accesses=(Access("bias_grad", writes=True),)),),
 )
 def _kernel_5(bias_grad, n_span):
     for n in n_span:

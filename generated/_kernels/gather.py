@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include_outside, maximum, result, start_max
 
 
 @kernel(
     tensors=(
         Use("index"),
-        Use("x", moved="k", lookup=True),
+        Use("x", moved=("k",), lookup=True),
         Use("out", mode="write"),
-        Use("scratch_buffer", mode="max", over="j post pre"),
+        Use("scratch_buffer", mode="max", over=("j", "post", "pre")),
     ),
     axes="pre j post",
     outer="pre j post",
@@ -28,10 +28,10 @@ from .._runtime.simd import include_outside, maximum, result, start_max
                         Loop(
                             "post",
                             4,
-                            touches=(
-                                Touch("index"),
-                                Touch("x", moves={"pre": None, "j": None, "post": None}),
-                                Touch("out", writes=True),
+                            accesses=(
+                                Access("index"),
+                                Access("x", moves={"pre": None, "j": None, "post": None}),
+                                Access("out", writes=True),
                             ),
                             role="reduce",
                         ),

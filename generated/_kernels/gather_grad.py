@@ -2,16 +2,18 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
 
 
 @kernel(
     tensors=(
         Use("index"),
         Use("out_grad"),
-        Use("x_grad", mode="add", over="pre j post", moved="k", lookup=True, ids="index"),
-        Use("scratch_buffer", mode="max", over="j post pre"),
+        Use(
+            "x_grad", mode="add", over=("pre", "j", "post"), moved=("k",), lookup=True, ids="index"
+        ),
+        Use("scratch_buffer", mode="max", over=("j", "post", "pre")),
     ),
     axes="pre j post",
     outer="pre j post",
@@ -28,10 +30,10 @@ from .._runtime.simd import add_to, include_outside, maximum, result, start_max
                         Loop(
                             "post",
                             4,
-                            touches=(
-                                Touch("index"),
-                                Touch("out_grad"),
-                                Touch(
+                            accesses=(
+                                Access("index"),
+                                Access("out_grad"),
+                                Access(
                                     "x_grad",
                                     writes=True,
                                     moves={"pre": None, "j": None, "post": None},

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import erfc, gated, sigmoid, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import erfc, gated, sigmoid, unset, where
     axes="dims",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 70, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 70, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, flag, flag_2):
     for dims in dims_span:

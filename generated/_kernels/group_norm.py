@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -30,21 +30,21 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"), Touch("bias")),
+                            accesses=(Access("scale"), Access("bias")),
                             inner=(
-                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
                             ),
                         ),
                     ),
@@ -80,7 +80,7 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="c rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -92,12 +92,12 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    accesses=(Access("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -117,7 +117,11 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_7", mode="sum", over="c rest")),
+    tensors=(
+        Use("scratch_buffer"),
+        Use("x"),
+        Use("scratch_buffer_7", mode="sum", over=("c", "rest")),
+    ),
     axes="n g c rest",
     outer="n g c rest",
     scalars="float",
@@ -129,12 +133,12 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     6,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7", writes=True)),
+                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_7", writes=True)),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 3, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -175,14 +179,14 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, n_span, g_span, c_span, rest_
                 Loop(
                     "g",
                     19,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7")),
+                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_7")),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"), Touch("bias")),
+                            accesses=(Access("scale"), Access("bias")),
                             inner=(
-                                Loop("rest", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
                             ),
                         ),
                     ),

@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -13,9 +22,9 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("scale"),
         Use("out_grad", fetched=True),
         Use("x", fetched=True),
-        Use("bias_grad", mode="add", over="n g c"),
+        Use("bias_grad", mode="add", over=("n", "g", "c")),
         Use("x_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="n g c"),
+        Use("scale_grad", mode="add", over=("n", "g", "c")),
     ),
     axes="n g c rest",
     outer="n g",
@@ -32,12 +41,12 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             2,
-                            touches=(Touch("scale"), Touch("bias_grad", writes=True)),
+                            accesses=(Access("scale"), Access("bias_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "rest",
                                     4,
-                                    touches=(Touch("out_grad"), Touch("x")),
+                                    accesses=(Access("out_grad"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -46,12 +55,12 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     7,
-                                    touches=(Touch("x"), Touch("out_grad")),
+                                    accesses=(Access("x"), Access("out_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -60,15 +69,15 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             2,
-                            touches=(Touch("scale"), Touch("scale_grad", writes=True)),
+                            accesses=(Access("scale"), Access("scale_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "rest",
                                     10,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
                                     ),
                                     role="reduce",
                                 ),
@@ -189,7 +198,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="c rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -201,12 +210,12 @@ def _kernel_1(
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    accesses=(Access("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -238,7 +247,7 @@ def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     4,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True)),
+                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True)),
                 ),
             ),
         ),
@@ -256,10 +265,10 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
         Use("scale"),
         Use("x"),
         Use("out_grad"),
-        Use("scratch_buffer_12", mode="sum", over="c rest"),
-        Use("scratch_buffer_14", mode="sum", over="c rest"),
-        Use("scratch_buffer_15", mode="sum", over="c rest"),
-        Use("scratch_buffer_16", mode="sum", over="c rest"),
+        Use("scratch_buffer_12", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_14", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_15", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_16", mode="sum", over=("c", "rest")),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -272,23 +281,23 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
                 Loop(
                     "g",
                     8,
-                    touches=(
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_12", writes=True),
-                        Touch("scratch_buffer_14", writes=True),
-                        Touch("scratch_buffer_15", writes=True),
-                        Touch("scratch_buffer_16", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_11"),
+                        Access("scratch_buffer_12", writes=True),
+                        Access("scratch_buffer_14", writes=True),
+                        Access("scratch_buffer_15", writes=True),
+                        Access("scratch_buffer_16", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     8,
-                                    touches=(Touch("x"), Touch("out_grad")),
+                                    accesses=(Access("x"), Access("out_grad")),
                                     role="reduce",
                                 ),
                             ),
@@ -363,7 +372,10 @@ def _kernel_4(
                 Loop(
                     "g",
                     15,
-                    touches=(Touch("scratch_buffer_12"), Touch("scratch_buffer_13", writes=True)),
+                    accesses=(
+                        Access("scratch_buffer_12"),
+                        Access("scratch_buffer_13", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -381,8 +393,8 @@ def _kernel_5(scratch_buffer_12, scratch_buffer_13, n_span, g_span, scalar, epsi
         Use("scratch_buffer_13"),
         Use("out_grad"),
         Use("x"),
-        Use("scale_grad", mode="sum", over="n rest"),
-        Use("bias_grad", mode="sum", over="n rest"),
+        Use("scale_grad", mode="sum", over=("n", "rest")),
+        Use("bias_grad", mode="sum", over=("n", "rest")),
     ),
     axes="g c n rest",
     outer="g c n rest",
@@ -395,17 +407,17 @@ def _kernel_5(scratch_buffer_12, scratch_buffer_13, n_span, g_span, scalar, epsi
                 Loop(
                     "c",
                     4,
-                    touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+                    accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
                     inner=(
                         Loop(
                             "n",
                             0,
-                            touches=(Touch("scratch_buffer_11"), Touch("scratch_buffer_13")),
+                            accesses=(Access("scratch_buffer_11"), Access("scratch_buffer_13")),
                             inner=(
                                 Loop(
                                     "rest",
                                     5,
-                                    touches=(Touch("out_grad"), Touch("x")),
+                                    accesses=(Access("out_grad"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -481,27 +493,27 @@ def _kernel_6(
                 Loop(
                     "g",
                     24,
-                    touches=(
-                        Touch("scratch_buffer_13"),
-                        Touch("scratch_buffer_14"),
-                        Touch("scratch_buffer_12"),
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_16"),
+                    accesses=(
+                        Access("scratch_buffer_13"),
+                        Access("scratch_buffer_14"),
+                        Access("scratch_buffer_12"),
+                        Access("scratch_buffer_11"),
+                        Access("scratch_buffer_15"),
+                        Access("scratch_buffer_16"),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     7,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
                                     ),
                                 ),
                             ),

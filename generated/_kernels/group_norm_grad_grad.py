@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -17,7 +26,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("scale_grad_grad"),
         Use("bias_grad_grad"),
         Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="n g c"),
+        Use("scale_grad", mode="add", over=("n", "g", "c")),
         Use("x_grad", mode="write", fetched=True),
     ),
     axes="n g c rest",
@@ -35,49 +44,15 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"),),
+                            accesses=(Access("scale"),),
                             inner=(
                                 Loop(
                                     "rest",
                                     6,
-                                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            touches=(Touch("scale"), Touch("scale_grad_grad")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    13,
-                                    touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            3,
-                            touches=(
-                                Touch("scale_grad_grad"),
-                                Touch("scale"),
-                                Touch("bias_grad_grad"),
-                                Touch("scale_grad", writes=True),
-                            ),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    36,
-                                    touches=(
-                                        Touch("x"),
-                                        Touch("x_grad_grad"),
-                                        Touch("out_grad"),
-                                        Touch("out_grad_grad", writes=True),
+                                    accesses=(
+                                        Access("x"),
+                                        Access("x_grad_grad"),
+                                        Access("out_grad"),
                                     ),
                                     role="reduce",
                                 ),
@@ -87,16 +62,58 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale_grad_grad"), Touch("scale")),
+                            accesses=(Access("scale"), Access("scale_grad_grad")),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    13,
+                                    accesses=(
+                                        Access("x"),
+                                        Access("out_grad"),
+                                        Access("x_grad_grad"),
+                                    ),
+                                    role="reduce",
+                                ),
+                            ),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "c",
+                            3,
+                            accesses=(
+                                Access("scale_grad_grad"),
+                                Access("scale"),
+                                Access("bias_grad_grad"),
+                                Access("scale_grad", writes=True),
+                            ),
+                            inner=(
+                                Loop(
+                                    "rest",
+                                    36,
+                                    accesses=(
+                                        Access("x"),
+                                        Access("x_grad_grad"),
+                                        Access("out_grad"),
+                                        Access("out_grad_grad", writes=True),
+                                    ),
+                                    role="reduce",
+                                ),
+                            ),
+                            role="reduce",
+                        ),
+                        Loop(
+                            "c",
+                            0,
+                            accesses=(Access("scale_grad_grad"), Access("scale")),
                             inner=(
                                 Loop(
                                     "rest",
                                     20,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x_grad_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x_grad_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
                                     ),
                                 ),
                             ),
@@ -446,7 +463,7 @@ def _kernel_1(
     axes="g c",
     outer="g c",
     scalars="",
-    loops=(Loop("g", 0, inner=(Loop("c", 0, touches=(Touch("bias_grad", writes=True),)),)),),
+    loops=(Loop("g", 0, inner=(Loop("c", 0, accesses=(Access("bias_grad", writes=True),)),)),),
 )
 def _kernel_2(bias_grad, g_span, c_span):
     for g in g_span:
@@ -455,7 +472,7 @@ def _kernel_2(bias_grad, g_span, c_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="c rest")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -467,12 +484,12 @@ def _kernel_2(bias_grad, g_span, c_span):
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
+                    accesses=(Access("scratch_buffer", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            inner=(Loop("rest", 1, touches=(Touch("x"),), role="reduce"),),
+                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
                             role="reduce",
                         ),
                     ),
@@ -504,7 +521,7 @@ def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
                 Loop(
                     "g",
                     4,
-                    touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True)),
+                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True)),
                 ),
             ),
         ),
@@ -524,13 +541,13 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
         Use("x"),
         Use("out_grad"),
         Use("x_grad_grad"),
-        Use("scratch_buffer_16", mode="sum", over="c rest"),
-        Use("scratch_buffer_20", mode="sum", over="c rest"),
-        Use("scratch_buffer_21", mode="sum", over="c rest"),
-        Use("scratch_buffer_22", mode="sum", over="c rest"),
-        Use("scratch_buffer_24", mode="sum", over="c rest"),
-        Use("scratch_buffer_25", mode="sum", over="c rest"),
-        Use("scratch_buffer_26", mode="sum", over="c rest"),
+        Use("scratch_buffer_16", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_20", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_21", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_22", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_24", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_25", mode="sum", over=("c", "rest")),
+        Use("scratch_buffer_26", mode="sum", over=("c", "rest")),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -543,26 +560,30 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
                 Loop(
                     "g",
                     14,
-                    touches=(
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_16", writes=True),
-                        Touch("scratch_buffer_20", writes=True),
-                        Touch("scratch_buffer_21", writes=True),
-                        Touch("scratch_buffer_22", writes=True),
-                        Touch("scratch_buffer_24", writes=True),
-                        Touch("scratch_buffer_25", writes=True),
-                        Touch("scratch_buffer_26", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_15"),
+                        Access("scratch_buffer_16", writes=True),
+                        Access("scratch_buffer_20", writes=True),
+                        Access("scratch_buffer_21", writes=True),
+                        Access("scratch_buffer_22", writes=True),
+                        Access("scratch_buffer_24", writes=True),
+                        Access("scratch_buffer_25", writes=True),
+                        Access("scratch_buffer_26", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale"), Touch("scale_grad_grad")),
+                            accesses=(Access("scale"), Access("scale_grad_grad")),
                             inner=(
                                 Loop(
                                     "rest",
                                     16,
-                                    touches=(Touch("x"), Touch("out_grad"), Touch("x_grad_grad")),
+                                    accesses=(
+                                        Access("x"),
+                                        Access("out_grad"),
+                                        Access("x_grad_grad"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -674,7 +695,10 @@ def _kernel_5(
                 Loop(
                     "g",
                     15,
-                    touches=(Touch("scratch_buffer_16"), Touch("scratch_buffer_17", writes=True)),
+                    accesses=(
+                        Access("scratch_buffer_16"),
+                        Access("scratch_buffer_17", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -687,7 +711,7 @@ def _kernel_6(scratch_buffer_16, scratch_buffer_17, n_span, g_span, scalar, epsi
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over="c rest")),
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over=("c", "rest"))),
     axes="n g c rest",
     outer="n g c rest",
     scalars="",
@@ -699,13 +723,13 @@ def _kernel_6(scratch_buffer_16, scratch_buffer_17, n_span, g_span, scalar, epsi
                 Loop(
                     "g",
                     2,
-                    touches=(Touch("scratch_buffer_18", writes=True),),
+                    accesses=(Access("scratch_buffer_18", writes=True),),
                     inner=(
                         Loop(
                             "c",
                             0,
                             inner=(
-                                Loop("rest", 1, touches=(Touch("x_grad_grad"),), role="reduce"),
+                                Loop("rest", 1, accesses=(Access("x_grad_grad"),), role="reduce"),
                             ),
                             role="reduce",
                         ),
@@ -738,7 +762,10 @@ def _kernel_7(x_grad_grad, scratch_buffer_18, n_span, g_span, c_span, rest_span)
                 Loop(
                     "g",
                     4,
-                    touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True)),
+                    accesses=(
+                        Access("scratch_buffer_18"),
+                        Access("scratch_buffer_19", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -770,13 +797,13 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
                 Loop(
                     "g",
                     21,
-                    touches=(
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_21"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_23", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_19"),
+                        Access("scratch_buffer_21"),
+                        Access("scratch_buffer_22"),
+                        Access("scratch_buffer_16"),
+                        Access("scratch_buffer_17"),
+                        Access("scratch_buffer_23", writes=True),
                     ),
                 ),
             ),
@@ -832,7 +859,7 @@ def _kernel_9(
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
-        Use("scratch_buffer_27", mode="sum", over="c rest"),
+        Use("scratch_buffer_27", mode="sum", over=("c", "rest")),
     ),
     axes="n g c rest",
     outer="n g c rest",
@@ -845,30 +872,34 @@ def _kernel_9(
                 Loop(
                     "g",
                     62,
-                    touches=(
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_23"),
-                        Touch("scratch_buffer_21"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_25"),
-                        Touch("scratch_buffer_26"),
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_27", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_17"),
+                        Access("scratch_buffer_19"),
+                        Access("scratch_buffer_20"),
+                        Access("scratch_buffer_16"),
+                        Access("scratch_buffer_23"),
+                        Access("scratch_buffer_21"),
+                        Access("scratch_buffer_22"),
+                        Access("scratch_buffer_24"),
+                        Access("scratch_buffer_25"),
+                        Access("scratch_buffer_26"),
+                        Access("scratch_buffer_15"),
+                        Access("scratch_buffer_27", writes=True),
                     ),
                     inner=(
                         Loop(
                             "c",
                             0,
-                            touches=(Touch("scale_grad_grad"), Touch("scale")),
+                            accesses=(Access("scale_grad_grad"), Access("scale")),
                             inner=(
                                 Loop(
                                     "rest",
                                     19,
-                                    touches=(Touch("out_grad"), Touch("x_grad_grad"), Touch("x")),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x_grad_grad"),
+                                        Access("x"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -1047,7 +1078,7 @@ def _kernel_10(
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_28", mode="sum", over="n rest"),
+        Use("scratch_buffer_28", mode="sum", over=("n", "rest")),
     ),
     axes="g c n rest",
     outer="g c n rest",
@@ -1060,22 +1091,26 @@ def _kernel_10(
                 Loop(
                     "c",
                     2,
-                    touches=(Touch("scratch_buffer_28", writes=True),),
+                    accesses=(Access("scratch_buffer_28", writes=True),),
                     inner=(
                         Loop(
                             "n",
                             3,
-                            touches=(
-                                Touch("scratch_buffer_19"),
-                                Touch("scratch_buffer_17"),
-                                Touch("scratch_buffer_23"),
-                                Touch("scratch_buffer_15"),
+                            accesses=(
+                                Access("scratch_buffer_19"),
+                                Access("scratch_buffer_17"),
+                                Access("scratch_buffer_23"),
+                                Access("scratch_buffer_15"),
                             ),
                             inner=(
                                 Loop(
                                     "rest",
                                     8,
-                                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                                    accesses=(
+                                        Access("x"),
+                                        Access("x_grad_grad"),
+                                        Access("out_grad"),
+                                    ),
                                     role="reduce",
                                 ),
                             ),
@@ -1159,39 +1194,39 @@ def _kernel_11(
                 Loop(
                     "g",
                     67,
-                    touches=(
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_20"),
-                        Touch("scratch_buffer_16"),
-                        Touch("scratch_buffer_23"),
-                        Touch("scratch_buffer_21"),
-                        Touch("scratch_buffer_22"),
-                        Touch("scratch_buffer_24"),
-                        Touch("scratch_buffer_25"),
-                        Touch("scratch_buffer_26"),
-                        Touch("scratch_buffer_15"),
-                        Touch("scratch_buffer_27"),
+                    accesses=(
+                        Access("scratch_buffer_17"),
+                        Access("scratch_buffer_19"),
+                        Access("scratch_buffer_20"),
+                        Access("scratch_buffer_16"),
+                        Access("scratch_buffer_23"),
+                        Access("scratch_buffer_21"),
+                        Access("scratch_buffer_22"),
+                        Access("scratch_buffer_24"),
+                        Access("scratch_buffer_25"),
+                        Access("scratch_buffer_26"),
+                        Access("scratch_buffer_15"),
+                        Access("scratch_buffer_27"),
                     ),
                     inner=(
                         Loop(
                             "c",
                             1,
-                            touches=(
-                                Touch("scale_grad_grad"),
-                                Touch("scale"),
-                                Touch("bias_grad_grad"),
+                            accesses=(
+                                Access("scale_grad_grad"),
+                                Access("scale"),
+                                Access("bias_grad_grad"),
                             ),
                             inner=(
                                 Loop(
                                     "rest",
                                     34,
-                                    touches=(
-                                        Touch("out_grad"),
-                                        Touch("x_grad_grad"),
-                                        Touch("x"),
-                                        Touch("x_grad", writes=True),
-                                        Touch("out_grad_grad", writes=True),
+                                    accesses=(
+                                        Access("out_grad"),
+                                        Access("x_grad_grad"),
+                                        Access("x"),
+                                        Access("x_grad", writes=True),
+                                        Access("out_grad_grad", writes=True),
                                     ),
                                 ),
                             ),
@@ -1434,7 +1469,9 @@ def _kernel_12(
             0,
             inner=(
                 Loop(
-                    "c", 1, touches=(Touch("scratch_buffer_28"), Touch("scale_grad", writes=True))
+                    "c",
+                    1,
+                    accesses=(Access("scratch_buffer_28"), Access("scale_grad", writes=True)),
                 ),
             ),
         ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -23,12 +23,17 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
             "rows",
             23,
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 3, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                Loop("k", 3, accesses=(Access("x"),), role="reduce"),
                 Loop(
                     "k",
                     4,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -55,7 +60,7 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -63,8 +68,8 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -77,7 +82,7 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_7", mode="sum", over="k")),
+    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_7", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="float",
@@ -85,8 +90,8 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         Loop(
             "rows",
             6,
-            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7", writes=True)),
-            inner=(Loop("k", 3, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer"), Access("scratch_buffer_7", writes=True)),
+            inner=(Loop("k", 3, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -116,12 +121,17 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, rows_span, k_span, k_size):
         Loop(
             "rows",
             19,
-            touches=(Touch("scratch_buffer"), Touch("scratch_buffer_7")),
+            accesses=(Access("scratch_buffer"), Access("scratch_buffer_7")),
             inner=(
                 Loop(
                     "k",
                     4,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),

@@ -4,18 +4,27 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
     tensors=(
         Use("x", fetched=True),
         Use("out_grad", fetched=True),
-        Use("bias_grad", mode="add", over="rows k"),
+        Use("bias_grad", mode="add", over=("rows", "k")),
         Use("scale"),
         Use("x_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
     ),
     axes="rows k",
     outer="rows",
@@ -28,26 +37,29 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 Loop(
                     "k",
                     3,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("bias_grad", writes=True),
-                        Touch("scale"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("bias_grad", writes=True),
+                        Access("scale"),
                     ),
                     role="reduce",
                 ),
                 Loop(
-                    "k", 7, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                    "k",
+                    7,
+                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
+                    role="reduce",
                 ),
                 Loop(
                     "k",
                     9,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
+                        Access("scale_grad", writes=True),
                     ),
                 ),
             ),
@@ -143,7 +155,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -151,8 +163,8 @@ def _kernel_1(
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -170,7 +182,9 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
     outer="rows",
     scalars="float",
     loops=(
-        Loop("rows", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True))),
+        Loop(
+            "rows", 4, accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True))
+        ),
     ),
 )
 def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
@@ -184,10 +198,10 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
         Use("x"),
         Use("out_grad"),
         Use("scale"),
-        Use("scratch_buffer_12", mode="sum", over="k"),
-        Use("scratch_buffer_14", mode="sum", over="k"),
-        Use("scratch_buffer_15", mode="sum", over="k"),
-        Use("scratch_buffer_16", mode="sum", over="k"),
+        Use("scratch_buffer_12", mode="sum", over=("k",)),
+        Use("scratch_buffer_14", mode="sum", over=("k",)),
+        Use("scratch_buffer_15", mode="sum", over=("k",)),
+        Use("scratch_buffer_16", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -196,16 +210,19 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
         Loop(
             "rows",
             8,
-            touches=(
-                Touch("scratch_buffer_11"),
-                Touch("scratch_buffer_12", writes=True),
-                Touch("scratch_buffer_14", writes=True),
-                Touch("scratch_buffer_15", writes=True),
-                Touch("scratch_buffer_16", writes=True),
+            accesses=(
+                Access("scratch_buffer_11"),
+                Access("scratch_buffer_12", writes=True),
+                Access("scratch_buffer_14", writes=True),
+                Access("scratch_buffer_15", writes=True),
+                Access("scratch_buffer_16", writes=True),
             ),
             inner=(
                 Loop(
-                    "k", 8, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                    "k",
+                    8,
+                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
+                    role="reduce",
                 ),
             ),
         ),
@@ -263,7 +280,7 @@ def _kernel_4(
         Loop(
             "rows",
             15,
-            touches=(Touch("scratch_buffer_12"), Touch("scratch_buffer_13", writes=True)),
+            accesses=(Access("scratch_buffer_12"), Access("scratch_buffer_13", writes=True)),
         ),
     ),
 )
@@ -278,8 +295,8 @@ def _kernel_5(scratch_buffer_12, scratch_buffer_13, rows_span, k_size, epsilon):
         Use("x"),
         Use("scratch_buffer_11"),
         Use("scratch_buffer_13"),
-        Use("scale_grad", mode="sum", over="rows"),
-        Use("bias_grad", mode="sum", over="rows"),
+        Use("scale_grad", mode="sum", over=("rows",)),
+        Use("bias_grad", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -288,16 +305,16 @@ def _kernel_5(scratch_buffer_12, scratch_buffer_13, rows_span, k_size, epsilon):
         Loop(
             "k",
             4,
-            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
             inner=(
                 Loop(
                     "rows",
                     5,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("x"),
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_13"),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("x"),
+                        Access("scratch_buffer_11"),
+                        Access("scratch_buffer_13"),
                     ),
                     role="reduce",
                 ),
@@ -356,23 +373,23 @@ def _kernel_6(
         Loop(
             "rows",
             24,
-            touches=(
-                Touch("scratch_buffer_13"),
-                Touch("scratch_buffer_14"),
-                Touch("scratch_buffer_12"),
-                Touch("scratch_buffer_11"),
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_16"),
+            accesses=(
+                Access("scratch_buffer_13"),
+                Access("scratch_buffer_14"),
+                Access("scratch_buffer_12"),
+                Access("scratch_buffer_11"),
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_16"),
             ),
             inner=(
                 Loop(
                     "k",
                     7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),

@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -17,7 +26,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("scale_grad_grad"),
         Use("bias_grad_grad"),
         Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
         Use("x_grad", mode="write", fetched=True),
     ),
     axes="rows k",
@@ -31,46 +40,51 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 Loop(
                     "k",
                     6,
-                    touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad"), Touch("scale")),
+                    accesses=(
+                        Access("x"),
+                        Access("x_grad_grad"),
+                        Access("out_grad"),
+                        Access("scale"),
+                    ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     13,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x_grad_grad"),
-                        Touch("scale_grad_grad"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x_grad_grad"),
+                        Access("scale_grad_grad"),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     36,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("bias_grad_grad"),
-                        Touch("out_grad_grad", writes=True),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("bias_grad_grad"),
+                        Access("out_grad_grad", writes=True),
+                        Access("scale_grad", writes=True),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     20,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),
@@ -393,7 +407,7 @@ def _kernel_1(
     axes="k",
     outer="k",
     scalars="",
-    loops=(Loop("k", 0, touches=(Touch("bias_grad", writes=True),)),),
+    loops=(Loop("k", 0, accesses=(Access("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
@@ -401,7 +415,7 @@ def _kernel_2(bias_grad, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -409,8 +423,8 @@ def _kernel_2(bias_grad, k_span):
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -428,7 +442,9 @@ def _kernel_3(x, scratch_buffer, rows_span, k_span):
     outer="rows",
     scalars="float",
     loops=(
-        Loop("rows", 4, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True))),
+        Loop(
+            "rows", 4, accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True))
+        ),
     ),
 )
 def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
@@ -444,13 +460,13 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
         Use("scale"),
         Use("x_grad_grad"),
         Use("scale_grad_grad"),
-        Use("scratch_buffer_16", mode="sum", over="k"),
-        Use("scratch_buffer_20", mode="sum", over="k"),
-        Use("scratch_buffer_21", mode="sum", over="k"),
-        Use("scratch_buffer_22", mode="sum", over="k"),
-        Use("scratch_buffer_24", mode="sum", over="k"),
-        Use("scratch_buffer_25", mode="sum", over="k"),
-        Use("scratch_buffer_26", mode="sum", over="k"),
+        Use("scratch_buffer_16", mode="sum", over=("k",)),
+        Use("scratch_buffer_20", mode="sum", over=("k",)),
+        Use("scratch_buffer_21", mode="sum", over=("k",)),
+        Use("scratch_buffer_22", mode="sum", over=("k",)),
+        Use("scratch_buffer_24", mode="sum", over=("k",)),
+        Use("scratch_buffer_25", mode="sum", over=("k",)),
+        Use("scratch_buffer_26", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -459,26 +475,26 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
         Loop(
             "rows",
             14,
-            touches=(
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_16", writes=True),
-                Touch("scratch_buffer_20", writes=True),
-                Touch("scratch_buffer_21", writes=True),
-                Touch("scratch_buffer_22", writes=True),
-                Touch("scratch_buffer_24", writes=True),
-                Touch("scratch_buffer_25", writes=True),
-                Touch("scratch_buffer_26", writes=True),
+            accesses=(
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_16", writes=True),
+                Access("scratch_buffer_20", writes=True),
+                Access("scratch_buffer_21", writes=True),
+                Access("scratch_buffer_22", writes=True),
+                Access("scratch_buffer_24", writes=True),
+                Access("scratch_buffer_25", writes=True),
+                Access("scratch_buffer_26", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
                     16,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x_grad_grad"),
-                        Touch("scale_grad_grad"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x_grad_grad"),
+                        Access("scale_grad_grad"),
                     ),
                     role="reduce",
                 ),
@@ -572,7 +588,7 @@ def _kernel_5(
         Loop(
             "rows",
             15,
-            touches=(Touch("scratch_buffer_16"), Touch("scratch_buffer_17", writes=True)),
+            accesses=(Access("scratch_buffer_16"), Access("scratch_buffer_17", writes=True)),
         ),
     ),
 )
@@ -582,7 +598,7 @@ def _kernel_6(scratch_buffer_16, scratch_buffer_17, rows_span, k_size, epsilon):
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over="k")),
+    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -590,8 +606,8 @@ def _kernel_6(scratch_buffer_16, scratch_buffer_17, rows_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer_18", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x_grad_grad"),), role="reduce"),),
+            accesses=(Access("scratch_buffer_18", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x_grad_grad"),), role="reduce"),),
         ),
     ),
 )
@@ -610,7 +626,9 @@ def _kernel_7(x_grad_grad, scratch_buffer_18, rows_span, k_span):
     scalars="float",
     loops=(
         Loop(
-            "rows", 4, touches=(Touch("scratch_buffer_18"), Touch("scratch_buffer_19", writes=True))
+            "rows",
+            4,
+            accesses=(Access("scratch_buffer_18"), Access("scratch_buffer_19", writes=True)),
         ),
     ),
 )
@@ -635,13 +653,13 @@ def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
         Loop(
             "rows",
             21,
-            touches=(
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_23", writes=True),
+            accesses=(
+                Access("scratch_buffer_19"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_16"),
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer_23", writes=True),
             ),
         ),
     ),
@@ -693,7 +711,7 @@ def _kernel_9(
         Use("x_grad_grad"),
         Use("scale"),
         Use("x"),
-        Use("scratch_buffer_27", mode="sum", over="k"),
+        Use("scratch_buffer_27", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -702,30 +720,30 @@ def _kernel_9(
         Loop(
             "rows",
             62,
-            touches=(
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_23"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_25"),
-                Touch("scratch_buffer_26"),
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_27", writes=True),
+            accesses=(
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer_19"),
+                Access("scratch_buffer_20"),
+                Access("scratch_buffer_16"),
+                Access("scratch_buffer_23"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_24"),
+                Access("scratch_buffer_25"),
+                Access("scratch_buffer_26"),
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_27", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
                     19,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
                     ),
                     role="reduce",
                 ),
@@ -891,7 +909,7 @@ def _kernel_10(
         Use("scratch_buffer_15"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer_28", mode="sum", over="rows"),
+        Use("scratch_buffer_28", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -900,19 +918,19 @@ def _kernel_10(
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_28", writes=True),),
+            accesses=(Access("scratch_buffer_28", writes=True),),
             inner=(
                 Loop(
                     "rows",
                     11,
-                    touches=(
-                        Touch("scratch_buffer_19"),
-                        Touch("scratch_buffer_17"),
-                        Touch("scratch_buffer_23"),
-                        Touch("x"),
-                        Touch("scratch_buffer_15"),
-                        Touch("x_grad_grad"),
-                        Touch("out_grad"),
+                    accesses=(
+                        Access("scratch_buffer_19"),
+                        Access("scratch_buffer_17"),
+                        Access("scratch_buffer_23"),
+                        Access("x"),
+                        Access("scratch_buffer_15"),
+                        Access("x_grad_grad"),
+                        Access("out_grad"),
                     ),
                     role="reduce",
                 ),
@@ -983,33 +1001,33 @@ def _kernel_11(
         Loop(
             "rows",
             67,
-            touches=(
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_20"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer_23"),
-                Touch("scratch_buffer_21"),
-                Touch("scratch_buffer_22"),
-                Touch("scratch_buffer_24"),
-                Touch("scratch_buffer_25"),
-                Touch("scratch_buffer_26"),
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_27"),
+            accesses=(
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer_19"),
+                Access("scratch_buffer_20"),
+                Access("scratch_buffer_16"),
+                Access("scratch_buffer_23"),
+                Access("scratch_buffer_21"),
+                Access("scratch_buffer_22"),
+                Access("scratch_buffer_24"),
+                Access("scratch_buffer_25"),
+                Access("scratch_buffer_26"),
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_27"),
             ),
             inner=(
                 Loop(
                     "k",
                     35,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                        Touch("bias_grad_grad"),
-                        Touch("out_grad_grad", writes=True),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
+                        Access("bias_grad_grad"),
+                        Access("out_grad_grad", writes=True),
                     ),
                 ),
             ),
@@ -1239,7 +1257,9 @@ def _kernel_12(
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_28"), Touch("scale_grad", writes=True))),),
+    loops=(
+        Loop("k", 1, accesses=(Access("scratch_buffer_28"), Access("scale_grad", writes=True))),
+    ),
 )
 def _kernel_13(scratch_buffer_28, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:

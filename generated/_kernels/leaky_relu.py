@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 3, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, negative_slope):
     for dims in dims_span:

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
+    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -27,7 +27,7 @@ def _kernel_1(x_grad, dims_span):
         Loop(
             "dims",
             3,
-            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad_grad", writes=True)),
+            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad_grad", writes=True)),
         ),
     ),
 )

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, scan, start_scan, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, scan, start_scan, where
 
 
 @kernel(
@@ -15,10 +15,13 @@ from .._runtime.simd import position, scan, start_scan, where
         Loop(
             "batch",
             1,
-            touches=(Touch("initial"),),
+            accesses=(Access("initial"),),
             inner=(
                 Loop(
-                    "t", 8, touches=(Touch("a"), Touch("x"), Touch("out", writes=True)), role="scan"
+                    "t",
+                    8,
+                    accesses=(Access("a"), Access("x"), Access("out", writes=True)),
+                    role="scan",
                 ),
             ),
         ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     add_to,
     backwards,
     fetch_next,
@@ -20,7 +20,7 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("a", moved="t"),
+        Use("a", moved=("t",)),
         Use("out_grad", fetched=True),
         Use("x_grad", mode="write", fetched=True),
     ),
@@ -35,10 +35,10 @@ from .._runtime.simd import (
                 Loop(
                     "t",
                     8,
-                    touches=(
-                        Touch("a", moves={"batch": "batch", "t": "t"}),
-                        Touch("out_grad"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("a", moves={"batch": "batch", "t": "t"}),
+                        Access("out_grad"),
+                        Access("x_grad", writes=True),
                     ),
                     role="scan",
                     backwards=True,
@@ -69,12 +69,12 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
         Loop(
             "batch",
             1,
-            touches=(Touch("initial"),),
+            accesses=(Access("initial"),),
             inner=(
                 Loop(
                     "t",
                     8,
-                    touches=(Touch("a"), Touch("x"), Touch("out_buffer", writes=True)),
+                    accesses=(Access("a"), Access("x"), Access("out_buffer", writes=True)),
                     role="scan",
                 ),
             ),
@@ -98,10 +98,10 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
         Use("initial"),
         Use("x_grad"),
         Use("a"),
-        Use("saved_out", moved="t"),
-        Use("out_buffer", moved="t"),
-        Use("a_grad", mode="add", over="batch t"),
-        Use("initial_grad", mode="add", over="batch"),
+        Use("saved_out", moved=("t",)),
+        Use("out_buffer", moved=("t",)),
+        Use("a_grad", mode="add", over=("batch", "t")),
+        Use("initial_grad", mode="add", over=("batch",)),
     ),
     axes="batch t",
     outer="batch",
@@ -110,17 +110,17 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
         Loop(
             "batch",
             2,
-            touches=(Touch("initial"), Touch("initial_grad", writes=True)),
+            accesses=(Access("initial"), Access("initial_grad", writes=True)),
             inner=(
                 Loop(
                     "t",
                     10,
-                    touches=(
-                        Touch("x_grad"),
-                        Touch("a"),
-                        Touch("saved_out", moves={"batch": "batch", "t": "t"}),
-                        Touch("out_buffer", moves={"batch": "batch", "t": "t"}),
-                        Touch("a_grad", writes=True),
+                    accesses=(
+                        Access("x_grad"),
+                        Access("a"),
+                        Access("saved_out", moves={"batch": "batch", "t": "t"}),
+                        Access("out_buffer", moves={"batch": "batch", "t": "t"}),
+                        Access("a_grad", writes=True),
                     ),
                     role="reduce",
                 ),
@@ -171,7 +171,7 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("x_grad"), Use("a"), Use("initial_grad", mode="add", over="batch")),
+    tensors=(Use("x_grad"), Use("a"), Use("initial_grad", mode="add", over=("batch",))),
     axes="batch t",
     outer="batch",
     scalars="",
@@ -179,8 +179,8 @@ def _kernel_3(
         Loop(
             "batch",
             2,
-            touches=(Touch("initial_grad", writes=True),),
-            inner=(Loop("t", 7, touches=(Touch("x_grad"), Touch("a")), role="reduce"),),
+            accesses=(Access("initial_grad", writes=True),),
+            inner=(Loop("t", 7, accesses=(Access("x_grad"), Access("a")), role="reduce"),),
         ),
     ),
 )
@@ -197,9 +197,9 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span):
     tensors=(
         Use("initial"),
         Use("x_grad"),
-        Use("saved_out", moved="t"),
-        Use("out_buffer", moved="t"),
-        Use("a_grad", mode="add", over="batch t"),
+        Use("saved_out", moved=("t",)),
+        Use("out_buffer", moved=("t",)),
+        Use("a_grad", mode="add", over=("batch", "t")),
     ),
     axes="batch t",
     outer="batch t",
@@ -208,16 +208,16 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span):
         Loop(
             "batch",
             0,
-            touches=(Touch("initial"),),
+            accesses=(Access("initial"),),
             inner=(
                 Loop(
                     "t",
                     7,
-                    touches=(
-                        Touch("x_grad"),
-                        Touch("saved_out", moves={"batch": "batch", "t": "t"}),
-                        Touch("out_buffer", moves={"batch": "batch", "t": "t"}),
-                        Touch("a_grad", writes=True),
+                    accesses=(
+                        Access("x_grad"),
+                        Access("saved_out", moves={"batch": "batch", "t": "t"}),
+                        Access("out_buffer", moves={"batch": "batch", "t": "t"}),
+                        Access("a_grad", writes=True),
                     ),
                 ),
             ),

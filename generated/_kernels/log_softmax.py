@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -30,9 +30,9 @@ from .._runtime.simd import (
                     "post",
                     34,
                     inner=(
-                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 18, touches=(Touch("x"),), role="reduce"),
-                        Loop("k", 4, touches=(Touch("x"), Touch("out", writes=True))),
+                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                        Loop("k", 18, accesses=(Access("x"),), role="reduce"),
+                        Loop("k", 4, accesses=(Access("x"), Access("out", writes=True))),
                     ),
                 ),
             ),
@@ -67,7 +67,7 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -79,8 +79,8 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -100,8 +100,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     tensors=(
         Use("peak_buffer"),
         Use("x"),
-        Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_5", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over=("k",)),
+        Use("scratch_buffer_5", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -114,12 +114,12 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     4,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer", writes=True),
-                        Touch("scratch_buffer_5", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer", writes=True),
+                        Access("scratch_buffer_5", writes=True),
                     ),
-                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -160,11 +160,11 @@ def _kernel_3(peak_buffer, x, scratch_buffer, scratch_buffer_5, pre_span, post_s
                 Loop(
                     "post",
                     28,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_5"),
-                        Touch("scratch_buffer_6", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_5"),
+                        Access("scratch_buffer_6", writes=True),
                     ),
                 ),
             ),
@@ -196,11 +196,11 @@ def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_5, scratch_buffer_6, p
                         Loop(
                             "post",
                             4,
-                            touches=(
-                                Touch("x"),
-                                Touch("peak_buffer"),
-                                Touch("scratch_buffer_6"),
-                                Touch("out", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("peak_buffer"),
+                                Access("scratch_buffer_6"),
+                                Access("out", writes=True),
                             ),
                         ),
                     ),

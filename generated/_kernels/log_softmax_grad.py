@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
     fetch_next,
@@ -37,16 +37,16 @@ from .._runtime.simd import (
                     "post",
                     36,
                     inner=(
-                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
-                        Loop("k", 18, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 2, accesses=(Access("x"), Access("out_grad")), role="reduce"),
+                        Loop("k", 18, accesses=(Access("x"),), role="reduce"),
                         Loop(
                             "k",
                             21,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),
@@ -105,7 +105,7 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -117,8 +117,8 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -138,8 +138,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
     tensors=(
         Use("peak_buffer"),
         Use("x"),
-        Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_7", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over=("k",)),
+        Use("scratch_buffer_7", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -152,12 +152,12 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     4,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer", writes=True),
-                        Touch("scratch_buffer_7", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer", writes=True),
+                        Access("scratch_buffer_7", writes=True),
                     ),
-                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -198,11 +198,11 @@ def _kernel_3(peak_buffer, x, scratch_buffer, scratch_buffer_7, pre_span, post_s
                 Loop(
                     "post",
                     28,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_7"),
-                        Touch("scratch_buffer_8", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_7"),
+                        Access("scratch_buffer_8", writes=True),
                     ),
                 ),
             ),
@@ -218,7 +218,7 @@ def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_7, scratch_buffer_8, p
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer_9", mode="sum", over="k")),
+    tensors=(Use("out_grad"), Use("scratch_buffer_9", mode="sum", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -230,8 +230,8 @@ def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_7, scratch_buffer_8, p
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer_9", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("out_grad"),), role="reduce"),),
+                    accesses=(Access("scratch_buffer_9", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("out_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -271,14 +271,14 @@ def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
                         Loop(
                             "post",
                             21,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("peak_buffer"),
-                                Touch("scratch_buffer_8"),
-                                Touch("scratch_buffer_9"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("peak_buffer"),
+                                Access("scratch_buffer_8"),
+                                Access("scratch_buffer_9"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),

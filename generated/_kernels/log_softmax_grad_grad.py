@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
     fetch_next,
@@ -40,29 +40,29 @@ from .._runtime.simd import (
                     "post",
                     45,
                     inner=(
-                        Loop("k", 2, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("k", 2, accesses=(Access("x"), Access("out_grad")), role="reduce"),
                         Loop(
                             "k",
                             18,
-                            touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
+                            accesses=(Access("x"), Access("scratch_buffer", writes=True)),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             24,
-                            touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
+                            accesses=(Access("x_grad_grad"), Access("saved_out"), Access("x")),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             27,
-                            touches=(
-                                Touch("scratch_buffer"),
-                                Touch("x"),
-                                Touch("x_grad_grad"),
-                                Touch("saved_out"),
-                                Touch("x_grad", writes=True),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("scratch_buffer"),
+                                Access("x"),
+                                Access("x_grad_grad"),
+                                Access("saved_out"),
+                                Access("x_grad", writes=True),
+                                Access("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -194,7 +194,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -206,8 +206,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -224,7 +224,7 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -236,8 +236,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("scratch_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("out_grad"),), role="reduce"),),
+                    accesses=(Access("scratch_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("out_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -256,8 +256,8 @@ def _kernel_3(out_grad, scratch_buffer, pre_span, post_span, k_span):
     tensors=(
         Use("peak_buffer"),
         Use("x"),
-        Use("scratch_buffer_9", mode="sum", over="k"),
-        Use("scratch_buffer_10", mode="sum", over="k"),
+        Use("scratch_buffer_9", mode="sum", over=("k",)),
+        Use("scratch_buffer_10", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -270,12 +270,12 @@ def _kernel_3(out_grad, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     4,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_9", writes=True),
-                        Touch("scratch_buffer_10", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_9", writes=True),
+                        Access("scratch_buffer_10", writes=True),
                     ),
-                    inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+                    inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -316,11 +316,11 @@ def _kernel_4(peak_buffer, x, scratch_buffer_9, scratch_buffer_10, pre_span, pos
                 Loop(
                     "post",
                     28,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_10"),
-                        Touch("scratch_buffer_11", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_9"),
+                        Access("scratch_buffer_10"),
+                        Access("scratch_buffer_11", writes=True),
                     ),
                 ),
             ),
@@ -345,8 +345,8 @@ def _kernel_5(
         Use("x_grad_grad"),
         Use("saved_out"),
         Use("x"),
-        Use("scratch_buffer_12", mode="sum", over="k"),
-        Use("scratch_buffer_14", mode="sum", over="k"),
+        Use("scratch_buffer_12", mode="sum", over=("k",)),
+        Use("scratch_buffer_14", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -359,18 +359,18 @@ def _kernel_5(
                 Loop(
                     "post",
                     4,
-                    touches=(
-                        Touch("scratch_buffer"),
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_11"),
-                        Touch("scratch_buffer_12", writes=True),
-                        Touch("scratch_buffer_14", writes=True),
+                    accesses=(
+                        Access("scratch_buffer"),
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_11"),
+                        Access("scratch_buffer_12", writes=True),
+                        Access("scratch_buffer_14", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             24,
-                            touches=(Touch("x_grad_grad"), Touch("saved_out"), Touch("x")),
+                            accesses=(Access("x_grad_grad"), Access("saved_out"), Access("x")),
                             role="reduce",
                         ),
                     ),
@@ -455,12 +455,12 @@ def _kernel_6(
                 Loop(
                     "post",
                     9,
-                    touches=(
-                        Touch("scratch_buffer_12"),
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_10"),
-                        Touch("scratch_buffer_13", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_12"),
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_9"),
+                        Access("scratch_buffer_10"),
+                        Access("scratch_buffer_13", writes=True),
                     ),
                 ),
             ),
@@ -514,17 +514,17 @@ def _kernel_7(
                         Loop(
                             "post",
                             40,
-                            touches=(
-                                Touch("peak_buffer"),
-                                Touch("x"),
-                                Touch("scratch_buffer_13"),
-                                Touch("x_grad_grad"),
-                                Touch("scratch_buffer"),
-                                Touch("saved_out"),
-                                Touch("scratch_buffer_11"),
-                                Touch("x_grad", writes=True),
-                                Touch("scratch_buffer_14"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("peak_buffer"),
+                                Access("x"),
+                                Access("scratch_buffer_13"),
+                                Access("x_grad_grad"),
+                                Access("scratch_buffer"),
+                                Access("saved_out"),
+                                Access("scratch_buffer_11"),
+                                Access("x_grad", writes=True),
+                                Access("scratch_buffer_14"),
+                                Access("out_grad_grad", writes=True),
                             ),
                         ),
                     ),

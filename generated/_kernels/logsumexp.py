@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
     fetch_next,
@@ -26,10 +26,10 @@ from .._runtime.simd import (
         Loop(
             "rest",
             39,
-            touches=(Touch("out", writes=True),),
+            accesses=(Access("out", writes=True),),
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 18, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                Loop("k", 18, accesses=(Access("x"),), role="reduce"),
             ),
         ),
     ),
@@ -57,7 +57,7 @@ def _kernel_1(x, out, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -65,8 +65,8 @@ def _kernel_1(x, out, rest_span, k_span):
         Loop(
             "rest",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -82,8 +82,8 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     tensors=(
         Use("scratch_buffer"),
         Use("x"),
-        Use("scratch_buffer_5", mode="sum", over="k"),
-        Use("scratch_buffer_6", mode="sum", over="k"),
+        Use("scratch_buffer_5", mode="sum", over=("k",)),
+        Use("scratch_buffer_6", mode="sum", over=("k",)),
     ),
     axes="rest k",
     outer="rest k",
@@ -92,12 +92,12 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
         Loop(
             "rest",
             8,
-            touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_5", writes=True),
-                Touch("scratch_buffer_6", writes=True),
+            accesses=(
+                Access("scratch_buffer"),
+                Access("scratch_buffer_5", writes=True),
+                Access("scratch_buffer_6", writes=True),
             ),
-            inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+            inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -133,11 +133,11 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
         Loop(
             "rest",
             32,
-            touches=(
-                Touch("scratch_buffer_5"),
-                Touch("scratch_buffer_6"),
-                Touch("scratch_buffer"),
-                Touch("out", writes=True),
+            accesses=(
+                Access("scratch_buffer_5"),
+                Access("scratch_buffer_6"),
+                Access("scratch_buffer"),
+                Access("out", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
     fetch_next,
@@ -30,16 +30,16 @@ from .._runtime.simd import (
         Loop(
             "rest",
             18,
-            touches=(Touch("out_grad"),),
+            accesses=(Access("out_grad"),),
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
                 Loop(
                     "k",
                     18,
-                    touches=(Touch("x"), Touch("scratch_buffer", writes=True)),
+                    accesses=(Access("x"), Access("scratch_buffer", writes=True)),
                     role="reduce",
                 ),
-                Loop("k", 2, touches=(Touch("scratch_buffer"), Touch("x_grad", writes=True))),
+                Loop("k", 2, accesses=(Access("scratch_buffer"), Access("x_grad", writes=True))),
             ),
         ),
     ),
@@ -73,7 +73,7 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -81,8 +81,8 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
         Loop(
             "rest",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -98,8 +98,8 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     tensors=(
         Use("scratch_buffer"),
         Use("x"),
-        Use("scratch_buffer_7", mode="sum", over="k"),
-        Use("scratch_buffer_8", mode="sum", over="k"),
+        Use("scratch_buffer_7", mode="sum", over=("k",)),
+        Use("scratch_buffer_8", mode="sum", over=("k",)),
     ),
     axes="rest k",
     outer="rest k",
@@ -108,12 +108,12 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
         Loop(
             "rest",
             8,
-            touches=(
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_7", writes=True),
-                Touch("scratch_buffer_8", writes=True),
+            accesses=(
+                Access("scratch_buffer"),
+                Access("scratch_buffer_7", writes=True),
+                Access("scratch_buffer_8", writes=True),
             ),
-            inner=(Loop("k", 18, touches=(Touch("x"),), role="reduce"),),
+            inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -151,13 +151,13 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
         Loop(
             "rest",
             12,
-            touches=(
-                Touch("scratch_buffer_7"),
-                Touch("scratch_buffer_8"),
-                Touch("out_grad"),
-                Touch("scratch_buffer"),
+            accesses=(
+                Access("scratch_buffer_7"),
+                Access("scratch_buffer_8"),
+                Access("out_grad"),
+                Access("scratch_buffer"),
             ),
-            inner=(Loop("k", 15, touches=(Touch("x"), Touch("x_grad", writes=True))),),
+            inner=(Loop("k", 15, accesses=(Access("x"), Access("x_grad", writes=True))),),
         ),
     ),
 )

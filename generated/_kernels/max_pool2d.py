@@ -2,12 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, inf, position, result, start_max, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, inf, position, result, start_max, where
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("out", mode="max", over="r s")),
+    tensors=(Use("x", moved=("h", "w")), Use("out", mode="max", over=("r", "s"))),
     axes="n c i j r s",
     outer="n c i j r s",
     scalars="step int:i step int:j size:h size:w",
@@ -27,7 +27,7 @@ from .._runtime.simd import include, inf, position, result, start_max, where
                                 Loop(
                                     "j",
                                     5,
-                                    touches=(Touch("out", writes=True),),
+                                    accesses=(Access("out", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -36,8 +36,8 @@ from .._runtime.simd import include, inf, position, result, start_max, where
                                                 Loop(
                                                     "s",
                                                     8,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     add_to,
     include,
     include_first,
@@ -22,8 +22,8 @@ from .._runtime.simd import (
     tensors=(
         Use("saved_out"),
         Use("out_grad"),
-        Use("x", moved="h w"),
-        Use("x_grad", mode="add", over="n c i j r s", moved="h w"),
+        Use("x", moved=("h", "w")),
+        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
     ),
     axes="n c i j r s",
     outer="n c i j",
@@ -44,7 +44,7 @@ from .._runtime.simd import (
                                 Loop(
                                     "j",
                                     8,
-                                    touches=(Touch("saved_out"), Touch("out_grad")),
+                                    accesses=(Access("saved_out"), Access("out_grad")),
                                     inner=(
                                         Loop(
                                             "r",
@@ -53,8 +53,8 @@ from .._runtime.simd import (
                                                 Loop(
                                                     "s",
                                                     8,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -78,8 +78,8 @@ from .._runtime.simd import (
                                                 Loop(
                                                     "s",
                                                     13,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -103,8 +103,8 @@ from .._runtime.simd import (
                                                 Loop(
                                                     "s",
                                                     5,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x_grad",
                                                             writes=True,
                                                             moves={
@@ -209,7 +209,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved="h w"), Use("out_buffer", mode="max", over="r s")),
+    tensors=(Use("x", moved=("h", "w")), Use("out_buffer", mode="max", over=("r", "s"))),
     axes="n c i j r s",
     outer="n c i j r s",
     scalars="step int:i step int:j size:h size:w",
@@ -229,7 +229,7 @@ def _kernel_1(
                                 Loop(
                                     "j",
                                     5,
-                                    touches=(Touch("out_buffer", writes=True),),
+                                    accesses=(Access("out_buffer", writes=True),),
                                     inner=(
                                         Loop(
                                             "r",
@@ -238,8 +238,8 @@ def _kernel_1(
                                                 Loop(
                                                     "s",
                                                     8,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -304,8 +304,8 @@ def _kernel_2(
     tensors=(
         Use("saved_out"),
         Use("out_buffer"),
-        Use("x", moved="h w"),
-        Use("scratch_buffer", mode="min", over="r s"),
+        Use("x", moved=("h", "w")),
+        Use("scratch_buffer", mode="min", over=("r", "s")),
     ),
     axes="n c i j r s",
     outer="n c i j r s",
@@ -326,10 +326,10 @@ def _kernel_2(
                                 Loop(
                                     "j",
                                     6,
-                                    touches=(
-                                        Touch("saved_out"),
-                                        Touch("out_buffer"),
-                                        Touch("scratch_buffer", writes=True),
+                                    accesses=(
+                                        Access("saved_out"),
+                                        Access("out_buffer"),
+                                        Access("scratch_buffer", writes=True),
                                     ),
                                     inner=(
                                         Loop(
@@ -339,8 +339,8 @@ def _kernel_2(
                                                 Loop(
                                                     "s",
                                                     13,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x",
                                                             moves={
                                                                 "n": "n",
@@ -422,7 +422,7 @@ def _kernel_3(
     tensors=(
         Use("scratch_buffer"),
         Use("out_grad"),
-        Use("x_grad", mode="add", over="n c i j r s", moved="h w"),
+        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
     ),
     axes="n c i j r s",
     outer="n c i j r s",
@@ -443,7 +443,7 @@ def _kernel_3(
                                 Loop(
                                     "j",
                                     3,
-                                    touches=(Touch("scratch_buffer"), Touch("out_grad")),
+                                    accesses=(Access("scratch_buffer"), Access("out_grad")),
                                     inner=(
                                         Loop(
                                             "r",
@@ -452,8 +452,8 @@ def _kernel_3(
                                                 Loop(
                                                     "s",
                                                     5,
-                                                    touches=(
-                                                        Touch(
+                                                    accesses=(
+                                                        Access(
                                                             "x_grad",
                                                             writes=True,
                                                             moves={

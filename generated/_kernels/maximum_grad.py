@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, isnan, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, isnan, where
 
 
 @kernel(
@@ -11,8 +11,8 @@ from .._runtime.simd import add_to, isnan, where
         Use("x"),
         Use("y"),
         Use("out_grad"),
-        Use("x_grad", mode="add", over="dims"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
+        Use("y_grad", mode="add", over=("dims",)),
     ),
     axes="dims",
     outer="dims",
@@ -21,12 +21,12 @@ from .._runtime.simd import add_to, isnan, where
         Loop(
             "dims",
             5,
-            touches=(
-                Touch("x"),
-                Touch("y"),
-                Touch("out_grad"),
-                Touch("x_grad", writes=True),
-                Touch("y_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("y"),
+                Access("out_grad"),
+                Access("x_grad", writes=True),
+                Access("y_grad", writes=True),
             ),
         ),
     ),

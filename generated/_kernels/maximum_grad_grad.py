@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, isnan, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, isnan, unset, where
 
 
 @kernel(
-    tensors=(Use("x_grad", mode="add", over="dims"),),
+    tensors=(Use("x_grad", mode="add", over=("dims",)),),
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
+    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -19,11 +19,11 @@ def _kernel_1(x_grad, dims_span):
 
 
 @kernel(
-    tensors=(Use("y_grad", mode="add", over="dims"),),
+    tensors=(Use("y_grad", mode="add", over=("dims",)),),
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=(Touch("y_grad", writes=True),)),),
+    loops=(Loop("dims", 0, accesses=(Access("y_grad", writes=True),)),),
 )
 def _kernel_2(y_grad, dims_span):
     for dims in dims_span:
@@ -45,12 +45,12 @@ def _kernel_2(y_grad, dims_span):
         Loop(
             "dims",
             8,
-            touches=(
-                Touch("x"),
-                Touch("y"),
-                Touch("y_grad_grad"),
-                Touch("x_grad_grad"),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("y"),
+                Access("y_grad_grad"),
+                Access("x_grad_grad"),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import minimum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import minimum
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import minimum
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("y"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 3, accesses=(Access("x"), Access("y"), Access("out", writes=True))),),
 )
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:

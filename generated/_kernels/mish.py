@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import exp, gated, patch, tanh, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
@@ -13,7 +13,7 @@ from .._runtime.simd import exp, gated, patch, tanh, unset, where
     axes="dims",
     outer="dims",
     scalars="float float",
-    loops=(Loop("dims", 69, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 69, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, scalar, scalar_2):
     for dims in dims_span:

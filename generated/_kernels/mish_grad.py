@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
@@ -14,7 +14,9 @@ from .._runtime.simd import clip, exp, expm1, patch, tanh, unset, where
     outer="dims",
     scalars="float float",
     loops=(
-        Loop("dims", 127, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop(
+            "dims", 127, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))
+        ),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):

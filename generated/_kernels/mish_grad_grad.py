@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     clip,
     exp,
@@ -36,12 +36,12 @@ from .._runtime.simd import (
         Loop(
             "dims",
             227,
-            touches=(
-                Touch("x"),
-                Touch("x_grad_grad"),
-                Touch("out_grad"),
-                Touch("x_grad", writes=True),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("x_grad_grad"),
+                Access("out_grad"),
+                Access("x_grad", writes=True),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -2,17 +2,17 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
         Use("y"),
-        Use("x_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
         Use("x"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("y_grad", mode="add", over=("dims",)),
     ),
     axes="dims",
     outer="dims",
@@ -21,12 +21,12 @@ from .._runtime.simd import add_to
         Loop(
             "dims",
             2,
-            touches=(
-                Touch("out_grad"),
-                Touch("y"),
-                Touch("x_grad", writes=True),
-                Touch("x"),
-                Touch("y_grad", writes=True),
+            accesses=(
+                Access("out_grad"),
+                Access("y"),
+                Access("x_grad", writes=True),
+                Access("x"),
+                Access("y_grad", writes=True),
             ),
         ),
     ),

@@ -2,17 +2,17 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, unset, where
 
 
 @kernel(
     tensors=(
         Use("y_grad_grad"),
         Use("out_grad"),
-        Use("x_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
         Use("x_grad_grad"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("y_grad", mode="add", over=("dims",)),
         Use("x"),
         Use("y"),
         Use("out_grad_grad", mode="write"),
@@ -24,15 +24,15 @@ from .._runtime.simd import add_to, unset, where
         Loop(
             "dims",
             10,
-            touches=(
-                Touch("y_grad_grad"),
-                Touch("out_grad"),
-                Touch("x_grad", writes=True),
-                Touch("x_grad_grad"),
-                Touch("y_grad", writes=True),
-                Touch("x"),
-                Touch("y"),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("y_grad_grad"),
+                Access("out_grad"),
+                Access("x_grad", writes=True),
+                Access("x_grad_grad"),
+                Access("y_grad", writes=True),
+                Access("x"),
+                Access("y"),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, sqrt, start_sum, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, result, sqrt, start_sum, where
 
 
 @kernel(
@@ -23,8 +23,10 @@ from .._runtime.simd import include, result, sqrt, start_sum, where
                         Loop(
                             "m",
                             10,
-                            touches=(Touch("out", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("out", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -46,7 +48,7 @@ def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
+    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
     axes="batch n m d",
     outer="batch n m d",
     scalars="",
@@ -62,8 +64,10 @@ def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
                         Loop(
                             "m",
                             2,
-                            touches=(Touch("squared_buffer", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("squared_buffer", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -97,7 +101,9 @@ def _kernel_2(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                     "n",
                     0,
                     inner=(
-                        Loop("m", 8, touches=(Touch("squared_buffer"), Touch("out", writes=True))),
+                        Loop(
+                            "m", 8, accesses=(Access("squared_buffer"), Access("out", writes=True))
+                        ),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, sqrt, start_sum, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, where
 
 
 @kernel(
@@ -23,8 +23,10 @@ from .._runtime.simd import add_to, include, result, sqrt, start_sum, where
                         Loop(
                             "m",
                             16,
-                            touches=(Touch("out_grad"), Touch("scratch_buffer", writes=True)),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("out_grad"), Access("scratch_buffer", writes=True)),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -52,7 +54,7 @@ def _kernel_1(out_grad, x, y, scratch_buffer, batch_span, n_span, m_span, d_span
         Use("x"),
         Use("scratch_buffer"),
         Use("y"),
-        Use("x_grad", mode="add", over="batch n d"),
+        Use("x_grad", mode="add", over=("batch", "n", "d")),
     ),
     axes="batch n d m",
     outer="batch n d",
@@ -69,12 +71,12 @@ def _kernel_1(out_grad, x, y, scratch_buffer, batch_span, n_span, m_span, d_span
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(Access("x"), Access("x_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "m",
                                     3,
-                                    touches=(Touch("scratch_buffer"), Touch("y")),
+                                    accesses=(Access("scratch_buffer"), Access("y")),
                                     role="reduce",
                                 ),
                             ),
@@ -101,7 +103,7 @@ def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
         Use("y"),
         Use("scratch_buffer"),
         Use("x"),
-        Use("y_grad", mode="add", over="batch m d"),
+        Use("y_grad", mode="add", over=("batch", "m", "d")),
     ),
     axes="batch m d n",
     outer="batch m d",
@@ -118,12 +120,12 @@ def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("y"), Touch("y_grad", writes=True)),
+                            accesses=(Access("y"), Access("y_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "n",
                                     3,
-                                    touches=(Touch("scratch_buffer"), Touch("x")),
+                                    accesses=(Access("scratch_buffer"), Access("x")),
                                     role="reduce",
                                 ),
                             ),
@@ -146,7 +148,7 @@ def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over="d")),
+    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
     axes="batch n m d",
     outer="batch n m d",
     scalars="",
@@ -162,8 +164,10 @@ def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
                         Loop(
                             "m",
                             2,
-                            touches=(Touch("squared_buffer", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("squared_buffer", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -200,10 +204,10 @@ def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                         Loop(
                             "m",
                             14,
-                            touches=(
-                                Touch("squared_buffer"),
-                                Touch("out_grad"),
-                                Touch("scratch_buffer", writes=True),
+                            accesses=(
+                                Access("squared_buffer"),
+                                Access("out_grad"),
+                                Access("scratch_buffer", writes=True),
                             ),
                         ),
                     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, log, patch, power, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, log, patch, power, unset, where
 
 
 @kernel(
@@ -11,9 +11,9 @@ from .._runtime.simd import add_to, log, patch, power, unset, where
         Use("y"),
         Use("out_grad"),
         Use("x"),
-        Use("x_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
         Use("saved_out"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("y_grad", mode="add", over=("dims",)),
     ),
     axes="dims",
     outer="dims",
@@ -22,13 +22,13 @@ from .._runtime.simd import add_to, log, patch, power, unset, where
         Loop(
             "dims",
             153,
-            touches=(
-                Touch("y"),
-                Touch("out_grad"),
-                Touch("x"),
-                Touch("x_grad", writes=True),
-                Touch("saved_out"),
-                Touch("y_grad", writes=True),
+            accesses=(
+                Access("y"),
+                Access("out_grad"),
+                Access("x"),
+                Access("x_grad", writes=True),
+                Access("saved_out"),
+                Access("y_grad", writes=True),
             ),
         ),
     ),

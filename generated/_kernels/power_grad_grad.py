@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, log, patch, power, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, log, patch, power, unset, where
 
 
 @kernel(
@@ -14,8 +14,8 @@ from .._runtime.simd import add_to, log, patch, power, unset, where
         Use("out_grad"),
         Use("saved_out"),
         Use("x_grad_grad"),
-        Use("x_grad", mode="add", over="dims"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
+        Use("y_grad", mode="add", over=("dims",)),
         Use("out_grad_grad", mode="write"),
     ),
     axes="dims",
@@ -25,16 +25,16 @@ from .._runtime.simd import add_to, log, patch, power, unset, where
         Loop(
             "dims",
             256,
-            touches=(
-                Touch("x"),
-                Touch("y"),
-                Touch("y_grad_grad"),
-                Touch("out_grad"),
-                Touch("saved_out"),
-                Touch("x_grad_grad"),
-                Touch("x_grad", writes=True),
-                Touch("y_grad", writes=True),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("y"),
+                Access("y_grad_grad"),
+                Access("out_grad"),
+                Access("saved_out"),
+                Access("x_grad_grad"),
+                Access("x_grad", writes=True),
+                Access("y_grad", writes=True),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
@@ -19,8 +19,8 @@ from .._runtime.simd import where
                 Loop(
                     "c",
                     0,
-                    touches=(Touch("weight"),),
-                    inner=(Loop("rest", 3, touches=(Touch("x"), Touch("out", writes=True))),),
+                    accesses=(Access("weight"),),
+                    inner=(Loop("rest", 3, accesses=(Access("x"), Access("out", writes=True))),),
                 ),
             ),
         ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
         Use("x"),
         Use("out_grad"),
         Use("x_grad", mode="write"),
-        Use("weight_grad", mode="add", over="n c"),
+        Use("weight_grad", mode="add", over=("n", "c")),
     ),
     axes="n c rest",
     outer="n c",
@@ -25,12 +25,16 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "c",
                     2,
-                    touches=(Touch("weight"), Touch("weight_grad", writes=True)),
+                    accesses=(Access("weight"), Access("weight_grad", writes=True)),
                     inner=(
                         Loop(
                             "rest",
                             6,
-                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("x"),
+                                Access("out_grad"),
+                                Access("x_grad", writes=True),
+                            ),
                             role="reduce",
                         ),
                     ),
@@ -71,7 +75,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_grad"), Use("weight_grad", mode="add", over="c")),
+    tensors=(Use("x"), Use("out_grad"), Use("weight_grad", mode="add", over=("c",))),
     axes="c n rest",
     outer="c",
     scalars="",
@@ -79,13 +83,13 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=(Touch("weight_grad", writes=True),),
+            accesses=(Access("weight_grad", writes=True),),
             inner=(
                 Loop(
                     "n",
                     0,
                     inner=(
-                        Loop("rest", 4, touches=(Touch("x"), Touch("out_grad")), role="reduce"),
+                        Loop("rest", 4, accesses=(Access("x"), Access("out_grad")), role="reduce"),
                     ),
                     role="reduce",
                 ),
@@ -116,12 +120,16 @@ def _kernel_2(x, out_grad, weight_grad, c_span, n_span, rest_span):
                 Loop(
                     "c",
                     0,
-                    touches=(Touch("weight"),),
+                    accesses=(Access("weight"),),
                     inner=(
                         Loop(
                             "rest",
                             3,
-                            touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True)),
+                            accesses=(
+                                Access("x"),
+                                Access("out_grad"),
+                                Access("x_grad", writes=True),
+                            ),
                         ),
                     ),
                 ),

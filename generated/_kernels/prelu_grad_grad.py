@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include, result, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
@@ -15,7 +15,7 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
         Use("out_grad"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
-        Use("weight_grad", mode="add", over="n c"),
+        Use("weight_grad", mode="add", over=("n", "c")),
     ),
     axes="n c rest",
     outer="n c",
@@ -28,21 +28,21 @@ from .._runtime.simd import add_to, include, result, start_sum, unset, where
                 Loop(
                     "c",
                     2,
-                    touches=(
-                        Touch("weight_grad_grad"),
-                        Touch("weight"),
-                        Touch("weight_grad", writes=True),
+                    accesses=(
+                        Access("weight_grad_grad"),
+                        Access("weight"),
+                        Access("weight_grad", writes=True),
                     ),
                     inner=(
                         Loop(
                             "rest",
                             15,
-                            touches=(
-                                Touch("x"),
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("x_grad", writes=True),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("x_grad", writes=True),
+                                Access("out_grad_grad", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -130,7 +130,7 @@ def _kernel_1(
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
-        Use("scratch_buffer", mode="sum", over="n rest"),
+        Use("scratch_buffer", mode="sum", over=("n", "rest")),
     ),
     axes="c n rest",
     outer="c n rest",
@@ -139,7 +139,7 @@ def _kernel_1(
         Loop(
             "c",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
+            accesses=(Access("scratch_buffer", writes=True),),
             inner=(
                 Loop(
                     "n",
@@ -148,7 +148,7 @@ def _kernel_1(
                         Loop(
                             "rest",
                             4,
-                            touches=(Touch("x"), Touch("x_grad_grad"), Touch("out_grad")),
+                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
                             role="reduce",
                         ),
                     ),
@@ -189,17 +189,17 @@ def _kernel_2(x, x_grad_grad, out_grad, scratch_buffer, c_span, n_span, rest_spa
                 Loop(
                     "c",
                     0,
-                    touches=(Touch("weight_grad_grad"), Touch("weight")),
+                    accesses=(Access("weight_grad_grad"), Access("weight")),
                     inner=(
                         Loop(
                             "rest",
                             11,
-                            touches=(
-                                Touch("x"),
-                                Touch("out_grad"),
-                                Touch("x_grad", writes=True),
-                                Touch("x_grad_grad"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("out_grad"),
+                                Access("x_grad", writes=True),
+                                Access("x_grad_grad"),
+                                Access("out_grad_grad", writes=True),
                             ),
                         ),
                     ),
@@ -263,11 +263,11 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("weight_grad", mode="add", over="c")),
+    tensors=(Use("scratch_buffer"), Use("weight_grad", mode="add", over=("c",))),
     axes="c",
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, touches=(Touch("scratch_buffer"), Touch("weight_grad", writes=True))),),
+    loops=(Loop("c", 1, accesses=(Access("scratch_buffer"), Access("weight_grad", writes=True))),),
 )
 def _kernel_4(scratch_buffer, weight_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     fetch_next,
     include,
     include_first,
@@ -33,11 +33,11 @@ from .._runtime.simd import (
         Loop(
             "rest",
             5,
-            touches=(Touch("saved_out"), Touch("out_grad")),
+            accesses=(Access("saved_out"), Access("out_grad")),
             inner=(
-                Loop("k", 1, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 6, touches=(Touch("x"),), role="reduce"),
-                Loop("k", 3, touches=(Touch("x_grad", writes=True),)),
+                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
+                Loop("k", 6, accesses=(Access("x"),), role="reduce"),
+                Loop("k", 3, accesses=(Access("x_grad", writes=True),)),
             ),
         ),
     ),
@@ -69,7 +69,7 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("out_buffer", mode="max", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -77,8 +77,8 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
         Loop(
             "rest",
             2,
-            touches=(Touch("out_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("out_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -96,7 +96,7 @@ def _kernel_2(x, out_buffer, rest_span, k_span):
         Use("saved_out"),
         Use("out_buffer"),
         Use("x"),
-        Use("scratch_buffer", mode="min", over="k"),
+        Use("scratch_buffer", mode="min", over=("k",)),
     ),
     axes="rest k",
     outer="rest k",
@@ -105,8 +105,12 @@ def _kernel_2(x, out_buffer, rest_span, k_span):
         Loop(
             "rest",
             3,
-            touches=(Touch("saved_out"), Touch("out_buffer"), Touch("scratch_buffer", writes=True)),
-            inner=(Loop("k", 6, touches=(Touch("x"),), role="reduce"),),
+            accesses=(
+                Access("saved_out"),
+                Access("out_buffer"),
+                Access("scratch_buffer", writes=True),
+            ),
+            inner=(Loop("k", 6, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -137,8 +141,8 @@ def _kernel_3(saved_out, out_buffer, x, scratch_buffer, rest_span, k_span, saved
         Loop(
             "rest",
             0,
-            touches=(Touch("scratch_buffer"), Touch("out_grad")),
-            inner=(Loop("k", 3, touches=(Touch("x_grad", writes=True),)),),
+            accesses=(Access("scratch_buffer"), Access("out_grad")),
+            inner=(Loop("k", 3, accesses=(Access("x_grad", writes=True),)),),
         ),
     ),
 )

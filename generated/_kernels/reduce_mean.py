@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, result, start_sum
 
 
 @kernel(
@@ -17,8 +17,8 @@ from .._runtime.simd import include, result, start_sum
         Loop(
             "rest",
             6,
-            touches=(Touch("out", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("out", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -32,7 +32,7 @@ def _kernel_1(x, out, rest_span, k_span, k_size):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -40,8 +40,8 @@ def _kernel_1(x, out, rest_span, k_span, k_size):
         Loop(
             "rest",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -58,7 +58,7 @@ def _kernel_2(x, scratch_buffer, rest_span, k_span):
     axes="rest",
     outer="rest",
     scalars="float",
-    loops=(Loop("rest", 4, touches=(Touch("scratch_buffer"), Touch("out", writes=True))),),
+    loops=(Loop("rest", 4, accesses=(Access("scratch_buffer"), Access("out", writes=True))),),
 )
 def _kernel_3(scratch_buffer, out, rest_span, k_size):
     for rest in rest_span:

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
 
 
 @kernel(
@@ -16,8 +16,8 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
         Loop(
             "rest",
             4,
-            touches=(Touch("out_grad"),),
-            inner=(Loop("k", 0, touches=(Touch("x_grad", writes=True),)),),
+            accesses=(Access("out_grad"),),
+            inner=(Loop("k", 0, accesses=(Access("x_grad", writes=True),)),),
         ),
     ),
 )

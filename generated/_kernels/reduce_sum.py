@@ -2,12 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include, result, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="sum", over="k")),
+    tensors=(Use("x"), Use("out", mode="sum", over=("k",))),
     axes="rest k",
     outer="rest k",
     scalars="",
@@ -15,8 +15,8 @@ from .._runtime.simd import include, result, start_sum
         Loop(
             "rest",
             2,
-            touches=(Touch("out", writes=True),),
-            inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("out", writes=True),),
+            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )

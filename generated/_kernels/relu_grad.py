@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import relu, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import relu, where
 
 
 @kernel(
@@ -11,7 +11,9 @@ from .._runtime.simd import relu, where
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 3, touches=(Touch("x"), Touch("out_grad"), Touch("x_grad", writes=True))),),
+    loops=(
+        Loop("dims", 3, accesses=(Access("x"), Access("out_grad"), Access("x_grad", writes=True))),
+    ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span):
     for dims in dims_span:

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
@@ -23,11 +23,16 @@ from .._runtime.simd import fetch_next, include, result, rsqrt, start_sum
             "rows",
             17,
             inner=(
-                Loop("k", 2, touches=(Touch("x"),), role="reduce"),
+                Loop("k", 2, accesses=(Access("x"),), role="reduce"),
                 Loop(
                     "k",
                     3,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),
@@ -49,7 +54,7 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="rows k",
     outer="rows k",
     scalars="",
@@ -57,8 +62,8 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
         Loop(
             "rows",
             2,
-            touches=(Touch("scratch_buffer", writes=True),),
-            inner=(Loop("k", 2, touches=(Touch("x"),), role="reduce"),),
+            accesses=(Access("scratch_buffer", writes=True),),
+            inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
         ),
     ),
 )
@@ -80,12 +85,17 @@ def _kernel_2(x, scratch_buffer, rows_span, k_span):
         Loop(
             "rows",
             15,
-            touches=(Touch("scratch_buffer"),),
+            accesses=(Access("scratch_buffer"),),
             inner=(
                 Loop(
                     "k",
                     3,
-                    touches=(Touch("x"), Touch("scale"), Touch("bias"), Touch("out", writes=True)),
+                    accesses=(
+                        Access("x"),
+                        Access("scale"),
+                        Access("bias"),
+                        Access("out", writes=True),
+                    ),
                 ),
             ),
         ),

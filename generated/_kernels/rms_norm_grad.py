@@ -4,18 +4,18 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
     tensors=(
         Use("x", fetched=True),
         Use("out_grad", fetched=True),
-        Use("bias_grad", mode="add", over="rows k"),
+        Use("bias_grad", mode="add", over=("rows", "k")),
         Use("scale"),
         Use("x_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
     ),
     axes="rows k",
     outer="rows",
@@ -28,23 +28,23 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 Loop(
                     "k",
                     5,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("bias_grad", writes=True),
-                        Touch("scale"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("bias_grad", writes=True),
+                        Access("scale"),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     7,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
+                        Access("scale_grad", writes=True),
                     ),
                 ),
             ),
@@ -120,8 +120,8 @@ def _kernel_1(
         Use("x"),
         Use("out_grad"),
         Use("scale"),
-        Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_12", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over=("k",)),
+        Use("scratch_buffer_12", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -130,10 +130,16 @@ def _kernel_1(
         Loop(
             "rows",
             4,
-            touches=(Touch("scratch_buffer", writes=True), Touch("scratch_buffer_12", writes=True)),
+            accesses=(
+                Access("scratch_buffer", writes=True),
+                Access("scratch_buffer_12", writes=True),
+            ),
             inner=(
                 Loop(
-                    "k", 5, touches=(Touch("x"), Touch("out_grad"), Touch("scale")), role="reduce"
+                    "k",
+                    5,
+                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
+                    role="reduce",
                 ),
             ),
         ),
@@ -163,7 +169,9 @@ def _kernel_2(
     scalars="float float",
     loops=(
         Loop(
-            "rows", 15, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_11", writes=True))
+            "rows",
+            15,
+            accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True)),
         ),
     ),
 )
@@ -177,8 +185,8 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size, epsilon):
         Use("out_grad"),
         Use("x"),
         Use("scratch_buffer_11"),
-        Use("scale_grad", mode="sum", over="rows"),
-        Use("bias_grad", mode="sum", over="rows"),
+        Use("scale_grad", mode="sum", over=("rows",)),
+        Use("bias_grad", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -187,12 +195,12 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size, epsilon):
         Loop(
             "k",
             4,
-            touches=(Touch("scale_grad", writes=True), Touch("bias_grad", writes=True)),
+            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
             inner=(
                 Loop(
                     "rows",
                     4,
-                    touches=(Touch("out_grad"), Touch("x"), Touch("scratch_buffer_11")),
+                    accesses=(Access("out_grad"), Access("x"), Access("scratch_buffer_11")),
                     role="reduce",
                 ),
             ),
@@ -245,20 +253,20 @@ def _kernel_4(
         Loop(
             "rows",
             15,
-            touches=(
-                Touch("scratch_buffer_11"),
-                Touch("scratch_buffer_12"),
-                Touch("scratch_buffer"),
+            accesses=(
+                Access("scratch_buffer_11"),
+                Access("scratch_buffer_12"),
+                Access("scratch_buffer"),
             ),
             inner=(
                 Loop(
                     "k",
                     5,
-                    touches=(
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),

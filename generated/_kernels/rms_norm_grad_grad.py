@@ -4,8 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
@@ -18,7 +27,7 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
         Use("x_grad", mode="write", fetched=True),
         Use("bias_grad_grad"),
         Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over="rows k"),
+        Use("scale_grad", mode="add", over=("rows", "k")),
     ),
     axes="rows k",
     outer="rows",
@@ -31,28 +40,28 @@ from .._runtime.simd import add_to, fetch_next, include, result, rsqrt, start_su
                 Loop(
                     "k",
                     13,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x_grad_grad"),
-                        Touch("scale_grad_grad"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x_grad_grad"),
+                        Access("scale_grad_grad"),
                     ),
                     role="reduce",
                 ),
                 Loop(
                     "k",
                     31,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                        Touch("bias_grad_grad"),
-                        Touch("out_grad_grad", writes=True),
-                        Touch("scale_grad", writes=True),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
+                        Access("bias_grad_grad"),
+                        Access("out_grad_grad", writes=True),
+                        Access("scale_grad", writes=True),
                     ),
                 ),
             ),
@@ -266,7 +275,7 @@ def _kernel_1(
     axes="k",
     outer="k",
     scalars="",
-    loops=(Loop("k", 0, touches=(Touch("bias_grad", writes=True),)),),
+    loops=(Loop("k", 0, accesses=(Access("bias_grad", writes=True),)),),
 )
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
@@ -280,11 +289,11 @@ def _kernel_2(bias_grad, k_span):
         Use("scale"),
         Use("x_grad_grad"),
         Use("scale_grad_grad"),
-        Use("scratch_buffer", mode="sum", over="k"),
-        Use("scratch_buffer_16", mode="sum", over="k"),
-        Use("scratch_buffer_17", mode="sum", over="k"),
-        Use("scratch_buffer_19", mode="sum", over="k"),
-        Use("scratch_buffer_20", mode="sum", over="k"),
+        Use("scratch_buffer", mode="sum", over=("k",)),
+        Use("scratch_buffer_16", mode="sum", over=("k",)),
+        Use("scratch_buffer_17", mode="sum", over=("k",)),
+        Use("scratch_buffer_19", mode="sum", over=("k",)),
+        Use("scratch_buffer_20", mode="sum", over=("k",)),
     ),
     axes="rows k",
     outer="rows k",
@@ -293,23 +302,23 @@ def _kernel_2(bias_grad, k_span):
         Loop(
             "rows",
             10,
-            touches=(
-                Touch("scratch_buffer", writes=True),
-                Touch("scratch_buffer_16", writes=True),
-                Touch("scratch_buffer_17", writes=True),
-                Touch("scratch_buffer_19", writes=True),
-                Touch("scratch_buffer_20", writes=True),
+            accesses=(
+                Access("scratch_buffer", writes=True),
+                Access("scratch_buffer_16", writes=True),
+                Access("scratch_buffer_17", writes=True),
+                Access("scratch_buffer_19", writes=True),
+                Access("scratch_buffer_20", writes=True),
             ),
             inner=(
                 Loop(
                     "k",
                     13,
-                    touches=(
-                        Touch("x"),
-                        Touch("out_grad"),
-                        Touch("scale"),
-                        Touch("x_grad_grad"),
-                        Touch("scale_grad_grad"),
+                    accesses=(
+                        Access("x"),
+                        Access("out_grad"),
+                        Access("scale"),
+                        Access("x_grad_grad"),
+                        Access("scale_grad_grad"),
                     ),
                     role="reduce",
                 ),
@@ -382,7 +391,9 @@ def _kernel_3(
     scalars="float float",
     loops=(
         Loop(
-            "rows", 15, touches=(Touch("scratch_buffer"), Touch("scratch_buffer_15", writes=True))
+            "rows",
+            15,
+            accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True)),
         ),
     ),
 )
@@ -405,11 +416,11 @@ def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
         Loop(
             "rows",
             15,
-            touches=(
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_18", writes=True),
+            accesses=(
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer"),
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_18", writes=True),
             ),
         ),
     ),
@@ -435,7 +446,7 @@ def _kernel_5(
         Use("x_grad_grad"),
         Use("scratch_buffer_15"),
         Use("out_grad"),
-        Use("scratch_buffer_21", mode="sum", over="rows"),
+        Use("scratch_buffer_21", mode="sum", over=("rows",)),
     ),
     axes="k rows",
     outer="k rows",
@@ -444,17 +455,17 @@ def _kernel_5(
         Loop(
             "k",
             2,
-            touches=(Touch("scratch_buffer_21", writes=True),),
+            accesses=(Access("scratch_buffer_21", writes=True),),
             inner=(
                 Loop(
                     "rows",
                     5,
-                    touches=(
-                        Touch("scratch_buffer_18"),
-                        Touch("x"),
-                        Touch("x_grad_grad"),
-                        Touch("scratch_buffer_15"),
-                        Touch("out_grad"),
+                    accesses=(
+                        Access("scratch_buffer_18"),
+                        Access("x"),
+                        Access("x_grad_grad"),
+                        Access("scratch_buffer_15"),
+                        Access("out_grad"),
                     ),
                     role="reduce",
                 ),
@@ -508,28 +519,28 @@ def _kernel_6(
         Loop(
             "rows",
             47,
-            touches=(
-                Touch("scratch_buffer_15"),
-                Touch("scratch_buffer_16"),
-                Touch("scratch_buffer"),
-                Touch("scratch_buffer_18"),
-                Touch("scratch_buffer_17"),
-                Touch("scratch_buffer_19"),
-                Touch("scratch_buffer_20"),
+            accesses=(
+                Access("scratch_buffer_15"),
+                Access("scratch_buffer_16"),
+                Access("scratch_buffer"),
+                Access("scratch_buffer_18"),
+                Access("scratch_buffer_17"),
+                Access("scratch_buffer_19"),
+                Access("scratch_buffer_20"),
             ),
             inner=(
                 Loop(
                     "k",
                     29,
-                    touches=(
-                        Touch("scale_grad_grad"),
-                        Touch("out_grad"),
-                        Touch("x_grad_grad"),
-                        Touch("scale"),
-                        Touch("x"),
-                        Touch("x_grad", writes=True),
-                        Touch("bias_grad_grad"),
-                        Touch("out_grad_grad", writes=True),
+                    accesses=(
+                        Access("scale_grad_grad"),
+                        Access("out_grad"),
+                        Access("x_grad_grad"),
+                        Access("scale"),
+                        Access("x"),
+                        Access("x_grad", writes=True),
+                        Access("bias_grad_grad"),
+                        Access("out_grad_grad", writes=True),
                     ),
                 ),
             ),
@@ -704,7 +715,9 @@ def _kernel_7(
     axes="k",
     outer="k",
     scalars="bool bool",
-    loops=(Loop("k", 1, touches=(Touch("scratch_buffer_21"), Touch("scale_grad", writes=True))),),
+    loops=(
+        Loop("k", 1, accesses=(Access("scratch_buffer_21"), Access("scale_grad", writes=True))),
+    ),
 )
 def _kernel_8(scratch_buffer_21, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:

@@ -2,12 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, to_float
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, to_float
 
 
 @kernel(
-    tensors=(Use("x", moved="half"), Use("cos"), Use("sin"), Use("out", mode="write")),
+    tensors=(Use("x", moved=("half",)), Use("cos"), Use("sin"), Use("out", mode="write")),
     axes="rest half h",
     outer="rest half h",
     scalars="",
@@ -23,12 +23,12 @@ from .._runtime.simd import position, to_float
                         Loop(
                             "h",
                             4,
-                            touches=(
-                                Touch("x"),
-                                Touch("cos"),
-                                Touch("x", moves={"rest": "rest", "half": "half", "h": "h"}),
-                                Touch("sin"),
-                                Touch("out", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("cos"),
+                                Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),
+                                Access("sin"),
+                                Access("out", writes=True),
                             ),
                         ),
                     ),

@@ -2,19 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, position, to_float, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, position, to_float, unset, where
 
 
 @kernel(
     tensors=(
-        Use("out_grad", moved="half"),
+        Use("out_grad", moved=("half",)),
         Use("sin"),
         Use("cos"),
         Use("x_grad", mode="write"),
-        Use("x", moved="half"),
-        Use("cos_grad", mode="add", over="rest half h"),
-        Use("sin_grad", mode="add", over="rest half h"),
+        Use("x", moved=("half",)),
+        Use("cos_grad", mode="add", over=("rest", "half", "h")),
+        Use("sin_grad", mode="add", over=("rest", "half", "h")),
     ),
     axes="rest half h",
     outer="rest half h",
@@ -31,16 +31,18 @@ from .._runtime.simd import add_to, position, to_float, unset, where
                         Loop(
                             "h",
                             8,
-                            touches=(
-                                Touch("out_grad", moves={"rest": "rest", "half": "half", "h": "h"}),
-                                Touch("sin"),
-                                Touch("out_grad"),
-                                Touch("cos"),
-                                Touch("x_grad", writes=True),
-                                Touch("x"),
-                                Touch("cos_grad", writes=True),
-                                Touch("x", moves={"rest": "rest", "half": "half", "h": "h"}),
-                                Touch("sin_grad", writes=True),
+                            accesses=(
+                                Access(
+                                    "out_grad", moves={"rest": "rest", "half": "half", "h": "h"}
+                                ),
+                                Access("sin"),
+                                Access("out_grad"),
+                                Access("cos"),
+                                Access("x_grad", writes=True),
+                                Access("x"),
+                                Access("cos_grad", writes=True),
+                                Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),
+                                Access("sin_grad", writes=True),
                             ),
                         ),
                     ),

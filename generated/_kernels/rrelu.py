@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import position, uniform_from, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
@@ -21,7 +21,9 @@ from .._runtime.simd import position, uniform_from, unset, where
     scalars="bool bool bool int float float bool float bool bool",
     loops=(
         Loop(
-            "dims", 18, touches=(Touch("x"), Touch("noise", writes=True), Touch("out", writes=True))
+            "dims",
+            18,
+            accesses=(Access("x"), Access("noise", writes=True), Access("out", writes=True)),
         ),
     ),
 )

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
 
 
 @kernel(
@@ -11,7 +11,9 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
     outer="dims",
     scalars="",
     loops=(
-        Loop("dims", 1, touches=(Touch("out_grad"), Touch("noise"), Touch("x_grad", writes=True))),
+        Loop(
+            "dims", 1, accesses=(Access("out_grad"), Access("noise"), Access("x_grad", writes=True))
+        ),
     ),
 )
 def _kernel_1(out_grad, noise, x_grad, dims_span):

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
 
 
 @kernel(
@@ -10,7 +10,7 @@ from .._runtime.kernel import Loop, Touch, Use, kernel
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 0, touches=(Touch("x_grad", writes=True),)),),
+    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -26,7 +26,7 @@ def _kernel_1(x_grad, dims_span):
         Loop(
             "dims",
             1,
-            touches=(Touch("x_grad_grad"), Touch("noise"), Touch("out_grad_grad", writes=True)),
+            accesses=(Access("x_grad_grad"), Access("noise"), Access("out_grad_grad", writes=True)),
         ),
     ),
 )

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="n")),
+    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("n",))),
     axes="n",
     outer="n",
     scalars="size:s",
-    loops=(Loop("n", 4, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("n", 4, accesses=(Access("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
@@ -25,7 +25,7 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
     tensors=(
         Use("ids"),
         Use("x"),
-        Use("out", mode="add", over="n rest", moved="s", lookup=True, ids="ids"),
+        Use("out", mode="add", over=("n", "rest"), moved=("s",), lookup=True, ids="ids"),
     ),
     axes="n rest",
     outer="n rest",
@@ -34,14 +34,14 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
         Loop(
             "n",
             0,
-            touches=(Touch("ids"),),
+            accesses=(Access("ids"),),
             inner=(
                 Loop(
                     "rest",
                     0,
-                    touches=(
-                        Touch("x"),
-                        Touch("out", writes=True, moves={"n": None, "rest": "rest"}),
+                    accesses=(
+                        Access("x"),
+                        Access("out", writes=True, moves={"n": None, "rest": "rest"}),
                     ),
                 ),
             ),

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import include_outside, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over="n")),
+    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("n",))),
     axes="n",
     outer="n",
     scalars="size:s",
-    loops=(Loop("n", 4, touches=(Touch("ids"),), role="reduce"),),
+    loops=(Loop("n", 4, accesses=(Access("ids"),), role="reduce"),),
 )
 def _kernel_1(ids, scratch_buffer, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
@@ -22,7 +22,7 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
 
 
 @kernel(
-    tensors=(Use("ids"), Use("out_grad", moved="s", lookup=True), Use("x_grad", mode="write")),
+    tensors=(Use("ids"), Use("out_grad", moved=("s",), lookup=True), Use("x_grad", mode="write")),
     axes="n rest",
     outer="n rest",
     scalars="",
@@ -30,14 +30,14 @@ def _kernel_1(ids, scratch_buffer, n_span, s_size):
         Loop(
             "n",
             0,
-            touches=(Touch("ids"),),
+            accesses=(Access("ids"),),
             inner=(
                 Loop(
                     "rest",
                     0,
-                    touches=(
-                        Touch("out_grad", moves={"n": None, "rest": "rest"}),
-                        Touch("x_grad", writes=True),
+                    accesses=(
+                        Access("out_grad", moves={"n": None, "rest": "rest"}),
+                        Access("x_grad", writes=True),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
     inf,
@@ -21,7 +21,9 @@ from .._runtime.simd import (
     outer="dims",
     scalars="bool float float bool bool bool float bool bool",
     loops=(
-        Loop("dims", 133, touches=(Touch("targets"), Touch("logits"), Touch("out", writes=True))),
+        Loop(
+            "dims", 133, accesses=(Access("targets"), Access("logits"), Access("out", writes=True))
+        ),
     ),
 )
 def _kernel_1(

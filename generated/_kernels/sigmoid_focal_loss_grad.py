@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
     inf,
@@ -30,12 +30,12 @@ from .._runtime.simd import (
         Loop(
             "dims",
             248,
-            touches=(
-                Touch("logits"),
-                Touch("targets"),
-                Touch("out_grad"),
-                Touch("logits_grad", writes=True),
-                Touch("targets_grad", writes=True),
+            accesses=(
+                Access("logits"),
+                Access("targets"),
+                Access("out_grad"),
+                Access("logits_grad", writes=True),
+                Access("targets_grad", writes=True),
             ),
         ),
     ),

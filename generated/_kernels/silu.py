@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import gated, sigmoid
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import gated, sigmoid
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import gated, sigmoid
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 22, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 22, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span):
     for dims in dims_span:

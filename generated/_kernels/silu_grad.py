@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, sigmoid, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, sigmoid, where
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import abs, sigmoid, where
     outer="dims",
     scalars="",
     loops=(
-        Loop("dims", 29, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 29, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span):

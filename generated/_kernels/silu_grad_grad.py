@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, sigmoid, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, sigmoid, where
 
 
 @kernel(
@@ -21,12 +21,12 @@ from .._runtime.simd import abs, sigmoid, where
         Loop(
             "dims",
             41,
-            touches=(
-                Touch("x"),
-                Touch("x_grad_grad"),
-                Touch("out_grad"),
-                Touch("x_grad", writes=True),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("x"),
+                Access("x_grad_grad"),
+                Access("out_grad"),
+                Access("x_grad", writes=True),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, include, result, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, include, result, start_sum, unset, where
 
 
 @kernel(
@@ -15,7 +15,7 @@ from .._runtime.simd import abs, include, result, start_sum, unset, where
         Use("y"),
         Use("inside_weight"),
         Use("diff", mode="write"),
-        Use("out", mode="sum", over="rest"),
+        Use("out", mode="sum", over=("rest",)),
     ),
     axes="n rest",
     outer="n rest",
@@ -24,17 +24,17 @@ from .._runtime.simd import abs, include, result, start_sum, unset, where
         Loop(
             "n",
             2,
-            touches=(Touch("out", writes=True),),
+            accesses=(Access("out", writes=True),),
             inner=(
                 Loop(
                     "rest",
                     11,
-                    touches=(
-                        Touch("outside_weight"),
-                        Touch("x"),
-                        Touch("y"),
-                        Touch("inside_weight"),
-                        Touch("diff", writes=True),
+                    accesses=(
+                        Access("outside_weight"),
+                        Access("x"),
+                        Access("y"),
+                        Access("inside_weight"),
+                        Access("diff", writes=True),
                     ),
                     role="reduce",
                 ),

@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, sign, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, sign, where
 
 
 @kernel(
@@ -24,17 +24,17 @@ from .._runtime.simd import abs, sign, where
         Loop(
             "n",
             0,
-            touches=(Touch("out_grad"),),
+            accesses=(Access("out_grad"),),
             inner=(
                 Loop(
                     "rest",
                     12,
-                    touches=(
-                        Touch("inside_weight"),
-                        Touch("outside_weight"),
-                        Touch("diff"),
-                        Touch("x_grad", writes=True),
-                        Touch("y_grad", writes=True),
+                    accesses=(
+                        Access("inside_weight"),
+                        Access("outside_weight"),
+                        Access("diff"),
+                        Access("x_grad", writes=True),
+                        Access("y_grad", writes=True),
                     ),
                 ),
             ),

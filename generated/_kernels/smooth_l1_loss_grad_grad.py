@@ -4,8 +4,8 @@
 
 import numpy as _np
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import abs, include, result, sign, start_sum, unset, where
 
 
 @kernel(
@@ -18,7 +18,7 @@ from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
         Use("inside_weight"),
         Use("x_grad", mode="write"),
         Use("y_grad", mode="write"),
-        Use("out_grad_grad", mode="sum", over="rest"),
+        Use("out_grad_grad", mode="sum", over=("rest",)),
     ),
     axes="n rest",
     outer="n rest",
@@ -27,19 +27,19 @@ from .._runtime.simd import abs, include, result, sign, start_sum, unset, where
         Loop(
             "n",
             2,
-            touches=(Touch("out_grad"), Touch("out_grad_grad", writes=True)),
+            accesses=(Access("out_grad"), Access("out_grad_grad", writes=True)),
             inner=(
                 Loop(
                     "rest",
                     28,
-                    touches=(
-                        Touch("x_grad_grad"),
-                        Touch("y_grad_grad"),
-                        Touch("diff"),
-                        Touch("outside_weight"),
-                        Touch("inside_weight"),
-                        Touch("x_grad", writes=True),
-                        Touch("y_grad", writes=True),
+                    accesses=(
+                        Access("x_grad_grad"),
+                        Access("y_grad_grad"),
+                        Access("diff"),
+                        Access("outside_weight"),
+                        Access("inside_weight"),
+                        Access("x_grad", writes=True),
+                        Access("y_grad", writes=True),
                     ),
                     role="reduce",
                 ),

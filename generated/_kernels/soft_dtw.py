@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_of_gap,
     include,
     inf,
@@ -18,7 +18,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("cost_buffer", mode="sum", over="d")),
+    tensors=(Use("x"), Use("y"), Use("cost_buffer", mode="sum", over=("d",))),
     axes="b n m d",
     outer="b n m d",
     scalars="",
@@ -34,8 +34,10 @@ from .._runtime.simd import (
                         Loop(
                             "m",
                             2,
-                            touches=(Touch("cost_buffer", writes=True),),
-                            inner=(Loop("d", 3, touches=(Touch("x"), Touch("y")), role="reduce"),),
+                            accesses=(Access("cost_buffer", writes=True),),
+                            inner=(
+                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
+                            ),
                         ),
                     ),
                 ),
@@ -56,7 +58,7 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
 
 
 @kernel(
-    tensors=(Use("table", mode="update", moved="m n"), Use("cost_buffer")),
+    tensors=(Use("table", mode="update", moved=("m", "n")), Use("cost_buffer")),
     axes="b n m",
     outer="b",
     scalars="float bool",
@@ -72,12 +74,12 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
                         Loop(
                             "m",
                             97,
-                            touches=(
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("cost_buffer"),
-                                Touch("table", writes=True),
+                            accesses=(
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("cost_buffer"),
+                                Access("table", writes=True),
                             ),
                             role="serial",
                         ),
@@ -116,11 +118,11 @@ def _kernel_2(table, cost_buffer, b_span, n_span, m_span, gamma, flag):
 
 
 @kernel(
-    tensors=(Use("table", moved="m n"), Use("out", mode="write")),
+    tensors=(Use("table", moved=("m", "n")), Use("out", mode="write")),
     axes="b",
     outer="b",
     scalars="int int",
-    loops=(Loop("b", 0, touches=(Touch("table", moves={"b": "b"}), Touch("out", writes=True))),),
+    loops=(Loop("b", 0, accesses=(Access("table", moves={"b": "b"}), Access("out", writes=True))),),
 )
 def _kernel_3(table, out, b_span, scalar, scalar_2):
     for b in b_span:

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     backwards,
     exp_of_gap,
     faint_product,
@@ -20,7 +20,7 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("table", moved="m n"),
+        Use("table", moved=("m", "n")),
         Use("scratch_buffer", mode="write"),
         Use("scratch_buffer_9", mode="write"),
         Use("scratch_buffer_10", mode="write"),
@@ -41,14 +41,14 @@ from .._runtime.simd import (
                         Loop(
                             "m",
                             89,
-                            touches=(
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer", writes=True),
-                                Touch("scratch_buffer_9", writes=True),
-                                Touch("scratch_buffer_10", writes=True),
-                                Touch("scratch_buffer_11", writes=True),
+                            accesses=(
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer", writes=True),
+                                Access("scratch_buffer_9", writes=True),
+                                Access("scratch_buffer_10", writes=True),
+                                Access("scratch_buffer_11", writes=True),
                             ),
                         ),
                     ),
@@ -96,11 +96,11 @@ def _kernel_1(
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("scratch_buffer", moved="m n"),
-        Use("scratch_buffer_12", mode="update", moved="m n", fetched=True),
-        Use("scratch_buffer_9", moved="n"),
-        Use("scratch_buffer_10", moved="m"),
-        Use("scratch_buffer_11", moved="m n"),
+        Use("scratch_buffer", moved=("m", "n")),
+        Use("scratch_buffer_12", mode="update", moved=("m", "n"), fetched=True),
+        Use("scratch_buffer_9", moved=("n",)),
+        Use("scratch_buffer_10", moved=("m",)),
+        Use("scratch_buffer_11", moved=("m", "n")),
     ),
     axes="b n m",
     outer="b",
@@ -109,7 +109,7 @@ def _kernel_1(
         Loop(
             "b",
             0,
-            touches=(Touch("out_grad"),),
+            accesses=(Access("out_grad"),),
             inner=(
                 Loop(
                     "n",
@@ -118,17 +118,17 @@ def _kernel_1(
                         Loop(
                             "m",
                             37,
-                            touches=(
-                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_9", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_10", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
-                                Touch("scratch_buffer_12", writes=True),
+                            accesses=(
+                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_9", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_10", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
+                                Access("scratch_buffer_12", writes=True),
                             ),
                             role="serial",
                             backwards=True,
@@ -188,7 +188,7 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_12"), Use("y"), Use("x_grad", mode="sum", over="m")),
+    tensors=(Use("x"), Use("scratch_buffer_12"), Use("y"), Use("x_grad", mode="sum", over=("m",))),
     axes="b n d m",
     outer="b n d m",
     scalars="",
@@ -204,12 +204,12 @@ def _kernel_2(
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("x"), Touch("x_grad", writes=True)),
+                            accesses=(Access("x"), Access("x_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "m",
                                     6,
-                                    touches=(Touch("scratch_buffer_12"), Touch("y")),
+                                    accesses=(Access("scratch_buffer_12"), Access("y")),
                                     role="reduce",
                                 ),
                             ),
@@ -234,7 +234,7 @@ def _kernel_3(x, scratch_buffer_12, y, x_grad, b_span, n_span, d_span, m_span):
 
 
 @kernel(
-    tensors=(Use("y"), Use("scratch_buffer_12"), Use("x"), Use("y_grad", mode="sum", over="n")),
+    tensors=(Use("y"), Use("scratch_buffer_12"), Use("x"), Use("y_grad", mode="sum", over=("n",))),
     axes="b m d n",
     outer="b m d n",
     scalars="",
@@ -250,12 +250,12 @@ def _kernel_3(x, scratch_buffer_12, y, x_grad, b_span, n_span, d_span, m_span):
                         Loop(
                             "d",
                             2,
-                            touches=(Touch("y"), Touch("y_grad", writes=True)),
+                            accesses=(Access("y"), Access("y_grad", writes=True)),
                             inner=(
                                 Loop(
                                     "n",
                                     7,
-                                    touches=(Touch("scratch_buffer_12"), Touch("x")),
+                                    accesses=(Access("scratch_buffer_12"), Access("x")),
                                     role="reduce",
                                 ),
                             ),

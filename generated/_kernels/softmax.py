@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -33,14 +33,14 @@ from .._runtime.simd import (
                     "post",
                     4,
                     inner=(
-                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
                         Loop(
                             "k",
                             14,
-                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            accesses=(Access("x"), Access("e_buffer", writes=True)),
                             role="reduce",
                         ),
-                        Loop("k", 4, touches=(Touch("e_buffer"), Touch("out", writes=True))),
+                        Loop("k", 4, accesses=(Access("e_buffer"), Access("out", writes=True))),
                     ),
                 ),
             ),
@@ -70,7 +70,7 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -82,8 +82,8 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -100,7 +100,7 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -112,8 +112,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
+                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -147,11 +147,11 @@ def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
                         Loop(
                             "post",
                             17,
-                            touches=(
-                                Touch("x"),
-                                Touch("peak_buffer"),
-                                Touch("scratch_buffer"),
-                                Touch("out", writes=True),
+                            accesses=(
+                                Access("x"),
+                                Access("peak_buffer"),
+                                Access("scratch_buffer"),
+                                Access("out", writes=True),
                             ),
                         ),
                     ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -19,7 +19,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over="n rest")),
+    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
     axes="n rest",
     outer="n rest",
     scalars="int size:k",
@@ -27,7 +27,7 @@ from .._runtime.simd import (
         Loop(
             "n",
             0,
-            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
             role="reduce",
         ),
     ),
@@ -50,7 +50,7 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
 @kernel(
     tensors=(
         Use("labels"),
-        Use("logits", moved="k", lookup=True, fetched=True),
+        Use("logits", moved=("k",), lookup=True, fetched=True),
         Use("spread", mode="write"),
         Use("out", mode="write"),
     ),
@@ -65,15 +65,15 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 Loop(
                     "rest",
                     40,
-                    touches=(
-                        Touch("labels"),
-                        Touch("logits", moves={"n": None, "rest": None}),
-                        Touch("spread", writes=True),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("labels"),
+                        Access("logits", moves={"n": None, "rest": None}),
+                        Access("spread", writes=True),
+                        Access("out", writes=True),
                     ),
                     inner=(
-                        Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 18, touches=(Touch("logits"),), role="reduce"),
+                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
+                        Loop("k", 18, accesses=(Access("logits"),), role="reduce"),
                     ),
                 ),
             ),
@@ -121,7 +121,7 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("logits"), Use("peak_buffer", mode="max", over=("k",))),
     axes="n rest k",
     outer="n rest k",
     scalars="",
@@ -133,8 +133,8 @@ def _kernel_2(
                 Loop(
                     "rest",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("logits"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -154,8 +154,8 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
     tensors=(
         Use("peak_buffer"),
         Use("logits"),
-        Use("scratch_buffer_7", mode="sum", over="k"),
-        Use("scratch_buffer_8", mode="sum", over="k"),
+        Use("scratch_buffer_7", mode="sum", over=("k",)),
+        Use("scratch_buffer_8", mode="sum", over=("k",)),
     ),
     axes="n rest k",
     outer="n rest k",
@@ -168,12 +168,12 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
                 Loop(
                     "rest",
                     4,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_7", writes=True),
-                        Touch("scratch_buffer_8", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_7", writes=True),
+                        Access("scratch_buffer_8", writes=True),
                     ),
-                    inner=(Loop("k", 18, touches=(Touch("logits"),), role="reduce"),),
+                    inner=(Loop("k", 18, accesses=(Access("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -203,7 +203,7 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, r
         Use("scratch_buffer_8"),
         Use("spread", mode="write"),
         Use("labels"),
-        Use("logits", moved="k", lookup=True),
+        Use("logits", moved=("k",), lookup=True),
         Use("out", mode="write"),
     ),
     axes="n rest",
@@ -217,14 +217,14 @@ def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, r
                 Loop(
                     "rest",
                     34,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer_7"),
-                        Touch("scratch_buffer_8"),
-                        Touch("spread", writes=True),
-                        Touch("labels"),
-                        Touch("logits", moves={"n": None, "rest": None}),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer_7"),
+                        Access("scratch_buffer_8"),
+                        Access("spread", writes=True),
+                        Access("labels"),
+                        Access("logits", moves={"n": None, "rest": None}),
+                        Access("out", writes=True),
                     ),
                 ),
             ),

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
     fetch_next,
@@ -20,7 +20,7 @@ from .._runtime.simd import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over="n rest")),
+    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
     axes="n rest",
     outer="n rest",
     scalars="int size:k",
@@ -28,7 +28,7 @@ from .._runtime.simd import (
         Loop(
             "n",
             0,
-            inner=(Loop("rest", 12, touches=(Touch("labels"),), role="reduce"),),
+            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
             role="reduce",
         ),
     ),
@@ -67,10 +67,12 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 Loop(
                     "rest",
                     18,
-                    touches=(Touch("labels"), Touch("out_grad"), Touch("spread")),
+                    accesses=(Access("labels"), Access("out_grad"), Access("spread")),
                     inner=(
-                        Loop("k", 1, touches=(Touch("logits"),), role="reduce"),
-                        Loop("k", 23, touches=(Touch("logits"), Touch("logits_grad", writes=True))),
+                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
+                        Loop(
+                            "k", 23, accesses=(Access("logits"), Access("logits_grad", writes=True))
+                        ),
                     ),
                 ),
             ),
@@ -102,7 +104,7 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("logits"), Use("peak_buffer", mode="max", over=("k",))),
     axes="n rest k",
     outer="n rest k",
     scalars="",
@@ -114,8 +116,8 @@ def _kernel_2(
                 Loop(
                     "rest",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("logits"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
                 ),
             ),
         ),
@@ -141,7 +143,9 @@ def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
             "n",
             0,
             inner=(
-                Loop("rest", 15, touches=(Touch("spread"), Touch("scratch_buffer_9", writes=True))),
+                Loop(
+                    "rest", 15, accesses=(Access("spread"), Access("scratch_buffer_9", writes=True))
+                ),
             ),
         ),
     ),
@@ -176,13 +180,13 @@ def _kernel_4(spread, scratch_buffer_9, n_span, rest_span):
                         Loop(
                             "rest",
                             23,
-                            touches=(
-                                Touch("labels"),
-                                Touch("peak_buffer"),
-                                Touch("out_grad"),
-                                Touch("logits"),
-                                Touch("scratch_buffer_9"),
-                                Touch("logits_grad", writes=True),
+                            accesses=(
+                                Access("labels"),
+                                Access("peak_buffer"),
+                                Access("out_grad"),
+                                Access("logits"),
+                                Access("scratch_buffer_9"),
+                                Access("logits_grad", writes=True),
                             ),
                         ),
                     ),

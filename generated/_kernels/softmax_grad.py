@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -37,27 +37,27 @@ from .._runtime.simd import (
                     "post",
                     6,
                     inner=(
-                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
                         Loop(
                             "k",
                             14,
-                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            accesses=(Access("x"), Access("e_buffer", writes=True)),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             7,
-                            touches=(Touch("out_grad"), Touch("saved_out"), Touch("e_buffer")),
+                            accesses=(Access("out_grad"), Access("saved_out"), Access("e_buffer")),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             7,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("e_buffer"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("e_buffer"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),
@@ -118,7 +118,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -130,8 +130,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -148,7 +148,7 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -160,8 +160,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
+                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -185,7 +185,7 @@ def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
         Use("out_grad"),
         Use("saved_out"),
         Use("x"),
-        Use("scratch_buffer_7", mode="sum", over="k"),
+        Use("scratch_buffer_7", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -198,16 +198,16 @@ def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_7", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_7", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             20,
-                            touches=(Touch("out_grad"), Touch("saved_out"), Touch("x")),
+                            accesses=(Access("out_grad"), Access("saved_out"), Access("x")),
                             role="reduce",
                         ),
                     ),
@@ -276,14 +276,14 @@ def _kernel_4(
                         Loop(
                             "post",
                             20,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("scratch_buffer_7"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("peak_buffer"),
-                                Touch("scratch_buffer"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("scratch_buffer_7"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("peak_buffer"),
+                                Access("scratch_buffer"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),

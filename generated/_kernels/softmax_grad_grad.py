@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
     include,
@@ -39,45 +39,45 @@ from .._runtime.simd import (
                     "post",
                     10,
                     inner=(
-                        Loop("k", 1, touches=(Touch("x"),), role="reduce"),
+                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
                         Loop(
                             "k",
                             14,
-                            touches=(Touch("x"), Touch("e_buffer", writes=True)),
+                            accesses=(Access("x"), Access("e_buffer", writes=True)),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             9,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("e_buffer"),
-                                Touch("x_grad_grad"),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("e_buffer"),
+                                Access("x_grad_grad"),
                             ),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             14,
-                            touches=(
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("e_buffer"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("e_buffer"),
+                                Access("out_grad_grad", writes=True),
                             ),
                             role="reduce",
                         ),
                         Loop(
                             "k",
                             11,
-                            touches=(
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("e_buffer"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("e_buffer"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),
@@ -187,7 +187,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over="k")),
+    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -199,8 +199,8 @@ def _kernel_1(
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer", writes=True),),
+                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -217,7 +217,7 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over="k")),
+    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
     axes="pre post k",
     outer="pre post k",
     scalars="",
@@ -229,8 +229,8 @@ def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     2,
-                    touches=(Touch("peak_buffer"), Touch("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, touches=(Touch("x"),), role="reduce"),),
+                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
+                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
                 ),
             ),
         ),
@@ -255,8 +255,8 @@ def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
         Use("saved_out"),
         Use("x"),
         Use("x_grad_grad"),
-        Use("scratch_buffer_9", mode="sum", over="k"),
-        Use("scratch_buffer_10", mode="sum", over="k"),
+        Use("scratch_buffer_9", mode="sum", over=("k",)),
+        Use("scratch_buffer_10", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -269,21 +269,21 @@ def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
                 Loop(
                     "post",
                     4,
-                    touches=(
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_9", writes=True),
-                        Touch("scratch_buffer_10", writes=True),
+                    accesses=(
+                        Access("peak_buffer"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_9", writes=True),
+                        Access("scratch_buffer_10", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             22,
-                            touches=(
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("x_grad_grad"),
+                            accesses=(
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("x_grad_grad"),
                             ),
                             role="reduce",
                         ),
@@ -352,7 +352,7 @@ def _kernel_4(
         Use("saved_out"),
         Use("x"),
         Use("out_grad_grad", mode="write"),
-        Use("scratch_buffer_11", mode="sum", over="k"),
+        Use("scratch_buffer_11", mode="sum", over=("k",)),
     ),
     axes="pre post k",
     outer="pre post k",
@@ -365,23 +365,23 @@ def _kernel_4(
                 Loop(
                     "post",
                     2,
-                    touches=(
-                        Touch("scratch_buffer_9"),
-                        Touch("scratch_buffer_10"),
-                        Touch("peak_buffer"),
-                        Touch("scratch_buffer"),
-                        Touch("scratch_buffer_11", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_9"),
+                        Access("scratch_buffer_10"),
+                        Access("peak_buffer"),
+                        Access("scratch_buffer"),
+                        Access("scratch_buffer_11", writes=True),
                     ),
                     inner=(
                         Loop(
                             "k",
                             27,
-                            touches=(
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("out_grad_grad", writes=True),
+                            accesses=(
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("out_grad_grad", writes=True),
                             ),
                             role="reduce",
                         ),
@@ -474,17 +474,17 @@ def _kernel_5(
                         Loop(
                             "post",
                             24,
-                            touches=(
-                                Touch("x_grad_grad"),
-                                Touch("out_grad"),
-                                Touch("scratch_buffer_9"),
-                                Touch("scratch_buffer_10"),
-                                Touch("scratch_buffer_11"),
-                                Touch("saved_out"),
-                                Touch("x"),
-                                Touch("peak_buffer"),
-                                Touch("scratch_buffer"),
-                                Touch("x_grad", writes=True),
+                            accesses=(
+                                Access("x_grad_grad"),
+                                Access("out_grad"),
+                                Access("scratch_buffer_9"),
+                                Access("scratch_buffer_10"),
+                                Access("scratch_buffer_11"),
+                                Access("saved_out"),
+                                Access("x"),
+                                Access("peak_buffer"),
+                                Access("scratch_buffer"),
+                                Access("x_grad", writes=True),
                             ),
                         ),
                     ),

@@ -2,15 +2,15 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import add_to
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import add_to
 
 
 @kernel(
     tensors=(
         Use("out_grad"),
-        Use("x_grad", mode="add", over="dims"),
-        Use("y_grad", mode="add", over="dims"),
+        Use("x_grad", mode="add", over=("dims",)),
+        Use("y_grad", mode="add", over=("dims",)),
     ),
     axes="dims",
     outer="dims",
@@ -19,7 +19,11 @@ from .._runtime.simd import add_to
         Loop(
             "dims",
             1,
-            touches=(Touch("out_grad"), Touch("x_grad", writes=True), Touch("y_grad", writes=True)),
+            accesses=(
+                Access("out_grad"),
+                Access("x_grad", writes=True),
+                Access("y_grad", writes=True),
+            ),
         ),
     ),
 )

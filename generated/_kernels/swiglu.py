@@ -2,12 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import gated, sigmoid, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import gated, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("x", moved="part"), Use("y"), Use("out", mode="write")),
+    tensors=(Use("x", moved=("part",)), Use("y"), Use("out", mode="write")),
     axes="rest h",
     outer="rest h",
     scalars="bool bool",
@@ -19,11 +19,11 @@ from .._runtime.simd import gated, sigmoid, unset, where
                 Loop(
                     "h",
                     24,
-                    touches=(
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("y"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("out", writes=True),
+                    accesses=(
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("y"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("out", writes=True),
                     ),
                 ),
             ),

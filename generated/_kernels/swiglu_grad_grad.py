@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import (
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import (
     abs,
     fetch_next,
     gated,
@@ -20,8 +20,8 @@ from .._runtime.simd import (
 
 @kernel(
     tensors=(
-        Use("scratch_buffer", mode="max", over="part"),
-        Use("scratch_buffer_10", mode="max", over="part"),
+        Use("scratch_buffer", mode="max", over=("part",)),
+        Use("scratch_buffer_10", mode="max", over=("part",)),
     ),
     axes="part",
     outer="part",
@@ -46,7 +46,7 @@ def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag):
     tensors=(
         Use("scratch_buffer"),
         Use("scratch_buffer_10"),
-        Use("x", moved="part"),
+        Use("x", moved=("part",)),
         Use("out_grad"),
         Use("y"),
         Use("y_grad_grad"),
@@ -66,18 +66,18 @@ def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag):
                 Loop(
                     "h",
                     83,
-                    touches=(
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("out_grad"),
-                        Touch("y"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("y_grad_grad"),
-                        Touch("y_grad", writes=True),
-                        Touch("out_grad_grad", writes=True),
+                    accesses=(
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("out_grad"),
+                        Access("y"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("y_grad_grad"),
+                        Access("y_grad", writes=True),
+                        Access("out_grad_grad", writes=True),
                     ),
                     inner=(
-                        Loop("part", 7, touches=(Touch("x_grad_grad"),), role="reduce"),
-                        Loop("part", 8, touches=(Touch("x_grad", writes=True),)),
+                        Loop("part", 7, accesses=(Access("x_grad_grad"),), role="reduce"),
+                        Loop("part", 8, accesses=(Access("x_grad", writes=True),)),
                     ),
                 ),
             ),
@@ -269,8 +269,8 @@ def _kernel_2(
 
 @kernel(
     tensors=(
-        Use("scratch_buffer", mode="max", over="part"),
-        Use("scratch_buffer_11", mode="max", over="part"),
+        Use("scratch_buffer", mode="max", over=("part",)),
+        Use("scratch_buffer_11", mode="max", over=("part",)),
     ),
     axes="part",
     outer="part",
@@ -294,8 +294,8 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag):
 @kernel(
     tensors=(
         Use("x_grad_grad"),
-        Use("scratch_buffer_10", mode="sum", over="part"),
-        Use("scratch_buffer_12", mode="sum", over="part"),
+        Use("scratch_buffer_10", mode="sum", over=("part",)),
+        Use("scratch_buffer_12", mode="sum", over=("part",)),
     ),
     axes="rest h part",
     outer="rest h part",
@@ -308,11 +308,11 @@ def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag):
                 Loop(
                     "h",
                     4,
-                    touches=(
-                        Touch("scratch_buffer_10", writes=True),
-                        Touch("scratch_buffer_12", writes=True),
+                    accesses=(
+                        Access("scratch_buffer_10", writes=True),
+                        Access("scratch_buffer_12", writes=True),
                     ),
-                    inner=(Loop("part", 7, touches=(Touch("x_grad_grad"),), role="reduce"),),
+                    inner=(Loop("part", 7, accesses=(Access("x_grad_grad"),), role="reduce"),),
                 ),
             ),
         ),
@@ -341,7 +341,7 @@ def _kernel_4(
     tensors=(
         Use("scratch_buffer"),
         Use("scratch_buffer_11"),
-        Use("x", moved="part"),
+        Use("x", moved=("part",)),
         Use("scratch_buffer_10"),
         Use("out_grad"),
         Use("y"),
@@ -362,18 +362,18 @@ def _kernel_4(
                 Loop(
                     "h",
                     79,
-                    touches=(
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("scratch_buffer_10"),
-                        Touch("out_grad"),
-                        Touch("y"),
-                        Touch("x", moves={"rest": "rest", "h": "h"}),
-                        Touch("y_grad_grad"),
-                        Touch("scratch_buffer_12"),
-                        Touch("y_grad", writes=True),
-                        Touch("out_grad_grad", writes=True),
+                    accesses=(
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("scratch_buffer_10"),
+                        Access("out_grad"),
+                        Access("y"),
+                        Access("x", moves={"rest": "rest", "h": "h"}),
+                        Access("y_grad_grad"),
+                        Access("scratch_buffer_12"),
+                        Access("y_grad", writes=True),
+                        Access("out_grad_grad", writes=True),
                     ),
-                    inner=(Loop("part", 8, touches=(Touch("x_grad", writes=True),)),),
+                    inner=(Loop("part", 8, accesses=(Access("x_grad", writes=True),)),),
                 ),
             ),
         ),

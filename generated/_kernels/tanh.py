@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import tanh
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import tanh
 
 
 @kernel(
@@ -11,7 +11,7 @@ from .._runtime.simd import tanh
     axes="dims",
     outer="dims",
     scalars="",
-    loops=(Loop("dims", 20, touches=(Touch("x"), Touch("out", writes=True))),),
+    loops=(Loop("dims", 20, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span):
     for dims in dims_span:

@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import tanh_slope
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import tanh_slope
 
 
 @kernel(
@@ -12,7 +12,7 @@ from .._runtime.simd import tanh_slope
     outer="dims",
     scalars="",
     loops=(
-        Loop("dims", 21, touches=(Touch("out_grad"), Touch("x"), Touch("x_grad", writes=True))),
+        Loop("dims", 21, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))),
     ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span):

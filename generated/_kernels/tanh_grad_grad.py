@@ -2,8 +2,8 @@
 
 # mypy: ignore-errors
 
-from .._runtime.kernel import Loop, Touch, Use, kernel
-from .._runtime.simd import tanh, tanh_slope, unset, where
+from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.cpu.vocabulary import tanh, tanh_slope, unset, where
 
 
 @kernel(
@@ -22,13 +22,13 @@ from .._runtime.simd import tanh, tanh_slope, unset, where
         Loop(
             "dims",
             46,
-            touches=(
-                Touch("x_grad_grad"),
-                Touch("out_grad"),
-                Touch("x"),
-                Touch("saved_out"),
-                Touch("x_grad", writes=True),
-                Touch("out_grad_grad", writes=True),
+            accesses=(
+                Access("x_grad_grad"),
+                Access("out_grad"),
+                Access("x"),
+                Access("saved_out"),
+                Access("x_grad", writes=True),
+                Access("out_grad_grad", writes=True),
             ),
         ),
     ),

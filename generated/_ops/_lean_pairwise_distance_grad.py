@@ -8,9 +8,9 @@ import typing as _t
 
 
 from .._kernels._lean_pairwise_distance_grad import schedule as _schedule
-from .._runtime import operator as _runtime
-from .._runtime import schema as _schema
-from .._runtime.arguments import Array as _Array
+from .._runtime.calls import operator as _runtime
+from .._runtime.spec import schema as _schema
+from .._runtime.spec.dtypes import Array as _Array
 
 
 class PairwiseDistanceGradResult(_t.NamedTuple):

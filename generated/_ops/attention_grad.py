@@ -10,9 +10,9 @@ import numpy as _np
 import numpy.typing as _npt
 
 from .._kernels.attention_grad import schedule as _schedule
-from .._runtime import operator as _runtime
-from .._runtime import schema as _schema
-from .._runtime.arguments import Array as _Array
+from .._runtime.calls import operator as _runtime
+from .._runtime.spec import schema as _schema
+from .._runtime.spec.dtypes import Array as _Array
 
 
 class AttentionGradResult(_t.NamedTuple):

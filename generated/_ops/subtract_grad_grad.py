@@ -9,9 +9,9 @@ import typing as _t
 import numpy.typing as _npt
 
 from .._kernels.subtract_grad_grad import schedule as _schedule
-from .._runtime import operator as _runtime
-from .._runtime import schema as _schema
-from .._runtime.arguments import Array as _Array
+from .._runtime.calls import operator as _runtime
+from .._runtime.spec import schema as _schema
+from .._runtime.spec.dtypes import Array as _Array
 
 
 class SubtractGradGradResult(_t.NamedTuple):

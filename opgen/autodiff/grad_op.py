@@ -16,7 +16,7 @@ from opgen.ir.functions import FUNCTIONS, where
 from opgen.ir.nodes import TRUE, Node, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
 from opgen.rewrite.stable import stabilised
-from opgen.runtime.schema import GradMaker
+from opgen.runtime.spec.schema import GradMaker
 
 # Reading a saved output costs about as much as this many instructions of recomputing it.
 _WORTH_SAVING = 8

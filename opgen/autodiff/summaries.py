@@ -13,12 +13,12 @@ from functools import partial
 from opgen.autodiff.costly import costliest
 from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, rewritten, unused_names
 from opgen.ir import nodes
-from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
-from opgen.ir.sharing import arguments_of, from_exponential, shared_arguments
-from opgen.runtime.operator import KEPT_PRODUCT
-from opgen.runtime.schema import TensorSpec
+from opgen.rewrite.identities import IDENTITIES
+from opgen.rewrite.sharing import arguments_of, from_exponential, shared_arguments
+from opgen.runtime.calls.operator import KEPT_PRODUCT
+from opgen.runtime.spec.schema import TensorSpec
 
 _SUMMARY = "summary"
 

@@ -14,9 +14,9 @@ from opgen.dsl.formula import Formula
 from opgen.ir import nodes
 from opgen.ir.nodes import Node, indices_of, walk
 from opgen.ir.operator import Operator, Tensor
-from opgen.runtime.arguments import Array
-from opgen.runtime.schema import AttrSpec, Axes
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec.dtypes import Array
+from opgen.runtime.spec.schema import AttrSpec, Axes
+from opgen.runtime.spec.shapes import Shapes
 
 T = TypeVar("T")
 Spread = Callable[[Generator, Sizes], Array]

@@ -8,7 +8,7 @@ import numpy as np
 
 from opgen.checking.interpreter import Arrays, Call
 from opgen.ir.operator import Operator
-from opgen.runtime.arguments import FLOATS, Array
+from opgen.runtime.spec.dtypes import FLOATS, Array
 
 OUR_FAULT = "The declaration is not at fault. Please report this call to opgen."
 _MOST_SHOWN = 200  # elements of one array

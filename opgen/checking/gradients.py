@@ -14,7 +14,7 @@ from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, random_gradients
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, gradient_name
-from opgen.runtime.arguments import Array
+from opgen.runtime.spec.dtypes import Array
 
 _STEP, _SECOND_STEP = 1e-5, 7.3e-5
 _TOLERANCE = 1e-5

@@ -11,9 +11,9 @@ import numpy as np
 from opgen.ir.functions import numpy_form
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Bind, Declare, Divide, Operator, ShapeRule, Tensor
-from opgen.runtime.arguments import Array
-from opgen.runtime.schema import Axes
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec.dtypes import Array
+from opgen.runtime.spec.schema import Axes
+from opgen.runtime.spec.shapes import Shapes
 
 Sizes = tuple[int, ...]
 

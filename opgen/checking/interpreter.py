@@ -29,8 +29,8 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.ir.operator import IndexCheck, Operator, Tensor
-from opgen.runtime.arguments import Array
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec.dtypes import Array
+from opgen.runtime.spec.shapes import Shapes
 
 Arrays: TypeAlias = dict[str, Array]
 # May swap the value of a node for another. It also gets the position within a recurrence.

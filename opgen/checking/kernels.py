@@ -14,9 +14,10 @@ from opgen.checking.interpreter import Arrays, Call, interpret
 from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, in_dtype, random_gradients
 from opgen.ir.operator import Operator
-from opgen.runtime import api, threads
-from opgen.runtime.arguments import Array
-from opgen.runtime.operator import Operator as Compiled
+from opgen.runtime.calls import api
+from opgen.runtime.calls.operator import Operator as Compiled
+from opgen.runtime.cpu import threads
+from opgen.runtime.spec.dtypes import Array
 
 _THREADS = 3
 

@@ -16,7 +16,7 @@ from opgen.checking.interpreter import Arrays, Call, interpret
 from opgen.checking.rounding import beyond_doubt, first_difference
 from opgen.checking.samples import grad_call, in_dtype, random_gradients
 from opgen.ir.operator import Operator
-from opgen.runtime import streams
+from opgen.runtime.calls import streams
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 from opgen.checking.interpreter import Arrays, Call, Hook, interpret
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
-from opgen.runtime.arguments import FLOATS, Array
+from opgen.runtime.spec.dtypes import FLOATS, Array
 
 _ULPS = 8  # the noise put on each operation
 _TRIALS = 16

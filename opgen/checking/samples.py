@@ -18,7 +18,7 @@ from opgen.checking.shape_search import Draft, ShapeSearch
 from opgen.ir import affine
 from opgen.ir.nodes import Axes, Node, axes_of, base_axis, bound_axes, indices_of, walk
 from opgen.ir.operator import Operator
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec.shapes import Shapes
 
 # A large call grows until it reaches one of these, which bound the interpreter's time and memory.
 _MOST_ELEMENTS = 500_000

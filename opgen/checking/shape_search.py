@@ -15,8 +15,8 @@ from opgen.checking.candidates import NoSampleError, pick
 from opgen.checking.inference import Sizes, apply_rule, sizes_of
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Bind, Declare, Divide, Operator, Require, ShapeRule, Tensor
-from opgen.runtime import patterns
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec import patterns
+from opgen.runtime.spec.shapes import Shapes
 
 _RESTARTS, _REPAIRS = 30, 80
 _HIGHEST_COST = 20

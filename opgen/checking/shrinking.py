@@ -11,8 +11,8 @@ from opgen.checking.findings import Mismatch
 from opgen.checking.inference import sizes_of
 from opgen.checking.interpreter import Call, check_indices
 from opgen.ir.operator import Operator
-from opgen.runtime.arguments import Array
-from opgen.runtime.shapes import Shapes
+from opgen.runtime.spec.dtypes import Array
+from opgen.runtime.spec.shapes import Shapes
 
 _MOST_TRIALS = 60
 

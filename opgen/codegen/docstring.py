@@ -9,7 +9,7 @@ import textwrap
 from opgen.codegen.latex import equations
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.operator import Operator, Require
-from opgen.runtime.schema import AttrSpec, Axes, TensorSpec
+from opgen.runtime.spec.schema import AttrSpec, Axes, TensorSpec
 
 _WIDTH = 92
 _HEADING = re.compile(r"^(\S.*)\n-{3,}[ ]*(?:\n|$)", re.MULTILINE)

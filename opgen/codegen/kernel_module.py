@@ -35,7 +35,7 @@ def kernel_module(op: Operator, header: str) -> str:
     return TEMPLATES.get_template("kernels.py.jinja").render(
         header=header,
         kernels={titles[nest]: kernel for nest, kernel in printed.items()},
-        classes=[name for name in ("Loop", "Touch", "Use") if f"{name}(" in facts],
+        classes=[name for name in ("Loop", "Access", "Use") if f"{name}(" in facts],
         words=sorted(words),
         functions=functions,
         **host_imports(line for host in functions.values() for line in host.lines),

@@ -26,8 +26,8 @@ from opgen.lowering.loops import (
     flatten,
     operands_of,
 )
-from opgen.runtime import simd
-from opgen.runtime.kernel import Loop, Touch
+from opgen.runtime.cpu import vocabulary
+from opgen.runtime.spec.kernel import Access, Loop
 
 _INDENT = "    "
 
@@ -59,7 +59,7 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
         [*printer.tensors.values(), *printer.spans.values(), *printer.scalars.values()],
         lines,
         tuple(printer.scalars),
-        frozenset(printer.words.intersection(simd.__all__)),
+        frozenset(printer.words.intersection(vocabulary.__all__)),
     )
 
 
@@ -93,7 +93,7 @@ def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:
         Loop(
             loop.axis,
             cost_of(loop.body),
-            _touches(loop),
+            _accesses(loop),
             _loops(loop.body),
             loop.role,
             loop.backwards,
@@ -103,9 +103,9 @@ def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:
     )
 
 
-def _touches(loop: For) -> tuple[Touch, ...]:
+def _accesses(loop: For) -> tuple[Access, ...]:
     return tuple(
-        Touch(operand.tensor, do.word != "load", operand.moves)
+        Access(operand.tensor, do.word != "load", operand.moves)
         for do in flatten(loop.body, into_loops=False)
         if isinstance(do, Do) and do.word != "fetch_next"
         for operand in do.operands
@@ -153,7 +153,7 @@ class _Lifetimes:
 
 class _Printer:
     def __init__(self, nest: Nest, names: Names) -> None:
-        self._namer, self._names = Namer(simd.__all__), names
+        self._namer, self._names = Namer(vocabulary.__all__), names
         self._lifetimes = _Lifetimes(nest.body)
         self._values: dict[Variable, Expression] = {}
         axes = dict.fromkeys(each.axis for each in flatten(nest.body) if isinstance(each, For))

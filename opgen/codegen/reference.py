@@ -8,7 +8,7 @@ from opgen.codegen.docstring import attr_rule, attr_type, shapes_of
 from opgen.codegen.latex import equations
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.operator import Operator
-from opgen.runtime.schema import AttrSpec, TensorSpec
+from opgen.runtime.spec.schema import AttrSpec, TensorSpec
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#]|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])")

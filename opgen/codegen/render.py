@@ -16,21 +16,21 @@ from opgen.codegen.op_module import op_module
 from opgen.codegen.reference import reference_page
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.operator import Operator
-from opgen.runtime.operator import LEAN_PREFIX
+from opgen.runtime.calls.operator import LEAN_PREFIX
 
 # The package's public helpers, and the module of the runtime that holds each.
 HELPERS = {
     "LoDTensor": "programs.lod",
-    "forward": "api",
+    "forward": "calls.api",
     "grad": "programs.gradients",
-    "grad_op": "api",
-    "infer_shape": "api",
-    "schema": "api",
-    "seed": "streams",
-    "set_num_threads": "threads",
+    "grad_op": "calls.api",
+    "infer_shape": "calls.api",
+    "schema": "calls.api",
+    "seed": "calls.streams",
+    "set_num_threads": "cpu.threads",
     "trace": "programs.static",
     "value_and_grad": "programs.gradients",
-    "vjp": "pullbacks",
+    "vjp": "calls.pullbacks",
 }
 _COPIED = "# Copied from opgen. Do not edit.\n# mypy: ignore-errors\n"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opgen.codegen.literals import literal
 from opgen.ir.operator import Operator
-from opgen.runtime.schema import AttrSpec, Axes
+from opgen.runtime.spec.schema import AttrSpec, Axes
 
 
 def parameters(op: Operator, operand: str, destination: str) -> list[str]:

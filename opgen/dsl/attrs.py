@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from opgen.errors import DeclarationError
-from opgen.runtime.arguments import attr_value
-from opgen.runtime.schema import AttrSpec, Axes
+from opgen.runtime.calls.arguments import attr_value
+from opgen.runtime.spec.schema import AttrSpec, Axes
 
 
 class _Required:

@@ -14,7 +14,7 @@ from opgen.dsl.op import Op, declaring
 from opgen.dsl.tracing import Watcher, watching
 from opgen.errors import DeclarationError, caller_location, explain
 from opgen.ir.operator import Operator
-from opgen.runtime.schema import Autocast
+from opgen.runtime.spec.schema import Autocast
 
 # While files are being loaded, every declaration is added here, so that loops can make families.
 collected: ContextVar[list[Declaration]] = ContextVar("collected")

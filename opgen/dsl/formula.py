@@ -13,7 +13,7 @@ from opgen.errors import DeclarationError, caller_location, source_line
 from opgen.ir import build, nodes
 from opgen.ir.functions import FUNCTIONS, apply
 from opgen.ir.nodes import NO_AXES, Axes, Node
-from opgen.runtime import schema
+from opgen.runtime.spec import schema
 
 Operand: TypeAlias = "Formula | float | str"
 

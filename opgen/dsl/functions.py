@@ -20,7 +20,7 @@ from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError
 from opgen.ir import affine, build, functions, nodes
 from opgen.rewrite import exponentials
-from opgen.runtime.patterns import axes_in
+from opgen.runtime.spec.patterns import axes_in
 
 _OPERAND_NAMES = {"where": ("condition", "then", "otherwise"), "clip": ("x", "low", "high")}
 

@@ -27,8 +27,8 @@ from opgen.errors import DeclarationError, caller_location
 from opgen.ir import build, functions, nodes
 from opgen.ir.nodes import Node
 from opgen.ir.operator import Declare, Gradient, Locate, Require, Tensor, incoming_gradient
-from opgen.runtime import patterns
-from opgen.runtime.schema import AttrSpec, Axes, TensorSpec
+from opgen.runtime.spec import patterns
+from opgen.runtime.spec.schema import AttrSpec, Axes, TensorSpec
 
 declaring: ContextVar[Op] = ContextVar("declaring")
 

@@ -15,8 +15,8 @@ from opgen.ir import demand, nodes
 from opgen.ir.build import rewrite
 from opgen.ir.nodes import Node
 from opgen.ir.operator import Declare, Gradient, Locate, Location, Operator, Require, Tensor
-from opgen.runtime import patterns
-from opgen.runtime.schema import AttrSpec
+from opgen.runtime.spec import patterns
+from opgen.runtime.spec.schema import AttrSpec
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from opgen.errors import DeclarationError
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Bind, Declare, Divide, Locate, Location, Require, ShapeRule, Tensor
-from opgen.runtime.patterns import Item, Pattern, parse
+from opgen.runtime.spec.patterns import Item, Pattern, parse
 
 Statement: TypeAlias = Require | Declare | Locate
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from opgen.ir.nodes import FALSE, TRUE, Node, Term, as_node, axes_of, const, intern
-from opgen.runtime import scalars
+from opgen.runtime.spec import scalars
 
 
 class Only(NamedTuple):

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from opgen.ir.build import flat_position
 from opgen.ir.nodes import RANDOM_OFFSET, Node, base_axis, bound_axes, indices_of, walk
 from opgen.ir.operator import Bind, Declare, Operator, Require
-from opgen.runtime.frameworks.dimensions import Independence
-from opgen.runtime.patterns import parse
+from opgen.runtime.spec.independence import Independence
+from opgen.runtime.spec.patterns import parse
 
 
 class _Part(Enum):

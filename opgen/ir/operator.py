@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opgen.ir.nodes import Names, Node, base_axis, tensor
-from opgen.runtime.schema import AttrSpec, Autocast, Schema, TensorSpec
+from opgen.runtime.spec.schema import AttrSpec, Autocast, Schema, TensorSpec
 
 
 @dataclass(frozen=True)

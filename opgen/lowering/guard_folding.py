@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from opgen.ir.nodes import Node
 from opgen.lowering.contractions import factorise
-from opgen.runtime.operator import KEPT_PRODUCT
+from opgen.runtime.calls.operator import KEPT_PRODUCT
 
 
 def _is_kept(node: Node) -> bool:

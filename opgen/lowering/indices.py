@@ -8,7 +8,7 @@ from opgen.ir import affine, build
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import Axes, Node, const, indices_of, size, walk
 from opgen.ir.operator import IndexCheck
-from opgen.runtime.scalars import NO_BAD_INDEX
+from opgen.runtime.spec.scalars import NO_BAD_INDEX
 
 
 def is_affine(index: Node, axes: Axes) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from opgen.ir.nodes import Node
-from opgen.runtime.kernel import Use
+from opgen.runtime.spec.kernel import Use
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Spans:
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """`moves` is as in `Loop.touches`, or None if each loop moves along its own axis."""
+    """`moves` is as in `Loop.accesses`, or None if each loop moves along its own axis."""
 
     tensor: str
     subscripts: tuple[Operand, ...]

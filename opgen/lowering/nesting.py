@@ -10,7 +10,6 @@ from opgen.ir import affine
 from opgen.ir.costs import WORTH_HOISTING, is_heavy, own_cost, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import zero
-from opgen.ir.identities import is_share
 from opgen.ir.nodes import (
     Node,
     base_axis,
@@ -47,7 +46,8 @@ from opgen.lowering.sinks import (
     identity_of,
     write_for,
 )
-from opgen.runtime.kernel import Use
+from opgen.rewrite.identities import is_share
+from opgen.runtime.spec.kernel import Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
 
@@ -121,7 +121,7 @@ class _Kernel:
         known = self.uses.get(use.name, use)
         self.uses[use.name] = use._replace(
             mode=use.mode if known.mode == use.mode else "update",
-            moved=" ".join(sorted({*known.moved.split(), *moved})),
+            moved=tuple(sorted({*known.moved, *moved})),
             lookup=known.lookup or any(map(indices.reads_data, moved.values())),
         )
         subscripts = tuple(
@@ -416,9 +416,9 @@ class _Scope:
             word = accumulation_of(sink.reduction).include
             return Do(word, (sink.accumulator, *terms, *loops))
         adds = sink.adds or sink.loops != frozenset(sink.axes)
-        use = Use(sink.tensor, "add", " ".join(self.path)) if adds else Use(sink.tensor, "write")
+        use = Use(sink.tensor, "add", self.path) if adds else Use(sink.tensor, "write")
         if self.splits:
-            use = Use(sink.tensor, sink.term.data[0], " ".join(sink.term.data[1]))
+            use = Use(sink.tensor, sink.term.data[0], sink.term.data[1])
         moved = [i for a, i in zip(sink.axes, sink.subscripts, strict=True) if not _is_bare(a, i)]
         if [index.kind for index in moved] == ["tensor"]:
             use = use._replace(ids=moved[0].data)

@@ -9,11 +9,11 @@ from opgen.errors import DeclarationError
 from opgen.ir import build
 from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import where, zero
-from opgen.ir.identities import IDENTITIES
 from opgen.ir.nodes import Node, bound_axes, indices_of, walk
-from opgen.ir.sharing import from_exponential, shared_arguments
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.guard_folding import with_folded_guard
+from opgen.rewrite.identities import IDENTITIES
+from opgen.rewrite.sharing import from_exponential, shared_arguments
 
 
 def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:

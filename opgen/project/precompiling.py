@@ -30,13 +30,13 @@ def import_package(folder: Path) -> ModuleType:
 
 def cache_folder(package: ModuleType) -> Path | None:
     """Where the package stores the kernels that it compiles, if anywhere."""
-    cache = importlib.import_module("._runtime.native.cache", package.__name__)
+    cache = importlib.import_module("._runtime.cpu.jit.cache", package.__name__)
     return cache.writable_folder()  # type: ignore[no-any-return]
 
 
 def precompile(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> None:
     """Run the plain call and the pullback, small and large, in each float type."""
-    loader = importlib.import_module("._runtime.native.loader", package.__name__)
+    loader = importlib.import_module("._runtime.cpu.jit.loader", package.__name__)
     context = contextvars.copy_context()
     context.run(loader.compiling_ahead.set, True)
     context.run(_rehearse, package, operator, dtypes)
@@ -55,7 +55,7 @@ def _rehearse(package: ModuleType, operator: Operator, dtypes: Sequence[str]) ->
 
 def _rehearse_gradient(package: ModuleType, function: Any, arguments: Mapping[str, Any]) -> None:
     """Shapes decide whether `vjp` runs an operator or its twin, so both need their kernels."""
-    runtime = importlib.import_module("._runtime.pullbacks", package.__name__)
+    runtime = importlib.import_module("._runtime.calls.pullbacks", package.__name__)
     original, inputs, attrs = runtime.bind(function, (), arguments)
     for keeper in dict.fromkeys([original, original.lean]):
         outputs = keeper.run(inputs, attrs, key=0)

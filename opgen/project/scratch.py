@@ -19,7 +19,7 @@ from types import ModuleType
 from opgen.dsl.define import Declaration
 from opgen.errors import BuildError, DeclarationError
 from opgen.project import building, loading
-from opgen.runtime.native import cache
+from opgen.runtime.cpu.jit import cache
 
 __path__: list[str] = []
 _PREFIX = f"{__name__}._"

@@ -7,9 +7,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..shapes import Shape, Shapes
+from ..spec.independence import Digit, dimensions_of, independent_digits
+from ..spec.shapes import Shape, Shapes
 from .binding import Binding
-from .dimensions import Digit, dimensions_of, independent_digits
 
 _SAMPLES = "samples"  # a named size, which inference cannot take for any other
 

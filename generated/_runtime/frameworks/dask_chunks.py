@@ -14,8 +14,8 @@ import dask.array as da
 from dask.array.core import normalize_chunks
 from dask.utils import parse_bytes
 
-from ..shapes import Shapes
-from .dimensions import Digit, Independence, digits_of, dimensions_of, independent_digits
+from ..spec.independence import Digit, Independence, digits_of, dimensions_of, independent_digits
+from ..spec.shapes import Shapes
 
 Chunks: TypeAlias = dict[Digit, tuple[int, ...]]
 

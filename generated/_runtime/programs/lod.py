@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .. import arguments
-from ..arguments import Array
-from ..schema import TensorSpec
-from ..shapes import Shapes
+from ..calls import arguments
+from ..spec.dtypes import Array
+from ..spec.schema import TensorSpec
+from ..spec.shapes import Shapes
 from . import primitives
 from .trees import map_leaves
 from .values import Tensor, as_tensor

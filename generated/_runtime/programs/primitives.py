@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import FLOATS, common_float, is_python_number
-from ..operator import level_of
-from ..schema import AttrSpec, Schema, TensorSpec
-from ..shapes import Dim, Shape, Shapes
+from ..calls.arguments import is_python_number
+from ..calls.operator import level_of
+from ..spec.dtypes import FLOATS, common_float
+from ..spec.schema import AttrSpec, Schema, TensorSpec
+from ..spec.shapes import Dim, Shape, Shapes
 
 _FEW_TERMS = 16  # a sum of more is kept in float64
 

@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .. import arguments
-from ..dimensions import product
-from ..operator import level_of
-from ..schema import TensorSpec
-from ..shapes import Shape
+from ..calls import arguments
+from ..calls.operator import level_of
+from ..spec.dimensions import product
+from ..spec.schema import TensorSpec
+from ..spec.shapes import Shape
 from . import primitives
 from .unknown_sizes import UnknownSize, guarded, unguarded
 

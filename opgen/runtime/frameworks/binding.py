@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import unless_rounded
+from ..calls.arguments import unless_rounded
+from ..calls.operator import Operator
 from ..locking import cached_property, compiling
-from ..operator import Operator
-from ..shapes import Shape
-from .dimensions import Independence
+from ..spec.independence import Independence
+from ..spec.shapes import Shape
 
 
 class Result(NamedTuple):

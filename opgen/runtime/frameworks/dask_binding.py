@@ -10,12 +10,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from .. import api
-from ..arguments import Array, WeakScalar
-from ..shapes import Shapes
+from ..calls import api
+from ..calls.arguments import WeakScalar
+from ..spec.dtypes import Array
+from ..spec.independence import Digit, dimensions_of
+from ..spec.shapes import Shapes
 from .binding import Binding, Result, binding_of, draws, shapes_of
 from .dask_chunks import Chunks, choose_chunks, draw_offsets
-from .dimensions import Digit, dimensions_of
 
 _HALVES = ("float16", "bfloat16")
 

@@ -14,8 +14,9 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jax.experimental.buffer_callback import buffer_callback
 
-from ..arguments import Array, WeakScalar, is_python_number
-from ..subnormals import keeping_subnormals
+from ..calls.arguments import WeakScalar, is_python_number
+from ..cpu.subnormals import keeping_subnormals
+from ..spec.dtypes import Array
 from .batching import run_folded
 from .binding import Binding, binding_of, draws, shapes_of
 

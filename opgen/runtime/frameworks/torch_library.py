@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..schema import AttrSpec, Axes
+from ..spec.schema import AttrSpec, Axes
 from .batching import run_folded
 from .binding import Binding
 from .torch_sizes import results_of

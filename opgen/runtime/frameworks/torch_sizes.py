@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..patterns import Item
-from ..shapes import Dim, Shape, Shapes
+from ..spec.patterns import Item
+from ..spec.shapes import Dim, Shape, Shapes
 from .binding import Binding, Result
 from .torch_tensors import NUMPY_TYPES
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from .. import threads
-from ..arguments import Array
+from ..cpu import threads
+from ..spec.dtypes import Array
 from .binding import Binding
 
 _NUMBERS = (float, numbers.Real, torch.SymFloat, torch.SymInt)

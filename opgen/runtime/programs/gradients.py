@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import arguments
-from ..holding import Hold
-from ..operator import level_of
-from ..pullbacks import converted, kept_for_backward, residuals
-from ..schema import TensorSpec
-from ..shapes import Shape
+from ..calls import arguments
+from ..calls.holding import Hold
+from ..calls.operator import level_of
+from ..calls.pullbacks import converted, kept_for_backward, residuals
+from ..spec.dtypes import FLOATS
+from ..spec.schema import TensorSpec
+from ..spec.shapes import Shape
 from .primitives import fill_like, plus, round_like, widened
 from .trees import map_leaves
 from .values import Recorder, Traced, as_tensor
@@ -184,7 +185,7 @@ def _is_float(value: Any) -> bool:
     """A value of a static program has no dtype until it runs, and passes."""
     if arguments.is_python_number(value):
         return type(value) is float
-    return not hasattr(value, "dtype") or value.dtype.name in arguments.FLOATS
+    return not hasattr(value, "dtype") or value.dtype.name in FLOATS
 
 
 def float_argument(leaf: Any, path: str) -> Any:

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import arguments, streams
-from ..api import checked_shape
+from ..calls import arguments, streams
+from ..calls.api import checked_shape
+from ..calls.operator import level_of
 from ..locking import cached_property
-from ..operator import level_of
-from ..schema import TensorSpec
-from ..shapes import Shape
+from ..spec.schema import TensorSpec
+from ..spec.shapes import Shape
 from .gradients import float_argument, positions_of, shape_of, value_and_grad
 from .trees import leaves, map_leaves
 from .unknown_sizes import guarded, unguarded

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from ..shapes import Dim, Shape
+from ..spec.shapes import Dim, Shape
 
 
 class UnknownSize(str):

@@ -1,0 +1,89 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""The instructions of a program. Each works on the call's list of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...spec.dtypes import Array
+from ...spec.plan import refuse_bad_index
+from .. import threads
+from ..routines.runner import Order
+
+Action: TypeAlias = Callable[[list[Any]], object]
+
+_without_warnings = Context()
+_without_warnings.run(np.seterr, all="ignore")
+
+
+def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
+    return _without_warnings.copy().run(function, *arguments)
+
+
+class Phases(NamedTuple):
+    """What a step does before its tiles, for each of those that are planned, and after them."""
+
+    before: list[Action]
+    tiles: list[list[Action]]
+    after: list[Action]
+
+
+@dataclass(frozen=True, slots=True)
+class RunJob:
+    launch: Callable[..., Any]
+    words: Array
+    cycles: float
+    held: object = None  # what the words point to
+
+    def __call__(self, arrays: list[Any]) -> None:
+        self.launch(self.words, *arrays)
+
+    def run(self, words: Array, arrays: list[Any]) -> None:
+        self.launch(words, *arrays)
+
+
+class ByThreads:
+    """Jobs that are cut for the number of threads at the time. The cut must change no bit.
+
+    A lone job is left in `order`, and the native runner then starts it by itself.
+    """
+
+    def __init__(self, cut: Callable[[int], list[RunJob]]) -> None:
+        self.order, self._cut = np.zeros(len(Order._fields), np.int64), cut
+        self._jobs: dict[int, list[RunJob]] = {}
+
+    def jobs_for(self, count: int) -> list[RunJob]:
+        # Of two callers' lists the first is kept, since an order may already point into it.
+        return self._jobs.get(count) or self._jobs.setdefault(count, self._cut(count))
+
+    def __call__(self, arrays: list[Any]) -> None:
+        count = threads.state[threads.Word.LIMIT]
+        jobs = self.jobs_for(count)
+        if len(jobs) == 1:
+            self.order[:] = Order(jobs[0].words.ctypes.data, count)
+        for job in jobs:
+            job(arrays)
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    slot: int
+
+    def __call__(self, arrays: list[Any]) -> None:
+        arrays[self.slot].fill(0)
+
+
+@dataclass(frozen=True, slots=True)
+class RefuseBadIndex:
+    slot: int
+    message: str
+
+    def __call__(self, arrays: list[Any]) -> None:
+        refuse_bad_index(arrays[self.slot].item(), self.message)

@@ -1,0 +1,3 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""Compile kernels and routines, keep their machine code on disk, and load it."""

@@ -1,0 +1,1 @@
+"""From a call's arguments to its results. It knows a back end only as `spec/backend.py` says."""

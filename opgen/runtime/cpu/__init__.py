@@ -1,0 +1,1 @@
+"""The CPU back end. `backend.py` is the way in, and `machine.py` says what the CPU has."""

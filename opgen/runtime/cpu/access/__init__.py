@@ -1,0 +1,1 @@
+"""How a kernel reads, writes and accumulates."""

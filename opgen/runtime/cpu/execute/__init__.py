@@ -1,0 +1,1 @@
+"""Turn a schedule into jobs for native code. No decision is made here."""

@@ -1,0 +1,1 @@
+"""Compile kernels and routines, keep their machine code on disk, and load it."""

@@ -1,0 +1,1 @@
+"""Values, branches and loops that emit LLVM instructions."""

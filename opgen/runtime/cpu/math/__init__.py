@@ -1,0 +1,1 @@
+"""The scalar functions, written once for any number of lanes."""

@@ -1,0 +1,84 @@
+"""All that is decided about one call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from ...spec.backend import Signature
+from ...spec.plan import Contract, Launch, Plan, Verify
+from ..machine import Machine
+from .copies import Copy
+from .kernels import KernelSchedule, schedule_kernel
+from .operands import Operands, lay_out
+from .packing import pack_call, pack_kernel
+from .products import ProductSchedule, schedule_product
+from .tiles import Group, Scope
+from .tiling import groups
+
+StepSchedule: TypeAlias = KernelSchedule | ProductSchedule | Copy | Verify
+
+
+class GroupSchedule(NamedTuple):
+    group: Group
+    steps: Sequence[StepSchedule]
+
+
+@dataclass(frozen=True)
+class CallSchedule:
+    operands: Operands
+    groups: Sequence[GroupSchedule]
+
+    @property
+    def kernels(self) -> list[KernelSchedule]:
+        return [s for _, steps in self.groups for s in steps if isinstance(s, KernelSchedule)]
+
+    def __str__(self) -> str:
+        lines = []
+        for group, steps in self.groups:
+            lines += (
+                [f"{group}:", *(f"  {each}" for each in steps)] if group.tile else map(str, steps)
+            )
+        return "\n".join(lines)
+
+
+def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]:
+    layout, steps = operands.layout, operands.steps
+    yield from (Group([copy], layout) for copy in operands.copies)
+    kernels = [step for step in steps if isinstance(step, Launch)]
+    private = plan.needed - set(plan.outputs)
+    if len(kernels) == len(steps) and (packed := pack_call(kernels, layout, machine, private)):
+        yield from packed
+        return
+    own = {name for name in plan.temporaries if layout.buffers[name].array == name}
+    for group in groups(steps, own, layout, machine, plan.triangle):
+        step = group.steps[0]
+        is_lone = isinstance(step, Launch) and not group.tile
+        yield from (is_lone and pack_kernel(step, layout, machine)) or [group]
+
+
+def _scheduled(group: Group, machine: Machine, ids_repeat: bool) -> Iterator[StepSchedule]:
+    corners = [*group.corners.values()]
+    scope = Scope(corners, group.count(group.tile), group.apart, group.tasks, ids_repeat)
+    for step in group.steps:
+        if isinstance(step, Launch):
+            yield schedule_kernel(step, group.layout, machine, scope)
+        elif isinstance(step, Contract):
+            yield schedule_product(step, group.layout, machine, corners)
+        else:
+            yield step
+
+
+def schedule_call(
+    plan: Plan, signature: Signature, machine: Machine, ids_repeat: bool = False
+) -> CallSchedule:
+    """With `ids_repeat`, no sum relies on how often an id comes up."""
+    operands = lay_out(plan, signature, machine)
+    return CallSchedule(
+        operands,
+        [
+            GroupSchedule(g, [*_scheduled(g, machine, ids_repeat)])
+            for g in _groups(plan, operands, machine)
+        ],
+    )

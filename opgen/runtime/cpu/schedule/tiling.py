@@ -1,0 +1,219 @@
+"""Bound the temporaries that dwarf the operands, such as window buffers, by working in tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...spec.plan import Contract, Launch, Step, Triangle, reads, tensors_of, writes
+from ..machine import Machine
+from .layout import Buffer, Layout, Sizes, Subaxis
+from .products import schedule_product
+from .tasks import MOST_TASKS, USUAL_TASKS, separates
+from .tiles import FEWEST_STRANDS, Group
+
+_THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
+_STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
+_TILES_A_TASK = 64  # for about a hundredth of a second, so that Ctrl-C is heard
+
+
+def _tileable(step: Step, layout: Layout) -> Sizes:
+    if isinstance(step, Contract):
+        return layout.subaxes(
+            axis for use in step.uses for axis in layout.buffers[use.name].strides
+        )
+    if not isinstance(step, Launch) or step.kernel.is_serial:
+        return {}
+    fixed = {axis for use in step.uses if use.mode != "add" for axis in use.over}
+    return layout.subaxes(axis for axis in step.kernel.outer if axis not in fixed)
+
+
+def _depends(step: Step, *earlier: Step) -> bool:
+    return bool(tensors_of(step) & writes(*earlier) or writes(step) & tensors_of(*earlier))
+
+
+def _joined_to_first(steps: Sequence[Step], large: set[str]) -> tuple[list[Step], list[Step]]:
+    """The steps that must share the first one's tiles, and those among them that can go before."""
+    joined, earlier, shared = [steps[0]], list[Step](), set[str]()
+    while shared != (touched := large & tensors_of(*joined)):
+        joined, earlier, shared = [steps[0]], [], touched
+        last = max(number for number, step in enumerate(steps) if tensors_of(step) & shared)
+        for step in steps[1 : last + 1]:
+            (joined if tensors_of(step) & shared or _depends(step, *joined) else earlier).append(
+                step
+            )
+    return joined, earlier
+
+
+class _Tiler:
+    def __init__(self, layout: Layout, machine: Machine, triangle: Triangle | None) -> None:
+        self.layout, self.machine, self.triangle = layout, machine, triangle
+
+    def cheapest_cuts(self, steps: list[Step], buffer: Buffer) -> list[Subaxis]:
+        """A buffer's subaxes, in the order in which cutting them harms matrix products least."""
+        sizes = self.layout.subaxes(buffer.strides)
+        products = [step for step in steps if isinstance(step, Contract)]
+        operands = [self.layout.buffers[use.name] for step in products for use in step.uses]
+        # Tiles along a summed subaxis each add to the whole result, which costs if that is large.
+        bulky = [each for each in operands[2::3] if each.size > self.machine.shared_elements / 4]
+        roles = {cut: [bool(each.stride(cut)) for each in operands] for cut in sizes}
+
+        def harm(cut: Subaxis) -> tuple[bool, bool, int]:
+            is_batch = all(roles[cut]) or cut.axis == next(iter(buffer.strides))
+            side = math.prod(size for other, size in sizes.items() if roles[other] == roles[cut])
+            return (
+                any(not each.stride(cut) for each in bulky),
+                not is_batch,
+                0 if is_batch else -side,
+            )
+
+        return sorted(sizes, key=harm)
+
+    def can_cut(self, steps: list[Step], cut: Subaxis) -> bool:
+        """Whether each tile has all that its steps pass to each other."""
+        passed = (writes(*steps) & reads(*steps) | self.layout.stashes) & self.layout.active
+        return all(cut in _tileable(step, self.layout) for step in steps) and all(
+            separates(use, self.layout.buffers[use.name], cut)
+            and not (use.mode == "add" and use.over)  # its terms are combined after the last tile
+            for step in steps
+            for use in step.uses
+            if use.name in passed
+        )
+
+    def tile_for(self, steps: list[Step], local: set[str], elements: int) -> dict[Subaxis, int]:
+        largest = max(
+            map(self.layout.buffers.__getitem__, sorted(local)), key=lambda each: each.size
+        )
+        tile: dict[Subaxis, int] = {}
+        excess = largest.size / elements
+        for cut in self.cheapest_cuts(steps, largest):
+            size = self.layout.size(cut)
+            if excess > 1 and size > 1 and self.can_cut(steps, cut):
+                tile[cut] = math.ceil(size / min(size, math.ceil(excess)))
+                excess *= tile[cut] / size
+                if tile[cut] > 1:
+                    break
+        return tile
+
+    def strips(self, steps: list[Step], local: set[str], tile: Sizes) -> Sizes:
+        """The rows of a strip that stops at the diagonal, if nothing is then left unwritten."""
+        if not (self.triangle and tile):
+            return {}
+        layout, (row, column) = self.layout, (Subaxis(axis, 0) for axis in self.triangle[:2])
+        if (
+            len(layout.subaxes(self.triangle[:2])) > 2
+            or column in tile
+            or not self.can_cut(steps, row)
+        ):
+            return {}
+        for use in (use for step in steps for use in step.uses if use.mode != "read"):
+            axes = layout.buffers[use.name].strides
+            is_total = use.mode == "add" and row.axis not in axes
+            if column.axis in axes and use.name in layout.active - local and not is_total:
+                return {}
+        rows = layout.size(row)
+        height = min(max(math.ceil(rows / _STRIPS), _THINNEST_STRIP), tile.get(row, rows))
+        return {row: height} if height < rows else {}
+
+    def group(self, steps: list[Step], local: set[str], tile: Sizes) -> Group:
+        strips, layout = self.strips(steps, local, tile), self.layout
+        tile = {**tile, **strips}
+        wholes = {name: layout.buffers[name] for name in sorted(local)}
+        shrunk = {name: layout.dense(name, b.strides, b.dtype, tile) for name, b in wholes.items()}
+        return Group(
+            steps, layout.with_buffers(shrunk), tile, [*shrunk], self.triangle if strips else None
+        )
+
+    def is_efficient(self, step: Contract, group: Group) -> bool:
+        """Whether a tile's product is our own, not thin, and has operands that stay cached."""
+        tiled = schedule_product(step, group.layout, self.machine, [*group.corners.values()])
+        if not tiled.is_own or (tiled.remainder and step.result in group.local):
+            return False
+        whole = schedule_product(step, self.layout, self.machine, [{}])
+        sides, uncut = (
+            sorted(dim.size for dim in each.tiles[0][0][-3:]) for each in (tiled, whole)
+        )
+        return sides[0] >= min(uncut[0], _THINNEST_SIDE) and sides[1] * sides[2] <= _LARGEST_OPERAND
+
+    def series(self, pending: list[Step], large: set[str]) -> Group | None:
+        """The first steps in tiles for one core each, if they have products and enough tiles."""
+        (steps, earlier), layout = _joined_to_first(pending, large), self.layout
+        products, local = [s for s in steps if isinstance(s, Contract)], large & tensors_of(*steps)
+        if not (local and products):
+            return None
+        tile = self.tile_for(
+            steps, local, self.machine.core_bytes // np.dtype(layout.real).itemsize
+        )
+        # The kernels that finish a result may as well do so while it is in the cache.
+        for step in () if earlier else pending[len(steps) :]:
+            follows = (
+                isinstance(step, Launch) and _depends(step, *steps) and not tensors_of(step) & large
+            )
+            if not (follows and all(self.can_cut([*steps, step], cut) for cut in tile)):
+                break
+            steps.append(step)
+        group = self.group(steps, local, tile)
+        results = writes(*steps) & layout.active - local
+        uses = [
+            use for step in steps for use in step.uses if use.name in results and use.mode != "read"
+        ]
+        apart = tuple(
+            c for c in group.tile if all(separates(u, layout.buffers[u.name], c) for u in uses)
+        )
+        wanted = min(max(USUAL_TASKS, group.count(group.tile) // _TILES_A_TASK), MOST_TASKS)
+        group = replace(group, apart=apart, tasks=min(group.count(apart), wanted))
+        is_shared = group.tasks >= FEWEST_STRANDS and group.scratch is not None
+        return group if is_shared and all(self.is_efficient(s, group) for s in products) else None
+
+    def first_group(
+        self, pending: list[Step], sizes: dict[str, int], operand: Buffer
+    ) -> Group | None:
+        """The best way to tile the first step. Other steps may lie between those of the group."""
+        elements, least = self.machine.shared_elements, 2 * operand.size
+        if operand.dtype.itemsize == 2:  # beside half precision, any temporary is twice as large
+            elements, least = elements // 4, 0
+        large = {name for name, size in sizes.items() if size > max(elements, least)}
+        for limit in sorted(
+            {size for size in sizes.values() if size > self.machine.core_bytes // 2}
+        ):
+            bulky = {name for name, size in sizes.items() if size >= limit}
+            if bulky >= large and (group := self.series(pending, bulky)):
+                return group
+        steps, _ = _joined_to_first(pending, large)
+        local = large & tensors_of(*steps)
+        tile = local and self.tile_for(steps, local, elements)
+        return self.group(steps, local, tile) if tile else None
+
+
+def groups(
+    steps: Sequence[Step],
+    own: set[str],
+    layout: Layout,
+    machine: Machine,
+    triangle: Triangle | None,
+) -> Iterator[Group]:
+    """The steps in an order to run them in. `own` are the temporaries with memory of their own."""
+    tiler, pending, postponed = _Tiler(layout, machine, triangle), list(steps), []
+    sizes = {name: layout.buffers[name].size for name in own}
+    operand = max(
+        (b for name, b in layout.buffers.items() if name not in own and b.array),
+        key=lambda b: b.nbytes,
+    )
+    while pending:
+        group = tiler.first_group(pending, sizes, operand)
+        joined = [step for step in pending if group and step in group.steps]
+        reach = pending[: pending.index(joined[-1])] if joined else []
+        earlier = [step for step in reach if step not in joined]
+        if earlier and pending[0] not in postponed:
+            postponed.append(pending[0])
+            pending = earlier + [step for step in pending if step not in earlier]
+            continue
+        if earlier or not group:
+            group, joined = Group(pending[:1], layout), pending[:1]
+        yield group
+        pending = pending[len(joined) :]
+        # What a step has written whole cannot shrink to a tile any more.
+        sizes = {name: size for name, size in sizes.items() if name not in tensors_of(*joined)}

@@ -1,1 +1,0 @@
-"""From one call's shapes and strides to a program: buffers, tasks and matrix products."""

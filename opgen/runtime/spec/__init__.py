@@ -1,0 +1,1 @@
+"""What an operator is and what a call of it must do, as data that no back end is needed for."""

@@ -1,0 +1,160 @@
+"""The steps of one call, as an operator's generated `schedule` function writes them down."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from .kernel import Kernel, Use
+from .scalars import NO_BAD_INDEX
+from .shapes import Shapes
+
+# A call's random key and the position of its first element reach the kernels as hidden inputs.
+HIDDEN_INPUTS = ("_key", "_offset")
+
+
+class Number(NamedTuple):
+    """A scalar that each call passes at this place of a table. `value` is the first call's."""
+
+    place: int
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: Kernel
+    scalars: Sequence[Any]
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        return self.kernel.tensors
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """`result` is `left * right`, summed over what `result` lacks or repeats.
+
+    `marked` says for each operand whether -0.0 in it stands for a hidden term.
+    """
+
+    result: str
+    left: str
+    right: str
+    marked: tuple[bool, bool]
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        return Use(self.left), Use(self.right), Use(self.result, "add")
+
+
+@dataclass(frozen=True, eq=False)
+class Verify:
+    """Raise IndexError if an earlier step has left a bad index in a temporary."""
+
+    name: str
+    message: str
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        return (Use(self.name),)
+
+
+Step: TypeAlias = Launch | Contract | Verify
+
+
+def reads(*steps: Step) -> set[str]:
+    return {use.name for step in steps for use in step.uses if use.mode == "read"}
+
+
+def writes(*steps: Step) -> set[str]:
+    return {use.name for step in steps for use in step.uses if use.mode != "read"}
+
+
+def tensors_of(*steps: Step) -> set[str]:
+    return {use.name for step in steps for use in step.uses}
+
+
+def refuse_bad_index(index: int, message: str) -> None:
+    if index != NO_BAD_INDEX:
+        raise IndexError(message.replace("{index}", str(index), 1))
+
+
+class Temporary(NamedTuple):
+    dtype: type
+    axes: tuple[str, ...]
+    host: str | None  # an output whose memory it may borrow
+
+
+class Window(NamedTuple):
+    """For each moved axis of the source: where it starts, and the step along each other axis."""
+
+    source: str
+    moves: Mapping[str, tuple[int, Mapping[str, int]]]
+
+
+class Triangle(NamedTuple):
+    """No sum or extreme depends on the elements where column > row + reach."""
+
+    row: str
+    column: str
+    reach: int
+
+
+class Plan:
+    """A back end adds the questions by which its `schedule` functions choose between forms."""
+
+    def __init__(self, shapes: Shapes, wanted: Collection[str]) -> None:
+        self.shapes, self.outputs = shapes, wanted
+        self.temporaries: dict[str, Temporary] = {}
+        self.windows: dict[str, Window] = {}
+        self.needed: set[str] = set(wanted)
+        self.steps: list[Step] = []
+        self.draws = False
+        self.triangle: Triangle | None = None
+
+    def wanted(self, output: str) -> bool:
+        return output in self.outputs
+
+    def temporary(
+        self, name: str, dtype: type, axes: str, needed: object = True, host: str | None = None
+    ) -> None:
+        self.temporaries[name] = Temporary(dtype, tuple(axes.split()), host)
+        self.keep(name, needed)
+
+    def window(self, name: str, source: str, moves: Mapping[str, Any]) -> None:
+        """Say that a temporary is a copy of evenly spaced elements of an input."""
+        self.windows[name] = Window(source, moves)
+
+    def keep(self, name: str, needed: object) -> None:
+        """Hold an output that later steps read, even if the caller did not ask for it."""
+        if needed:
+            self.needed.add(name)
+
+    def draw(self, afresh: object) -> None:
+        self.draws = bool(afresh)
+
+    def skip_triangle(self, row: str, column: str, reach: int) -> None:
+        self.triangle = Triangle(row, column, int(reach))
+
+    def launch(self, kernel: Kernel, *scalars: Any) -> None:
+        self.steps.append(Launch(kernel, scalars))
+
+    def contract(self, result: str, left: str, right: str, marked: Collection[str] = ()) -> None:
+        self.steps.append(Contract(result, left, right, (left in marked, right in marked)))
+
+    def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
+        """Raise IndexError for a bad index, or for one that a step has left in a temporary."""
+        size = self.shapes.size(axis)
+        message = (
+            f"{self.shapes.operator}: {subject} {{index}}, which is out of range for {source},"
+            f" whose axis {axis} has size {size}"
+        )
+        if isinstance(found, str):
+            self.steps.append(Verify(found, message))
+        else:
+            refuse_bad_index(found, message)
+
+    @property
+    def takes_hidden(self) -> bool:
+        return not reads(*self.steps).isdisjoint(HIDDEN_INPUTS)
