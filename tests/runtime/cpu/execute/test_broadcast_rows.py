@@ -7,10 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
-from generated._runtime.cpu.jit.cache import register_bytes
-from generated._runtime.planning import launch, spreading
-
-pytestmark = pytest.mark.skipif(register_bytes() < 32, reason="rows are spread only with AVX")
 
 
 @og.define
@@ -43,24 +39,13 @@ def own():
     return og.compile([two_results, scale_rows, scale_both_ways, ramp_rows])
 
 
-@pytest.fixture
-def spread(monkeypatch):
-    """Stock operators are spread wherever they can be. It fails a test in which none was."""
-    monkeypatch.setattr(spreading, "_LEAST_SPREAD_CYCLES", 0)
-    monkeypatch.setattr(spreading, "_CYCLES_TO_STRADDLE", 100)
-    stages, spread_of = [], launch.spread_of
-    monkeypatch.setattr(launch, "spread_of", lambda *a: stages.append(spread_of(*a)) or stages[-1])
-    yield
-    assert any(stages)
-
-
 def normal(*shape, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("columns", [2, 3, 7, 19, 31, 49, 509])
-def test_nothing_outside_the_arrays_is_touched(spread, columns, dtype):
+def test_nothing_outside_the_arrays_is_touched(columns, dtype):
     for rows, at_end in [(400_009 // columns, True), (400_009 // columns + 1, False)]:
         x = between_guard_pages(normal(rows, columns, dtype=dtype), at_end)
         for shape in (columns,), (rows, 1):
@@ -70,16 +55,16 @@ def test_nothing_outside_the_arrays_is_touched(spread, columns, dtype):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_batches_of_rows_in_place(spread, any_threads, threads):
+def test_batches_of_rows_in_place(any_threads, threads):
     ops.set_num_threads(threads)
-    batch = 150 + threads  # so that each case is planned afresh
+    batch = 151
     for shape in (401, 1), (5,), (batch, 1, 5), (batch, 401, 1):
         x, y = normal(batch, 401, 5), normal(*shape, seed=1)
         expected = x * y
         assert_array_equal(ops.multiply(x, y, out=x), expected)
 
 
-def test_a_channel_axis_of_its_own(spread):
+def test_a_channel_axis_of_its_own():
     x, slope = normal(100_003, 3), normal(3, seed=1)
     assert_array_equal(ops.prelu(x, slope), np.where(x > 0, x, x * slope))
 

@@ -1,19 +1,19 @@
 """Large calls take other plans than small ones: narrower vectors, transposed copies and tiles."""
 
-import sys
-
-import miniature_plans
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from guard_pages import between_guard_pages
+from machines import MINIATURE, running_on
 from numpy.testing import assert_allclose, assert_array_equal
-from projects import ROOT, environment, output_of, start
+from projects import ROOT
 from scipy import stats
 
 import generated as ops
 import opgen as og
+from generated._runtime.cpu.backend import Cpu
+from opgen.project.precompiling import import_package
 
 
 def normal(*shape, seed=0):
@@ -164,13 +164,36 @@ def test_tall_columns_in_bands(shape):
     agrees_with_torch(ops.softmax, lambda x: x.softmax(-2), [x], axis=-2)
 
 
+def ids(*shape, below):
+    return np.random.default_rng(0).integers(below, size=shape)
+
+
 @pytest.mark.parametrize(
-    "name",
-    ["attention", "avg_pool2d", "conv2d", "gather", "pairwise_distance", "segment_sum", "softmax"],
+    ("name", "inputs", "attrs"),
+    [
+        ("attention", [(2, 3, 131, 5), (1, 3, 77, 5), (2, 1, 77, 9)], {"is_causal": True}),
+        ("attention", [(3, 0, 5), (3, 77, 5), (3, 77, 9)], {}),
+        ("attention", [(3, 70, 5), (3, 77, 5), (3, 77, 0)], {}),
+        ("avg_pool2d", [(2, 3, 19, 23)], {"size": 3, "stride": 2, "padding": 1}),
+        ("conv2d", [(3, 6, 17, 19), (10, 3, 2, 3)], {"groups": 2, "padding": 2}),
+        ("conv2d", [(3, 4, 17, 19), (0, 4, 2, 3)], {}),
+        ("gather", [(7, 13, 5), ids(7, 29, 5, below=13)], {"axis": 1}),
+        ("pairwise_distance", [(53, 3), (41, 3)], {}),
+        ("segment_sum", [(131, 33), ids(131, below=17)], {"num_segments": 17}),
+        ("softmax", [(263, 3)], {}),
+        ("layer_norm", [(1031, 5), (5,), (5,)], {}),
+    ],
 )
-def test_large_plans_on_the_odd_and_empty_shapes_of_the_checker(name):
-    command = [sys.executable, miniature_plans.__file__, "check", name]
-    assert "1 passed, 0 failed" in output_of(start(*command, cwd=ROOT, env=environment(ROOT)))
+def test_large_plans_on_odd_and_empty_shapes(name, inputs, attrs):
+    def results(package):
+        out, pullback = package.vjp(getattr(package, name), *arrays, **attrs)
+        return [out, *(each for each in pullback(normal(*out.shape)) if each is not None)]
+
+    arrays = [normal(*x, seed=n) if type(x) is tuple else x for n, x in enumerate(inputs)]
+    with running_on(Cpu(MINIATURE), getattr(ops, name), getattr(ops, f"{name}_grad")):
+        small = results(ops)
+    for ours, usual in zip(small, results(import_package(ROOT / "generated")), strict=True):
+        assert_allclose(ours, usual, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

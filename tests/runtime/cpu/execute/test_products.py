@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
-from generated._runtime.planning.plan import Plan
 
 # On each side of a tile's rows, a vector, a panel, a strip and a block.
 SIZES = st.sampled_from([1, 2, 5, 6, 7, 15, 16, 17, 33, 48, 49, 64, 65, 100, 129, 257, 513, 700])
@@ -196,8 +195,7 @@ def test_windows_as_large_as_their_source(start, step, length, width):
         ((5, 61, 50), (3, 5, 4, 5), {"padding": (0, 3), "stride": (1, 3), "dilation": 2}),
     ],
 )
-def test_few_filters_for_each_group_copy_no_windows(image, filters, attrs, monkeypatch):
-    monkeypatch.delattr(Plan, "contract")
+def test_few_filters_for_each_group(image, filters, attrs):
     arrays = [
         whole_numbers(*shape, seed=n) for n, shape in enumerate([image, filters, filters[:1]])
     ]

@@ -1,4 +1,4 @@
-"""Scans that take eight rows side by side."""
+"""Scans of many rows."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
-from generated._runtime.planning import bundling, launch
 
 
 @og.define
@@ -42,18 +41,6 @@ def own():
     return og.compile([later_differences, skewed_sum, restarting_sum])
 
 
-@pytest.fixture(scope="module")
-def bundled():
-    """Stock operators are bundled on any CPU and at any size. It fails unless some were."""
-    found, bundling_of = [], launch.bundling_of
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bundling, "_LEAST_CYCLES", 0)
-        patch.setattr(bundling, "register_bytes", lambda: 32)
-        patch.setattr(launch, "bundling_of", lambda *a: found.append(bundling_of(*a)) or found[-1])
-        yield
-    assert any(found)
-
-
 def whole_numbers(*shape, seed=0):
     """Their sums are exact in any order."""
     return np.random.default_rng(seed).integers(-9, 10, shape).astype(np.float32)
@@ -69,7 +56,7 @@ def stepped(a, x, initial=0.0):
 
 @settings(max_examples=30)
 @given(rows=st.integers(64, 90), length=st.integers(32, 200), at_end=st.booleans())
-def test_ragged_sizes_touch_nothing_outside_the_arrays(bundled, rows, length, at_end):
+def test_ragged_sizes_touch_nothing_outside_the_arrays(rows, length, at_end):
     x = between_guard_pages(whole_numbers(rows, length), at_end)
     out = between_guard_pages(np.zeros_like(x), at_end)
     assert_array_equal(ops.cumsum(x, axis=-1, out=out), np.cumsum(x, -1))
@@ -79,7 +66,7 @@ def test_ragged_sizes_touch_nothing_outside_the_arrays(bundled, rows, length, at
 
 @pytest.mark.parametrize("length", [32, 33, 95, 1024])
 @pytest.mark.parametrize("decay", ["each", "row", "step"])
-def test_a_linear_scan_and_its_gradients(bundled, length, decay):
+def test_a_linear_scan_and_its_gradients(length, decay):
     rng, shape = np.random.default_rng(length), (3, 37, length)
     a = rng.uniform(-1, 1, {"each": shape, "row": (37, 1), "step": (length,)}[decay])
     a, x, initial = (
@@ -93,7 +80,7 @@ def test_a_linear_scan_and_its_gradients(bundled, length, decay):
         assert_allclose(ours, exact, atol=1e-5 * abs(exact).max())
 
 
-def test_totals_stay_in_float64_and_bad_values_in_their_row(bundled):
+def test_totals_stay_in_float64_and_bad_values_in_their_row():
     x = np.ones((70, 100), np.float32)
     x[:, 0], x[:, 50] = 2.0**30, -(2.0**30)
     x[3, 60], x[69, 31], x[69, 32] = np.nan, np.inf, -np.inf
@@ -102,7 +89,7 @@ def test_totals_stay_in_float64_and_bad_values_in_their_row(bundled):
     assert_array_equal(ops.cumsum(x, axis=-1), expected)
 
 
-def test_in_place_and_on_views_whose_rows_overlap(bundled):
+def test_in_place_and_on_views_whose_rows_overlap():
     x = whole_numbers(75, 77)
     windows = sliding_window_view(whole_numbers(70, 40), (35, 32))[::5, ::4]
     for view in x[:, 5:], x[::-1], windows:

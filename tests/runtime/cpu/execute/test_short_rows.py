@@ -8,19 +8,6 @@ from guard_pages import between_guard_pages
 from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
-from generated._runtime.cpu.jit.cache import register_bytes
-from generated._runtime.planning import staging
-
-pytestmark = pytest.mark.skipif(register_bytes() < 32, reason="rows are staged only with AVX")
-
-
-@pytest.fixture(autouse=True)
-def always_staged(monkeypatch):
-    """Each test has shapes of its own, so that its calls are planned afresh."""
-    offered = []
-    monkeypatch.setattr(staging, "_least_gain", lambda *given: offered.append(given) or 0)
-    yield
-    assert offered
 
 
 def normal(*shape, seed=0, dtype=np.float32):

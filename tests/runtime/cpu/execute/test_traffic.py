@@ -8,11 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
-from generated._runtime.cpu.execute.actions import RunJob
-from generated._runtime.cpu.routines.runner import Order
-from generated._runtime.planning import racing
-
-BOTH_WAYS = 21  # calls, after which a job has stored both through the cache and past it
 
 
 def normal(*shape, seed=0, dtype=np.float32):
@@ -20,32 +15,31 @@ def normal(*shape, seed=0, dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("offset", [0, 8, 16, 32, 48])
+@pytest.mark.parametrize("offset", [0, 8, 16])
 def test_stores_past_the_cache_at_any_alignment(dtype, offset):
-    x, y = normal(701, 1003, dtype=dtype), normal(1003, seed=1, dtype=dtype)
+    x, y = normal(513, 16_403, dtype=dtype), normal(16_403, seed=1, dtype=dtype)
     memory = np.empty(x.nbytes + 256, np.uint8)
     start = 64 + -memory.ctypes.data % 64 + offset
     out = np.ndarray(x.shape, dtype, memory, start)
-    for _ in range(BOTH_WAYS):
-        memory[:] = 7
-        assert_array_equal(ops.multiply(x, y, out=out), x * y)
-        assert set(memory[:start]) == set(memory[start + x.nbytes :]) == {7}
+    memory[:] = 7
+    assert_array_equal(ops.multiply(x, y, out=out), x * y)
+    assert set(memory[:start]) == set(memory[start + x.nbytes :]) == {7}
 
 
 def test_an_input_may_be_overwritten_past_the_cache():
-    x = np.zeros(2**20 + 3, np.float32)
-    for count in range(1, BOTH_WAYS + 1):
+    x = np.zeros(2**22 + 3, np.float32)
+    for count in (1, 2, 3):
         assert_array_equal(ops.add(x, np.float32(1), out=x), count)
 
 
-def test_fetching_far_ahead_touches_nothing():
+def test_fetching_ahead_touches_nothing():
     x = between_guard_pages(np.ones(2**23 + 5, np.float32), at_end=True)
     assert ops.reduce_sum(x) == x.size
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("count", [1, 4, 5, 67, 3001])
-def test_looking_ahead_stays_within_the_ids(count, threads, any_threads):
+def test_lookups_stay_within_the_ids(count, threads, any_threads):
     ops.set_num_threads(threads)
     table, rng = np.round(normal(2500, 70) * 4), np.random.default_rng(1)
     for at_end in (True, False):
@@ -56,55 +50,10 @@ def test_looking_ahead_stays_within_the_ids(count, threads, any_threads):
         assert_array_equal(pullback(rows).weight_grad, repeats * table)
 
 
-def race_with(monkeypatch, seconds_of):
-    """A function that makes so many calls, and gives the way of each."""
-    clock, taken = [0.0], []
-    monkeypatch.setattr(racing.time, "perf_counter", lambda: clock[0])
-
-    def way(name):
-        def run(*_):
-            clock[0] += seconds_of(name, taken)
-            taken.append(name)
-
-        return RunJob(run, np.zeros(1), 0)
-
-    ways = {each.words.ctypes.data: each for each in map(way, ["through", "past"])}
-    job = racing.FasterOf(*ways.values())
-
-    def call(count):
-        for _ in range(count):
-            # As the native runner does it.
-            if job.words[Order.CALLS]:
-                job.words[Order.CALLS] -= 1
-                ways[job.words[Order.JOB]]([])
-            else:
-                job([])
-        return taken[-count:]
-
-    return call
-
-
-def test_the_faster_way_to_store_is_kept_and_follows_the_machine(monkeypatch):
-    seconds = {}
-    call = race_with(monkeypatch, lambda name, _: seconds[name])
-    for faster, slower in [("past", "through"), ("through", "past")]:
-        seconds.update({faster: 1, slower: 2})
-        call(1000)
-        assert call(1000).count(slower) < 15
-
-
-def test_a_cache_that_is_slow_to_refill_gets_its_chance(monkeypatch):
-    def seconds_of(name, taken):
-        return 190 if name == "past" else 320 - 15 * taken[-12:].count("through")
-
-    assert race_with(monkeypatch, seconds_of)(1000).count("past") < 30
-
-
 @pytest.mark.parametrize("shape", [(3000, 100), (4, 700, 257), (1000, 1000)])
-def test_rows_that_share_one_stash(shape):
+def test_rows_whose_exponentials_wait_in_the_result(shape):
     x = normal(*shape)
-    for _ in range(BOTH_WAYS):
-        assert_allclose(ops.softmax(x), torch.tensor(x).double().softmax(-1), rtol=2e-6)
+    assert_allclose(ops.softmax(x), torch.tensor(x).double().softmax(-1), rtol=2e-6)
 
 
 @pytest.mark.parametrize(
