@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from opgen.ir.build import Reduce
 from opgen.ir.costs import HEAVY, slow_cost
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
@@ -14,7 +15,7 @@ _MOST_CANDIDATES = 32  # each takes a walk over the gradients
 
 def _price(node: Node) -> int:
     """A power by an attr is mostly a square."""
-    if node.kind == "reduce":
+    if isinstance(node, Reduce):
         return _COST_OF_PRODUCT
     return 0 if node.calls("power") and node.args[1].uniform else slow_cost(node)
 

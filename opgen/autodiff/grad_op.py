@@ -12,8 +12,9 @@ from opgen.autodiff.cotangent import Cotangent
 from opgen.autodiff.reverse import Differentiator
 from opgen.autodiff.simplify import simplified
 from opgen.ir import build, nodes
-from opgen.ir.functions import FUNCTIONS, where
-from opgen.ir.nodes import TRUE, Node, walk
+from opgen.ir.build import Gather
+from opgen.ir.functions import FUNCTIONS, Map, where
+from opgen.ir.nodes import TRUE, Const, Node, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
 from opgen.rewrite.stable import stabilised
 from opgen.runtime.spec.schema import GradMaker
@@ -58,7 +59,7 @@ def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]
         (
             operator.formulas[output.name],
             Cotangent(
-                leaf := incoming_gradient(output), nodes.given(leaf.data) if outputs[1:] else TRUE
+                leaf := incoming_gradient(output), nodes.given(leaf.name) if outputs[1:] else TRUE
             ),
         )
         for output in outputs
@@ -71,7 +72,9 @@ def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]
 
 def maker_of(grad_op: Operator) -> GradMaker:
     checked = [part for check in grad_op.index_checks for part in (check.index, check.reached)]
-    read = {n.data for n in walk([*grad_op.formulas.values(), *checked]) if n.kind == "tensor"}
+    read = {
+        n.name for n in walk([*grad_op.formulas.values(), *checked]) if isinstance(n, TensorRef)
+    }
     return GradMaker(
         grad_op.name,
         tuple(tensor.name for tensor in grad_op.inputs),
@@ -151,14 +154,14 @@ def plain_grad_op(forward: Operator, final: bool = True) -> Operator:
 
 def _rounds(node: Node) -> bool:
     """Whether this is a max or min that, once stored, might no longer equal any of its terms."""
-    if node.kind != "reduce" or node.data[0] == "sum":
+    if not node.reduces("max", "min"):
         return False
     terms = walk(node.args, lambda each: each.args if each.dtype is float else ())
     return not all(
         each.dtype is not float
-        or each.kind in ("tensor", "gather")
+        or isinstance(each, TensorRef | Gather)
         or each.calls("where", "neg", "abs")
-        or (each.kind == "const" and each.data in (0, math.inf, -math.inf))
+        or (isinstance(each, Const) and each.value in (0, math.inf, -math.inf))
         for each in terms
     )
 
@@ -180,7 +183,11 @@ def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     grad_op, declared = rewritten(grad_op, _unmarked), rewritten(declared, _unmarked)
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):
-        own = FUNCTIONS[node.data].cost if node.kind == "map" else _WORTH_SAVING * bool(node.args)
+        own = (
+            FUNCTIONS[node.function].cost
+            if isinstance(node, Map)
+            else _WORTH_SAVING * bool(node.args)
+        )
         cost[node] = (
             0 if node.uniform else min(_WORTH_SAVING, own + sum(map(cost.__getitem__, node.args)))
         )

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opgen.autodiff.grad_op import grad_op_restoring, maker_of, unused_names
-from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import RANDOM_KEY, RANDOM_OFFSET, Node, walk
+from opgen.ir.functions import FUNCTIONS, Map
+from opgen.ir.nodes import RANDOM_KEY, RANDOM_OFFSET, Node, Position, walk
 from opgen.ir.operator import Operator, Tensor
 
 _MOST_CONDITIONS = 2
@@ -20,7 +20,7 @@ _MOST_INSTRUCTIONS = 32  # about what it takes to write a float to memory and re
 
 
 def _is_data(node: Node) -> bool:
-    is_free = node.uniform or node.kind in ("position", "map")
+    is_free = node.uniform or isinstance(node, Position | Map)
     return not is_free and node not in (RANDOM_KEY, RANDOM_OFFSET)
 
 
@@ -29,7 +29,9 @@ def _conditions(output: Tensor, formula: Node) -> list[Node] | None:
     tests = {n for n in walk([formula]) if n.dtype is bool and any(map(_is_data, walk([n])))}
     parts = list(walk([formula], lambda node: () if node in tests else node.args))
     found, rest = [n for n in parts if n in tests], [n for n in parts if n not in tests]
-    cost = sum(FUNCTIONS[node.data].cost for node in rest if node.kind == "map" and node.axes)
+    cost = sum(
+        FUNCTIONS[node.function].cost for node in rest if isinstance(node, Map) and node.axes
+    )
     is_cheap = len(found) <= _MOST_CONDITIONS and cost <= _MOST_INSTRUCTIONS
     fills_output = all(node.axes == output.leaf.axes for node in [formula, *found])
     return found if is_cheap and fills_output and not any(map(_is_data, rest)) else None

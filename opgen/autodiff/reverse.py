@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from opgen.autodiff.cotangent import Cotangent, total
 from opgen.ir import affine, build, guards, nodes
-from opgen.ir.functions import FUNCTIONS, Only, apply
-from opgen.ir.nodes import TRUE, Node, axes_of, bound_axes, const, indices_of, position, walk
+from opgen.ir.build import Reduce
+from opgen.ir.functions import FUNCTIONS, Map, Only, apply
+from opgen.ir.nodes import (
+    TRUE,
+    Node,
+    State,
+    TensorRef,
+    axes_of,
+    const,
+    position,
+    walk,
+)
 
 Flow = Iterator[tuple[Node, Cotangent]]
 
@@ -31,13 +40,13 @@ class Differentiator:
         seeds = list(seeds)
         for node in walk(root for root, _ in seeds):
             self._states |= node.states
-            blocked = node.kind == "map" and FUNCTIONS[node.data].derivative is None
+            blocked = isinstance(node, Map) and FUNCTIONS[node.function].derivative is None
             follows = (
-                node in leaves or node.kind == "state" or not self._active.isdisjoint(node.args)
+                node in leaves or isinstance(node, State) or not self._active.isdisjoint(node.args)
             )
             if follows and node.dtype is float and not blocked:
                 self._active.add(node)
-        reached = self._propagate(seeds, lambda node: node.kind != "tensor")
+        reached = self._propagate(seeds, lambda node: not isinstance(node, TensorRef))
         return {leaf: reached[leaf].formula if leaf in reached else const(0.0) for leaf in leaves}
 
     def _propagate(
@@ -59,7 +68,7 @@ class Differentiator:
         return {node: total(cotangents) for node, cotangents in arriving.items()}
 
     def _map(self, node: Node, incoming: Cotangent) -> Flow:
-        derivative = FUNCTIONS[node.data].derivative
+        derivative = FUNCTIONS[node.function].derivative
         assert derivative is not None
         for operand, part in zip(
             node.args, derivative(incoming.value, node, *node.args), strict=True
@@ -68,23 +77,23 @@ class Differentiator:
                 condition, value = part if isinstance(part, Only) else (TRUE, part)
                 yield operand, incoming.through(value, condition).summed(node.axes - operand.axes)
 
-    def _reduce(self, node: Node, incoming: Cotangent) -> Flow:
-        operand, over = node.args[0], sorted(bound_axes(node), key=self._axis_rank)
-        if node.data[0] != "sum":
+    def _reduce(self, node: Reduce, incoming: Cotangent) -> Flow:
+        operand, over = node.args[0], sorted(node.bound, key=self._axis_rank)
+        if not node.reduces("sum"):
             first = build.first_extreme(node, over, among=_shown(node))
             incoming = incoming.through(
                 incoming.value, apply("eq", build.flat_position(over), first)
             )
-        yield operand, incoming.summed(bound_axes(node) - operand.axes)
+        yield operand, incoming.summed(node.bound - operand.axes)
 
     def _gather(self, node: Node, incoming: Cotangent) -> Flow:
-        source, indices = node.args[0], indices_of(node)
+        source, indices = node.args[0], node.indices
         over = axes_of(indices.values()) - source.axes.difference(indices)
         yield source, self._scattered(incoming.unbounded(indices), over, indices)
 
     def _scatter(self, node: Node, incoming: Cotangent) -> Flow:
-        source, indices = node.args[0], indices_of(node)
-        domain = axes_of(node.args) | bound_axes(node)
+        source, indices = node.args[0], node.indices
+        domain = axes_of(node.args) | node.bound
         outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(indices))
         value = build.gather(guards.masked(inside, incoming.value), indices)
         arrived = inside & incoming.support
@@ -127,12 +136,12 @@ class Differentiator:
         state, step = node.args
         adjoint = state
         while adjoint in self._states:
-            adjoint = nodes.state((adjoint.data, "adjoint"), float, state.axes)
+            adjoint = nodes.state((*adjoint.payload, "adjoint"), float, state.axes)
         self._states.add(adjoint)
         outside, inside = guards.split(incoming.guard, lambda condition: condition.uniform)
         sparse = inside & incoming.support
         # A maximum is found by comparing it with its terms, so both must be computed alike.
-        reusable = step.axes == state.axes and step.kind != "reduce"
+        reusable = step.axes == state.axes and not isinstance(step, Reduce)
         finished = {state: node, step: node} if reusable else {state: node}
 
         def through_step(seed: Cotangent, stops: Collection[Node] = ()) -> dict[Node, Cotangent]:
@@ -147,7 +156,7 @@ class Differentiator:
 
         reads = affine.state_reads(node)
         elementwise = all(
-            each.kind != "reduce" and each.axes == state.axes
+            not isinstance(each, Reduce) and each.axes == state.axes
             for each in walk([step], lambda n: n.args if n.states else ())
             if each.states
         )
@@ -156,7 +165,7 @@ class Differentiator:
             # Weights that do not involve the adjoint can be computed ahead of the sweep.
             weights = through_step(Cotangent(const(1.0)), reads)
             flows = {
-                read: weight.unbounded(indices_of(read)).through(
+                read: weight.unbounded(read.indices).through(
                     adjoint * weight.value,
                     TRUE if weight.value.uniform else self._nonzero(adjoint, sparse),
                 )
@@ -175,9 +184,9 @@ class Differentiator:
         yield from ((end, each) for end, each in ends.items() if state not in end.states)
 
 
-def _shown(extreme: Node) -> Node:
+def _shown(extreme: Reduce) -> Node:
     """Where the terms of a max or min are not hidden behind its identity, as padding is."""
-    term, identity = extreme.args[0], -math.inf if extreme.data[0] == "max" else math.inf
+    term, identity = extreme.args[0], extreme.combiner.identity[float]
     shown = TRUE
     while term.calls("where") and any(side.equals(identity) for side in term.args[1:]):
         condition, then, otherwise = term.args

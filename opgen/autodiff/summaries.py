@@ -13,7 +13,9 @@ from functools import partial
 from opgen.autodiff.costly import costliest
 from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, rewritten, unused_names
 from opgen.ir import nodes
-from opgen.ir.nodes import Node, walk
+from opgen.ir.build import Reduce
+from opgen.ir.functions import Map
+from opgen.ir.nodes import Node, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.rewrite.identities import IDENTITIES
 from opgen.rewrite.sharing import arguments_of, from_exponential, shared_arguments
@@ -30,7 +32,7 @@ def _always_computed(node: Node) -> Sequence[Node]:
 
 def _is_product(operator: Operator, node: Node) -> bool:
     """Whether it reduces more terms than any input has, as a matrix product does."""
-    return node.kind == "reduce" and not any(
+    return isinstance(node, Reduce) and not any(
         node.args[0].axes <= {*tensor.axes} for tensor in operator.inputs
     )
 
@@ -38,11 +40,12 @@ def _is_product(operator: Operator, node: Node) -> bool:
 def _is_summary(operator: Operator, node: Node) -> bool:
     """A reduction, or a choice by attrs with one side that is, as a batch's mean may be."""
     if node.calls("where") and node.args[0].uniform:
-        inner = walk(node.args, lambda each: each.args if each.kind == "map" else ())
+        inner = walk(node.args, lambda each: each.args if isinstance(each, Map) else ())
         return any(
-            e.kind == "reduce" and e.axes == node.axes and _is_summary(operator, e) for e in inner
+            isinstance(e, Reduce) and e.axes == node.axes and _is_summary(operator, e)
+            for e in inner
         )
-    return node.kind == "reduce" and not _is_product(operator, node)
+    return isinstance(node, Reduce) and not _is_product(operator, node)
 
 
 def _keepable(operator: Operator) -> list[Node]:
@@ -53,7 +56,7 @@ def _keepable(operator: Operator) -> list[Node]:
     """
     inexact: set[Node] = set()
     for node in walk(operator.formulas.values()):
-        is_extreme = _is_product(operator, node) and node.data[0] != "sum"
+        is_extreme = _is_product(operator, node) and not node.reduces("sum")
         if is_extreme or any(each in inexact or _is_product(operator, each) for each in node.args):
             inexact.add(node)
     return [
@@ -68,7 +71,7 @@ def _by_identity(_: Node, node: Node) -> Node:
     if node.calls("stop_grad", "saturating"):
         return node.args[0]
     applies = node.calls("exp", "expm1", "tanh") and not node.uniform
-    return (applies and IDENTITIES[node.data](*node.args)) or node
+    return (applies and IDENTITIES[node.function](*node.args)) or node
 
 
 def _with_cheaper_exponentials(operator: Operator) -> Operator:
@@ -102,7 +105,9 @@ def _read_by_pullback(grad_op: Operator) -> set[str]:
     def needed(node: Node) -> Sequence[Node]:
         return () if node.calls("where") and node.args[1] in saved else node.args
 
-    return {node.data for node in walk(grad_op.formulas.values(), needed) if node.kind == "tensor"}
+    return {
+        node.name for node in walk(grad_op.formulas.values(), needed) if isinstance(node, TensorRef)
+    }
 
 
 def summarising_family(members: Sequence[Operator]) -> list[Operator]:
@@ -119,6 +124,6 @@ def summarising_family(members: Sequence[Operator]) -> list[Operator]:
         kept = {name: node for name, node in kept.items() if name in read}
     others = (node for node in keepable if node not in reductions)
     if costly := costliest(cheaper, _with_cheaper_exponentials(plain_grad_op(operator)), others):
-        stem = KEPT_PRODUCT if costly.kind == "reduce" else "costly"
+        stem = KEPT_PRODUCT if isinstance(costly, Reduce) else "costly"
         kept[next(unused_names(members[1], stem))] = costly
     return _keeping(operator, cheaper, kept) if kept else []

@@ -12,7 +12,9 @@ from numpy.random import Generator
 from opgen.checking.inference import Sizes, uniform_value
 from opgen.dsl.formula import Formula
 from opgen.ir import nodes
-from opgen.ir.nodes import Node, indices_of, walk
+from opgen.ir.build import Gather, Scatter
+from opgen.ir.functions import Map
+from opgen.ir.nodes import AttrRef, Const, Node, Position, Size, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.runtime.spec.dtypes import Array
 from opgen.runtime.spec.schema import AttrSpec, Axes
@@ -42,7 +44,11 @@ def pick(rng: Generator, choices: Sequence[T]) -> T:
 
 
 def constants_in(roots: Iterable[Node]) -> list[Any]:
-    found = (node.data for node in walk(roots) if node.kind == "const" and node.dtype is not bool)
+    found = (
+        node.number
+        for node in walk(roots)
+        if isinstance(node, Const) and node.dtype in (int, float)
+    )
     return [each for each in found if isinstance(each, str) or math.isfinite(each)]
 
 
@@ -57,7 +63,7 @@ def _depending_on(leaf: Callable[[Node], bool], order: Iterable[Node]) -> set[No
 def attr_landmarks(spec: AttrSpec, roots: Iterable[Node]) -> list[Any]:
     """The constants in the comparisons that an attr takes part in."""
     order = list(walk(roots))
-    uses = _depending_on(lambda n: n.kind == "attr" and n.data[0] == spec.name, order)
+    uses = _depending_on(lambda n: isinstance(n, AttrRef) and n.name == spec.name, order)
     tests = (n for n in order if n in uses and n.uniform and n.calls(*_COMPARISONS))
     return [each for each in constants_in(tests) if isinstance(each, str) == (spec.type is str)]
 
@@ -108,12 +114,16 @@ class InputDrawer:
         indexed = [
             axis
             for node in order
-            if node.kind in ("gather", "scatter")
-            for axis, index in indices_of(node).items()
+            if isinstance(node, Gather | Scatter)
+            for axis, index in node.indices.items()
             if index in uses
         ]
         sides = walk((side for test in tests for side in test.args), _arithmetic)
-        counted = [node.data for node in sides if node.kind in ("position", "size")]
+        counted = [
+            node.axis if isinstance(node, Position) else node.name
+            for node in sides
+            if isinstance(node, Position | Size)
+        ]
         # An integer input is taken for an index into these axes, or else for a length along them.
         self._axes = [nodes.base_axis(axis) for axis in indexed or counted]
         self._markers = [
@@ -173,7 +183,7 @@ class InputDrawer:
 
 
 def _arithmetic(node: Node) -> Sequence[Node]:
-    return node.args if node.kind == "map" and node.dtype is int else ()
+    return node.args if isinstance(node, Map) and node.dtype is int else ()
 
 
 def attr_conditions(operator: Operator) -> Mapping[str, Node]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opgen.ir.functions import numpy_form
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import AttrRef, Const, Given, Node, Rank, Size, walk
 from opgen.ir.operator import Bind, Declare, Divide, Operator, ShapeRule, Tensor
 from opgen.runtime.spec.dtypes import Array
 from opgen.runtime.spec.schema import Axes
@@ -20,15 +20,15 @@ Sizes = tuple[int, ...]
 
 def known_value(node: Node, shapes: Shapes) -> Any:
     """The value of a uniform leaf."""
-    if node.kind == "attr":
-        name, item = node.data
+    if isinstance(node, AttrRef):
+        name, item = node.name, node.item
         value = shapes.attrs[name]
         if value is None:
             return None if node.dtype is Axes else node.dtype()
         return value if item is None else value[item]
-    if node.kind in ("given", "rank", "size"):
-        return getattr(shapes, node.kind)(node.data)
-    return node.data if node.kind == "const" else True
+    if isinstance(node, Given | Rank | Size):
+        return getattr(shapes, node.kind)(node.name)
+    return node.value if isinstance(node, Const) else True
 
 
 def uniform_value(root: Node, shapes: Shapes, bound: Mapping[Node, Any] | None = None) -> Any:
@@ -37,7 +37,7 @@ def uniform_value(root: Node, shapes: Shapes, bound: Mapping[Node, Any] | None =
     with np.errstate(all="ignore"):
         for node in walk([root]):
             if node.args:
-                values[node] = numpy_form(node.data)(*(values[arg] for arg in node.args))
+                values[node] = numpy_form(node.function)(*(values[arg] for arg in node.args))
             elif node not in values:
                 values[node] = known_value(node, shapes)
     return values[root]

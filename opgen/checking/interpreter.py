@@ -16,16 +16,16 @@ import numpy as np
 
 from opgen.checking.inference import element_numbers, infer, known_value, sizes_of, uniform_value
 from opgen.ir import affine
+from opgen.ir.build import Reduce, Scatter
 from opgen.ir.functions import numpy_form
 from opgen.ir.nodes import (
-    LARGEST_INT,
     RANDOM_KEY,
     RANDOM_OFFSET,
     Node,
+    Position,
+    TensorRef,
     axes_of,
     base_axis,
-    bound_axes,
-    indices_of,
     walk,
 )
 from opgen.ir.operator import IndexCheck, Operator, Tensor
@@ -35,12 +35,6 @@ from opgen.runtime.spec.shapes import Shapes
 Arrays: TypeAlias = dict[str, Array]
 # May swap the value of a node for another. It also gets the position within a recurrence.
 Hook: TypeAlias = Callable[[Node, tuple[int, ...], Array], Array]
-
-_LIMITS: dict[type, tuple[Any, Any]] = {
-    float: (-math.inf, math.inf),
-    int: (-LARGEST_INT - 1, LARGEST_INT),
-    bool: (False, True),
-}
 
 
 @dataclass(frozen=True)
@@ -81,7 +75,10 @@ class _Evaluator:
         self.shapes: Shapes = call.shapes(operator)
         self._call, self._hook = call, hook
         self._tensors = {tensor.name: tensor for tensor in (*operator.inputs, *operator.saved)}
-        self._values = {RANDOM_KEY: np.asarray(call.key), RANDOM_OFFSET: np.asarray(0)}
+        self._values: dict[Node, Array] = {
+            RANDOM_KEY: np.asarray(call.key),
+            RANDOM_OFFSET: np.asarray(0),
+        }
         self._choices: dict[Node, bool] = {}
         self._here: dict[str, int] = {}  # within a recurrence, the element being computed
 
@@ -153,35 +150,32 @@ class _Evaluator:
         positions = [self._here[axis]] if axis in self._here else np.arange(self._size(axis))
         return np.expand_dims(positions, [n for n, each in enumerate(axes) if each != axis])
 
-    def _tensor(self, node: Node) -> Array:
-        tensor = self._tensors[node.data]
-        if node.data not in self._call.inputs:
+    def _tensor(self, node: TensorRef) -> Array:
+        tensor = self._tensors[node.name]
+        if node.name not in self._call.inputs:
             return np.full((1,) * len(node.axes), tensor.spec.default)
-        return self._call.inputs[node.data].ravel()[element_numbers(tensor, self.shapes)[..., 0]]
+        return self._call.inputs[node.name].ravel()[element_numbers(tensor, self.shapes)[..., 0]]
 
-    def _position(self, node: Node) -> Array:
-        return np.arange(self._size(node.data))
+    def _position(self, node: Position) -> Array:
+        return np.arange(self._size(node.axis))
 
     def _map(self, node: Node) -> Any:
         operands = [self._aligned(arg, sorted(node.axes)) for arg in self._operands(node)]
-        return numpy_form(node.data)(*operands) if len(operands) == len(node.args) else operands[0]
+        return (
+            numpy_form(node.function)(*operands) if len(operands) == len(node.args) else operands[0]
+        )
 
-    def _reduce(self, node: Node) -> Any:
-        axes = sorted(node.axes | bound_axes(node))
+    def _reduce(self, node: Reduce) -> Any:
+        axes = sorted(node.axes | node.bound)
         terms = self._spread(node.args[0], axes)
-        over = tuple(map(axes.index, bound_axes(node)))
-        lowest, highest = _LIMITS[node.dtype]
-        if node.data[0] == "sum":
-            return terms.sum(over)
-        if node.data[0] == "max":
-            return terms.max(over, initial=lowest)
-        return terms.min(over, initial=highest)
+        over = tuple(map(axes.index, node.bound))
+        return node.combiner.numpy.reduce(terms, over, initial=node.identity)
 
     def _places(
         self, node: Node, among: Iterable[str], axes: Sequence[str]
     ) -> tuple[tuple[Array, ...], Array]:
         """Where a gather reads or a scatter writes along each axis, and whether that is inside."""
-        indices = {key: self._aligned(index, axes) for key, index in indices_of(node).items()}
+        indices = {key: self._aligned(index, axes) for key, index in node.indices.items()}
         inside = np.asarray(True)
         for key, index in indices.items():
             inside = inside & (index >= 0) & (index < self._size(key))
@@ -199,13 +193,16 @@ class _Evaluator:
         places, inside = self._places(node, source.axes, axes)
         return np.where(inside, np.broadcast_to(self._values[source], shape)[places], False)
 
-    def _scatter(self, node: Node) -> Array:
-        axes = sorted(axes_of(node.args) | bound_axes(node))
+    def _scatter(self, node: Scatter) -> Array:
+        axes = sorted(axes_of(node.args) | node.bound)
         places, inside = self._places(node, node.axes, axes)
         terms = self._spread(node.args[0], axes)
         kept = np.broadcast_to(inside, terms.shape)
-        result: Array = np.zeros(self._extent(sorted(node.axes)), node.dtype)
-        np.add.at(result, tuple(np.broadcast_to(p, kept.shape)[kept] for p in places), terms[kept])
+        identity = node.combiner.identity[node.dtype]
+        result: Array = np.full(self._extent(sorted(node.axes)), identity, node.dtype)
+        node.combiner.numpy.at(
+            result, tuple(np.broadcast_to(p, kept.shape)[kept] for p in places), terms[kept]
+        )
         return result
 
     def _recur(self, node: Node) -> Array:

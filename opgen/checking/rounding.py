@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from opgen.checking.interpreter import Arrays, Call, Hook, interpret
-from opgen.ir.nodes import Node, walk
+from opgen.ir.build import Recur, Scatter
+from opgen.ir.functions import Map
+from opgen.ir.nodes import Node, TensorRef, walk
 from opgen.ir.operator import Operator
 from opgen.runtime.spec.dtypes import FLOATS, Array
 
@@ -20,11 +22,11 @@ _EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "rel
 
 
 def is_sum(node: Node) -> bool:
-    return node.kind == "scatter" or (node.kind == "reduce" and node.data[0] == "sum")
+    return isinstance(node, Scatter) or (node.reduces("sum"))
 
 
 def _rounds(node: Node) -> bool:
-    inexact = is_sum(node) or (node.kind in ("map", "tensor") and not node.calls(*_EXACT))
+    inexact = is_sum(node) or (isinstance(node, Map | TensorRef) and not node.calls(*_EXACT))
     return inexact and node.dtype is float and not node.uniform
 
 
@@ -60,7 +62,7 @@ def _scale(values: Array) -> Array:
 
 
 def _recurs(operator: Operator) -> bool:
-    return any(node.kind == "recur" for node in walk(operator.formulas.values()))
+    return any(isinstance(node, Recur) for node in walk(operator.formulas.values()))
 
 
 def _diverged(noisy: Array, clean: Array) -> bool:

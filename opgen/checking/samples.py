@@ -16,7 +16,8 @@ from opgen.checking.interpreter import Arrays, Call, check_indices, interpret
 from opgen.checking.rounding import is_chaotic, is_sum
 from opgen.checking.shape_search import Draft, ShapeSearch
 from opgen.ir import affine
-from opgen.ir.nodes import Axes, Node, axes_of, base_axis, bound_axes, indices_of, walk
+from opgen.ir.build import Recur, Scatter
+from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, base_axis, walk
 from opgen.ir.operator import Operator
 from opgen.runtime.spec.shapes import Shapes
 
@@ -107,13 +108,13 @@ class Sampler:
         """One axis of each sum, with those along which data says where its terms go."""
         found: dict[str, list[str]] = {}
         for node in (each for member in self._nodes[:2] for each in member):
-            over = {base_axis(axis) for axis in bound_axes(node)}
+            over = {base_axis(axis) for axis in node.bound}
             free = [axis for axis in self._search.axes if axis in over]
             if not (free and is_sum(node) and node.dtype is float):
                 continue
             targets = found.setdefault(next((a for a in free if a in found), free[0]), [])
-            for target, index in indices_of(node).items() if node.kind == "scatter" else ():
-                is_data = any(each.kind == "tensor" for each in walk([index]))
+            for target, index in node.indices.items() if isinstance(node, Scatter) else ():
+                is_data = any(isinstance(each, TensorRef) for each in walk([index]))
                 if is_data and base_axis(target) in self._search.axes:
                     targets.append(base_axis(target))
         return found
@@ -148,11 +149,11 @@ class Sampler:
             return math.prod(shapes.size(base_axis(axis)) for axis in axes)
 
         def spanned(node: Node) -> Axes:
-            return axes_of(node.args) if node.kind == "scatter" else node.axes
+            return axes_of(node.args) if isinstance(node, Scatter) else node.axes
 
         def values(nodes: list[Any]) -> int:
-            total = sum(count(spanned(node) | bound_axes(node)) for node in nodes)
-            for node in (each for each in nodes if each.kind == "recur"):
+            total = sum(count(spanned(node) | node.bound) for node in nodes)
+            for node in (each for each in nodes if isinstance(each, Recur)):
                 body = sum(node.args[0] in each.states for each in nodes)
                 total += count(affine.sweep_of(node).steps) * body * _VALUES_PER_STEP * 8
             return total

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from opgen.checking import candidates
 from opgen.checking.candidates import NoSampleError, pick
 from opgen.checking.inference import Sizes, apply_rule, sizes_of
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import AttrRef, Given, Node, Rank, Size, walk
 from opgen.ir.operator import Bind, Declare, Divide, Operator, Require, ShapeRule, Tensor
 from opgen.runtime.spec import patterns
 from opgen.runtime.spec.shapes import Shapes
@@ -190,13 +190,13 @@ class ShapeSearch:
         if isinstance(rule, Bind | Divide):
             axes += self._inputs[rule.input].axes
         for node in walk(_formulas_of(rule)):
-            if node.kind in ("attr", "given"):
-                name = node.data[0] if node.kind == "attr" else node.data
+            if isinstance(node, AttrRef | Given):
+                name = node.name
                 found.append(("attr" if name in self._attrs else "absent", name))
-            elif node.kind == "rank":
-                axes += self._inputs[node.data].axes
-            elif node.kind == "size":
-                axes.append(node.data)
+            elif isinstance(node, Rank):
+                axes += self._inputs[node.name].axes
+            elif isinstance(node, Size):
+                axes.append(node.name)
         for axis in axes:
             found += [("extent", axis)] * (axis in self.axes)
             if axis in declared and declared[axis] is not rule:
@@ -227,4 +227,4 @@ class ShapeSearch:
 
 def _on_attrs_alone(rule: ShapeRule) -> bool:
     leaves = walk(_formulas_of(rule))
-    return isinstance(rule, Require) and all(n.kind not in ("size", "rank") for n in leaves)
+    return isinstance(rule, Require) and all(not isinstance(n, Size | Rank) for n in leaves)

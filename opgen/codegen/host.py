@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, choice, number
 from opgen.codegen.literals import literal
 from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import Names, Node, walk
+from opgen.ir.nodes import AttrRef, Const, Names, Node, Query, walk
 from opgen.ir.operator import Operator
 
 _LOGIC = {"and": "{0} and {1}", "or": "{0} or {1}", "not": "not {0}"}
@@ -46,21 +46,22 @@ class Host:
         return self._known[root].text
 
     def _leaf(self, node: Node) -> Expression:
-        if node.kind == "const":
-            return number(literal(node.data))
-        if node.kind == "attr":
-            name, item = node.data
+        if isinstance(node, Const):
+            return number(literal(node.value))
+        assert isinstance(node, Query)
+        if isinstance(node, AttrRef):
+            name, item = node.name, node.item
             return Expression(self._attrs[name] + ("" if item is None else f"[{item}]"))
-        question = f"{'_plan' if node.kind == 'wanted' else '_shapes'}.{node.kind}({node.data!r})"
+        question = f"{'_plan' if node.kind == 'wanted' else '_shapes'}.{node.kind}({node.name!r})"
         if node.dtype is bool:
-            return self._assigned(f"{node.data}_{node.kind}", question)
+            return self._assigned(f"{node.name}_{node.kind}", question)
         return Expression(question)
 
     def _named(self, node: Node) -> Expression:
         operands = [self._known[arg] for arg in node.args]
-        form = _LOGIC.get(node.data, FUNCTIONS[node.data].numpy)
+        form = _LOGIC.get(node.function, FUNCTIONS[node.function].numpy)
         form = form.replace("np.", "_np.").replace("scalars.", "_scalars.")
-        form = _ON_INTEGERS.get(node.data, form) if node.dtype is int else form
+        form = _ON_INTEGERS.get(node.function, form) if node.dtype is int else form
         expression = choice(*operands) if node.calls("where") else applied(form, operands)
         if node not in self._names and len(expression.text) <= 2 * LONGEST_INLINE:
             return expression

@@ -6,7 +6,7 @@ from opgen.codegen.host import Host, host_imports
 from opgen.codegen.literals import literal
 from opgen.codegen.numba_printer import PrintedKernel, print_kernel
 from opgen.codegen.templating import TEMPLATES
-from opgen.ir.nodes import FALSE, TRUE, Node
+from opgen.ir.nodes import FALSE, TRUE, Node, TensorRef
 from opgen.ir.operator import IndexCheck, Operator
 from opgen.lowering.loops import Nest
 from opgen.lowering.schedule import Buffer, Contract, Launch, Schedule, Step, Verify, lower
@@ -110,4 +110,4 @@ class _ScheduleWriter:
 
 
 def _subject(check: IndexCheck) -> str:
-    return f"{check.index.data} has" if check.index.kind == "tensor" else "the position is"
+    return f"{check.index.name} has" if isinstance(check.index, TensorRef) else "the position is"

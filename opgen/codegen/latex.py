@@ -15,8 +15,9 @@ from typing import NamedTuple
 from opgen.autodiff.grad_op import with_grad_ops
 from opgen.codegen.symbols import constant, symbol
 from opgen.ir import build, nodes
-from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import Node, indices_of, walk
+from opgen.ir.build import Gather, Recur, Reduce, Scatter
+from opgen.ir.functions import FUNCTIONS, Map
+from opgen.ir.nodes import AttrRef, Const, Node, Position, Query, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.rewrite.stable import Stabilised
 
@@ -93,15 +94,15 @@ def _aligned(rows: list[str]) -> list[str]:
 def _without_plumbing(members: list[Operator], names: dict[Node, str]) -> dict[Node, Node]:
     """The formulas as they are when no output was saved and every gradient comes in."""
     op, last = members[0], members[-1]
-    fixed = {nodes.given(tensor.name): nodes.FALSE for tensor in last.saved}
+    fixed: dict[Node, Node] = {nodes.given(tensor.name): nodes.FALSE for tensor in last.saved}
     fixed |= {nodes.given(t.name): nodes.TRUE for t in last.inputs if t.name.endswith("_grad")}
     fixed |= {t.leaf: op.formulas[t.name] for t in op.outputs if t.spec.intermediate}
     owners: dict[Node, Node] = {}
 
     def tidy(_: Node, new: Node) -> Node:
-        if new.kind == "scatter":
+        if isinstance(new, Scatter):
             new = _with_distinct_axes(new)
-        if new.kind == "recur" and owners.setdefault(new.args[0], new) is not new:
+        if isinstance(new, Recur) and owners.setdefault(new.args[0], new) is not new:
             # A state is written with the name of its recurrence, so two cannot share one.
             state = nodes.state(new, new.dtype, new.axes)
             return build.recur(state, build.replace(new.args[1], {new.args[0]: state}))
@@ -119,39 +120,39 @@ def _goes_without_saying(node: Node) -> bool:
         return False
     index, bound = node.args
     position, step = index.args
-    if position.kind != "position" or step.kind != "const" or step.data < 0:
+    if not isinstance(position, Position) or not isinstance(step, Const) or step.number < 0:
         return False
     if node.calls("ge"):
         return index.calls("add") and bound.equals(0)
-    return index.calls("sub") and bound is nodes.size(position.data)
+    return index.calls("sub") and bound is nodes.size(position.axis)
 
 
-def _with_distinct_axes(scatter: Node) -> Node:
+def _with_distinct_axes(scatter: Scatter) -> Node:
     """Put a prime on each axis that a scatter both sums over and writes along."""
-    over, indices = nodes.bound_axes(scatter), indices_of(scatter)
+    over, indices = scatter.bound, scatter.indices
     taken = nodes.axes_of(scatter.args).union(over, indices)
     primed = {axis: build.unused_prime(axis, taken) for axis in over.intersection(indices)}
     moves = {axis: nodes.position(name) for axis, name in primed.items()}
     source, *places = (build.substitute(arg, moves) for arg in scatter.args)
     summed = (primed.get(axis, axis) for axis in over)
-    return build.scatter(source, summed, dict(zip(indices, places, strict=True)))
+    return build.scatter(source, summed, dict(zip(indices, places, strict=True)), scatter.combiner)
 
 
-def _extreme_located_by(node: Node) -> Node | None:
+def _extreme_located_by(node: Node) -> Reduce | None:
     """The max or min whose position this node is, if `build.first_extreme` made it."""
-    if node.kind != "reduce" or not (choice := node.args[0]).calls("where"):
+    if not isinstance(node, Reduce) or not (choice := node.args[0]).calls("where"):
         return None
     reached = choice.args[0].args[0] if choice.args[0].calls("or") else choice.args[0]
     if not (choice.args[2].equals(nodes.LARGEST_INT) and reached.calls("eq")):
         return None
     value, extreme = reached.args
-    same = extreme.kind == "reduce" and (extreme.args[0], extreme.data[1]) == (value, node.data[1])
-    return extreme if same else None
+    is_own = (extreme.args, extreme.over) == ((value,), node.over)
+    return extreme if isinstance(extreme, Reduce) and is_own else None
 
 
 def _shown_operands(node: Node) -> Sequence[Node]:
-    if node.kind == "map":
-        form = FUNCTIONS[node.data].latex
+    if isinstance(node, Map):
+        form = FUNCTIONS[node.function].latex
         return [arg for number, arg in enumerate(node.args) if f"{{{number}}}" in form]
     return (_extreme_located_by(node) or node).args
 
@@ -175,15 +176,15 @@ class _Writer:
         every = list(walk((node for _, node in results), _shown_operands))
         self._uses = Counter(operand for node in every for operand in _shown_operands(node))
         self._uses.update(node for _, node in results)
-        self._recurrences = {node.args[0]: node for node in every if node.kind == "recur"}
-        self._needs_name = {node.args[0] for node in every if node.kind == "gather"}
+        self._recurrences = {node.args[0]: node for node in every if isinstance(node, Recur)}
+        self._needs_name = {node.args[0] for node in every if isinstance(node, Gather)}
         self._needs_name.update(self._recurrences.values())
         for node in every:  # cases read well only at the end of an equation
             operands = node.args[:1] if node.calls("where") else _shown_operands(node)
-            if node.kind not in ("recur", "reduce"):
+            if not isinstance(node, Recur | Reduce):
                 self._needs_name.update(each for each in operands if each.calls("where"))
         self._indexed = len(op.axis_order) > 1 or any(
-            node.kind in ("position", "reduce", "gather", "scatter") for node in every
+            isinstance(node, Position | Reduce | Gather | Scatter) for node in every
         )
         self._terms: dict[Node, _Term] = {}
 
@@ -209,11 +210,11 @@ class _Writer:
         return named or node in self._needs_name or term.length > longest
 
     def _name(self, node: Node) -> str:
-        if node.kind == "tensor":
-            return str(node.data)
+        if isinstance(node, TensorRef):
+            return node.name
         node = self._recurrences.get(node, node)
         if node not in self._names:
-            stem = self._declared_names.get(node, "h" if node.kind == "recur" else "v")
+            stem = self._declared_names.get(node, "h" if isinstance(node, Recur) else "v")
             name, numbers = stem, self._counters.setdefault(stem, itertools.count(2))
             while name in self._taken:
                 name = f"{stem}{next(numbers)}"
@@ -236,14 +237,14 @@ class _Writer:
             return self._leaf(node)
         operands = [self._terms[operand] for operand in _shown_operands(node)]
         length = 1 + sum(operand.length for operand in operands)
-        if node.kind == "recur":
+        if isinstance(node, Recur):
             return operands[1]
-        if node.kind == "gather":
+        if isinstance(node, Gather):
             source = node.args[0]
-            if source.kind == "position":  # the position at an index is that index
+            if isinstance(source, Position):  # the position at an index is that index
                 return operands[1]
-            return _Term(self._element(source, indices_of(node)), length=length - 1)
-        if node.kind != "map":
+            return _Term(self._element(source, node.indices), length=length - 1)
+        if isinstance(node, Reduce | Scatter):
             return _Term(self._big_operator(node, operands[0]), _Binding.BIG_OPERATOR, length)
         if node.calls("where"):
             return _Term(_cases(*operands), _Binding.CASES, length)
@@ -251,9 +252,11 @@ class _Writer:
             return _Term(rf"\left[{operands[0].text}\right]", length=length)
         if node.calls("to_float"):
             return operands[0]
-        form = FUNCTIONS[node.data].latex
+        form = FUNCTIONS[node.function].latex
         enclosing = _Binding.STACKED if form.startswith(r"\frac") else _Binding.ATOM
-        binding, *needs = _BINDINGS.get(node.data, (enclosing, *[_Binding.CASES] * len(node.args)))
+        binding, *needs = _BINDINGS.get(
+            node.function, (enclosing, *[_Binding.CASES] * len(node.args))
+        )
         shown = dict(zip(_shown_operands(node), operands, strict=True))
         texts = [
             shown[arg].within(need) if arg in shown else ""
@@ -262,32 +265,32 @@ class _Writer:
         return _Term(form.format(*texts), binding, length)
 
     def _leaf(self, node: Node) -> _Term:
-        if node.kind == "const":
-            text = constant(node.data)
+        if isinstance(node, Const):
+            text = constant(node.value)
             stacked = _Binding.PRODUCT if "^" in text else _Binding.ATOM
             return _Term(text, _Binding.SUM if text.startswith("-") else stacked)
-        if node.kind == "attr":
-            name, item = node.data
+        if isinstance(node, AttrRef):
+            name, item = node.name, node.item
             return _Term(symbol(name) + ("" if item is None else f"[{item}]"))
-        if node.kind == "position":
-            return _Term(symbol(node.data))
-        if node.kind in ("tensor", "state"):
+        if isinstance(node, Position):
+            return _Term(symbol(node.axis))
+        if not isinstance(node, Query):
             return _Term(self._element(node))
-        return _Term(rf"\mathrm{{{node.kind}}}({symbol(node.data)})")
+        return _Term(rf"\mathrm{{{node.kind}}}({symbol(node.name)})")
 
-    def _big_operator(self, node: Node, operand: _Term) -> str:
-        over = sorted(nodes.bound_axes(node), key=self._op.axis_rank)
+    def _big_operator(self, node: Reduce | Scatter, operand: _Term) -> str:
+        over = sorted(node.bound, key=self._op.axis_rank)
         limits = list(map(symbol, over))
-        if node.kind == "scatter":
+        if isinstance(node, Scatter):
             lands = [
                 f"{self._terms[index].text} = {symbol(axis)}"
-                for axis, index in indices_of(node).items()
+                for axis, index in node.indices.items()
             ]
-            sign = rf"\sum_{{{','.join(limits)} \,:\, {', '.join(lands)}}}"
+            sign = rf"{node.combiner.latex}_{{{','.join(limits)} \,:\, {', '.join(lands)}}}"
         elif extreme := _extreme_located_by(node):
-            sign = rf"\arg\{extreme.data[0]}{_subscript(limits)}"
+            sign = rf"\arg{extreme.combiner.latex}{_subscript(limits)}"
         else:
-            sign = rf"\{node.data[0]}{_subscript(limits)}"
+            sign = f"{node.combiner.latex}{_subscript(limits)}"
         bare = operand.binding <= _Binding.BIG_OPERATOR
         return f"{sign} {operand.text if bare else operand.within(_Binding.PRODUCT)}"
 

@@ -10,7 +10,7 @@ from itertools import product
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, number
 from opgen.codegen.literals import literal, tuple_of
 from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import Names, Node
+from opgen.ir.nodes import AttrRef, Const, Names, Node, Query, Size
 from opgen.lowering.loops import (
     Do,
     Element,
@@ -30,6 +30,18 @@ from opgen.runtime.cpu import vocabulary
 from opgen.runtime.spec.kernel import Access, Loop
 
 _INDENT = "    "
+_INFIX = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^",
+    "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
+}  # fmt: skip
+_PREFIX = {"neg": "-{0}", "not": "~{0}", "itself": "({0})"}
+
+
+def _spelling(function: str) -> str:
+    if function in _INFIX:
+        return f"{{0}} {_INFIX[function]} {{1}}"
+    operands = ", ".join(f"{{{number}}}" for number in range(FUNCTIONS[function].arity))
+    return _PREFIX.get(function, f"{function}({operands})")
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
 
 
 def _kind_of(scalar: Node) -> str:
-    return f"size:{scalar.data}" if scalar.kind == "size" else scalar.dtype.__name__
+    return f"size:{scalar.name}" if isinstance(scalar, Size) else scalar.dtype.__name__
 
 
 def _integer_factors(body: Sequence[Statement]) -> set[Node]:
@@ -83,7 +95,7 @@ def _shifts(body: Sequence[Statement]) -> dict[Node, str]:
             scalars = [x for x in do.operands if isinstance(x, Node) and x.dtype is int]
             for scalar, axis in product(scalars, filter(None, map(axes.get, do.operands))):
                 axes[do.result] = axis
-                if do.word != "mul" and scalar.kind != "size":
+                if do.word != "mul" and not isinstance(scalar, Size):
                     found[scalar] = f"int:{axis}"
     return found
 
@@ -212,7 +224,7 @@ class _Printer:
             return Expression(f"{operands[0].text} = {operands[1].text}")
         if do.word in FUNCTIONS:
             self.words.add(do.word)
-            return applied(FUNCTIONS[do.word].kernel, operands)
+            return applied(_spelling(do.word), operands)
         return Expression(self._call(do.word, [each.text for each in operands]))
 
     def _call(self, word: str, arguments: Sequence[str]) -> str:
@@ -232,8 +244,8 @@ class _Printer:
         if isinstance(operand, Element):
             subscripts = ", ".join(self._texts(operand.subscripts)) or "()"
             return Expression(f"{self.tensors[operand.tensor]}[{subscripts}]")
-        if operand.kind == "const":
-            self.words.add((text := literal(operand.data, numbers="")).lstrip("-"))
+        if isinstance(operand, Const):
+            self.words.add((text := literal(operand.value, numbers="")).lstrip("-"))
             return number(text)
         if operand not in self.scalars:
             self.scalars[operand] = self._namer.fresh(self._names.get(operand) or _title(operand))
@@ -244,8 +256,8 @@ def _title(scalar: Node) -> str:
     """A name for a scalar that the declaration gave none."""
     while scalar.calls("to_float"):
         (scalar,) = scalar.args
-    if scalar.kind == "attr":
-        return str(scalar.data[0])
-    if scalar.kind != "map":
-        return f"{scalar.data}_{scalar.kind}"
+    if isinstance(scalar, AttrRef):
+        return scalar.name
+    if isinstance(scalar, Query):
+        return f"{scalar.name}_{scalar.kind}"
     return "flag" if scalar.dtype is bool else "scalar"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opgen.codegen.host import Host
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import AttrRef, Given, Node, Rank, Size, walk
 from opgen.ir.operator import Bind, Declare, Divide, Operator, ShapeRule, Tensor
 
 
@@ -25,9 +25,9 @@ def shape_inference(op: Operator) -> Host:
 def _uses(roots: Iterable[Node]) -> list[str]:
     """The `uses` argument: the attrs, inputs and sizes that some formulas depend on."""
     names = dict.fromkeys(
-        node.data[0] if node.kind == "attr" else "#" * (node.kind == "size") + node.data
+        "#" * (isinstance(node, Size)) + node.name
         for node in walk(roots)
-        if node.kind in ("attr", "given", "rank", "size")
+        if isinstance(node, AttrRef | Given | Rank | Size)
     )
     return [f"uses={tuple(names)!r}"] if names else []
 
@@ -45,7 +45,7 @@ def _rule(op: Operator, rule: ShapeRule, host: Host) -> str:
         arguments += _uses(each.place for each in rule.located)
     elif isinstance(rule, Declare):
         method, arguments = "declare", [repr(rule.axis), host.text(rule.size), *_uses([rule.size])]
-        arguments += [f"like={rule.size.data!r}"] * (rule.size.kind == "size")
+        arguments += [f"like={rule.size.name!r}"] if isinstance(rule.size, Size) else []
     else:
         method = "require"
         arguments = [host.text(rule.condition), repr(rule.message), *_uses([rule.condition])]

@@ -10,6 +10,7 @@ from typing import Any
 
 from opgen.dsl.formula import Attr, Formula, as_formula, call
 from opgen.errors import DeclarationError
+from opgen.ir.nodes import Const
 
 _SYMBOLS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
 
@@ -93,7 +94,7 @@ class Combined(Checker):
 
 
 def _bound(comparison: str, limit: object) -> Checker:
-    if as_formula(limit).node.kind != "const" and not isinstance(limit, Attr):
+    if not isinstance(as_formula(limit).node, Const) and not isinstance(limit, Attr):
         raise DeclarationError(
             "the limit of a checker must be a number or an attr",
             "Use op.require(condition, message).",
@@ -126,7 +127,9 @@ def one_of(*choices: float | str) -> Checker:
     if not choices or not all(isinstance(each, numbers.Real | str) for each in choices):
         fix = 'Pass each on its own, as in og.one_of("a", "b").'
         raise DeclarationError("the choices must be numbers or strings", fix)
-    return OneOf(tuple(as_formula(each).node.data for each in choices))
+    return OneOf(
+        tuple(node.value for each in choices if isinstance(node := as_formula(each).node, Const))
+    )
 
 
 def satisfies(predicate: Callable[[Any], Any], message: str) -> Checker:

@@ -8,11 +8,13 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from opgen.dsl.index_checks import checked
 from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError, caller_location, source_line
 from opgen.ir import build, nodes
+from opgen.ir.build import Gather
 from opgen.ir.functions import FUNCTIONS, apply
-from opgen.ir.nodes import NO_AXES, Axes, Node
+from opgen.ir.nodes import NO_AXES, Axes, Const, Node, TensorRef
 from opgen.runtime.spec import schema
 
 Operand: TypeAlias = "Formula | float | str"
@@ -41,7 +43,7 @@ def opgen_equivalent(name: str) -> str:
     name = _OTHER_SPELLINGS.get(name, name)
     if name in REDUCTIONS:
         return f"Use og.{name}(x, axis)."
-    if name in FUNCTIONS and FUNCTIONS[name].kernel.startswith(f"{name}("):
+    if name in FUNCTIONS and FUNCTIONS[name].public:
         return f"Use og.{name}."
     return "Write it with opgen's own functions, which dir(og) lists."
 
@@ -90,8 +92,8 @@ def call(name: str, *operands: object) -> Formula:
     args = [formula.node for formula in formulas]
     _check_types(name, args)
     whole_power = name == "power" and args[0].dtype is args[1].dtype is int
-    if whole_power and args[1].kind == "const" and 0 <= args[1].data < 64:
-        return Formula.of(build.product([args[0]] * args[1].data), *formulas)
+    if whole_power and isinstance(args[1], Const) and 0 <= args[1].number < 64:
+        return Formula.of(build.product([args[0]] * int(args[1].value)), *formulas)
     return Formula.of(apply(name, *args), *formulas)
 
 
@@ -219,7 +221,7 @@ class Formula:
         formulas = {axis: as_index(axis, index) for axis, index in indices.items()}
         places = {axis: formula.node for axis, formula in formulas.items()}
         if fill is None:
-            source = self.node.data if self.node.kind == "tensor" else "a lookup"
+            source = self.node.name if isinstance(self.node, TensorRef) else "a lookup"
             places = {axis: checked(place, axis, source) for axis, place in places.items()}
         if self.node.states:  # the order of a recurrence follows from lookups of the state itself
             value = build.substitute(self.node, places, lambda node: bool(node.states))
@@ -230,9 +232,9 @@ class Formula:
         if fill is None:
             return result
         filler = as_formula(fill)
-        if filler.node.equals(0) and value.kind == "gather" and value.args[0] is self.node:
+        if filler.node.equals(0) and isinstance(value, Gather) and value.args[0] is self.node:
             # A gather is zero outside its own axes already.
-            places = {axis: place for axis, place in places.items() if axis not in value.data}
+            places = {axis: place for axis, place in places.items() if axis not in value.keys}
         return call("where", Formula(build.in_range(places)), result, filler)
 
 
@@ -260,10 +262,6 @@ def as_index(axis: str, index: object) -> Formula:
             "Use // for /, declare the input with dtype=int, or use og.cast(v, int).",
         )
     return formula
-
-
-def checked(index: Node, axis: str, description: str) -> Node:
-    return nodes.intern("checked", (axis, description), (index,), int, index.axes)
 
 
 class Input(Formula):

@@ -12,13 +12,13 @@ from opgen.dsl.formula import (
     as_index,
     call,
     check_axes,
-    checked,
 )
-from opgen.dsl.index_checks import drop_check
+from opgen.dsl.index_checks import checked, drop_check
 from opgen.dsl.op import current_op, is_element_type, parse_pattern
 from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError
 from opgen.ir import affine, build, functions, nodes
+from opgen.ir.nodes import AttrRef, State, TensorRef
 from opgen.rewrite import exponentials
 from opgen.runtime.spec.patterns import axes_in
 
@@ -26,9 +26,8 @@ _OPERAND_NAMES = {"where": ("condition", "then", "otherwise"), "clip": ("x", "lo
 
 
 def _scalar(name: str) -> Callable[..., Formula]:
-    row = functions.FUNCTIONS[name]
-    arity = row.kernel.count("{")
-    usage = row.kernel.format(*_OPERAND_NAMES.get(name, "ab"))
+    arity = functions.FUNCTIONS[name].arity
+    usage = f"{name}({', '.join(_OPERAND_NAMES.get(name, 'ab')[:arity])})"
 
     def function(*operands: Operand) -> Formula:
         if len(operands) != arity:
@@ -41,12 +40,7 @@ def _scalar(name: str) -> Callable[..., Formula]:
     return function
 
 
-_OPERATORS_ONLY = ("floor_divide", "remainder", "to_float", "to_int", "uniform")
-SCALAR_FUNCTIONS = {
-    name: _scalar(name)
-    for name, row in functions.FUNCTIONS.items()
-    if row.kernel.startswith(f"{name}(") and name not in (*_OPERATORS_ONLY, *functions.INTERNAL)
-}
+SCALAR_FUNCTIONS = {name: _scalar(name) for name, row in functions.FUNCTIONS.items() if row.public}
 OTHER_FUNCTIONS = (*REDUCTIONS, "cast", "scatter_add", "recur")
 
 
@@ -118,7 +112,7 @@ def logsumexp(value: Operand, *axes: str) -> Formula:
     """log(sum(exp(value))) over the named axes, without overflow."""
     terms = cast(value, float)
     total = sum(terms, *axes)
-    return Formula.of(exponentials.logsumexp(terms.node, nodes.bound_axes(total.node)), total)
+    return Formula.of(exponentials.logsumexp(terms.node, total.node.bound), total)
 
 
 def scatter_add(value: Operand, /, *axes: str, **indices: Operand) -> Formula:
@@ -144,7 +138,7 @@ def _floats_flow_in(step: nodes.Node, state: nodes.Node) -> bool:
     """Whether a float input or attr reaches the result of a step, other than as a condition."""
     floats = nodes.walk([step], lambda node: [arg for arg in node.args if arg.dtype is float])
     return any(
-        node.dtype is float and node.kind in ("tensor", "attr", "state") and node is not state
+        node.dtype is float and isinstance(node, TensorRef | AttrRef | State) and node is not state
         for node in floats
     )
 

@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from opgen.ir import guards
-from opgen.ir.build import replace, rewrite
-from opgen.ir.nodes import TRUE, Node, size, walk
+from opgen.ir.build import Gather, Recur, Scatter, replace, rewrite
+from opgen.ir.nodes import TRUE, Node, Position, size, walk
 from opgen.ir.operator import IndexCheck
 
 
+@dataclass(eq=False, repr=False)
+class Checked(Node):
+    """An index that must be within an axis. None is left in a finished operator."""
+
+    axis: str
+    description: str
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        return checked(args[0], self.axis, self.description)
+
+
+def checked(index: Node, axis: str, description: str) -> Node:
+    return Checked((index,), int, index.axes, axis, description)
+
+
 def drop_check(_: Node, node: Node) -> Node:
-    return node.args[0] if node.kind == "checked" else node
+    return node.args[0] if isinstance(node, Checked) else node
 
 
 def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[IndexCheck]:
@@ -20,9 +36,9 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
     order = list(walk(reached))
     relevant: set[Node] = set()
     for node in order:
-        if node.kind == "checked" or not relevant.isdisjoint(node.args):
+        if isinstance(node, Checked) or not relevant.isdisjoint(node.args):
             relevant.add(node)
-    states = {node.args[0]: node for node in order if node.kind == "recur"}
+    states = {node.args[0]: node for node in order if isinstance(node, Recur)}
     checks = []
     for node in filter(relevant.__contains__, reversed(order)):
         for number, operand in enumerate(node.args):
@@ -31,20 +47,20 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
             guard = reached[node]
             if node.calls("where") and number:
                 guard &= node.args[0] if number == 1 else ~node.args[0]
-            elif node.kind in ("scatter", "recur") or (node.kind == "gather" and not number):
+            elif isinstance(node, Scatter | Recur) or (isinstance(node, Gather) and not number):
                 # Positions differ on the two sides, so a condition on them says nothing here.
                 guard = guards.split(guard, lambda condition: not condition.axes)[0]
             guard = guards.anywhere(guard, guard.axes - operand.axes)
             reached[operand] = guards.union(reached.get(operand, guard), guard)
-        if node.kind == "checked" and not _surely_inside(node.args[0], node.data[0], sizes):
+        if isinstance(node, Checked) and not _surely_inside(node.args[0], node.axis, sizes):
             index, guard = (replace(part, states) for part in (node.args[0], reached[node]))
             plain = rewrite([index, guard], drop_check)
-            checks.append(IndexCheck(plain[index], plain[guard], *node.data))
+            checks.append(IndexCheck(plain[index], plain[guard], node.axis, node.description))
     return checks[::-1]
 
 
 def _surely_inside(index: Node, axis: str, sizes: Mapping[str, Node]) -> bool:
-    if index.kind != "position":
+    if not isinstance(index, Position):
         return False
-    ours, theirs = ({size(name), sizes.get(name, size(name))} for name in (index.data, axis))
+    ours, theirs = ({size(name), sizes.get(name, size(name))} for name in (index.axis, axis))
     return not ours.isdisjoint(theirs)

@@ -25,7 +25,7 @@ from opgen.dsl.record import Record
 from opgen.dsl.tracing import note_operation
 from opgen.errors import DeclarationError, caller_location
 from opgen.ir import build, functions, nodes
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Const, Node
 from opgen.ir.operator import Declare, Gradient, Locate, Require, Tensor, incoming_gradient
 from opgen.runtime.spec import patterns
 from opgen.runtime.spec.schema import AttrSpec, Axes, TensorSpec
@@ -113,9 +113,10 @@ class Op:
         self._record.note_runs(alternatives, text)
         optional = optional or default is not REQUIRED
         stand_in = as_formula(0 if default is REQUIRED or default is None else default)
-        constant = stand_in.node.kind == "const" and stand_in.node.dtype is not str
-        number = dtype(stand_in.node.data) if constant else 0
-        if constant and dtype is not float and number != stand_in.node.data:
+        value = stand_in.node.value if isinstance(stand_in.node, Const) else None
+        constant = value is not None and stand_in.node.dtype is not str
+        number = dtype(value) if constant else 0
+        if constant and dtype is not float and number != value:
             cause = f"{name} holds {dtype.__name__}s, but its default is {default!r}"
             raise DeclarationError(cause, "Make the default and dtype= agree.")
         spec = TensorSpec(
@@ -353,6 +354,6 @@ def _finished(formula: Operand) -> Formula:
 def _pattern_choices(pattern: Node) -> list[str]:
     choices = nodes.walk([pattern], lambda node: node.args[1:] if node.calls("where") else ())
     leaves = [node for node in choices if not node.calls("where")]
-    if any(node.kind != "const" or node.dtype is not str for node in leaves):
+    if any(not isinstance(node, Const) or node.dtype is not str for node in leaves):
         raise DeclarationError("a pattern must be a string", "Or an og.where between strings.")
-    return [node.data for node in leaves]
+    return [str(node.value) for node in leaves if isinstance(node, Const)]

@@ -13,7 +13,7 @@ from opgen.dsl.shape_order import Statement, order_shape_rules
 from opgen.errors import DeclarationError, caller_location
 from opgen.ir import demand, nodes
 from opgen.ir.build import rewrite
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import AttrRef, Node, TensorRef
 from opgen.ir.operator import Declare, Gradient, Locate, Location, Operator, Require, Tensor
 from opgen.runtime.spec import patterns
 from opgen.runtime.spec.schema import AttrSpec
@@ -132,10 +132,12 @@ class Record:
         if all(tensor.spec.intermediate for tensor in self.outputs.values()):
             fix = 'Add op.output("out", formula). What the function returns is ignored.'
             raise DeclarationError("the declaration has no visible output", fix, location)
-        known = {*self.inputs, *self.attrs, nodes.RANDOM_KEY.data, nodes.RANDOM_OFFSET.data}
+        known = {*self.inputs, *self.attrs, nodes.RANDOM_KEY.name, nodes.RANDOM_OFFSET.name}
         for output, formula in self.formulas.items():
-            leaves = (node for node in nodes.walk([formula]) if node.kind in ("tensor", "attr"))
-            for name in (leaf.data if leaf.kind == "tensor" else leaf.data[0] for leaf in leaves):
+            leaves = (
+                node for node in nodes.walk([formula]) if isinstance(node, TensorRef | AttrRef)
+            )
+            for name in (leaf.name for leaf in leaves):
                 if name in known:
                     continue
                 cause = f"{output} depends on {name}, which belongs to another declaration"
@@ -170,12 +172,12 @@ class Record:
         order = {node: number for number, node in enumerate(nodes.walk(roots))}
         demands = demand.demands_of((root, demand.ALWAYS) for root in roots)
         for node, needed in demands.items():
-            if node.kind == "attr" and self.attrs[node.data[0]].optional:
-                given = nodes.given(node.data[0])
+            if isinstance(node, AttrRef) and self.attrs[node.name].optional:
+                given = nodes.given(node.name)
                 # An author who tests `.given` anywhere has thought of None.
                 if given not in order and needed:
                     condition = given | ~demand.as_condition(needed, order)
-                    self.rules.setdefault(Require(condition, f"{node.data[0]} is needed"), location)
+                    self.rules.setdefault(Require(condition, f"{node.name} is needed"), location)
 
     def _repeats(self, tensor: Tensor) -> bool:
         """Whether one element of an input can stand for several."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from opgen.errors import DeclarationError
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import Node, Size, walk
 from opgen.ir.operator import Bind, Declare, Divide, Locate, Location, Require, ShapeRule, Tensor
 from opgen.runtime.spec.patterns import Item, Pattern, parse
 
@@ -52,7 +52,7 @@ class _Resolver:
         )
 
     def _computable(self, node: Node) -> bool:
-        return all(self._settled(each.data) for each in walk([node]) if each.kind == "size")
+        return all(self._settled(each.name) for each in walk([node]) if isinstance(each, Size))
 
     def _cut(self, pattern: Pattern, trust_broadcasts: bool) -> list[Locate] | None:
         """The locates that it takes to tell a pattern's runs apart, or None if nothing can."""

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from opgen.ir.nodes import Node, const, indices_of, position, walk
+from opgen.ir.build import Gather, Reduce
+from opgen.ir.nodes import Const, Node, Position, const, position, walk
 
 ONE = const(1)
 Terms = dict[Node, int]
@@ -17,18 +18,18 @@ def terms_of(index: Node) -> Terms:
     found: dict[Node, Terms] = {}
 
     def is_linear(node: Node) -> bool:
-        scaled = node.calls("mul") and any(arg.kind == "const" for arg in node.args)
+        scaled = node.calls("mul") and any(isinstance(arg, Const) for arg in node.args)
         return scaled or node.calls("add", "sub", "neg")
 
     for node in walk([index], lambda node: node.args if is_linear(node) else ()):
         if not is_linear(node):
-            found[node] = {ONE: node.data} if node.kind == "const" else {node: 1}
+            found[node] = {ONE: int(node.value)} if isinstance(node, Const) else {node: 1}
             continue
         if node.calls("mul"):
-            factor, other = node.args if node.args[0].kind == "const" else node.args[::-1]
-            parts = [(other, factor.data)]
+            factor, other = node.args if isinstance(node.args[0], Const) else node.args[::-1]
+            parts = [(other, found[factor][ONE])]
         else:
-            signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[node.data]
+            signs = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}[node.function]
             parts = list(zip(node.args, signs, strict=True))
         total = found[node] = {}
         for part, weight in parts:
@@ -74,7 +75,7 @@ def state_reads(recurrence: Node) -> list[Node]:
     reads = [state] if step is state else []
     for node in walk([step], lambda node: node.args if state in node.states else ()):
         if state in node.args:
-            reads.append(node if node.kind == "gather" and node.args[0] is state else state)
+            reads.append(node if isinstance(node, Gather) and node.args[0] is state else state)
     return reads
 
 
@@ -83,7 +84,7 @@ def _lag(axis: str, read: Node) -> tuple[int, Node | None] | None:
 
     The direction is 0 for a read in place, and the result None for one that may go either way.
     """
-    index = indices_of(read).get(axis) if read.kind == "gather" else None
+    index = read.indices.get(axis) if isinstance(read, Gather) else None
     shift = {} if index is None else shift_along(axis, index)
     if not shift:
         return None if shift is None else (0, None)
@@ -94,11 +95,11 @@ def _lag(axis: str, read: Node) -> tuple[int, Node | None] | None:
     if not leading or any(not _never_negative(t) or m * step > 0 for t, m in varying.items()):
         return None
     condition = from_terms({term: -step * multiple for term, multiple in fixed.items()}) > 0
-    return step, None if condition.kind == "const" else condition
+    return step, None if isinstance(condition, Const) else condition
 
 
 def _never_negative(term: Node) -> bool:
-    return term.kind == "position"
+    return isinstance(term, Position)
 
 
 def sweep_of(recurrence: Node, preference: Callable[[str], Any] = str) -> Sweep:
@@ -106,8 +107,8 @@ def sweep_of(recurrence: Node, preference: Callable[[str], Any] = str) -> Sweep:
     state, step = recurrence.args
     pending = state_reads(recurrence)
     inside = [n for n in walk([step], lambda n: n.args if n.states else ()) if n.states]
-    summed = {axis for node in inside if node.kind == "reduce" for axis in node.data[1]}
-    moved = {axis for read in pending if read.kind == "gather" for axis in read.data}
+    summed = {axis for node in inside if isinstance(node, Reduce) for axis in node.over}
+    moved = {axis for read in pending for axis in read.keys}
     steps: dict[str, int] = {}
     assumes: list[Node] = []
     while pending:

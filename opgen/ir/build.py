@@ -1,21 +1,21 @@
-"""Constructors for the nodes that bind or move axes, and rewriting on top of them."""
+"""The nodes that bind or move axes, their constructors, and rewriting on top of them."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce as fold
 
-from opgen.ir.functions import apply, cast, where, zero
+from opgen.ir.combiners import COMBINERS, SUM, Combiner
+from opgen.ir.functions import Map, apply, cast, where, zero
 from opgen.ir.nodes import (
     LARGEST_INT,
     TRUE,
     Node,
+    Position,
     axes_of,
-    bound_axes,
     const,
-    indices_of,
-    intern,
     position,
     size,
     walk,
@@ -45,10 +45,28 @@ def flat_position(axes: Sequence[str]) -> Node:
 
 def in_range(indices: Mapping[str, Node]) -> Node:
     return all_of(
-        (index >= 0) & (index < size(axis)) if index.kind != "position" else index < size(axis)
+        (index >= 0) & (index < size(axis))
+        if not isinstance(index, Position)
+        else index < size(axis)
         for axis, index in indices.items()
-        if not (index.kind == "position" and size(index.data) is size(axis))
+        if not (isinstance(index, Position) and size(index.axis) is size(axis))
     )
+
+
+@dataclass(eq=False, repr=False)
+class Reduce(Node):
+    combiner: Combiner
+    over: tuple[str, ...]
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        return reduce(self.combiner.name, args[0], self.over)
+
+    def reduces(self, *combiners: str) -> bool:
+        return self.combiner.name in combiners
+
+    @property
+    def identity(self) -> float:
+        return self.combiner.identity[self.dtype]
 
 
 def reduce(how: str, operand: Node, axes: Iterable[str]) -> Node:
@@ -58,8 +76,8 @@ def reduce(how: str, operand: Node, axes: Iterable[str]) -> Node:
         return operand
     if how == "sum" and operand.dtype is bool:
         operand = cast(operand, int)
-    data = (how, tuple(sorted(over)))
-    return intern("reduce", data, (operand,), operand.dtype, operand.axes - over)
+    free = operand.axes - over
+    return Reduce((operand,), operand.dtype, free, COMBINERS[how], tuple(sorted(over)))
 
 
 def any_over(condition: Node, axes: Iterable[str]) -> Node:
@@ -80,6 +98,14 @@ def first_extreme(extreme: Node, axes: Sequence[str], among: Node = TRUE) -> Nod
     return first_where(reached & among, axes)
 
 
+@dataclass(eq=False, repr=False)
+class Gather(Node):
+    keys: tuple[str, ...]
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        return gather(args[0], dict(zip(self.keys, args[1:], strict=True)))
+
+
 def gather(source: Node, indices: Mapping[str, Node]) -> Node:
     """`source` at other positions along some axes, and zero where one is out of range."""
     lacking = {axis: index for axis, index in indices.items() if axis not in source.axes}
@@ -87,38 +113,50 @@ def gather(source: Node, indices: Mapping[str, Node]) -> Node:
     if keys:
         args = tuple(indices[key] for key in keys)
         axes = source.axes.difference(keys) | axes_of(args)
-        source = intern("gather", tuple(keys), (source, *args), source.dtype, axes)
+        source = Gather((source, *args), source.dtype, axes, tuple(keys))
     return where(in_range(lacking), source, zero(source.dtype))
 
 
-def scatter(source: Node, over: Iterable[str], indices: Mapping[str, Node]) -> Node:
-    """Sum `source` over some axes, each term going to the position that `indices` gives."""
+@dataclass(eq=False, repr=False)
+class Scatter(Node):
+    """A term whose position is out of range is dropped."""
+
+    combiner: Combiner
+    over: tuple[str, ...]
+    keys: tuple[str, ...]
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        indices = dict(zip(self.keys, args[1:], strict=True))
+        return scatter(args[0], self.over, indices, self.combiner)
+
+
+def scatter(
+    source: Node, over: Iterable[str], indices: Mapping[str, Node], combiner: Combiner = SUM
+) -> Node:
+    """Combine `source` over some axes, each term going to the position that `indices` gives."""
     keys, summed = sorted(indices), frozenset(over)
     args = (source, *(indices[key] for key in keys))
     axes = (axes_of(args) - summed).union(keys)
-    return intern("scatter", (tuple(keys), tuple(sorted(summed))), args, source.dtype, axes)
+    return Scatter(args, source.dtype, axes, combiner, tuple(sorted(summed)), tuple(keys))
+
+
+class Recur(Node):
+    """Its operands are a state and the step that gives it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.states -= {self.args[0]}
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        return recur(*args)
 
 
 def recur(state: Node, step: Node) -> Node:
-    return intern("recur", None, (state, step), state.dtype, state.axes)
+    return Recur((state, step), state.dtype, state.axes)
 
 
 def with_args(node: Node, args: Sequence[Node]) -> Node:
-    """The same operation on other operands."""
-    if all(map(operator.is_, node.args, args)):
-        return node
-    if node.kind == "map":
-        return apply(node.data, *args)
-    if node.kind == "reduce":
-        return reduce(node.data[0], args[0], node.data[1])
-    if node.kind == "recur":
-        return recur(*args)
-    if node.kind == "checked":
-        return intern("checked", node.data, tuple(args), int, args[0].axes)
-    indices = dict(zip(indices_of(node), args[1:], strict=True))
-    if node.kind == "gather":
-        return gather(args[0], indices)
-    return scatter(args[0], bound_axes(node), indices)
+    return node if all(map(operator.is_, node.args, args)) else node.rebuilt(args)
 
 
 def rewrite(
@@ -143,7 +181,7 @@ def replace(root: Node, replacements: Mapping[Node, Node]) -> Node:
     new: dict[Node, Node] = {}
 
     def operands(node: Node) -> Sequence[Node]:
-        closed = node.kind == "recur" and node.args[0] in replacements
+        closed = isinstance(node, Recur) and node.args[0] in replacements
         return () if closed or node in replacements else node.args
 
     for node in walk([root], operands):
@@ -172,22 +210,22 @@ def substitute(
     def operands(node: Node) -> Sequence[Node]:
         if node.axes.isdisjoint(indices):
             return ()
-        if node.kind == "gather":
+        if isinstance(node, Gather):
             return node.args[1:]
-        return node.args if node.kind == "map" and opens(node) else ()
+        return node.args if isinstance(node, Map) and opens(node) else ()
 
     new: dict[Node, Node] = {}
     for node in walk([root], operands):
         moved = {axis: index for axis, index in indices.items() if axis in node.axes}
         if not moved:
             new[node] = node
-        elif node.kind == "position":
-            new[node] = moved[node.data]
-        elif node.kind == "gather":
-            own = {axis: new[index] for axis, index in indices_of(node).items()}
+        elif isinstance(node, Position):
+            new[node] = moved[node.axis]
+        elif isinstance(node, Gather):
+            own = {axis: new[index] for axis, index in node.indices.items()}
             inherited = {axis: i for axis, i in moved.items() if axis in node.args[0].axes}
             new[node] = gather(node.args[0], inherited | own)
-        elif node.kind == "reduce" and opens(node):
+        elif isinstance(node, Reduce) and opens(node):
             renamed = rename_bound(node, axes_of(moved.values()))
             new[node] = with_args(renamed, [substitute(renamed.args[0], moved, opens)])
         elif operands(node):
@@ -197,13 +235,13 @@ def substitute(
     return new[root]
 
 
-def rename_bound(reduction: Node, avoid: frozenset[str]) -> Node:
+def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Node:
     """The same reduction, with primes on those of its own axes that are in `avoid`."""
-    operand, over = reduction.args[0], bound_axes(reduction)
+    operand, over = reduction.args[0], reduction.bound
     fresh: dict[str, str] = {}
     for axis in sorted(over & avoid):
         fresh[axis] = unused_prime(axis, [*avoid, *operand.axes, *over, *fresh.values()])
     if not fresh:
         return reduction
     operand = substitute(operand, {axis: position(name) for axis, name in fresh.items()})
-    return reduce(reduction.data[0], operand, (fresh.get(axis, axis) for axis in over))
+    return reduce(reduction.combiner.name, operand, (fresh.get(axis, axis) for axis in over))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from opgen.ir.functions import FUNCTIONS
+from opgen.ir.build import Reduce
+from opgen.ir.functions import FUNCTIONS, Map
 from opgen.ir.nodes import Node
 
 HEAVY = 12  # about one exponential: worth a trip through memory to avoid
@@ -14,14 +15,14 @@ WORTH_HOISTING = 10  # a square root and a division
 def own_cost(node: Node) -> int:
     if node.uniform:
         return 0
-    return FUNCTIONS[node.data].cost if node.kind == "map" else 1
+    return FUNCTIONS[node.function].cost if isinstance(node, Map) else 1
 
 
 def is_heavy(node: Node) -> bool:
-    return node.kind == "reduce" or own_cost(node) >= HEAVY
+    return isinstance(node, Reduce) or own_cost(node) >= HEAVY
 
 
 def slow_cost(node: Node) -> int:
     """As `own_cost`, but nothing for plain arithmetic, which hides behind loads and stores."""
-    cost = HEAVY if node.kind == "reduce" else own_cost(node)
+    cost = HEAVY if isinstance(node, Reduce) else own_cost(node)
     return cost if cost >= FUNCTIONS["div"].cost else 0

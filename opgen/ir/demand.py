@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import reduce as fold
 
 from opgen.ir.build import all_of
-from opgen.ir.nodes import FALSE, Node, walk
+from opgen.ir.nodes import FALSE, Const, Node, walk
 
 # Alternatives, any of which suffices; each is a set of conditions with their required truth.
 Case = frozenset[tuple[Node, bool]]
@@ -37,8 +37,8 @@ def either(*demands: Demand) -> Demand:
 
 def provided(demand: Demand, condition: Node, holds: bool = True) -> Demand:
     """A demand that also needs a uniform condition to be true, or false."""
-    if condition.kind == "const":
-        return demand if condition.data == holds else NEVER
+    if isinstance(condition, Const):
+        return demand if condition.value == holds else NEVER
     if condition.calls("not"):
         return provided(demand, condition.args[0], not holds)
     if condition.calls("and", "or") and not any(a.calls("and", "or") for a in condition.args[1:]):

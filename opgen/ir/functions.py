@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from opgen.ir.nodes import FALSE, TRUE, Node, Term, as_node, axes_of, const, intern
+from opgen.ir.nodes import FALSE, TRUE, Const, Node, Term, as_node, axes_of, const
 from opgen.runtime.spec import scalars
 
 
@@ -28,7 +28,7 @@ Signature = Literal["float", "number", "compare", "logic", "special"]
 
 @dataclass(frozen=True)
 class Function:
-    """`{0}`, `{1}` in the three forms are the operands.
+    """`{0}`, `{1}` in the forms are the operands. A `public` function is `og.<name>`.
 
     `derivative(g, y, *operands)` gives the gradient of each operand from the gradient `g` of
     the result `y`. `cost` is a rough count of vector instructions.
@@ -36,21 +36,35 @@ class Function:
 
     name: str
     signature: Signature
+    arity: int
     numpy: str
-    kernel: str
     latex: str
     derivative: Callable[..., tuple[Node | Only | None, ...]] | None = None
     cost: int = 1
+    public: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Map(Node):
+    function: str
+    needs_data = False
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        return apply(self.function, *args)
 
 
 def apply(name: str, *terms: Term) -> Node:
     """A table function of some operands, converted to its types and simplified."""
     operands, dtype = _typed(FUNCTIONS[name], [as_node(term) for term in terms])
-    if all(operand.kind == "const" for operand in operands):
+    values = [operand.value for operand in operands if isinstance(operand, Const)]
+    if len(values) == len(operands):
         with np.errstate(all="ignore"):
-            return const(dtype(numpy_form(name)(*(operand.data for operand in operands))))
+            return const(dtype(numpy_form(name)(*values)))
     simpler = _simplified(name, operands)
-    return simpler or intern("map", name, tuple(operands), dtype, axes_of(operands))
+    return simpler or Map(tuple(operands), dtype, axes_of(operands), name)
+
+
+Node.apply = apply
 
 
 def where(condition: Term, then: Term, otherwise: Term) -> Node:
@@ -98,7 +112,7 @@ def _simplified(name: str, operands: list[Node]) -> Node | None:
     a, b = operands[0], operands[-1]
     if name == "where":
         then = operands[1]
-        if a.kind == "const" or then is b:
+        if isinstance(a, Const) or then is b:
             return then if a is TRUE else b
         if a.calls("not"):
             return where(a.args[0], b, then)
@@ -144,7 +158,7 @@ def _clip_gradient(g: Node, _: Node, x: Node, low: Node, high: Node) -> tuple[On
 def _power_gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Only, Only]:
     flat_in_b = apply("eq", a, 0) & (b >= 0)
     # The next lower power of a large base may underflow, though its product with g does not.
-    by_base = g * (b * y) / a if b.kind == "const" and b.data < 0 else g * (b * a ** (b - 1))
+    by_base = g * (b * y) / a if isinstance(b, Const) and b.number < 0 else g * (b * a ** (b - 1))
     return Only(apply("ne", b, 0), by_base), Only(~flat_in_b, g * y * _log(a))
 
 
@@ -176,12 +190,13 @@ def _named(
     arity: int = 1,
     numpy: str = "",
     latex: str = "",
+    public: bool = True,
 ) -> Function:
-    """A row for a function that is written as a call in all three forms."""
+    """A row for a function that is written as a call in both forms."""
     operands = ", ".join(f"{{{number}}}" for number in range(arity))
     call = f"{name}({operands})"
     latex = latex or rf"\mathrm{{{{{name}}}}}\left({operands}\right)"
-    return Function(name, signature, numpy or f"np.{call}", call, latex, derivative, cost)
+    return Function(name, signature, arity, numpy or f"np.{call}", latex, derivative, cost, public)
 
 
 def _infix(
@@ -192,7 +207,7 @@ def _infix(
     derivative: Callable[..., tuple[Node | None, ...]] | None = None,
 ) -> Function:
     form = f"{{0}} {symbol} {{1}}"
-    return Function(name, signature, form, form, f"{{0}} {latex} {{1}}", derivative)
+    return Function(name, signature, 2, form, f"{{0}} {latex} {{1}}", derivative)
 
 
 # fmt: off
@@ -200,13 +215,14 @@ _ROWS = [
     _infix("add", "number", "+", "+", lambda g, y, a, b: (g, g)),
     _infix("sub", "number", "-", "-", lambda g, y, a, b: (g, -g)),
     _infix("mul", "number", "*", r"\cdot", lambda g, y, a, b: (g * b, g * a)),
-    Function("neg", "number", "-{0}", "-{0}", "-{0}", lambda g, y, x: (-g,)),
-    Function("div", "float", "np.divide({0}, {1})", "{0} / {1}", r"\frac{{{0}}}{{{1}}}",
+    Function("neg", "number", 1, "-{0}", "-{0}", lambda g, y, x: (-g,)),
+    Function("div", "float", 2, "np.divide({0}, {1})", r"\frac{{{0}}}{{{1}}}",
              lambda g, y, a, b: (g / b, -(g * y / b)), cost=4),
-    _named("floor_divide", None, 30, signature="number", arity=2,
+    _named("floor_divide", None, 30, signature="number", arity=2, public=False,
            latex=r"\left\lfloor \frac{{{0}}}{{{1}}} \right\rfloor"),
     _named("remainder", lambda g, y, a, b: (g, -(g * apply("floor_divide", a, b))), 30,
-           signature="number", arity=2, latex=r"\mathrm{{mod}}\left({0}, {1}\right)"),
+           signature="number", arity=2, public=False,
+           latex=r"\mathrm{{mod}}\left({0}, {1}\right)"),
     _named("power", _power_gradient, 60, arity=2, latex="{{{0}}}^{{{1}}}"),
     _infix("lt", "compare", "<", r"\lt"),
     _infix("le", "compare", "<=", r"\le"),
@@ -218,16 +234,16 @@ _ROWS = [
     _infix("and", "logic", "&", r"\land"),
     _infix("or", "logic", "|", r"\lor"),
     _infix("xor", "logic", "^", r"\oplus"),
-    Function("not", "logic", "np.logical_not({0})", "~{0}", r"\lnot {0}"),
+    Function("not", "logic", 1, "np.logical_not({0})", r"\lnot {0}"),
     _named("where", lambda g, y, c, a, b: (None, Only(c, g), Only(~c, g)), signature="special",
            arity=3, numpy="np.where({0}, {1}, {2})[()]"),
-    _named("to_float", signature="special", numpy="np.float64({0})", latex="{0}"),
-    _named("to_int", signature="special", numpy="scalars.to_int({0})",
+    _named("to_float", signature="special", numpy="np.float64({0})", public=False, latex="{0}"),
+    _named("to_int", signature="special", numpy="scalars.to_int({0})", public=False,
            latex=r"\mathrm{{int}}\left({0}\right)"),
     _named("stop_grad", signature="special", numpy="({0})",
            latex=r"\mathrm{{const}}\left({0}\right)"),
     # Operands: the key, the number of the draw within its operator, and the element's position.
-    _named("uniform", None, 12, signature="special", arity=3,
+    _named("uniform", None, 12, signature="special", arity=3, public=False,
            numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),
     _named("abs", lambda g, y, x: (g * apply("sign", x),), signature="number",
            latex=r"\left\lvert {0} \right\rvert"),
@@ -264,7 +280,7 @@ _ROWS = [
 _FLAT = 1000  # beyond it, the slope of every gate is 0 in float64
 # Stable and cheaper forms that only the compiler writes.
 INTERNAL = {
-    row.name: row
+    row.name: replace(row, public=False)
     for row in [
         _named(
             "sigmoid_slope",
@@ -294,7 +310,7 @@ INTERNAL = {
             0,
             numpy="({0})",
         ),
-        Function("itself", "float", "({0})", "({0})", "{0}", cost=0),
+        Function("itself", "float", 1, "({0})", "{0}", cost=0),
         _named(
             "uniform_from",
             cost=12,

@@ -4,8 +4,19 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from opgen.ir.build import flat_position
-from opgen.ir.nodes import RANDOM_OFFSET, Node, base_axis, bound_axes, indices_of, walk
+from opgen.ir.build import Gather, Reduce, Scatter, flat_position
+from opgen.ir.combiners import SUM
+from opgen.ir.nodes import (
+    RANDOM_OFFSET,
+    Node,
+    Position,
+    Rank,
+    Size,
+    base_axis,
+    position,
+    size,
+    walk,
+)
 from opgen.ir.operator import Bind, Declare, Operator, Require
 from opgen.runtime.spec.independence import Independence
 from opgen.runtime.spec.patterns import parse
@@ -45,7 +56,7 @@ def independence(op: Operator) -> Independence:
             and all(axis not in tensor.axes for tensor in terms)
         ):
             summed[axis] = tuple(tensor.name for tensor in terms)
-    reads_rank = any(node.kind == "rank" for node in walk(op.formulas.values()))
+    reads_rank = any(isinstance(node, Rank) for node in walk(op.formulas.values()))
     return Independence(summed, drawn, reads_rank)
 
 
@@ -64,7 +75,7 @@ def _drawn_axes(order: list[Node]) -> tuple[str, ...]:
     places = {node.args[2] for node in order if node.calls("uniform")}
     if len(places) != 1:
         return ()
-    axes = [node.data for node in walk(places) if node.kind == "position"]
+    axes = [node.axis for node in walk(places) if isinstance(node, Position)]
     plain = all(axis == base_axis(axis) for axis in axes)
     return tuple(axes) if plain and places == {flat_position(axes) + RANDOM_OFFSET} else ()
 
@@ -72,16 +83,16 @@ def _drawn_axes(order: list[Node]) -> tuple[str, ...]:
 def _part(node: Node, axis: str, parts: dict[Node, _Part], drawn: tuple[str, ...]) -> _Part:
     args = [parts[arg] for arg in node.args]
     exact = _Part.SLICE if axis in node.axes else _Part.WHOLE
-    if any(other != axis and base_axis(other) == axis for other in node.axes | bound_axes(node)):
+    if any(other != axis and base_axis(other) == axis for other in node.axes | node.bound):
         return _Part.WRONG
-    if node.kind in ("position", "size"):
-        return _Part.WRONG if node.data == axis else _Part.WHOLE
+    if isinstance(node, Position | Size):
+        return _Part.WRONG if node in (position(axis), size(axis)) else _Part.WHOLE
     if _tests_for_emptiness(node) or (node.calls("uniform") and drawn and args[0] in _EXACT):
         return exact
-    if _Part.WRONG in args or (node.kind in ("gather", "scatter") and axis in indices_of(node)):
+    if _Part.WRONG in args or (isinstance(node, Gather | Scatter) and axis in node.indices):
         return _Part.WRONG
-    if axis in bound_axes(node):
-        adds = node.kind == "scatter" or node.data[0] == "sum"
+    if axis in node.bound:
+        adds = isinstance(node, Reduce | Scatter) and node.combiner is SUM
         return _Part.TERM if adds and _Part.TERM not in args else _Part.WRONG
     if _Part.TERM not in args:
         return exact
@@ -90,7 +101,9 @@ def _part(node: Node, axis: str, parts: dict[Node, _Part], drawn: tuple[str, ...
 
 def _tests_for_emptiness(node: Node) -> bool:
     """Blocks are not empty, so they agree with the whole on this."""
-    return node.calls("gt", "eq", "ne") and node.args[0].kind == "size" and node.args[1].equals(0)
+    return (
+        node.calls("gt", "eq", "ne") and isinstance(node.args[0], Size) and node.args[1].equals(0)
+    )
 
 
 def _is_linear(node: Node, args: list[_Part]) -> bool:
@@ -102,8 +115,6 @@ def _is_linear(node: Node, args: list[_Part]) -> bool:
     if node.calls("mul"):
         return _Part.WHOLE in args
     linear_in_first = (
-        node.calls("div")
-        or node.kind in ("gather", "scatter")
-        or (node.kind == "reduce" and node.data[0] == "sum")
+        node.calls("div") or isinstance(node, Gather | Scatter) or (node.reduces("sum"))
     )
     return linear_in_first and _Part.TERM not in args[1:]

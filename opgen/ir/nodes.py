@@ -2,59 +2,61 @@
 
 A node is a function of its free axes. An axis is a name, and a primed name such as `k'` is a
 second index over the same range as `k`. A run of dimensions is one axis, counted in C order.
+
+The leaves are here. `Map` is beside the table of functions, and the nodes that bind or move axes
+are in `build`, each beside its constructor.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
-Kind: TypeAlias = Literal[
-    "const",  # data: the value
-    "attr",  # data: (name, position in a tuple attr or None)
-    "given",  # data: name of an optional input or attr
-    "wanted",  # data: name of an output that a call may skip
-    "rank",  # data: name of an input
-    "size",  # data: axis
-    "tensor",  # data: name
-    "position",  # data: axis
-    "state",  # data: identity of the enclosing recurrence
-    "map",  # data: name in the table of scalar functions
-    "reduce",  # data: ("sum" | "max" | "min", axes)
-    "gather",  # data: axes looked up; args: source, then one index for each. Outside is zero.
-    "scatter",  # data: (axes written, axes summed); args as for gather. Outside is dropped.
-    "recur",  # args: state, step
-    "checked",  # data: (axis, description); an index that must be in range. Only in the DSL.
-]
 Axes: TypeAlias = frozenset[str]
 Term: TypeAlias = "Node | float"
 
 NO_AXES: Axes = frozenset()
 LARGEST_INT = 2**63 - 1
-_KNOWN_BEFORE_THE_CALL = {"const", "attr", "given", "wanted", "rank", "size", "map"}
+
+_interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+
+
+class _Interned(type):
+    def __call__(cls, args: tuple[Node, ...], *fields: Hashable) -> Any:
+        # repr tells 0.0 from -0.0 and makes NaN equal to itself.
+        key = cls, tuple(map(id, args)), *(repr(x) if isinstance(x, float) else x for x in fields)
+        if (node := _interned.get(key)) is None:
+            node = _interned[key] = super().__call__(args, *fields)
+            node.payload = fields[2:]
+        return node
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Node]:
-    def method(*operands: Term) -> Node:
-        from opgen.ir.functions import apply  # the table is itself written in nodes
-
-        return apply(name, *(operands[::-1] if reflected else operands))
-
-    return method
+    return lambda *operands: Node.apply(name, *(operands[::-1] if reflected else operands))
 
 
-class Node:
+@dataclass(eq=False, repr=False)
+class Node(metaclass=_Interned):
     """One value of a formula. `==` is identity; `apply("eq", a, b)` compares values."""
 
-    __slots__ = ("__weakref__", "args", "axes", "data", "dtype", "kind", "states", "uniform")
-    kind: Kind
-    data: Any
     args: tuple[Node, ...]
     dtype: type
     axes: Axes
-    states: frozenset[Node]  # the recurrences whose step this node is part of
-    uniform: bool  # depends on attrs and shapes alone
+
+    apply: ClassVar[Callable[..., Node]]  # set by the table of functions, which is written in nodes
+    needs_data: ClassVar[bool] = True
+    payload = tuple[Hashable, ...]()  # the fields that its class adds
+    function = ""  # the name of the scalar function that it applies
+    over = tuple[str, ...]()  # the axes that it binds, sorted
+    keys = tuple[str, ...]()  # the axes that its last operands index, sorted
+
+    def __post_init__(self) -> None:
+        # Whether it depends on attrs and shapes alone.
+        self.uniform: bool = not self.needs_data and all(arg.uniform for arg in self.args)
+        # The recurrences whose step this node is part of.
+        self.states: frozenset[Node] = frozenset().union(*(arg.states for arg in self.args))
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -65,37 +67,99 @@ class Node:
     __and__, __or__, __invert__ = _operator("and"), _operator("or"), _operator("not")
     __neg__, __pow__ = _operator("neg"), _operator("power")
 
+    @property
+    def kind(self) -> str:
+        """The name of the method that handles it, in a stage with a rule for each class."""
+        return type(self).__name__.lower().removesuffix("ref")
+
+    @property
+    def bound(self) -> Axes:
+        return frozenset(self.over)
+
+    @property
+    def indices(self) -> dict[str, Node]:
+        """The index that a gather reads, or a scatter writes, along each axis."""
+        return dict(zip(self.keys, self.args[1:], strict=True))
+
+    def rebuilt(self, args: Sequence[Node]) -> Node:
+        """The same operation on other operands."""
+        return self
+
     def calls(self, *names: str) -> bool:
-        return self.kind == "map" and self.data in names
+        return self.function in names
+
+    def reduces(self, *combiners: str) -> bool:
+        return False
 
     def equals(self, value: object) -> bool:
-        return self.kind == "const" and bool(self.data == value)
+        return isinstance(self, Const) and bool(self.value == value)
 
     def __repr__(self) -> str:
-        return f"<{self.kind} {self.data!r} [{' '.join(sorted(self.axes))}]>"
+        return f"<{self.kind} {self.payload!r} [{' '.join(sorted(self.axes))}]>"
 
 
-_interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+@dataclass(eq=False, repr=False)
+class Const(Node):
+    value: float | str
+    needs_data = False
+
+    @property
+    def number(self) -> float:
+        assert not isinstance(self.value, str)
+        return self.value
 
 
-def intern(kind: Kind, data: Any, args: tuple[Node, ...], dtype: type, axes: Axes) -> Node:
-    # repr tells 0.0 from -0.0 and makes NaN equal to itself.
-    key = (kind, repr(data) if kind == "const" else data, tuple(map(id, args)), dtype, axes)
-    node = _interned.get(key)
-    if node is None:
-        node = _interned[key] = Node()
-        node.kind, node.data, node.args, node.dtype, node.axes = kind, data, args, dtype, axes
-        node.uniform = kind in _KNOWN_BEFORE_THE_CALL and all(arg.uniform for arg in args)
-        node.states = frozenset[Node]().union(*(arg.states for arg in args))
-        if kind == "state":
-            node.states = frozenset([node])
-        elif kind == "recur":
-            node.states -= {args[0]}
-    return node
+@dataclass(eq=False, repr=False)
+class Query(Node):
+    """What the host knows, before any kernel runs, of the attr, tensor or axis of this name."""
+
+    name: str
+    needs_data = False
+
+
+@dataclass(eq=False, repr=False)
+class AttrRef(Query):
+    item: int | None  # the position in a tuple attr
+
+
+class Given(Query):
+    """Whether an optional input or attr was passed."""
+
+
+class Wanted(Query):
+    """Whether a call asks for an output that it may skip."""
+
+
+class Rank(Query):
+    """The number of dimensions of an input."""
+
+
+class Size(Query):
+    """The length of an axis."""
+
+
+@dataclass(eq=False, repr=False)
+class TensorRef(Node):
+    name: str
+
+
+@dataclass(eq=False, repr=False)
+class Position(Node):
+    axis: str
+
+
+@dataclass(eq=False, repr=False)
+class State(Node):
+    """The result of a recurrence, as its own step sees it."""
+
+    identity: Hashable
+
+    def __post_init__(self) -> None:
+        self.uniform, self.states = False, frozenset([self])
 
 
 def const(value: float | str) -> Node:
-    return intern("const", value, (), type(value), NO_AXES)
+    return Const((), type(value), NO_AXES, value)
 
 
 TRUE, FALSE = const(True), const(False)
@@ -110,50 +174,39 @@ def base_axis(axis: str) -> str:
 
 
 def attr(name: str, dtype: type, item: int | None = None) -> Node:
-    return intern("attr", (name, item), (), dtype, NO_AXES)
+    return AttrRef((), dtype, NO_AXES, name, item)
 
 
 def given(name: str) -> Node:
-    return intern("given", name, (), bool, NO_AXES)
+    return Given((), bool, NO_AXES, name)
 
 
 def wanted(name: str) -> Node:
-    return intern("wanted", name, (), bool, NO_AXES)
+    return Wanted((), bool, NO_AXES, name)
 
 
 def rank(name: str) -> Node:
-    return intern("rank", name, (), int, NO_AXES)
+    return Rank((), int, NO_AXES, name)
 
 
 def size(axis: str) -> Node:
-    return intern("size", base_axis(axis), (), int, NO_AXES)
+    return Size((), int, NO_AXES, base_axis(axis))
 
 
-def tensor(name: str, dtype: type, axes: Iterable[str]) -> Node:
-    return intern("tensor", name, (), dtype, frozenset(axes))
+def tensor(name: str, dtype: type, axes: Iterable[str]) -> TensorRef:
+    return TensorRef((), dtype, frozenset(axes), name)
 
 
 def position(axis: str) -> Node:
-    return intern("position", axis, (), int, frozenset([axis]))
+    return Position((), int, frozenset([axis]), axis)
 
 
-def state(identity: object, dtype: type, axes: Iterable[str]) -> Node:
-    return intern("state", identity, (), dtype, frozenset(axes))
+def state(identity: Hashable, dtype: type, axes: Iterable[str]) -> Node:
+    return State((), dtype, frozenset(axes), identity)
 
 
 def axes_of(nodes: Iterable[Node]) -> Axes:
     return NO_AXES.union(*(node.axes for node in nodes))
-
-
-def indices_of(node: Node) -> dict[str, Node]:
-    """The index that a gather reads, or a scatter writes, along each axis."""
-    keys = node.data if node.kind == "gather" else node.data[0]
-    return dict(zip(keys, node.args[1:], strict=True))
-
-
-def bound_axes(node: Node) -> Axes:
-    """The axes that a reduction or a scatter sums away."""
-    return frozenset(node.data[1]) if node.kind in ("reduce", "scatter") else NO_AXES
 
 
 def walk(

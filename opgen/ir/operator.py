@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from opgen.ir.nodes import Names, Node, base_axis, tensor
+from opgen.ir.nodes import Names, Node, TensorRef, base_axis, tensor
 from opgen.runtime.spec.schema import AttrSpec, Autocast, Schema, TensorSpec
 
 
@@ -35,7 +35,7 @@ class Tensor:
         return self.spec.name
 
     @property
-    def leaf(self) -> Node:
+    def leaf(self) -> TensorRef:
         return tensor(self.name, self.spec.dtype, self.axes)
 
 
@@ -141,5 +141,5 @@ def gradient_name(name: str) -> str:
     return f"{name}_grad"
 
 
-def incoming_gradient(output: Tensor) -> Node:
+def incoming_gradient(output: Tensor) -> TensorRef:
     return tensor(gradient_name(output.name), float, output.axes)

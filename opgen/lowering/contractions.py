@@ -14,7 +14,7 @@ from typing import NamedTuple
 from opgen.ir import guards
 from opgen.ir.build import all_of, count, product, reduce, replace
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import TRUE, Axes, Node, axes_of, bound_axes, const
+from opgen.ir.nodes import TRUE, Axes, Node, axes_of, const
 
 _MOST_FACTORS = 16
 _DEEPEST_SUM = 8
@@ -22,12 +22,12 @@ _HIDDEN = const(-0.0)
 
 
 def is_contraction(node: Node) -> bool:
-    if node.kind != "reduce" or node.data[0] != "sum" or node.dtype is not float or node.states:
+    if not node.reduces("sum") or node.dtype is not float or node.states:
         return False
     if not node.args[0].calls("mul"):
         return False
     left, right = node.args[0].args
-    return bound_axes(node) <= left.axes & right.axes and _cross(left.axes, right.axes)
+    return node.bound <= left.axes & right.axes and _cross(left.axes, right.axes)
 
 
 def _marked(shown: Node, factor: Node) -> Node:
@@ -194,6 +194,8 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
         if sides[0] and sides[1]:
             first, second = sides[0], sides[1]
             return (
-                where(term.args[0], first, second) if chooses else apply(term.data, first, second)
+                where(term.args[0], first, second)
+                if chooses
+                else apply(term.function, first, second)
             )
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opgen.ir import build
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, bound_axes
+from opgen.ir.nodes import Axes, Node
 from opgen.lowering.contractions import is_contraction, mark_of
 from opgen.lowering.indices import window_of
 
@@ -38,7 +38,7 @@ def without_thin_products(
     def opened(_: Node, node: Node) -> Node:
         if not is_contraction(node):
             return node
-        (term,), over = node.args, bound_axes(node)
+        (term,), over = node.args, node.bound
         if thin not in [over, *(term.axes - operand.axes for operand in term.args)]:
             return node
         shown = build.all_of(mark.shown for mark in map(mark_of, term.args) if mark)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import is_heavy
-from opgen.ir.nodes import Node, bound_axes
+from opgen.ir.functions import Map
+from opgen.ir.nodes import Node
 from opgen.lowering.tasks import Task
 
 _CANDIDATES = 8  # the latest kernels that a task may join, which keeps long formulas linear
@@ -40,7 +42,7 @@ class Group:
 
     def admit_check(self, check: Task) -> bool:
         """A search through indices that this kernel reads anyway."""
-        domain = bound_axes(check.node) if check.node.kind == "reduce" else None
+        domain = check.node.bound if isinstance(check.node, Reduce) else None
         shares = any(node.axes == domain and node in self.nodes for node in check.nodes)
         if (
             not shares
@@ -59,7 +61,7 @@ class Group:
     def _can_follow(self, task: Task, shared: list[Node]) -> bool:
         if task.as_sum is None:
             return False
-        domain = task.loops | bound_axes(task.as_sum)
+        domain = task.loops | task.as_sum.bound
         return any(each.loops == domain for each in self.leaders) and any(
             node.axes == domain for node in shared
         )
@@ -83,7 +85,7 @@ def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Group]:
         earliest = max(0, len(groups) - _CANDIDATES)
         for node in filter(made_in.__contains__, task.needs):
             in_passing = (
-                node.kind in ("map", "gather")
+                isinstance(node, Map | Gather)
                 and node.axes >= task.loops
                 and node not in sealed
                 and node not in task.looks_up

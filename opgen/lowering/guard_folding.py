@@ -6,15 +6,18 @@ so a factor of zero does as well, and the innermost loop is left with one produc
 
 from __future__ import annotations
 
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Given, Node
 from opgen.lowering.contractions import factorise
 from opgen.runtime.calls.operator import KEPT_PRODUCT
 
 
 def _is_kept(node: Node) -> bool:
     """Whether it chooses between a sum that `vjp` kept, and the same sum afresh."""
-    is_optional = node.calls("where") and node.args[0].kind == "given"
-    return is_optional and node.args[0].data.startswith(f"saved_{KEPT_PRODUCT}")
+    return (
+        node.calls("where")
+        and isinstance(node.args[0], Given)
+        and node.args[0].name.startswith(f"saved_{KEPT_PRODUCT}")
+    )
 
 
 def _finite_unless(condition: Node) -> Node | None:
@@ -26,7 +29,7 @@ def _finite_unless(condition: Node) -> Node | None:
     total, bound = condition.args
     while total.calls("sqrt") or _is_kept(total):
         total = total.args[-1]
-    if not (bound.equals(0) and total.kind == "reduce" and total.data[0] == "sum"):
+    if not (bound.equals(0) and total.reduces("sum")):
         return None
     square = total.args[0]
     return square.args[0] if square.calls("mul") and square.args[0] is square.args[1] else None

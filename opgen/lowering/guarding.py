@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+from opgen.ir.build import Recur
 from opgen.ir.costs import WORTH_SKIPPING, WORTH_SKIPPING_USUAL
 from opgen.ir.demand import Demand, as_condition, implies
 from opgen.ir.nodes import Node
@@ -63,7 +64,11 @@ def branches_of(
         for number, operand in enumerate(operands(node)):
             beside = node in batches and batches.get(operand) == batches[node]
             branch: Branch = ()
-            if beside and "reduce" not in (node.kind, operand.kind) and operand.kind != "recur":
+            if (
+                beside
+                and "reduce" not in (node.kind, operand.kind)
+                and not isinstance(operand, Recur)
+            ):
                 deeper = selects and number and len(own) < _DEEPEST_BRANCH
                 branch = (*own, (node, number)) if deeper else own
             other = branches.get(operand, branch)

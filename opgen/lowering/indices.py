@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from opgen.ir import affine, build
+from opgen.ir.build import Gather
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, const, indices_of, size, walk
+from opgen.ir.nodes import Axes, Node, Position, State, TensorRef, const, size, walk
 from opgen.ir.operator import IndexCheck
 from opgen.runtime.spec.scalars import NO_BAD_INDEX
 
@@ -18,7 +19,7 @@ def is_affine(index: Node, axes: Axes) -> bool:
         return not node.axes.isdisjoint(axes)
 
     return all(
-        node.kind == "position"
+        isinstance(node, Position)
         or node.calls("add", "sub", "neg")
         or (node.calls("mul") and not all(map(varies, node.args)))
         for node in walk([index], lambda node: node.args if varies(node) else ())
@@ -27,7 +28,7 @@ def is_affine(index: Node, axes: Axes) -> bool:
 
 
 def reads_data(index: Node) -> bool:
-    return any(node.kind in ("tensor", "state") for node in walk([index]))
+    return any(isinstance(node, TensorRef | State) for node in walk([index]))
 
 
 def always_holds(test: Node) -> bool:
@@ -68,8 +69,8 @@ def _linear_parts(index: Node) -> dict[str, Node]:
     """The factor of each position in an affine index, and under "" the rest."""
     found: dict[Node, dict[str, Node]] = {}
     for node in walk([index], lambda node: node.args if node.axes else ()):
-        if not node.axes or node.kind == "position":
-            found[node] = {node.data: const(1)} if node.axes else {"": node}
+        if not node.axes or isinstance(node, Position):
+            found[node] = dict.fromkeys(node.axes, const(1)) if node.axes else {"": node}
         elif node.calls("mul"):
             factor, varying = sorted(node.args, key=lambda each: bool(each.axes))
             found[node] = {key: factor * part for key, part in found[varying].items()}
@@ -82,17 +83,17 @@ def _linear_parts(index: Node) -> dict[str, Node]:
 
 
 def window_of(node: Node) -> Window | None:
-    if node.kind != "gather" or node.args[0].kind != "tensor":
+    if not isinstance(node, Gather) or not isinstance(node.args[0], TensorRef):
         return None
     moves = {}
-    for axis, index in indices_of(node).items():
+    for axis, index in node.indices.items():
         if reads_data(index) or not is_affine(index, index.axes):
             return None
         parts = _linear_parts(index)
         if not all(part.uniform for part in parts.values()):
             return None
         moves[axis] = parts.pop("", const(0)), parts
-    return Window(node.args[0].data, moves)
+    return Window(node.args[0].name, moves)
 
 
 def _extremes(index: Node) -> tuple[Node, Node]:

@@ -5,21 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opgen.ir import build
+from opgen.ir.build import Reduce
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import LARGEST_INT, Node, position
 
 
 def _in_one_pass(_: Node, node: Node) -> Node:
-    if node.kind != "reduce" or node.states or node.data[0] != "min" or node.data[1][1:]:
+    if not node.reduces("min") or node.states or node.over[1:]:
         return node
-    (axis,), (term,) = node.data[1], node.args
+    (axis,), (term,) = node.over, node.args
     if not (term.calls("where") and term.args[0].calls("reaches")):
         return node
     (value, extreme), place, nowhere = term.args[0].args, *term.args[1:]
     is_search = place is position(axis) and nowhere.equals(LARGEST_INT)
-    if not is_search or extreme.data[1] != (axis,) or value.dtype is not float:
+    if (
+        not (is_search and isinstance(extreme, Reduce))
+        or extreme.over != (axis,)
+        or value.dtype is not float
+    ):
         return node
-    leads = apply(f"leads_{extreme.data[0]}", value)
+    leads = apply(f"leads_{extreme.combiner.name}", value)
     return build.reduce("min", where(leads, place, nowhere), frozenset([axis]))
 
 
@@ -32,4 +37,4 @@ def contest_of(reduction: Node) -> tuple[str, Node, Node] | None:
     term = reduction.args[0]
     if not (term.calls("where") and term.args[0].calls("leads_max", "leads_min")):
         return None
-    return term.args[0].data.removeprefix("leads_"), term.args[0].args[0], term.args[1]
+    return term.args[0].function.removeprefix("leads_"), term.args[0].args[0], term.args[1]

@@ -7,15 +7,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import affine
+from opgen.ir.build import Gather, Recur, Reduce
 from opgen.ir.costs import WORTH_HOISTING, is_heavy, own_cost, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
-from opgen.ir.functions import zero
+from opgen.ir.functions import Map, zero
 from opgen.ir.nodes import (
     Node,
+    Position,
+    TensorRef,
     base_axis,
-    bound_axes,
     const,
-    indices_of,
     position,
     walk,
 )
@@ -125,7 +126,7 @@ class _Kernel:
             lookup=known.lookup or any(map(indices.reads_data, moved.values())),
         )
         subscripts = tuple(
-            Index(i.data) if _is_bare(axis, i) else value(i)
+            Index(*i.axes) if _is_bare(axis, i) else value(i)
             for axis, i in zip(axes, at, strict=True)
         )
         return Element(use.name, subscripts, moves if moved else None)
@@ -135,7 +136,7 @@ _Values = Callable[[Node], Operand]
 
 
 def _is_bare(axis: str, index: Node) -> bool:
-    return index.kind == "position" and base_axis(index.data) == base_axis(axis)
+    return isinstance(index, Position) and base_axis(index.axis) == base_axis(axis)
 
 
 class _Scope:
@@ -179,16 +180,16 @@ class _Scope:
     def _operands(self, node: Node) -> Sequence[Node]:
         if node.uniform or node in self.known or node in self.kernel.places:
             return ()
-        if node.kind == "gather":
-            return [index for axis, index in indices_of(node).items() if not _is_bare(axis, index)]
-        if node.kind == "recur":
+        if isinstance(node, Gather):
+            return [index for axis, index in node.indices.items() if not _is_bare(axis, index)]
+        if isinstance(node, Recur):
             return self.kernel.scan or node.args[1:]
         if node.calls("and"):
             return [each for each in node.args if not indices.always_holds(each)] or node.args
-        return accumulation_of(node).operands if node.kind == "reduce" else node.args
+        return accumulation_of(node).operands if isinstance(node, Reduce) else node.args
 
     def _is_reduced(self, node: Node) -> bool:
-        return node.kind == "reduce" and node not in self.kernel.places
+        return isinstance(node, Reduce) and node not in self.kernel.places
 
     def _refuse_misplaced(self) -> None:
         costs: dict[Node, int] = {}  # of each node's longest chain of slow steps in this scope
@@ -200,7 +201,7 @@ class _Scope:
             if node not in self.here or node in self.kernel.places or node.states:
                 return False
             # A sweep would keep a reduction from using the lanes in its own way.
-            hinders = self.kernel.sweep is not None and node.kind == "reduce"
+            hinders = self.kernel.sweep is not None and isinstance(node, Reduce)
             is_slow = slow_cost(node) > 0 and costs[node] >= WORTH_HOISTING
             return (node.axes != self.axes and is_slow) or hinders
 
@@ -211,7 +212,7 @@ class _Scope:
         # What is only used to make another value of its size may as well be stored as that one.
         for node in self.here:
             if (
-                node.kind == "map"
+                isinstance(node, Map)
                 and node.axes != self.axes
                 and not node.states
                 and node.dtype is float
@@ -228,7 +229,7 @@ class _Scope:
         accumulators = {node: Variable("total") for node in self.reductions}
         passes: dict[int, list[Sink]] = defaultdict(list)
         for node, accumulator in accumulators.items():
-            loops = self.axes | bound_axes(node)
+            loops = self.axes | node.bound
             passes[self.here[node] - 1].append(
                 Include(node, accumulator, loops, self.demands[node])
             )
@@ -286,7 +287,9 @@ class _Scope:
         while sinks:
             roots = [node for sink in sinks for node in self._needs(sink)]
             inner = walk(roots, lambda node: () if node in self.here else self._operands(node))
-            reductions = [node for node in inner if self._operands(node) and node.kind == "reduce"]
+            reductions = [
+                node for node in inner if self._operands(node) and isinstance(node, Reduce)
+            ]
             left = frozenset().union(*(sink.loops for sink in sinks)) - self.axes
             dictated = [axis for axis in self.kernel.loop_order if axis in left]
             stored = [a for sink in sinks if isinstance(sink, Write) for a in sink.axes]
@@ -318,7 +321,7 @@ class _Scope:
     def _loop(self, axis: str, sinks: list[Sink]) -> Iterator[Demanded]:
         kernel, demand = self.kernel, either(*(sink.demand for sink in sinks))
         step = kernel.sweep.steps.get(axis) if kernel.sweep else None
-        sums = any(isinstance(s, Include) and axis in bound_axes(s.reduction) for s in sinks)
+        sums = any(isinstance(s, Include) and axis in s.reduction.bound for s in sinks)
         role = "reduce" if sums else "map"
         if step:
             role = "scan" if kernel.scan else "serial"
@@ -379,22 +382,22 @@ class _Scope:
         return node if node.uniform else self.known[node]
 
     def _do(self, word: str, operands: Sequence[Operand], node: Node) -> Do:
-        loaded = word == "load" and node.kind == "tensor"
+        loaded = word == "load" and isinstance(node, TensorRef)
         variable = Variable(None if loaded else self.kernel.context.names.get(node))
         self.known[node] = variable
         return Do(word, tuple(operands), variable, own_cost(node) if word != "load" else 0)
 
     def _compute(self, node: Node) -> Do:
         stored = node in self.kernel.places
-        if stored or node.kind == "gather":
+        if stored or isinstance(node, Gather):
             name, axes = self.kernel.places[node if stored else node.args[0]]
-            moved = {} if stored else indices_of(node)
+            moved = {} if stored else node.indices
             at = [moved.get(axis) or position(axis) for axis in axes]
             return self._do("load", [self.kernel.element(Use(name), axes, at, self._value)], node)
         operands = [self._value(each) for each in self._operands(node)]
-        if node.kind == "position":
-            return self._do("position", [Index(node.data)], node)
-        if node.kind == "recur" and self.kernel.scan:
+        if isinstance(node, Position):
+            return self._do("position", [Index(node.axis)], node)
+        if isinstance(node, Recur) and self.kernel.scan:
             word = "scan" if len(operands) > 1 else "running_sum"
             return self._do(word, [self.kernel.carry, *operands, Index(self.path[-1])], node)
         if node.calls("mul") and any(each in self.kernel.context.fading for each in node.args):
@@ -402,26 +405,27 @@ class _Scope:
             return self._do("faint_product", operands[::order], node)
         if is_share(node):
             return self._do("share", operands, node)
-        is_passed_on = node.kind == "recur" or (node.calls("and") and len(operands) == 1)
-        return self._do("same" if is_passed_on else node.data, operands, node)
+        is_passed_on = isinstance(node, Recur) or (node.calls("and") and len(operands) == 1)
+        return self._do("same" if is_passed_on else node.function, operands, node)
 
     def _start(self, reduction: Node, accumulator: Variable) -> Do:
-        word, over = accumulation_of(reduction).start, reduction.data[1]
+        word, over = accumulation_of(reduction).start, reduction.over
         return Do(word, (const(identity_of(reduction)), Spans(self.path), Spans(over)), accumulator)
 
     def _finish(self, sink: Sink) -> Do:
         if isinstance(sink, Include):
             terms = [self._value(node) for node in sink.needs]
-            loops = map(Index, sink.reduction.data[1])
+            loops = map(Index, sink.reduction.over)
             word = accumulation_of(sink.reduction).include
             return Do(word, (sink.accumulator, *terms, *loops))
         adds = sink.adds or sink.loops != frozenset(sink.axes)
         use = Use(sink.tensor, "add", self.path) if adds else Use(sink.tensor, "write")
         if self.splits:
-            use = Use(sink.tensor, sink.term.data[0], sink.term.data[1])
+            assert isinstance(sink.term, Reduce)
+            use = Use(sink.tensor, sink.term.combiner.name, sink.term.over)
         moved = [i for a, i in zip(sink.axes, sink.subscripts, strict=True) if not _is_bare(a, i)]
-        if [index.kind for index in moved] == ["tensor"]:
-            use = use._replace(ids=moved[0].data)
+        if len(moved) == 1 and isinstance(moved[0], TensorRef):
+            use = use._replace(ids=moved[0].name)
         element = self.kernel.element(use, sink.axes, sink.subscripts, self._value)
         if adds:
             return Do("add_to", (element, self._value(sink.term), *map(Index, self.path)), cost=0)

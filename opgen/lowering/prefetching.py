@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import Given, Node, walk
 from opgen.lowering.loops import Do, Element, For, If, Index, Statement, cost_of, flatten
 
 _COST_OF_FETCH = 4
@@ -51,7 +51,7 @@ def add_prefetches(body: Sequence[Statement]) -> set[str]:
         (each.statement, each.loops | {each.statement.axis}): cost_of(each.statement.body)
         for each in everything
         if isinstance(each.statement, For) and not _inner_loops(each.statement.body)
-        if all(node.kind != "given" for node in walk(each.flags))
+        if all(not isinstance(node, Given) for node in walk(each.flags))
     }
     accesses: dict[str, tuple[Element, _Found]] = {}
     for each in everything:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opgen.ir import affine
-from opgen.ir.build import in_range
-from opgen.ir.functions import apply, where
-from opgen.ir.nodes import FALSE, TRUE, Node, const, indices_of, walk
+from opgen.ir.build import Recur, in_range
+from opgen.ir.functions import Map, apply, where
+from opgen.ir.nodes import FALSE, TRUE, Node, const, walk
 
 _ZERO, _ONE = const(0.0), const(1.0)
 
@@ -26,9 +26,9 @@ def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
     """(term,) for a running sum, (gain, term, continues, otherwise) for a scan, or else None."""
     state, step = recurrence.args
     read, *others = dict.fromkeys(affine.state_reads(recurrence))
-    if others or state.dtype is not float or len(read.data) != 1:
+    if others or state.dtype is not float or len(read.keys) != 1:
         return None
-    ((axis, index),) = indices_of(read).items()
+    ((axis, index),) = read.indices.items()
     if affine.shift_along(axis, index) not in ({affine.ONE: 1}, {affine.ONE: -1}):
         return None
     forms = {read: _Linear(TRUE, _ONE, _ZERO, _ZERO)}
@@ -49,13 +49,13 @@ def fading(nodes: Iterable[Node]) -> set[Node]:
     """The values of a gradient's recurrences, which often decay through the subnormal numbers."""
     found: set[Node] = set()
     for node in nodes:
-        if node.kind == "recur" and node.dtype is float and scan_operands(node) is None:
+        if isinstance(node, Recur) and node.dtype is float and scan_operands(node) is None:
             found.update([node, *affine.state_reads(node)])
     return found
 
 
 def _linear(node: Node, forms: dict[Node, _Linear]) -> _Linear | None:
-    if node.kind != "map":
+    if not isinstance(node, Map):
         return None
     first, last = forms.get(node.args[0]), forms.get(node.args[-1])
     if node.calls("neg") and first:
@@ -63,9 +63,9 @@ def _linear(node: Node, forms: dict[Node, _Linear]) -> _Linear | None:
     if node.calls("where") and not first:
         return _chosen(node.args[0], *(forms.get(side, side) for side in node.args[1:]))
     if node.calls("add", "sub"):
-        return _summed(node.data, *(forms.get(side, side) for side in node.args))
+        return _summed(node.function, *(forms.get(side, side) for side in node.args))
     if node.calls("mul", "div") and first and not last:
-        return _scaled(node.data, first, node.args[1])
+        return _scaled(node.function, first, node.args[1])
     if node.calls("mul") and last and not first:
         return _scaled("mul", last, node.args[0])
     return None

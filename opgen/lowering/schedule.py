@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from opgen.ir import nodes
+from opgen.ir.build import Recur, Reduce
 from opgen.ir.demand import ALWAYS, Demand, as_condition, demands_of, either, provided
 from opgen.ir.nodes import FALSE, NO_AXES, Axes, Node, walk
 from opgen.ir.operator import IndexCheck, Operator, Tensor
@@ -111,7 +112,7 @@ def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
         problem.names = opened.names | problem.names
     if not fused.row_kernels:
         return fused, problem.names
-    reductions = {n for n in problem.nodes if n.kind == "reduce" and not n.states}
+    reductions = {n for n in problem.nodes if isinstance(n, Reduce) and not n.states}
     staged = problem.solve(reductions)
     return replace(fused, staged=staged), problem.names
 
@@ -168,7 +169,7 @@ class _Attempt:
         op = problem.op
         tensors = [*op.inputs, *op.saved]
         self.places: dict[Node, Place] = {t.leaf: (t.name, t.axes) for t in tensors}
-        self.places |= {n: (n.data, ()) for n in (nodes.RANDOM_KEY, nodes.RANDOM_OFFSET)}
+        self.places |= {n: (n.name, ()) for n in (nodes.RANDOM_KEY, nodes.RANDOM_OFFSET)}
         self.taken = {each.name for each in [*tensors, *op.outputs]} | {
             each.name for each in op.attrs
         }
@@ -208,7 +209,7 @@ class _Attempt:
         may_be_absent = any(
             t.name == output.like and t.spec.optional for t in self.problem.op.inputs
         )
-        read_back = self.problem.readers[node] > 1 or node.kind == "recur"
+        read_back = self.problem.readers[node] > 1 or isinstance(node, Recur)
         return not (read_back and (output.repeats or may_be_absent))
 
     def _temporary(self, node: Node, demand: Demand, host: str | None = None) -> Place:

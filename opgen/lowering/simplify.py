@@ -7,9 +7,10 @@ from functools import partial
 
 from opgen.errors import DeclarationError
 from opgen.ir import build
+from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import HEAVY, own_cost
-from opgen.ir.functions import where, zero
-from opgen.ir.nodes import Node, bound_axes, indices_of, walk
+from opgen.ir.functions import Map, where, zero
+from opgen.ir.nodes import Node, Position, walk
 from opgen.lowering.contractions import as_contractions
 from opgen.lowering.guard_folding import with_folded_guard
 from opgen.rewrite.identities import IDENTITIES
@@ -32,30 +33,32 @@ def _simplified(_: Node, node: Node) -> Node:
         return node
     if node.dtype is str:
         raise DeclarationError("a string depends on the data of a tensor", "Choose numbers there.")
-    if node.kind == "map" and node.data in IDENTITIES:
-        return IDENTITIES[node.data](*node.args) or node
-    if node.kind == "gather":
+    if node.function in IDENTITIES:
+        return IDENTITIES[node.function](*node.args) or node
+    if isinstance(node, Gather):
         return _lookup(node)
-    return _reduction(node) if node.kind == "reduce" else node
+    return _reduction(node) if isinstance(node, Reduce) else node
 
 
 def _lookup(node: Node) -> Node:
     """Compute a formula at the positions looked up, unless storing it whole is cheaper."""
-    source, indices = node.args[0], indices_of(node)
-    if source.kind not in ("map", "gather", "position"):
+    source, indices = node.args[0], node.indices
+    if not isinstance(source, Map | Gather | Position):
         return node
     picks = node.axes < source.axes
     if not (picks or source.states or _is_cheap(source, frozenset(indices))):
         return node
-    moved = build.substitute(source, indices, lambda each: each.kind == "map" or bool(each.states))
+    moved = build.substitute(
+        source, indices, lambda each: isinstance(each, Map) or bool(each.states)
+    )
     return where(build.in_range(indices), moved, zero(node.dtype))
 
 
 def _is_cheap(source: Node, moved: frozenset[str]) -> bool:
     def operands(node: Node) -> tuple[Node, ...]:
-        if node.axes.isdisjoint(moved) or node.kind not in ("map", "gather"):
+        if node.axes.isdisjoint(moved) or not isinstance(node, Map | Gather):
             return ()
-        return node.args[node.kind == "gather" :]
+        return node.args[isinstance(node, Gather) :]
 
     total = 0
     for node in walk([source], operands):
@@ -65,15 +68,15 @@ def _is_cheap(source: Node, moved: frozenset[str]) -> bool:
     return True
 
 
-def _reduction(node: Node) -> Node:
+def _reduction(node: Reduce) -> Node:
     if node.states:
         # It cannot be computed ahead, so it may have to run inside loops over its own axes.
         return build.rename_bound(node, frozenset().union(*(s.axes for s in node.states)))
-    if node.data[0] != "sum":
+    if not node.reduces("sum"):
         return node
-    term, over = node.args[0], bound_axes(node) & node.args[0].axes
+    term, over = node.args[0], node.bound & node.args[0].axes
     total = as_contractions(term, over) or build.reduce("sum", with_folded_guard(term), over)
-    if lacking := bound_axes(node) - over:
+    if lacking := node.bound - over:
         repeats = build.count(lacking)
         return where(repeats > 0, repeats * total, zero(node.dtype))
     return total

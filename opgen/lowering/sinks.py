@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from opgen.ir.build import flat_position, reduce
+from opgen.ir.build import Reduce, flat_position, reduce
 from opgen.ir.demand import Demand
 from opgen.ir.nodes import (
     LARGEST_INT,
     Axes,
     Node,
+    Size,
     axes_of,
-    bound_axes,
     const,
-    indices_of,
     position,
 )
 from opgen.lowering.leaders import contest_of
@@ -25,11 +23,6 @@ from opgen.lowering.loops import Do, If, Index, Statement, Variable
 from opgen.lowering.tasks import Task
 
 _MOST_ORDERED_AXES = 5
-_EXTREMES: dict[type, tuple[float, float]] = {
-    float: (-math.inf, math.inf),
-    int: (-LARGEST_INT - 1, LARGEST_INT),
-    bool: (False, True),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +64,20 @@ Sink: TypeAlias = Write | Include
 
 def write_for(task: Task, follows: bool) -> Write:
     term, loops = task.node, task.loops
-    moved = indices_of(term) if task.is_scatter else {}
+    moved = term.indices if task.is_scatter else {}
     if task.is_scatter:
         term = term.args[0]
     elif follows:
         assert task.as_sum is not None
-        term, loops = task.as_sum.args[0], loops | bound_axes(task.as_sum)
+        term, loops = task.as_sum.args[0], loops | task.as_sum.bound
     subscripts = tuple(moved.get(axis) or position(axis) for axis in task.axes)
     adds = task.repeats or task.is_scatter
     return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds)
 
 
 def identity_of(reduction: Node) -> float:
-    how, dtype = reduction.data[0], reduction.dtype
-    return (0.0 if dtype is float else 0) if how == "sum" else _EXTREMES[dtype][how == "min"]
+    assert isinstance(reduction, Reduce)
+    return reduction.identity
 
 
 class Accumulation(NamedTuple):
@@ -101,13 +94,14 @@ def _range_test(test: Node) -> tuple[Node, ...] | None:
     if not (test.calls("and") and test.args[1].calls("lt")):
         return None
     index, size = test.args[1].args
-    is_plain = index.dtype is int and not index.uniform and size.kind == "size"
+    is_plain = index.dtype is int and not index.uniform and isinstance(size, Size)
     return (index, size) if is_plain and test.args[0] is (index >= 0) else None
 
 
 def accumulation_of(reduction: Node) -> Accumulation:
     """Searches, for a first place or for a bad index, do nothing until they find something."""
-    (how, over), term = reduction.data, reduction.args[0]
+    assert isinstance(reduction, Reduce)
+    how, over, term = reduction.combiner.name, reduction.over, reduction.args[0]
     if contest := contest_of(reduction):
         return Accumulation(
             f"start_arg{contest[0]}", "include_leader", contest[1:], "leading_place"
@@ -126,7 +120,7 @@ def accumulation_of(reduction: Node) -> Accumulation:
 def early_exit(axis: str, sinks: Sequence[Sink]) -> list[Statement]:
     """The end of a loop's body, which leaves a loop that only searches along this axis."""
     search, *others = sinks
-    if others or not isinstance(search, Include) or search.reduction.data[1] != (axis,):
+    if others or not isinstance(search, Include) or search.reduction.over != (axis,):
         return []
     if accumulation_of(search.reduction).include != "include_first":
         return []

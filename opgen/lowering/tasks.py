@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from opgen.ir.build import reduce
+from opgen.ir.build import Gather, Recur, Reduce, Scatter, reduce
 from opgen.ir.costs import is_heavy
 from opgen.ir.demand import Demand
 from opgen.ir.functions import where
-from opgen.ir.nodes import Axes, Node, axes_of, bound_axes, walk
+from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, walk
 from opgen.lowering.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
@@ -38,22 +38,22 @@ def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
 
     for node in walk(roots, sources):
         before = max((passes[each] for each in sources(node) if each not in stored), default=0)
-        passes[node] = before + (node.kind == "reduce")
+        passes[node] = before + (isinstance(node, Reduce))
         if is_contraction(node):
             stored.update([node, *sources(node)])
             # A costly factor is kept as it is too, for readers that are outside its mask.
             marks = filter(None, map(mark_of, sources(node)))
             stored.update(mark.factor for mark in marks if is_shared(mark.factor))
-        elif node.kind == "gather":
+        elif isinstance(node, Gather):
             stored.add(node.args[0])
-        elif node.kind in ("scatter", "recur") or (node.kind == "reduce" and not node.axes):
+        elif isinstance(node, Scatter | Recur) or (isinstance(node, Reduce) and not node.axes):
             stored.add(node)
-        elif node.kind == "reduce" and passes[node] > _MOST_PASSES and not node.states:
+        elif isinstance(node, Reduce) and passes[node] > _MOST_PASSES and not node.states:
             widest = _widest_values(node.args[0], stored, passes)
             stored.update(widest)
             cuts.update(widest)
             passes[node] = 1
-    stored = {node for node in stored if node.kind != "tensor" and not node.states}
+    stored = {node for node in stored if not isinstance(node, TensorRef) and not node.states}
     return stored, cuts & stored
 
 
@@ -65,7 +65,7 @@ def _widest_values(term: Node, stored: set[Node], passes: Mapping[Node, int]) ->
         if node not in stored and passes.get(node, 0) >= _MOST_PASSES
     ]
     wide = [node for node in deep if node.axes == term.axes]
-    return wide[:1] or [node for node in deep if node.kind == "reduce"]
+    return wide[:1] or [node for node in deep if isinstance(node, Reduce)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +104,11 @@ class Task:
         """The nodes that it reads at other positions than its own."""
         if self.is_contraction:
             return set(sources(self.node))
-        return {n.args[0] for n in self.nodes if n.kind == "gather" and self._operands(n)}
+        return {n.args[0] for n in self.nodes if isinstance(n, Gather) and self._operands(n)}
 
     @cached_property
     def reductions(self) -> list[Node]:
-        return [node for node in self.nodes if node.kind == "reduce" and self._operands(node)]
+        return [node for node in self.nodes if isinstance(node, Reduce) and self._operands(node)]
 
     @property
     def is_contraction(self) -> bool:
@@ -116,17 +116,17 @@ class Task:
 
     @property
     def is_recurrence(self) -> bool:
-        return self.defines and self.node.kind == "recur"
+        return self.defines and isinstance(self.node, Recur)
 
     @property
     def is_scatter(self) -> bool:
-        return self.defines and self.node.kind == "scatter"
+        return self.defines and isinstance(self.node, Scatter)
 
     @cached_property
     def loops(self) -> Axes:
         """The axes that its store lies within."""
         if self.is_scatter:
-            return axes_of(self.node.args) | bound_axes(self.node)
+            return axes_of(self.node.args) | self.node.bound
         return frozenset(self.axes)
 
     @cached_property
@@ -136,14 +136,14 @@ class Task:
         while self._operands(node) and node.calls("where") and node.args[2].equals(0):
             conditions.append(node.args[0])
             node = node.args[1]
-        if node not in self.reductions or node.data[0] != "sum" or self.is_contraction:
+        if node not in self.reductions or not node.reduces("sum") or self.is_contraction:
             return None
-        if not all(each.uniform for each in conditions) or not self.loops.isdisjoint(node.data[1]):
+        if not all(each.uniform for each in conditions) or not self.loops.isdisjoint(node.over):
             return None
         term = node.args[0]
         for condition in conditions:
             term = where(condition, term, self.node.args[2])
-        return reduce("sum", term, bound_axes(node))
+        return reduce("sum", term, node.bound)
 
 
 def readers_of(roots: Collection[Node]) -> Counter[Node]:

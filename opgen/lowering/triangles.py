@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgen.ir import affine
-from opgen.ir.functions import apply
-from opgen.ir.nodes import TRUE, Node, base_axis, bound_axes, walk
+from opgen.ir.build import Gather, Recur, Scatter
+from opgen.ir.functions import Map, apply
+from opgen.ir.nodes import TRUE, Const, Node, Position, base_axis, walk
 from opgen.lowering.sinks import identity_of
 
 _MOST_TRIALS = 32
@@ -35,21 +36,22 @@ def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[Triangle, dict[Node, No
         terms = affine.terms_of(test.args[0] - test.args[1])
         varying = [term for term in terms if not term.uniform]
         moving = {terms.pop(term): term for term in varying}
-        if [term.kind for term in varying] != ["position"] * 2 or moving.keys() != {1, -1}:
+        if [type(term) for term in varying] != [Position] * 2 or moving.keys() != {1, -1}:
             continue
         for sign in (1, -1):
             # Beyond the reach, the difference of the two sides has this sign.
             reach = affine.from_terms({term: -sign * multiple for term, multiple in terms.items()})
-            outcome = apply(test.data, sign, 0)
+            outcome = apply(test.function, sign, 0)
             for flag in dict.fromkeys([TRUE, *flags]):
-                triangle = Triangle(moving[-sign].data, moving[sign].data, reach, flag)
+                (row,), (column,) = moving[-sign].axes, moving[sign].axes
+                triangle = Triangle(row, column, reach, flag)
                 yield triangle, {test: outcome, flag: TRUE}
 
 
 def _folded(node: Node, known: Mapping[Node, Node]) -> Node | None:
     """A constant for a node, taking the operands that are not known to be finite."""
-    if node.kind != "map":
-        return node if node.kind == "const" else None
+    if not isinstance(node, Map):
+        return node if isinstance(node, Const) else None
     values = [known.get(arg) for arg in node.args]
     if node.calls("exp_of_gap"):
         return values[0] and apply("exp", values[0])
@@ -59,13 +61,13 @@ def _folded(node: Node, known: Mapping[Node, Node]) -> Node | None:
             (then if condition is TRUE else otherwise) if condition or then is otherwise else None
         )
     if all(values):
-        return apply(node.data, *filter(None, values))
+        return apply(node.function, *filter(None, values))
     # The other operand makes no difference.
     value = next(filter(None, values), None)
     absorbing = {"mul": 0, "and": False, "or": True, "add": -math.inf}
     if value is values[0]:
         absorbing |= {"sub": -math.inf, "div": 0}
-    return value if value and value.equals(absorbing.get(node.data)) else None
+    return value if value and value.equals(absorbing.get(node.function)) else None
 
 
 def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[Node]) -> bool:
@@ -76,8 +78,8 @@ def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[
     reductions = [
         node
         for node in nodes
-        if triangle.column in bound_axes(node)
-        or (triangle.row in bound_axes(node) and both <= node.args[0].axes)
+        if triangle.column in node.bound
+        or (triangle.row in node.bound and both <= node.args[0].axes)
     ]
     terms = [(known.get(node.args[0]), node) for node in reductions]
     return bool(terms) and all(
@@ -89,7 +91,7 @@ def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[
 def find_triangle(roots: Sequence[Node]) -> Triangle | None:
     nodes = list(walk(roots))
     if any(
-        node.kind in ("gather", "scatter", "recur") or any(a != base_axis(a) for a in node.axes)
+        isinstance(node, Gather | Scatter | Recur) or any(a != base_axis(a) for a in node.axes)
         for node in nodes
     ):
         return None

@@ -38,7 +38,7 @@ def fingerprint(operator: Operator) -> str:
                 if id(node) not in numbers:
                     operands = [numbers[id(arg)] for arg in node.args]
                     lines.append(
-                        f"{operands} {text((node.kind, node.data, node.dtype, node.axes))}"
+                        f"{operands} {text((node.kind, node.payload, node.dtype, node.axes))}"
                     )
                     numbers[id(node)] = len(numbers)
         if isinstance(value, _PLAIN):
@@ -49,7 +49,7 @@ def fingerprint(operator: Operator) -> str:
             return f"({', '.join(map(text, value))})"
         if isinstance(value, set | frozenset):
             return f"{{{', '.join(sorted(map(text, value)))}}}"
-        if dataclasses.is_dataclass(value):
+        if dataclasses.is_dataclass(value) and not isinstance(value, Node):
             fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
             return type(value).__name__ + text(fields)
         # A node, a recurrence's identity, or a predicate whose traced form is among the rules.

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
 from opgen.ir import build
+from opgen.ir.build import Reduce
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, bound_axes, const, walk
+from opgen.ir.nodes import Axes, Const, Node, const, walk
 
 _MOST_TERMS = 64
 
@@ -27,13 +28,13 @@ def logarithm(node: Node) -> Node | None:
         return reduce(_add_logs, logs) if logs else None
     top, bottom = node.args
     if bottom.uniform and _is_sum(top) and (value := _unshifted_exponent(top.args[0])):
-        shift = _shift(build.reduce("max", value, bound_axes(top)))
+        shift = _shift(build.reduce("max", value, top.bound))
         return apply("log", build.with_args(top, [apply("exp", value - shift)]) / bottom) + shift
     if not (exponent := _exponent(top)):
         return None
     if _is_sum(bottom) and (gap := _exponent(bottom.args[0])):
-        if _is_gap_to_own_peak(gap, bound_axes(bottom)):
-            return exponent - apply("log1p", _less_one(gap, bound_axes(bottom)))
+        if _is_gap_to_own_peak(gap, bottom.bound):
+            return exponent - apply("log1p", _less_one(gap, bottom.bound))
         return exponent - apply("log", bottom)
     return exponent - apply("log", bottom) if bottom.calls("add") else None
 
@@ -43,7 +44,7 @@ def quotient(top: Node, bottom: Node) -> Node | None:
     if not (exponent := _exponent(top)):
         return None
     if _is_sum(bottom) and (value := _unshifted_exponent(bottom.args[0])):
-        shift = _shift(build.reduce("max", value, bound_axes(bottom)))
+        shift = _shift(build.reduce("max", value, bottom.bound))
         total = build.with_args(bottom, [apply("exp", value - shift)])
         return apply("exp", exponent - shift) / total
     if not (bottom.calls("add") and (logs := _logs_of_terms(bottom))):
@@ -74,7 +75,7 @@ def _add_logs(a: Node, b: Node) -> Node:
 
 
 def _is_sum(node: Node) -> bool:
-    return node.kind == "reduce" and node.data[0] == "sum"
+    return node.reduces("sum")
 
 
 def _exponent(term: Node) -> Node | None:
@@ -108,7 +109,7 @@ def _extremes(shifts: Iterable[Node]) -> list[Node]:
     return [
         node
         for node in walk(shifts, inside)
-        if node.calls("maximum", "minimum") or (node.kind == "reduce" and not _is_sum(node))
+        if node.calls("maximum", "minimum") or (isinstance(node, Reduce) and not _is_sum(node))
     ]
 
 
@@ -124,10 +125,10 @@ def _logs_of_terms(total: Node) -> list[Node]:
         term = pending.pop()
         if term.calls("add"):
             pending += term.args[::-1]
-        elif term.kind == "const" and term.data > 0:
-            logs.append(const(math.log(term.data)))
+        elif isinstance(term, Const) and term.number > 0:
+            logs.append(const(math.log(term.number)))
         elif value := _unshifted_exponent(term.args[0] if _is_sum(term) else term):
-            logs.append(logsumexp(value, bound_axes(term)) if _is_sum(term) else value)
+            logs.append(logsumexp(value, term.bound) if _is_sum(term) else value)
         else:
             return []
     return [] if pending else logs

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from opgen.ir import build
 from opgen.ir.functions import apply
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import Const, Node, walk
 
 _DEEPEST_GATE = 8
 
@@ -31,7 +31,9 @@ def _unscaled(node: Node) -> Node | None:
 
 def _is_polynomial(node: Node, x: Node) -> bool:
     def terms(each: Node) -> Sequence[Node]:
-        is_power = each.calls("power") and each.args[1].kind == "const" and each.args[1].data > 0
+        is_power = (
+            each.calls("power") and isinstance(each.args[1], Const) and each.args[1].number > 0
+        )
         opens = is_power or each.calls("add", "sub", "mul") or _unscaled(each)
         return each.args if opens and each is not x else ()
 
@@ -54,4 +56,4 @@ def _marked(node: Node, x: Node, depth: int, in_tanh: bool) -> Node | None:
         inner = _marked(node.args[0], x, depth - 1, in_tanh=True)
     elif node.calls(*(("softplus", "exp") if in_tanh else ("sigmoid", "erf", "erfc"))):
         inner = node.args[0] if _is_polynomial(node.args[0], x) else None
-    return inner and apply(node.data, apply("saturating", inner))
+    return inner and apply(node.function, apply("saturating", inner))

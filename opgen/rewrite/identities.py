@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from opgen.ir.build import Reduce
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Node, walk
+from opgen.ir.nodes import Const, Node, walk
 
 # Past this, 1 - tanh(softplus(x)) and 1 - sigmoid(x) are below float64's resolution.
 _SATURATED = 40.0
@@ -24,8 +25,8 @@ _POWERS: dict[float, Callable[[Node], Node]] = {
 
 
 def _power(base: Node, exponent: Node) -> Node | None:
-    if exponent.kind == "const":
-        return _POWERS[exponent.data](base) if exponent.data in _POWERS else None
+    if isinstance(exponent, Const):
+        return _POWERS[exponent.number](base) if exponent.number in _POWERS else None
     if not exponent.uniform:
         return None
     general = where(apply("eq", exponent, 1), base, base**exponent)
@@ -34,9 +35,9 @@ def _power(base: Node, exponent: Node) -> Node | None:
 
 def _division(dividend: Node, divisor: Node) -> Node | None:
     """Only a power of two has an exact reciprocal."""
-    if divisor.kind != "const" or not 2**-100 < abs(divisor.data) < 2**100:
+    if not isinstance(divisor, Const) or not 2**-100 < abs(divisor.number) < 2**100:
         return None
-    return dividend * (1 / divisor.data) if abs(math.frexp(divisor.data)[0]) == 0.5 else None
+    return dividend * (1 / divisor.number) if abs(math.frexp(divisor.number)[0]) == 0.5 else None
 
 
 def _of_softplus(
@@ -73,7 +74,7 @@ def _expm1(value: Node) -> Node | None:
 
 
 def _is_peak_of(term: Node, peak: Node) -> bool:
-    return peak.kind == "reduce" and peak.data[0] == "max" and peak.args[0] is term
+    return peak.reduces("max") and peak.args[0] is term
 
 
 def _is_among(term: Node, extreme: Node, how: str) -> bool:
@@ -123,10 +124,10 @@ def is_share(node: Node) -> bool:
     if not (node.calls("div") and node.args[0].calls("exp_nonpositive")):
         return False
     term, total = node.args
-    if not (term.args[0].calls("sub") and total.kind == "reduce" and total.args[0] is term):
+    if not (term.args[0].calls("sub") and isinstance(total, Reduce) and total.args[0] is term):
         return False
     value, peak = term.args[0].args
-    return _is_peak_of(value, peak) and total.data == ("sum", peak.data[1])
+    return _is_peak_of(value, peak) and total.reduces("sum") and total.over == peak.over
 
 
 def _flagged_comparison(a: Node, b: Node) -> Node | None:
@@ -137,7 +138,9 @@ def _flagged_comparison(a: Node, b: Node) -> Node | None:
     value, limit = test.args
     if not limit.uniform or limit.dtype is not float:
         return None
-    return apply(test.data, value, where(flag, limit, math.inf if test.calls("gt") else -math.inf))
+    return apply(
+        test.function, value, where(flag, limit, math.inf if test.calls("gt") else -math.inf)
+    )
 
 
 def _search_for_extreme(a: Node, b: Node) -> Node | None:
@@ -146,7 +149,7 @@ def _search_for_extreme(a: Node, b: Node) -> Node | None:
     if not (nan.calls("isnan") and equal.calls("eq")):
         return None
     term, extreme = equal.args
-    is_extreme = extreme.kind == "reduce" and extreme.data[0] in ("max", "min")
+    is_extreme = extreme.reduces("max", "min")
     is_own = is_extreme and extreme.args[0] is term is nan.args[0]
     return apply("reaches", term, extreme) if is_own else None
 

@@ -33,4 +33,4 @@ def from_exponential(arguments: Collection[Node], old: Node, node: Node) -> Node
     decay = apply("exp_nonpositive", -apply("abs", _argument(node)))
     if node.calls("sigmoid_slope"):
         return apply("sigmoid_from", x, decay) * apply("sigmoid_from", -x, decay)
-    return apply(f"{node.data}_from", x, decay)
+    return apply(f"{node.function}_from", x, decay)

@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from opgen.ir import build
+from opgen.ir.build import Gather
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Node, indices_of
+from opgen.ir.nodes import Const, Node
 from opgen.ir.operator import IndexCheck, Operator
 from opgen.rewrite import exponentials
 from opgen.rewrite.gates import gated
@@ -43,7 +44,7 @@ _LOG_OF: dict[str, Callable[[Node], Node]] = {
 
 
 def _look_up(table: Mapping[str, Callable[[Node], Node]], node: Node) -> Node | None:
-    return table[node.data](*node.args) if node.calls(*table) else None
+    return table[node.function](*node.args) if node.calls(*table) else None
 
 
 def _root_of_square(node: Node) -> Node | None:
@@ -70,7 +71,7 @@ def _one_plus(x: Node) -> Node | None:
 
 
 def _sum(a: Node, b: Node) -> Node | None:
-    one, x = (a, b) if a.kind == "const" else (b, a)
+    one, x = (a, b) if isinstance(a, Const) else (b, a)
     if one.equals(-1):
         return apply("expm1", *x.args) if x.calls("exp") else (rest := _one_plus(-x)) and -rest
     return _one_plus(x) if one.equals(1) else None
@@ -88,8 +89,8 @@ def _log(x: Node) -> Node | None:
         logs = [None if side.uniform else _log(side) for side in x.args[1:]]
         sides = (new or apply("log", old) for new, old in zip(logs, x.args[1:], strict=True))
         return where(x.args[0], *sides) if any(logs) else None
-    if x.kind == "gather" and not x.states and (whole := _log(x.args[0])):
-        return where(build.in_range(indices_of(x)), build.gather(whole, indices_of(x)), -math.inf)
+    if isinstance(x, Gather) and not x.states and (whole := _log(x.args[0])):
+        return where(build.in_range(x.indices), build.gather(whole, x.indices), -math.inf)
     if known := _look_up(_LOG_OF, x) or exponentials.logarithm(x):
         return known
     return (rest := _added_to_one(x)) and apply("log1p", rest)
@@ -128,7 +129,7 @@ STABLE_FORMS: dict[str, Callable[..., Node | None]] = {
 
 def _stable(_: Node, node: Node) -> Node:
     applies = node.calls(*STABLE_FORMS) and node.dtype is float and not node.uniform
-    return (applies and STABLE_FORMS[node.data](*node.args)) or node
+    return (applies and STABLE_FORMS[node.function](*node.args)) or node
 
 
 @dataclass(frozen=True, kw_only=True)

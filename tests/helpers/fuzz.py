@@ -29,7 +29,6 @@ from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, with_one
 from opgen.ir import build
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import bound_axes
 from opgen.lowering.contractions import is_contraction, mark_of
 from opgen.lowering.simplify import simplify
 
@@ -53,7 +52,7 @@ def without_marked_terms(_, node):
     term = product = node.args[0]
     for operand in filter(mark_of, product.args):
         term = where(apply("eq", operand, 0) & (1 / operand < 0), 0.0, term)
-    return build.reduce("sum", term, bound_axes(node))
+    return build.reduce("sum", term, node.bound)
 
 
 def lowered(operator):
