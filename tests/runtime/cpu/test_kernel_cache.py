@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from llvmlite import binding, ir
 from projects import ROOT
 
 from generated._runtime.cpu.jit import cache
+from generated._runtime.cpu.llvm import control
+from generated._runtime.cpu.machine import describe
 from generated._runtime.cpu.routines import launcher
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
@@ -84,9 +87,9 @@ def test_the_key_covers_sources_at_any_depth(tmp_path, monkeypatch):
     runtime = shutil.copytree(ROOT / "generated/_runtime", tmp_path / "_runtime")
     monkeypatch.setattr(cache, "_RUNTIME", runtime)
     keys = [cache._environment()]
-    (runtime / "cpu/math").mkdir(parents=True)
+    (runtime / "cpu/math/deeper").mkdir()
     for text in ("ONE = 1\n", "ONE = 2\n"):
-        (runtime / "cpu/math/moved.py").write_text(text)
+        (runtime / "cpu/math/deeper/moved.py").write_text(text)
         keys.append(cache._environment())
     assert keys[0] == cache._ENVIRONMENT
     assert len(set(keys)) == 3
@@ -120,6 +123,7 @@ def test_the_launcher_sets_the_floating_point_mode_on_arm(monkeypatch):
         machine = binding.Target.from_triple(triple).create_target_machine()
     except RuntimeError:
         pytest.skip("this build of LLVM has no back end for Arm")
-    monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
+    arm = describe("aarch64", "generic", "")
+    monkeypatch.setattr(control, "Target", partial(control.Target, machine=arm))
     launcher.define(module := ir.Module())
     assert "msr\tfpcr" in machine.emit_assembly(binding.parse_assembly(str(module))).lower()

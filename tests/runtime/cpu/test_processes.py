@@ -229,7 +229,7 @@ def test_a_change_to_a_helper_of_the_kernels_is_never_served_from_the_cache(
 ):
     shutil.copytree(library.package, project.package)
     assert run(project, "one_call", NUMBA_CACHE_DIR=cache) == "loaded"
-    with (project.package / "_runtime/simd/exponential.py").open("a") as helper:
+    with (project.package / "_runtime/cpu/math/exponential.py").open("a") as helper:
         helper.write("# changed\n")
     assert run(project, "one_call", NUMBA_CACHE_DIR=cache) == "compiled"
 

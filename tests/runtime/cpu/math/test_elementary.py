@@ -15,9 +15,9 @@ import pytest
 from llvmlite import ir
 from scipy import special
 
+from opgen.runtime.cpu import vocabulary
 from opgen.runtime.cpu.llvm.control import count_to
 from opgen.runtime.cpu.llvm.values import Target, Value, constant, emitting, llvm_type
-from opgen.runtime.cpu.math import elementary
 
 BOUNDS = collections.defaultdict(lambda: 4, erfc=8)
 LANES = {"float32": 16, "float64": 8}
@@ -82,7 +82,7 @@ def compile_loop(function, arity, dtype, lanes, cpu):
 
 
 def evaluate(function, *arrays, cpu="host", lanes=None):
-    function = getattr(elementary, function) if isinstance(function, str) else function
+    function = getattr(vocabulary, function) if isinstance(function, str) else function
     dtype, size = arrays[0].dtype.name, arrays[0].size
     lanes = lanes or LANES[dtype]
     engine = compile_loop(function, len(arrays), dtype, lanes, cpu)
@@ -195,7 +195,7 @@ def test_error_is_within_the_bound(name, dtype, cpu):
 
 
 def sigmoid_beside_softplus(x):
-    return elementary.sigmoid_from(x, elementary.exp_nonpositive(-abs(x)))
+    return vocabulary.sigmoid_from(x, vocabulary.exp_nonpositive(-abs(x)))
 
 
 @each_cpu
@@ -255,8 +255,8 @@ def test_the_shortcut_for_nonpositive_arguments_matches_exp(dtype, cpu):
 @each_type
 def test_power_takes_a_scalar_beside_a_vector(dtype):
     a = np.arange(-9, 10, dtype=dtype)
-    cubes = evaluate(lambda x: elementary.power(x, constant(3, dtype)), a)
-    doublings = evaluate(lambda x: elementary.power(constant(2, dtype), x), a)
+    cubes = evaluate(lambda x: vocabulary.power(x, constant(3, dtype)), a)
+    doublings = evaluate(lambda x: vocabulary.power(constant(2, dtype), x), a)
     np.testing.assert_array_max_ulp(cubes, a * a * a, 1)
     np.testing.assert_array_equal(doublings, np.ldexp(np.ones_like(a), a.astype(int)))
 
