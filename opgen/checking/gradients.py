@@ -9,7 +9,7 @@ import numpy as np
 
 from opgen.autodiff.grad_op import family
 from opgen.checking.findings import Mismatch, at_element
-from opgen.checking.interpreter import Arrays, Call, interpret
+from opgen.checking.interpreter import Arrays, Call, Hook, interpret
 from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, random_gradients
 from opgen.ir.nodes import Node, walk
@@ -23,18 +23,6 @@ _LOOSEST = 1e-3  # a difference that is less certain than this proves nothing
 _MOST_SUSPECTS = 32
 
 Loss = Callable[[Array], Array]
-
-
-class _Constants:
-    """Holds each `stop_grad` at the value that it first had, as the gradient does."""
-
-    def __init__(self, holds: bool) -> None:
-        self._holds = holds
-        self._held: dict[tuple[Node, tuple[int, ...]], Array] = {}
-
-    def __call__(self, node: Node, here: tuple[int, ...], value: Array) -> Array:
-        held = self._holds and node.calls("stop_grad")
-        return self._held.setdefault((node, here), value) if held else value
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,7 @@ class GradientCheck:
     def __call__(self, call: Call, extreme: bool = False) -> None:
         """Raises Mismatch. At `extreme` values a gradient may overflow though no result does."""
         rng = np.random.default_rng(call.key)
-        results = self._results(0, call, _Constants(self._stops))
+        results = self._results(0, call, self._holding_constants())
         for name, values in results.items():
             self._note(name, np.isfinite(values).any() or not values.size, confirmed=True)
         # A lone element is a singular point of many formulas, such as a standard deviation.
@@ -118,6 +106,15 @@ class GradientCheck:
                 self._against_differences(grad_op, backward, name, gradient, loss, must_be_finite)
             call, results = backward, gradients
 
+    def _holding_constants(self) -> Hook | None:
+        """Holds each `stop_grad` at the value that it first has, as the gradient does."""
+        held: dict[tuple[Node, tuple[int, ...]], Array] = {}
+
+        def hook(node: Node, here: tuple[int, ...], value: Array) -> Array:
+            return held.setdefault((node, here), value) if node.calls("stop_grad") else value
+
+        return hook if self._stops else None
+
     def _note(self, label: str, finite: object, confirmed: bool) -> None:
         self.tried.add(label)
         if finite:
@@ -125,7 +122,7 @@ class GradientCheck:
             if confirmed:
                 self.confirmed.add(label)
 
-    def _results(self, order: int, call: Call, constants: _Constants) -> Arrays:
+    def _results(self, order: int, call: Call, constants: Hook | None) -> Arrays:
         """Intermediates are computed anew, because a second derivative reaches through them."""
         declared = self._members[0]
         if order and any(tensor.spec.intermediate for tensor in declared.outputs):
@@ -136,7 +133,7 @@ class GradientCheck:
 
     def _loss(self, order: int, call: Call, name: str, results: Arrays, incoming: Arrays) -> Loss:
         """The terms of the loss whose gradient is `incoming`, given a step in one input."""
-        constants = _Constants(self._stops)
+        constants = self._holding_constants()
         self._results(order, call, constants)
 
         def terms(step: Array) -> Array:

@@ -52,7 +52,7 @@ class KernelCheck:
     ) -> None:
         """Run the operator and then its grad ops. Raises Mismatch."""
         rng = np.random.default_rng(call.key)
-        saved: Arrays = {}
+        outputs: Arrays = {}
         for member in self._members:
             call = in_dtype(call, dtype)
             expected = interpret(member, call)
@@ -65,8 +65,9 @@ class KernelCheck:
             if threaded:
                 self._check_one_thread(member, passed, actual)
             if member.forward is None:
-                saved = {f"saved_{name}": values for name, values in actual.items()}
-            elif any(saved_name in saved for saved_name in self._saved_reads(member)):
+                outputs = actual
+            elif outputs.keys() & api.grad_op(self._functions[member.forward.name]).saved:
+                saved = {f"saved_{name}": values for name, values in outputs.items()}
                 actual = self._run(member, passed.with_inputs(saved))
                 self._compare(member, call, actual, expected, dtype, f"{remark} with saved outputs")
             if member.forward is self._members[0]:
@@ -74,18 +75,12 @@ class KernelCheck:
             if len(expected) > 1:
                 wanted = str(rng.choice(list(expected)))
                 alone = self._run(member, passed, (wanted,))
-                expected_alone = {wanted: expected[wanted]}
-                self._compare(
-                    member, call, alone, expected_alone, dtype, f"{remark} run for it alone"
-                )
+                right = {wanted: expected[wanted]}
+                self._compare(member, call, alone, right, dtype, f"{remark} run for it alone")
             incoming = random_gradients(member, expected, rng)
             if not incoming:
                 return
             call = grad_call(member, call, expected, incoming)
-
-    def _saved_reads(self, grad_op: Operator) -> list[str]:
-        assert grad_op.forward is not None
-        return [f"saved_{n}" for n in api.grad_op(self._functions[grad_op.forward.name]).saved]
 
     def _run(self, member: Operator, call: Call, wanted: tuple[str, ...] | None = None) -> Arrays:
         return self._run_as(api.operator_of(self._functions[member.name]), member, call, wanted)

@@ -22,7 +22,7 @@ _EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "rel
 
 
 def is_sum(node: Node) -> bool:
-    return isinstance(node, Scatter) or (node.reduces("sum"))
+    return isinstance(node, Scatter) or node.reduces("sum")
 
 
 def _rounds(node: Node) -> bool:
@@ -149,10 +149,8 @@ def first_difference(
                 except IndexError:
                     continue
                 shift = _shift(noisy, clean)
-                excused = ~np.isfinite(shift) | _agree(
-                    actual, expected, tolerance + _MARGIN * shift
-                )
-                wrong = wrong & ~excused
+                is_excused = _agree(actual, expected, tolerance + _MARGIN * shift)
+                wrong = wrong & np.isfinite(shift) & ~is_excused
                 if not wrong.any() or (_recurs(source) and _diverged(noisy, clean)):
                     return None
     return tuple(np.argwhere(wrong)[0].tolist()) if wrong.any() else None

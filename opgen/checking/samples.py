@@ -68,10 +68,8 @@ class Sampler:
         draft, _ = self._find(4, plain=True)
         for axis in self._search.axes:
             if emptied := self._search.resized(draft, axis, 0):
-                try:
+                with suppress(NoSampleError):
                     yield self._filled(emptied[1], "normal", finite=False)
-                except NoSampleError:
-                    continue
 
     def refilled(self, call: Call, spread: str = "normal") -> Call:
         """Other values in the same shapes, which need no other kernels."""
@@ -136,10 +134,8 @@ class Sampler:
 
     def _retrying(self, attempt: Callable[[], Call]) -> Call:
         for _ in range(20):
-            try:
+            with suppress(_OutOfRangeError):
                 return attempt()
-            except _OutOfRangeError:
-                continue
         return attempt()
 
     def _cost(self, shapes: Shapes) -> float:

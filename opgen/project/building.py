@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,7 +14,6 @@ from filelock import FileLock, Timeout
 from opgen.codegen import render
 from opgen.dsl.define import Declaration
 from opgen.errors import BuildError, DeclarationError
-from opgen.ir.operator import Operator
 from opgen.project import loading, manifest, writing
 from opgen.project.memo import Memo
 from opgen.project.progress import counted
@@ -29,9 +27,7 @@ def render_files(
     memo: Memo | None = None,
 ) -> dict[str, str]:
     """The unformatted text of a package. Raises `BuildError` with these mistakes and its own."""
-    render_operator: Callable[[Operator], dict[str, str]] = render.render_operator
-    if memo:
-        render_operator = partial(memo.rendered, render=render_operator)
+    render_operator = memo.rendered if memo else render.render_operator
     operators, problems = [], list(mistakes)
     files: dict[str, str] = {}
     for declaration in declarations:
@@ -68,17 +64,12 @@ def build(folders: Folders) -> tuple[list[Declaration], writing.Changes]:
     return declarations, changes
 
 
-@contextmanager
-def _alone(package: Path) -> Iterator[None]:
+def _alone(package: Path) -> AbstractContextManager[object]:
     # One user may not open another's file in the temporary folder, hence the home in the name.
     identity = os.fsencode(f"{os.path.expanduser('~')} {package.resolve()}")
     lock = FileLock(Path(tempfile.gettempdir(), f"opgen-{manifest.digest(identity)}.lock"))
     try:
-        lock.acquire(timeout=0)
+        return lock.acquire(timeout=0)
     except Timeout:
         print(f"Waiting for another build of {package}", file=sys.stderr, flush=True)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()

@@ -6,13 +6,14 @@ import dataclasses
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from opgen.codegen import render
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator
 
@@ -37,9 +38,7 @@ def fingerprint(operator: Operator) -> str:
             for node in walk([value], lambda each: () if id(each) in numbers else each.args):
                 if id(node) not in numbers:
                     operands = [numbers[id(arg)] for arg in node.args]
-                    lines.append(
-                        f"{operands} {text((node.kind, node.payload, node.dtype, node.axes))}"
-                    )
+                    lines.append(text((operands, node.kind, node.payload, node.dtype, node.axes)))
                     numbers[id(node)] = len(numbers)
         if isinstance(value, _PLAIN):
             return repr(value)
@@ -71,11 +70,9 @@ class Memo:
             if checksum == _checksum(stored):
                 self._old = json.loads(stored)
 
-    def rendered(
-        self, operator: Operator, render: Callable[[Operator], dict[str, str]]
-    ) -> dict[str, str]:
+    def rendered(self, operator: Operator) -> dict[str, str]:
         key = fingerprint(operator)
-        self._new[key] = self._old.get(key) or render(operator)
+        self._new[key] = self._old.get(key) or render.render_operator(operator)
         return self._new[key]
 
     def save(self) -> None:

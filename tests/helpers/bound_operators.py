@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 import torch_cases
+from arrays import normal64
 from projects import Project
 
 OURS = """
@@ -97,10 +98,6 @@ def user_module(name):
     return importlib.import_module(name)
 
 
-def normal(*shape, seed=0):
-    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape))
-
-
 def several(result):
     return tuple(result) if isinstance(result, tuple) else (result,)
 
@@ -130,7 +127,7 @@ def in_torch(function, case):
     """The outputs, and the gradients under `normal` as that of the first output."""
     inputs = tensors_of(case)
     outputs, moving = several(function(*inputs)), [x for x in inputs if x.requires_grad]
-    incoming = torch.tensor(normal(*outputs[0].shape))
+    incoming = torch.tensor(normal64(*outputs[0].shape))
     gradients = torch.autograd.grad(outputs[0], moving, incoming) if moving else ()
     return [each.detach().numpy() for each in (*outputs, *gradients)]
 

@@ -5,21 +5,18 @@ import functools
 import numpy as np
 import torch
 import torch.nn.functional as F
+from arrays import normal64
 from torch.utils import _pytree as pytree
 
 import generated as ops
 import opgen as og
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape)
-
-
 def weights():
     return {
-        "hidden": [normal(3, 4), normal(4)],
-        "gain": normal(4, seed=1),
-        "last": {"w": normal(4, 2), "bias": None},
+        "hidden": [normal64(3, 4), normal64(4)],
+        "gain": normal64(4, seed=1),
+        "last": {"w": normal64(4, 2), "bias": None},
     }
 
 

@@ -213,7 +213,7 @@ def test_a_killed_build_leaves_a_working_package_that_the_next_one_finishes(
         (lambda p: p.write("defs/third.py", scaling("third", 3)), "third.py: missing"),
         (lambda p: (p.root / "defs/first.py").unlink(), "first.py: obsolete"),
         (lambda p: p.write("generated/_ops/first.py", "pass"), "first.py: edited by hand"),
-        (lambda p: (p.package / "_runtime/api.py").unlink(), "api.py: missing"),
+        (lambda p: (p.package / "_runtime/locking.py").unlink(), "locking.py: missing"),
     ],
 )
 def test_check_fails_on_a_stale_package_and_writes_nothing(built, spoil, reason):

@@ -30,7 +30,6 @@ class Machine:
     has_masks: bool = False  # registers that hold a condition for each lane
     has_fma: bool = False
     has_float16: bool = False  # without it, LLVM calls routines that may be missing
-    has_avx2: bool = False
 
     follows_streams: bool = False  # whether the hardware fetches ahead across pages by itself
     prefetches_blocks: bool = True  # whether a matrix product gains by fetching its next block
@@ -81,7 +80,6 @@ def describe(architecture: str, name: str, features: str) -> Machine:
         has_masks=has_masks,
         has_fma=has("+fma"),
         has_float16=has("+f16c"),
-        has_avx2=has("+avx2"),
         follows_streams=is_zen,
         prefetches_blocks=name not in ("znver1", "znver2", "znver3"),
         stalls_on_subnormals=has("+fma") and not is_zen,

@@ -15,10 +15,13 @@ from .math.arithmetic import (
     remainder, round, rsqrt, share, sign, sqrt, to_float, to_int,
 )  # fmt: skip
 from .math.draws import uniform, uniform_from
-from .math.elementary import (
-    cos, erf, erfc, exp, exp_nonpositive, exp_of_gap, expm1, log, log1p, logaddexp, power, sigmoid,
-    sigmoid_from, sigmoid_slope, sin, softplus, softplus_from, tanh, tanh_slope,
+from .math.exponential import (
+    exp, exp_nonpositive, exp_of_gap, expm1, sigmoid, sigmoid_from, sigmoid_slope, tanh, tanh_slope,
 )  # fmt: skip
+from .math.gaussian import erf, erfc
+from .math.logarithmic import log, log1p, logaddexp, softplus, softplus_from
+from .math.powers import power
+from .math.trigonometric import cos, sin
 from .llvm.indexing import backwards, position
 from .access.leaders import include_leader, leading_place, start_argmax, start_argmin
 from .math.masks import patch, reaches

@@ -15,7 +15,7 @@ import numpy as np
 from ..calls import api
 from ..calls.arguments import WeakScalar
 from ..spec.dtypes import Array
-from ..spec.independence import Digit, dimensions_of
+from ..spec.independence import Subaxis, dimensions_of
 from ..spec.shapes import Shapes
 from .binding import Binding, Result, binding_of, draws, shapes_of
 from .dask_chunks import Chunks, choose_chunks, draw_offsets
@@ -100,9 +100,7 @@ def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
                     " call its compute_chunk_sizes() first"
                 )
             arrays[number] = copy(each)
-        elif type(arrays[number]) is WeakScalar:
-            continue
-        elif each is not None:
+        elif each is not None and type(arrays[number]) is not WeakScalar:
             arrays[number] = da.from_array(arrays[number], chunks=-1)
     return arrays
 
@@ -118,40 +116,45 @@ def _apply(
     given = {s.name: x for s, x in zip(operator.tensors, inputs, strict=True) if x is not None}
     numbers = {name: x.item() for name, x in given.items() if type(x) is WeakScalar}
     arrays = {name: x for name, x in given.items() if name not in numbers}
-    # A boolean stands in for a number, since neither widens a result.
-    dtypes: list[Any] = [
-        bool if type(x) is WeakScalar else getattr(x, "dtype", None) for x in inputs
-    ]
+    dtypes = [bool if type(x) is WeakScalar else getattr(x, "dtype", None) for x in inputs]
     results = binding.results(shapes_of(inputs), dtypes, attrs)
     shapes = operator.infer(shapes_of(inputs), attrs)
     wanted = tuple(name for name in wanted if name in results)
     chosen = choose_chunks(shapes, independence, arrays)
-    labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
     operands: list[Any] = []
     for name, array in arrays.items():
-        cut = {place: d for d, place in dimensions_of(shapes, name).items() if d in chosen}
+        cut = _cut(shapes, chosen, name)
         operands += [
             array.rechunk(tuple(chosen[cut[p]] if p in cut else -1 for p in range(array.ndim))),
-            tuple(labels[cut[p]] if p in cut else f"{name} {p}" for p in range(array.ndim)),
+            _indices(name, cut, array.ndim),
         ]
-    for digit, offsets in draw_offsets(shapes, independence, chosen).items():
-        operands += [da.from_array(np.array(offsets), chunks=1), (labels[digit],)]
+    for subaxis, offsets in draw_offsets(shapes, independence, chosen).items():
+        operands += [da.from_array(np.array(offsets), chunks=1), (str(subaxis),)]
     lacking = {name: _lacking(binding, shapes, chosen, name) for name in wanted}
     widens = any(results[n].dtype.itemsize == 2 and any(lacking[n].values()) for n in wanted)
     # Each block of this array is a dict of outputs, so that one pass computes them all.
     blocks = da.blockwise(
         partial(_run_block, binding, tuple(arrays), numbers, attrs, wanted, key, widens),
-        tuple(labels.values()),
+        tuple(map(str, chosen)),
         *operands,
         token=binding.name,
         align_arrays=False,
-        adjust_chunks=dict.fromkeys(labels.values(), 1),
-        meta=np.empty((0,) * len(labels), object),
+        adjust_chunks=dict.fromkeys(map(str, chosen), 1),
+        meta=np.empty((0,) * len(chosen), object),
     )
     return {
         name: _collect(binding, blocks, shapes, chosen, name, results[name], lacking[name])
         for name in wanted
     }
+
+
+def _cut(shapes: Shapes, chosen: Chunks, name: str, output: bool = False) -> dict[int, Subaxis]:
+    return {place: s for s, place in dimensions_of(shapes, name, output).items() if s in chosen}
+
+
+def _indices(name: str, cut: Mapping[int, Subaxis], rank: int) -> tuple[str, ...]:
+    """For `blockwise`: tensors share those of the cut dimensions, and no others."""
+    return tuple(str(cut.get(place, f"{name} {place}")) for place in range(rank))
 
 
 def _run_block(
@@ -181,8 +184,8 @@ def _only(block: Any) -> Any:
     return block
 
 
-def _lacking(binding: Binding, shapes: Shapes, chosen: Chunks, name: str) -> dict[Digit, bool]:
-    """The cut digits that an output lacks, and for each whether the output is summed over it."""
+def _lacking(binding: Binding, shapes: Shapes, chosen: Chunks, name: str) -> dict[Subaxis, bool]:
+    """The cut subaxes that an output lacks, and for each whether the output is summed over it."""
     own = dimensions_of(shapes, name, True)
     # The gradient of an input that was broadcast has the axis, and is summed along it too.
     return {
@@ -199,22 +202,20 @@ def _collect(
     chosen: Chunks,
     name: str,
     result: Result,
-    lacking: Mapping[Digit, bool],
+    lacking: Mapping[Subaxis, bool],
 ) -> da.Array:
-    """One output. The digits that it lacks come first, one element a block, and then go."""
-    own = {place: d for d, place in dimensions_of(shapes, name, True).items() if d in chosen}
-    summed = list(lacking.values())
+    """One output. The subaxes that it lacks come first, one element a block, and then go."""
+    own, summed = _cut(shapes, chosen, name, True), list(lacking.values())
     dtype = np.dtype(np.float32) if any(summed) and result.dtype.name in _HALVES else result.dtype
-    labels = {digit: f"cut{number}" for number, digit in enumerate(chosen)}
-    places = [labels[own[p]] if p in own else f"whole{p}" for p in range(len(result.shape))]
+    places = _indices(name, own, len(result.shape))
     parts = da.blockwise(
         partial(_pick, name, len(lacking), dtype),
-        (*(labels[digit] for digit in lacking), *places),
+        (*map(str, lacking), *places),
         blocks,
-        tuple(labels.values()),
+        tuple(map(str, chosen)),
         token=f"{binding.name}-{name}",
         new_axes={places[p]: size for p, size in enumerate(result.shape) if p not in own},
-        adjust_chunks={labels[digit]: chosen[digit] for digit in own.values()},
+        adjust_chunks={str(subaxis): chosen[subaxis] for subaxis in own.values()},
         meta=np.empty((0,) * (len(lacking) + len(places)), dtype),
     )
     if not all(summed):

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from ..spec.patterns import Item
 from ..spec.shapes import Dim, Shape, Shapes
-from .binding import Binding, Result
+from .binding import Binding, Result, shapes_of
 from .torch_tensors import NUMPY_TYPES
 
 
 def example_shapes(inputs: Sequence[Tensor | None]) -> tuple[Shape | None, ...] | None:
     """The shapes that are being traced, without tying the graph to them. None if data sets one."""
-    shapes = tuple(None if x is None else tuple(map(_example, x.shape)) for x in inputs)
+    shapes = shapes_of(inputs, _example)
     return None if any(None in shape for shape in shapes if shape) else shapes
 
 
@@ -32,14 +32,11 @@ def named_results(
 ) -> dict[str, Result]:
     """Check a call and say what it gives. A symbolic size is its name, and one derived is None."""
     dtypes = [None if each is None else NUMPY_TYPES[each.dtype] for each in inputs]
-    return binding.results(_named_shapes(inputs), dtypes, attrs)
+    return binding.results(shapes_of(inputs, _name), dtypes, attrs)
 
 
-def _named_shapes(inputs: Sequence[Tensor | None]) -> list[Shape | None]:
-    return [
-        None if each is None else tuple(d if isinstance(d, int) else str(d) for d in each.shape)
-        for each in inputs
-    ]
+def _name(size: Any) -> Dim:
+    return size if isinstance(size, int) else str(size)
 
 
 def results_of(
@@ -51,7 +48,7 @@ def results_of(
     shapes: Mapping[str, Shape] = {name: result.shape for name, result in results.items()}
     # Names suffice for most operators, and unlike arithmetic they add no guards to the graph.
     if any(None in shape for shape in shapes.values()):
-        shapes = _computed_shapes(binding, _named_shapes(inputs), attrs, symbols)
+        shapes = _computed_shapes(binding, shapes_of(inputs, _name), attrs, symbols)
     return {
         name: Result(tuple(symbols[d] if isinstance(d, str) else d for d in shapes[name]), dtype)
         for name, (_, dtype) in results.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..spec.independence import Digit, dimensions_of, independent_digits
+from ..spec.independence import Subaxis, dimensions_of, subaxes_of
 from ..spec.shapes import Shape, Shapes
 from .binding import Binding
 
@@ -37,9 +37,11 @@ def run_folded(
         for name, each, mapped in zip(names, inputs, batched, strict=True)
     }
     sample = binding.operator.infer(list(own.values()), attrs)
-    for shapes, digit in _candidates(binding, sample, attrs):
-        ins = [dimensions_of(shapes, n).get(digit) if n in shapes.shapes else None for n in names]
-        outs = {n: dimensions_of(shapes, n, True).get(digit) for n in wanted if n in shapes.derived}
+    for shapes, subaxis in _candidates(binding, sample, attrs):
+        ins = [dimensions_of(shapes, n).get(subaxis) if n in shapes.shapes else None for n in names]
+        outs = {
+            n: dimensions_of(shapes, n, True).get(subaxis) for n in wanted if n in shapes.derived
+        }
         varying = [place for place, mapped in zip(ins, batched, strict=True) if mapped]
         if None not in [*varying, *outs.values()]:
             break
@@ -72,10 +74,10 @@ def _sizes(shape: Shape) -> list[Any]:
 
 def _candidates(
     binding: Binding, sample: Shapes, attrs: Sequence[Any]
-) -> Iterator[tuple[Shapes, Digit]]:
+) -> Iterator[tuple[Shapes, Subaxis]]:
     """Each dimension that might take the samples, with the shapes of a call that has it."""
-    for digit in independent_digits(sample, binding.independence):
-        yield sample, digit
+    for subaxis in subaxes_of(sample, binding.independence.summed):
+        yield sample, subaxis
     if binding.independence.reads_rank:
         return
     # A run of no dimensions can get one in front, unless that moves what an attr points at.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ..calls.arguments import unless_rounded
 from ..calls.operator import Operator
 from ..locking import cached_property, compiling
 from ..spec.independence import Independence
-from ..spec.shapes import Shape
+from ..spec.shapes import Dim, Shape
 
 
 class Result(NamedTuple):
@@ -84,19 +84,16 @@ class Binding:
         ]
 
     def results(
-        self,
-        shapes: Sequence[Shape | None],
-        dtypes: Sequence[np.dtype[Any] | None],
-        attrs: Sequence[Any],
+        self, shapes: Sequence[Shape | None], dtypes: Sequence[Any], attrs: Sequence[Any]
     ) -> dict[str, Result]:
-        """Check a call that has no data, and say what it gives. The attrs are checked ones."""
+        """Check a call that has no data, and say what it gives. The attrs are checked ones.
+
+        The type `bool` can stand in for that of a Python number, since neither widens a result.
+        """
         samples = self.operator.arrays([None if d is None else np.zeros((), d) for d in dtypes])
         derived = self.operator.infer(shapes, attrs).derived
-        return {
-            name: Result(derived[name], dtype)
-            for name, dtype in self.operator.output_dtypes(samples).items()
-            if name in derived
-        }
+        types = self.operator.output_dtypes(samples)
+        return {name: Result(derived[name], types[name]) for name in types if name in derived}
 
     def wanted(self, wrt: Collection[str] | None) -> tuple[str, ...]:
         return self.operator.visible if wrt is None else self.operator.wanted_for(wrt)
@@ -113,5 +110,7 @@ def draws(binding: Binding, shapes: tuple[Shape | None, ...], attrs: tuple[Any, 
     return binding.operator.draws(shapes, attrs)
 
 
-def shapes_of(inputs: Sequence[Any]) -> tuple[Shape | None, ...]:
-    return tuple(None if each is None else tuple(each.shape) for each in inputs)
+def shapes_of(
+    inputs: Sequence[Any], read: Callable[[Any], Dim] = lambda size: size
+) -> tuple[Shape | None, ...]:
+    return tuple(None if each is None else tuple(map(read, each.shape)) for each in inputs)

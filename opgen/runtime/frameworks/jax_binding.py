@@ -45,10 +45,8 @@ class _Call:
                 name: self._narrowed(name, each, _canonical(each.dtype), arrays)
                 for name, each in results.items()
             }
-        given, dtypes = (
-            {n: np.asarray(buffers[n]) for n in self.wanted},
-            operator.output_dtypes(arrays),
-        )
+        given = {name: np.asarray(buffers[name]) for name in self.wanted}
+        dtypes = operator.output_dtypes(arrays)
         out = tuple(each if each.dtype == dtypes[name] else None for name, each in given.items())
         for name, each in operator.run(arrays, self.attrs, self.wanted, number, out=out).items():
             if each is not given[name]:
@@ -197,14 +195,11 @@ def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
 def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
     if not _is_traced(inputs, key):
         return {name: jax.device_put(array) for name, array in this.run(inputs, key).items()}
-    dtypes = [None if each is None else each.dtype for each in inputs]
-    for place in this.weak:
-        dtypes[place] = np.dtype(bool)  # which widens no result either
+    dtypes = [bool if n in this.weak else getattr(x, "dtype", None) for n, x in enumerate(inputs)]
+    every = this.binding.results(shapes_of(inputs), dtypes, this.attrs)
     results = {
         name: jax.ShapeDtypeStruct(shape, _canonical(dtype))
-        for name, (shape, dtype) in this.binding.results(
-            shapes_of(inputs), dtypes, this.attrs
-        ).items()
+        for name, (shape, dtype) in every.items()
         if name in this.wanted
     }
     this = replace(this, wanted=tuple(results))

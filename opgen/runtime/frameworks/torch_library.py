@@ -127,13 +127,9 @@ class CustomOp:
 
     def _fake(self, *args: Any) -> Any:
         call, inputs, _ = self.parse(args)
-        first = next(each for each in inputs if each is not None)
-        outputs = {
-            name: first.new_empty(shape, dtype=torch_dtype(dtype))
-            for name, (shape, dtype) in results_of(call.binding, inputs, call.attrs).items()
-            if name in call.wanted
-        }
-        return self._returned(outputs, lambda: first.new_empty(0, dtype=torch.float32))
+        like = next(each for each in inputs if each is not None)
+        absent = partial(like.new_empty, 0, dtype=torch.float32)
+        return self._returned(_blank(call, inputs, like), absent)
 
     def _vmap(self, info: Any, in_dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
         batched = [isinstance(dim, int) for dim in in_dims]
@@ -164,14 +160,18 @@ class CustomOp:
 
         if not count:
             call, inputs, _ = sample(lambda each: each.new_empty(each.shape[1:]))
-            results = results_of(call.binding, inputs, call.attrs)
-            return {
-                name: torch.empty((0, *shape), dtype=torch_dtype(dtype), device="cpu")
-                for name, (shape, dtype) in results.items()
-                if name in call.wanted
-            }
+            return _blank(call, inputs, _nothing(), 0)
         samples = [self(*sample(partial(torch.select, dim=0, index=n))) for n in range(count)]
         return {name: torch.stack([each[name] for each in samples]) for name in samples[0]}
+
+
+def _blank(call: Call, inputs: Sequence[Any], like: Tensor, *leading: int) -> dict[str, Tensor]:
+    """The outputs of a call, with nothing written to them."""
+    return {
+        name: like.new_empty((*leading, *shape), dtype=torch_dtype(dtype))
+        for name, (shape, dtype) in results_of(call.binding, inputs, call.attrs).items()
+        if name in call.wanted
+    }
 
 
 def _nothing() -> Tensor:

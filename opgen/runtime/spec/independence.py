@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 from .shapes import Shapes
 
-Digit: TypeAlias = tuple[str, int]  # an axis, and one of its dimensions
+Subaxis: TypeAlias = tuple[str, int]  # an axis, and one of its dimensions
 
 
 class Independence(NamedTuple):
@@ -22,16 +22,13 @@ class Independence(NamedTuple):
     reads_rank: bool = False
 
 
-def independent_digits(shapes: Shapes, independence: Independence) -> list[Digit]:
-    return [digit for axis in independence.summed for digit in digits_of(shapes, axis)]
+def subaxes_of(shapes: Shapes, axes: Iterable[str]) -> dict[Subaxis, Any]:
+    """Each with its size, outermost first."""
+    return {(a, n): size for a in axes for n, size in enumerate(shapes.extents.get(a, ()))}
 
 
-def digits_of(shapes: Shapes, axis: str) -> list[Digit]:
-    return [(axis, number) for number in range(len(shapes.extents.get(axis, ())))]
-
-
-def dimensions_of(shapes: Shapes, name: str, output: bool = False) -> dict[Digit, int]:
-    """The dimension along which a tensor has each digit, but for those that it broadcasts."""
+def dimensions_of(shapes: Shapes, name: str, output: bool = False) -> dict[Subaxis, int]:
+    """The dimension along which a tensor has each subaxis, but for those that it broadcasts."""
     shape = shapes.derived[name] if output else shapes.shapes[name]
     found = {}
     for item, taken in shapes.cuts[name]:

@@ -4,11 +4,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from arrays import normal64 as normal
 from bound_operators import (
     assert_all_close,
     differentiable,
     in_torch,
-    normal,
     several,
     stock,
     user_folder,

@@ -7,15 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from bound_operators import (
-    assert_all_close,
-    differentiable,
-    in_torch,
-    normal,
-    several,
-    stock,
-    user_module,
-)
+from arrays import normal64 as normal
+from bound_operators import assert_all_close, differentiable, in_torch, several, stock, user_module
 from jax.test_util import check_grads
 from projects import Project
 

@@ -8,15 +8,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from bound_operators import (
-    assert_all_close,
-    in_torch,
-    normal,
-    several,
-    stock,
-    tensors_of,
-    user_module,
-)
+from arrays import normal64 as normal
+from bound_operators import assert_all_close, in_torch, several, stock, tensors_of, user_module
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -7,7 +7,8 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from bound_operators import normal, user_module
+from arrays import normal64 as normal
+from bound_operators import user_module
 from projects import ROOT
 from torch.export import Dim
 from torch.fx.experimental.proxy_tensor import make_fx

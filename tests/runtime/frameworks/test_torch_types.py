@@ -5,7 +5,8 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from bound_operators import normal, several, stock, tensors_of, user_module
+from arrays import normal64 as normal
+from bound_operators import several, stock, tensors_of, user_module
 from projects import ROOT, environment, output_of, start
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close

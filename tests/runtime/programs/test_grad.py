@@ -12,10 +12,10 @@ import pytest
 import scipy.optimize
 import torch
 import torch.nn.functional as F
+from arrays import normal64 as normal
 from program_cases import (
     assert_same,
     loss,
-    normal,
     second_package,
     to_torch,
     torch_loss,

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from program_cases import assert_same, normal
+from arrays import normal64 as normal
+from program_cases import assert_same
 from torch_cases import ALL
 
 import generated as ops

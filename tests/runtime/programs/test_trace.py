@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from arrays import normal64 as normal
 from program_cases import (
     assert_same,
     loss,
-    normal,
     second_package,
     torch_loss,
     torch_value_and_grad,

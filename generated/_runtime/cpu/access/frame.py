@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from ..llvm.indexing import IdFilter, Span
-from ..llvm.values import Value, lift, read_memory, target
+from ..llvm.values import Value, lift, target
 from ..llvm.words import read_like, read_word
-from .places import Hints, Stride, View
+from .places import HintWords, Stride, View
 
 
-class Step(NamedTuple):
+class SubaxisWords(NamedTuple):
     stride: Any = 0
     size: Any = 0
 
@@ -25,8 +25,8 @@ class Step(NamedTuple):
 class TensorWords(NamedTuple):
     slot: Any
     offset: Any  # in bytes
-    hints: Hints
-    subaxes: tuple[tuple[Step, ...], ...]
+    hints: HintWords
+    subaxes: tuple[tuple[SubaxisWords, ...], ...]
 
 
 class TensorClass(NamedTuple):
@@ -40,7 +40,8 @@ class TensorClass(NamedTuple):
 
     @property
     def blank(self) -> TensorWords:
-        return TensorWords(0, 0, Hints(0, 0, 0), tuple((Step(),) * len(a) for a in self.strides))
+        subaxes = tuple((SubaxisWords(),) * len(axis) for axis in self.strides)
+        return TensorWords(0, 0, HintWords(0, 0, 0), subaxes)
 
     def read(self, frame: Iterator[Value], addresses: Value) -> View:
         words, known = read_like(self.blank, frame), iter(self.sizes)
@@ -54,11 +55,11 @@ class TensorClass(NamedTuple):
         )  # fmt: skip
 
 
-def _size(known: int | None, step: Step) -> Value:
+def _size(known: int | None, step: SubaxisWords) -> Value:
     return lift(step.size if known is None else known)
 
 
-def _stride(kind: Stride, step: Step) -> Value:
+def _stride(kind: Stride, step: SubaxisWords) -> Value:
     return lift({"unit": 1, "zero": 0, "either": step.stride, "any": step.stride}.get(kind, kind))  # type: ignore[call-overload]
 
 
@@ -118,7 +119,7 @@ class ScalarClass(NamedTuple):
         if self.known is not None:
             word = lift(self.known)
         elif self.is_number:
-            word = read_memory(read_word(addresses, word.slot) + 8 * word.place, "int64")
+            word = read_word(read_word(addresses, word.slot), word.place)
         if self.dtype == "float":
             return (word.reinterpret() if self.known is None else word).to(target().real)  # type: ignore[no-any-return]
         if self.dtype == "size":

@@ -9,6 +9,7 @@ have fewer than 2**31 elements.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from ..llvm.control import Variable, when
@@ -42,12 +43,8 @@ def _start(how: str, nowhere: Operand, kept: tuple[Span, ...], over: tuple[Span,
     return Leader(how, lift(nowhere), over[0], Variable(best), *map(Variable, places))
 
 
-def start_argmax(nowhere: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Leader:
-    return _start("max", nowhere, kept, over)
-
-
-def start_argmin(nowhere: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Leader:
-    return _start("min", nowhere, kept, over)
+start_argmax = partial(_start, "max")
+start_argmin = partial(_start, "min")
 
 
 def include_leader(leader: Leader, term: Operand, place: Value, index: Index) -> None:

@@ -10,8 +10,7 @@ from ..llvm import halves
 from ..llvm.indexing import Index, live_count
 from ..llvm.values import Operand, Value, lift, target
 from ..math.draws import Draw
-from ..math.masks import as_bytes
-from .places import View
+from .places import Place, View
 from .reductions import across_lanes, keep_live
 from .subscripts import place_of
 
@@ -33,8 +32,7 @@ def store(view: View, subscripts: Any, value: Operand) -> None:
     if view.dtype in halves.FORMATS:
         stored = stored.inside(view.dtype) if isinstance(stored, Draw) else stored
         stored = halves.narrow(stored.to("float32"), view.dtype)
-    is_mask = view.dtype == stored.dtype == "bool"
-    place.write(as_bytes(stored) if is_mask else stored.to(place.element))
+    place.write(stored.to(place.element))
 
 
 def add_to(view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
@@ -45,7 +43,7 @@ def add_to(view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
     count = live_count(*indices)
     place = place_of(view, subscripts, count)
     value = lift(term).spread(1 if count is None else target().lanes)
-    if place.is_one_element:
+    if type(place) is Place:  # all lanes share one element
         value = across_lanes("sum", keep_live(value, 0, count))
     place.add(value.to(place.element))
 

@@ -4,22 +4,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..llvm import caching
 from ..llvm.control import Variable, branch, when
 from ..llvm.indexing import Listed, is_full, live_lanes
 from ..llvm.masked import masked_read, masked_write
-from ..llvm.values import (
-    Operand,
-    Value,
-    constant,
-    lift,
-    read_memory,
-    unanalysed,
-    where,
-    write_memory,
-)
+from ..llvm.values import Value, constant, lift, read_memory, unanalysed, where, write_memory
 
 # What is known of a stride when the kernel is compiled. A tensor that may be absent is "either":
 # its stride is 1, or it is 0 and the memory holds a whole vector of the default. A number is a
@@ -37,7 +29,7 @@ def width_of(dtype: str) -> int:
     return int(element_of(dtype).removeprefix("float").removeprefix("int")) // 8
 
 
-class Hints(NamedTuple):
+class HintWords(NamedTuple):
     """Distances in bytes at which to fetch, or 0 for not at all; and 1 to store past the cache."""
 
     next_row: Any
@@ -53,7 +45,7 @@ class View(NamedTuple):
     """
 
     address: Value
-    hints: Hints
+    hints: HintWords
     strides: tuple[tuple[Value, ...], ...]
     sizes: tuple[tuple[Value, ...], ...]
     known: tuple[tuple[Stride, ...], ...]
@@ -64,22 +56,22 @@ class View(NamedTuple):
     is_one: bool  # whether every element is 1, so that products with it cost nothing
 
 
+@dataclass(eq=False)
 class Place:
-    """One element, which every lane shares."""
+    """One element, which every lane shares. `bounds` has each subscript that data gives."""
 
-    def __init__(
-        self, view: View, offset: Value, bounds: list[tuple[Value, Value]], count: Value | None
-    ) -> None:
-        self.view, self.offset, self.bounds, self.count = view, offset, bounds, count
-        self.element, self.width = element_of(view.dtype), width_of(view.dtype)
-        self.lanes = max([offset.lanes, *(index.lanes for index, _ in bounds)])
+    view: View
+    offset: Value
+    bounds: list[tuple[Value, Value]]
+    count: Value | None
 
-    @property
-    def is_one_element(self) -> bool:
-        return type(self) is Place
+    def __post_init__(self) -> None:
+        self.element, self.width = element_of(self.view.dtype), width_of(self.view.dtype)
+        self.lanes = max([self.offset.lanes, *(index.lanes for index, _ in self.bounds)])
 
-    def address(self, lane: Operand = 0) -> Value:
-        return self.view.address + self.offset.lane(lane) * self.width
+    def address(self) -> Value:
+        """Of the first lane."""
+        return self.view.address + self.offset.lane(0) * self.width
 
     def is_inside(self) -> Value:
         """Whether the subscripts that all lanes share are in range."""

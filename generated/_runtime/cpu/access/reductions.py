@@ -7,21 +7,11 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ..llvm.control import Variable, unless_rare, when
-from ..llvm.indexing import (
-    Found,
-    Index,
-    Span,
-    is_full,
-    live_bits,
-    live_count,
-    live_lanes,
-    position,
-    surely_below,
-)
+from ..llvm.indexing import Found, Index, Span, is_full, live_bits, live_count, live_lanes
 from ..llvm.values import (
     Operand,
     Value,
@@ -111,16 +101,9 @@ def _start(
     return Accumulator(how, across, carries_total, start, *variables)
 
 
-def start_sum(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
-    return _start("sum", identity, kept, over)
-
-
-def start_max(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
-    return _start("max", identity, kept, over)
-
-
-def start_min(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
-    return _start("min", identity, kept, over)
+start_sum = partial(_start, "sum")
+start_max = partial(_start, "max")
+start_min = partial(_start, "min")
 
 
 def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...]) -> Accumulator:
@@ -133,7 +116,7 @@ def start_first(identity: Operand, kept: tuple[Span, ...], over: tuple[Span, ...
     return accumulator
 
 
-def _partial(accumulator: Accumulator) -> Value:
+def _folded(accumulator: Accumulator) -> Value:
     how, part, spoilt = accumulator.how, accumulator.part.get(), accumulator.spoilt.get()
     if _notes_nan_apart(how, part):
         spoilt = joined([spoilt] * (part.lanes // spoilt.lanes))
@@ -174,7 +157,7 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
         terms = accumulator.terms.get() + 1
         accumulator.terms.set(terms)
         with when((terms & (_BLOCK - 1)) == 0, likely=False):
-            accumulator.total.set(accumulator.total.get() + _partial(accumulator))
+            accumulator.total.set(accumulator.total.get() + _folded(accumulator))
             accumulator.part.set(0)
 
 
@@ -188,8 +171,7 @@ def include_unless(
 def include_outside(
     accumulator: Accumulator, index: Value, size: Operand, term: Operand, *indices: Index
 ) -> None:
-    with when(~surely_below(index, lift(size)), likely=False):
-        include_unless(accumulator, index.is_below(lift(size)), term, *indices)
+    include_unless(accumulator, index.is_below(lift(size)), term, *indices)
 
 
 def include_first(accumulator: Accumulator, found: Value, place: Operand, *indices: Index) -> None:
@@ -209,16 +191,14 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
 
 
 def is_past_first(accumulator: Accumulator, index: Index) -> Value:
-    """Whether the rest of a row cannot change a search. Rows side by side go on to their end."""
-    if not accumulator.across:
-        return lift(False)
-    return accumulator.part.get() < position(index).lane(0)
+    """Whether the rest of a row cannot change a search. Stopping early gains too little."""
+    return lift(False)
 
 
 def result(accumulator: Accumulator) -> Value:
     if accumulator.part.dtype == "int32":
         return Found(accumulator.part.get(), accumulator.identity)
-    value = Variable(_partial(accumulator))
+    value = Variable(_folded(accumulator))
     if accumulator.carries_total:
         with when(accumulator.terms.get() >= _BLOCK):
             value.set(accumulator.total.get() + value.get())

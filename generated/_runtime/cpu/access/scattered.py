@@ -24,6 +24,7 @@ from ..llvm.values import (
     target,
     write_memory,
 )
+from ..llvm.words import read_word
 
 _PIECE = 8  # lanes moved at a time
 _FULL = 2**_PIECE - 1
@@ -77,7 +78,7 @@ def define_routines(module: ir.Module) -> None:
 def _look_up_all(width: int, buffer: Value, address: Value, table: Value, lanes: Value) -> None:
     with stretches(lanes, _PIECE) as (first, _):
         for lane in (first + number for number in range(_PIECE)):
-            place = address + read_memory(table + lane * 8, "int64") * width
+            place = address + read_word(table, lane) * width
             write_memory(buffer + lane * width, read_memory(place, _ELEMENT_OF_WIDTH[width]))
 
 
@@ -127,7 +128,7 @@ def _move_piece(
     with when(pending.get()), count_to(_PIECE) as lane, when(((bits >> lane) & 1) != 0):
         offset = Variable(lane * step)
         with when(table != 0):
-            offset.set(read_memory(table + (first + lane) * 8, "int64"))
+            offset.set(read_word(table, first + lane))
         move_one(lane, address + offset.get() * width)
 
 

@@ -4,16 +4,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ..llvm.indexing import Index, Listed, Ramp, live_count
-from ..llvm.values import (
-    Operand,
-    Value,
-    lift,
-)
+from ..llvm.values import Operand, Value, lift
 from .places import Place, Run, View
-from .sparse_places import LookedUp, Scattered, Stepped
+from .sparse_places import LookedUp, Scattered
+from .stepped import Stepped
 from .window_places import Window
 
 
@@ -40,10 +38,7 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
     axes = zip(subscripts, view.strides, view.sizes, view.known, strict=True)
     for subscript, strides, sizes, known in axes:
         if not isinstance(subscript, Index):
-            total = lift(1)
-            for size in sizes:
-                total = total * size
-            bounds.append((lift(subscript), total))
+            bounds.append((lift(subscript), math.prod(sizes, start=lift(1))))
         for position, stride, kind in zip(
             _positions(subscript, sizes), strides, known, strict=True
         ):
@@ -59,12 +54,13 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
         chosen = Run
     elif len(across) == 1 and moving in ([("unit", False, True)], [("either", False, True)]):
         chosen = Window
-    elif len(across) == len(moving) == 1 and isinstance(across[0][0], Listed):
-        number = next(n for n, each in enumerate(subscripts) if each is across[0][0])
+    elif len(across) == len(moving) == 1 and isinstance(listed := across[0][0], Listed):
+        number = next(n for n, each in enumerate(subscripts) if each is listed)
         # An axis of size 1 may have no subaxes. What moves is then another axis.
         if view.strides[number]:
             row = place_of(view, (*subscripts[:number], 0, *subscripts[number + 1 :]))
-            return LookedUp(view, offset, bounds, count, row, view.strides[number][0])
+            size, stride = across[0][1], view.strides[number][0]
+            return LookedUp(view, offset, bounds, count, listed, size, row, stride)
     elif not across and len(moving) == 1:
         ((step, is_index, is_ramp),) = moving
         if isinstance(step, int) and is_index and is_ramp:

@@ -28,15 +28,6 @@ from ..llvm.values import (
 from .sparse_places import Scattered
 
 
-def _repeated(value: Value, times: int) -> Value:
-    """Each lane once or twice. AVX2 does that faster in two shuffles than in the general one."""
-    order = list(range(value.lanes))
-    if times == 2 and value.dtype == "float32" and not target().machine.has_masks:
-        order = [n & -8 | (0, 1, 4, 5, 2, 3, 6, 7)[n & 7] for n in order]
-        value = opaque(value.shuffle(order))
-    return opaque(value.shuffle([order.index(n // times) for n in range(value.lanes * times)]))
-
-
 class Window(Scattered):
     """Evenly spaced elements of a dense axis, which may hang over its ends."""
 
@@ -91,7 +82,7 @@ class Window(Scattered):
         def spaced(skipped: int) -> Value:
             nothing = constant(-0.0, self.element).spread(self.lanes)
             terms = opaque(value.shuffle(range(skipped, self.lanes + skipped), nothing))
-            return where(is_own, _repeated(terms, step), -0.0)
+            return where(is_own, opaque(terms.shuffle([n // step for n in range(span)])), -0.0)
 
         def add_whole(place: Value, terms: Value) -> None:
             write_memory(place, read_memory(place, self.element, span) + terms)

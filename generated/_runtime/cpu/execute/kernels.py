@@ -19,11 +19,11 @@ from ..access.frame import (
     ScalarClass,
     SpanClass,
     SpanWords,
-    Step,
+    SubaxisWords,
     TensorClass,
     TensorWords,
 )
-from ..access.places import Hints, Stride
+from ..access.places import HintWords, Stride
 from ..jit import loader
 from ..llvm.indexing import IdFilter
 from ..llvm.words import flatten
@@ -150,10 +150,12 @@ class _Frames:
         for use in self.kernel.tensors:
             buffer, is_active = self.schedule.buffer(use.name), use.name in self.layout.active
             steps = tuple(
-                tuple(Step(buffer.stride(s) * is_active, self.layout.size(s)) for s in subaxes)
+                tuple(
+                    SubaxisWords(buffer.stride(s) * is_active, self.layout.size(s)) for s in subaxes
+                )
                 for subaxes in map(self.classes.subaxes, buffer.strides)
             )
-            hints = Hints(*(self.schedule.hints if fetches else {}).get(use.name, (0, 0, 0)))
+            hints = HintWords(*(self.schedule.hints if fetches else {}).get(use.name, (0, 0, 0)))
             yield TensorWords(*self.origin(use.name, tile, task), hints, steps)
 
     def spans(self, tile: Box, task: Task, ids: range = _ALL_IDS) -> Iterator[SpanWords]:

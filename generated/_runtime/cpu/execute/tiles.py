@@ -93,7 +93,7 @@ def series_jobs(
     cuts = [
         series.Cut(edges[-1], len(edges) - 1, table(edges[1:])) for edges in group.edges.values()
     ]
-    rows = [series.Block(each.words.shape[1], table(each.words)) for each in blocks]
+    rows = [series.BlockWords(each.words.shape[1], table(each.words)) for each in blocks]
     frame = series.Frame(
         len(slots), len(moves), table(moves), len(cuts), table(cuts[::-1]),
         table(rows), max(each.length for each in rows), 0, 0, 0,

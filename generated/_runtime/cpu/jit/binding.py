@@ -8,6 +8,7 @@ is found by running it once on a scratch module, so nothing is typed by hand.
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -27,9 +28,9 @@ from ..access import memory
 from ..access.frame import ParameterClass
 from ..llvm import indexing
 from ..llvm.control import defining, mark_loop
-from ..llvm.values import ELEMENTS, Target, Value, any_lane, emitting, read_memory, target
-from ..llvm.words import flatten
-from ..math import arithmetic, elementary, masks
+from ..llvm.values import ELEMENTS, Target, Value, any_lane, emitting, target
+from ..llvm.words import flatten, read_word
+from ..math import exponential, gaussian, logarithmic, masks, powers, trigonometric
 from .flattening import Description, Unset, leaf_types, pack, unpack
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
@@ -37,6 +38,7 @@ _is_long: ContextVar[bool] = ContextVar("is_long")
 _loops: ContextVar[list[tuple[ir.Block, bool]]] = ContextVar("loops")  # and whether each unrolls
 _WORD = ELEMENTS["int64"]
 _LONG_KERNEL = 6000  # bytes of bytecode
+_ELEMENTARY = (exponential, gaussian, logarithmic, powers, trigonometric)
 
 
 def _emitting(builder: ir.IRBuilder) -> AbstractContextManager[None]:
@@ -97,8 +99,7 @@ class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 def _read_parameter(kind: ParameterClass, start: int, frame: Value, addresses: Value) -> object:
-    words = (read_memory(frame + 8 * number, "int64") for number in itertools.count(start))
-    return kind.read(words, addresses)
+    return kind.read((read_word(frame, number) for number in itertools.count(start)), addresses)
 
 
 def _from_numba(builder: ir.IRBuilder, kind: types.Type, value: ir.Value | None) -> Any:
@@ -170,7 +171,7 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
     def emit(
         context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]
     ) -> ir.Value:
-        if _is_long.get() and getattr(word, "__name__", "") in elementary.__all__:
+        if _is_long.get() and inspect.getmodule(word) in _ELEMENTARY:
             return builder.call(_outlined(builder.module, function, signature, values), values)
         with _emitting(builder):
             result = function(*map(_from_numba, itertools.repeat(builder), signature.args, values))
@@ -184,7 +185,7 @@ def _bind(word: Any, function: Callable[..., Any], operands: Sequence[tuple[Any,
 
 
 _OPERATORS = [
-    *(operator.add, operator.sub, operator.mul),
+    *(operator.add, operator.sub, operator.mul, operator.truediv),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
 ]
 _PAIRS = [(Packed, Packed), (Packed, types.Any), (types.Any, Packed)]
@@ -192,7 +193,6 @@ for _operator in _OPERATORS:
     _bind(_operator, _operator, _PAIRS)
 for _operator in (operator.and_, operator.or_, operator.xor):
     _bind(_operator, masks.logic(_operator), _PAIRS)
-_bind(operator.truediv, arithmetic.divide, _PAIRS)
 _bind(operator.neg, lambda x: -x, [(Packed,)])
 _bind(operator.invert, lambda x: ~x, [(Packed,)])
 _bind(bool, any_lane, [(Packed,)])

@@ -8,15 +8,7 @@ from llvmlite import ir
 
 from ..machine import LINE
 from .control import branch
-from .values import (
-    ELEMENTS,
-    Value,
-    declare,
-    pieces,
-    target,
-    unanalysed,
-    write_memory,
-)
+from .values import ELEMENTS, Value, declare, pieces, target, unanalysed, write_memory
 
 _SMALLEST_PIECE = 16  # bytes; NumPy aligns its arrays to this
 

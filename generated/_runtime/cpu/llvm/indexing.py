@@ -12,11 +12,9 @@ from .masked import masked_read
 from .values import (
     Operand,
     Value,
-    any_lane,
     intrinsic,
     lane_bits,
     lane_numbers,
-    largest_words,
     least,
     lift,
     lowest_bit,
@@ -95,12 +93,7 @@ class Ramp(Value):
     def __neg__(self) -> Value:
         return self * -1
 
-    def __radd__(self, other: Operand) -> Value:
-        return self + other
-
-    def __rmul__(self, other: Operand) -> Value:
-        return self * other
-
+    __radd__, __rmul__ = __add__, __mul__
     __lt__, __le__ = _ramp_comparison("__lt__"), _ramp_comparison("__le__")
     __gt__, __ge__ = _ramp_comparison("__gt__"), _ramp_comparison("__ge__")
     __eq__, __ne__ = _ramp_comparison("__eq__"), _ramp_comparison("__ne__")
@@ -134,13 +127,6 @@ class Found(Value):
         if not _is_scalar_integer(other):
             return Value(self.ir, self.dtype, self.lanes) == other  # type: ignore[no-any-return]
         return self.narrow == where(self.nowhere == other, self.NOWHERE, _gap(lift(other), lift(0)))
-
-
-def surely_below(positions: Value, size: Value) -> Value:
-    """Whether all lanes are in range. For a size beyond 2**32 it may wrongly say no."""
-    if not isinstance(positions, Ramp):
-        positions = largest_words(positions, "umax")
-    return ~any_lane(~positions.is_below(size))
 
 
 class IdFilter(NamedTuple):

@@ -65,7 +65,7 @@ def masked_write(
     if target().machine.has_masks:
         write_where(address, value, lanes_between(low, high, value.lanes))
         return
-    # Before AVX-512, masked stores can be slow, so few are used.
+    # Without mask registers, masked stores can be slow, so few are used.
     size = min(_PIECE, value.lanes)
     for first in range(0, value.lanes, size):
         piece, place = value.shuffle(range(first, first + size)), address + first * width

@@ -106,6 +106,7 @@ class Value:
     __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", True)
     __mul__, __rmul__ = _binary("fmul", "mul"), _binary("fmul", "mul", True)
     __truediv__, __rtruediv__ = _binary("fdiv", "sdiv"), _binary("fdiv", "sdiv", True)
+    __mod__ = _binary("frem", "srem")  # it has the sign of the dividend, as in C
     __and__ = __rand__ = _binary("", "and_")
     __or__ = __ror__ = _binary("", "or_")
     __xor__ = __rxor__ = _binary("", "xor")
@@ -269,7 +270,7 @@ def least(a: Operand, b: Operand) -> Value:
 def largest_words(integers: Value, maximum: str) -> Value:
     """Lanes folded into 256 bits by "smax" or "umax", each 32-bit word on its own.
 
-    Before AVX-512, only the halves of 64-bit lanes have a maximum.
+    On many CPUs, only the halves of 64-bit lanes have a maximum.
     """
     words = integers.lanes * {"int32": 1, "int64": 2}[integers.dtype]
     if words <= 8:
@@ -321,7 +322,7 @@ def unanalysed(word: Value) -> Value:
 
 
 def abreast(value: Value) -> Value:
-    """The same floats, with all their AVX registers computed before any is used.
+    """The same floats, with all their 256-bit registers computed before any is used.
 
     When short of registers, LLVM would finish each chain of steps before it starts the next, and
     the core would wait for every step.

@@ -6,6 +6,8 @@ from __future__ import annotations
 
 import builtins
 import math
+import operator
+from functools import partial
 
 from ..llvm.control import Variable, branch, each_lane, unless_rare
 from ..llvm.indexing import Ramp
@@ -22,10 +24,14 @@ from ..llvm.values import (
     target,
     where,
 )
-from .floats import fraction_bits
 
 _INT32_RANGE = 2**31 - 1
 _FAINT = 2.0**-80
+
+floor = partial(intrinsic, "floor")
+ceil = partial(intrinsic, "ceil")
+round = partial(intrinsic, "rint")
+sqrt = partial(intrinsic, "sqrt")
 
 
 def abs(x: Value) -> Value:
@@ -37,35 +43,8 @@ def isnan(x: Value) -> Value:
 
 
 def sign(x: Value) -> Value:
-    one = x.like(constant(1, x.dtype).spread(x.lanes).ir)
+    one = constant(1, x.dtype)
     return where(x > 0, one, where(x < 0, -one, x))
-
-
-def floor(x: Value) -> Value:
-    return intrinsic("floor", x)
-
-
-def ceil(x: Value) -> Value:
-    return intrinsic("ceil", x)
-
-
-def round(x: Value) -> Value:
-    return intrinsic("rint", x)
-
-
-def divide(a: Operand, b: Operand) -> Value:
-    """A power of two has an exact reciprocal, and multiplying by that is several times as fast."""
-    dividend, divisor = lift(a), lift(b)
-    if dividend.lanes == 1 or divisor.lanes > 1:
-        return dividend / divisor
-    fraction = divisor.reinterpret() & ((1 << fraction_bits(divisor)) - 1)
-    result = Variable(dividend)
-    with branch(fraction == 0) as (exact, inexact):
-        with exact:
-            result.set(dividend * (1 / divisor))
-        with inexact:
-            result.set(dividend / divisor)
-    return result.get()
 
 
 def share(part: Value, total: Value) -> Value:
@@ -100,10 +79,6 @@ def faint_product(faint: Operand, other: Operand) -> Value:
 def gated(x: Operand, gate: Value) -> Value:
     """x * gate, in which a gate of 0 wins over an infinite x."""
     return where(gate == 0.0, 0.0, x * gate)
-
-
-def sqrt(x: Value) -> Value:
-    return intrinsic("sqrt", x)
 
 
 def rsqrt(x: Value) -> Value:
@@ -157,7 +132,7 @@ def to_float(x: Value) -> Value:
     real = target().real
     if x.dtype == "bool" or x.lanes == 1:
         return x.to(real)
-    # Before AVX-512, only 32-bit integers convert a vector at a time.
+    # On many CPUs, only 32-bit integers convert a vector at a time.
     return unless_rare(low_half(x).to(real), _beyond_int32(x), lambda: x.to(real))
 
 
@@ -200,5 +175,5 @@ def remainder(a: Operand, b: Operand) -> Value:
     x, y = align(a, b)
     if not x.is_float:
         return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)
-    left = each_lane(lambda p, q: p.like(target().builder.frem(p.ir, q.ir)), x, y)
+    left = each_lane(operator.mod, x, y)
     return where((left != 0) & ((left < 0) ^ (y < 0)), left + y, left)

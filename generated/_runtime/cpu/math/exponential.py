@@ -105,7 +105,7 @@ def exp(x: Value) -> Value:
 
 
 def exp_of_sum(head: Value, tail: Value) -> Value:
-    """exp(head + tail), where `tail` holds the digits that do not fit in `head`."""
+    """exp(head + tail), where `tail` holds the bits that do not fit in `head`."""
     x = _clamp(head, _overflow_point(head))
     n, power = binary_steps(x, exponent_bias(x))
     return _scale(1.0 + expm1_near_zero(remainder(x, n, where(x == head, tail, 0.0))), n, power, x)

@@ -36,7 +36,7 @@ def shift_times(shift: Value, factor: float) -> tuple[Value, float]:
     """Two factors whose exact product is k * factor."""
     if shift.dtype == "int32":
         return shift.to("float32"), -factor * 2.0**-23
-    # AVX2 cannot convert an int64, so move the field to the low end of the float 2**52.
+    # Many CPUs cannot convert int64 lanes, so move the field to the low end of the float 2**52.
     placed = (shift >> 52) ^ (0x433 << 52 | 2048)
     return placed.reinterpret() - (2.0**52 + 2048), -factor
 

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 from ..llvm.control import each_lane, unless_rare
 from ..llvm.values import Value, align, fma, intrinsic, target, where
@@ -21,8 +22,9 @@ from .floats import (
 )
 from .logarithmic import normalising_shift, shift_times
 
-# Beyond these, pairs of float32 lose digits, or the result may not be a normal number.
+# Beyond these, pairs of float32 lose accuracy, or the result may not be a normal number.
 _MODEST_EXPONENT, _MODEST_LOG = 16.0, 80.0
+_LIBM_POWER = partial(intrinsic, "pow")
 
 
 def _single_power(a: Value, b: Value) -> Value:
@@ -99,7 +101,7 @@ def _any_power(a: Value, b: Value) -> Value:
     result = (_single_power if a.dtype == "float32" else _double_power)(a, b)
     # b - b is NaN unless b is finite, so one test covers both operands.
     return unless_outside(
-        result, a + (b - b), smallest_normal(a), math.inf, lambda: each_lane(_libm_power, a, b)
+        result, a + (b - b), smallest_normal(a), math.inf, lambda: each_lane(_LIBM_POWER, a, b)
     )
 
 
@@ -121,7 +123,3 @@ def power(a: Value, b: Value) -> Value:
         return where(b != b, b, where((a == -math.inf) & (fixed != fixed), result, fixed))
 
     return unless_rare(result, a <= 0.0, signed)
-
-
-def _libm_power(a: Value, b: Value) -> Value:
-    return intrinsic("pow", a, b)

@@ -1,6 +1,6 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""float32 functions from tables of 32 entries, which AVX-512 looks up in one instruction.
+"""float32 functions from tables of 32 entries, which 512-bit vectors look up in one instruction.
 
 The tables are worked out in float64 when a kernel is compiled.
 """

@@ -18,17 +18,8 @@ from llvmlite import ir
 from ..llvm.caching import finish_writes
 from ..llvm.control import Variable, branch, count_to, defining, loop_while, stack_words, when
 from ..llvm.float_mode import default_mode
-from ..llvm.values import (
-    ELEMENTS,
-    Operand,
-    Value,
-    clear,
-    least,
-    lift,
-    read_memory,
-    target,
-    write_memory,
-)
+from ..llvm.values import ELEMENTS, Operand, Value, clear, least, lift, target
+from ..llvm.words import read_word, write_word
 from ..machine import LINE, SCRATCH_BYTES
 from ..threads import NEXT_TASK, WORKER_WORDS, Word
 from .cpython import call, data_of
@@ -75,7 +66,7 @@ def _new_scratch() -> Value:
     return call("malloc", SCRATCH_BYTES + LINE)
 
 
-def call_kernel(kernel: Value, frame: Value, addresses: Value, scratch: Value) -> None:
+def _call_kernel(kernel: Value, frame: Value, addresses: Value, scratch: Value) -> None:
     # Numba's calling convention puts a place for the result and one for an exception first.
     # Its kernels do not look at the last argument.
     builder, unused = target().builder, Variable(lift(0)).location()
@@ -91,7 +82,7 @@ def run_task(job: Value, addresses: Value, task: Value, scratch: Value) -> None:
             _get(frame, _get(job, Job.FRAME_WORDS) - 3 * number - n) for n in (3, 2, 1)
         )
         clear(_get(addresses, slot) + offset, size)
-    call_kernel(_get(job, Job.KERNEL), frame, addresses, (scratch + (LINE - 1)) & -LINE)
+    _call_kernel(_get(job, Job.KERNEL), frame, addresses, (scratch + (LINE - 1)) & -LINE)
     finish_writes()
 
 
@@ -108,8 +99,7 @@ def _take_tasks(pool: Value, thread: Operand, scratch: Value) -> None:
     """
     job, addresses, shares = (_get(pool, word) for word in (Word.JOB, Word.ADDRESSES, Word.SHARES))
     with count_to(shares) as turn:
-        number = turn + thread
-        counter, _, stop = _share(pool, number - number / shares * shares, _get(job, Job.TASKS))
+        counter, _, stop = _share(pool, (turn + thread) % shares, _get(job, Job.TASKS))
         with loop_while(lambda: _get(pool, counter) < stop):
             task = _update("add", pool, counter, 1)
             with when(task < stop):
@@ -208,9 +198,7 @@ def _define_start(module: ir.Module) -> None:
 def start(job: Value, addresses: Value) -> Value:
     """Run a job, from a thread that holds the GIL. False means that an exception is set."""
     builder = target().builder
-    return (
-        Value(builder.call(builder.module.globals["start"], [job.ir, addresses.ir]), "int64") != 0
-    )
+    return job.like(builder.call(builder.module.globals["start"], [job.ir, addresses.ir])) != 0
 
 
 def define(module: ir.Module) -> None:
@@ -218,13 +206,13 @@ def define(module: ir.Module) -> None:
     _define_worker(module)
     _define_start(module)
     with defining(module, "launch", 3) as (_, arguments, count):
-        table, job = stack_words(count), data_of(read_memory(arguments, "int64"))
+        table, job = stack_words(count), data_of(read_word(arguments, 0))
         with count_to(count) as number:
-            array = read_memory(arguments + number * 8, "int64")
+            array = read_word(arguments, number)
             with when(array != _get(job, Job.NONE)):
-                write_memory(table + number * 8, data_of(array))
+                write_word(table, number, data_of(array))
         with when(~start(job, table + 8)):
             target().builder.ret(lift(0).ir)
-        last = read_memory(arguments + (count - 1) * 8, "int64")
+        last = read_word(arguments, count - 1)
         call("Py_IncRef", last)
         target().builder.ret(last.ir)

@@ -124,11 +124,10 @@ class Fetcher:
         self._length.set(where(is_across, block.size, block.depth) * width())
         self._apart.set(where(is_across, block.step, block.side))
         self._done.set(0)
-        # Such runs would crowd into few sets of the cache. Some CPUs gain by them all the same.
-        collide = ((self._apart.get() & (_HALF_PAGE - 1)) == 0) & (
-            not target().machine.follows_streams
-        )
-        self._runs.set(where(collide, 0, where(is_across, block.depth, block.size)))
+        # Such runs would fall in few sets of the cache. Some CPUs gain by them all the same.
+        collide = (self._apart.get() & (_HALF_PAGE - 1)) == 0
+        skips = collide & (not target().machine.follows_streams)
+        self._runs.set(where(skips, 0, where(is_across, block.depth, block.size)))
 
     def advance(self) -> None:
         with when(self._runs.get() > 0):

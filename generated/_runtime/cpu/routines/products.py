@@ -210,7 +210,7 @@ def _multiply(
         with along:
             turn_panels(scratch, right)
     # Long steps would fall in few sets of the cache, and each on another page.
-    is_staged, staged = (left.side == width()) & (left.step > PITCH), scratch + _PANELS_BYTES
+    is_packed, packed = (left.side == width()) & (left.step > PITCH), scratch + _PANELS_BYTES
     fetchers = Fetcher(), Fetcher()
     active = fetchers if target().machine.prefetches_blocks else ()
     # The number of strips that it takes to fetch a block.
@@ -224,11 +224,11 @@ def _multiply(
                 fetchers[0].begin(following[0]._replace(size=least(following[0].size, height)))
         with when((below < notice) & ((top == 0) | (below + height >= notice))):
             fetchers[1].begin(following[1])
-        with when(is_staged):
-            copy_panels(staged, strip, _STRIP_VECTORS)
+        with when(is_packed):
+            copy_panels(packed, strip, _STRIP_VECTORS)
         strip = strip._replace(
-            address=where(is_staged, staged, strip.address),
-            step=where(is_staged, _STRIP_VECTORS * REGISTER, strip.step),
+            address=where(is_packed, packed, strip.address),
+            step=where(is_packed, _STRIP_VECTORS * REGISTER, strip.step),
         )
         with (
             stretches(rows, TILE_ROWS) as (row, tall),
@@ -258,11 +258,9 @@ def emit_task(frame: Value, addresses: Value, scratch: Value, *forms: str) -> No
     count = f.batch * bands * f.parts * steps
 
     def blocks(number: Value) -> tuple[Block, Block, _Result]:
-        digits = []
-        for size in (steps, f.parts, bands):
-            digits.append(number - number / size * size)
-            number = number / size
-        step, part, column = digits[0] * f.block_depth, digits[1], digits[2] * f.block_columns
+        step, part = number % steps * f.block_depth, number / steps % f.parts
+        column = number / steps / f.parts % bands * f.block_columns
+        number = number / steps / f.parts / bands
         exists = number < f.batch
         depth = where(exists, least(f.depth - step, f.block_depth), 0)
         columns = where(exists, least(f.columns - column, f.block_columns), 0)

@@ -20,7 +20,7 @@ class Frame(NamedTuple):
     moves: Any  # a table of `Move`
     cut_count: Any
     cuts: Any  # a table of `Cut`, from the innermost on
-    blocks: Any  # a table of `Block`, in C order
+    blocks: Any  # a table of `BlockWords`, in C order
     longest: Any  # of the blocks
     task: Any
     start: Any
@@ -44,25 +44,25 @@ class Cut(NamedTuple):
     ends: Any
 
 
-class Block(NamedTuple):
+class BlockWords(NamedTuple):
     """`rows` has the words of the jobs at position zero, then their gain along each subaxis."""
 
     length: Any
     rows: Any
 
 
-def _locate(f: Frame, tile: Value, position: Value) -> Block:
+def _locate(f: Frame, tile: Value, position: Value) -> BlockWords:
     """Write down a tile's position along each subaxis, and give its block."""
     rest, block, stride = Variable(tile), Variable(lift(0)), Variable(lift(1))
     with count_to(f.cut_count) as number:
         cut = read_words(Cut, f.cuts, number)
-        at = rest.get() - rest.get() / cut.tiles * cut.tiles
+        at = rest.get() % cut.tiles
         write_word(position, f.cut_count - 1 - number, at)
         with count_to(cut.blocks) as end:
             block.set(block.get() + stride.get() * (at >= read_word(cut.ends, end)))
         rest.set(rest.get() / cut.tiles)
         stride.set(stride.get() * cut.blocks)
-    return read_words(Block, f.blocks, block.get())
+    return read_words(BlockWords, f.blocks, block.get())
 
 
 def emit_task(frame: Value, addresses: Value, scratch: Value) -> None:
