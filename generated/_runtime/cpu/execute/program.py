@@ -48,7 +48,7 @@ class Program:
         self._layout, names = operands.layout, [spec.name for spec in signature.inputs]
         absent = [self._layout.buffers[s.name] for s, each in signature.inputs.items() if not each]
         self._slots = Slots(absent, [*names, *HIDDEN_INPUTS * plan.takes_hidden], operands.results)
-        self.slots = {name: self._slots.named[name] for name in operands.results}
+        self.slots: Mapping[str, int] = {name: self._slots.named[name] for name in operands.results}
         actions = [*self._actions()] if plan.steps else [*map(Fill, self.slots.values())]
         self._script = Script(self._slots, self._layout, actions)
         words = sum(each.words.nbytes for each in actions if isinstance(each, RunJob))
@@ -131,23 +131,17 @@ class Program:
 
     def may_overwrite(self, source: str, output: str) -> bool:
         """Each element must be read only in the loop that then writes its place."""
-        plan, buffers = self._plan, self._layout.buffers
+        plan, buffers, pair = self._plan, self._layout.buffers, {source, output}
+        if not plan.steps:
+            return True
         old, new = ((b.shape, b.dtype, b.strides) for b in (buffers[source], buffers[output]))
-        step, *others = [each for each in plan.steps if tensors_of(each) & {source, output}] or [
-            None
-        ]
-        is_lent = sum(each.array in (source, output) for each in buffers.values()) > 2
+        step, *others = (each for each in plan.steps if tensors_of(each) & pair)
+        is_lent = sum(each.array in pair for each in buffers.values()) > 2
         if old != new or others or is_lent or not isinstance(step, Launch):
             return False
-        if any(
-            u.moved or u.mode not in ("read", "write")
-            for u in step.uses
-            if u.name in (source, output)
-        ):
+        if any(u.moved or u.mode not in ("read", "write") for u in step.uses if u.name in pair):
             return False
-        nest, *more = dict.fromkeys(
-            n for name in (source, output) for n, _ in step.kernel.accesses_of(name)
-        )
-        order = [each.tensor for each in nest[-1].accesses if each.tensor in (source, output)]
+        nest, *more = (n for n in step.kernel.nests if pair & {a.tensor for a in n[-1].accesses})
+        order = [each.tensor for each in nest[-1].accesses if each.tensor in pair]
         is_once = {loop.axis for loop in nest} == buffers[source].strides.keys()
         return is_once and not more and output not in order[:-1] and order[-1] == output

@@ -55,7 +55,7 @@ class KernelSchedule:
 
 def schedule_kernel(step: Launch, layout: Layout, machine: Machine, scope: Scope) -> KernelSchedule:
     kernel, tile = step.kernel, scope.tile
-    vectors, work = choose_vectors(kernel, layout, machine, tile, scope.count)
+    vectors, work = choose_vectors(kernel, layout, machine, tile, scope.tiles)
     cycles = work if tile else max(work, streaming_cycles(kernel, layout))
     partition = None if tile else partition_of(kernel, layout, machine, vectors, work)
     is_whole = scope.tasks or (partition and partition.pays)
@@ -72,12 +72,12 @@ def schedule_kernel(step: Launch, layout: Layout, machine: Machine, scope: Scope
         if layout.buffers[use.name].nbytes > machine.near_bytes
     }
     constants = None
-    if cycles * scope.count >= 2.5 * machine.variant_cycles:
+    if cycles * scope.tiles >= 2.5 * machine.variant_cycles:
         scalars = [each.value if isinstance(each, Number) else each for each in step.scalars]
         constants = constants_of(
             kernel, scalars, layout, machine, vectors, scope.corners, division.chunks
         )
-    steps = shuffled_steps(machine) if work * scope.count > machine.task_cycles else range(0)
+    steps = shuffled_steps(machine) if work * scope.tiles > machine.task_cycles else range(0)
     return KernelSchedule(
         step, layout, vectors, cycles, division, partition, totals, hints, constants, steps
     )

@@ -110,7 +110,8 @@ class _Packer:
             return None
         packed, before, after = self.transpose(names, inner, {})
         copied = sum(math.prod(copy.sizes.values()) for copy in [*before, *after])
-        groups = [Group([step], packed) for step in (*before, *self.steps, *after)]
+        steps: list[Launch | Copy] = [*before, *self.steps, *after]
+        groups = [Group([step], packed) for step in steps]
         return _Packed(inner, self.cycles(packed) + _CYCLES_TO_COPY * copied, groups)
 
     def most_tasks(self, inner: Subaxis, names: Collection[str]) -> int:

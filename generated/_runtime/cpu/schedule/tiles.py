@@ -29,10 +29,10 @@ Position: TypeAlias = tuple[int, ...]  # of a tile, counted in tiles along each 
 
 
 class Scope(NamedTuple):
-    """What a step must know of the tiles that it runs in, of which there are `count`."""
+    """What a step must know of the tiles that it runs in, of which there are so many `tiles`."""
 
     corners: Sequence[Box] = ({},)
-    count: int = 1
+    tiles: int = 1
     apart: tuple[Subaxis, ...] = ()
     tasks: int = 0
     ids_repeat: bool = False  # whether scatters must be ready for ids that come back often

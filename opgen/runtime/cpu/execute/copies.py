@@ -33,12 +33,13 @@ def copy_actions(copy: Copy, slots: Slots, tile: Box) -> list[Action]:
 
         return [by_numpy]
     batch, rows, columns = matrices
-    cuts = (
+    by_row, by_column = (
         even_cuts(dim.size, dim.size / max(_PIECE // min(other.size, _SIDE), _SIDE), 64)
         for dim, other in [(rows, columns), (columns, rows)]
     )
     frames, dims = [], [*batch, rows, columns]
-    for *place, tall, wide in itertools.product(*(range(dim.size) for dim in batch), *cuts):
+    places = itertools.product(*(range(dim.size) for dim in batch))
+    for place, tall, wide in itertools.product(places, by_row, by_column):
         pairs = list(zip([*place, tall.start, wide.start], dims, strict=True))
         frames.append(
             transposes.Frame(

@@ -35,11 +35,10 @@ class CallSchedule:
         return [s for _, steps in self.groups for s in steps if isinstance(s, KernelSchedule)]
 
     def __str__(self) -> str:
-        lines = []
+        lines: list[str] = []
         for group, steps in self.groups:
-            lines += (
-                [f"{group}:", *(f"  {each}" for each in steps)] if group.tile else map(str, steps)
-            )
+            lines += [f"{group}:"] * bool(group.tile)
+            lines += ["  " * bool(group.tile) + str(each) for each in steps]
         return "\n".join(lines)
 
 
@@ -54,8 +53,10 @@ def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]
     own = {name for name in plan.temporaries if layout.buffers[name].array == name}
     for group in groups(steps, own, layout, machine, plan.triangle):
         step = group.steps[0]
-        is_lone = isinstance(step, Launch) and not group.tile
-        yield from (is_lone and pack_kernel(step, layout, machine)) or [group]
+        if isinstance(step, Launch) and not group.tile:
+            yield from pack_kernel(step, layout, machine) or [group]
+        else:
+            yield group
 
 
 def _scheduled(group: Group, machine: Machine, ids_repeat: bool) -> Iterator[StepSchedule]:
