@@ -44,11 +44,7 @@ def pick(rng: Generator, choices: Sequence[T]) -> T:
 
 
 def constants_in(roots: Iterable[Node]) -> list[Any]:
-    found = (
-        node.number
-        for node in walk(roots)
-        if isinstance(node, Const) and node.dtype in (int, float)
-    )
+    found = (n.value for n in walk(roots) if isinstance(n, Const) and n.dtype is not bool)
     return [each for each in found if isinstance(each, str) or math.isfinite(each)]
 
 
