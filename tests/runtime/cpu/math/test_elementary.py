@@ -18,6 +18,7 @@ from scipy import special
 from opgen.runtime.cpu import vocabulary
 from opgen.runtime.cpu.llvm.control import count_to
 from opgen.runtime.cpu.llvm.values import Target, Value, constant, emitting, llvm_type
+from opgen.runtime.cpu.machine import describe, host
 
 BOUNDS = collections.defaultdict(lambda: 4, erfc=8)
 LANES = {"float32": 16, "float64": 8}
@@ -46,7 +47,7 @@ CPUS = ["host", "narrow", "generic"]
 each_cpu = pytest.mark.parametrize("cpu", CPUS)
 
 
-def loop_module(function, arity, dtype, lanes, features):
+def loop_module(function, arity, dtype, lanes, described):
     module, vector = ir.Module(), llvm_type(dtype, lanes)
     signature = ir.FunctionType(
         ir.VoidType(), [ir.IntType(64), *[vector.as_pointer()] * (arity + 1)]
@@ -54,7 +55,7 @@ def loop_module(function, arity, dtype, lanes, features):
     loop = ir.Function(module, signature, "loop")
     count, out, *inputs = loop.args
     builder = ir.IRBuilder(loop.append_basic_block())
-    target = Target(builder, dtype, lanes, "+fma" in features, "+avx512f" in features)
+    target = Target(builder, dtype, lanes, described)
     with emitting(target), count_to(Value(count, "int64")) as step:
         loads = [builder.load(builder.gep(each, [step.ir]), align=4) for each in inputs]
         result = function(*(Value(load, dtype, lanes) for load in loads))
@@ -68,11 +69,11 @@ def compile_loop(function, arity, dtype, lanes, cpu):
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features().flatten() if cpu != "generic" else ""
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name() if cpu != "generic" else cpu, features, opt=3, jit=True
-    )
-    used = {*features.split(",")} - ({"+avx512f"} if cpu == "narrow" else set())
-    module = loop_module(function, arity, dtype, lanes, used)
+    name = llvm.get_host_cpu_name() if cpu != "generic" else cpu
+    family = llvm.Target.from_default_triple()
+    machine = family.create_target_machine(name, features, opt=3, jit=True)
+    used = features.replace("+avx512", "-avx512") if cpu == "narrow" else features
+    module = loop_module(function, arity, dtype, lanes, describe(host().architecture, name, used))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)
