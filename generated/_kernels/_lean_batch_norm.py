@@ -4,61 +4,29 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("running_mean"),
-        Use("running_var"),
-        Use("scale"),
-        Use("bias"),
-        Use("x", fetched=True),
-        Use("summary_1", mode="write"),
-        Use("new_mean", mode="write"),
-        Use("summary_2", mode="write"),
-        Use("new_var", mode="write"),
-        Use("out", mode="write", fetched=True),
+    loop(
+        "c",
+        "map",
+        38,
+        reads="running_mean running_var scale bias",
+        writes="summary_1 new_mean summary_2 new_var",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 1, reads="x"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 3, reads="x"),
+    loop("c n", "map", 0),
+    loop("c n rest", "map", 4, reads="x", writes="out"),
+    reads="running_mean running_var scale bias x",
+    writes="summary_1 new_mean summary_2 new_var out",
+    fetched="x out",
     outer="c",
     scalars="bool bool bool bool float bool bool float bool bool bool float bool bool bool bool float float bool",
-    loops=(
-        Loop(
-            "c",
-            38,
-            accesses=(
-                Access("running_mean"),
-                Access("running_var"),
-                Access("scale"),
-                Access("bias"),
-                Access("summary_1", writes=True),
-                Access("new_mean", writes=True),
-                Access("summary_2", writes=True),
-                Access("new_var", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     running_mean,
@@ -170,76 +138,38 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
-    axes="c n rest",
+    loop("c", "map", 2, writes="sum_of_x"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
+def _kernel_2(x, sum_of_x, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 include(total, x[n, c, rest], n, rest)
-        scratch_buffer[c] = result(total)
+        sum_of_x[c] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("running_mean"),
-        Use("scratch_buffer"),
-        Use("summary_1", mode="write"),
-        Use("new_mean", mode="write"),
-        Use("x"),
-        Use("scratch_buffer_14", mode="write"),
-    ),
-    axes="c n rest",
+    loop("c", "map", 11, reads="running_mean sum_of_x", writes="summary_1 new_mean sum_of_z"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 3, reads="x"),
+    reads="running_mean sum_of_x x",
+    writes="summary_1 new_mean sum_of_z",
     outer="c",
     scalars="bool bool float bool bool bool bool float float bool bool",
-    loops=(
-        Loop(
-            "c",
-            11,
-            accesses=(
-                Access("running_mean"),
-                Access("scratch_buffer"),
-                Access("summary_1", writes=True),
-                Access("new_mean", writes=True),
-                Access("scratch_buffer_14", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     running_mean,
-    scratch_buffer,
+    sum_of_x,
+    x,
     summary_1,
     new_mean,
-    x,
-    scratch_buffer_14,
+    sum_of_z,
     c_span,
     n_span,
     rest_span,
@@ -261,7 +191,7 @@ def _kernel_3(
             v1 = running_mean[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer[c] / scalar
+            v2 = sum_of_x[c] / scalar
         mean = unset()
         if flag_3:
             mean = where(frozen, v1, v2)
@@ -281,59 +211,34 @@ def _kernel_3(
                     include(total, z * z, n, rest)
         v4 = result(total)
         if flag_5:
-            scratch_buffer_14[c] = v4
+            sum_of_z[c] = v4
 
 
 @kernel(
-    tensors=(
-        Use("running_mean"),
-        Use("scratch_buffer"),
-        Use("running_var"),
-        Use("scratch_buffer_14"),
-        Use("summary_2", mode="write"),
-        Use("scale"),
-        Use("bias"),
-        Use("new_var", mode="write"),
-        Use("x"),
-        Use("out", mode="write"),
+    loop(
+        "c",
+        "map",
+        30,
+        reads="running_mean sum_of_x running_var sum_of_z scale bias",
+        writes="summary_2 new_var",
     ),
-    axes="c n rest",
+    loop("c n", "map", 0),
+    loop("c n rest", "map", 4, reads="x", writes="out"),
+    reads="running_mean sum_of_x running_var sum_of_z scale bias x",
+    writes="summary_2 new_var out",
     outer="c",
     scalars="bool bool float bool bool bool bool bool bool float bool float float float bool",
-    loops=(
-        Loop(
-            "c",
-            30,
-            accesses=(
-                Access("running_mean"),
-                Access("scratch_buffer"),
-                Access("running_var"),
-                Access("scratch_buffer_14"),
-                Access("summary_2", writes=True),
-                Access("scale"),
-                Access("bias"),
-                Access("new_var", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     running_mean,
-    scratch_buffer,
+    sum_of_x,
     running_var,
-    scratch_buffer_14,
-    summary_2,
+    sum_of_z,
     scale,
     bias,
-    new_var,
     x,
+    summary_2,
+    new_var,
     out,
     c_span,
     n_span,
@@ -360,7 +265,7 @@ def _kernel_4(
             v1 = running_mean[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer[c] / scalar
+            v2 = sum_of_x[c] / scalar
         mean = unset()
         if out_wanted:
             mean = where(frozen, v1, v2)
@@ -369,7 +274,7 @@ def _kernel_4(
             v3 = running_var[c]
         v4 = unset()
         if flag_4:
-            v4 = scratch_buffer_14[c] / scalar
+            v4 = sum_of_z[c] / scalar
         var = unset()
         if flag_5:
             var = where(frozen, v3, v4)
@@ -398,8 +303,8 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, is_test, momentum, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, is_test, momentum, epsilon)
     out_wanted = _plan.wanted("out")
     count = _shapes.size("n") * _shapes.size("rest")
     new_mean_wanted = _plan.wanted("new_mean")
@@ -504,7 +409,7 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         )
 
 
-def _staged(_plan, _shapes, is_test, momentum, epsilon):
+def _split(_plan, _shapes, is_test, momentum, epsilon):
     out_wanted = _plan.wanted("out")
     count = _shapes.size("n") * _shapes.size("rest")
     new_mean_wanted = _plan.wanted("new_mean")
@@ -523,7 +428,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
     summary_1_wanted = _plan.wanted("summary_1")
     summary_2_wanted = _plan.wanted("summary_2")
     _plan.temporary(
-        "scratch_buffer",
+        "sum_of_x",
         float,
         "c",
         needed=v1
@@ -545,7 +450,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_14", float, "c", needed=v2)
+    _plan.temporary("sum_of_z", float, "c", needed=v2)
     if (
         v1
         or summary_1_wanted

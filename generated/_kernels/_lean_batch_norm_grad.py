@@ -4,62 +4,21 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("out_grad", fetched=True),
-        Use("x", fetched=True),
-        Use("scale_grad", mode="write"),
-        Use("bias_grad", mode="write"),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="c n rest",
+    loop("c", "map", 43, reads="scale summary_2 summary_1", writes="scale_grad bias_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 10, reads="out_grad x"),
+    loop("c n", "map", 0),
+    loop("c n rest", "map", 8, reads="out_grad x", writes="x_grad"),
+    reads="scale summary_2 summary_1 out_grad x",
+    writes="scale_grad bias_grad x_grad",
+    fetched="out_grad x x_grad",
     outer="c",
     scalars="bool bool float bool bool bool bool bool bool float bool bool",
-    loops=(
-        Loop(
-            "c",
-            43,
-            accesses=(
-                Access("scale"),
-                Access("summary_2"),
-                Access("summary_1"),
-                Access("scale_grad", writes=True),
-                Access("bias_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 10, accesses=(Access("out_grad"), Access("x")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            8,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     scale,
@@ -168,69 +127,47 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("summary_2"), Use("scratch_buffer", mode="write")),
-    axes="c",
+    loop("c", "map", 11, reads="summary_2", writes="rsqrt_of_summary_2"),
+    reads="summary_2",
+    writes="rsqrt_of_summary_2",
     outer="c",
     scalars="float",
-    loops=(Loop("c", 11, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))),),
 )
-def _kernel_2(summary_2, scratch_buffer, c_span, epsilon):
+def _kernel_2(summary_2, rsqrt_of_summary_2, c_span, epsilon):
     for c in c_span:
-        scratch_buffer[c] = rsqrt(summary_2[c] + epsilon)
+        rsqrt_of_summary_2[c] = rsqrt(summary_2[c] + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("summary_1"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_18", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_20", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_21", mode="sum", over=("n", "rest")),
-        Use("scale_grad", mode="sum", over=("n", "rest")),
-        Use("bias_grad", mode="sum", over=("n", "rest")),
+    loop(
+        "c",
+        "map",
+        10,
+        reads="scale summary_1 rsqrt_of_summary_2",
+        writes="sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z scale_grad bias_grad",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 10, reads="out_grad x"),
+    reads="scale summary_1 rsqrt_of_summary_2 out_grad x",
+    others=(
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("n", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("n", "rest")),
+        Use("sum_of_z", mode="reduce", over=("n", "rest")),
+        Use("scale_grad", mode="reduce", over=("n", "rest")),
+        Use("bias_grad", mode="reduce", over=("n", "rest")),
+    ),
     outer="c n rest",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            10,
-            accesses=(
-                Access("scale"),
-                Access("summary_1"),
-                Access("scratch_buffer"),
-                Access("scratch_buffer_18", writes=True),
-                Access("scratch_buffer_20", writes=True),
-                Access("scratch_buffer_21", writes=True),
-                Access("scale_grad", writes=True),
-                Access("bias_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 10, accesses=(Access("out_grad"), Access("x")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     scale,
     summary_1,
-    scratch_buffer,
+    rsqrt_of_summary_2,
     out_grad,
     x,
-    scratch_buffer_18,
-    scratch_buffer_20,
-    scratch_buffer_21,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z,
     scale_grad,
     bias_grad,
     c_span,
@@ -251,7 +188,7 @@ def _kernel_3(
             v2 = summary_1[c]
         v3 = unset()
         if scale_grad_wanted:
-            v3 = scratch_buffer[c]
+            v3 = rsqrt_of_summary_2[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -282,10 +219,10 @@ def _kernel_3(
         v9 = result(total_4)
         v10 = result(total_5)
         if flag:
-            scratch_buffer_18[c] = v6
+            sum_of_out_grad_and_scale[c] = v6
         if flag_3:
-            scratch_buffer_20[c] = v7
-            scratch_buffer_21[c] = v8
+            sum_of_out_grad_and_scale_2[c] = v7
+            sum_of_z[c] = v8
         if scale_grad_wanted:
             scale_grad[c] = v9
         if bias_grad_wanted:
@@ -293,67 +230,51 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer"),
-        Use("summary_2"),
-        Use("scratch_buffer_19", mode="write"),
+    loop(
+        "c",
+        "map",
+        11,
+        reads="sum_of_out_grad_and_scale rsqrt_of_summary_2 summary_2",
+        writes="ratio_of_out_grad_and_scale",
     ),
-    axes="c",
+    reads="sum_of_out_grad_and_scale rsqrt_of_summary_2 summary_2",
+    writes="ratio_of_out_grad_and_scale",
     outer="c",
     scalars="float float",
-    loops=(
-        Loop(
-            "c",
-            11,
-            accesses=(
-                Access("scratch_buffer_18"),
-                Access("scratch_buffer"),
-                Access("summary_2"),
-                Access("scratch_buffer_19", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    scratch_buffer_18, scratch_buffer, summary_2, scratch_buffer_19, c_span, epsilon, scalar
+    sum_of_out_grad_and_scale,
+    rsqrt_of_summary_2,
+    summary_2,
+    ratio_of_out_grad_and_scale,
+    c_span,
+    epsilon,
+    scalar,
 ):
     for c in c_span:
-        v1 = scratch_buffer_18[c] * (-0.5 * scratch_buffer[c]) / (summary_2[c] + epsilon)
-        scratch_buffer_19[c] = v1 / scalar
+        v1 = sum_of_out_grad_and_scale[c] * (-0.5 * rsqrt_of_summary_2[c])
+        ratio_of_out_grad_and_scale[c] = v1 / (summary_2[c] + epsilon) / scalar
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22", mode="write"),
+    loop(
+        "c",
+        "map",
+        12,
+        reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale_2 ratio_of_out_grad_and_scale sum_of_z",
+        writes="neg_of_summary_2_and_out_grad",
     ),
-    axes="c",
+    reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale_2 ratio_of_out_grad_and_scale sum_of_z",
+    writes="neg_of_summary_2_and_out_grad",
     outer="c",
     scalars="bool bool bool bool float",
-    loops=(
-        Loop(
-            "c",
-            12,
-            accesses=(
-                Access("scratch_buffer"),
-                Access("scratch_buffer_20"),
-                Access("scratch_buffer_19"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_22", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer,
-    scratch_buffer_20,
-    scratch_buffer_19,
-    scratch_buffer_21,
-    scratch_buffer_22,
+    rsqrt_of_summary_2,
+    sum_of_out_grad_and_scale_2,
+    ratio_of_out_grad_and_scale,
+    sum_of_z,
+    neg_of_summary_2_and_out_grad,
     c_span,
     flag,
     frozen,
@@ -364,65 +285,36 @@ def _kernel_5(
     for c in c_span:
         v1 = unset()
         if flag:
-            v2 = scratch_buffer_19[c] * scratch_buffer_21[c]
-            v1 = scratch_buffer[c] * scratch_buffer_20[c] + where(frozen, 0.0, v2 + v2)
+            v2 = ratio_of_out_grad_and_scale[c] * sum_of_z[c]
+            v1 = rsqrt_of_summary_2[c] * sum_of_out_grad_and_scale_2[c] + where(
+                frozen, 0.0, v2 + v2
+            )
         v3 = unset()
         if flag_2:
             v3 = -(where(flag_3, v1, 0.0) / scalar)
-        scratch_buffer_22[c] = where(frozen, 0.0, v3)
+        neg_of_summary_2_and_out_grad[c] = where(frozen, 0.0, v3)
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_19"),
-        Use("summary_1"),
-        Use("scratch_buffer_22"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n c",
+        "map",
+        0,
+        reads="scale rsqrt_of_summary_2 ratio_of_out_grad_and_scale summary_1 neg_of_summary_2_and_out_grad",
     ),
-    axes="n c rest",
+    loop("n c rest", "map", 8, reads="out_grad x", writes="x_grad"),
+    reads="scale rsqrt_of_summary_2 ratio_of_out_grad_and_scale summary_1 neg_of_summary_2_and_out_grad out_grad x",
+    writes="x_grad",
     outer="n c rest",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    accesses=(
-                        Access("scale"),
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_19"),
-                        Access("summary_1"),
-                        Access("scratch_buffer_22"),
-                    ),
-                    inner=(
-                        Loop(
-                            "rest",
-                            8,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
     scale,
-    scratch_buffer,
-    scratch_buffer_19,
+    rsqrt_of_summary_2,
+    ratio_of_out_grad_and_scale,
     summary_1,
-    scratch_buffer_22,
+    neg_of_summary_2_and_out_grad,
     out_grad,
     x,
     x_grad,
@@ -435,13 +327,13 @@ def _kernel_6(
     for n in n_span:
         for c in c_span:
             v1 = scale[c]
-            v2 = scratch_buffer[c]
+            v2 = rsqrt_of_summary_2[c]
             v3 = unset()
             v4 = unset()
             if flag:
-                v4 = scratch_buffer_19[c]
+                v4 = ratio_of_out_grad_and_scale[c]
                 v3 = summary_1[c]
-            v5 = scratch_buffer_22[c]
+            v5 = neg_of_summary_2_and_out_grad[c]
             for rest in rest_span:
                 v6 = out_grad[n, c, rest] * v1 * v2
                 v7 = unset()
@@ -453,8 +345,8 @@ def _kernel_6(
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, is_test, momentum, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, is_test, momentum, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     count = _shapes.size("n") * _shapes.size("rest")
@@ -482,30 +374,36 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         )
 
 
-def _staged(_plan, _shapes, is_test, momentum, epsilon):
+def _split(_plan, _shapes, is_test, momentum, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "c", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("rsqrt_of_summary_2", float, "c", needed=x_grad_wanted or scale_grad_wanted)
     count = _shapes.size("n") * _shapes.size("rest")
     _plan.temporary(
-        "scratch_buffer_18", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "sum_of_out_grad_and_scale",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_19", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "ratio_of_out_grad_and_scale",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_20",
+        "sum_of_out_grad_and_scale_2",
         float,
         "c",
         needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
     )
     _plan.temporary(
-        "scratch_buffer_21",
+        "sum_of_z",
         float,
         "c",
         needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
     )
-    _plan.temporary("scratch_buffer_22", float, "c", needed=x_grad_wanted)
+    _plan.temporary("neg_of_summary_2_and_out_grad", float, "c", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, epsilon)
     bias_grad_wanted = _plan.wanted("bias_grad")

@@ -2,22 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("costly_1", mode="write"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 70, reads="x", writes="costly_1 out"),
+    reads="x",
+    writes="costly_1 out",
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            70,
-            accesses=(Access("x"), Access("costly_1", writes=True), Access("out", writes=True)),
-        ),
-    ),
 )
 def _kernel_1(x, costly_1, out, dims_span, flag, flag_2, flag_3, costly_1_wanted, out_wanted):
     for dims in dims_span:

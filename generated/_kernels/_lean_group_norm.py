@@ -4,64 +4,31 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("summary_1", mode="write"),
-        Use("summary_2", mode="write"),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 23, writes="summary_1 summary_2"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 3, reads="x"),
+    loop("n g c", "map", 0, reads="scale bias"),
+    loop("n g c rest", "map", 4, reads="x", writes="out"),
+    reads="x scale bias",
+    writes="summary_1 summary_2 out",
+    fetched="x out",
     outer="n g",
     scalars="bool bool float bool bool float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    23,
-                    accesses=(Access("summary_1", writes=True), Access("summary_2", writes=True)),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("bias")),
-                            inner=(
-                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
-    summary_1,
-    summary_2,
     scale,
     bias,
+    summary_1,
+    summary_2,
     out,
     n_span,
     g_span,
@@ -111,31 +78,13 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 2, writes="summary_1"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("summary_1", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    2,
-                    accesses=(Access("summary_1", writes=True),),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(x, summary_1, n_span, g_span, c_span, rest_span):
     for n in n_span:
@@ -148,31 +97,14 @@ def _kernel_2(x, summary_1, n_span, g_span, c_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 6, reads="summary_1", writes="summary_2"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 3, reads="x"),
+    reads="summary_1 x",
+    others=(Use("summary_2", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    6,
-                    accesses=(Access("summary_1"), Access("summary_2", writes=True)),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(summary_1, x, summary_2, n_span, g_span, c_span, rest_span, scalar):
     for n in n_span:
@@ -187,40 +119,14 @@ def _kernel_3(summary_1, x, summary_2, n_span, g_span, c_span, rest_span, scalar
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("summary_2"),
-        Use("scale"),
-        Use("bias"),
-        Use("x"),
-        Use("out", mode="write"),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 19, reads="summary_1 summary_2"),
+    loop("n g c", "map", 0, reads="scale bias"),
+    loop("n g c rest", "map", 4, reads="x", writes="out"),
+    reads="summary_1 summary_2 scale bias x",
+    writes="out",
     outer="n g c rest",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    19,
-                    accesses=(Access("summary_1"), Access("summary_2")),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("bias")),
-                            inner=(
-                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     summary_1, summary_2, scale, bias, x, out, n_span, g_span, c_span, rest_span, scalar, epsilon
@@ -240,8 +146,8 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, num_groups, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, num_groups, epsilon)
     summary_1_wanted = _plan.wanted("summary_1")
     out_wanted = _plan.wanted("out")
     summary_2_wanted = _plan.wanted("summary_2")
@@ -257,7 +163,7 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         )
 
 
-def _staged(_plan, _shapes, num_groups, epsilon):
+def _split(_plan, _shapes, num_groups, epsilon):
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     summary_2_wanted = _plan.wanted("summary_2")

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,68 +18,21 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("scale"),
-        Use("out_grad", fetched=True),
-        Use("x", fetched=True),
+    loop("n", "map", 0),
+    loop("n g", "map", 44, reads="summary_2 summary_1"),
+    loop("n g c", "reduce", 4, reads="scale", writes="scale_grad bias_grad"),
+    loop("n g c rest", "reduce", 10, reads="out_grad x"),
+    loop("n g c", "map", 0, reads="scale"),
+    loop("n g c rest", "map", 7, reads="out_grad x", writes="x_grad"),
+    reads="summary_2 summary_1 scale out_grad x",
+    writes="x_grad",
+    others=(
         Use("scale_grad", mode="add", over=("n", "g", "c")),
         Use("bias_grad", mode="add", over=("n", "g", "c")),
-        Use("x_grad", mode="write", fetched=True),
     ),
-    axes="n g c rest",
+    fetched="out_grad x x_grad",
     outer="n g",
     scalars="bool float float bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    44,
-                    accesses=(Access("summary_2"), Access("summary_1")),
-                    inner=(
-                        Loop(
-                            "c",
-                            4,
-                            accesses=(
-                                Access("scale"),
-                                Access("scale_grad", writes=True),
-                                Access("bias_grad", writes=True),
-                            ),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    10,
-                                    accesses=(Access("out_grad"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     summary_2,
@@ -87,9 +40,9 @@ def _kernel_1(
     scale,
     out_grad,
     x,
+    x_grad,
     scale_grad,
     bias_grad,
-    x_grad,
     n_span,
     g_span,
     c_span,
@@ -175,84 +128,47 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("summary_2"), Use("scratch_buffer", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 15, reads="summary_2", writes="rsqrt_of_summary_2"),
+    reads="summary_2",
+    writes="rsqrt_of_summary_2",
     outer="n g",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g", 15, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(summary_2, scratch_buffer, n_span, g_span, scalar, epsilon):
+def _kernel_2(summary_2, rsqrt_of_summary_2, n_span, g_span, scalar, epsilon):
     for n in n_span:
         for g in g_span:
-            scratch_buffer[n, g] = rsqrt(summary_2[n, g] / scalar + epsilon)
+            rsqrt_of_summary_2[n, g] = rsqrt(summary_2[n, g] / scalar + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_13", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_14", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_15", mode="sum", over=("c", "rest")),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        10,
+        reads="summary_1",
+        writes="sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z",
     ),
-    axes="n g c rest",
+    loop("n g c", "reduce", 0, reads="scale"),
+    loop("n g c rest", "reduce", 6, reads="out_grad x"),
+    reads="summary_1 scale out_grad x",
+    others=(
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("c", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("c", "rest")),
+        Use("sum_of_z", mode="reduce", over=("c", "rest")),
+    ),
     outer="n g c rest",
     scalars="float bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    10,
-                    accesses=(
-                        Access("summary_1"),
-                        Access("scratch_buffer_13", writes=True),
-                        Access("scratch_buffer_14", writes=True),
-                        Access("scratch_buffer_15", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    6,
-                                    accesses=(Access("out_grad"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     summary_1,
     scale,
     out_grad,
     x,
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_15,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z,
     n_span,
     g_span,
     c_span,
@@ -278,57 +194,28 @@ def _kernel_3(
                     include(total, v3 * z, c, rest)
             v4 = result(total_2)
             v5 = result(total_3)
-            scratch_buffer_13[n, g] = result(total)
+            sum_of_out_grad_and_scale[n, g] = result(total)
             if flag:
-                scratch_buffer_14[n, g] = v4
-                scratch_buffer_15[n, g] = v5
+                sum_of_out_grad_and_scale_2[n, g] = v4
+                sum_of_z[n, g] = v5
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scale_grad", mode="sum", over=("n", "rest")),
-        Use("bias_grad", mode="sum", over=("n", "rest")),
+    loop("g", "map", 0),
+    loop("g c", "map", 4, writes="scale_grad bias_grad"),
+    loop("g c n", "reduce", 4, reads="summary_1 rsqrt_of_summary_2"),
+    loop("g c n rest", "reduce", 5, reads="out_grad x"),
+    reads="summary_1 rsqrt_of_summary_2 out_grad x",
+    others=(
+        Use("scale_grad", mode="reduce", over=("n", "rest")),
+        Use("bias_grad", mode="reduce", over=("n", "rest")),
     ),
-    axes="g c n rest",
     outer="g c n rest",
     scalars="bool float bool",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    4,
-                    accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-                    inner=(
-                        Loop(
-                            "n",
-                            4,
-                            accesses=(Access("summary_1"), Access("scratch_buffer")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    5,
-                                    accesses=(Access("out_grad"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     summary_1,
-    scratch_buffer,
+    rsqrt_of_summary_2,
     out_grad,
     x,
     scale_grad,
@@ -350,7 +237,7 @@ def _kernel_4(
                 v2 = unset()
                 if scale_grad_wanted:
                     v1 = summary_1[n, g] / scalar
-                    v2 = scratch_buffer[n, g]
+                    v2 = rsqrt_of_summary_2[n, g]
                 for rest in rest_span:
                     v3 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
@@ -368,67 +255,27 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_13"),
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_15"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        28,
+        reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale summary_2 summary_1 sum_of_out_grad_and_scale_2 sum_of_z",
     ),
-    axes="n g c rest",
+    loop("n g c", "map", 0, reads="scale"),
+    loop("n g c rest", "map", 7, reads="out_grad x", writes="x_grad"),
+    reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale summary_2 summary_1 sum_of_out_grad_and_scale_2 sum_of_z scale out_grad x",
+    writes="x_grad",
     outer="n g c rest",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    28,
-                    accesses=(
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_13"),
-                        Access("summary_2"),
-                        Access("summary_1"),
-                        Access("scratch_buffer_14"),
-                        Access("scratch_buffer_15"),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer,
-    scratch_buffer_13,
+    rsqrt_of_summary_2,
+    sum_of_out_grad_and_scale,
     summary_2,
     summary_1,
-    scratch_buffer_14,
-    scratch_buffer_15,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z,
     scale,
     out_grad,
     x,
@@ -444,14 +291,16 @@ def _kernel_5(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g]
-            v2 = scratch_buffer_13[n, g] * (-0.5 * v1) / (summary_2[n, g] / scalar + epsilon)
+            v1 = rsqrt_of_summary_2[n, g]
+            v2 = (
+                sum_of_out_grad_and_scale[n, g] * (-0.5 * v1) / (summary_2[n, g] / scalar + epsilon)
+            )
             v3 = v2 / scalar
             v4 = summary_1[n, g] / scalar
             v5 = unset()
             if flag:
-                v6 = v3 * scratch_buffer_15[n, g]
-                v5 = v1 * scratch_buffer_14[n, g] + v6 + v6
+                v6 = v3 * sum_of_z[n, g]
+                v5 = v1 * sum_of_out_grad_and_scale_2[n, g] + v6 + v6
             v7 = where(flag_2, v5, 0.0) / scalar
             for c in c_span:
                 v8 = scale[g, c]
@@ -462,8 +311,8 @@ def _kernel_5(
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, num_groups, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, num_groups, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
@@ -481,19 +330,19 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         )
 
 
-def _staged(_plan, _shapes, num_groups, epsilon):
+def _split(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted)
+    _plan.temporary("rsqrt_of_summary_2", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_14",
+        "sum_of_out_grad_and_scale_2",
         float,
         "n g",
         needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
     )
     _plan.temporary(
-        "scratch_buffer_15",
+        "sum_of_z",
         float,
         "n g",
         needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,

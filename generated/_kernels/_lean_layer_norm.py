@@ -4,50 +4,27 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("summary_1", mode="write"),
-        Use("summary_2", mode="write"),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="rows k",
+    loop("rows", "map", 23, writes="summary_1 summary_2"),
+    loop("rows k", "reduce", 1, reads="x"),
+    loop("rows k", "reduce", 3, reads="x"),
+    loop("rows k", "map", 4, reads="x scale bias", writes="out"),
+    reads="x scale bias",
+    writes="summary_1 summary_2 out",
+    fetched="x out",
     outer="rows",
     scalars="bool bool float bool bool float",
-    loops=(
-        Loop(
-            "rows",
-            23,
-            accesses=(Access("summary_1", writes=True), Access("summary_2", writes=True)),
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop("k", 3, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k",
-                    4,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
-    summary_1,
-    summary_2,
     scale,
     bias,
+    summary_1,
+    summary_2,
     out,
     rows_span,
     k_span,
@@ -89,18 +66,11 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="summary_1"),
+    loop("rows k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("summary_1", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("summary_1", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_2(x, summary_1, rows_span, k_span):
     for rows in rows_span:
@@ -111,18 +81,12 @@ def _kernel_2(x, summary_1, rows_span, k_span):
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("x"), Use("summary_2", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 6, reads="summary_1", writes="summary_2"),
+    loop("rows k", "reduce", 3, reads="x"),
+    reads="summary_1 x",
+    others=(Use("summary_2", mode="reduce", over=("k",)),),
     outer="rows k",
     scalars="float",
-    loops=(
-        Loop(
-            "rows",
-            6,
-            accesses=(Access("summary_1"), Access("summary_2", writes=True)),
-            inner=(Loop("k", 3, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_3(summary_1, x, summary_2, rows_span, k_span, k_size):
     for rows in rows_span:
@@ -135,36 +99,12 @@ def _kernel_3(summary_1, x, summary_2, rows_span, k_span, k_size):
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("summary_2"),
-        Use("x"),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write"),
-    ),
-    axes="rows k",
+    loop("rows", "map", 19, reads="summary_1 summary_2"),
+    loop("rows k", "map", 4, reads="x scale bias", writes="out"),
+    reads="summary_1 summary_2 x scale bias",
+    writes="out",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            19,
-            accesses=(Access("summary_1"), Access("summary_2")),
-            inner=(
-                Loop(
-                    "k",
-                    4,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(summary_1, summary_2, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
@@ -178,8 +118,8 @@ def _kernel_4(summary_1, summary_2, x, scale, bias, out, rows_span, k_span, k_si
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     summary_1_wanted = _plan.wanted("summary_1")
     out_wanted = _plan.wanted("out")
     summary_2_wanted = _plan.wanted("summary_2")
@@ -195,7 +135,7 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     summary_2_wanted = _plan.wanted("summary_2")

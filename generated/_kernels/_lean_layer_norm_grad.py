@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,60 +18,28 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("out_grad", fetched=True),
+    loop("rows", "map", 44, reads="summary_2 summary_1"),
+    loop("rows k", "reduce", 8, reads="out_grad scale x", writes="bias_grad scale_grad"),
+    loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad"),
+    reads="summary_2 summary_1 out_grad scale x",
+    writes="x_grad",
+    others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
-        Use("scale"),
-        Use("x", fetched=True),
         Use("scale_grad", mode="add", over=("rows", "k")),
-        Use("x_grad", mode="write", fetched=True),
     ),
-    axes="rows k",
+    fetched="out_grad x x_grad",
     outer="rows",
     scalars="bool float float bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            44,
-            accesses=(Access("summary_2"), Access("summary_1")),
-            inner=(
-                Loop(
-                    "k",
-                    8,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("bias_grad", writes=True),
-                        Access("scale"),
-                        Access("x"),
-                        Access("scale_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    7,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     summary_2,
     summary_1,
     out_grad,
-    bias_grad,
     scale,
     x,
-    scale_grad,
     x_grad,
+    bias_grad,
+    scale_grad,
     rows_span,
     k_span,
     flag,
@@ -140,61 +108,43 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("summary_2"), Use("scratch_buffer", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="summary_2", writes="rsqrt_of_summary_2"),
+    reads="summary_2",
+    writes="rsqrt_of_summary_2",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop("rows", 15, accesses=(Access("summary_2"), Access("scratch_buffer", writes=True))),
-    ),
 )
-def _kernel_2(summary_2, scratch_buffer, rows_span, k_size, epsilon):
+def _kernel_2(summary_2, rsqrt_of_summary_2, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer[rows] = rsqrt(summary_2[rows] / k_size + epsilon)
+        rsqrt_of_summary_2[rows] = rsqrt(summary_2[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("scratch_buffer_13", mode="sum", over=("k",)),
-        Use("scratch_buffer_14", mode="sum", over=("k",)),
-        Use("scratch_buffer_15", mode="sum", over=("k",)),
+    loop(
+        "rows",
+        "map",
+        10,
+        reads="summary_1",
+        writes="sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z",
     ),
-    axes="rows k",
+    loop("rows k", "reduce", 6, reads="out_grad scale x"),
+    reads="summary_1 out_grad scale x",
+    others=(
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("k",)),
+        Use("sum_of_z", mode="reduce", over=("k",)),
+    ),
     outer="rows k",
     scalars="float bool",
-    loops=(
-        Loop(
-            "rows",
-            10,
-            accesses=(
-                Access("summary_1"),
-                Access("scratch_buffer_13", writes=True),
-                Access("scratch_buffer_14", writes=True),
-                Access("scratch_buffer_15", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    6,
-                    accesses=(Access("out_grad"), Access("scale"), Access("x")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     summary_1,
     out_grad,
     scale,
     x,
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_15,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z,
     rows_span,
     k_span,
     k_size,
@@ -215,50 +165,28 @@ def _kernel_3(
             include(total, v2 * z, k)
         v3 = result(total_2)
         v4 = result(total_3)
-        scratch_buffer_13[rows] = result(total)
+        sum_of_out_grad_and_scale[rows] = result(total)
         if flag:
-            scratch_buffer_14[rows] = v3
-            scratch_buffer_15[rows] = v4
+            sum_of_out_grad_and_scale_2[rows] = v3
+            sum_of_z[rows] = v4
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x"),
-        Use("summary_1"),
-        Use("scratch_buffer"),
-        Use("scale_grad", mode="sum", over=("rows",)),
-        Use("bias_grad", mode="sum", over=("rows",)),
+    loop("k", "map", 4, writes="scale_grad bias_grad"),
+    loop("k rows", "reduce", 9, reads="out_grad x summary_1 rsqrt_of_summary_2"),
+    reads="out_grad x summary_1 rsqrt_of_summary_2",
+    others=(
+        Use("scale_grad", mode="reduce", over=("rows",)),
+        Use("bias_grad", mode="reduce", over=("rows",)),
     ),
-    axes="k rows",
     outer="k rows",
     scalars="bool bool float",
-    loops=(
-        Loop(
-            "k",
-            4,
-            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-            inner=(
-                Loop(
-                    "rows",
-                    9,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("x"),
-                        Access("summary_1"),
-                        Access("scratch_buffer"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     out_grad,
     x,
     summary_1,
-    scratch_buffer,
+    rsqrt_of_summary_2,
     scale_grad,
     bias_grad,
     k_span,
@@ -276,7 +204,7 @@ def _kernel_4(
                 include(total_2, v1, rows)
             if scale_grad_wanted:
                 z = x[rows, k] - summary_1[rows] / k_size
-                normalised = z * scratch_buffer[rows]
+                normalised = z * rsqrt_of_summary_2[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -287,55 +215,25 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_13"),
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_15"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
+    loop(
+        "rows",
+        "map",
+        28,
+        reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale summary_2 summary_1 sum_of_out_grad_and_scale_2 sum_of_z",
     ),
-    axes="rows k",
+    loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad"),
+    reads="rsqrt_of_summary_2 sum_of_out_grad_and_scale summary_2 summary_1 sum_of_out_grad_and_scale_2 sum_of_z out_grad scale x",
+    writes="x_grad",
     outer="rows k",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "rows",
-            28,
-            accesses=(
-                Access("scratch_buffer"),
-                Access("scratch_buffer_13"),
-                Access("summary_2"),
-                Access("summary_1"),
-                Access("scratch_buffer_14"),
-                Access("scratch_buffer_15"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    7,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer,
-    scratch_buffer_13,
+    rsqrt_of_summary_2,
+    sum_of_out_grad_and_scale,
     summary_2,
     summary_1,
-    scratch_buffer_14,
-    scratch_buffer_15,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z,
     out_grad,
     scale,
     x,
@@ -348,14 +246,14 @@ def _kernel_5(
     flag_2,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows]
-        v2 = scratch_buffer_13[rows] * (-0.5 * v1) / (summary_2[rows] / k_size + epsilon)
+        v1 = rsqrt_of_summary_2[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (summary_2[rows] / k_size + epsilon)
         v3 = v2 / k_size
         v4 = summary_1[rows] / k_size
         v5 = unset()
         if flag:
-            v6 = v3 * scratch_buffer_15[rows]
-            v5 = v1 * scratch_buffer_14[rows] + v6 + v6
+            v6 = v3 * sum_of_z[rows]
+            v5 = v1 * sum_of_out_grad_and_scale_2[rows] + v6 + v6
         v7 = where(flag_2, v5, 0.0) / k_size
         for k in k_span:
             z = x[rows, k] - v4
@@ -364,8 +262,8 @@ def _kernel_5(
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
@@ -383,17 +281,15 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("rsqrt_of_summary_2", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_14", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+        "sum_of_out_grad_and_scale_2", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
     )
-    _plan.temporary(
-        "scratch_buffer_15", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
-    )
+    _plan.temporary("sum_of_z", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, _np.float64(_shapes.size("k")), epsilon)
     if x_grad_wanted:

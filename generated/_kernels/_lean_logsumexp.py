@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
@@ -19,35 +19,14 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("summary_1", mode="write"),
-        Use("costly_1", mode="write", fetched=True),
-        Use("summary_2", mode="write"),
-        Use("summary_3", mode="write"),
-        Use("out", mode="write"),
-    ),
-    axes="rest k",
+    loop("rest", "map", 39, writes="summary_1 summary_2 summary_3 out"),
+    loop("rest k", "reduce", 1, reads="x"),
+    loop("rest k", "reduce", 18, reads="x", writes="costly_1"),
+    reads="x",
+    writes="summary_1 costly_1 summary_2 summary_3 out",
+    fetched="x costly_1",
     outer="rest",
     scalars="bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            39,
-            accesses=(
-                Access("summary_1", writes=True),
-                Access("summary_2", writes=True),
-                Access("summary_3", writes=True),
-                Access("out", writes=True),
-            ),
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k", 18, accesses=(Access("x"), Access("costly_1", writes=True)), role="reduce"
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
@@ -116,18 +95,11 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="max", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="summary_1"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("summary_1", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("summary_1", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_2(x, summary_1, rest_span, k_span):
     for rest in rest_span:
@@ -138,32 +110,16 @@ def _kernel_2(x, summary_1, rest_span, k_span):
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("x"),
-        Use("costly_1", mode="write"),
-        Use("summary_2", mode="sum", over=("k",)),
-        Use("summary_3", mode="sum", over=("k",)),
+    loop("rest", "map", 8, reads="summary_1", writes="summary_2 summary_3"),
+    loop("rest k", "reduce", 18, reads="x", writes="costly_1"),
+    reads="summary_1 x",
+    writes="costly_1",
+    others=(
+        Use("summary_2", mode="reduce", over=("k",)),
+        Use("summary_3", mode="reduce", over=("k",)),
     ),
-    axes="rest k",
     outer="rest k",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            8,
-            accesses=(
-                Access("summary_1"),
-                Access("summary_2", writes=True),
-                Access("summary_3", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k", 18, accesses=(Access("x"), Access("costly_1", writes=True)), role="reduce"
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     summary_1,
@@ -210,22 +166,10 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("summary_2"), Use("summary_3"), Use("summary_1"), Use("out", mode="write")),
-    axes="rest",
+    loop("rest", "map", 32, reads="summary_2 summary_3 summary_1", writes="out"),
+    reads="summary_2 summary_3 summary_1",
+    writes="out",
     outer="rest",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            32,
-            accesses=(
-                Access("summary_2"),
-                Access("summary_3"),
-                Access("summary_1"),
-                Access("out", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_4(summary_2, summary_3, summary_1, out, rest_span):
     for rest in rest_span:
@@ -236,8 +180,8 @@ def _kernel_4(summary_2, summary_3, summary_1, out, rest_span):
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
     summary_1_wanted = _plan.wanted("summary_1")
     out_wanted = _plan.wanted("out")
     summary_2_wanted = _plan.wanted("summary_2")
@@ -259,7 +203,7 @@ def schedule(_plan, _shapes, axis, keepdims):
         )
 
 
-def _staged(_plan, _shapes, axis, keepdims):
+def _split(_plan, _shapes, axis, keepdims):
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     summary_2_wanted = _plan.wanted("summary_2")

@@ -2,42 +2,17 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, exp_of_gap, inf, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("summary_2"),
-        Use("summary_3"),
-        Use("out_grad"),
-        Use("summary_1"),
-        Use("saved_costly_1"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rest k",
+    loop("rest", "map", 12, reads="summary_2 summary_3 out_grad summary_1"),
+    loop("rest k", "map", 16, reads="saved_costly_1 x", writes="x_grad"),
+    reads="summary_2 summary_3 out_grad summary_1 saved_costly_1 x",
+    writes="x_grad",
     outer="rest k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "rest",
-            12,
-            accesses=(
-                Access("summary_2"),
-                Access("summary_3"),
-                Access("out_grad"),
-                Access("summary_1"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    16,
-                    accesses=(Access("saved_costly_1"), Access("x"), Access("x_grad", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     summary_2,

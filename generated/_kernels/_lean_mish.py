@@ -4,22 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("costly_1", mode="write"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 69, reads="x", writes="costly_1 out"),
+    reads="x",
+    writes="costly_1 out",
     outer="dims",
     scalars="bool float bool float",
-    loops=(
-        Loop(
-            "dims",
-            69,
-            accesses=(Access("x"), Access("costly_1", writes=True), Access("out", writes=True)),
-        ),
-    ),
 )
 def _kernel_1(x, costly_1, out, dims_span, out_wanted, scalar, costly_1_wanted, scalar_2):
     for dims in dims_span:

@@ -4,27 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("saved_costly_1"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 128, reads="out_grad x saved_costly_1", writes="x_grad"),
+    reads="out_grad x saved_costly_1",
+    writes="x_grad",
     outer="dims",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "dims",
-            128,
-            accesses=(
-                Access("out_grad"),
-                Access("x"),
-                Access("saved_costly_1"),
-                Access("x_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     out_grad, x, saved_costly_1, x_grad, dims_span, scalar, scalar_2, saved_costly_1_given, flag

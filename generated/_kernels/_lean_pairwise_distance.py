@@ -2,40 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, result, sqrt, start_sum, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("kept_product_1", mode="write"), Use("out", mode="write")),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 10, writes="kept_product_1 out"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    writes="kept_product_1 out",
     outer="batch n m",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            10,
-                            accesses=(
-                                Access("kept_product_1", writes=True),
-                                Access("out", writes=True),
-                            ),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x, y, kept_product_1, out, batch_span, n_span, m_span, d_span, kept_product_1_wanted, out_wanted
@@ -56,32 +35,13 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("kept_product_1", mode="sum", over=("d",))),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 2, writes="kept_product_1"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("kept_product_1", mode="reduce", over=("d",)),),
     outer="batch n m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            2,
-                            accesses=(Access("kept_product_1", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(x, y, kept_product_1, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
@@ -91,52 +51,36 @@ def _kernel_2(x, y, kept_product_1, batch_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
-                squared = result(total)
-                kept_product_1[batch, n, m] = squared
+                kept_product_1[batch, n, m] = result(total)
 
 
 @kernel(
-    tensors=(Use("kept_product_1"), Use("out", mode="write")),
-    axes="batch n m",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 8, reads="kept_product_1", writes="out"),
+    reads="kept_product_1",
+    writes="out",
     outer="batch n m",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m", 8, accesses=(Access("kept_product_1"), Access("out", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(kept_product_1, out, batch_span, n_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
-                squared = kept_product_1[batch, n, m]
-                out_2 = where(squared == 0.0, 0.0, sqrt(squared))
+                v1 = kept_product_1[batch, n, m]
+                out_2 = where(v1 == 0.0, 0.0, sqrt(v1))
                 out[batch, n, m] = out_2
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes)
     kept_product_1_wanted = _plan.wanted("kept_product_1")
     out_wanted = _plan.wanted("out")
     if out_wanted or kept_product_1_wanted:
         _plan.launch(_kernel_1, kept_product_1_wanted, out_wanted)
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     out_wanted = _plan.wanted("out")
     kept_product_1_wanted = _plan.wanted("kept_product_1")
     _plan.keep("kept_product_1", out_wanted or kept_product_1_wanted)

@@ -2,54 +2,25 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("saved_kept_product_1"),
-        Use("out_grad"),
-        Use("x"),
-        Use("y"),
-        Use("scratch_buffer", mode="write"),
-    ),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 3, reads="saved_kept_product_1", writes="squared"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="saved_kept_product_1 x y",
+    writes="squared",
     outer="batch n m",
     scalars="bool bool bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            17,
-                            accesses=(
-                                Access("saved_kept_product_1"),
-                                Access("out_grad"),
-                                Access("scratch_buffer", writes=True),
-                            ),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     saved_kept_product_1,
-    out_grad,
     x,
     y,
-    scratch_buffer,
+    squared,
     batch_span,
     n_span,
     m_span,
@@ -64,145 +35,88 @@ def _kernel_1(
                 v1 = unset()
                 if flag:
                     v1 = saved_kept_product_1[batch, n, m]
-                v2 = out_grad[batch, n, m]
                 total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
                 if flag_2:
                     for d in d_span:
-                        v3 = x[batch, n, d] - y[batch, m, d]
-                        include(total, v3 * v3, d)
-                squared = result(total)
-                squared_2 = where(saved_kept_product_1_given, v1, squared)
-                v4 = where(squared_2 == 0.0, 0.0, v2 / (2.0 * sqrt(squared_2)) * 2.0)
-                scratch_buffer[batch, n, m] = v4
+                        v2 = x[batch, n, d] - y[batch, m, d]
+                        include(total, v2 * v2, d)
+                squared_2 = result(total)
+                squared[batch, n, m] = where(saved_kept_product_1_given, v1, squared_2)
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("scratch_buffer"),
-        Use("y"),
-        Use("x_grad", mode="add", over=("batch", "n", "d")),
-    ),
-    axes="batch n d m",
-    outer="batch n d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("x"), Access("x_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "m",
-                                    3,
-                                    accesses=(Access("scratch_buffer"), Access("y")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 11, reads="out_grad squared", writes="ratio_of_out_grad_and_squared"),
+    reads="out_grad squared",
+    writes="ratio_of_out_grad_and_squared",
+    outer="batch n m",
 )
-def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
+def _kernel_2(out_grad, squared, ratio_of_out_grad_and_squared, batch_span, n_span, m_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                ratio_of_out_grad_and_squared[batch, n, m] = out_grad[batch, n, m] / (
+                    2.0 * sqrt(squared[batch, n, m])
+                )
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n d", "map", 2, reads="x", writes="x_grad"),
+    loop("batch n d m", "reduce", 6, reads="squared ratio_of_out_grad_and_squared y"),
+    reads="x squared ratio_of_out_grad_and_squared y",
+    others=(Use("x_grad", mode="add", over=("batch", "n", "d")),),
+    outer="batch n d",
+)
+def _kernel_3(
+    x, squared, ratio_of_out_grad_and_squared, y, x_grad, batch_span, n_span, d_span, m_span
+):
     for batch in batch_span:
         for n in n_span:
             for d in d_span:
                 v1 = x[batch, n, d]
                 total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
                 for m in m_span:
-                    include(total, scratch_buffer[batch, n, m] * (v1 - y[batch, m, d]), m)
+                    v2 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (v1 - y[batch, m, d]))
+                    include(total, where(squared[batch, n, m] == 0.0, 0.0, v2), m)
                 add_to(x_grad, (batch, n, d), result(total), batch, n, d)
 
 
 @kernel(
-    tensors=(
-        Use("y"),
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("y_grad", mode="add", over=("batch", "m", "d")),
-    ),
-    axes="batch m d n",
+    loop("batch", "map", 0),
+    loop("batch m", "map", 0),
+    loop("batch m d", "map", 2, reads="y", writes="y_grad"),
+    loop("batch m d n", "reduce", 7, reads="squared ratio_of_out_grad_and_squared x"),
+    reads="y squared ratio_of_out_grad_and_squared x",
+    others=(Use("y_grad", mode="add", over=("batch", "m", "d")),),
     outer="batch m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "m",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("y"), Access("y_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "n",
-                                    3,
-                                    accesses=(Access("scratch_buffer"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
+def _kernel_4(
+    y, squared, ratio_of_out_grad_and_squared, x, y_grad, batch_span, m_span, d_span, n_span
+):
     for batch in batch_span:
         for m in m_span:
             for d in d_span:
                 v1 = y[batch, m, d]
                 total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
                 for n in n_span:
-                    include(total, scratch_buffer[batch, n, m] * (v1 - x[batch, n, d]), n)
+                    v2 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (x[batch, n, d] - v1))
+                    include(total, where(squared[batch, n, m] == 0.0, 0.0, -v2), n)
                 add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("squared", mode="reduce", over=("d",)),),
     outer="batch n m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            2,
-                            accesses=(Access("squared_buffer", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+def _kernel_5(x, y, squared, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -210,50 +124,29 @@ def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
-                squared = result(total)
-                squared_buffer[batch, n, m] = squared
+                squared[batch, n, m] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("saved_kept_product_1"),
-        Use("squared_buffer"),
-        Use("out_grad"),
-        Use("scratch_buffer", mode="write"),
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop(
+        "batch n m",
+        "map",
+        12,
+        reads="out_grad saved_kept_product_1 squared",
+        writes="ratio_of_out_grad_and_squared",
     ),
-    axes="batch n m",
+    reads="out_grad saved_kept_product_1 squared",
+    writes="ratio_of_out_grad_and_squared",
     outer="batch n m",
     scalars="bool bool bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            15,
-                            accesses=(
-                                Access("saved_kept_product_1"),
-                                Access("squared_buffer"),
-                                Access("out_grad"),
-                                Access("scratch_buffer", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_5(
-    saved_kept_product_1,
-    squared_buffer,
+def _kernel_6(
     out_grad,
-    scratch_buffer,
+    saved_kept_product_1,
+    squared,
+    ratio_of_out_grad_and_squared,
     batch_span,
     n_span,
     m_span,
@@ -264,25 +157,126 @@ def _kernel_5(
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
-                v1 = unset()
+                v1 = out_grad[batch, n, m]
+                v2 = unset()
                 if flag:
-                    v1 = saved_kept_product_1[batch, n, m]
-                squared = unset()
+                    v2 = saved_kept_product_1[batch, n, m]
+                v3 = unset()
                 if flag_2:
-                    squared = squared_buffer[batch, n, m]
-                squared_2 = where(saved_kept_product_1_given, v1, squared)
-                v2 = where(
-                    squared_2 == 0.0, 0.0, out_grad[batch, n, m] / (2.0 * sqrt(squared_2)) * 2.0
-                )
-                scratch_buffer[batch, n, m] = v2
+                    v3 = squared[batch, n, m]
+                squared_2 = where(saved_kept_product_1_given, v2, v3)
+                ratio_of_out_grad_and_squared[batch, n, m] = v1 / (2.0 * sqrt(squared_2))
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n d", "map", 2, reads="x", writes="x_grad"),
+    loop(
+        "batch n d m",
+        "reduce",
+        7,
+        reads="saved_kept_product_1 squared ratio_of_out_grad_and_squared y",
+    ),
+    reads="x saved_kept_product_1 squared ratio_of_out_grad_and_squared y",
+    others=(Use("x_grad", mode="add", over=("batch", "n", "d")),),
+    outer="batch n d",
+    scalars="bool bool bool",
+)
+def _kernel_7(
+    x,
+    saved_kept_product_1,
+    squared,
+    ratio_of_out_grad_and_squared,
+    y,
+    x_grad,
+    batch_span,
+    n_span,
+    d_span,
+    m_span,
+    flag,
+    flag_2,
+    saved_kept_product_1_given,
+):
+    for batch in batch_span:
+        for n in n_span:
+            for d in d_span:
+                v1 = x[batch, n, d]
+                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
+                for m in m_span:
+                    v2 = unset()
+                    if flag:
+                        v2 = saved_kept_product_1[batch, n, m]
+                    v3 = unset()
+                    if flag_2:
+                        v3 = squared[batch, n, m]
+                    squared_2 = where(saved_kept_product_1_given, v2, v3)
+                    v4 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (v1 - y[batch, m, d]))
+                    include(total, where(squared_2 == 0.0, 0.0, v4), m)
+                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch m", "map", 0),
+    loop("batch m d", "map", 2, reads="y", writes="y_grad"),
+    loop(
+        "batch m d n",
+        "reduce",
+        8,
+        reads="saved_kept_product_1 squared ratio_of_out_grad_and_squared x",
+    ),
+    reads="y saved_kept_product_1 squared ratio_of_out_grad_and_squared x",
+    others=(Use("y_grad", mode="add", over=("batch", "m", "d")),),
+    outer="batch m d",
+    scalars="bool bool bool",
+)
+def _kernel_8(
+    y,
+    saved_kept_product_1,
+    squared,
+    ratio_of_out_grad_and_squared,
+    x,
+    y_grad,
+    batch_span,
+    m_span,
+    d_span,
+    n_span,
+    flag,
+    flag_2,
+    saved_kept_product_1_given,
+):
+    for batch in batch_span:
+        for m in m_span:
+            for d in d_span:
+                v1 = y[batch, m, d]
+                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
+                for n in n_span:
+                    v2 = unset()
+                    if flag:
+                        v2 = saved_kept_product_1[batch, n, m]
+                    v3 = unset()
+                    if flag_2:
+                        v3 = squared[batch, n, m]
+                    squared_2 = where(saved_kept_product_1_given, v2, v3)
+                    v4 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (x[batch, n, d] - v1))
+                    include(total, where(squared_2 == 0.0, 0.0, -v4), n)
+                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if (
+        _plan.has_few_rows(_kernel_1)
+        or _plan.has_few_rows(_kernel_3)
+        or _plan.has_few_rows(_kernel_4)
+    ):
+        return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary(
+        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
+    )
     saved_kept_product_1_given = _shapes.given("saved_kept_product_1")
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
@@ -297,18 +291,20 @@ def schedule(_plan, _shapes):
             and not saved_kept_product_1_given,
             saved_kept_product_1_given,
         )
-    if x_grad_wanted:
+    if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_2)
-    if y_grad_wanted:
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
+    if y_grad_wanted:
+        _plan.launch(_kernel_4)
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     saved_kept_product_1_given = _shapes.given("saved_kept_product_1")
     y_grad_wanted = _plan.wanted("y_grad")
     _plan.temporary(
-        "squared_buffer",
+        "squared",
         float,
         "batch n m",
         needed=x_grad_wanted
@@ -316,17 +312,19 @@ def _staged(_plan, _shapes):
         or y_grad_wanted
         and not saved_kept_product_1_given,
     )
-    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary(
+        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
+    )
     if (
         x_grad_wanted
         and not saved_kept_product_1_given
         or y_grad_wanted
         and not saved_kept_product_1_given
     ):
-        _plan.launch(_kernel_4)
+        _plan.launch(_kernel_5)
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
-            _kernel_5,
+            _kernel_6,
             x_grad_wanted
             and saved_kept_product_1_given
             or y_grad_wanted
@@ -338,6 +336,16 @@ def _staged(_plan, _shapes):
             saved_kept_product_1_given,
         )
     if x_grad_wanted:
-        _plan.launch(_kernel_2)
+        _plan.launch(
+            _kernel_7,
+            x_grad_wanted and saved_kept_product_1_given,
+            x_grad_wanted and not saved_kept_product_1_given,
+            saved_kept_product_1_given,
+        )
     if y_grad_wanted:
-        _plan.launch(_kernel_3)
+        _plan.launch(
+            _kernel_8,
+            y_grad_wanted and saved_kept_product_1_given,
+            y_grad_wanted and not saved_kept_product_1_given,
+            saved_kept_product_1_given,
+        )

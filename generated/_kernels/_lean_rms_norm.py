@@ -4,44 +4,22 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("summary_1", mode="write"),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="rows k",
+    loop("rows", "map", 17, writes="summary_1"),
+    loop("rows k", "reduce", 2, reads="x"),
+    loop("rows k", "map", 3, reads="x scale bias", writes="out"),
+    reads="x scale bias",
+    writes="summary_1 out",
+    fetched="x out",
     outer="rows",
     scalars="bool bool float float",
-    loops=(
-        Loop(
-            "rows",
-            17,
-            accesses=(Access("summary_1", writes=True),),
-            inner=(
-                Loop("k", 2, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k",
-                    3,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
-    x, summary_1, scale, bias, out, rows_span, k_span, out_wanted, summary_1_wanted, k_size, epsilon
+    x, scale, bias, summary_1, out, rows_span, k_span, out_wanted, summary_1_wanted, k_size, epsilon
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
@@ -63,18 +41,11 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("summary_1", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="summary_1"),
+    loop("rows k", "reduce", 2, reads="x"),
+    reads="x",
+    others=(Use("summary_1", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("summary_1", writes=True),),
-            inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_2(x, summary_1, rows_span, k_span):
     for rows in rows_span:
@@ -86,29 +57,12 @@ def _kernel_2(x, summary_1, rows_span, k_span):
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("x"), Use("scale"), Use("bias"), Use("out", mode="write")),
-    axes="rows k",
+    loop("rows", "map", 15, reads="summary_1"),
+    loop("rows k", "map", 3, reads="x scale bias", writes="out"),
+    reads="summary_1 x scale bias",
+    writes="out",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("summary_1"),),
-            inner=(
-                Loop(
-                    "k",
-                    3,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(summary_1, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
@@ -120,8 +74,8 @@ def _kernel_3(summary_1, x, scale, bias, out, rows_span, k_span, k_size, epsilon
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     if out_wanted or summary_1_wanted:
@@ -130,7 +84,7 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     _plan.keep("summary_1", out_wanted or summary_1_wanted)

@@ -4,63 +4,32 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("out_grad", fetched=True),
+    loop("rows", "map", 27, reads="summary_1"),
+    loop("rows k", "reduce", 5, reads="out_grad scale x", writes="bias_grad scale_grad"),
+    loop("rows k", "map", 5, reads="out_grad scale x", writes="x_grad"),
+    reads="summary_1 out_grad scale x",
+    writes="x_grad",
+    others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
-        Use("scale"),
-        Use("x", fetched=True),
         Use("scale_grad", mode="add", over=("rows", "k")),
-        Use("x_grad", mode="write", fetched=True),
     ),
-    axes="rows k",
+    fetched="out_grad x x_grad",
     outer="rows",
     scalars="bool float float bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            27,
-            accesses=(Access("summary_1"),),
-            inner=(
-                Loop(
-                    "k",
-                    5,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("bias_grad", writes=True),
-                        Access("scale"),
-                        Access("x"),
-                        Access("scale_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    5,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     summary_1,
     out_grad,
-    bias_grad,
     scale,
     x,
-    scale_grad,
     x_grad,
+    bias_grad,
+    scale_grad,
     rows_span,
     k_span,
     flag,
@@ -109,84 +78,47 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("summary_1"), Use("scratch_buffer", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="summary_1", writes="rsqrt_of_summary_1"),
+    reads="summary_1",
+    writes="rsqrt_of_summary_1",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop("rows", 15, accesses=(Access("summary_1"), Access("scratch_buffer", writes=True))),
-    ),
 )
-def _kernel_2(summary_1, scratch_buffer, rows_span, k_size, epsilon):
+def _kernel_2(summary_1, rsqrt_of_summary_1, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer[rows] = rsqrt(summary_1[rows] / k_size + epsilon)
+        rsqrt_of_summary_1[rows] = rsqrt(summary_1[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("scratch_buffer_12", mode="sum", over=("k",)),
-    ),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_out_grad_and_scale"),
+    loop("rows k", "reduce", 3, reads="out_grad scale x"),
+    reads="out_grad scale x",
+    others=(Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer_12", writes=True),),
-            inner=(
-                Loop(
-                    "k",
-                    3,
-                    accesses=(Access("out_grad"), Access("scale"), Access("x")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(out_grad, scale, x, scratch_buffer_12, rows_span, k_span):
+def _kernel_3(out_grad, scale, x, sum_of_out_grad_and_scale, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, out_grad[rows, k] * scale[k] * x[rows, k], k)
-        scratch_buffer_12[rows] = result(total)
+        sum_of_out_grad_and_scale[rows] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer"),
-        Use("scale_grad", mode="sum", over=("rows",)),
-        Use("bias_grad", mode="sum", over=("rows",)),
+    loop("k", "map", 4, writes="scale_grad bias_grad"),
+    loop("k rows", "reduce", 4, reads="out_grad x rsqrt_of_summary_1"),
+    reads="out_grad x rsqrt_of_summary_1",
+    others=(
+        Use("scale_grad", mode="reduce", over=("rows",)),
+        Use("bias_grad", mode="reduce", over=("rows",)),
     ),
-    axes="k rows",
     outer="k rows",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "k",
-            4,
-            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-            inner=(
-                Loop(
-                    "rows",
-                    4,
-                    accesses=(Access("out_grad"), Access("x"), Access("scratch_buffer")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     out_grad,
     x,
-    scratch_buffer,
+    rsqrt_of_summary_1,
     scale_grad,
     bias_grad,
     k_span,
@@ -202,7 +134,7 @@ def _kernel_4(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                normalised = x[rows, k] * scratch_buffer[rows]
+                normalised = x[rows, k] * rsqrt_of_summary_1[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -213,41 +145,16 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_12"),
-        Use("summary_1"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rows k",
+    loop("rows", "map", 15, reads="rsqrt_of_summary_1 sum_of_out_grad_and_scale summary_1"),
+    loop("rows k", "map", 5, reads="out_grad scale x", writes="x_grad"),
+    reads="rsqrt_of_summary_1 sum_of_out_grad_and_scale summary_1 out_grad scale x",
+    writes="x_grad",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer"), Access("scratch_buffer_12"), Access("summary_1")),
-            inner=(
-                Loop(
-                    "k",
-                    5,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer,
-    scratch_buffer_12,
+    rsqrt_of_summary_1,
+    sum_of_out_grad_and_scale,
     summary_1,
     out_grad,
     scale,
@@ -259,8 +166,8 @@ def _kernel_5(
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer[rows]
-        v2 = scratch_buffer_12[rows] * (-0.5 * v1) / (summary_1[rows] / k_size + epsilon)
+        v1 = rsqrt_of_summary_1[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (summary_1[rows] / k_size + epsilon)
         v3 = v2 / k_size
         for k in k_span:
             v4 = v3 * x[rows, k]
@@ -268,8 +175,8 @@ def _kernel_5(
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
@@ -285,11 +192,11 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("rsqrt_of_summary_1", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, _np.float64(_shapes.size("k")), epsilon)
     if x_grad_wanted:

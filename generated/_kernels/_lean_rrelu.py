@@ -4,34 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("_key"),
-        Use("_offset"),
-        Use("x"),
-        Use("condition_1", mode="write"),
-        Use("costly_1", mode="write"),
-        Use("out", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 18, reads="x", writes="condition_1 costly_1 out"),
+    reads="_key _offset x",
+    writes="condition_1 costly_1 out",
     outer="dims",
     scalars="bool bool bool int bool float float bool bool float bool bool",
-    loops=(
-        Loop(
-            "dims",
-            18,
-            accesses=(
-                Access("x"),
-                Access("condition_1", writes=True),
-                Access("costly_1", writes=True),
-                Access("out", writes=True),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     key,

@@ -4,36 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("_key"),
-        Use("_offset"),
-        Use("out_grad"),
-        Use("saved_costly_1"),
-        Use("condition_1"),
-        Use("noise", mode="write"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 18, reads="out_grad saved_costly_1 condition_1", writes="noise x_grad"),
+    reads="_key _offset out_grad saved_costly_1 condition_1",
+    writes="noise x_grad",
     outer="dims",
     scalars="bool bool bool int bool bool bool float float bool float bool bool",
-    loops=(
-        Loop(
-            "dims",
-            18,
-            accesses=(
-                Access("out_grad"),
-                Access("saved_costly_1"),
-                Access("condition_1"),
-                Access("noise", writes=True),
-                Access("x_grad", writes=True),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     key,

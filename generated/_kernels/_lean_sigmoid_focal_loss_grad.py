@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
@@ -16,31 +16,17 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("logits"),
-        Use("targets"),
-        Use("out_grad"),
-        Use("saved_costly_1"),
-        Use("logits_grad", mode="write"),
-        Use("targets_grad", mode="write"),
+    loop(
+        "dims",
+        "map",
+        249,
+        reads="logits targets out_grad saved_costly_1",
+        writes="logits_grad targets_grad",
     ),
-    axes="dims",
+    reads="logits targets out_grad saved_costly_1",
+    writes="logits_grad targets_grad",
     outer="dims",
     scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            249,
-            accesses=(
-                Access("logits"),
-                Access("targets"),
-                Access("out_grad"),
-                Access("saved_costly_1"),
-                Access("logits_grad", writes=True),
-                Access("targets_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     logits,

@@ -2,27 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("saved_costly_1"), Use("x"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 30, reads="out_grad saved_costly_1 x", writes="x_grad"),
+    reads="out_grad saved_costly_1 x",
+    writes="x_grad",
     outer="dims",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "dims",
-            30,
-            accesses=(
-                Access("out_grad"),
-                Access("saved_costly_1"),
-                Access("x"),
-                Access("x_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(out_grad, saved_costly_1, x, x_grad, dims_span, saved_costly_1_given, flag):
     for dims in dims_span:

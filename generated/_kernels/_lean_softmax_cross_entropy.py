@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
@@ -19,20 +19,14 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
-    axes="n rest",
+    loop("n", "reduce", 0),
+    loop("n rest", "reduce", 12, reads="labels"),
+    reads="labels",
+    others=(Use("bad_index", mode="reduce", over=("n", "rest"), combiner="max"),),
     outer="n rest",
     scalars="int size:k",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
+def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
     total = start_max(-9223372036854775808, (), (n_span, rest_span))
     for n in n_span:
         for rest in rest_span:
@@ -44,57 +38,35 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 -9223372036854775808,
             )
             include(total, v2, n, rest)
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("labels"),
-        Use("logits", moved=("k",), lookup=True, fetched=True),
-        Use("summary_1", mode="write"),
-        Use("costly_1", mode="write", fetched=True),
-        Use("spread", mode="write"),
-        Use("out", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n rest",
+        "map",
+        40,
+        reads="labels",
+        writes="summary_1 spread out",
+        others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
-    axes="n rest k",
+    loop("n rest k", "reduce", 1, reads="logits"),
+    loop("n rest k", "reduce", 18, reads="logits", writes="costly_1"),
+    reads="labels",
+    writes="summary_1 costly_1 spread out",
+    others=(Use("logits", moved=("k",), lookup=True),),
+    fetched="costly_1 logits",
     outer="n rest",
     scalars="bool int bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    40,
-                    accesses=(
-                        Access("labels"),
-                        Access("logits", moves={"n": None, "rest": None}),
-                        Access("summary_1", writes=True),
-                        Access("spread", writes=True),
-                        Access("out", writes=True),
-                    ),
-                    inner=(
-                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
-                        Loop(
-                            "k",
-                            18,
-                            accesses=(Access("logits"), Access("costly_1", writes=True)),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(
     labels,
-    logits,
     summary_1,
     costly_1,
     spread,
     out,
+    logits,
     n_span,
     rest_span,
     k_span,
@@ -159,24 +131,12 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("summary_1", mode="max", over=("k",))),
-    axes="n rest k",
+    loop("n", "map", 0),
+    loop("n rest", "map", 2, writes="summary_1"),
+    loop("n rest k", "reduce", 1, reads="logits"),
+    reads="logits",
+    others=(Use("summary_1", mode="reduce", over=("k",), combiner="max"),),
     outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    2,
-                    accesses=(Access("summary_1", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
     for n in n_span:
@@ -184,53 +144,28 @@ def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
-            peak = result(total)
-            summary_1[n, rest] = peak
+            summary_1[n, rest] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("logits"),
-        Use("costly_1", mode="write"),
-        Use("scratch_buffer_8", mode="sum", over=("k",)),
-        Use("scratch_buffer_9", mode="sum", over=("k",)),
+    loop("n", "map", 0),
+    loop("n rest", "map", 4, reads="summary_1", writes="sum_of_e_and_peaks sum_of_peaks"),
+    loop("n rest k", "reduce", 18, reads="logits", writes="costly_1"),
+    reads="summary_1 logits",
+    writes="costly_1",
+    others=(
+        Use("sum_of_e_and_peaks", mode="reduce", over=("k",)),
+        Use("sum_of_peaks", mode="reduce", over=("k",)),
     ),
-    axes="n rest k",
     outer="n rest k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    4,
-                    accesses=(
-                        Access("summary_1"),
-                        Access("scratch_buffer_8", writes=True),
-                        Access("scratch_buffer_9", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "k",
-                            18,
-                            accesses=(Access("logits"), Access("costly_1", writes=True)),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     summary_1,
     logits,
     costly_1,
-    scratch_buffer_8,
-    scratch_buffer_9,
+    sum_of_e_and_peaks,
+    sum_of_peaks,
     n_span,
     rest_span,
     k_span,
@@ -239,68 +174,49 @@ def _kernel_4(
 ):
     for n in n_span:
         for rest in rest_span:
-            peak = summary_1[n, rest]
+            v1 = summary_1[n, rest]
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest]
-                e = exp_nonpositive(v1 - peak)
+                v2 = logits[n, k, rest]
+                e = exp_nonpositive(v2 - v1)
                 if costly_1_wanted:
                     costly_1[n, k, rest] = e
                 if flag:
-                    peaks = where(v1 == peak, 1.0, 0.0)
+                    peaks = where(v2 == v1, 1.0, 0.0)
                     include(total_2, peaks, k)
                     include(total, e - peaks, k)
-            v2 = result(total)
-            v3 = result(total_2)
+            v3 = result(total)
+            v4 = result(total_2)
             if flag:
-                scratch_buffer_8[n, rest] = v2
-                scratch_buffer_9[n, rest] = v3
+                sum_of_e_and_peaks[n, rest] = v3
+                sum_of_peaks[n, rest] = v4
 
 
 @kernel(
-    tensors=(
-        Use("summary_1"),
-        Use("scratch_buffer_8"),
-        Use("scratch_buffer_9"),
-        Use("spread", mode="write"),
-        Use("labels"),
-        Use("logits", moved=("k",), lookup=True),
-        Use("out", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n rest",
+        "map",
+        34,
+        reads="summary_1 sum_of_e_and_peaks sum_of_peaks labels",
+        writes="spread out",
+        others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
-    axes="n rest",
+    reads="summary_1 sum_of_e_and_peaks sum_of_peaks labels",
+    writes="spread out",
+    others=(Use("logits", moved=("k",), lookup=True),),
     outer="n rest",
     scalars="bool bool int",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    34,
-                    accesses=(
-                        Access("summary_1"),
-                        Access("scratch_buffer_8"),
-                        Access("scratch_buffer_9"),
-                        Access("spread", writes=True),
-                        Access("labels"),
-                        Access("logits", moves={"n": None, "rest": None}),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
     summary_1,
-    scratch_buffer_8,
-    scratch_buffer_9,
-    spread,
+    sum_of_e_and_peaks,
+    sum_of_peaks,
     labels,
-    logits,
+    spread,
     out,
+    logits,
     n_span,
     rest_span,
     spread_wanted,
@@ -309,26 +225,26 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            peak = summary_1[n, rest]
-            others = where(peak == inf, 0.0, scratch_buffer_8[n, rest])
-            spread_2 = log1p(others + (scratch_buffer_9[n, rest] - 1.0))
+            v1 = summary_1[n, rest]
+            others = where(v1 == inf, 0.0, sum_of_e_and_peaks[n, rest])
+            spread_2 = log1p(others + (sum_of_peaks[n, rest] - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                v1 = labels[n, rest]
-                ignored = v1 == ignore_index
-                chosen = logits[n, v1, rest]
-                loss = spread_2 + where(chosen == inf, 0.0, peak - chosen)
+                v2 = labels[n, rest]
+                ignored = v2 == ignore_index
+                chosen = logits[n, v2, rest]
+                loss = spread_2 + where(chosen == inf, 0.0, v1 - chosen)
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 
 
 def schedule(_plan, _shapes, ignore_index):
-    if _plan.starves(_kernel_2):
-        return _staged(_plan, _shapes, ignore_index)
-    _plan.temporary("scratch_buffer", int, "")
+    if _plan.has_few_rows(_kernel_2):
+        return _split(_plan, _shapes, ignore_index)
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     spread_wanted = _plan.wanted("spread")
@@ -346,17 +262,17 @@ def schedule(_plan, _shapes, ignore_index):
         )
 
 
-def _staged(_plan, _shapes, ignore_index):
-    _plan.temporary("scratch_buffer", int, "")
+def _split(_plan, _shapes, ignore_index):
+    _plan.temporary("bad_index", int, "")
     spread_wanted = _plan.wanted("spread")
     out_wanted = _plan.wanted("out")
     summary_1_wanted = _plan.wanted("summary_1")
     costly_1_wanted = _plan.wanted("costly_1")
     _plan.keep("summary_1", spread_wanted or out_wanted or summary_1_wanted or costly_1_wanted)
-    _plan.temporary("scratch_buffer_8", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.temporary("scratch_buffer_9", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("sum_of_e_and_peaks", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("sum_of_peaks", float, "n rest", needed=spread_wanted or out_wanted)
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     if spread_wanted or out_wanted or summary_1_wanted or costly_1_wanted:
         _plan.launch(_kernel_3)
     if spread_wanted or out_wanted or costly_1_wanted:

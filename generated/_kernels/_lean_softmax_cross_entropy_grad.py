@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
@@ -18,20 +18,14 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
-    axes="n rest",
+    loop("n", "reduce", 0),
+    loop("n rest", "reduce", 12, reads="labels"),
+    reads="labels",
+    others=(Use("bad_index", mode="reduce", over=("n", "rest"), combiner="max"),),
     outer="n rest",
     scalars="int size:k",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
+def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
     total = start_max(-9223372036854775808, (), (n_span, rest_span))
     for n in n_span:
         for rest in rest_span:
@@ -43,74 +37,37 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 -9223372036854775808,
             )
             include(total, v2, n, rest)
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(Use("spread"), Use("scratch_buffer_10", mode="write")),
-    axes="n rest",
+    loop("n", "map", 0),
+    loop("n rest", "map", 15, reads="spread", writes="exp_of_spread"),
+    reads="spread",
+    writes="exp_of_spread",
     outer="n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    15,
-                    accesses=(Access("spread"), Access("scratch_buffer_10", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(spread, scratch_buffer_10, n_span, rest_span):
+def _kernel_2(spread, exp_of_spread, n_span, rest_span):
     for n in n_span:
         for rest in rest_span:
-            scratch_buffer_10[n, rest] = exp(-spread[n, rest])
+            exp_of_spread[n, rest] = exp(-spread[n, rest])
 
 
 @kernel(
-    tensors=(
-        Use("labels"),
-        Use("out_grad"),
-        Use("saved_costly_1"),
-        Use("logits"),
-        Use("summary_1"),
-        Use("scratch_buffer_10"),
-        Use("logits_grad", mode="write"),
+    loop("n", "map", 0),
+    loop("n k", "map", 1),
+    loop(
+        "n k rest",
+        "map",
+        24,
+        reads="labels out_grad saved_costly_1 logits summary_1 exp_of_spread",
+        writes="logits_grad",
     ),
-    axes="n k rest",
+    reads="labels out_grad saved_costly_1 logits summary_1 exp_of_spread",
+    writes="logits_grad",
     outer="n k rest",
     scalars="int bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    1,
-                    inner=(
-                        Loop(
-                            "rest",
-                            24,
-                            accesses=(
-                                Access("labels"),
-                                Access("out_grad"),
-                                Access("saved_costly_1"),
-                                Access("logits"),
-                                Access("summary_1"),
-                                Access("scratch_buffer_10"),
-                                Access("logits_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_3(
     labels,
@@ -118,7 +75,7 @@ def _kernel_3(
     saved_costly_1,
     logits,
     summary_1,
-    scratch_buffer_10,
+    exp_of_spread,
     logits_grad,
     n_span,
     k_span,
@@ -143,16 +100,16 @@ def _kernel_3(
                     if flag:
                         v6 = exp_nonpositive(logits[n, k, rest] - summary_1[n, rest])
                     e = where(saved_costly_1_given, v5, v6)
-                    error = where(e < 1.0, e, 1.0) * scratch_buffer_10[n, rest] - to_float(v2 == v1)
+                    error = where(e < 1.0, e, 1.0) * exp_of_spread[n, rest] - to_float(v2 == v1)
                     v3 = v4 * error
                 logits_grad[n, k, rest] = where(ignored, 0.0, v3)
 
 
 def schedule(_plan, _shapes, ignore_index):
-    _plan.temporary("scratch_buffer", int, "")
-    _plan.temporary("scratch_buffer_10", float, "n rest")
+    _plan.temporary("bad_index", int, "")
+    _plan.temporary("exp_of_spread", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     _plan.launch(_kernel_2)
     saved_costly_1_given = _shapes.given("saved_costly_1")
     _plan.launch(_kernel_3, ignore_index, saved_costly_1_given, not saved_costly_1_given)

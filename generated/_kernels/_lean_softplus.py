@@ -2,22 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, exp_nonpositive, softplus_from, unset, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("costly_1", mode="write"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 41, reads="x", writes="costly_1 out"),
+    reads="x",
+    writes="costly_1 out",
     outer="dims",
     scalars="float bool float bool",
-    loops=(
-        Loop(
-            "dims",
-            41,
-            accesses=(Access("x"), Access("costly_1", writes=True), Access("out", writes=True)),
-        ),
-    ),
 )
 def _kernel_1(x, costly_1, out, dims_span, beta, out_wanted, threshold, costly_1_wanted):
     for dims in dims_span:

@@ -2,27 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, exp_nonpositive, sigmoid_from, unset, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_grad"), Use("saved_costly_1"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 32, reads="x out_grad saved_costly_1", writes="x_grad"),
+    reads="x out_grad saved_costly_1",
+    writes="x_grad",
     outer="dims",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "dims",
-            32,
-            accesses=(
-                Access("x"),
-                Access("out_grad"),
-                Access("saved_costly_1"),
-                Access("x_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x, out_grad, saved_costly_1, x_grad, dims_span, beta, threshold, saved_costly_1_given, flag

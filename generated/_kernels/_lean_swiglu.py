@@ -2,42 +2,31 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import gated, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("x", moved=("part",)),
-        Use("costly_1", mode="write"),
-        Use("y"),
-        Use("out", mode="write"),
-    ),
-    axes="rest h",
-    outer="rest h",
-    scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    24,
-                    accesses=(
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("costly_1", writes=True),
-                        Access("y"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
+    loop("rest", "map", 0),
+    loop(
+        "rest h",
+        "map",
+        24,
+        reads="y",
+        writes="costly_1 out",
+        others=(
+            Access("x", moves={"rest": "rest", "h": "h"}),
+            Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
+    reads="y",
+    writes="costly_1 out",
+    others=(Use("x", moved=("part",)),),
+    outer="rest h",
+    scalars="bool bool bool bool bool",
 )
 def _kernel_1(
-    x, costly_1, y, out, rest_span, h_span, costly_1_wanted, out_wanted, flag, flag_2, y_given
+    y, costly_1, out, x, rest_span, h_span, costly_1_wanted, out_wanted, flag, flag_2, y_given
 ):
     for rest in rest_span:
         for h in h_span:

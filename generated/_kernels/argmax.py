@@ -2,13 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     include,
     include_first,
     include_leader,
     inf,
-    is_past_first,
     leading_place,
     position,
     reaches,
@@ -20,24 +19,13 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="out"),
+    loop("pre post k", "reduce", 2, reads="x"),
+    reads="x",
+    writes="out",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("out", writes=True),),
-                    inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(x, out, pre_span, post_span, k_span):
     for pre in pre_span:
@@ -50,74 +38,48 @@ def _kernel_1(x, out, pre_span, post_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="max_of_x"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("scratch_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, max_of_x, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            max_of_x[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("out", mode="min", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, reads="max_of_x", writes="out"),
+    loop("pre post k", "reduce", 4, reads="x"),
+    reads="max_of_x x",
+    others=(Use("out", mode="reduce", over=("k",), combiner="min"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("scratch_buffer"), Access("out", writes=True)),
-                    inner=(Loop("k", 5, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_3(scratch_buffer, x, out, pre_span, post_span, k_span):
+def _kernel_3(max_of_x, x, out, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = scratch_buffer[pre, post]
+            v1 = max_of_x[pre, post]
             total = start_first(9223372036854775807, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include_first(total, reaches(x[pre, k, post], v1), position(k), k)
-                if is_past_first(total, k):
-                    break
-            out_2 = result(total)
-            out[pre, post] = out_2
+            out[pre, post] = result(total)
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
     _plan.launch(_kernel_1)
 
 
-def _staged(_plan, _shapes, axis, keepdims):
-    _plan.temporary("scratch_buffer", float, "pre post")
+def _split(_plan, _shapes, axis, keepdims):
+    _plan.temporary("max_of_x", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_of_gap,
     fetch_next,
@@ -19,210 +19,28 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("mask", fetched=True),
-        Use("scratch_buffer", fetched=True),
-        Use("weight_buffer", mode="write", fetched=True),
-        Use("scratch_buffer_9", mode="write", fetched=True),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 6),
+    loop("batch t s", "reduce", 9, reads="mask product_of_query_and_key"),
+    loop(
+        "batch t s",
+        "map",
+        24,
+        reads="mask product_of_query_and_key",
+        writes="weight choice_of_shown_and_weight",
     ),
-    axes="batch t s",
+    reads="mask product_of_query_and_key",
+    writes="weight choice_of_shown_and_weight",
+    fetched="mask product_of_query_and_key weight choice_of_shown_and_weight",
     outer="batch t",
     scalars="bool float",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    6,
-                    inner=(
-                        Loop(
-                            "s",
-                            9,
-                            accesses=(Access("mask"), Access("scratch_buffer")),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "s",
-                            24,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer"),
-                                Access("weight_buffer", writes=True),
-                                Access("scratch_buffer_9", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
-    mask, scratch_buffer, weight_buffer, scratch_buffer_9, batch_span, t_span, s_span, flag, factor
-):
-    for batch in batch_span:
-        for t in t_span:
-            v1 = position(t)
-            total = start_max(-inf, (batch_span, t_span), (s_span,))
-            for s in s_span:
-                v2 = mask[batch, t, s]
-                shown = (v2 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
-                include(total, score, s)
-            peak = result(total)
-            v3 = where(peak == -inf, 0.0, peak)
-            v4 = peak > v3
-            for s in s_span:
-                fetch_next(scratch_buffer_9, (batch, t, s))
-                fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(scratch_buffer, (batch, t, s))
-                fetch_next(mask, (batch, t, s))
-                v5 = mask[batch, t, s]
-                shown_2 = (v5 != -inf) & (flag | (position(s) <= v1))
-                score_2 = where(shown_2, scratch_buffer[batch, t, s] * factor + v5, -inf)
-                weight = exp_of_gap(score_2 - v3, v4)
-                weight_buffer[batch, t, s] = weight
-                scratch_buffer_9[batch, t, s] = where(
-                    shown_2, where(weight == 0.0, 0.0, weight), -0.0
-                )
-
-
-@kernel(
-    tensors=(
-        Use("weight_buffer", fetched=True),
-        Use("scratch_buffer_10", fetched=True),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="batch t s e",
-    outer="batch t",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    4,
-                    inner=(
-                        Loop("s", 1, accesses=(Access("weight_buffer"),), role="reduce"),
-                        Loop(
-                            "e",
-                            4,
-                            accesses=(Access("scratch_buffer_10"), Access("out", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_2(weight_buffer, scratch_buffer_10, out, batch_span, t_span, s_span, e_span):
-    for batch in batch_span:
-        for t in t_span:
-            total = start_sum(0.0, (batch_span, t_span), (s_span,))
-            for s in s_span:
-                fetch_next(weight_buffer, (batch, t, s))
-                weight = weight_buffer[batch, t, s]
-                include(total, weight, s)
-            total_2 = result(total)
-            v1 = where(total_2 == 0.0, 1.0, total_2)
-            for e in e_span:
-                fetch_next(out, (batch, t, e))
-                fetch_next(scratch_buffer_10, (batch, t, e))
-                out_2 = scratch_buffer_10[batch, t, e] / v1
-                out[batch, t, e] = out_2
-
-
-@kernel(
-    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over=("s",))),
-    axes="batch t s",
-    outer="batch t s",
-    scalars="bool float",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    3,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "s",
-                            9,
-                            accesses=(Access("mask"), Access("scratch_buffer")),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, flag, factor):
-    for batch in batch_span:
-        for t in t_span:
-            v1 = position(t)
-            total = start_max(-inf, (batch_span, t_span), (s_span,))
-            for s in s_span:
-                v2 = mask[batch, t, s]
-                shown = (v2 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
-                include(total, score, s)
-            peak = result(total)
-            peak_buffer[batch, t] = peak
-
-
-@kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("mask"),
-        Use("scratch_buffer"),
-        Use("weight_buffer", mode="write"),
-        Use("scratch_buffer_10", mode="write"),
-        Use("total_buffer", mode="sum", over=("s",)),
-    ),
-    axes="batch t s",
-    outer="batch t s",
-    scalars="bool float",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    6,
-                    accesses=(Access("peak_buffer"), Access("total_buffer", writes=True)),
-                    inner=(
-                        Loop(
-                            "s",
-                            25,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer"),
-                                Access("weight_buffer", writes=True),
-                                Access("scratch_buffer_10", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_4(
-    peak_buffer,
     mask,
-    scratch_buffer,
-    weight_buffer,
-    scratch_buffer_10,
-    total_buffer,
+    product_of_query_and_key,
+    weight,
+    choice_of_shown_and_weight,
     batch_span,
     t_span,
     s_span,
@@ -232,88 +50,185 @@ def _kernel_4(
     for batch in batch_span:
         for t in t_span:
             v1 = position(t)
-            peak = peak_buffer[batch, t]
-            v2 = where(peak == -inf, 0.0, peak)
-            v3 = peak > v2
-            total = start_sum(0.0, (batch_span, t_span), (s_span,))
+            total = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v4 = mask[batch, t, s]
-                shown = (v4 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v4, -inf)
-                weight = exp_of_gap(score - v2, v3)
-                include(total, weight, s)
-                weight_buffer[batch, t, s] = weight
-                scratch_buffer_10[batch, t, s] = where(
-                    shown, where(weight == 0.0, 0.0, weight), -0.0
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
+            peak = result(total)
+            v3 = where(peak == -inf, 0.0, peak)
+            v4 = peak > v3
+            for s in s_span:
+                fetch_next(choice_of_shown_and_weight, (batch, t, s))
+                fetch_next(weight, (batch, t, s))
+                fetch_next(product_of_query_and_key, (batch, t, s))
+                fetch_next(mask, (batch, t, s))
+                v5 = mask[batch, t, s]
+                shown_2 = (v5 != -inf) & (flag | (position(s) <= v1))
+                score_2 = where(shown_2, product_of_query_and_key[batch, t, s] * factor + v5, -inf)
+                v6 = exp_of_gap(score_2 - v3, v4)
+                weight[batch, t, s] = v6
+                choice_of_shown_and_weight[batch, t, s] = where(
+                    shown_2, where(v6 == 0.0, 0.0, v6), -0.0
                 )
-            total_2 = result(total)
-            total_buffer[batch, t] = total_2
 
 
 @kernel(
-    tensors=(Use("total_buffer"), Use("scratch_buffer_11"), Use("out", mode="write")),
-    axes="batch t e",
-    outer="batch t e",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    2,
-                    accesses=(Access("total_buffer"),),
-                    inner=(
-                        Loop(
-                            "e",
-                            4,
-                            accesses=(Access("scratch_buffer_11"), Access("out", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 4),
+    loop("batch t s", "reduce", 1, reads="weight"),
+    loop("batch t e", "map", 4, reads="product_of_shown_and_weight", writes="out"),
+    reads="weight product_of_shown_and_weight",
+    writes="out",
+    fetched="weight product_of_shown_and_weight out",
+    outer="batch t",
 )
-def _kernel_5(total_buffer, scratch_buffer_11, out, batch_span, t_span, e_span):
+def _kernel_2(weight, product_of_shown_and_weight, out, batch_span, t_span, s_span, e_span):
     for batch in batch_span:
         for t in t_span:
-            total = total_buffer[batch, t]
-            v1 = where(total == 0.0, 1.0, total)
+            total = start_sum(0.0, (batch_span, t_span), (s_span,))
+            for s in s_span:
+                fetch_next(weight, (batch, t, s))
+                include(total, weight[batch, t, s], s)
+            total_2 = result(total)
+            v1 = where(total_2 == 0.0, 1.0, total_2)
             for e in e_span:
-                out_2 = scratch_buffer_11[batch, t, e] / v1
+                fetch_next(out, (batch, t, e))
+                fetch_next(product_of_shown_and_weight, (batch, t, e))
+                out_2 = product_of_shown_and_weight[batch, t, e] / v1
+                out[batch, t, e] = out_2
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch t", "map", 3, writes="peak"),
+    loop("batch t s", "reduce", 9, reads="mask product_of_query_and_key"),
+    reads="mask product_of_query_and_key",
+    others=(Use("peak", mode="reduce", over=("s",), combiner="max"),),
+    outer="batch t s",
+    scalars="bool float",
+    reads_positions=True,
+)
+def _kernel_3(mask, product_of_query_and_key, peak, batch_span, t_span, s_span, flag, factor):
+    for batch in batch_span:
+        for t in t_span:
+            v1 = position(t)
+            total = start_max(-inf, (batch_span, t_span), (s_span,))
+            for s in s_span:
+                v2 = mask[batch, t, s]
+                shown = (v2 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v2, -inf)
+                include(total, score, s)
+            peak[batch, t] = result(total)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch t", "map", 6, reads="peak", writes="total"),
+    loop(
+        "batch t s",
+        "reduce",
+        25,
+        reads="mask product_of_query_and_key",
+        writes="weight choice_of_shown_and_weight",
+    ),
+    reads="peak mask product_of_query_and_key",
+    writes="weight choice_of_shown_and_weight",
+    others=(Use("total", mode="reduce", over=("s",)),),
+    outer="batch t s",
+    scalars="bool float",
+    reads_positions=True,
+)
+def _kernel_4(
+    peak,
+    mask,
+    product_of_query_and_key,
+    weight,
+    choice_of_shown_and_weight,
+    total,
+    batch_span,
+    t_span,
+    s_span,
+    flag,
+    factor,
+):
+    for batch in batch_span:
+        for t in t_span:
+            v1 = position(t)
+            v2 = peak[batch, t]
+            v3 = where(v2 == -inf, 0.0, v2)
+            v4 = v2 > v3
+            total_2 = start_sum(0.0, (batch_span, t_span), (s_span,))
+            for s in s_span:
+                v5 = mask[batch, t, s]
+                shown = (v5 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v5, -inf)
+                v6 = exp_of_gap(score - v3, v4)
+                include(total_2, v6, s)
+                weight[batch, t, s] = v6
+                choice_of_shown_and_weight[batch, t, s] = where(
+                    shown, where(v6 == 0.0, 0.0, v6), -0.0
+                )
+            total[batch, t] = result(total_2)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch t", "map", 2, reads="total"),
+    loop("batch t e", "map", 4, reads="product_of_shown_and_weight", writes="out"),
+    reads="total product_of_shown_and_weight",
+    writes="out",
+    outer="batch t e",
+)
+def _kernel_5(total, product_of_shown_and_weight, out, batch_span, t_span, e_span):
+    for batch in batch_span:
+        for t in t_span:
+            v1 = total[batch, t]
+            v2 = where(v1 == 0.0, 1.0, v1)
+            for e in e_span:
+                out_2 = product_of_shown_and_weight[batch, t, e] / v2
                 out[batch, t, e] = out_2
 
 
 def schedule(_plan, _shapes, is_causal, scale):
     if is_causal:
         _plan.skip_triangle("t", "s", 0)
-    if _plan.starves(_kernel_1) or _plan.starves(_kernel_2):
-        return _staged(_plan, _shapes, is_causal, scale)
-    _plan.temporary("scratch_buffer", float, "batch t s")
-    _plan.temporary("weight_buffer", float, "batch t s")
-    _plan.temporary("scratch_buffer_9", float, "batch t s")
-    _plan.temporary("scratch_buffer_10", float, "batch t e")
-    _plan.contract("scratch_buffer", "query", "key")
+    if _plan.has_few_rows(_kernel_1) or _plan.has_few_rows(_kernel_2):
+        return _split(_plan, _shapes, is_causal, scale)
+    _plan.temporary("product_of_query_and_key", float, "batch t s")
+    _plan.temporary("weight", float, "batch t s")
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s")
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e")
+    _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     _plan.launch(_kernel_1, not is_causal, factor)
-    _plan.contract("scratch_buffer_10", "scratch_buffer_9", "value", marked=("scratch_buffer_9",))
+    _plan.contract(
+        "product_of_shown_and_weight",
+        "choice_of_shown_and_weight",
+        "value",
+        marked=("choice_of_shown_and_weight",),
+    )
     _plan.launch(_kernel_2)
 
 
-def _staged(_plan, _shapes, is_causal, scale):
-    _plan.temporary("scratch_buffer", float, "batch t s")
-    _plan.temporary("peak_buffer", float, "batch t")
-    _plan.temporary("weight_buffer", float, "batch t s")
-    _plan.temporary("scratch_buffer_10", float, "batch t s")
-    _plan.temporary("scratch_buffer_11", float, "batch t e", host="out")
-    _plan.temporary("total_buffer", float, "batch t")
-    _plan.contract("scratch_buffer", "query", "key")
+def _split(_plan, _shapes, is_causal, scale):
+    _plan.temporary("product_of_query_and_key", float, "batch t s")
+    _plan.temporary("peak", float, "batch t")
+    _plan.temporary("weight", float, "batch t s")
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s")
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e", host="out")
+    _plan.temporary("total", float, "batch t")
+    _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     _plan.launch(_kernel_3, not is_causal, factor)
     _plan.launch(_kernel_4, not is_causal, factor)
-    _plan.contract("scratch_buffer_11", "scratch_buffer_10", "value", marked=("scratch_buffer_10",))
+    _plan.contract(
+        "product_of_shown_and_weight",
+        "choice_of_shown_and_weight",
+        "value",
+        marked=("choice_of_shown_and_weight",),
+    )
     _plan.launch(_kernel_5)

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     exp_of_gap,
@@ -21,55 +21,29 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("mask", fetched=True),
-        Use("scratch_buffer", fetched=True),
-        Use("weight_buffer", mode="write", fetched=True),
-        Use("scratch_buffer_15", mode="write", fetched=True),
-        Use("total_buffer", mode="write"),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 8, writes="total"),
+    loop("batch t s", "reduce", 9, reads="mask product_of_query_and_key"),
+    loop(
+        "batch t s",
+        "reduce",
+        25,
+        reads="mask product_of_query_and_key",
+        writes="weight choice_of_shown_and_weight",
     ),
-    axes="batch t s",
+    reads="mask product_of_query_and_key",
+    writes="weight choice_of_shown_and_weight total",
+    fetched="mask product_of_query_and_key weight choice_of_shown_and_weight",
     outer="batch t",
     scalars="bool float bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    8,
-                    accesses=(Access("total_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "s",
-                            9,
-                            accesses=(Access("mask"), Access("scratch_buffer")),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "s",
-                            25,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer"),
-                                Access("weight_buffer", writes=True),
-                                Access("scratch_buffer_15", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     mask,
-    scratch_buffer,
-    weight_buffer,
-    scratch_buffer_15,
-    total_buffer,
+    product_of_query_and_key,
+    weight,
+    choice_of_shown_and_weight,
+    total,
     batch_span,
     t_span,
     s_span,
@@ -80,132 +54,80 @@ def _kernel_1(
     for batch in batch_span:
         for t in t_span:
             v1 = position(t)
-            total = start_max(-inf, (batch_span, t_span), (s_span,))
+            total_2 = start_max(-inf, (batch_span, t_span), (s_span,))
             for s in s_span:
                 v2 = mask[batch, t, s]
                 shown = (v2 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
-                include(total, score, s)
-            peak = result(total)
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v2, -inf)
+                include(total_2, score, s)
+            peak = result(total_2)
             v3 = where(peak == -inf, 0.0, peak)
             v4 = peak > v3
-            total_2 = start_sum(0.0, (batch_span, t_span), (s_span,))
+            total_3 = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
                 if flag_2:
-                    fetch_next(scratch_buffer_15, (batch, t, s))
-                fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(scratch_buffer, (batch, t, s))
+                    fetch_next(choice_of_shown_and_weight, (batch, t, s))
+                fetch_next(weight, (batch, t, s))
+                fetch_next(product_of_query_and_key, (batch, t, s))
                 fetch_next(mask, (batch, t, s))
                 v5 = mask[batch, t, s]
                 shown_2 = (v5 != -inf) & (flag | (position(s) <= v1))
-                score_2 = where(shown_2, scratch_buffer[batch, t, s] * factor + v5, -inf)
-                weight = exp_of_gap(score_2 - v3, v4)
-                include(total_2, weight, s)
-                weight_buffer[batch, t, s] = weight
+                score_2 = where(shown_2, product_of_query_and_key[batch, t, s] * factor + v5, -inf)
+                v6 = exp_of_gap(score_2 - v3, v4)
+                include(total_3, v6, s)
+                weight[batch, t, s] = v6
                 if flag_2:
-                    scratch_buffer_15[batch, t, s] = where(
-                        shown_2, where(weight == 0.0, 0.0, weight), -0.0
+                    choice_of_shown_and_weight[batch, t, s] = where(
+                        shown_2, where(v6 == 0.0, 0.0, v6), -0.0
                     )
-            total_3 = result(total_2)
-            total_buffer[batch, t] = total_3
+            total[batch, t] = result(total_3)
 
 
 @kernel(
-    tensors=(Use("total_buffer"), Use("out_grad"), Use("scratch_buffer_17", mode="write")),
-    axes="batch t e",
+    loop("batch", "map", 0),
+    loop("batch t", "map", 2, reads="total"),
+    loop("batch t e", "map", 4, reads="out_grad", writes="ratio_of_out_grad_and_total"),
+    reads="total out_grad",
+    writes="ratio_of_out_grad_and_total",
     outer="batch t e",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    2,
-                    accesses=(Access("total_buffer"),),
-                    inner=(
-                        Loop(
-                            "e",
-                            4,
-                            accesses=(Access("out_grad"), Access("scratch_buffer_17", writes=True)),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(total_buffer, out_grad, scratch_buffer_17, batch_span, t_span, e_span):
+def _kernel_2(total, out_grad, ratio_of_out_grad_and_total, batch_span, t_span, e_span):
     for batch in batch_span:
         for t in t_span:
-            total = total_buffer[batch, t]
-            v1 = where(total == 0.0, 1.0, total)
+            v1 = total[batch, t]
+            v2 = where(v1 == 0.0, 1.0, v1)
             for e in e_span:
-                scratch_buffer_17[batch, t, e] = out_grad[batch, t, e] / v1
+                ratio_of_out_grad_and_total[batch, t, e] = out_grad[batch, t, e] / v2
 
 
 @kernel(
-    tensors=(
-        Use("total_buffer"),
-        Use("out_grad", fetched=True),
-        Use("saved_out", fetched=True),
-        Use("scratch_buffer_16", fetched=True),
-        Use("mask", fetched=True),
-        Use("scratch_buffer_18", fetched=True),
-        Use("weight_buffer", fetched=True),
-        Use("scratch_buffer_19", mode="write", fetched=True),
-        Use("mask_grad", mode="add", over=("batch", "t", "s"), fetched=True),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 8, reads="total"),
+    loop("batch t e", "reduce", 11, reads="out_grad saved_out product_of_shown_and_weight"),
+    loop(
+        "batch t s",
+        "map",
+        16,
+        reads="mask product_of_out_grad_and_total weight",
+        writes="choice_of_total_and_shown mask_grad",
     ),
-    axes="batch t e s",
+    reads="total out_grad saved_out product_of_shown_and_weight mask product_of_out_grad_and_total weight",
+    writes="choice_of_total_and_shown",
+    others=(Use("mask_grad", mode="add", over=("batch", "t", "s")),),
+    fetched="out_grad saved_out product_of_shown_and_weight mask product_of_out_grad_and_total weight choice_of_total_and_shown mask_grad",
     outer="batch t",
     scalars="bool bool bool bool bool bool float",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    8,
-                    accesses=(Access("total_buffer"),),
-                    inner=(
-                        Loop(
-                            "e",
-                            11,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("scratch_buffer_16"),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "s",
-                            16,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer_18"),
-                                Access("weight_buffer"),
-                                Access("scratch_buffer_19", writes=True),
-                                Access("mask_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_3(
-    total_buffer,
+    total,
     out_grad,
     saved_out,
-    scratch_buffer_16,
+    product_of_shown_and_weight,
     mask,
-    scratch_buffer_18,
-    weight_buffer,
-    scratch_buffer_19,
+    product_of_out_grad_and_total,
+    weight,
+    choice_of_total_and_shown,
     mask_grad,
     batch_span,
     t_span,
@@ -221,77 +143,62 @@ def _kernel_3(
 ):
     for batch in batch_span:
         for t in t_span:
-            total = total_buffer[batch, t]
-            v1 = total == 0.0
-            v2 = ~v1
-            v3 = position(t)
-            v4 = where(v1, 1.0, total)
+            v1 = total[batch, t]
+            v2 = v1 == 0.0
+            v3 = ~v2
+            v4 = position(t)
+            v5 = where(v2, 1.0, v1)
             total_2 = start_sum(0.0, (batch_span, t_span), (e_span,))
             for e in e_span:
                 if flag:
-                    fetch_next(scratch_buffer_16, (batch, t, e))
+                    fetch_next(product_of_shown_and_weight, (batch, t, e))
                 if flag_2:
                     fetch_next(saved_out, (batch, t, e))
                 fetch_next(out_grad, (batch, t, e))
-                v5 = out_grad[batch, t, e]
-                v6 = unset()
+                v6 = out_grad[batch, t, e]
+                v7 = unset()
                 if flag_2:
-                    v6 = saved_out[batch, t, e]
+                    v7 = saved_out[batch, t, e]
                 out = unset()
                 if flag:
-                    out = scratch_buffer_16[batch, t, e] / v4
-                out_2 = where(saved_out_given, v6, out)
-                include(total_2, v5 * out_2 / v4, e)
-            v7 = where(v1, 0.0, -result(total_2))
+                    out = product_of_shown_and_weight[batch, t, e] / v5
+                out_2 = where(saved_out_given, v7, out)
+                include(total_2, v6 * out_2 / v5, e)
+            v8 = where(v2, 0.0, -result(total_2))
             for s in s_span:
                 if mask_grad_wanted:
                     fetch_next(mask_grad, (batch, t, s))
                 if flag_3:
-                    fetch_next(scratch_buffer_19, (batch, t, s))
-                fetch_next(weight_buffer, (batch, t, s))
-                fetch_next(scratch_buffer_18, (batch, t, s))
+                    fetch_next(choice_of_total_and_shown, (batch, t, s))
+                fetch_next(weight, (batch, t, s))
+                fetch_next(product_of_out_grad_and_total, (batch, t, s))
                 fetch_next(mask, (batch, t, s))
-                v8 = mask[batch, t, s] != -inf
-                v9 = flag_4 | (position(s) <= v3)
-                shown = v8 & v9
-                v10 = (v2 | shown) & v8 & v9
-                weight = weight_buffer[batch, t, s]
-                v11 = (v7 + where(shown, scratch_buffer_18[batch, t, s], 0.0)) * weight
+                v9 = mask[batch, t, s] != -inf
+                v10 = flag_4 | (position(s) <= v4)
+                shown = v9 & v10
+                v11 = (v3 | shown) & v9 & v10
+                v12 = where(shown, product_of_out_grad_and_total[batch, t, s], 0.0)
+                v13 = (v8 + v12) * weight[batch, t, s]
                 if flag_3:
-                    v12 = v11 * factor
-                    scratch_buffer_19[batch, t, s] = where(v10, where(v12 == 0.0, 0.0, v12), -0.0)
+                    v14 = v13 * factor
+                    choice_of_total_and_shown[batch, t, s] = where(
+                        v11, where(v14 == 0.0, 0.0, v14), -0.0
+                    )
                 if mask_grad_wanted:
-                    add_to(mask_grad, (batch, t, s), where(v10, v11, 0.0), batch, t, s)
+                    add_to(mask_grad, (batch, t, s), where(v11, v13, 0.0), batch, t, s)
 
 
 @kernel(
-    tensors=(Use("mask"), Use("scratch_buffer"), Use("peak_buffer", mode="max", over=("s",))),
-    axes="batch t s",
+    loop("batch", "map", 0),
+    loop("batch t", "map", 3, writes="peak"),
+    loop("batch t s", "reduce", 9, reads="mask product_of_query_and_key"),
+    reads="mask product_of_query_and_key",
+    others=(Use("peak", mode="reduce", over=("s",), combiner="max"),),
     outer="batch t s",
     scalars="bool float",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    3,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "s",
-                            9,
-                            accesses=(Access("mask"), Access("scratch_buffer")),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_4(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, flag, factor):
+def _kernel_4(mask, product_of_query_and_key, peak, batch_span, t_span, s_span, flag, factor):
     for batch in batch_span:
         for t in t_span:
             v1 = position(t)
@@ -299,58 +206,35 @@ def _kernel_4(mask, scratch_buffer, peak_buffer, batch_span, t_span, s_span, fla
             for s in s_span:
                 v2 = mask[batch, t, s]
                 shown = (v2 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v2, -inf)
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v2, -inf)
                 include(total, score, s)
-            peak = result(total)
-            peak_buffer[batch, t] = peak
+            peak[batch, t] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("mask"),
-        Use("scratch_buffer"),
-        Use("weight_buffer", mode="write"),
-        Use("scratch_buffer_16", mode="write"),
-        Use("total_buffer", mode="sum", over=("s",)),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 6, reads="peak", writes="total"),
+    loop(
+        "batch t s",
+        "reduce",
+        25,
+        reads="mask product_of_query_and_key",
+        writes="weight choice_of_shown_and_weight",
     ),
-    axes="batch t s",
+    reads="peak mask product_of_query_and_key",
+    writes="weight choice_of_shown_and_weight",
+    others=(Use("total", mode="reduce", over=("s",)),),
     outer="batch t s",
     scalars="bool float bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    6,
-                    accesses=(Access("peak_buffer"), Access("total_buffer", writes=True)),
-                    inner=(
-                        Loop(
-                            "s",
-                            25,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer"),
-                                Access("weight_buffer", writes=True),
-                                Access("scratch_buffer_16", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_5(
-    peak_buffer,
+    peak,
     mask,
-    scratch_buffer,
-    weight_buffer,
-    scratch_buffer_16,
-    total_buffer,
+    product_of_query_and_key,
+    weight,
+    choice_of_shown_and_weight,
+    total,
     batch_span,
     t_span,
     s_span,
@@ -361,71 +245,47 @@ def _kernel_5(
     for batch in batch_span:
         for t in t_span:
             v1 = position(t)
-            peak = peak_buffer[batch, t]
-            v2 = where(peak == -inf, 0.0, peak)
-            v3 = peak > v2
-            total = start_sum(0.0, (batch_span, t_span), (s_span,))
+            v2 = peak[batch, t]
+            v3 = where(v2 == -inf, 0.0, v2)
+            v4 = v2 > v3
+            total_2 = start_sum(0.0, (batch_span, t_span), (s_span,))
             for s in s_span:
-                v4 = mask[batch, t, s]
-                shown = (v4 != -inf) & (flag | (position(s) <= v1))
-                score = where(shown, scratch_buffer[batch, t, s] * factor + v4, -inf)
-                weight = exp_of_gap(score - v2, v3)
-                include(total, weight, s)
-                weight_buffer[batch, t, s] = weight
+                v5 = mask[batch, t, s]
+                shown = (v5 != -inf) & (flag | (position(s) <= v1))
+                score = where(shown, product_of_query_and_key[batch, t, s] * factor + v5, -inf)
+                v6 = exp_of_gap(score - v3, v4)
+                include(total_2, v6, s)
+                weight[batch, t, s] = v6
                 if flag_2:
-                    scratch_buffer_16[batch, t, s] = where(
-                        shown, where(weight == 0.0, 0.0, weight), -0.0
+                    choice_of_shown_and_weight[batch, t, s] = where(
+                        shown, where(v6 == 0.0, 0.0, v6), -0.0
                     )
-            total_2 = result(total)
-            total_buffer[batch, t] = total_2
+            total[batch, t] = result(total_2)
 
 
 @kernel(
-    tensors=(
-        Use("total_buffer"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19", mode="write"),
-        Use("scratch_buffer_18", mode="sum", over=("e",)),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 4, reads="total", writes="sum_of_out_grad_and_out"),
+    loop(
+        "batch t e",
+        "reduce",
+        15,
+        reads="out_grad saved_out product_of_shown_and_weight",
+        writes="ratio_of_out_grad_and_total",
     ),
-    axes="batch t e",
+    reads="total out_grad saved_out product_of_shown_and_weight",
+    writes="ratio_of_out_grad_and_total",
+    others=(Use("sum_of_out_grad_and_out", mode="reduce", over=("e",)),),
     outer="batch t e",
     scalars="bool bool bool bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    4,
-                    accesses=(Access("total_buffer"), Access("scratch_buffer_18", writes=True)),
-                    inner=(
-                        Loop(
-                            "e",
-                            15,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("scratch_buffer_17"),
-                                Access("scratch_buffer_19", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
-    total_buffer,
+    total,
     out_grad,
     saved_out,
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_18,
+    product_of_shown_and_weight,
+    ratio_of_out_grad_and_total,
+    sum_of_out_grad_and_out,
     batch_span,
     t_span,
     e_span,
@@ -436,73 +296,50 @@ def _kernel_6(
 ):
     for batch in batch_span:
         for t in t_span:
-            total = total_buffer[batch, t]
-            v1 = where(total == 0.0, 1.0, total)
+            v1 = total[batch, t]
+            v2 = where(v1 == 0.0, 1.0, v1)
             total_2 = start_sum(0.0, (batch_span, t_span), (e_span,))
             for e in e_span:
-                v2 = out_grad[batch, t, e]
-                v3 = unset()
+                v3 = out_grad[batch, t, e]
+                v4 = unset()
                 if flag:
-                    v3 = saved_out[batch, t, e]
+                    v4 = saved_out[batch, t, e]
                 out = unset()
                 if flag_2:
-                    out = scratch_buffer_17[batch, t, e] / v1
+                    out = product_of_shown_and_weight[batch, t, e] / v2
                 if flag_3:
-                    out_2 = where(saved_out_given, v3, out)
-                    include(total_2, v2 * out_2 / v1, e)
-                scratch_buffer_19[batch, t, e] = v2 / v1
-            v4 = result(total_2)
+                    out_2 = where(saved_out_given, v4, out)
+                    include(total_2, v3 * out_2 / v2, e)
+                ratio_of_out_grad_and_total[batch, t, e] = v3 / v2
+            v5 = result(total_2)
             if flag_3:
-                scratch_buffer_18[batch, t] = v4
+                sum_of_out_grad_and_out[batch, t] = v5
 
 
 @kernel(
-    tensors=(
-        Use("total_buffer"),
-        Use("scratch_buffer_18"),
-        Use("mask"),
-        Use("scratch_buffer_20"),
-        Use("weight_buffer"),
-        Use("scratch_buffer_21", mode="write"),
-        Use("mask_grad", mode="add", over=("batch", "t", "s")),
+    loop("batch", "map", 0),
+    loop("batch t", "map", 5, reads="total sum_of_out_grad_and_out"),
+    loop(
+        "batch t s",
+        "map",
+        16,
+        reads="mask product_of_out_grad_and_total weight",
+        writes="choice_of_total_and_shown mask_grad",
     ),
-    axes="batch t s",
+    reads="total sum_of_out_grad_and_out mask product_of_out_grad_and_total weight",
+    writes="choice_of_total_and_shown",
+    others=(Use("mask_grad", mode="add", over=("batch", "t", "s")),),
     outer="batch t s",
     scalars="bool bool float bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "t",
-                    5,
-                    accesses=(Access("total_buffer"), Access("scratch_buffer_18")),
-                    inner=(
-                        Loop(
-                            "s",
-                            16,
-                            accesses=(
-                                Access("mask"),
-                                Access("scratch_buffer_20"),
-                                Access("weight_buffer"),
-                                Access("scratch_buffer_21", writes=True),
-                                Access("mask_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_7(
-    total_buffer,
-    scratch_buffer_18,
+    total,
+    sum_of_out_grad_and_out,
     mask,
-    scratch_buffer_20,
-    weight_buffer,
-    scratch_buffer_21,
+    product_of_out_grad_and_total,
+    weight,
+    choice_of_total_and_shown,
     mask_grad,
     batch_span,
     t_span,
@@ -514,48 +351,49 @@ def _kernel_7(
 ):
     for batch in batch_span:
         for t in t_span:
-            total = total_buffer[batch, t]
-            v1 = total == 0.0
+            v1 = total[batch, t] == 0.0
             v2 = ~v1
             v3 = position(t)
-            v4 = where(v1, 0.0, -scratch_buffer_18[batch, t])
+            v4 = where(v1, 0.0, -sum_of_out_grad_and_out[batch, t])
             for s in s_span:
                 v5 = mask[batch, t, s] != -inf
                 v6 = flag | (position(s) <= v3)
                 shown = v5 & v6
                 v7 = (v2 | shown) & v5 & v6
-                weight = weight_buffer[batch, t, s]
-                v8 = (v4 + where(shown, scratch_buffer_20[batch, t, s], 0.0)) * weight
+                v8 = where(shown, product_of_out_grad_and_total[batch, t, s], 0.0)
+                v9 = (v4 + v8) * weight[batch, t, s]
                 if flag_2:
-                    v9 = v8 * factor
-                    scratch_buffer_21[batch, t, s] = where(v7, where(v9 == 0.0, 0.0, v9), -0.0)
+                    v10 = v9 * factor
+                    choice_of_total_and_shown[batch, t, s] = where(
+                        v7, where(v10 == 0.0, 0.0, v10), -0.0
+                    )
                 if mask_grad_wanted:
-                    add_to(mask_grad, (batch, t, s), where(v7, v8, 0.0), batch, t, s)
+                    add_to(mask_grad, (batch, t, s), where(v7, v9, 0.0), batch, t, s)
 
 
 def schedule(_plan, _shapes, is_causal, scale):
     if is_causal:
         _plan.skip_triangle("t", "s", 0)
-    if _plan.starves(_kernel_1) or _plan.starves(_kernel_3):
-        return _staged(_plan, _shapes, is_causal, scale)
+    if _plan.has_few_rows(_kernel_1) or _plan.has_few_rows(_kernel_3):
+        return _split(_plan, _shapes, is_causal, scale)
     query_grad_wanted = _plan.wanted("query_grad")
     key_grad_wanted = _plan.wanted("key_grad")
     value_grad_wanted = _plan.wanted("value_grad")
     mask_grad_wanted = _plan.wanted("mask_grad")
     _plan.temporary(
-        "scratch_buffer",
+        "product_of_query_and_key",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "weight_buffer",
+        "weight",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "total_buffer",
+        "total",
         float,
         "batch t",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
@@ -570,7 +408,7 @@ def schedule(_plan, _shapes, is_causal, scale):
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_15", float, "batch t s", needed=v1)
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=v1)
     v2 = (
         query_grad_wanted
         and not saved_out_given
@@ -579,36 +417,39 @@ def schedule(_plan, _shapes, is_causal, scale):
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_16", float, "batch t e", needed=v2)
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=v2)
     _plan.temporary(
-        "scratch_buffer_17",
+        "ratio_of_out_grad_and_total",
         float,
         "batch t e",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "product_of_out_grad_and_total",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_19", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
+        "choice_of_total_and_shown", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
     )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer", "query", "key")
+        _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.launch(_kernel_1, not is_causal, factor, v1)
     if v2:
         _plan.contract(
-            "scratch_buffer_16", "scratch_buffer_15", "value", marked=("scratch_buffer_15",)
+            "product_of_shown_and_weight",
+            "choice_of_shown_and_weight",
+            "value",
+            marked=("choice_of_shown_and_weight",),
         )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.launch(_kernel_2)
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer_18", "scratch_buffer_17", "value")
+        _plan.contract("product_of_out_grad_and_total", "ratio_of_out_grad_and_total", "value")
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
         _plan.launch(
             _kernel_3,
@@ -626,40 +467,47 @@ def schedule(_plan, _shapes, is_causal, scale):
             factor,
         )
     if query_grad_wanted:
-        _plan.contract("query_grad", "scratch_buffer_19", "key", marked=("scratch_buffer_19",))
+        _plan.contract(
+            "query_grad", "choice_of_total_and_shown", "key", marked=("choice_of_total_and_shown",)
+        )
     if key_grad_wanted:
-        _plan.contract("key_grad", "scratch_buffer_19", "query", marked=("scratch_buffer_19",))
+        _plan.contract(
+            "key_grad", "choice_of_total_and_shown", "query", marked=("choice_of_total_and_shown",)
+        )
     if value_grad_wanted:
         _plan.contract(
-            "value_grad", "scratch_buffer_17", "scratch_buffer_15", marked=("scratch_buffer_15",)
+            "value_grad",
+            "ratio_of_out_grad_and_total",
+            "choice_of_shown_and_weight",
+            marked=("choice_of_shown_and_weight",),
         )
 
 
-def _staged(_plan, _shapes, is_causal, scale):
+def _split(_plan, _shapes, is_causal, scale):
     query_grad_wanted = _plan.wanted("query_grad")
     key_grad_wanted = _plan.wanted("key_grad")
     value_grad_wanted = _plan.wanted("value_grad")
     mask_grad_wanted = _plan.wanted("mask_grad")
     _plan.temporary(
-        "scratch_buffer",
+        "product_of_query_and_key",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "peak_buffer",
+        "peak",
         float,
         "batch t",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "weight_buffer",
+        "weight",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "total_buffer",
+        "total",
         float,
         "batch t",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
@@ -674,7 +522,7 @@ def _staged(_plan, _shapes, is_causal, scale):
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_16", float, "batch t s", needed=v1)
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=v1)
     v2 = (
         query_grad_wanted
         and not saved_out_given
@@ -683,30 +531,30 @@ def _staged(_plan, _shapes, is_causal, scale):
         or mask_grad_wanted
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer_17", float, "batch t e", needed=v2)
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=v2)
     _plan.temporary(
-        "scratch_buffer_18",
+        "sum_of_out_grad_and_out",
         float,
         "batch t",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_19",
+        "ratio_of_out_grad_and_total",
         float,
         "batch t e",
         needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_20",
+        "product_of_out_grad_and_total",
         float,
         "batch t s",
         needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
     )
     _plan.temporary(
-        "scratch_buffer_21", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
+        "choice_of_total_and_shown", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
     )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer", "query", "key")
+        _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
@@ -715,7 +563,10 @@ def _staged(_plan, _shapes, is_causal, scale):
         _plan.launch(_kernel_5, not is_causal, factor, v1)
     if v2:
         _plan.contract(
-            "scratch_buffer_17", "scratch_buffer_16", "value", marked=("scratch_buffer_16",)
+            "product_of_shown_and_weight",
+            "choice_of_shown_and_weight",
+            "value",
+            marked=("choice_of_shown_and_weight",),
         )
     if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
         _plan.launch(
@@ -731,16 +582,23 @@ def _staged(_plan, _shapes, is_causal, scale):
             saved_out_given,
         )
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
-        _plan.contract("scratch_buffer_20", "scratch_buffer_19", "value")
+        _plan.contract("product_of_out_grad_and_total", "ratio_of_out_grad_and_total", "value")
     if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
         _plan.launch(
             _kernel_7, not is_causal, query_grad_wanted or key_grad_wanted, factor, mask_grad_wanted
         )
     if query_grad_wanted:
-        _plan.contract("query_grad", "scratch_buffer_21", "key", marked=("scratch_buffer_21",))
+        _plan.contract(
+            "query_grad", "choice_of_total_and_shown", "key", marked=("choice_of_total_and_shown",)
+        )
     if key_grad_wanted:
-        _plan.contract("key_grad", "scratch_buffer_21", "query", marked=("scratch_buffer_21",))
+        _plan.contract(
+            "key_grad", "choice_of_total_and_shown", "query", marked=("choice_of_total_and_shown",)
+        )
     if value_grad_wanted:
         _plan.contract(
-            "value_grad", "scratch_buffer_19", "scratch_buffer_16", marked=("scratch_buffer_16",)
+            "value_grad",
+            "ratio_of_out_grad_and_total",
+            "choice_of_shown_and_weight",
+            marked=("choice_of_shown_and_weight",),
         )

@@ -4,70 +4,30 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, position, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("out", mode="write")),
-    axes="n c i j r s",
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 9, writes="out"),
+    loop("n c i j r", "reduce", 2),
+    loop(
+        "n c i j r s",
+        "reduce",
+        3,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
+    ),
+    writes="out",
+    others=(Use("x", moved=("h", "w")),),
     outer="n c i j",
     scalars="step int:i step int:j float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    9,
-                                    accesses=(Access("out", writes=True),),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    3,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
-    x, out, n_span, c_span, i_span, j_span, r_span, s_span, step, padding, step_2, padding_2, scalar
+    out, x, n_span, c_span, i_span, j_span, r_span, s_span, step, padding, step_2, padding_2, scalar
 ):
     for n in n_span:
         for c in c_span:
@@ -85,66 +45,25 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("scratch_buffer", mode="sum", over=("r", "s"))),
-    axes="n c i j r s",
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 5, writes="sum_of_x_and_start"),
+    loop("n c i j r", "reduce", 2),
+    loop(
+        "n c i j r s",
+        "reduce",
+        3,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
+    ),
+    others=(Use("x", moved=("h", "w")), Use("sum_of_x_and_start", mode="reduce", over=("r", "s"))),
     outer="n c i j r s",
     scalars="step int:i step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    5,
-                                    accesses=(Access("scratch_buffer", writes=True),),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    3,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_2(
     x,
-    scratch_buffer,
+    sum_of_x_and_start,
     n_span,
     c_span,
     i_span,
@@ -167,52 +86,31 @@ def _kernel_2(
                         v1 = start + position(r)
                         for s in s_span:
                             include(total, x[n, c, v1, start_2 + position(s)], r, s)
-                    scratch_buffer[n, c, i, j] = result(total)
+                    sum_of_x_and_start[n, c, i, j] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("out", mode="write")),
-    axes="n c i j",
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 0),
+    loop("n c i j", "map", 4, reads="sum_of_x_and_start", writes="out"),
+    reads="sum_of_x_and_start",
+    writes="out",
     outer="n c i j",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            0,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    4,
-                                    accesses=(Access("scratch_buffer"), Access("out", writes=True)),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, out, n_span, c_span, i_span, j_span, scalar):
+def _kernel_3(sum_of_x_and_start, out, n_span, c_span, i_span, j_span, scalar):
     for n in n_span:
         for c in c_span:
             for i in i_span:
                 for j in j_span:
-                    out_2 = scratch_buffer[n, c, i, j] / scalar
+                    out_2 = sum_of_x_and_start[n, c, i, j] / scalar
                     out[n, c, i, j] = out_2
 
 
 def schedule(_plan, _shapes, size, stride, padding):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, size, stride, padding)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, size, stride, padding)
     stride_given = _shapes.given("stride")
     step = stride[0] if stride_given else size[0]
     step_2 = stride[1] if stride_given else size[1]
@@ -226,8 +124,8 @@ def schedule(_plan, _shapes, size, stride, padding):
     )
 
 
-def _staged(_plan, _shapes, size, stride, padding):
-    _plan.temporary("scratch_buffer", float, "n c i j", host="out")
+def _split(_plan, _shapes, size, stride, padding):
+    _plan.temporary("sum_of_x_and_start", float, "n c i j", host="out")
     stride_given = _shapes.given("stride")
     step = stride[0] if stride_given else size[0]
     step_2 = stride[1] if stride_given else size[1]

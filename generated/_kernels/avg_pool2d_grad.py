@@ -4,69 +4,33 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, position
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
-    ),
-    axes="n c i j r s",
-    outer="n c i j r s",
-    scalars="step int:i float step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    7,
-                                    accesses=(Access("out_grad"),),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    2,
-                                                    accesses=(
-                                                        Access(
-                                                            "x_grad",
-                                                            writes=True,
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 7, reads="out_grad"),
+    loop("n c i j r", "map", 2),
+    loop(
+        "n c i j r s",
+        "map",
+        2,
+        others=(
+            Access(
+                "x_grad",
+                writes=True,
+                moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"},
             ),
         ),
     ),
+    reads="out_grad",
+    others=(Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),),
+    outer="n c i j r s",
+    scalars="step int:i float step int:j",
+    reads_positions=True,
 )
 def _kernel_1(
     out_grad,

@@ -4,72 +4,23 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("running_var"),
-        Use("running_mean"),
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("bias_grad", mode="write"),
-        Use("x_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="write"),
-    ),
-    axes="c n rest",
+    loop("c", "map", 57, reads="scale running_var running_mean", writes="bias_grad scale_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 4, reads="x out_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 7, reads="x out_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 11, reads="out_grad x", writes="x_grad"),
+    reads="scale running_var running_mean x out_grad",
+    writes="bias_grad x_grad scale_grad",
+    fetched="x out_grad x_grad",
     outer="c",
     scalars="bool bool bool bool bool bool bool bool float bool bool bool bool float bool bool",
-    loops=(
-        Loop(
-            "c",
-            57,
-            accesses=(
-                Access("scale"),
-                Access("running_var"),
-                Access("running_mean"),
-                Access("bias_grad", writes=True),
-                Access("scale_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 4, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 7, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            11,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     scale,
@@ -207,85 +158,52 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
-    axes="c n rest",
+    loop("c", "map", 2, writes="sum_of_x"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, c_span, n_span, rest_span):
+def _kernel_2(x, sum_of_x, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 include(total, x[n, c, rest], n, rest)
-        scratch_buffer[c] = result(total)
+        sum_of_x[c] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scale"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_16", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_17", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_18", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_19", mode="sum", over=("n", "rest")),
-        Use("bias_grad", mode="sum", over=("n", "rest")),
+    loop(
+        "c",
+        "map",
+        15,
+        reads="sum_of_x scale",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2 bias_grad",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 9, reads="x out_grad"),
+    reads="sum_of_x scale x out_grad",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("n", "rest")),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("n", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("n", "rest")),
+        Use("sum_of_z_2", mode="reduce", over=("n", "rest")),
+        Use("bias_grad", mode="reduce", over=("n", "rest")),
+    ),
     outer="c n rest",
     scalars="bool float bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            15,
-            accesses=(
-                Access("scratch_buffer"),
-                Access("scale"),
-                Access("scratch_buffer_16", writes=True),
-                Access("scratch_buffer_17", writes=True),
-                Access("scratch_buffer_18", writes=True),
-                Access("scratch_buffer_19", writes=True),
-                Access("bias_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 9, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
-    scratch_buffer,
+    sum_of_x,
     scale,
     x,
     out_grad,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer_18,
-    scratch_buffer_19,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     bias_grad,
     c_span,
     n_span,
@@ -301,7 +219,7 @@ def _kernel_3(
     for c in c_span:
         mean = unset()
         if flag:
-            mean = where(frozen, 0.0, scratch_buffer[c] / scalar)
+            mean = where(frozen, 0.0, sum_of_x[c] / scalar)
         v1 = unset()
         if flag_2:
             v1 = scale[c]
@@ -337,80 +255,41 @@ def _kernel_3(
         v7 = result(total_4)
         v8 = result(total_5)
         if flag:
-            scratch_buffer_16[c] = v4
+            sum_of_z[c] = v4
         if flag_2:
-            scratch_buffer_17[c] = v5
+            sum_of_out_grad_and_scale[c] = v5
         if flag_3:
-            scratch_buffer_18[c] = v6
-            scratch_buffer_19[c] = v7
+            sum_of_out_grad_and_scale_2[c] = v6
+            sum_of_z_2[c] = v7
         if bias_grad_wanted:
             bias_grad[c] = v8
 
 
 @kernel(
-    tensors=(
-        Use("running_mean"),
-        Use("scratch_buffer"),
-        Use("running_var"),
-        Use("scratch_buffer_16"),
-        Use("scale"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_19"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("scale_grad", mode="sum", over=("n", "rest")),
+    loop(
+        "c",
+        "map",
+        45,
+        reads="running_mean sum_of_x running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
+        writes="scale_grad",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 11, reads="out_grad x", writes="x_grad"),
+    reads="running_mean sum_of_x running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad x",
+    writes="x_grad",
+    others=(Use("scale_grad", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
     scalars="bool bool float bool bool bool float bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            45,
-            accesses=(
-                Access("running_mean"),
-                Access("scratch_buffer"),
-                Access("running_var"),
-                Access("scratch_buffer_16"),
-                Access("scale"),
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer_18"),
-                Access("scratch_buffer_19"),
-                Access("scale_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            11,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     running_mean,
-    scratch_buffer,
+    sum_of_x,
     running_var,
-    scratch_buffer_16,
+    sum_of_z,
     scale,
-    scratch_buffer_17,
-    scratch_buffer_18,
-    scratch_buffer_19,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     out_grad,
     x,
     x_grad,
@@ -437,7 +316,7 @@ def _kernel_4(
             v1 = running_mean[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer[c] / scalar
+            v2 = sum_of_x[c] / scalar
         mean = unset()
         if flag_3:
             mean = where(frozen, v1, v2)
@@ -446,7 +325,7 @@ def _kernel_4(
             v3 = running_var[c]
         v4 = unset()
         if flag_2:
-            v4 = scratch_buffer_16[c] / scalar
+            v4 = sum_of_z[c] / scalar
         var = where(frozen, v3, v4)
         v5 = var + epsilon
         v6 = rsqrt(v5)
@@ -455,11 +334,11 @@ def _kernel_4(
             v7 = scale[c]
         v8 = unset()
         if flag_5:
-            v8 = scratch_buffer_17[c] * (-0.5 * v6) / v5 / scalar
+            v8 = sum_of_out_grad_and_scale[c] * (-0.5 * v6) / v5 / scalar
         v9 = unset()
         if flag_6:
-            v10 = v8 * scratch_buffer_19[c]
-            v9 = v6 * scratch_buffer_18[c] + where(frozen, 0.0, v10 + v10)
+            v10 = v8 * sum_of_z_2[c]
+            v9 = v6 * sum_of_out_grad_and_scale_2[c] + where(frozen, 0.0, v10 + v10)
         v11 = unset()
         if flag_5:
             v11 = -(where(flag_7, v9, 0.0) / scalar)
@@ -490,8 +369,8 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, is_test, momentum, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, is_test, momentum, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     count = _shapes.size("n") * _shapes.size("rest")
     scale_grad_wanted = _plan.wanted("scale_grad")
@@ -543,12 +422,12 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         )
 
 
-def _staged(_plan, _shapes, is_test, momentum, epsilon):
+def _split(_plan, _shapes, is_test, momentum, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     count = _shapes.size("n") * _shapes.size("rest")
     scale_grad_wanted = _plan.wanted("scale_grad")
     _plan.temporary(
-        "scratch_buffer",
+        "sum_of_x",
         float,
         "c",
         needed=x_grad_wanted
@@ -559,7 +438,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_16",
+        "sum_of_z",
         float,
         "c",
         needed=x_grad_wanted
@@ -570,16 +449,19 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_17", float, "c", needed=x_grad_wanted and not is_test and not count == 0
+        "sum_of_out_grad_and_scale",
+        float,
+        "c",
+        needed=x_grad_wanted and not is_test and not count == 0,
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "sum_of_out_grad_and_scale_2",
         float,
         "c",
         needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
     )
     _plan.temporary(
-        "scratch_buffer_19",
+        "sum_of_z_2",
         float,
         "c",
         needed=x_grad_wanted and not is_test and not count == 0 and count > 0,

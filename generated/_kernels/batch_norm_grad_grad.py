@@ -4,103 +4,31 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("scale_grad_grad"),
-        Use("running_var"),
-        Use("running_mean"),
-        Use("scale"),
-        Use("bias_grad_grad"),
-        Use("x", fetched=True),
-        Use("x_grad_grad", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="write"),
-        Use("x_grad", mode="write", fetched=True),
+    loop(
+        "c",
+        "map",
+        115,
+        reads="scale_grad_grad running_var running_mean scale bias_grad_grad",
+        writes="scale_grad",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 6, reads="x x_grad_grad out_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 13, reads="x out_grad x_grad_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 38, reads="out_grad x_grad_grad x", writes="out_grad_grad"),
+    loop("c n", "map", 0),
+    loop("c n rest", "map", 21, reads="out_grad x_grad_grad x", writes="x_grad"),
+    reads="scale_grad_grad running_var running_mean scale bias_grad_grad x x_grad_grad out_grad",
+    writes="out_grad_grad scale_grad x_grad",
+    fetched="x x_grad_grad out_grad out_grad_grad x_grad",
     outer="c",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            115,
-            accesses=(
-                Access("scale_grad_grad"),
-                Access("running_var"),
-                Access("running_mean"),
-                Access("scale"),
-                Access("bias_grad_grad"),
-                Access("scale_grad", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            6,
-                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            13,
-                            accesses=(Access("x"), Access("out_grad"), Access("x_grad_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            38,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x_grad_grad"),
-                                Access("x"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            21,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x_grad_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     scale_grad_grad,
@@ -465,144 +393,84 @@ def _kernel_1(
                     x_grad[n, c, rest] = where(flag_60, v79, 0.0)
 
 
-@kernel(
-    tensors=(Use("bias_grad", mode="write"),),
-    axes="c",
-    outer="c",
-    scalars="",
-    loops=(Loop("c", 0, accesses=(Access("bias_grad", writes=True),)),),
-)
+@kernel(loop("c", "map", 0, writes="bias_grad"), writes="bias_grad", outer="c")
 def _kernel_2(bias_grad, c_span):
     for c in c_span:
         bias_grad[c] = 0.0
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("n", "rest"))),
-    axes="c n rest",
+    loop("c", "map", 2, writes="sum_of_x"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(x, scratch_buffer, c_span, n_span, rest_span):
+def _kernel_3(x, sum_of_x, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 include(total, x[n, c, rest], n, rest)
-        scratch_buffer[c] = result(total)
+        sum_of_x[c] = result(total)
 
 
 @kernel(
-    tensors=(Use("running_mean"), Use("scratch_buffer"), Use("mean_buffer", mode="write")),
-    axes="c",
+    loop("c", "map", 5, reads="running_mean sum_of_x", writes="mean"),
+    reads="running_mean sum_of_x",
+    writes="mean",
     outer="c",
     scalars="bool bool float bool",
-    loops=(
-        Loop(
-            "c",
-            5,
-            accesses=(
-                Access("running_mean"),
-                Access("scratch_buffer"),
-                Access("mean_buffer", writes=True),
-            ),
-        ),
-    ),
 )
-def _kernel_4(running_mean, scratch_buffer, mean_buffer, c_span, flag, flag_2, scalar, frozen):
+def _kernel_4(running_mean, sum_of_x, mean, c_span, flag, flag_2, scalar, frozen):
     for c in c_span:
         v1 = unset()
         if flag:
             v1 = running_mean[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer[c] / scalar
-        mean = where(frozen, v1, v2)
-        mean_buffer[c] = mean
+            v2 = sum_of_x[c] / scalar
+        mean[c] = where(frozen, v1, v2)
 
 
 @kernel(
-    tensors=(
-        Use("mean_buffer"),
-        Use("scale"),
-        Use("scale_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_21", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_25", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_27", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_28", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_30", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_31", mode="sum", over=("n", "rest")),
-        Use("scratch_buffer_32", mode="sum", over=("n", "rest")),
+    loop(
+        "c",
+        "map",
+        14,
+        reads="mean scale scale_grad_grad",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 16, reads="x out_grad x_grad_grad"),
+    reads="mean scale scale_grad_grad x out_grad x_grad_grad",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("n", "rest")),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("n", "rest")),
+        Use("sum_of_z_2", mode="reduce", over=("n", "rest")),
+        Use("sum_of_x_grad_grad_and_z", mode="reduce", over=("n", "rest")),
+        Use("sum_of_scale_grad_grad_and_out_grad", mode="reduce", over=("n", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("n", "rest")),
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("n", "rest")),
+    ),
     outer="c n rest",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            14,
-            accesses=(
-                Access("mean_buffer"),
-                Access("scale"),
-                Access("scale_grad_grad"),
-                Access("scratch_buffer_21", writes=True),
-                Access("scratch_buffer_25", writes=True),
-                Access("scratch_buffer_27", writes=True),
-                Access("scratch_buffer_28", writes=True),
-                Access("scratch_buffer_30", writes=True),
-                Access("scratch_buffer_31", writes=True),
-                Access("scratch_buffer_32", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            16,
-                            accesses=(Access("x"), Access("out_grad"), Access("x_grad_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    mean_buffer,
+    mean,
     scale,
     scale_grad_grad,
     x,
     out_grad,
     x_grad_grad,
-    scratch_buffer_21,
-    scratch_buffer_25,
-    scratch_buffer_27,
-    scratch_buffer_28,
-    scratch_buffer_30,
-    scratch_buffer_31,
-    scratch_buffer_32,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
     c_span,
     n_span,
     rest_span,
@@ -615,13 +483,13 @@ def _kernel_5(
     flag_7,
 ):
     for c in c_span:
-        mean = mean_buffer[c]
-        v1 = unset()
-        if flag:
-            v1 = scale[c]
+        v1 = mean[c]
         v2 = unset()
+        if flag:
+            v2 = scale[c]
+        v3 = unset()
         if flag_2:
-            v2 = scale_grad_grad[c]
+            v3 = scale_grad_grad[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -631,166 +499,119 @@ def _kernel_5(
         total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                z = x[n, c, rest] - mean
+                z = x[n, c, rest] - v1
                 if flag_3:
                     include(total_3, z, n, rest)
                 include(total, z * z, n, rest)
-                v3 = unset()
-                if flag_4:
-                    v3 = out_grad[n, c, rest]
                 v4 = unset()
-                if flag:
-                    v4 = v3 * v1
-                if flag_5:
-                    include(total_6, v4, n, rest)
-                if flag:
-                    include(total_2, v4 * z, n, rest)
+                if flag_4:
+                    v4 = out_grad[n, c, rest]
                 v5 = unset()
+                if flag:
+                    v5 = v4 * v2
+                if flag_5:
+                    include(total_6, v5, n, rest)
+                if flag:
+                    include(total_2, v5 * z, n, rest)
+                v6 = unset()
                 if flag_6:
-                    v5 = x_grad_grad[n, c, rest]
-                    include(total_4, (v5 + v5) * z, n, rest)
+                    v6 = x_grad_grad[n, c, rest]
+                    include(total_4, (v6 + v6) * z, n, rest)
                 if flag_2:
-                    include(total_5, v2 * v3 * z, n, rest)
+                    include(total_5, v3 * v4 * z, n, rest)
                 if flag_7:
-                    include(total_7, v5 * v4, n, rest)
-        v6 = result(total_2)
-        v7 = result(total_3)
-        v8 = result(total_4)
-        v9 = result(total_5)
-        v10 = result(total_6)
-        v11 = result(total_7)
-        scratch_buffer_21[c] = result(total)
+                    include(total_7, v6 * v5, n, rest)
+        v7 = result(total_2)
+        v8 = result(total_3)
+        v9 = result(total_4)
+        v10 = result(total_5)
+        v11 = result(total_6)
+        v12 = result(total_7)
+        sum_of_z[c] = result(total)
         if flag:
-            scratch_buffer_25[c] = v6
+            sum_of_out_grad_and_scale[c] = v7
         if flag_3:
-            scratch_buffer_27[c] = v7
+            sum_of_z_2[c] = v8
         if flag_6:
-            scratch_buffer_28[c] = v8
+            sum_of_x_grad_grad_and_z[c] = v9
         if flag_2:
-            scratch_buffer_30[c] = v9
+            sum_of_scale_grad_grad_and_out_grad[c] = v10
         if flag_5:
-            scratch_buffer_31[c] = v10
+            sum_of_out_grad_and_scale_2[c] = v11
         if flag_7:
-            scratch_buffer_32[c] = v11
+            sum_of_x_grad_grad_and_out_grad[c] = v12
 
 
 @kernel(
-    tensors=(Use("running_var"), Use("scratch_buffer_21"), Use("scratch_buffer_22", mode="write")),
-    axes="c",
+    loop("c", "map", 16, reads="running_var sum_of_z", writes="rsqrt_of_var"),
+    reads="running_var sum_of_z",
+    writes="rsqrt_of_var",
     outer="c",
     scalars="bool bool float bool float",
-    loops=(
-        Loop(
-            "c",
-            16,
-            accesses=(
-                Access("running_var"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_22", writes=True),
-            ),
-        ),
-    ),
 )
-def _kernel_6(
-    running_var, scratch_buffer_21, scratch_buffer_22, c_span, flag, flag_2, scalar, frozen, epsilon
-):
+def _kernel_6(running_var, sum_of_z, rsqrt_of_var, c_span, flag, flag_2, scalar, frozen, epsilon):
     for c in c_span:
         v1 = unset()
         if flag:
             v1 = running_var[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer_21[c] / scalar
+            v2 = sum_of_z[c] / scalar
         var = where(frozen, v1, v2)
-        scratch_buffer_22[c] = rsqrt(var + epsilon)
+        rsqrt_of_var[c] = rsqrt(var + epsilon)
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_23", mode="sum", over=("n", "rest"))),
-    axes="c n rest",
+    loop("c", "map", 2, writes="sum_of_x_grad_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 1, reads="x_grad_grad"),
+    reads="x_grad_grad",
+    others=(Use("sum_of_x_grad_grad", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("scratch_buffer_23", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(Loop("rest", 1, accesses=(Access("x_grad_grad"),), role="reduce"),),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_7(x_grad_grad, scratch_buffer_23, c_span, n_span, rest_span):
+def _kernel_7(x_grad_grad, sum_of_x_grad_grad, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 include(total, x_grad_grad[n, c, rest], n, rest)
-        scratch_buffer_23[c] = result(total)
+        sum_of_x_grad_grad[c] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_23"), Use("scratch_buffer_24", mode="write")),
-    axes="c",
+    loop("c", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
+    reads="sum_of_x_grad_grad",
+    writes="ratio_of_x_grad_grad",
     outer="c",
     scalars="float",
-    loops=(
-        Loop(
-            "c", 4, accesses=(Access("scratch_buffer_23"), Access("scratch_buffer_24", writes=True))
-        ),
-    ),
 )
-def _kernel_8(scratch_buffer_23, scratch_buffer_24, c_span, scalar):
+def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, c_span, scalar):
     for c in c_span:
-        scratch_buffer_24[c] = scratch_buffer_23[c] / scalar
+        ratio_of_x_grad_grad[c] = sum_of_x_grad_grad[c] / scalar
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_26", mode="write"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_27"),
-        Use("scratch_buffer_28"),
-        Use("scratch_buffer_29", mode="write"),
+    loop(
+        "c",
+        "map",
+        30,
+        reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
+        writes="ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z",
     ),
-    axes="c",
+    reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
+    writes="ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z",
     outer="c",
     scalars="bool float bool float bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            30,
-            accesses=(
-                Access("scratch_buffer_25"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_26", writes=True),
-                Access("scratch_buffer_24"),
-                Access("scratch_buffer_27"),
-                Access("scratch_buffer_28"),
-                Access("scratch_buffer_29", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_9(
-    scratch_buffer_25,
-    scratch_buffer_22,
-    scratch_buffer_21,
-    scratch_buffer_26,
-    scratch_buffer_24,
-    scratch_buffer_27,
-    scratch_buffer_28,
-    scratch_buffer_29,
+    sum_of_out_grad_and_scale,
+    rsqrt_of_var,
+    sum_of_z,
+    ratio_of_x_grad_grad,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    ratio_of_out_grad_and_scale,
+    ratio_of_x_grad_grad_and_z,
     c_span,
     flag,
     scalar,
@@ -804,99 +625,53 @@ def _kernel_9(
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_25[c] * (-0.5 * scratch_buffer_22[c])
-        var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
+            v1 = sum_of_out_grad_and_scale[c] * (-0.5 * rsqrt_of_var[c])
+        var = where(frozen, 0.0, sum_of_z[c] / scalar)
         v2 = var + epsilon
         if flag:
-            scratch_buffer_26[c] = v1 / v2 / scalar
+            ratio_of_out_grad_and_scale[c] = v1 / v2 / scalar
         v3 = unset()
         if flag_2:
-            v4 = scratch_buffer_24[c]
-            v3 = (-v4 - v4) * scratch_buffer_27[c]
+            v4 = ratio_of_x_grad_grad[c]
+            v3 = (-v4 - v4) * sum_of_z_2[c]
         if flag_3:
-            v5 = where(flag_4, v3, 0.0) + where(flag_5, scratch_buffer_28[c], 0.0)
-            scratch_buffer_29[c] = v5 / scalar / v2
+            v5 = where(flag_4, v3, 0.0) + where(flag_5, sum_of_x_grad_grad_and_z[c], 0.0)
+            ratio_of_x_grad_grad_and_z[c] = v5 / scalar / v2
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_27"),
-        Use("scratch_buffer_28"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_30"),
-        Use("scratch_buffer_31"),
-        Use("scratch_buffer_29"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_32"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_33", mode="write"),
-        Use("mean_buffer"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer_36", mode="write"),
+    loop(
+        "c",
+        "map",
+        50,
+        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z ratio_of_out_grad_and_scale sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 ratio_of_x_grad_grad_and_z sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var mean",
+        writes="ratio_of_x_grad_grad_and_z_2 sum_of_x_grad_grad_and_var",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 10, reads="x x_grad_grad out_grad"),
+    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z ratio_of_out_grad_and_scale sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 ratio_of_x_grad_grad_and_z sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var mean x x_grad_grad out_grad",
+    writes="ratio_of_x_grad_grad_and_z_2 sum_of_x_grad_grad_and_var",
     outer="c",
     scalars="bool bool bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            50,
-            accesses=(
-                Access("scratch_buffer_24"),
-                Access("scratch_buffer_27"),
-                Access("scratch_buffer_28"),
-                Access("scratch_buffer_26"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_30"),
-                Access("scratch_buffer_31"),
-                Access("scratch_buffer_29"),
-                Access("scratch_buffer_25"),
-                Access("scratch_buffer_32"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_33", writes=True),
-                Access("mean_buffer"),
-                Access("scratch_buffer_36", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            10,
-                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_10(
-    scratch_buffer_24,
-    scratch_buffer_27,
-    scratch_buffer_28,
-    scratch_buffer_26,
-    scratch_buffer_21,
-    scratch_buffer_30,
-    scratch_buffer_31,
-    scratch_buffer_29,
-    scratch_buffer_25,
-    scratch_buffer_32,
-    scratch_buffer_22,
-    scratch_buffer_33,
-    mean_buffer,
+    ratio_of_x_grad_grad,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    ratio_of_out_grad_and_scale,
+    sum_of_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    ratio_of_x_grad_grad_and_z,
+    sum_of_out_grad_and_scale,
+    sum_of_x_grad_grad_and_out_grad,
+    rsqrt_of_var,
+    mean,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_36,
+    ratio_of_x_grad_grad_and_z_2,
+    sum_of_x_grad_grad_and_var,
     c_span,
     n_span,
     rest_span,
@@ -930,17 +705,17 @@ def _kernel_10(
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_24[c]
+            v1 = ratio_of_x_grad_grad[c]
         v2 = unset()
         if flag_2:
-            v2 = (-v1 - v1) * scratch_buffer_27[c]
+            v2 = (-v1 - v1) * sum_of_z_2[c]
         v3 = unset()
         if flag_3:
-            v4 = where(flag_4, v2, 0.0) + where(flag_5, scratch_buffer_28[c], 0.0)
-            v3 = v4 * scratch_buffer_26[c]
+            v4 = where(flag_4, v2, 0.0) + where(flag_5, sum_of_x_grad_grad_and_z[c], 0.0)
+            v3 = v4 * ratio_of_out_grad_and_scale[c]
         v5 = unset()
         if flag_6:
-            var = where(frozen, 0.0, scratch_buffer_21[c] / scalar)
+            var = where(frozen, 0.0, sum_of_z[c] / scalar)
             v5 = var + epsilon
         v6 = unset()
         if flag_3:
@@ -950,13 +725,13 @@ def _kernel_10(
             v7 = where(flag_5, v6, 0.0)
         v8 = unset()
         if flag_8:
-            v8 = scratch_buffer_30[c]
+            v8 = sum_of_scale_grad_grad_and_out_grad[c]
         v9 = unset()
         if flag_9:
             v9 = where(scale_grad_grad_given, v8, 0.0)
         v10 = unset()
         if flag_10:
-            v10 = -(v1 * scratch_buffer_31[c])
+            v10 = -(v1 * sum_of_out_grad_and_scale_2[c])
         v11 = unset()
         if flag_9:
             v11 = v9 + where(flag_4, v10, 0.0)
@@ -965,10 +740,10 @@ def _kernel_10(
             v12 = where(flag_12, v11, 0.0)
         v13 = unset()
         if flag_13:
-            v13 = scratch_buffer_29[c]
+            v13 = ratio_of_x_grad_grad_and_z[c]
         v14 = unset()
         if flag_14:
-            v14 = v13 * scratch_buffer_25[c] * -0.5
+            v14 = v13 * sum_of_out_grad_and_scale[c] * -0.5
         v15 = unset()
         if flag_11:
             v15 = v12 + where(flag_5, v14, 0.0)
@@ -977,13 +752,13 @@ def _kernel_10(
             v16 = where(flag_15, v15, 0.0)
         v17 = unset()
         if flag_3:
-            v17 = scratch_buffer_32[c]
+            v17 = sum_of_x_grad_grad_and_out_grad[c]
         v18 = unset()
         if flag_6:
             v18 = v16 + where(x_grad_grad_given, v17, 0.0)
         v19 = unset()
         if flag_16:
-            v19 = scratch_buffer_22[c]
+            v19 = rsqrt_of_var[c]
         v20 = unset()
         if flag_17:
             v20 = -0.5 * v19
@@ -991,98 +766,62 @@ def _kernel_10(
         if flag_6:
             v21 = v18 * v20 / v5
         if flag_7:
-            scratch_buffer_33[c] = (v7 + where(flag_18, v21, 0.0)) / scalar
+            ratio_of_x_grad_grad_and_z_2[c] = (v7 + where(flag_18, v21, 0.0)) / scalar
         v22 = unset()
         if flag_19:
             v22 = -(v1 * v19)
-        mean = unset()
         v23 = unset()
         v24 = unset()
+        v25 = unset()
         if flag_20:
-            v24 = where(flag_4, v22, 0.0)
-            v23 = v13 * v20
-            mean = mean_buffer[c]
+            v25 = where(flag_4, v22, 0.0)
+            v24 = v13 * v20
+            v23 = mean[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         if flag_21:
             for n in n_span:
                 for rest in rest_span:
-                    v25 = unset()
+                    v26 = unset()
                     if flag_20:
-                        z = x[n, c, rest] - mean
-                        v25 = v24 + where(flag_5, v23 * z, 0.0)
-                    v26 = where(flag_5, v25, 0.0) + where(
+                        z = x[n, c, rest] - v23
+                        v26 = v25 + where(flag_5, v24 * z, 0.0)
+                    v27 = where(flag_5, v26, 0.0) + where(
                         x_grad_grad_given, x_grad_grad[n, c, rest] * v19, 0.0
                     )
-                    include(total, v26 * out_grad[n, c, rest], n, rest)
-        v27 = result(total)
+                    include(total, v27 * out_grad[n, c, rest], n, rest)
+        v28 = result(total)
         if flag_21:
-            scratch_buffer_36[c] = v27
+            sum_of_x_grad_grad_and_var[c] = v28
 
 
 @kernel(
-    tensors=(
-        Use("scale_grad_grad"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_29"),
-        Use("scale"),
-        Use("scratch_buffer_33"),
-        Use("mean_buffer"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("scratch_buffer_34", mode="sum", over=("n", "rest")),
+    loop(
+        "c",
+        "map",
+        8,
+        reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean",
+        writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
-    axes="c n rest",
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 19, reads="out_grad x_grad_grad x"),
+    reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean out_grad x_grad_grad x",
+    others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "c",
-            8,
-            accesses=(
-                Access("scale_grad_grad"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_24"),
-                Access("scratch_buffer_26"),
-                Access("scratch_buffer_29"),
-                Access("scale"),
-                Access("scratch_buffer_33"),
-                Access("mean_buffer"),
-                Access("scratch_buffer_34", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            19,
-                            accesses=(Access("out_grad"), Access("x_grad_grad"), Access("x")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_11(
     scale_grad_grad,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_26,
-    scratch_buffer_29,
+    rsqrt_of_var,
+    ratio_of_x_grad_grad,
+    ratio_of_out_grad_and_scale,
+    ratio_of_x_grad_grad_and_z,
     scale,
-    scratch_buffer_33,
-    mean_buffer,
+    ratio_of_x_grad_grad_and_z_2,
+    mean,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_34,
+    sum_of_scale_grad_grad_and_out_grad_2,
     c_span,
     n_span,
     rest_span,
@@ -1106,14 +845,14 @@ def _kernel_11(
             v1 = scale_grad_grad[c]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer_22[c]
+            v2 = rsqrt_of_var[c]
         v3 = unset()
         if flag_3:
-            v4 = scratch_buffer_24[c]
+            v4 = ratio_of_x_grad_grad[c]
             v3 = -v4 - v4
         v5 = unset()
         if flag_4:
-            v5 = scratch_buffer_26[c]
+            v5 = ratio_of_out_grad_and_scale[c]
         v6 = unset()
         if flag_3:
             v6 = v3 * v5
@@ -1123,133 +862,97 @@ def _kernel_11(
         v8 = unset()
         v9 = unset()
         if flag_4:
-            v9 = scratch_buffer_29[c] * (-0.5 * v2)
+            v9 = ratio_of_x_grad_grad_and_z[c] * (-0.5 * v2)
             v8 = scale[c]
-        mean = unset()
         v10 = unset()
+        v11 = unset()
         if flag_7:
-            v10 = scratch_buffer_33[c]
-            mean = mean_buffer[c]
+            v11 = ratio_of_x_grad_grad_and_z_2[c]
+            v10 = mean[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                v11 = unset()
-                if flag_2:
-                    v11 = out_grad[n, c, rest]
                 v12 = unset()
-                if flag:
-                    v12 = v1 * v11 * v2
+                if flag_2:
+                    v12 = out_grad[n, c, rest]
                 v13 = unset()
-                if flag_5:
-                    v13 = where(scale_grad_grad_given, v12, 0.0) + v7
+                if flag:
+                    v13 = v1 * v12 * v2
                 v14 = unset()
-                if flag_8:
-                    v14 = where(flag_9, v13, 0.0)
+                if flag_5:
+                    v14 = where(scale_grad_grad_given, v13, 0.0) + v7
                 v15 = unset()
-                if flag_4:
-                    v16 = x_grad_grad[n, c, rest]
-                    v15 = (v16 + v16) * v5 + v9 * (v11 * v8)
-                v17 = unset()
                 if flag_8:
-                    v17 = v14 + where(flag_10, v15, 0.0)
-                v18 = where(flag_11, v17, 0.0)
-                v19 = unset()
+                    v15 = where(flag_9, v14, 0.0)
+                v16 = unset()
+                if flag_4:
+                    v17 = x_grad_grad[n, c, rest]
+                    v16 = (v17 + v17) * v5 + v9 * (v12 * v8)
+                v18 = unset()
+                if flag_8:
+                    v18 = v15 + where(flag_10, v16, 0.0)
+                v19 = where(flag_11, v18, 0.0)
+                v20 = unset()
                 if flag_7:
-                    z = x[n, c, rest] - mean
-                    v20 = v10 * z
-                    v19 = v20 + v20
-                include(total, v18 + where(flag_12, v19, 0.0), n, rest)
-        scratch_buffer_34[c] = result(total)
+                    z = x[n, c, rest] - v10
+                    v21 = v11 * z
+                    v20 = v21 + v21
+                include(total, v19 + where(flag_12, v20, 0.0), n, rest)
+        sum_of_scale_grad_grad_and_out_grad_2[c] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_34"), Use("scratch_buffer_35", mode="write")),
-    axes="c",
+    loop(
+        "c",
+        "map",
+        6,
+        reads="sum_of_scale_grad_grad_and_out_grad_2",
+        writes="neg_of_scale_grad_grad_and_out_grad",
+    ),
+    reads="sum_of_scale_grad_grad_and_out_grad_2",
+    writes="neg_of_scale_grad_grad_and_out_grad",
     outer="c",
     scalars="bool float bool",
-    loops=(
-        Loop(
-            "c", 6, accesses=(Access("scratch_buffer_34"), Access("scratch_buffer_35", writes=True))
-        ),
-    ),
 )
-def _kernel_12(scratch_buffer_34, scratch_buffer_35, c_span, flag, scalar, flag_2):
+def _kernel_12(
+    sum_of_scale_grad_grad_and_out_grad_2,
+    neg_of_scale_grad_grad_and_out_grad,
+    c_span,
+    flag,
+    scalar,
+    flag_2,
+):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = -(scratch_buffer_34[c] / scalar)
-        scratch_buffer_35[c] = where(flag_2, v1, 0.0)
+            v1 = -(sum_of_scale_grad_grad_and_out_grad_2[c] / scalar)
+        neg_of_scale_grad_grad_and_out_grad[c] = where(flag_2, v1, 0.0)
 
 
 @kernel(
-    tensors=(
-        Use("scale_grad_grad"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_29"),
-        Use("scale"),
-        Use("scratch_buffer_33"),
-        Use("mean_buffer"),
-        Use("scratch_buffer_35"),
-        Use("bias_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n c",
+        "map",
+        10,
+        reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean neg_of_scale_grad_grad_and_out_grad bias_grad_grad",
     ),
-    axes="n c rest",
+    loop("n c rest", "map", 37, reads="out_grad x_grad_grad x", writes="x_grad out_grad_grad"),
+    reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean neg_of_scale_grad_grad_and_out_grad bias_grad_grad out_grad x_grad_grad x",
+    writes="x_grad out_grad_grad",
     outer="n c rest",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    10,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("scratch_buffer_22"),
-                        Access("scratch_buffer_24"),
-                        Access("scratch_buffer_26"),
-                        Access("scratch_buffer_29"),
-                        Access("scale"),
-                        Access("scratch_buffer_33"),
-                        Access("mean_buffer"),
-                        Access("scratch_buffer_35"),
-                        Access("bias_grad_grad"),
-                    ),
-                    inner=(
-                        Loop(
-                            "rest",
-                            37,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x_grad_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_13(
     scale_grad_grad,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_26,
-    scratch_buffer_29,
+    rsqrt_of_var,
+    ratio_of_x_grad_grad,
+    ratio_of_out_grad_and_scale,
+    ratio_of_x_grad_grad_and_z,
     scale,
-    scratch_buffer_33,
-    mean_buffer,
-    scratch_buffer_35,
+    ratio_of_x_grad_grad_and_z_2,
+    mean,
+    neg_of_scale_grad_grad_and_out_grad,
     bias_grad_grad,
     out_grad,
     x_grad_grad,
@@ -1301,16 +1004,16 @@ def _kernel_13(
                 v1 = scale_grad_grad[c]
             v2 = unset()
             if flag_2:
-                v2 = scratch_buffer_22[c]
+                v2 = rsqrt_of_var[c]
             v3 = unset()
             if flag_3:
-                v3 = scratch_buffer_24[c]
+                v3 = ratio_of_x_grad_grad[c]
             v4 = unset()
             if flag_4:
                 v4 = -v3 - v3
             v5 = unset()
             if flag_5:
-                v5 = scratch_buffer_26[c]
+                v5 = ratio_of_out_grad_and_scale[c]
             v6 = unset()
             if flag_4:
                 v6 = v4 * v5
@@ -1319,111 +1022,109 @@ def _kernel_13(
                 v7 = where(flag_7, v6, 0.0)
             v8 = unset()
             if flag_8:
-                v8 = scratch_buffer_29[c] * (-0.5 * v2)
+                v8 = ratio_of_x_grad_grad_and_z[c] * (-0.5 * v2)
             v9 = unset()
             if flag_9:
                 v9 = scale[c]
             v10 = unset()
             if flag_10:
-                v10 = scratch_buffer_33[c]
-            mean = unset()
-            if flag_11:
-                mean = mean_buffer[c]
+                v10 = ratio_of_x_grad_grad_and_z_2[c]
             v11 = unset()
-            if flag_12:
-                v11 = scratch_buffer_35[c]
+            if flag_11:
+                v11 = mean[c]
             v12 = unset()
-            if flag_13:
-                v12 = bias_grad_grad[c]
+            if flag_12:
+                v12 = neg_of_scale_grad_grad_and_out_grad[c]
             v13 = unset()
-            if flag_14:
-                v13 = where(bias_grad_grad_given, v12, 0.0)
+            if flag_13:
+                v13 = bias_grad_grad[c]
             v14 = unset()
-            if flag_15:
-                v14 = -(v3 * v2)
+            if flag_14:
+                v14 = where(bias_grad_grad_given, v13, 0.0)
             v15 = unset()
+            if flag_15:
+                v15 = -(v3 * v2)
+            v16 = unset()
             if flag_16:
-                v15 = where(flag_7, v14, 0.0)
+                v16 = where(flag_7, v15, 0.0)
             for rest in rest_span:
-                v16 = unset()
-                if flag_17:
-                    v16 = out_grad[n, c, rest]
                 v17 = unset()
-                if flag_18:
-                    v17 = v1 * v16 * v2
+                if flag_17:
+                    v17 = out_grad[n, c, rest]
                 v18 = unset()
-                if flag_6:
-                    v18 = where(scale_grad_grad_given, v17, 0.0) + v7
+                if flag_18:
+                    v18 = v1 * v17 * v2
                 v19 = unset()
-                if flag_19:
-                    v19 = where(flag_20, v18, 0.0)
+                if flag_6:
+                    v19 = where(scale_grad_grad_given, v18, 0.0) + v7
                 v20 = unset()
-                if flag_9:
-                    v20 = x_grad_grad[n, c, rest]
-                v21 = unset()
-                if flag_5:
-                    v21 = (v20 + v20) * v5 + v8 * (v16 * v9)
-                v22 = unset()
                 if flag_19:
-                    v22 = v19 + where(flag_21, v21, 0.0)
+                    v20 = where(flag_20, v19, 0.0)
+                v21 = unset()
+                if flag_9:
+                    v21 = x_grad_grad[n, c, rest]
+                v22 = unset()
+                if flag_5:
+                    v22 = (v21 + v21) * v5 + v8 * (v17 * v9)
                 v23 = unset()
+                if flag_19:
+                    v23 = v20 + where(flag_21, v22, 0.0)
+                v24 = unset()
                 if flag_12:
-                    v23 = where(flag_22, v22, 0.0)
+                    v24 = where(flag_22, v23, 0.0)
                 z = unset()
                 if flag_11:
-                    z = x[n, c, rest] - mean
-                v24 = unset()
+                    z = x[n, c, rest] - v11
+                v25 = unset()
                 if flag_10:
-                    v25 = v10 * z
-                    v24 = v25 + v25
-                v26 = unset()
-                if flag_12:
-                    v26 = where(flag_24, v23 + where(flag_23, v24, 0.0), 0.0) + v11
-                if x_grad_wanted:
-                    x_grad[n, c, rest] = where(flag_24, v26, 0.0)
+                    v26 = v10 * z
+                    v25 = v26 + v26
                 v27 = unset()
-                if flag_25:
-                    v27 = v1 * (z * v2)
+                if flag_12:
+                    v27 = where(flag_24, v24 + where(flag_23, v25, 0.0), 0.0) + v12
+                if x_grad_wanted:
+                    x_grad[n, c, rest] = where(flag_24, v27, 0.0)
                 v28 = unset()
-                if flag_14:
-                    v28 = v13 + where(scale_grad_grad_given, v27, 0.0)
+                if flag_25:
+                    v28 = v1 * (z * v2)
                 v29 = unset()
-                if flag_26:
-                    v29 = where(flag_27, v28, 0.0)
+                if flag_14:
+                    v29 = v14 + where(scale_grad_grad_given, v28, 0.0)
                 v30 = unset()
-                if flag_16:
-                    v30 = v15 + where(flag_21, v8 * z, 0.0)
-                v31 = unset()
-                if flag_28:
-                    v32 = where(flag_21, v30, 0.0) + where(x_grad_grad_given, v20 * v2, 0.0)
-                    v31 = v32 * v9
-                v33 = unset()
                 if flag_26:
-                    v33 = v29 + where(x_grad_grad_given, v31, 0.0)
+                    v30 = where(flag_27, v29, 0.0)
+                v31 = unset()
+                if flag_16:
+                    v31 = v16 + where(flag_21, v8 * z, 0.0)
+                v32 = unset()
+                if flag_28:
+                    v33 = where(flag_21, v31, 0.0) + where(x_grad_grad_given, v21 * v2, 0.0)
+                    v32 = v33 * v9
+                v34 = unset()
+                if flag_26:
+                    v34 = v30 + where(x_grad_grad_given, v32, 0.0)
                 if out_grad_grad_wanted:
-                    out_grad_grad[n, c, rest] = where(flag_29, v33, 0.0)
+                    out_grad_grad[n, c, rest] = where(flag_29, v34, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_36"), Use("scale_grad", mode="write")),
-    axes="c",
+    loop("c", "map", 1, reads="sum_of_x_grad_grad_and_var", writes="scale_grad"),
+    reads="sum_of_x_grad_grad_and_var",
+    writes="scale_grad",
     outer="c",
     scalars="bool bool",
-    loops=(
-        Loop("c", 1, accesses=(Access("scratch_buffer_36"), Access("scale_grad", writes=True))),
-    ),
 )
-def _kernel_14(scratch_buffer_36, scale_grad, c_span, flag, x_grad_grad_given):
+def _kernel_14(sum_of_x_grad_grad_and_var, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_36[c]
+            v1 = sum_of_x_grad_grad_and_var[c]
         scale_grad[c] = where(x_grad_grad_given, v1, 0.0)
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, is_test, momentum, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, is_test, momentum, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     count = _shapes.size("n") * _shapes.size("rest")
@@ -2109,7 +1810,7 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(_kernel_2)
 
 
-def _staged(_plan, _shapes, is_test, momentum, epsilon):
+def _split(_plan, _shapes, is_test, momentum, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     count = _shapes.size("n") * _shapes.size("rest")
@@ -2191,7 +1892,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     _plan.temporary(
-        "scratch_buffer",
+        "sum_of_x",
         float,
         "c",
         needed=v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
@@ -2208,7 +1909,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and scale_grad_grad_given
     )
     _plan.temporary(
-        "mean_buffer",
+        "mean",
         float,
         "c",
         needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
@@ -2264,7 +1965,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
     )
     _plan.temporary(
-        "scratch_buffer_21",
+        "sum_of_z",
         float,
         "c",
         needed=v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
@@ -2296,7 +1997,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_22", float, "c", needed=v15)
+    _plan.temporary("rsqrt_of_var", float, "c", needed=v15)
     v16 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -2342,11 +2043,11 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not count == 0
         and count > 0
     )
-    _plan.temporary("scratch_buffer_23", float, "c", needed=v19)
-    _plan.temporary("scratch_buffer_24", float, "c", needed=v19)
-    _plan.temporary("scratch_buffer_25", float, "c", needed=v5 or v9)
-    _plan.temporary("scratch_buffer_26", float, "c", needed=v5 or v9)
-    _plan.temporary("scratch_buffer_27", float, "c", needed=v19)
+    _plan.temporary("sum_of_x_grad_grad", float, "c", needed=v19)
+    _plan.temporary("ratio_of_x_grad_grad", float, "c", needed=v19)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=v5 or v9)
+    _plan.temporary("ratio_of_out_grad_and_scale", float, "c", needed=v5 or v9)
+    _plan.temporary("sum_of_z_2", float, "c", needed=v19)
     v20 = (
         v5
         or v9
@@ -2359,7 +2060,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_28", float, "c", needed=v20)
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=v20)
     v21 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -2396,7 +2097,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and not is_test
         and not count == 0
     )
-    _plan.temporary("scratch_buffer_29", float, "c", needed=v23)
+    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=v23)
     v24 = (
         x_grad_wanted
         and scale_grad_grad_given
@@ -2417,7 +2118,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and (x_grad_grad_given and not frozen or v3)
     )
     _plan.temporary(
-        "scratch_buffer_30",
+        "sum_of_scale_grad_grad_and_out_grad",
         float,
         "c",
         needed=v25
@@ -2449,7 +2150,7 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
         and (x_grad_grad_given and not frozen or v3)
     )
     _plan.temporary(
-        "scratch_buffer_31",
+        "sum_of_out_grad_and_scale_2",
         float,
         "c",
         needed=v27
@@ -2460,8 +2161,8 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         ),
     )
-    _plan.temporary("scratch_buffer_32", float, "c", needed=v9)
-    _plan.temporary("scratch_buffer_33", float, "c", needed=v6)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "c", needed=v9)
+    _plan.temporary("ratio_of_x_grad_grad_and_z_2", float, "c", needed=v6)
     v28 = (
         x_grad_wanted
         and not is_test
@@ -2473,16 +2174,16 @@ def _staged(_plan, _shapes, is_test, momentum, epsilon):
             and (x_grad_grad_given and not frozen or v3)
         )
     )
-    _plan.temporary("scratch_buffer_34", float, "c", needed=v28)
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "c", needed=v28)
     v29 = x_grad_wanted and (
         v2
         or (x_grad_grad_given and not frozen or v3)
         and not frozen
         and (x_grad_grad_given and not frozen or v3)
     )
-    _plan.temporary("scratch_buffer_35", float, "c", needed=v29)
+    _plan.temporary("neg_of_scale_grad_grad_and_out_grad", float, "c", needed=v29)
     _plan.temporary(
-        "scratch_buffer_36",
+        "sum_of_x_grad_grad_and_var",
         float,
         "c",
         needed=scale_grad_wanted and x_grad_grad_given,

@@ -2,78 +2,37 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, position, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("patches_buffer", mode="write")),
-    axes="n g c r s i j",
-    outer="n g c r s i j",
-    scalars="step step step int:i step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop(
-                                    "r",
-                                    2,
-                                    inner=(
-                                        Loop(
-                                            "s",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "i",
-                                                    4,
-                                                    inner=(
-                                                        Loop(
-                                                            "j",
-                                                            4,
-                                                            accesses=(
-                                                                Access(
-                                                                    "x",
-                                                                    moves={
-                                                                        "n": "n",
-                                                                        "g": "g",
-                                                                        "c": "c",
-                                                                        "i": "h",
-                                                                        "r": "h",
-                                                                        "j": "w",
-                                                                        "s": "w",
-                                                                    },
-                                                                ),
-                                                                Access(
-                                                                    "patches_buffer", writes=True
-                                                                ),
-                                                            ),
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g c", "map", 0),
+    loop("n g c r", "map", 2),
+    loop("n g c r s", "map", 2),
+    loop("n g c r s i", "map", 4),
+    loop(
+        "n g c r s i j",
+        "map",
+        4,
+        writes="patches",
+        others=(
+            Access(
+                "x", moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}
             ),
         ),
     ),
+    writes="patches",
+    others=(Use("x", moved=("h", "w")),),
+    outer="n g c r s i j",
+    scalars="step step step int:i step int:j",
+    reads_positions=True,
 )
 def _kernel_1(
+    patches,
     x,
-    patches_buffer,
     n_span,
     g_span,
     c_span,
@@ -100,141 +59,61 @@ def _kernel_1(
                             v3 = start + v1
                             for j in j_span:
                                 start_2 = position(j) * stride_2 - padding_2
-                                patches = x[n, g, c, v3, start_2 + v2]
-                                patches_buffer[n, g, c, r, s, i, j] = patches
+                                patches[n, g, c, r, s, i, j] = x[n, g, c, v3, start_2 + v2]
 
 
 @kernel(
-    tensors=(Use("bias"), Use("scratch_buffer"), Use("out", mode="write")),
-    axes="n g o i j",
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g o", "map", 0, reads="bias"),
+    loop("n g o i", "map", 0),
+    loop("n g o i j", "map", 1, reads="product_of_patches_and_weight", writes="out"),
+    reads="bias product_of_patches_and_weight",
+    writes="out",
     outer="n g o i j",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "o",
-                            0,
-                            accesses=(Access("bias"),),
-                            inner=(
-                                Loop(
-                                    "i",
-                                    0,
-                                    inner=(
-                                        Loop(
-                                            "j",
-                                            1,
-                                            accesses=(
-                                                Access("scratch_buffer"),
-                                                Access("out", writes=True),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(bias, scratch_buffer, out, n_span, g_span, o_span, i_span, j_span):
+def _kernel_2(bias, product_of_patches_and_weight, out, n_span, g_span, o_span, i_span, j_span):
     for n in n_span:
         for g in g_span:
             for o in o_span:
                 v1 = bias[g, o]
                 for i in i_span:
                     for j in j_span:
-                        out_2 = scratch_buffer[n, g, o, i, j] + v1
+                        out_2 = product_of_patches_and_weight[n, g, o, i, j] + v1
                         out[n, g, o, i, j] = out_2
 
 
 @kernel(
-    tensors=(Use("bias"), Use("x", moved=("h", "w")), Use("weight"), Use("out", mode="write")),
-    axes="n g o i j c r s",
-    outer="n g o i j",
-    scalars="step int:i step int:j step step",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "o",
-                            0,
-                            accesses=(Access("bias"),),
-                            inner=(
-                                Loop(
-                                    "i",
-                                    3,
-                                    inner=(
-                                        Loop(
-                                            "j",
-                                            6,
-                                            accesses=(Access("out", writes=True),),
-                                            inner=(
-                                                Loop(
-                                                    "c",
-                                                    0,
-                                                    inner=(
-                                                        Loop(
-                                                            "r",
-                                                            3,
-                                                            inner=(
-                                                                Loop(
-                                                                    "s",
-                                                                    5,
-                                                                    accesses=(
-                                                                        Access(
-                                                                            "x",
-                                                                            moves={
-                                                                                "n": "n",
-                                                                                "g": "g",
-                                                                                "c": "c",
-                                                                                "i": "h",
-                                                                                "r": "h",
-                                                                                "j": "w",
-                                                                                "s": "w",
-                                                                            },
-                                                                        ),
-                                                                        Access("weight"),
-                                                                    ),
-                                                                    role="reduce",
-                                                                ),
-                                                            ),
-                                                            role="reduce",
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g o", "map", 0, reads="bias"),
+    loop("n g o i", "map", 3),
+    loop("n g o i j", "map", 6, writes="out"),
+    loop("n g o i j c", "reduce", 0),
+    loop("n g o i j c r", "reduce", 3),
+    loop(
+        "n g o i j c r s",
+        "reduce",
+        5,
+        reads="weight",
+        others=(
+            Access(
+                "x", moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}
             ),
         ),
     ),
+    reads="bias weight",
+    writes="out",
+    others=(Use("x", moved=("h", "w")),),
+    outer="n g o i j",
+    scalars="step int:i step int:j step step",
+    reads_positions=True,
 )
 def _kernel_3(
     bias,
-    x,
     weight,
     out,
+    x,
     n_span,
     g_span,
     o_span,
@@ -266,7 +145,7 @@ def _kernel_3(
                                 v2 = start + position(r) * dilation
                                 for s in s_span:
                                     patches = x[n, g, c, v2, start_2 + position(s) * dilation_2]
-                                    include(total, (patches * weight[g, o, c, r, s]), c, r, s)
+                                    include(total, patches * weight[g, o, c, r, s], c, r, s)
                         out_2 = result(total) + v1
                         out[n, g, o, i, j] = out_2
 
@@ -274,18 +153,18 @@ def _kernel_3(
 def schedule(_plan, _shapes, stride, padding, dilation, groups):
     if _plan.barely_reuses("c g i j n r s", "o"):
         return _direct(_plan, _shapes, stride, padding, dilation, groups)
-    _plan.temporary("patches_buffer", float, "n g c r s i j")
+    _plan.temporary("patches", float, "n g c r s i j")
     _plan.window(
-        "patches_buffer",
+        "patches",
         "x",
         {
             "h": (-padding[0], {"i": stride[0], "r": dilation[0]}),
             "w": (-padding[1], {"j": stride[1], "s": dilation[1]}),
         },
     )
-    _plan.temporary("scratch_buffer", float, "n g o i j", host="out")
+    _plan.temporary("product_of_patches_and_weight", float, "n g o i j", host="out")
     _plan.launch(_kernel_1, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1])
-    _plan.contract("scratch_buffer", "patches_buffer", "weight")
+    _plan.contract("product_of_patches_and_weight", "patches", "weight")
     _plan.launch(_kernel_2)
 
 

@@ -2,79 +2,38 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, position, result, start_sum
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),
-    ),
-    axes="n g c r s i j",
-    outer="n g c r s i j",
-    scalars="step step step int:i step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop(
-                                    "r",
-                                    2,
-                                    inner=(
-                                        Loop(
-                                            "s",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "i",
-                                                    4,
-                                                    inner=(
-                                                        Loop(
-                                                            "j",
-                                                            4,
-                                                            accesses=(
-                                                                Access("scratch_buffer"),
-                                                                Access(
-                                                                    "x_grad",
-                                                                    writes=True,
-                                                                    moves={
-                                                                        "n": "n",
-                                                                        "g": "g",
-                                                                        "c": "c",
-                                                                        "i": "h",
-                                                                        "r": "h",
-                                                                        "j": "w",
-                                                                        "s": "w",
-                                                                    },
-                                                                ),
-                                                            ),
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g c", "map", 0),
+    loop("n g c r", "map", 2),
+    loop("n g c r s", "map", 2),
+    loop("n g c r s i", "map", 4),
+    loop(
+        "n g c r s i j",
+        "map",
+        4,
+        reads="product_of_out_grad_and_weight",
+        others=(
+            Access(
+                "x_grad",
+                writes=True,
+                moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"},
             ),
         ),
     ),
+    reads="product_of_out_grad_and_weight",
+    others=(Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),),
+    outer="n g c r s i j",
+    scalars="step step step int:i step int:j",
+    reads_positions=True,
 )
 def _kernel_1(
-    scratch_buffer,
+    product_of_out_grad_and_weight,
     x_grad,
     n_span,
     g_span,
@@ -105,7 +64,7 @@ def _kernel_1(
                                 add_to(
                                     x_grad,
                                     (n, g, c, v3, start_2 + v2),
-                                    scratch_buffer[n, g, c, r, s, i, j],
+                                    product_of_out_grad_and_weight[n, g, c, r, s, i, j],
                                     n,
                                     g,
                                     c,
@@ -117,73 +76,32 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("patches_buffer", mode="write")),
-    axes="n g c r s i j",
-    outer="n g c r s i j",
-    scalars="step step step int:i step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop(
-                                    "r",
-                                    2,
-                                    inner=(
-                                        Loop(
-                                            "s",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "i",
-                                                    4,
-                                                    inner=(
-                                                        Loop(
-                                                            "j",
-                                                            4,
-                                                            accesses=(
-                                                                Access(
-                                                                    "x",
-                                                                    moves={
-                                                                        "n": "n",
-                                                                        "g": "g",
-                                                                        "c": "c",
-                                                                        "i": "h",
-                                                                        "r": "h",
-                                                                        "j": "w",
-                                                                        "s": "w",
-                                                                    },
-                                                                ),
-                                                                Access(
-                                                                    "patches_buffer", writes=True
-                                                                ),
-                                                            ),
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g c", "map", 0),
+    loop("n g c r", "map", 2),
+    loop("n g c r s", "map", 2),
+    loop("n g c r s i", "map", 4),
+    loop(
+        "n g c r s i j",
+        "map",
+        4,
+        writes="patches",
+        others=(
+            Access(
+                "x", moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}
             ),
         ),
     ),
+    writes="patches",
+    others=(Use("x", moved=("h", "w")),),
+    outer="n g c r s i j",
+    scalars="step step step int:i step int:j",
+    reads_positions=True,
 )
 def _kernel_2(
+    patches,
     x,
-    patches_buffer,
     n_span,
     g_span,
     c_span,
@@ -210,45 +128,18 @@ def _kernel_2(
                             v3 = start + v1
                             for j in j_span:
                                 start_2 = position(j) * stride_2 - padding_2
-                                patches = x[n, g, c, v3, start_2 + v2]
-                                patches_buffer[n, g, c, r, s, i, j] = patches
+                                patches[n, g, c, r, s, i, j] = x[n, g, c, v3, start_2 + v2]
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("bias_grad", mode="sum", over=("i", "j", "n"))),
-    axes="g o n i j",
+    loop("g", "map", 0),
+    loop("g o", "map", 2, writes="bias_grad"),
+    loop("g o n", "reduce", 0),
+    loop("g o n i", "reduce", 0),
+    loop("g o n i j", "reduce", 1, reads="out_grad"),
+    reads="out_grad",
+    others=(Use("bias_grad", mode="reduce", over=("i", "j", "n")),),
     outer="g o n i j",
-    scalars="",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "o",
-                    2,
-                    accesses=(Access("bias_grad", writes=True),),
-                    inner=(
-                        Loop(
-                            "n",
-                            0,
-                            inner=(
-                                Loop(
-                                    "i",
-                                    0,
-                                    inner=(
-                                        Loop("j", 1, accesses=(Access("out_grad"),), role="reduce"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
     for g in g_span:
@@ -262,82 +153,30 @@ def _kernel_3(out_grad, bias_grad, g_span, o_span, n_span, i_span, j_span):
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("weight"),
-        Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),
-    ),
-    axes="n g c r s i j o",
-    outer="n g c r s i j",
-    scalars="step step step int:i step int:j",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    0,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop(
-                                    "r",
-                                    2,
-                                    inner=(
-                                        Loop(
-                                            "s",
-                                            2,
-                                            inner=(
-                                                Loop(
-                                                    "i",
-                                                    4,
-                                                    inner=(
-                                                        Loop(
-                                                            "j",
-                                                            6,
-                                                            accesses=(
-                                                                Access(
-                                                                    "x_grad",
-                                                                    writes=True,
-                                                                    moves={
-                                                                        "n": "n",
-                                                                        "g": "g",
-                                                                        "c": "c",
-                                                                        "i": "h",
-                                                                        "r": "h",
-                                                                        "j": "w",
-                                                                        "s": "w",
-                                                                    },
-                                                                ),
-                                                            ),
-                                                            inner=(
-                                                                Loop(
-                                                                    "o",
-                                                                    2,
-                                                                    accesses=(
-                                                                        Access("out_grad"),
-                                                                        Access("weight"),
-                                                                    ),
-                                                                    role="reduce",
-                                                                ),
-                                                            ),
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n g", "map", 0),
+    loop("n g c", "map", 0),
+    loop("n g c r", "map", 2),
+    loop("n g c r s", "map", 2),
+    loop("n g c r s i", "map", 4),
+    loop(
+        "n g c r s i j",
+        "map",
+        6,
+        others=(
+            Access(
+                "x_grad",
+                writes=True,
+                moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"},
             ),
         ),
     ),
+    loop("n g c r s i j o", "reduce", 2, reads="out_grad weight"),
+    reads="out_grad weight",
+    others=(Use("x_grad", mode="add", over=("n", "g", "c", "r", "s", "i", "j"), moved=("h", "w")),),
+    outer="n g c r s i j",
+    scalars="step step step int:i step int:j",
+    reads_positions=True,
 )
 def _kernel_4(
     out_grad,
@@ -378,7 +217,7 @@ def _kernel_4(
                                 )
                                 for o in o_span:
                                     include(
-                                        total, (out_grad[n, g, o, i, j] * weight[g, o, c, r, s]), o
+                                        total, out_grad[n, g, o, i, j] * weight[g, o, c, r, s], o
                                     )
                                 add_to(
                                     x_grad, (n, g, c, v3, v4), result(total), n, g, c, r, s, i, j
@@ -386,81 +225,29 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x", moved=("h", "w")),
-        Use("weight_grad", mode="sum", over=("i", "j", "n")),
-    ),
-    axes="g o c r s n i j",
-    outer="g o c r s n i j",
-    scalars="step step step int:i step int:j",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "o",
-                    0,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop(
-                                    "r",
-                                    2,
-                                    inner=(
-                                        Loop(
-                                            "s",
-                                            4,
-                                            accesses=(Access("weight_grad", writes=True),),
-                                            inner=(
-                                                Loop(
-                                                    "n",
-                                                    0,
-                                                    inner=(
-                                                        Loop(
-                                                            "i",
-                                                            4,
-                                                            inner=(
-                                                                Loop(
-                                                                    "j",
-                                                                    6,
-                                                                    accesses=(
-                                                                        Access("out_grad"),
-                                                                        Access(
-                                                                            "x",
-                                                                            moves={
-                                                                                "n": "n",
-                                                                                "g": "g",
-                                                                                "c": "c",
-                                                                                "i": "h",
-                                                                                "r": "h",
-                                                                                "j": "w",
-                                                                                "s": "w",
-                                                                            },
-                                                                        ),
-                                                                    ),
-                                                                    role="reduce",
-                                                                ),
-                                                            ),
-                                                            role="reduce",
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("g", "map", 0),
+    loop("g o", "map", 0),
+    loop("g o c", "map", 0),
+    loop("g o c r", "map", 2),
+    loop("g o c r s", "map", 4, writes="weight_grad"),
+    loop("g o c r s n", "reduce", 0),
+    loop("g o c r s n i", "reduce", 4),
+    loop(
+        "g o c r s n i j",
+        "reduce",
+        6,
+        reads="out_grad",
+        others=(
+            Access(
+                "x", moves={"n": "n", "g": "g", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}
             ),
         ),
     ),
+    reads="out_grad",
+    others=(Use("x", moved=("h", "w")), Use("weight_grad", mode="reduce", over=("i", "j", "n"))),
+    outer="g o c r s n i j",
+    scalars="step step step int:i step int:j",
+    reads_positions=True,
 )
 def _kernel_5(
     out_grad,
@@ -498,7 +285,7 @@ def _kernel_5(
                                 for j in j_span:
                                     start_2 = position(j) * stride_2 - padding_2
                                     patches = x[n, g, c, v3, start_2 + v2]
-                                    include(total, (out_grad[n, g, o, i, j] * patches), i, j, n)
+                                    include(total, out_grad[n, g, o, i, j] * patches, i, j, n)
                         weight_grad[g, o, c, r, s] = result(total)
 
 
@@ -506,11 +293,11 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
     if _plan.barely_reuses("c g i j n r s", "o"):
         return _direct(_plan, _shapes, stride, padding, dilation, groups)
     x_grad_wanted = _plan.wanted("x_grad")
-    _plan.temporary("scratch_buffer", float, "n g c r s i j", needed=x_grad_wanted)
+    _plan.temporary("product_of_out_grad_and_weight", float, "n g c r s i j", needed=x_grad_wanted)
     weight_grad_wanted = _plan.wanted("weight_grad")
-    _plan.temporary("patches_buffer", float, "n g c r s i j", needed=weight_grad_wanted)
+    _plan.temporary("patches", float, "n g c r s i j", needed=weight_grad_wanted)
     _plan.window(
-        "patches_buffer",
+        "patches",
         "x",
         {
             "h": (-padding[0], {"i": stride[0], "r": dilation[0]}),
@@ -518,7 +305,7 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
         },
     )
     if x_grad_wanted:
-        _plan.contract("scratch_buffer", "out_grad", "weight")
+        _plan.contract("product_of_out_grad_and_weight", "out_grad", "weight")
     if x_grad_wanted:
         _plan.launch(
             _kernel_1, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1]
@@ -528,7 +315,7 @@ def schedule(_plan, _shapes, stride, padding, dilation, groups):
             _kernel_2, dilation[0], dilation[1], stride[0], padding[0], stride[1], padding[1]
         )
     if weight_grad_wanted:
-        _plan.contract("weight_grad", "out_grad", "patches_buffer")
+        _plan.contract("weight_grad", "out_grad", "patches")
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_3)

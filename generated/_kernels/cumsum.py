@@ -2,40 +2,24 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import running_sum, start_scan
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 1),
+    loop("pre post k", "scan", 1, reads="x", writes="out"),
+    reads="x",
+    writes="out",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    1,
-                    inner=(
-                        Loop(
-                            "k", 1, accesses=(Access("x"), Access("out", writes=True)), role="scan"
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, out, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             carry = start_scan(pre_span, post_span)
             for k in k_span:
-                out_2 = running_sum(carry, x[pre, k, post], k)
-                out[pre, k, post] = out_2
+                out[pre, k, post] = running_sum(carry, x[pre, k, post], k)
 
 
 def schedule(_plan, _shapes, axis):

@@ -2,36 +2,18 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import backwards, fetch_next, running_sum, start_scan
 
 
 @kernel(
-    tensors=(Use("out_grad", fetched=True), Use("x_grad", mode="write", fetched=True)),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 1),
+    loop("pre post k", "scan", 1, reads="out_grad", writes="x_grad", backwards=True),
+    reads="out_grad",
+    writes="x_grad",
+    fetched="out_grad x_grad",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    1,
-                    inner=(
-                        Loop(
-                            "k",
-                            1,
-                            accesses=(Access("out_grad"), Access("x_grad", writes=True)),
-                            role="scan",
-                            backwards=True,
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(out_grad, x_grad, pre_span, post_span, k_span):
     for pre in pre_span:

@@ -2,36 +2,18 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("y"),
-        Use("x_grad", mode="add", over=("dims",)),
-        Use("x"),
-        Use("y_grad", mode="add", over=("dims",)),
-    ),
-    axes="dims",
+    loop("dims", "map", 14, reads="out_grad y x", writes="x_grad y_grad"),
+    reads="out_grad y x",
+    others=(Use("x_grad", mode="add", over=("dims",)), Use("y_grad", mode="add", over=("dims",))),
     outer="dims",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "dims",
-            14,
-            accesses=(
-                Access("out_grad"),
-                Access("y"),
-                Access("x_grad", writes=True),
-                Access("x"),
-                Access("y_grad", writes=True),
-            ),
-        ),
-    ),
 )
-def _kernel_1(out_grad, y, x_grad, x, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
+def _kernel_1(out_grad, y, x, x_grad, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
     for dims in dims_span:
         v1 = out_grad[dims]
         v2 = y[dims]

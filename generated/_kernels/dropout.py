@@ -4,34 +4,23 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import position, uniform, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("_key"),
-        Use("_offset"),
-        Use("mask", mode="write"),
-        Use("x"),
-        Use("out", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 18, reads="x", writes="mask out"),
+    reads="_key _offset x",
+    writes="mask out",
     outer="dims",
     scalars="bool bool bool int float bool bool bool float",
-    loops=(
-        Loop(
-            "dims",
-            18,
-            accesses=(Access("mask", writes=True), Access("x"), Access("out", writes=True)),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     key,
     offset,
-    mask,
     x,
+    mask,
     out,
     dims_span,
     flag,

@@ -4,20 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
-    tensors=(Use("mask"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 2, reads="mask out_grad", writes="x_grad"),
+    reads="mask out_grad",
+    writes="x_grad",
     outer="dims",
     scalars="float",
-    loops=(
-        Loop(
-            "dims", 2, accesses=(Access("mask"), Access("out_grad"), Access("x_grad", writes=True))
-        ),
-    ),
 )
 def _kernel_1(mask, out_grad, x_grad, dims_span, scale):
     for dims in dims_span:

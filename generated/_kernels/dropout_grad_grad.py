@@ -4,34 +4,22 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import where
 
 
-@kernel(
-    tensors=(Use("x_grad", mode="write"),),
-    axes="dims",
-    outer="dims",
-    scalars="",
-    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
-)
+@kernel(loop("dims", "map", 0, writes="x_grad"), writes="x_grad", outer="dims")
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
         x_grad[dims] = 0.0
 
 
 @kernel(
-    tensors=(Use("mask"), Use("x_grad_grad"), Use("out_grad_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 2, reads="mask x_grad_grad", writes="out_grad_grad"),
+    reads="mask x_grad_grad",
+    writes="out_grad_grad",
     outer="dims",
     scalars="float",
-    loops=(
-        Loop(
-            "dims",
-            2,
-            accesses=(Access("mask"), Access("x_grad_grad"), Access("out_grad_grad", writes=True)),
-        ),
-    ),
 )
 def _kernel_2(mask, x_grad_grad, out_grad_grad, dims_span, scale):
     for dims in dims_span:

@@ -2,28 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 
 
 @kernel(
-    tensors=(Use("y"), Use("x"), Use("out", mode="write")),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 0, reads="y"),
+    loop("pre mid post", "map", 1, reads="x", writes="out"),
+    reads="y x",
+    writes="out",
     outer="pre mid post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    0,
-                    accesses=(Access("y"),),
-                    inner=(Loop("post", 1, accesses=(Access("x"), Access("out", writes=True))),),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(y, x, out, pre_span, mid_span, post_span):
     for pre in pre_span:

@@ -2,46 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset
 
 
 @kernel(
-    tensors=(
-        Use("y"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("y_grad", mode="add", over=("pre", "mid")),
-    ),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 2, reads="y", writes="y_grad"),
+    loop("pre mid post", "reduce", 3, reads="out_grad x", writes="x_grad"),
+    reads="y out_grad x",
+    writes="x_grad",
+    others=(Use("y_grad", mode="add", over=("pre", "mid")),),
     outer="pre mid",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    2,
-                    accesses=(Access("y"), Access("y_grad", writes=True)),
-                    inner=(
-                        Loop(
-                            "post",
-                            3,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     y, out_grad, x, x_grad, y_grad, pre_span, mid_span, post_span, x_grad_wanted, y_grad_wanted
@@ -64,27 +37,12 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("y_grad", mode="add", over=("mid",))),
-    axes="mid pre post",
+    loop("mid", "map", 2, writes="y_grad"),
+    loop("mid pre", "reduce", 0),
+    loop("mid pre post", "reduce", 2, reads="out_grad x"),
+    reads="out_grad x",
+    others=(Use("y_grad", mode="add", over=("mid",)),),
     outer="mid",
-    scalars="",
-    loops=(
-        Loop(
-            "mid",
-            2,
-            accesses=(Access("y_grad", writes=True),),
-            inner=(
-                Loop(
-                    "pre",
-                    0,
-                    inner=(
-                        Loop("post", 2, accesses=(Access("out_grad"), Access("x")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(out_grad, x, y_grad, mid_span, pre_span, post_span):
     for mid in mid_span:
@@ -96,28 +54,12 @@ def _kernel_2(out_grad, x, y_grad, mid_span, pre_span, post_span):
 
 
 @kernel(
-    tensors=(Use("y"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 0, reads="y"),
+    loop("pre mid post", "map", 1, reads="out_grad", writes="x_grad"),
+    reads="y out_grad",
+    writes="x_grad",
     outer="pre mid post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    0,
-                    accesses=(Access("y"),),
-                    inner=(
-                        Loop(
-                            "post", 1, accesses=(Access("out_grad"), Access("x_grad", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(y, out_grad, x_grad, pre_span, mid_span, post_span):
     for pre in pre_span:
@@ -128,15 +70,15 @@ def _kernel_3(y, out_grad, x_grad, pre_span, mid_span, post_span):
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1, x_grad_wanted, y_grad_wanted)
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     y_grad_wanted = _plan.wanted("y_grad")
     if y_grad_wanted:
         _plan.launch(_kernel_2)

@@ -2,46 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("y_grad_grad"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad", mode="write"),
-        Use("y_grad", mode="add", over=("pre", "mid")),
-    ),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 2, reads="y_grad_grad", writes="y_grad"),
+    loop("pre mid post", "reduce", 5, reads="x_grad_grad out_grad", writes="x_grad"),
+    reads="y_grad_grad x_grad_grad out_grad",
+    writes="x_grad",
+    others=(Use("y_grad", mode="add", over=("pre", "mid")),),
     outer="pre mid",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    2,
-                    accesses=(Access("y_grad_grad"), Access("y_grad", writes=True)),
-                    inner=(
-                        Loop(
-                            "post",
-                            5,
-                            accesses=(
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("x_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     y_grad_grad,
@@ -89,40 +62,13 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(
-        Use("y_grad_grad"),
-        Use("y"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad_grad", mode="write"),
-    ),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 0, reads="y_grad_grad y"),
+    loop("pre mid post", "map", 6, reads="x x_grad_grad", writes="out_grad_grad"),
+    reads="y_grad_grad y x x_grad_grad",
+    writes="out_grad_grad",
     outer="pre mid post",
     scalars="bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    0,
-                    accesses=(Access("y_grad_grad"), Access("y")),
-                    inner=(
-                        Loop(
-                            "post",
-                            6,
-                            accesses=(
-                                Access("x"),
-                                Access("x_grad_grad"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(
     y_grad_grad,
@@ -165,69 +111,32 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer", mode="sum", over=("post", "pre")),
-    ),
-    axes="mid pre post",
+    loop("mid", "map", 2, writes="sum_of_x_grad_grad_and_out_grad"),
+    loop("mid pre", "reduce", 0),
+    loop("mid pre post", "reduce", 2, reads="x_grad_grad out_grad"),
+    reads="x_grad_grad out_grad",
+    others=(Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("post", "pre")),),
     outer="mid pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "mid",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(
-                Loop(
-                    "pre",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            2,
-                            accesses=(Access("x_grad_grad"), Access("out_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(x_grad_grad, out_grad, scratch_buffer, mid_span, pre_span, post_span):
+def _kernel_3(
+    x_grad_grad, out_grad, sum_of_x_grad_grad_and_out_grad, mid_span, pre_span, post_span
+):
     for mid in mid_span:
         total = start_sum(0.0, (mid_span,), (post_span, pre_span))
         for pre in pre_span:
             for post in post_span:
                 include(total, x_grad_grad[pre, mid, post] * out_grad[pre, mid, post], post, pre)
-        scratch_buffer[mid] = result(total)
+        sum_of_x_grad_grad_and_out_grad[mid] = result(total)
 
 
 @kernel(
-    tensors=(Use("y_grad_grad"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="pre mid post",
+    loop("pre", "map", 0),
+    loop("pre mid", "map", 0, reads="y_grad_grad"),
+    loop("pre mid post", "map", 2, reads="out_grad", writes="x_grad"),
+    reads="y_grad_grad out_grad",
+    writes="x_grad",
     outer="pre mid post",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "mid",
-                    0,
-                    accesses=(Access("y_grad_grad"),),
-                    inner=(
-                        Loop(
-                            "post", 2, accesses=(Access("out_grad"), Access("x_grad", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     y_grad_grad, out_grad, x_grad, pre_span, mid_span, post_span, flag, y_grad_grad_given
@@ -245,23 +154,23 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("y_grad", mode="add", over=("mid",))),
-    axes="mid",
+    loop("mid", "map", 1, reads="sum_of_x_grad_grad_and_out_grad", writes="y_grad"),
+    reads="sum_of_x_grad_grad_and_out_grad",
+    others=(Use("y_grad", mode="add", over=("mid",)),),
     outer="mid",
     scalars="bool bool",
-    loops=(Loop("mid", 1, accesses=(Access("scratch_buffer"), Access("y_grad", writes=True))),),
 )
-def _kernel_5(scratch_buffer, y_grad, mid_span, flag, x_grad_grad_given):
+def _kernel_5(sum_of_x_grad_grad_and_out_grad, y_grad, mid_span, flag, x_grad_grad_given):
     for mid in mid_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer[mid]
+            v1 = sum_of_x_grad_grad_and_out_grad[mid]
         add_to(y_grad, (mid,), where(x_grad_grad_given, v1, 0.0), mid)
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
     y_grad_wanted = _plan.wanted("y_grad")
@@ -293,10 +202,12 @@ def schedule(_plan, _shapes, axis):
         )
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     y_grad_wanted = _plan.wanted("y_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    _plan.temporary("scratch_buffer", float, "mid", needed=y_grad_wanted and x_grad_grad_given)
+    _plan.temporary(
+        "sum_of_x_grad_grad_and_out_grad", float, "mid", needed=y_grad_wanted and x_grad_grad_given
+    )
     if y_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_3)
     x_grad_wanted = _plan.wanted("x_grad")

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import expm1, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 21, reads="x", writes="out"),
+    reads="x",
+    writes="out",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 21, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, alpha):
     for dims in dims_span:

@@ -2,51 +2,39 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
-from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Access, Use, kernel, loop
+from .._runtime.cpu.vocabulary import add_to, include_unless, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("batch",))),
-    axes="batch",
+    loop("batch", "reduce", 7, reads="ids"),
+    reads="ids",
+    others=(Use("bad_index", mode="reduce", over=("batch",), combiner="max"),),
     outer="batch",
     scalars="size:v",
-    loops=(Loop("batch", 4, accesses=(Access("ids"),), role="reduce"),),
 )
-def _kernel_1(ids, scratch_buffer, batch_span, v_size):
+def _kernel_1(ids, bad_index, batch_span, v_size):
     total = start_max(-9223372036854775808, (), (batch_span,))
     for batch in batch_span:
         v1 = ids[batch]
-        include_outside(total, v1, v_size, maximum(v1, -9223372036854775807), batch)
-    scratch_buffer[()] = result(total)
+        include_unless(total, (v1 >= 0) & (v1 < v_size), maximum(v1, -9223372036854775807), batch)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("ids"),
-        Use("out_grad"),
+    loop("batch", "map", 0, reads="ids"),
+    loop(
+        "batch d",
+        "map",
+        0,
+        reads="out_grad",
+        others=(Access("weight_grad", writes=True, moves={"batch": None, "d": "d"}),),
+    ),
+    reads="ids out_grad",
+    others=(
         Use("weight_grad", mode="add", over=("batch", "d"), moved=("v",), lookup=True, ids="ids"),
     ),
-    axes="batch d",
     outer="batch d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            accesses=(Access("ids"),),
-            inner=(
-                Loop(
-                    "d",
-                    0,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("weight_grad", writes=True, moves={"batch": None, "d": "d"}),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(ids, out_grad, weight_grad, batch_span, d_span):
     for batch in batch_span:
@@ -56,7 +44,7 @@ def _kernel_2(ids, out_grad, weight_grad, batch_span, d_span):
 
 
 def schedule(_plan, _shapes):
-    _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, _shapes.size("v"))
-    _plan.verify("scratch_buffer", "v", "ids has", "weight")
+    _plan.verify("bad_index", "v", "ids has", "weight")
     _plan.launch(_kernel_2)

@@ -4,16 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import clip, round
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 9, reads="x", writes="out"),
+    reads="x",
+    writes="out",
     outer="dims",
     scalars="float float float float",
-    loops=(Loop("dims", 9, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, scalar, scalar_2, scalar_3, scale):
     for dims in dims_span:

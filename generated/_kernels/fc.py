@@ -2,33 +2,22 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import relu, unset, where
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("bias"), Use("out", mode="write")),
-    axes="m n",
+    loop("m", "map", 0),
+    loop("m n", "map", 3, reads="product_of_input_and_w bias", writes="out"),
+    reads="product_of_input_and_w bias",
+    writes="out",
     outer="m n",
     scalars="bool",
-    loops=(
-        Loop(
-            "m",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    3,
-                    accesses=(Access("scratch_buffer"), Access("bias"), Access("out", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_1(scratch_buffer, bias, out, m_span, n_span, rectify):
+def _kernel_1(product_of_input_and_w, bias, out, m_span, n_span, rectify):
     for m in m_span:
         for n in n_span:
-            z = scratch_buffer[m, n] + bias[n]
+            z = product_of_input_and_w[m, n] + bias[n]
             v1 = unset()
             if rectify:
                 v1 = relu(z)
@@ -37,7 +26,7 @@ def _kernel_1(scratch_buffer, bias, out, m_span, n_span, rectify):
 
 
 def schedule(_plan, _shapes, in_num_col_dims, activation_type):
-    _plan.temporary("scratch_buffer", float, "m n", host="out")
-    _plan.contract("scratch_buffer", "input", "w")
+    _plan.temporary("product_of_input_and_w", float, "m n", host="out")
+    _plan.contract("product_of_input_and_w", "input", "w")
     rectify = activation_type == "relu"
     _plan.launch(_kernel_1, rectify)

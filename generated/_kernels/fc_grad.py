@@ -2,49 +2,31 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, relu, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("scratch_buffer"),
-        Use("bias"),
-        Use("out_grad"),
-        Use("dz_buffer", mode="write"),
-        Use("bias_grad", mode="add", over=("m", "n")),
+    loop("m", "map", 0),
+    loop(
+        "m n",
+        "map",
+        9,
+        reads="saved_out product_of_input_and_w bias out_grad",
+        writes="dz bias_grad",
     ),
-    axes="m n",
+    reads="saved_out product_of_input_and_w bias out_grad",
+    writes="dz",
+    others=(Use("bias_grad", mode="add", over=("m", "n")),),
     outer="m n",
     scalars="bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "m",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    9,
-                    accesses=(
-                        Access("saved_out"),
-                        Access("scratch_buffer"),
-                        Access("bias"),
-                        Access("out_grad"),
-                        Access("dz_buffer", writes=True),
-                        Access("bias_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     saved_out,
-    scratch_buffer,
+    product_of_input_and_w,
     bias,
     out_grad,
-    dz_buffer,
+    dz,
     bias_grad,
     m_span,
     n_span,
@@ -64,7 +46,7 @@ def _kernel_1(
                 v1 = saved_out[m, n]
             v2 = unset()
             if flag_2:
-                z = scratch_buffer[m, n] + bias[n]
+                z = product_of_input_and_w[m, n] + bias[n]
                 z_2 = where(flag_3, v1, z)
                 v2 = where(rectify, where(flag_4, v1, relu(z_2)), z_2)
             v3 = unset()
@@ -75,10 +57,10 @@ def _kernel_1(
             v5 = unset()
             if flag_5:
                 v5 = where(v3, 0.0, v4)
-            dz = where(rectify, v5, v4)
-            dz_buffer[m, n] = dz
+            v6 = where(rectify, v5, v4)
+            dz[m, n] = v6
             if bias_grad_wanted:
-                add_to(bias_grad, (n,), dz, m, n)
+                add_to(bias_grad, (n,), v6, m, n)
 
 
 def schedule(_plan, _shapes, in_num_col_dims, activation_type):
@@ -98,12 +80,12 @@ def schedule(_plan, _shapes, in_num_col_dims, activation_type):
         and rectify
         and not saved_out_given
     )
-    _plan.temporary("scratch_buffer", float, "m n", needed=v1)
+    _plan.temporary("product_of_input_and_w", float, "m n", needed=v1)
     _plan.temporary(
-        "dz_buffer", float, "m n", needed=input_grad_wanted or w_grad_wanted or bias_grad_wanted
+        "dz", float, "m n", needed=input_grad_wanted or w_grad_wanted or bias_grad_wanted
     )
     if v1:
-        _plan.contract("scratch_buffer", "input", "w")
+        _plan.contract("product_of_input_and_w", "input", "w")
     v2 = (
         input_grad_wanted
         and rectify
@@ -133,6 +115,6 @@ def schedule(_plan, _shapes, in_num_col_dims, activation_type):
             bias_grad_wanted,
         )
     if input_grad_wanted:
-        _plan.contract("input_grad", "dz_buffer", "w")
+        _plan.contract("input_grad", "dz", "w")
     if w_grad_wanted:
-        _plan.contract("w_grad", "dz_buffer", "input")
+        _plan.contract("w_grad", "dz", "input")

@@ -2,47 +2,24 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import relu, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("scratch_buffer"),
-        Use("bias"),
-        Use("out_grad"),
-        Use("dz_buffer", mode="write"),
-    ),
-    axes="m n",
+    loop("m", "map", 0),
+    loop("m n", "map", 9, reads="saved_out product_of_input_and_w bias out_grad", writes="dz"),
+    reads="saved_out product_of_input_and_w bias out_grad",
+    writes="dz",
     outer="m n",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "m",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    9,
-                    accesses=(
-                        Access("saved_out"),
-                        Access("scratch_buffer"),
-                        Access("bias"),
-                        Access("out_grad"),
-                        Access("dz_buffer", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     saved_out,
-    scratch_buffer,
+    product_of_input_and_w,
     bias,
     out_grad,
-    dz_buffer,
+    dz,
     m_span,
     n_span,
     flag,
@@ -60,7 +37,7 @@ def _kernel_1(
                 v1 = saved_out[m, n]
             v2 = unset()
             if flag_2:
-                z = scratch_buffer[m, n] + bias[n]
+                z = product_of_input_and_w[m, n] + bias[n]
                 z_2 = where(flag_3, v1, z)
                 v2 = where(rectify, where(flag_4, v1, relu(z_2)), z_2)
             v3 = unset()
@@ -71,103 +48,65 @@ def _kernel_1(
             v5 = unset()
             if flag_5:
                 v5 = where(v3, 0.0, v4)
-            dz = where(rectify, v5, v4)
-            dz_buffer[m, n] = dz
+            dz[m, n] = where(rectify, v5, v4)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_16"), Use("input_grad", mode="write")),
-    axes="m k",
+    loop("m", "map", 0),
+    loop("m k", "map", 1, reads="product_of_w_grad_grad_and_dz", writes="input_grad"),
+    reads="product_of_w_grad_grad_and_dz",
+    writes="input_grad",
     outer="m k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "m",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    1,
-                    accesses=(Access("scratch_buffer_16"), Access("input_grad", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(scratch_buffer_16, input_grad, m_span, k_span, flag, w_grad_grad_given):
+def _kernel_2(product_of_w_grad_grad_and_dz, input_grad, m_span, k_span, flag, w_grad_grad_given):
     for m in m_span:
         for k in k_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_16[m, k]
+                v1 = product_of_w_grad_grad_and_dz[m, k]
             input_grad[m, k] = where(w_grad_grad_given, v1, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_17"), Use("w_grad", mode="write")),
-    axes="k n",
+    loop("k", "map", 0),
+    loop("k n", "map", 1, reads="product_of_input_grad_grad_and_dz", writes="w_grad"),
+    reads="product_of_input_grad_grad_and_dz",
+    writes="w_grad",
     outer="k n",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "k",
-            0,
-            inner=(
-                Loop("n", 1, accesses=(Access("scratch_buffer_17"), Access("w_grad", writes=True))),
-            ),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer_17, w_grad, k_span, n_span, flag, input_grad_grad_given):
+def _kernel_3(
+    product_of_input_grad_grad_and_dz, w_grad, k_span, n_span, flag, input_grad_grad_given
+):
     for k in k_span:
         for n in n_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_17[k, n]
+                v1 = product_of_input_grad_grad_and_dz[k, n]
             w_grad[k, n] = where(input_grad_grad_given, v1, 0.0)
 
 
 @kernel(
-    tensors=(
-        Use("bias_grad_grad"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_19"),
-        Use("saved_out"),
-        Use("scratch_buffer"),
-        Use("bias"),
-        Use("out_grad_grad", mode="write"),
+    loop("m", "map", 0),
+    loop(
+        "m n",
+        "map",
+        17,
+        reads="bias_grad_grad product_of_w_grad_grad_and_input product_of_input_grad_grad_and_w saved_out product_of_input_and_w bias",
+        writes="out_grad_grad",
     ),
-    axes="m n",
+    reads="bias_grad_grad product_of_w_grad_grad_and_input product_of_input_grad_grad_and_w saved_out product_of_input_and_w bias",
+    writes="out_grad_grad",
     outer="m n",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "m",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    17,
-                    accesses=(
-                        Access("bias_grad_grad"),
-                        Access("scratch_buffer_18"),
-                        Access("scratch_buffer_19"),
-                        Access("saved_out"),
-                        Access("scratch_buffer"),
-                        Access("bias"),
-                        Access("out_grad_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     bias_grad_grad,
-    scratch_buffer_18,
-    scratch_buffer_19,
+    product_of_w_grad_grad_and_input,
+    product_of_input_grad_grad_and_w,
     saved_out,
-    scratch_buffer,
+    product_of_input_and_w,
     bias,
     out_grad_grad,
     m_span,
@@ -201,7 +140,7 @@ def _kernel_4(
                 v2 = where(bias_grad_grad_given, v1, 0.0)
             v3 = unset()
             if flag_3:
-                v3 = scratch_buffer_18[m, n]
+                v3 = product_of_w_grad_grad_and_input[m, n]
             v4 = unset()
             if flag_2:
                 v4 = v2 + where(w_grad_grad_given, v3, 0.0)
@@ -210,7 +149,7 @@ def _kernel_4(
                 v5 = where(flag_5, v4, 0.0)
             v6 = unset()
             if flag_6:
-                v6 = scratch_buffer_19[m, n]
+                v6 = product_of_input_grad_grad_and_w[m, n]
             v7 = unset()
             if flag_4:
                 v7 = v5 + where(input_grad_grad_given, v6, 0.0)
@@ -220,7 +159,7 @@ def _kernel_4(
                 v9 = saved_out[m, n]
             v10 = unset()
             if flag_9:
-                z = scratch_buffer[m, n] + bias[n]
+                z = product_of_input_and_w[m, n] + bias[n]
                 z_2 = where(flag_10, v9, z)
                 v10 = where(rectify, where(flag_11, v9, relu(z_2)), z_2)
             v11 = unset()
@@ -230,13 +169,7 @@ def _kernel_4(
             out_grad_grad[m, n] = v8 + where(flag_13, v11, 0.0)
 
 
-@kernel(
-    tensors=(Use("bias_grad", mode="write"),),
-    axes="n",
-    outer="n",
-    scalars="",
-    loops=(Loop("n", 0, accesses=(Access("bias_grad", writes=True),)),),
-)
+@kernel(loop("n", "map", 0, writes="bias_grad"), writes="bias_grad", outer="n")
 def _kernel_5(bias_grad, n_span):
     for n in n_span:
         bias_grad[n] = 0.0
@@ -273,7 +206,7 @@ def schedule(_plan, _shapes, in_num_col_dims, activation_type):
     )
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
     _plan.temporary(
-        "scratch_buffer",
+        "product_of_input_and_w",
         float,
         "m n",
         needed=v2
@@ -283,37 +216,40 @@ def schedule(_plan, _shapes, in_num_col_dims, activation_type):
         and bias_grad_grad_given,
     )
     _plan.temporary(
-        "dz_buffer",
+        "dz",
         float,
         "m n",
         needed=input_grad_wanted and w_grad_grad_given or w_grad_wanted and input_grad_grad_given,
     )
     _plan.temporary(
-        "scratch_buffer_16",
+        "product_of_w_grad_grad_and_dz",
         float,
         "m k",
         needed=input_grad_wanted and w_grad_grad_given,
         host="input_grad",
     )
     _plan.temporary(
-        "scratch_buffer_17",
+        "product_of_input_grad_grad_and_dz",
         float,
         "k n",
         needed=w_grad_wanted and input_grad_grad_given,
         host="w_grad",
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "product_of_w_grad_grad_and_input",
         float,
         "m n",
         needed=out_grad_grad_wanted and w_grad_grad_given,
         host="out_grad_grad",
     )
     _plan.temporary(
-        "scratch_buffer_19", float, "m n", needed=out_grad_grad_wanted and input_grad_grad_given
+        "product_of_input_grad_grad_and_w",
+        float,
+        "m n",
+        needed=out_grad_grad_wanted and input_grad_grad_given,
     )
     if v2 or out_grad_grad_wanted and rectify and not saved_out_given and bias_grad_grad_given:
-        _plan.contract("scratch_buffer", "input", "w")
+        _plan.contract("product_of_input_and_w", "input", "w")
     v3 = (
         input_grad_wanted
         and w_grad_grad_given
@@ -341,13 +277,13 @@ def schedule(_plan, _shapes, in_num_col_dims, activation_type):
             saved_out_given,
         )
     if input_grad_wanted and w_grad_grad_given:
-        _plan.contract("scratch_buffer_16", "w_grad_grad", "dz_buffer")
+        _plan.contract("product_of_w_grad_grad_and_dz", "w_grad_grad", "dz")
     if w_grad_wanted and input_grad_grad_given:
-        _plan.contract("scratch_buffer_17", "input_grad_grad", "dz_buffer")
+        _plan.contract("product_of_input_grad_grad_and_dz", "input_grad_grad", "dz")
     if out_grad_grad_wanted and w_grad_grad_given:
-        _plan.contract("scratch_buffer_18", "w_grad_grad", "input")
+        _plan.contract("product_of_w_grad_grad_and_input", "w_grad_grad", "input")
     if out_grad_grad_wanted and input_grad_grad_given:
-        _plan.contract("scratch_buffer_19", "input_grad_grad", "w")
+        _plan.contract("product_of_input_grad_grad_and_w", "input_grad_grad", "w")
     if input_grad_wanted:
         _plan.launch(_kernel_2, input_grad_wanted and w_grad_grad_given, w_grad_grad_given)
     if w_grad_wanted:

@@ -2,60 +2,50 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
-from .._runtime.cpu.vocabulary import include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Access, Use, kernel, loop
+from .._runtime.cpu.vocabulary import include_unless, maximum, result, start_max
 
 
 @kernel(
-    tensors=(
-        Use("index"),
-        Use("x", moved=("k",), lookup=True),
-        Use("out", mode="write"),
-        Use("scratch_buffer", mode="max", over=("j", "post", "pre")),
+    loop("pre", "reduce", 0),
+    loop("pre j", "reduce", 0),
+    loop(
+        "pre j post",
+        "reduce",
+        7,
+        reads="index",
+        writes="out",
+        others=(Access("x", moves={"pre": None, "j": None, "post": None}),),
     ),
-    axes="pre j post",
+    reads="index",
+    writes="out",
+    others=(
+        Use("x", moved=("k",), lookup=True),
+        Use("bad_index", mode="reduce", over=("j", "post", "pre"), combiner="max"),
+    ),
     outer="pre j post",
     scalars="size:k",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "j",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            4,
-                            accesses=(
-                                Access("index"),
-                                Access("x", moves={"pre": None, "j": None, "post": None}),
-                                Access("out", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(index, x, out, scratch_buffer, pre_span, j_span, post_span, k_size):
+def _kernel_1(index, out, x, bad_index, pre_span, j_span, post_span, k_size):
     total = start_max(-9223372036854775808, (), (j_span, post_span, pre_span))
     for pre in pre_span:
         for j in j_span:
             for post in post_span:
                 v1 = index[pre, j, post]
-                include_outside(total, v1, k_size, maximum(v1, -9223372036854775807), j, post, pre)
+                include_unless(
+                    total,
+                    (v1 >= 0) & (v1 < k_size),
+                    maximum(v1, -9223372036854775807),
+                    j,
+                    post,
+                    pre,
+                )
                 out_2 = x[pre, v1, post]
                 out[pre, j, post] = out_2
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 def schedule(_plan, _shapes, axis):
-    _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "index has", "x")
+    _plan.verify("bad_index", "k", "index has", "x")

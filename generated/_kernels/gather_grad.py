@@ -2,65 +2,49 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
-from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Access, Use, kernel, loop
+from .._runtime.cpu.vocabulary import add_to, include_unless, maximum, result, start_max
 
 
 @kernel(
-    tensors=(
-        Use("index"),
-        Use("out_grad"),
+    loop("pre", "reduce", 0),
+    loop("pre j", "reduce", 0),
+    loop(
+        "pre j post",
+        "reduce",
+        7,
+        reads="index out_grad",
+        others=(Access("x_grad", writes=True, moves={"pre": None, "j": None, "post": None}),),
+    ),
+    reads="index out_grad",
+    others=(
         Use(
             "x_grad", mode="add", over=("pre", "j", "post"), moved=("k",), lookup=True, ids="index"
         ),
-        Use("scratch_buffer", mode="max", over=("j", "post", "pre")),
+        Use("bad_index", mode="reduce", over=("j", "post", "pre"), combiner="max"),
     ),
-    axes="pre j post",
     outer="pre j post",
     scalars="size:k",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "j",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            4,
-                            accesses=(
-                                Access("index"),
-                                Access("out_grad"),
-                                Access(
-                                    "x_grad",
-                                    writes=True,
-                                    moves={"pre": None, "j": None, "post": None},
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(index, out_grad, x_grad, scratch_buffer, pre_span, j_span, post_span, k_size):
+def _kernel_1(index, out_grad, x_grad, bad_index, pre_span, j_span, post_span, k_size):
     total = start_max(-9223372036854775808, (), (j_span, post_span, pre_span))
     for pre in pre_span:
         for j in j_span:
             for post in post_span:
                 v1 = index[pre, j, post]
-                include_outside(total, v1, k_size, maximum(v1, -9223372036854775807), j, post, pre)
+                include_unless(
+                    total,
+                    (v1 >= 0) & (v1 < k_size),
+                    maximum(v1, -9223372036854775807),
+                    j,
+                    post,
+                    pre,
+                )
                 add_to(x_grad, (pre, v1, post), out_grad[pre, j, post], pre, j, post)
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 def schedule(_plan, _shapes, axis):
-    _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "index has", "x")
+    _plan.verify("bad_index", "k", "index has", "x")

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 70, reads="x", writes="out"),
+    reads="x",
+    writes="out",
     outer="dims",
     scalars="bool bool",
-    loops=(Loop("dims", 70, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, flag, flag_2):
     for dims in dims_span:

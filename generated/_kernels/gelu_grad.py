@@ -2,20 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, erfc, exp_nonpositive, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 110, reads="out_grad x", writes="x_grad"),
+    reads="out_grad x",
+    writes="x_grad",
     outer="dims",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "dims", 110, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))
-        ),
-    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
     for dims in dims_span:

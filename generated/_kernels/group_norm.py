@@ -4,54 +4,24 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 23),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 3, reads="x"),
+    loop("n g c", "map", 0, reads="scale bias"),
+    loop("n g c rest", "map", 4, reads="x", writes="out"),
+    reads="x scale bias",
+    writes="out",
+    fetched="x out",
     outer="n g",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    23,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("bias")),
-                            inner=(
-                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, epsilon):
     for n in n_span:
@@ -80,139 +50,63 @@ def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, ep
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 2, writes="sum_of_x"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    2,
-                    accesses=(Access("scratch_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
+def _kernel_2(x, sum_of_x, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x[n, g, c, rest], c, rest)
-            scratch_buffer[n, g] = result(total)
+            sum_of_x[n, g] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("scratch_buffer_7", mode="sum", over=("c", "rest")),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 6, reads="sum_of_x", writes="sum_of_z"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 3, reads="x"),
+    reads="sum_of_x x",
+    others=(Use("sum_of_z", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    6,
-                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_7", writes=True)),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 3, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_7, n_span, g_span, c_span, rest_span, scalar):
+def _kernel_3(sum_of_x, x, sum_of_z, n_span, g_span, c_span, rest_span, scalar):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g] / scalar
+            v1 = sum_of_x[n, g] / scalar
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v1
                     include(total, z * z, c, rest)
-            scratch_buffer_7[n, g] = result(total)
+            sum_of_z[n, g] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_7"),
-        Use("scale"),
-        Use("bias"),
-        Use("x"),
-        Use("out", mode="write"),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 19, reads="sum_of_x sum_of_z"),
+    loop("n g c", "map", 0, reads="scale bias"),
+    loop("n g c rest", "map", 4, reads="x", writes="out"),
+    reads="sum_of_x sum_of_z scale bias x",
+    writes="out",
     outer="n g c rest",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    19,
-                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_7")),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("bias")),
-                            inner=(
-                                Loop("rest", 4, accesses=(Access("x"), Access("out", writes=True))),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    scratch_buffer,
-    scratch_buffer_7,
-    scale,
-    bias,
-    x,
-    out,
-    n_span,
-    g_span,
-    c_span,
-    rest_span,
-    scalar,
-    epsilon,
+    sum_of_x, sum_of_z, scale, bias, x, out, n_span, g_span, c_span, rest_span, scalar, epsilon
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer[n, g] / scalar
-            v2 = rsqrt(scratch_buffer_7[n, g] / scalar + epsilon)
+            v1 = sum_of_x[n, g] / scalar
+            v2 = rsqrt(sum_of_z[n, g] / scalar + epsilon)
             for c in c_span:
                 v3 = scale[g, c]
                 v4 = bias[g, c]
@@ -224,14 +118,14 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, num_groups, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, num_groups, epsilon)
     _plan.launch(_kernel_1, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
 
 
-def _staged(_plan, _shapes, num_groups, epsilon):
-    _plan.temporary("scratch_buffer", float, "n g")
-    _plan.temporary("scratch_buffer_7", float, "n g")
+def _split(_plan, _shapes, num_groups, epsilon):
+    _plan.temporary("sum_of_x", float, "n g")
+    _plan.temporary("sum_of_z", float, "n g")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
     _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)

@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,83 +18,30 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("out_grad", fetched=True),
-        Use("x", fetched=True),
+    loop("n", "map", 0),
+    loop("n g", "map", 48),
+    loop("n g c", "reduce", 2, reads="scale", writes="bias_grad"),
+    loop("n g c rest", "reduce", 4, reads="out_grad x"),
+    loop("n g c", "reduce", 0, reads="scale"),
+    loop("n g c rest", "reduce", 7, reads="x out_grad"),
+    loop("n g c", "map", 2, reads="scale", writes="scale_grad"),
+    loop("n g c rest", "reduce", 10, reads="out_grad x", writes="x_grad"),
+    reads="scale out_grad x",
+    writes="x_grad",
+    others=(
         Use("bias_grad", mode="add", over=("n", "g", "c")),
-        Use("x_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over=("n", "g", "c")),
     ),
-    axes="n g c rest",
+    fetched="out_grad x x_grad",
     outer="n g",
     scalars="bool bool bool bool float bool float bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    48,
-                    inner=(
-                        Loop(
-                            "c",
-                            2,
-                            accesses=(Access("scale"), Access("bias_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    4,
-                                    accesses=(Access("out_grad"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    accesses=(Access("x"), Access("out_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            2,
-                            accesses=(Access("scale"), Access("scale_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    10,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     scale,
     out_grad,
     x,
-    bias_grad,
     x_grad,
+    bias_grad,
     scale_grad,
     n_span,
     g_span,
@@ -198,126 +145,68 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 2, writes="sum_of_x"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    2,
-                    accesses=(Access("scratch_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, n_span, g_span, c_span, rest_span):
+def _kernel_2(x, sum_of_x, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x[n, g, c, rest], c, rest)
-            scratch_buffer[n, g] = result(total)
+            sum_of_x[n, g] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
+    reads="sum_of_x",
+    writes="ratio_of_x",
     outer="n g",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    4,
-                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, scratch_buffer_11, n_span, g_span, scalar):
+def _kernel_3(sum_of_x, ratio_of_x, n_span, g_span, scalar):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_11[n, g] = scratch_buffer[n, g] / scalar
+            ratio_of_x[n, g] = sum_of_x[n, g] / scalar
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_11"),
-        Use("scale"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scratch_buffer_12", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_14", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_15", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_16", mode="sum", over=("c", "rest")),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        8,
+        reads="ratio_of_x",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
-    axes="n g c rest",
+    loop("n g c", "reduce", 0, reads="scale"),
+    loop("n g c rest", "reduce", 8, reads="x out_grad"),
+    reads="ratio_of_x scale x out_grad",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("c", "rest")),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("c", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("c", "rest")),
+        Use("sum_of_z_2", mode="reduce", over=("c", "rest")),
+    ),
     outer="n g c rest",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    8,
-                    accesses=(
-                        Access("scratch_buffer_11"),
-                        Access("scratch_buffer_12", writes=True),
-                        Access("scratch_buffer_14", writes=True),
-                        Access("scratch_buffer_15", writes=True),
-                        Access("scratch_buffer_16", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    8,
-                                    accesses=(Access("x"), Access("out_grad")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    scratch_buffer_11,
+    ratio_of_x,
     scale,
     x,
     out_grad,
-    scratch_buffer_12,
-    scratch_buffer_14,
-    scratch_buffer_15,
-    scratch_buffer_16,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     n_span,
     g_span,
     c_span,
@@ -327,7 +216,7 @@ def _kernel_4(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_11[n, g]
+            v1 = ratio_of_x[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
@@ -351,87 +240,44 @@ def _kernel_4(
             v4 = result(total_2)
             v5 = result(total_3)
             v6 = result(total_4)
-            scratch_buffer_12[n, g] = result(total)
+            sum_of_z[n, g] = result(total)
             if x_grad_wanted:
-                scratch_buffer_14[n, g] = v4
+                sum_of_out_grad_and_scale[n, g] = v4
             if flag:
-                scratch_buffer_15[n, g] = v5
-                scratch_buffer_16[n, g] = v6
+                sum_of_out_grad_and_scale_2[n, g] = v5
+                sum_of_z_2[n, g] = v6
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_12"), Use("scratch_buffer_13", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
+    reads="sum_of_z",
+    writes="rsqrt_of_z",
     outer="n g",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    15,
-                    accesses=(
-                        Access("scratch_buffer_12"),
-                        Access("scratch_buffer_13", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_5(scratch_buffer_12, scratch_buffer_13, n_span, g_span, scalar, epsilon):
+def _kernel_5(sum_of_z, rsqrt_of_z, n_span, g_span, scalar, epsilon):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_13[n, g] = rsqrt(scratch_buffer_12[n, g] / scalar + epsilon)
+            rsqrt_of_z[n, g] = rsqrt(sum_of_z[n, g] / scalar + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_13"),
-        Use("out_grad"),
-        Use("x"),
-        Use("scale_grad", mode="sum", over=("n", "rest")),
-        Use("bias_grad", mode="sum", over=("n", "rest")),
+    loop("g", "map", 0),
+    loop("g c", "map", 4, writes="scale_grad bias_grad"),
+    loop("g c n", "reduce", 0, reads="ratio_of_x rsqrt_of_z"),
+    loop("g c n rest", "reduce", 5, reads="out_grad x"),
+    reads="ratio_of_x rsqrt_of_z out_grad x",
+    others=(
+        Use("scale_grad", mode="reduce", over=("n", "rest")),
+        Use("bias_grad", mode="reduce", over=("n", "rest")),
     ),
-    axes="g c n rest",
     outer="g c n rest",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    4,
-                    accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-                    inner=(
-                        Loop(
-                            "n",
-                            0,
-                            accesses=(Access("scratch_buffer_11"), Access("scratch_buffer_13")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    5,
-                                    accesses=(Access("out_grad"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
-    scratch_buffer_11,
-    scratch_buffer_13,
+    ratio_of_x,
+    rsqrt_of_z,
     out_grad,
     x,
     scale_grad,
@@ -451,8 +297,8 @@ def _kernel_6(
                 v1 = unset()
                 v2 = unset()
                 if scale_grad_wanted:
-                    v1 = scratch_buffer_11[n, g]
-                    v2 = scratch_buffer_13[n, g]
+                    v1 = ratio_of_x[n, g]
+                    v2 = rsqrt_of_z[n, g]
                 for rest in rest_span:
                     v3 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
@@ -470,67 +316,27 @@ def _kernel_6(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        24,
+        reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
-    axes="n g c rest",
+    loop("n g c", "map", 0, reads="scale"),
+    loop("n g c rest", "map", 7, reads="out_grad x", writes="x_grad"),
+    reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2 scale out_grad x",
+    writes="x_grad",
     outer="n g c rest",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    24,
-                    accesses=(
-                        Access("scratch_buffer_13"),
-                        Access("scratch_buffer_14"),
-                        Access("scratch_buffer_12"),
-                        Access("scratch_buffer_11"),
-                        Access("scratch_buffer_15"),
-                        Access("scratch_buffer_16"),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    7,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_7(
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_12,
-    scratch_buffer_11,
-    scratch_buffer_15,
-    scratch_buffer_16,
+    rsqrt_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    ratio_of_x,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     scale,
     out_grad,
     x,
@@ -546,16 +352,14 @@ def _kernel_7(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_13[n, g]
-            v2 = (
-                scratch_buffer_14[n, g] * (-0.5 * v1) / (scratch_buffer_12[n, g] / scalar + epsilon)
-            )
+            v1 = rsqrt_of_z[n, g]
+            v2 = sum_of_out_grad_and_scale[n, g] * (-0.5 * v1) / (sum_of_z[n, g] / scalar + epsilon)
             v3 = v2 / scalar
-            v4 = scratch_buffer_11[n, g]
+            v4 = ratio_of_x[n, g]
             v5 = unset()
             if flag:
-                v6 = v3 * scratch_buffer_16[n, g]
-                v5 = v1 * scratch_buffer_15[n, g] + v6 + v6
+                v6 = v3 * sum_of_z_2[n, g]
+                v5 = v1 * sum_of_out_grad_and_scale_2[n, g] + v6 + v6
             v7 = where(flag_2, v5, 0.0) / scalar
             for c in c_span:
                 v8 = scale[g, c]
@@ -566,8 +370,8 @@ def _kernel_7(
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, num_groups, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, num_groups, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
@@ -586,22 +390,22 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         )
 
 
-def _staged(_plan, _shapes, num_groups, epsilon):
+def _split(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_11", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_14", float, "n g", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("ratio_of_x", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_z", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("rsqrt_of_z", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_15",
+        "sum_of_out_grad_and_scale_2",
         float,
         "n g",
         needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
     )
     _plan.temporary(
-        "scratch_buffer_16",
+        "sum_of_z_2",
         float,
         "n g",
         needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,

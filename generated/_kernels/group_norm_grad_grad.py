@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,111 +18,22 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("scale"),
-        Use("x", fetched=True),
-        Use("x_grad_grad", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("scale_grad_grad"),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over=("n", "g", "c")),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 106),
+    loop("n g c", "reduce", 0, reads="scale"),
+    loop("n g c rest", "reduce", 6, reads="x x_grad_grad out_grad"),
+    loop("n g c", "reduce", 0, reads="scale scale_grad_grad"),
+    loop("n g c rest", "reduce", 13, reads="x out_grad x_grad_grad"),
+    loop("n g c", "reduce", 3, reads="scale_grad_grad scale bias_grad_grad", writes="scale_grad"),
+    loop("n g c rest", "reduce", 36, reads="x x_grad_grad out_grad", writes="out_grad_grad"),
+    loop("n g c", "map", 0, reads="scale_grad_grad scale"),
+    loop("n g c rest", "map", 20, reads="out_grad x_grad_grad x", writes="x_grad"),
+    reads="scale x x_grad_grad out_grad scale_grad_grad bias_grad_grad",
+    writes="out_grad_grad x_grad",
+    others=(Use("scale_grad", mode="add", over=("n", "g", "c")),),
+    fetched="x x_grad_grad out_grad out_grad_grad x_grad",
     outer="n g",
     scalars="bool bool bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    106,
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"),),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    6,
-                                    accesses=(
-                                        Access("x"),
-                                        Access("x_grad_grad"),
-                                        Access("out_grad"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("scale_grad_grad")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    13,
-                                    accesses=(
-                                        Access("x"),
-                                        Access("out_grad"),
-                                        Access("x_grad_grad"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            3,
-                            accesses=(
-                                Access("scale_grad_grad"),
-                                Access("scale"),
-                                Access("bias_grad_grad"),
-                                Access("scale_grad", writes=True),
-                            ),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    36,
-                                    accesses=(
-                                        Access("x"),
-                                        Access("x_grad_grad"),
-                                        Access("out_grad"),
-                                        Access("out_grad_grad", writes=True),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale_grad_grad"), Access("scale")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    20,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x_grad_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     scale,
@@ -132,8 +43,8 @@ def _kernel_1(
     scale_grad_grad,
     bias_grad_grad,
     out_grad_grad,
-    scale_grad,
     x_grad,
+    scale_grad,
     n_span,
     g_span,
     c_span,
@@ -459,11 +370,7 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("bias_grad", mode="write"),),
-    axes="g c",
-    outer="g c",
-    scalars="",
-    loops=(Loop("g", 0, inner=(Loop("c", 0, accesses=(Access("bias_grad", writes=True),)),)),),
+    loop("g", "map", 0), loop("g c", "map", 0, writes="bias_grad"), writes="bias_grad", outer="g c"
 )
 def _kernel_2(bias_grad, g_span, c_span):
     for g in g_span:
@@ -472,143 +379,76 @@ def _kernel_2(bias_grad, g_span, c_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 2, writes="sum_of_x"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    2,
-                    accesses=(Access("scratch_buffer", writes=True),),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(Loop("rest", 1, accesses=(Access("x"),), role="reduce"),),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(x, scratch_buffer, n_span, g_span, c_span, rest_span):
+def _kernel_3(x, sum_of_x, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x[n, g, c, rest], c, rest)
-            scratch_buffer[n, g] = result(total)
+            sum_of_x[n, g] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
+    reads="sum_of_x",
+    writes="ratio_of_x",
     outer="n g",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    4,
-                    accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(scratch_buffer, scratch_buffer_15, n_span, g_span, scalar):
+def _kernel_4(sum_of_x, ratio_of_x, n_span, g_span, scalar):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_15[n, g] = scratch_buffer[n, g] / scalar
+            ratio_of_x[n, g] = sum_of_x[n, g] / scalar
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_15"),
-        Use("scale"),
-        Use("scale_grad_grad"),
-        Use("x"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_16", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_20", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_21", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_22", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_24", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_25", mode="sum", over=("c", "rest")),
-        Use("scratch_buffer_26", mode="sum", over=("c", "rest")),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        14,
+        reads="ratio_of_x",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="n g c rest",
+    loop("n g c", "reduce", 0, reads="scale scale_grad_grad"),
+    loop("n g c rest", "reduce", 16, reads="x out_grad x_grad_grad"),
+    reads="ratio_of_x scale scale_grad_grad x out_grad x_grad_grad",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("c", "rest")),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("c", "rest")),
+        Use("sum_of_z_2", mode="reduce", over=("c", "rest")),
+        Use("sum_of_x_grad_grad_and_z", mode="reduce", over=("c", "rest")),
+        Use("sum_of_scale_grad_grad_and_out_grad", mode="reduce", over=("c", "rest")),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("c", "rest")),
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("c", "rest")),
+    ),
     outer="n g c rest",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    14,
-                    accesses=(
-                        Access("scratch_buffer_15"),
-                        Access("scratch_buffer_16", writes=True),
-                        Access("scratch_buffer_20", writes=True),
-                        Access("scratch_buffer_21", writes=True),
-                        Access("scratch_buffer_22", writes=True),
-                        Access("scratch_buffer_24", writes=True),
-                        Access("scratch_buffer_25", writes=True),
-                        Access("scratch_buffer_26", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale"), Access("scale_grad_grad")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    16,
-                                    accesses=(
-                                        Access("x"),
-                                        Access("out_grad"),
-                                        Access("x_grad_grad"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer_15,
+    ratio_of_x,
     scale,
     scale_grad_grad,
     x,
     out_grad,
     x_grad_grad,
-    scratch_buffer_16,
-    scratch_buffer_20,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
     n_span,
     g_span,
     c_span,
@@ -623,7 +463,7 @@ def _kernel_5(
 ):
     for n in n_span:
         for g in g_span:
-            v1 = scratch_buffer_15[n, g]
+            v1 = ratio_of_x[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
@@ -667,156 +507,89 @@ def _kernel_5(
             v10 = result(total_5)
             v11 = result(total_6)
             v12 = result(total_7)
-            scratch_buffer_16[n, g] = result(total)
+            sum_of_z[n, g] = result(total)
             if flag:
-                scratch_buffer_20[n, g] = v7
+                sum_of_out_grad_and_scale[n, g] = v7
             if flag_3:
-                scratch_buffer_21[n, g] = v8
+                sum_of_z_2[n, g] = v8
             if flag_6:
-                scratch_buffer_22[n, g] = v9
+                sum_of_x_grad_grad_and_z[n, g] = v9
             if flag_2:
-                scratch_buffer_24[n, g] = v10
+                sum_of_scale_grad_grad_and_out_grad[n, g] = v10
             if flag_5:
-                scratch_buffer_25[n, g] = v11
+                sum_of_out_grad_and_scale_2[n, g] = v11
             if flag_7:
-                scratch_buffer_26[n, g] = v12
+                sum_of_x_grad_grad_and_out_grad[n, g] = v12
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_16"), Use("scratch_buffer_17", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
+    reads="sum_of_z",
+    writes="rsqrt_of_z",
     outer="n g",
     scalars="float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    15,
-                    accesses=(
-                        Access("scratch_buffer_16"),
-                        Access("scratch_buffer_17", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_6(scratch_buffer_16, scratch_buffer_17, n_span, g_span, scalar, epsilon):
+def _kernel_6(sum_of_z, rsqrt_of_z, n_span, g_span, scalar, epsilon):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_17[n, g] = rsqrt(scratch_buffer_16[n, g] / scalar + epsilon)
+            rsqrt_of_z[n, g] = rsqrt(sum_of_z[n, g] / scalar + epsilon)
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over=("c", "rest"))),
-    axes="n g c rest",
+    loop("n", "map", 0),
+    loop("n g", "map", 2, writes="sum_of_x_grad_grad"),
+    loop("n g c", "reduce", 0),
+    loop("n g c rest", "reduce", 1, reads="x_grad_grad"),
+    reads="x_grad_grad",
+    others=(Use("sum_of_x_grad_grad", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    2,
-                    accesses=(Access("scratch_buffer_18", writes=True),),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            inner=(
-                                Loop("rest", 1, accesses=(Access("x_grad_grad"),), role="reduce"),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_7(x_grad_grad, scratch_buffer_18, n_span, g_span, c_span, rest_span):
+def _kernel_7(x_grad_grad, sum_of_x_grad_grad, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x_grad_grad[n, g, c, rest], c, rest)
-            scratch_buffer_18[n, g] = result(total)
+            sum_of_x_grad_grad[n, g] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
-    axes="n g",
+    loop("n", "map", 0),
+    loop("n g", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
+    reads="sum_of_x_grad_grad",
+    writes="ratio_of_x_grad_grad",
     outer="n g",
     scalars="float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    4,
-                    accesses=(
-                        Access("scratch_buffer_18"),
-                        Access("scratch_buffer_19", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_8(scratch_buffer_18, scratch_buffer_19, n_span, g_span, scalar):
+def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, n_span, g_span, scalar):
     for n in n_span:
         for g in g_span:
-            scratch_buffer_19[n, g] = scratch_buffer_18[n, g] / scalar
+            ratio_of_x_grad_grad[n, g] = sum_of_x_grad_grad[n, g] / scalar
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_23", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        21,
+        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+        writes="product_of_x_grad_grad_and_z",
     ),
-    axes="n g",
+    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+    writes="product_of_x_grad_grad_and_z",
     outer="n g",
     scalars="bool bool bool float float",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    21,
-                    accesses=(
-                        Access("scratch_buffer_19"),
-                        Access("scratch_buffer_21"),
-                        Access("scratch_buffer_22"),
-                        Access("scratch_buffer_16"),
-                        Access("scratch_buffer_17"),
-                        Access("scratch_buffer_23", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_9(
-    scratch_buffer_19,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer_23,
+    ratio_of_x_grad_grad,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_z,
+    rsqrt_of_z,
+    product_of_x_grad_grad_and_z,
     n_span,
     g_span,
     flag,
@@ -829,106 +602,47 @@ def _kernel_9(
         for g in g_span:
             v1 = unset()
             if flag:
-                v2 = scratch_buffer_19[n, g]
-                v1 = (-v2 - v2) * scratch_buffer_21[n, g]
-            v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[n, g], 0.0)
-            v4 = (
-                v3
-                / scalar
-                / (scratch_buffer_16[n, g] / scalar + epsilon)
-                * (-0.5 * scratch_buffer_17[n, g])
-            )
-            scratch_buffer_23[n, g] = v4
+                v2 = ratio_of_x_grad_grad[n, g]
+                v1 = (-v2 - v2) * sum_of_z_2[n, g]
+            v3 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[n, g], 0.0)
+            v4 = (where(flag_2, v1, 0.0) + v3) / scalar / (sum_of_z[n, g] / scalar + epsilon)
+            product_of_x_grad_grad_and_z[n, g] = v4 * (-0.5 * rsqrt_of_z[n, g])
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_15"),
-        Use("scale_grad_grad"),
-        Use("scale"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("scratch_buffer_27", mode="sum", over=("c", "rest")),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        62,
+        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
+        writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
-    axes="n g c rest",
+    loop("n g c", "reduce", 0, reads="scale_grad_grad scale"),
+    loop("n g c rest", "reduce", 19, reads="out_grad x_grad_grad x"),
+    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad scale out_grad x_grad_grad x",
+    others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
     scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    62,
-                    accesses=(
-                        Access("scratch_buffer_17"),
-                        Access("scratch_buffer_19"),
-                        Access("scratch_buffer_20"),
-                        Access("scratch_buffer_16"),
-                        Access("scratch_buffer_23"),
-                        Access("scratch_buffer_21"),
-                        Access("scratch_buffer_22"),
-                        Access("scratch_buffer_24"),
-                        Access("scratch_buffer_25"),
-                        Access("scratch_buffer_26"),
-                        Access("scratch_buffer_15"),
-                        Access("scratch_buffer_27", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            0,
-                            accesses=(Access("scale_grad_grad"), Access("scale")),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    19,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x_grad_grad"),
-                                        Access("x"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_10(
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
-    scratch_buffer_16,
-    scratch_buffer_23,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
-    scratch_buffer_15,
+    rsqrt_of_z,
+    ratio_of_x_grad_grad,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    product_of_x_grad_grad_and_z,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
+    ratio_of_x,
     scale_grad_grad,
     scale,
     out_grad,
     x_grad_grad,
     x,
-    scratch_buffer_27,
+    sum_of_scale_grad_grad_and_out_grad_2,
     n_span,
     g_span,
     c_span,
@@ -962,15 +676,15 @@ def _kernel_10(
         for g in g_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_17[n, g]
+                v1 = rsqrt_of_z[n, g]
             v2 = unset()
             v3 = unset()
             if flag_2:
-                v3 = scratch_buffer_19[n, g]
+                v3 = ratio_of_x_grad_grad[n, g]
                 v2 = -v3 - v3
             v4 = unset()
             if flag_3:
-                v4 = scratch_buffer_20[n, g]
+                v4 = sum_of_out_grad_and_scale[n, g]
             v5 = unset()
             if flag_4:
                 v5 = -0.5 * v1
@@ -979,7 +693,7 @@ def _kernel_10(
                 v6 = v4 * v5
             v7 = unset()
             if flag_4:
-                v7 = scratch_buffer_16[n, g] / scalar + epsilon
+                v7 = sum_of_z[n, g] / scalar + epsilon
             v8 = unset()
             if flag_3:
                 v8 = v6 / v7 / scalar
@@ -991,146 +705,107 @@ def _kernel_10(
                 v10 = where(flag_7, v9, 0.0)
             v11 = unset()
             if flag_3:
-                v11 = scratch_buffer_23[n, g]
+                v11 = product_of_x_grad_grad_and_z[n, g]
             v12 = unset()
             if flag_8:
-                v12 = v2 * scratch_buffer_21[n, g]
+                v12 = v2 * sum_of_z_2[n, g]
             v13 = unset()
             v14 = unset()
             if flag_9:
-                v14 = where(flag_7, v12, 0.0) + where(
-                    x_grad_grad_given, scratch_buffer_22[n, g], 0.0
-                )
+                v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[n, g], 0.0)
+                v14 = where(flag_7, v12, 0.0) + v15
                 v13 = -(v14 * v8 / v7)
-            v15 = unset()
-            if flag_10:
-                v15 = where(x_grad_grad_given, v13, 0.0)
             v16 = unset()
-            if flag_11:
-                v16 = scratch_buffer_24[n, g]
-            v17 = unset()
-            if flag_12:
-                v17 = where(scale_grad_grad_given, v16, 0.0)
-            v18 = unset()
-            if flag_13:
-                v18 = -(v3 * scratch_buffer_25[n, g])
-            v19 = unset()
-            if flag_12:
-                v19 = v17 + where(flag_7, v18, 0.0)
-            v20 = unset()
-            if flag_14:
-                v20 = where(flag_15, v19, 0.0)
-            v21 = unset()
-            if flag_9:
-                v21 = v14 / scalar / v7 * v4 * -0.5 + scratch_buffer_26[n, g]
-            v22 = unset()
-            if flag_14:
-                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
-            v23 = unset()
-            v24 = unset()
             if flag_10:
-                v24 = (v15 + where(flag_16, v22, 0.0)) / scalar
-                v23 = scratch_buffer_15[n, g]
+                v16 = where(x_grad_grad_given, v13, 0.0)
+            v17 = unset()
+            if flag_11:
+                v17 = sum_of_scale_grad_grad_and_out_grad[n, g]
+            v18 = unset()
+            if flag_12:
+                v18 = where(scale_grad_grad_given, v17, 0.0)
+            v19 = unset()
+            if flag_13:
+                v19 = -(v3 * sum_of_out_grad_and_scale_2[n, g])
+            v20 = unset()
+            if flag_12:
+                v20 = v18 + where(flag_7, v19, 0.0)
+            v21 = unset()
+            if flag_14:
+                v21 = where(flag_15, v20, 0.0)
+            v22 = unset()
+            if flag_9:
+                v22 = v14 / scalar / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[n, g]
+            v23 = unset()
+            if flag_14:
+                v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
+            v24 = unset()
+            v25 = unset()
+            if flag_10:
+                v25 = (v16 + where(flag_16, v23, 0.0)) / scalar
+                v24 = ratio_of_x[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
-                v25 = unset()
-                if flag_17:
-                    v25 = scale_grad_grad[g, c]
                 v26 = unset()
+                if flag_17:
+                    v26 = scale_grad_grad[g, c]
+                v27 = unset()
                 if flag_3:
-                    v26 = scale[g, c]
+                    v27 = scale[g, c]
                 for rest in rest_span:
-                    v27 = unset()
-                    if flag_18:
-                        v27 = out_grad[n, g, c, rest]
                     v28 = unset()
-                    if flag_17:
-                        v28 = v25 * v27 * v1
+                    if flag_18:
+                        v28 = out_grad[n, g, c, rest]
                     v29 = unset()
-                    if flag_6:
-                        v29 = where(scale_grad_grad_given, v28, 0.0) + v10
+                    if flag_17:
+                        v29 = v26 * v28 * v1
                     v30 = unset()
-                    if flag_19:
-                        v30 = where(flag_15, v29, 0.0)
+                    if flag_6:
+                        v30 = where(scale_grad_grad_given, v29, 0.0) + v10
                     v31 = unset()
-                    if flag_3:
-                        v32 = x_grad_grad[n, g, c, rest]
-                        v31 = (v32 + v32) * v8 + v11 * (v27 * v26)
-                    v33 = unset()
                     if flag_19:
-                        v33 = v30 + where(x_grad_grad_given, v31, 0.0)
-                    v34 = where(flag_16, v33, 0.0)
-                    v35 = unset()
+                        v31 = where(flag_15, v30, 0.0)
+                    v32 = unset()
+                    if flag_3:
+                        v33 = x_grad_grad[n, g, c, rest]
+                        v32 = (v33 + v33) * v8 + v11 * (v28 * v27)
+                    v34 = unset()
+                    if flag_19:
+                        v34 = v31 + where(x_grad_grad_given, v32, 0.0)
+                    v35 = where(flag_16, v34, 0.0)
+                    v36 = unset()
                     if flag_10:
-                        z = x[n, g, c, rest] - v23
-                        v36 = v24 * z
-                        v35 = v36 + v36
-                    include(total, v34 + where(flag_20, v35, 0.0), c, rest)
-            scratch_buffer_27[n, g] = result(total)
+                        z = x[n, g, c, rest] - v24
+                        v37 = v25 * z
+                        v36 = v37 + v37
+                    include(total, v35 + where(flag_20, v36, 0.0), c, rest)
+            sum_of_scale_grad_grad_and_out_grad_2[n, g] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_15"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer_28", mode="sum", over=("n", "rest")),
+    loop("g", "map", 0),
+    loop("g c", "map", 2, writes="sum_of_x_grad_grad_and_z_2"),
+    loop(
+        "g c n",
+        "reduce",
+        3,
+        reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z ratio_of_x",
     ),
-    axes="g c n rest",
+    loop("g c n rest", "reduce", 8, reads="x x_grad_grad out_grad"),
+    reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z ratio_of_x x x_grad_grad out_grad",
+    others=(Use("sum_of_x_grad_grad_and_z_2", mode="reduce", over=("n", "rest")),),
     outer="g c n rest",
     scalars="bool bool bool",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    2,
-                    accesses=(Access("scratch_buffer_28", writes=True),),
-                    inner=(
-                        Loop(
-                            "n",
-                            3,
-                            accesses=(
-                                Access("scratch_buffer_19"),
-                                Access("scratch_buffer_17"),
-                                Access("scratch_buffer_23"),
-                                Access("scratch_buffer_15"),
-                            ),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    8,
-                                    accesses=(
-                                        Access("x"),
-                                        Access("x_grad_grad"),
-                                        Access("out_grad"),
-                                    ),
-                                    role="reduce",
-                                ),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_11(
-    scratch_buffer_19,
-    scratch_buffer_17,
-    scratch_buffer_23,
-    scratch_buffer_15,
+    ratio_of_x_grad_grad,
+    rsqrt_of_z,
+    product_of_x_grad_grad_and_z,
+    ratio_of_x,
     x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_28,
+    sum_of_x_grad_grad_and_z_2,
     g_span,
     c_span,
     n_span,
@@ -1145,111 +820,49 @@ def _kernel_11(
             for n in n_span:
                 v1 = unset()
                 if flag:
-                    v1 = scratch_buffer_19[n, g]
-                v2 = scratch_buffer_17[n, g]
+                    v1 = ratio_of_x_grad_grad[n, g]
+                v2 = rsqrt_of_z[n, g]
                 v3 = unset()
                 if flag:
                     v3 = -(v1 * v2)
                 v4 = where(flag_2, v3, 0.0)
-                v5 = scratch_buffer_23[n, g]
-                v6 = scratch_buffer_15[n, g]
+                v5 = product_of_x_grad_grad_and_z[n, g]
+                v6 = ratio_of_x[n, g]
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v6
                     v7 = where(x_grad_grad_given, v5 * z + x_grad_grad[n, g, c, rest] * v2, 0.0)
                     include(total, (v4 + v7) * out_grad[n, g, c, rest], n, rest)
-            scratch_buffer_28[g, c] = result(total)
+            sum_of_x_grad_grad_and_z_2[g, c] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_27"),
-        Use("scale_grad_grad"),
-        Use("scale"),
-        Use("bias_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n g",
+        "map",
+        67,
+        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2",
     ),
-    axes="n g c rest",
+    loop("n g c", "map", 1, reads="scale_grad_grad scale bias_grad_grad"),
+    loop("n g c rest", "map", 34, reads="out_grad x_grad_grad x", writes="x_grad out_grad_grad"),
+    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 scale_grad_grad scale bias_grad_grad out_grad x_grad_grad x",
+    writes="x_grad out_grad_grad",
     outer="n g c rest",
     scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "g",
-                    67,
-                    accesses=(
-                        Access("scratch_buffer_17"),
-                        Access("scratch_buffer_19"),
-                        Access("scratch_buffer_20"),
-                        Access("scratch_buffer_16"),
-                        Access("scratch_buffer_23"),
-                        Access("scratch_buffer_21"),
-                        Access("scratch_buffer_22"),
-                        Access("scratch_buffer_24"),
-                        Access("scratch_buffer_25"),
-                        Access("scratch_buffer_26"),
-                        Access("scratch_buffer_15"),
-                        Access("scratch_buffer_27"),
-                    ),
-                    inner=(
-                        Loop(
-                            "c",
-                            1,
-                            accesses=(
-                                Access("scale_grad_grad"),
-                                Access("scale"),
-                                Access("bias_grad_grad"),
-                            ),
-                            inner=(
-                                Loop(
-                                    "rest",
-                                    34,
-                                    accesses=(
-                                        Access("out_grad"),
-                                        Access("x_grad_grad"),
-                                        Access("x"),
-                                        Access("x_grad", writes=True),
-                                        Access("out_grad_grad", writes=True),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_12(
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
-    scratch_buffer_16,
-    scratch_buffer_23,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
-    scratch_buffer_15,
-    scratch_buffer_27,
+    rsqrt_of_z,
+    ratio_of_x_grad_grad,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    product_of_x_grad_grad_and_z,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
+    ratio_of_x,
+    sum_of_scale_grad_grad_and_out_grad_2,
     scale_grad_grad,
     scale,
     bias_grad_grad,
@@ -1308,16 +921,16 @@ def _kernel_12(
         for g in g_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_17[n, g]
+                v1 = rsqrt_of_z[n, g]
             v2 = unset()
             if flag_2:
-                v2 = scratch_buffer_19[n, g]
+                v2 = ratio_of_x_grad_grad[n, g]
             v3 = unset()
             if flag_3:
                 v3 = -v2 - v2
             v4 = unset()
             if flag_4:
-                v4 = scratch_buffer_20[n, g]
+                v4 = sum_of_out_grad_and_scale[n, g]
             v5 = unset()
             if flag_5:
                 v5 = -0.5 * v1
@@ -1326,7 +939,7 @@ def _kernel_12(
                 v6 = v4 * v5
             v7 = unset()
             if flag_5:
-                v7 = scratch_buffer_16[n, g] / scalar + epsilon
+                v7 = sum_of_z[n, g] / scalar + epsilon
             v8 = unset()
             if flag_4:
                 v8 = v6 / v7 / scalar
@@ -1338,157 +951,145 @@ def _kernel_12(
                 v10 = where(flag_8, v9, 0.0)
             v11 = unset()
             if flag_9:
-                v11 = scratch_buffer_23[n, g]
+                v11 = product_of_x_grad_grad_and_z[n, g]
             v12 = unset()
             if flag_10:
-                v12 = v3 * scratch_buffer_21[n, g]
+                v12 = v3 * sum_of_z_2[n, g]
             v13 = unset()
             v14 = unset()
             if flag_11:
-                v14 = where(flag_8, v12, 0.0) + where(
-                    x_grad_grad_given, scratch_buffer_22[n, g], 0.0
-                )
+                v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[n, g], 0.0)
+                v14 = where(flag_8, v12, 0.0) + v15
                 v13 = -(v14 * v8 / v7)
-            v15 = unset()
-            if flag_12:
-                v15 = where(x_grad_grad_given, v13, 0.0)
             v16 = unset()
-            if flag_13:
-                v16 = scratch_buffer_24[n, g]
-            v17 = unset()
-            if flag_14:
-                v17 = where(scale_grad_grad_given, v16, 0.0)
-            v18 = unset()
-            if flag_15:
-                v18 = -(v2 * scratch_buffer_25[n, g])
-            v19 = unset()
-            if flag_14:
-                v19 = v17 + where(flag_8, v18, 0.0)
-            v20 = unset()
-            if flag_16:
-                v20 = where(flag_17, v19, 0.0)
-            v21 = unset()
-            if flag_11:
-                v21 = v14 / scalar / v7 * v4 * -0.5 + scratch_buffer_26[n, g]
-            v22 = unset()
-            if flag_16:
-                v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
-            v23 = unset()
             if flag_12:
-                v23 = (v15 + where(flag_18, v22, 0.0)) / scalar
+                v16 = where(x_grad_grad_given, v13, 0.0)
+            v17 = unset()
+            if flag_13:
+                v17 = sum_of_scale_grad_grad_and_out_grad[n, g]
+            v18 = unset()
+            if flag_14:
+                v18 = where(scale_grad_grad_given, v17, 0.0)
+            v19 = unset()
+            if flag_15:
+                v19 = -(v2 * sum_of_out_grad_and_scale_2[n, g])
+            v20 = unset()
+            if flag_14:
+                v20 = v18 + where(flag_8, v19, 0.0)
+            v21 = unset()
+            if flag_16:
+                v21 = where(flag_17, v20, 0.0)
+            v22 = unset()
+            if flag_11:
+                v22 = v14 / scalar / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[n, g]
+            v23 = unset()
+            if flag_16:
+                v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
             v24 = unset()
-            if flag_19:
-                v24 = scratch_buffer_15[n, g]
+            if flag_12:
+                v24 = (v16 + where(flag_18, v23, 0.0)) / scalar
             v25 = unset()
-            if flag_20:
-                v25 = scratch_buffer_27[n, g] / scalar
+            if flag_19:
+                v25 = ratio_of_x[n, g]
             v26 = unset()
-            if flag_21:
-                v26 = -(v2 * v1)
+            if flag_20:
+                v26 = sum_of_scale_grad_grad_and_out_grad_2[n, g] / scalar
             v27 = unset()
+            if flag_21:
+                v27 = -(v2 * v1)
+            v28 = unset()
             if flag_22:
-                v27 = where(flag_8, v26, 0.0)
+                v28 = where(flag_8, v27, 0.0)
             for c in c_span:
-                v28 = unset()
-                if flag_23:
-                    v28 = scale_grad_grad[g, c]
                 v29 = unset()
-                if flag_9:
-                    v29 = scale[g, c]
+                if flag_23:
+                    v29 = scale_grad_grad[g, c]
                 v30 = unset()
-                if flag_24:
-                    v30 = bias_grad_grad[g, c]
+                if flag_9:
+                    v30 = scale[g, c]
                 v31 = unset()
+                if flag_24:
+                    v31 = bias_grad_grad[g, c]
+                v32 = unset()
                 if flag_25:
-                    v31 = where(bias_grad_grad_given, v30, 0.0)
+                    v32 = where(bias_grad_grad_given, v31, 0.0)
                 for rest in rest_span:
-                    v32 = unset()
-                    if flag_26:
-                        v32 = out_grad[n, g, c, rest]
                     v33 = unset()
-                    if flag_27:
-                        v33 = v28 * v32 * v1
+                    if flag_26:
+                        v33 = out_grad[n, g, c, rest]
                     v34 = unset()
-                    if flag_7:
-                        v34 = where(scale_grad_grad_given, v33, 0.0) + v10
+                    if flag_27:
+                        v34 = v29 * v33 * v1
                     v35 = unset()
-                    if flag_28:
-                        v35 = where(flag_17, v34, 0.0)
+                    if flag_7:
+                        v35 = where(scale_grad_grad_given, v34, 0.0) + v10
                     v36 = unset()
-                    if flag_9:
-                        v36 = x_grad_grad[n, g, c, rest]
-                    v37 = unset()
-                    if flag_4:
-                        v37 = (v36 + v36) * v8 + v11 * (v32 * v29)
-                    v38 = unset()
                     if flag_28:
-                        v38 = v35 + where(x_grad_grad_given, v37, 0.0)
+                        v36 = where(flag_17, v35, 0.0)
+                    v37 = unset()
+                    if flag_9:
+                        v37 = x_grad_grad[n, g, c, rest]
+                    v38 = unset()
+                    if flag_4:
+                        v38 = (v37 + v37) * v8 + v11 * (v33 * v30)
                     v39 = unset()
+                    if flag_28:
+                        v39 = v36 + where(x_grad_grad_given, v38, 0.0)
+                    v40 = unset()
                     if flag_20:
-                        v39 = where(flag_18, v38, 0.0)
+                        v40 = where(flag_18, v39, 0.0)
                     z = unset()
                     if flag_19:
-                        z = x[n, g, c, rest] - v24
-                    v40 = unset()
+                        z = x[n, g, c, rest] - v25
+                    v41 = unset()
                     if flag_12:
-                        v41 = v23 * z
-                        v40 = v41 + v41
-                    v42 = unset()
-                    if flag_20:
-                        v42 = v39 + where(flag_29, v40, 0.0) - v25
-                    if x_grad_wanted:
-                        x_grad[n, g, c, rest] = where(flag_30, v42, 0.0)
+                        v42 = v24 * z
+                        v41 = v42 + v42
                     v43 = unset()
+                    if flag_20:
+                        v43 = v40 + where(flag_29, v41, 0.0) - v26
+                    if x_grad_wanted:
+                        x_grad[n, g, c, rest] = where(flag_30, v43, 0.0)
+                    v44 = unset()
                     if flag_31:
                         normalised = z * v1
-                        v43 = v28 * normalised
-                    v44 = unset()
-                    if flag_25:
-                        v44 = v31 + where(scale_grad_grad_given, v43, 0.0)
+                        v44 = v29 * normalised
                     v45 = unset()
-                    if flag_32:
-                        v45 = where(flag_33, v44, 0.0)
+                    if flag_25:
+                        v45 = v32 + where(scale_grad_grad_given, v44, 0.0)
                     v46 = unset()
-                    if flag_22:
-                        v46 = (v27 + where(x_grad_grad_given, v11 * z + v36 * v1, 0.0)) * v29
-                    v47 = unset()
                     if flag_32:
-                        v47 = v45 + where(x_grad_grad_given, v46, 0.0)
+                        v46 = where(flag_33, v45, 0.0)
+                    v47 = unset()
+                    if flag_22:
+                        v47 = (v28 + where(x_grad_grad_given, v11 * z + v37 * v1, 0.0)) * v30
+                    v48 = unset()
+                    if flag_32:
+                        v48 = v46 + where(x_grad_grad_given, v47, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, g, c, rest] = where(flag_34, v47, 0.0)
+                        out_grad_grad[n, g, c, rest] = where(flag_34, v48, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_28"), Use("scale_grad", mode="write")),
-    axes="g c",
+    loop("g", "map", 0),
+    loop("g c", "map", 1, reads="sum_of_x_grad_grad_and_z_2", writes="scale_grad"),
+    reads="sum_of_x_grad_grad_and_z_2",
+    writes="scale_grad",
     outer="g c",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "g",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    1,
-                    accesses=(Access("scratch_buffer_28"), Access("scale_grad", writes=True)),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_13(scratch_buffer_28, scale_grad, g_span, c_span, flag, x_grad_grad_given):
+def _kernel_13(sum_of_x_grad_grad_and_z_2, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:
         for c in c_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_28[g, c]
+                v1 = sum_of_x_grad_grad_and_z_2[g, c]
             scale_grad[g, c] = where(x_grad_grad_given, v1, 0.0)
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, num_groups, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, num_groups, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -1784,7 +1385,7 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         _plan.launch(_kernel_2)
 
 
-def _staged(_plan, _shapes, num_groups, epsilon):
+def _split(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -1845,8 +1446,8 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer", float, "n g", needed=v6)
-    _plan.temporary("scratch_buffer_15", float, "n g", needed=v6)
+    _plan.temporary("sum_of_x", float, "n g", needed=v6)
+    _plan.temporary("ratio_of_x", float, "n g", needed=v6)
     v7 = (
         x_grad_wanted
         and (
@@ -1874,8 +1475,8 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_16", float, "n g", needed=v8)
-    _plan.temporary("scratch_buffer_17", float, "n g", needed=v8)
+    _plan.temporary("sum_of_z", float, "n g", needed=v8)
+    _plan.temporary("rsqrt_of_z", float, "n g", needed=v8)
     v9 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1897,12 +1498,12 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         and x_grad_grad_given
         and _shapes.size("c") * _shapes.size("rest") > 0
     )
-    _plan.temporary("scratch_buffer_18", float, "n g", needed=v10)
-    _plan.temporary("scratch_buffer_19", float, "n g", needed=v10)
-    _plan.temporary("scratch_buffer_20", float, "n g", needed=v4)
-    _plan.temporary("scratch_buffer_21", float, "n g", needed=v10)
+    _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=v10)
+    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=v10)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=v4)
+    _plan.temporary("sum_of_z_2", float, "n g", needed=v10)
     _plan.temporary(
-        "scratch_buffer_22",
+        "sum_of_x_grad_grad_and_z",
         float,
         "n g",
         needed=v4
@@ -1912,7 +1513,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         and x_grad_grad_given,
     )
     _plan.temporary(
-        "scratch_buffer_23",
+        "product_of_x_grad_grad_and_z",
         float,
         "n g",
         needed=v4
@@ -1932,7 +1533,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or v2
         )
     )
-    _plan.temporary("scratch_buffer_24", float, "n g", needed=v11)
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "n g", needed=v11)
     v12 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1954,7 +1555,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or v2
         )
     )
-    _plan.temporary("scratch_buffer_25", float, "n g", needed=v13)
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "n g", needed=v13)
     v14 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1967,7 +1568,7 @@ def _staged(_plan, _shapes, num_groups, epsilon):
             or v2
         )
     )
-    _plan.temporary("scratch_buffer_26", float, "n g", needed=v14)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "n g", needed=v14)
     v15 = x_grad_wanted and (
         scale_grad_grad_given
         or x_grad_grad_given
@@ -1975,9 +1576,9 @@ def _staged(_plan, _shapes, num_groups, epsilon):
         or x_grad_grad_given
         or v2
     )
-    _plan.temporary("scratch_buffer_27", float, "n g", needed=v15)
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "n g", needed=v15)
     _plan.temporary(
-        "scratch_buffer_28",
+        "sum_of_x_grad_grad_and_z_2",
         float,
         "g c",
         needed=scale_grad_wanted and x_grad_grad_given,

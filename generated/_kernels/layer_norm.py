@@ -4,40 +4,20 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="rows k",
+    loop("rows", "map", 23),
+    loop("rows k", "reduce", 1, reads="x"),
+    loop("rows k", "reduce", 3, reads="x"),
+    loop("rows k", "map", 4, reads="x scale bias", writes="out"),
+    reads="x scale bias",
+    writes="out",
+    fetched="x out",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            23,
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop("k", 3, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k",
-                    4,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
@@ -60,89 +40,50 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rows_span, k_span):
+def _kernel_2(x, sum_of_x, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x[rows, k], k)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scratch_buffer_7", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 6, reads="sum_of_x", writes="sum_of_z"),
+    loop("rows k", "reduce", 3, reads="x"),
+    reads="sum_of_x x",
+    others=(Use("sum_of_z", mode="reduce", over=("k",)),),
     outer="rows k",
     scalars="float",
-    loops=(
-        Loop(
-            "rows",
-            6,
-            accesses=(Access("scratch_buffer"), Access("scratch_buffer_7", writes=True)),
-            inner=(Loop("k", 3, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_7, rows_span, k_span, k_size):
+def _kernel_3(sum_of_x, x, sum_of_z, rows_span, k_span, k_size):
     for rows in rows_span:
-        v1 = scratch_buffer[rows] / k_size
+        v1 = sum_of_x[rows] / k_size
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             z = x[rows, k] - v1
             include(total, z * z, k)
-        scratch_buffer_7[rows] = result(total)
+        sum_of_z[rows] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_7"),
-        Use("x"),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write"),
-    ),
-    axes="rows k",
+    loop("rows", "map", 19, reads="sum_of_x sum_of_z"),
+    loop("rows k", "map", 4, reads="x scale bias", writes="out"),
+    reads="sum_of_x sum_of_z x scale bias",
+    writes="out",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            19,
-            accesses=(Access("scratch_buffer"), Access("scratch_buffer_7")),
-            inner=(
-                Loop(
-                    "k",
-                    4,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(
-    scratch_buffer, scratch_buffer_7, x, scale, bias, out, rows_span, k_span, k_size, epsilon
-):
+def _kernel_4(sum_of_x, sum_of_z, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
-        v1 = scratch_buffer[rows] / k_size
-        v2 = rsqrt(scratch_buffer_7[rows] / k_size + epsilon)
+        v1 = sum_of_x[rows] / k_size
+        v2 = rsqrt(sum_of_z[rows] / k_size + epsilon)
         for k in k_span:
             z = x[rows, k] - v1
             normalised = z * v2
@@ -151,14 +92,14 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     _plan.launch(_kernel_1, _np.float64(_shapes.size("k")), epsilon)
 
 
-def _staged(_plan, _shapes, axis, epsilon):
-    _plan.temporary("scratch_buffer", float, "rows")
-    _plan.temporary("scratch_buffer_7", float, "rows")
+def _split(_plan, _shapes, axis, epsilon):
+    _plan.temporary("sum_of_x", float, "rows")
+    _plan.temporary("sum_of_z", float, "rows")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
     _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)

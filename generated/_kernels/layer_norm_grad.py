@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,60 +18,26 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
+    loop("rows", "map", 48),
+    loop("rows k", "reduce", 3, reads="x out_grad scale", writes="bias_grad"),
+    loop("rows k", "reduce", 7, reads="x out_grad scale"),
+    loop("rows k", "map", 9, reads="out_grad scale x", writes="x_grad scale_grad"),
+    reads="x out_grad scale",
+    writes="x_grad",
+    others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
-        Use("scale"),
-        Use("x_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over=("rows", "k")),
     ),
-    axes="rows k",
+    fetched="x out_grad x_grad",
     outer="rows",
     scalars="bool bool bool bool float bool float bool bool",
-    loops=(
-        Loop(
-            "rows",
-            48,
-            inner=(
-                Loop(
-                    "k",
-                    3,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("bias_grad", writes=True),
-                        Access("scale"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    7,
-                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    9,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                        Access("scale_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
     out_grad,
-    bias_grad,
     scale,
     x_grad,
+    bias_grad,
     scale_grad,
     rows_span,
     k_span,
@@ -155,95 +121,67 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rows_span, k_span):
+def _kernel_2(x, sum_of_x, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x[rows, k], k)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
-    axes="rows",
+    loop("rows", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
+    reads="sum_of_x",
+    writes="ratio_of_x",
     outer="rows",
     scalars="float",
-    loops=(
-        Loop(
-            "rows", 4, accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True))
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size):
+def _kernel_3(sum_of_x, ratio_of_x, rows_span, k_size):
     for rows in rows_span:
-        scratch_buffer_11[rows] = scratch_buffer[rows] / k_size
+        ratio_of_x[rows] = sum_of_x[rows] / k_size
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_11"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("scratch_buffer_12", mode="sum", over=("k",)),
-        Use("scratch_buffer_14", mode="sum", over=("k",)),
-        Use("scratch_buffer_15", mode="sum", over=("k",)),
-        Use("scratch_buffer_16", mode="sum", over=("k",)),
+    loop(
+        "rows",
+        "map",
+        8,
+        reads="ratio_of_x",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
-    axes="rows k",
+    loop("rows k", "reduce", 8, reads="x out_grad scale"),
+    reads="ratio_of_x x out_grad scale",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("k",)),
+        Use("sum_of_z_2", mode="reduce", over=("k",)),
+    ),
     outer="rows k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "rows",
-            8,
-            accesses=(
-                Access("scratch_buffer_11"),
-                Access("scratch_buffer_12", writes=True),
-                Access("scratch_buffer_14", writes=True),
-                Access("scratch_buffer_15", writes=True),
-                Access("scratch_buffer_16", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    8,
-                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    scratch_buffer_11,
+    ratio_of_x,
     x,
     out_grad,
     scale,
-    scratch_buffer_12,
-    scratch_buffer_14,
-    scratch_buffer_15,
-    scratch_buffer_16,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     rows_span,
     k_span,
     flag,
     x_grad_wanted,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_11[rows]
+        v1 = ratio_of_x[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
@@ -263,70 +201,42 @@ def _kernel_4(
         v3 = result(total_2)
         v4 = result(total_3)
         v5 = result(total_4)
-        scratch_buffer_12[rows] = result(total)
+        sum_of_z[rows] = result(total)
         if x_grad_wanted:
-            scratch_buffer_14[rows] = v3
+            sum_of_out_grad_and_scale[rows] = v3
         if flag:
-            scratch_buffer_15[rows] = v4
-            scratch_buffer_16[rows] = v5
+            sum_of_out_grad_and_scale_2[rows] = v4
+            sum_of_z_2[rows] = v5
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_12"), Use("scratch_buffer_13", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
+    reads="sum_of_z",
+    writes="rsqrt_of_z",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer_12"), Access("scratch_buffer_13", writes=True)),
-        ),
-    ),
 )
-def _kernel_5(scratch_buffer_12, scratch_buffer_13, rows_span, k_size, epsilon):
+def _kernel_5(sum_of_z, rsqrt_of_z, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer_13[rows] = rsqrt(scratch_buffer_12[rows] / k_size + epsilon)
+        rsqrt_of_z[rows] = rsqrt(sum_of_z[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_13"),
-        Use("scale_grad", mode="sum", over=("rows",)),
-        Use("bias_grad", mode="sum", over=("rows",)),
+    loop("k", "map", 4, writes="scale_grad bias_grad"),
+    loop("k rows", "reduce", 5, reads="out_grad x ratio_of_x rsqrt_of_z"),
+    reads="out_grad x ratio_of_x rsqrt_of_z",
+    others=(
+        Use("scale_grad", mode="reduce", over=("rows",)),
+        Use("bias_grad", mode="reduce", over=("rows",)),
     ),
-    axes="k rows",
     outer="k rows",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "k",
-            4,
-            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-            inner=(
-                Loop(
-                    "rows",
-                    5,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("x"),
-                        Access("scratch_buffer_11"),
-                        Access("scratch_buffer_13"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
     out_grad,
     x,
-    scratch_buffer_11,
-    scratch_buffer_13,
+    ratio_of_x,
+    rsqrt_of_z,
     scale_grad,
     bias_grad,
     k_span,
@@ -342,8 +252,8 @@ def _kernel_6(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                z = x[rows, k] - scratch_buffer_11[rows]
-                normalised = z * scratch_buffer_13[rows]
+                z = x[rows, k] - ratio_of_x[rows]
+                normalised = z * rsqrt_of_z[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -354,55 +264,25 @@ def _kernel_6(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_13"),
-        Use("scratch_buffer_14"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
+    loop(
+        "rows",
+        "map",
+        24,
+        reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
-    axes="rows k",
+    loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad"),
+    reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad scale x",
+    writes="x_grad",
     outer="rows k",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "rows",
-            24,
-            accesses=(
-                Access("scratch_buffer_13"),
-                Access("scratch_buffer_14"),
-                Access("scratch_buffer_12"),
-                Access("scratch_buffer_11"),
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_16"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    7,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_7(
-    scratch_buffer_13,
-    scratch_buffer_14,
-    scratch_buffer_12,
-    scratch_buffer_11,
-    scratch_buffer_15,
-    scratch_buffer_16,
+    rsqrt_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    ratio_of_x,
+    sum_of_out_grad_and_scale_2,
+    sum_of_z_2,
     out_grad,
     scale,
     x,
@@ -415,14 +295,14 @@ def _kernel_7(
     flag_2,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_13[rows]
-        v2 = scratch_buffer_14[rows] * (-0.5 * v1) / (scratch_buffer_12[rows] / k_size + epsilon)
+        v1 = rsqrt_of_z[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (sum_of_z[rows] / k_size + epsilon)
         v3 = v2 / k_size
-        v4 = scratch_buffer_11[rows]
+        v4 = ratio_of_x[rows]
         v5 = unset()
         if flag:
-            v6 = v3 * scratch_buffer_16[rows]
-            v5 = v1 * scratch_buffer_15[rows] + v6 + v6
+            v6 = v3 * sum_of_z_2[rows]
+            v5 = v1 * sum_of_out_grad_and_scale_2[rows] + v6 + v6
         v7 = where(flag_2, v5, 0.0) / k_size
         for k in k_span:
             z = x[rows, k] - v4
@@ -431,8 +311,8 @@ def _kernel_7(
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
@@ -451,20 +331,18 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_11", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_14", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("ratio_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_z", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("rsqrt_of_z", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_15", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
+        "sum_of_out_grad_and_scale_2", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
     )
-    _plan.temporary(
-        "scratch_buffer_16", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
-    )
+    _plan.temporary("sum_of_z_2", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2)
     if x_grad_wanted or scale_grad_wanted:

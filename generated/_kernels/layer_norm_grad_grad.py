@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,78 +18,25 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("x_grad_grad", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("scale"),
-        Use("scale_grad_grad"),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over=("rows", "k")),
-        Use("x_grad", mode="write", fetched=True),
+    loop("rows", "map", 106),
+    loop("rows k", "reduce", 6, reads="x x_grad_grad out_grad scale"),
+    loop("rows k", "reduce", 13, reads="x out_grad scale x_grad_grad scale_grad_grad"),
+    loop(
+        "rows k",
+        "reduce",
+        36,
+        reads="scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+        writes="out_grad_grad scale_grad",
     ),
-    axes="rows k",
+    loop(
+        "rows k", "map", 20, reads="scale_grad_grad out_grad x_grad_grad scale x", writes="x_grad"
+    ),
+    reads="x x_grad_grad out_grad scale scale_grad_grad bias_grad_grad",
+    writes="out_grad_grad x_grad",
+    others=(Use("scale_grad", mode="add", over=("rows", "k")),),
+    fetched="x x_grad_grad out_grad out_grad_grad x_grad",
     outer="rows",
     scalars="bool bool bool bool bool float bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            106,
-            inner=(
-                Loop(
-                    "k",
-                    6,
-                    accesses=(
-                        Access("x"),
-                        Access("x_grad_grad"),
-                        Access("out_grad"),
-                        Access("scale"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    13,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x_grad_grad"),
-                        Access("scale_grad_grad"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    36,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("bias_grad_grad"),
-                        Access("out_grad_grad", writes=True),
-                        Access("scale_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    20,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
@@ -99,8 +46,8 @@ def _kernel_1(
     scale_grad_grad,
     bias_grad_grad,
     out_grad_grad,
-    scale_grad,
     x_grad,
+    scale_grad,
     rows_span,
     k_span,
     flag,
@@ -402,120 +349,75 @@ def _kernel_1(
                 x_grad[rows, k] = where(flag_40, v73, 0.0)
 
 
-@kernel(
-    tensors=(Use("bias_grad", mode="write"),),
-    axes="k",
-    outer="k",
-    scalars="",
-    loops=(Loop("k", 0, accesses=(Access("bias_grad", writes=True),)),),
-)
+@kernel(loop("k", "map", 0, writes="bias_grad"), writes="bias_grad", outer="k")
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
         bias_grad[k] = 0.0
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_3(x, scratch_buffer, rows_span, k_span):
+def _kernel_3(x, sum_of_x, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x[rows, k], k)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
-    axes="rows",
+    loop("rows", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
+    reads="sum_of_x",
+    writes="ratio_of_x",
     outer="rows",
     scalars="float",
-    loops=(
-        Loop(
-            "rows", 4, accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True))
-        ),
-    ),
 )
-def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size):
+def _kernel_4(sum_of_x, ratio_of_x, rows_span, k_size):
     for rows in rows_span:
-        scratch_buffer_15[rows] = scratch_buffer[rows] / k_size
+        ratio_of_x[rows] = sum_of_x[rows] / k_size
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_15"),
-        Use("x"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x_grad_grad"),
-        Use("scale_grad_grad"),
-        Use("scratch_buffer_16", mode="sum", over=("k",)),
-        Use("scratch_buffer_20", mode="sum", over=("k",)),
-        Use("scratch_buffer_21", mode="sum", over=("k",)),
-        Use("scratch_buffer_22", mode="sum", over=("k",)),
-        Use("scratch_buffer_24", mode="sum", over=("k",)),
-        Use("scratch_buffer_25", mode="sum", over=("k",)),
-        Use("scratch_buffer_26", mode="sum", over=("k",)),
+    loop(
+        "rows",
+        "map",
+        14,
+        reads="ratio_of_x",
+        writes="sum_of_z sum_of_out_grad_and_scale sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="rows k",
+    loop("rows k", "reduce", 16, reads="x out_grad scale x_grad_grad scale_grad_grad"),
+    reads="ratio_of_x x out_grad scale x_grad_grad scale_grad_grad",
+    others=(
+        Use("sum_of_z", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
+        Use("sum_of_z_2", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_z", mode="reduce", over=("k",)),
+        Use("sum_of_scale_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale_2", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+    ),
     outer="rows k",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            14,
-            accesses=(
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_16", writes=True),
-                Access("scratch_buffer_20", writes=True),
-                Access("scratch_buffer_21", writes=True),
-                Access("scratch_buffer_22", writes=True),
-                Access("scratch_buffer_24", writes=True),
-                Access("scratch_buffer_25", writes=True),
-                Access("scratch_buffer_26", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    16,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x_grad_grad"),
-                        Access("scale_grad_grad"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer_15,
+    ratio_of_x,
     x,
     out_grad,
     scale,
     x_grad_grad,
     scale_grad_grad,
-    scratch_buffer_16,
-    scratch_buffer_20,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
+    sum_of_z,
+    sum_of_out_grad_and_scale,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
     rows_span,
     k_span,
     flag,
@@ -527,7 +429,7 @@ def _kernel_5(
     flag_7,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_15[rows]
+        v1 = ratio_of_x[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
@@ -564,113 +466,80 @@ def _kernel_5(
         v8 = result(total_5)
         v9 = result(total_6)
         v10 = result(total_7)
-        scratch_buffer_16[rows] = result(total)
+        sum_of_z[rows] = result(total)
         if flag_3:
-            scratch_buffer_20[rows] = v5
+            sum_of_out_grad_and_scale[rows] = v5
         if flag:
-            scratch_buffer_21[rows] = v6
+            sum_of_z_2[rows] = v6
         if flag_5:
-            scratch_buffer_22[rows] = v7
+            sum_of_x_grad_grad_and_z[rows] = v7
         if flag_6:
-            scratch_buffer_24[rows] = v8
+            sum_of_scale_grad_grad_and_out_grad[rows] = v8
         if flag_4:
-            scratch_buffer_25[rows] = v9
+            sum_of_out_grad_and_scale_2[rows] = v9
         if flag_7:
-            scratch_buffer_26[rows] = v10
+            sum_of_x_grad_grad_and_out_grad[rows] = v10
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_16"), Use("scratch_buffer_17", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
+    reads="sum_of_z",
+    writes="rsqrt_of_z",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer_16"), Access("scratch_buffer_17", writes=True)),
-        ),
-    ),
 )
-def _kernel_6(scratch_buffer_16, scratch_buffer_17, rows_span, k_size, epsilon):
+def _kernel_6(sum_of_z, rsqrt_of_z, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer_17[rows] = rsqrt(scratch_buffer_16[rows] / k_size + epsilon)
+        rsqrt_of_z[rows] = rsqrt(sum_of_z[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(Use("x_grad_grad"), Use("scratch_buffer_18", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_x_grad_grad"),
+    loop("rows k", "reduce", 1, reads="x_grad_grad"),
+    reads="x_grad_grad",
+    others=(Use("sum_of_x_grad_grad", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer_18", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x_grad_grad"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_7(x_grad_grad, scratch_buffer_18, rows_span, k_span):
+def _kernel_7(x_grad_grad, sum_of_x_grad_grad, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x_grad_grad[rows, k], k)
-        scratch_buffer_18[rows] = result(total)
+        sum_of_x_grad_grad[rows] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_18"), Use("scratch_buffer_19", mode="write")),
-    axes="rows",
+    loop("rows", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
+    reads="sum_of_x_grad_grad",
+    writes="ratio_of_x_grad_grad",
     outer="rows",
     scalars="float",
-    loops=(
-        Loop(
-            "rows",
-            4,
-            accesses=(Access("scratch_buffer_18"), Access("scratch_buffer_19", writes=True)),
-        ),
-    ),
 )
-def _kernel_8(scratch_buffer_18, scratch_buffer_19, rows_span, k_size):
+def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, rows_span, k_size):
     for rows in rows_span:
-        scratch_buffer_19[rows] = scratch_buffer_18[rows] / k_size
+        ratio_of_x_grad_grad[rows] = sum_of_x_grad_grad[rows] / k_size
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_23", mode="write"),
+    loop(
+        "rows",
+        "map",
+        21,
+        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+        writes="product_of_x_grad_grad_and_z",
     ),
-    axes="rows",
+    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+    writes="product_of_x_grad_grad_and_z",
     outer="rows",
     scalars="bool bool bool float float",
-    loops=(
-        Loop(
-            "rows",
-            21,
-            accesses=(
-                Access("scratch_buffer_19"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_16"),
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer_23", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_9(
-    scratch_buffer_19,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer_23,
+    ratio_of_x_grad_grad,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_z,
+    rsqrt_of_z,
+    product_of_x_grad_grad_and_z,
     rows_span,
     flag,
     flag_2,
@@ -681,94 +550,45 @@ def _kernel_9(
     for rows in rows_span:
         v1 = unset()
         if flag:
-            v2 = scratch_buffer_19[rows]
-            v1 = (-v2 - v2) * scratch_buffer_21[rows]
-        v3 = where(flag_2, v1, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
-        v4 = (
-            v3
-            / k_size
-            / (scratch_buffer_16[rows] / k_size + epsilon)
-            * (-0.5 * scratch_buffer_17[rows])
-        )
-        scratch_buffer_23[rows] = v4
+            v2 = ratio_of_x_grad_grad[rows]
+            v1 = (-v2 - v2) * sum_of_z_2[rows]
+        v3 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[rows], 0.0)
+        v4 = (where(flag_2, v1, 0.0) + v3) / k_size / (sum_of_z[rows] / k_size + epsilon)
+        product_of_x_grad_grad_and_z[rows] = v4 * (-0.5 * rsqrt_of_z[rows])
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_15"),
-        Use("scale_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("scratch_buffer_27", mode="sum", over=("k",)),
+    loop(
+        "rows",
+        "map",
+        62,
+        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
+        writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
-    axes="rows k",
+    loop("rows k", "reduce", 19, reads="scale_grad_grad out_grad x_grad_grad scale x"),
+    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad out_grad x_grad_grad scale x",
+    others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("k",)),),
     outer="rows k",
     scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            62,
-            accesses=(
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer_19"),
-                Access("scratch_buffer_20"),
-                Access("scratch_buffer_16"),
-                Access("scratch_buffer_23"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_24"),
-                Access("scratch_buffer_25"),
-                Access("scratch_buffer_26"),
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_27", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    19,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_10(
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
-    scratch_buffer_16,
-    scratch_buffer_23,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
-    scratch_buffer_15,
+    rsqrt_of_z,
+    ratio_of_x_grad_grad,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    product_of_x_grad_grad_and_z,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
+    ratio_of_x,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    scratch_buffer_27,
+    sum_of_scale_grad_grad_and_out_grad_2,
     rows_span,
     k_span,
     flag,
@@ -799,15 +619,15 @@ def _kernel_10(
     for rows in rows_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_17[rows]
+            v1 = rsqrt_of_z[rows]
         v2 = unset()
         v3 = unset()
         if flag_2:
-            v3 = scratch_buffer_19[rows]
+            v3 = ratio_of_x_grad_grad[rows]
             v2 = -v3 - v3
         v4 = unset()
         if flag_3:
-            v4 = scratch_buffer_20[rows]
+            v4 = sum_of_out_grad_and_scale[rows]
         v5 = unset()
         if flag_4:
             v5 = -0.5 * v1
@@ -816,7 +636,7 @@ def _kernel_10(
             v6 = v4 * v5
         v7 = unset()
         if flag_4:
-            v7 = scratch_buffer_16[rows] / k_size + epsilon
+            v7 = sum_of_z[rows] / k_size + epsilon
         v8 = unset()
         if flag_3:
             v8 = v6 / v7 / k_size
@@ -828,125 +648,101 @@ def _kernel_10(
             v10 = where(flag_7, v9, 0.0)
         v11 = unset()
         if flag_3:
-            v11 = scratch_buffer_23[rows]
+            v11 = product_of_x_grad_grad_and_z[rows]
         v12 = unset()
         if flag_8:
-            v12 = v2 * scratch_buffer_21[rows]
+            v12 = v2 * sum_of_z_2[rows]
         v13 = unset()
         v14 = unset()
         if flag_9:
-            v14 = where(flag_7, v12, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[rows], 0.0)
+            v14 = where(flag_7, v12, 0.0) + v15
             v13 = -(v14 * v8 / v7)
-        v15 = unset()
-        if flag_10:
-            v15 = where(x_grad_grad_given, v13, 0.0)
         v16 = unset()
-        if flag_11:
-            v16 = scratch_buffer_24[rows]
-        v17 = unset()
-        if flag_12:
-            v17 = where(scale_grad_grad_given, v16, 0.0)
-        v18 = unset()
-        if flag_13:
-            v18 = -(v3 * scratch_buffer_25[rows])
-        v19 = unset()
-        if flag_12:
-            v19 = v17 + where(flag_7, v18, 0.0)
-        v20 = unset()
-        if flag_14:
-            v20 = where(flag_15, v19, 0.0)
-        v21 = unset()
-        if flag_9:
-            v21 = v14 / k_size / v7 * v4 * -0.5 + scratch_buffer_26[rows]
-        v22 = unset()
-        if flag_14:
-            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
-        v23 = unset()
-        v24 = unset()
         if flag_10:
-            v24 = (v15 + where(flag_16, v22, 0.0)) / k_size
-            v23 = scratch_buffer_15[rows]
+            v16 = where(x_grad_grad_given, v13, 0.0)
+        v17 = unset()
+        if flag_11:
+            v17 = sum_of_scale_grad_grad_and_out_grad[rows]
+        v18 = unset()
+        if flag_12:
+            v18 = where(scale_grad_grad_given, v17, 0.0)
+        v19 = unset()
+        if flag_13:
+            v19 = -(v3 * sum_of_out_grad_and_scale_2[rows])
+        v20 = unset()
+        if flag_12:
+            v20 = v18 + where(flag_7, v19, 0.0)
+        v21 = unset()
+        if flag_14:
+            v21 = where(flag_15, v20, 0.0)
+        v22 = unset()
+        if flag_9:
+            v22 = v14 / k_size / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[rows]
+        v23 = unset()
+        if flag_14:
+            v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
+        v24 = unset()
+        v25 = unset()
+        if flag_10:
+            v25 = (v16 + where(flag_16, v23, 0.0)) / k_size
+            v24 = ratio_of_x[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
-            v25 = unset()
-            if flag_17:
-                v25 = scale_grad_grad[k]
             v26 = unset()
-            if flag_18:
-                v26 = out_grad[rows, k]
-            v27 = unset()
             if flag_17:
-                v27 = v25 * v26 * v1
+                v26 = scale_grad_grad[k]
+            v27 = unset()
+            if flag_18:
+                v27 = out_grad[rows, k]
             v28 = unset()
-            if flag_6:
-                v28 = where(scale_grad_grad_given, v27, 0.0) + v10
+            if flag_17:
+                v28 = v26 * v27 * v1
             v29 = unset()
-            if flag_19:
-                v29 = where(flag_15, v28, 0.0)
+            if flag_6:
+                v29 = where(scale_grad_grad_given, v28, 0.0) + v10
             v30 = unset()
-            if flag_3:
-                v31 = x_grad_grad[rows, k]
-                v30 = (v31 + v31) * v8 + v11 * (v26 * scale[k])
-            v32 = unset()
             if flag_19:
-                v32 = v29 + where(x_grad_grad_given, v30, 0.0)
-            v33 = where(flag_16, v32, 0.0)
-            v34 = unset()
+                v30 = where(flag_15, v29, 0.0)
+            v31 = unset()
+            if flag_3:
+                v32 = x_grad_grad[rows, k]
+                v31 = (v32 + v32) * v8 + v11 * (v27 * scale[k])
+            v33 = unset()
+            if flag_19:
+                v33 = v30 + where(x_grad_grad_given, v31, 0.0)
+            v34 = where(flag_16, v33, 0.0)
+            v35 = unset()
             if flag_10:
-                z = x[rows, k] - v23
-                v35 = v24 * z
-                v34 = v35 + v35
-            include(total, v33 + where(flag_20, v34, 0.0), k)
-        scratch_buffer_27[rows] = result(total)
+                z = x[rows, k] - v24
+                v36 = v25 * z
+                v35 = v36 + v36
+            include(total, v34 + where(flag_20, v35, 0.0), k)
+        sum_of_scale_grad_grad_and_out_grad_2[rows] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_23"),
-        Use("x"),
-        Use("scratch_buffer_15"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer_28", mode="sum", over=("rows",)),
+    loop("k", "map", 2, writes="sum_of_x_grad_grad_and_z_2"),
+    loop(
+        "k rows",
+        "reduce",
+        11,
+        reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad out_grad",
     ),
-    axes="k rows",
+    reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad out_grad",
+    others=(Use("sum_of_x_grad_grad_and_z_2", mode="reduce", over=("rows",)),),
     outer="k rows",
     scalars="bool bool bool",
-    loops=(
-        Loop(
-            "k",
-            2,
-            accesses=(Access("scratch_buffer_28", writes=True),),
-            inner=(
-                Loop(
-                    "rows",
-                    11,
-                    accesses=(
-                        Access("scratch_buffer_19"),
-                        Access("scratch_buffer_17"),
-                        Access("scratch_buffer_23"),
-                        Access("x"),
-                        Access("scratch_buffer_15"),
-                        Access("x_grad_grad"),
-                        Access("out_grad"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_11(
-    scratch_buffer_19,
-    scratch_buffer_17,
-    scratch_buffer_23,
+    ratio_of_x_grad_grad,
+    rsqrt_of_z,
+    product_of_x_grad_grad_and_z,
     x,
-    scratch_buffer_15,
+    ratio_of_x,
     x_grad_grad,
     out_grad,
-    scratch_buffer_28,
+    sum_of_x_grad_grad_and_z_2,
     k_span,
     rows_span,
     flag,
@@ -958,102 +754,57 @@ def _kernel_11(
         for rows in rows_span:
             v1 = unset()
             if flag:
-                v1 = scratch_buffer_19[rows]
-            v2 = scratch_buffer_17[rows]
+                v1 = ratio_of_x_grad_grad[rows]
+            v2 = rsqrt_of_z[rows]
             v3 = unset()
             if flag:
                 v3 = -(v1 * v2)
-            z = x[rows, k] - scratch_buffer_15[rows]
-            v4 = where(
-                x_grad_grad_given, scratch_buffer_23[rows] * z + x_grad_grad[rows, k] * v2, 0.0
-            )
-            include(total, (where(flag_2, v3, 0.0) + v4) * out_grad[rows, k], rows)
-        scratch_buffer_28[k] = result(total)
+            z = x[rows, k] - ratio_of_x[rows]
+            v4 = product_of_x_grad_grad_and_z[rows] * z + x_grad_grad[rows, k] * v2
+            v5 = (where(flag_2, v3, 0.0) + where(x_grad_grad_given, v4, 0.0)) * out_grad[rows, k]
+            include(total, v5, rows)
+        sum_of_x_grad_grad_and_z_2[k] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer_23"),
-        Use("scratch_buffer_21"),
-        Use("scratch_buffer_22"),
-        Use("scratch_buffer_24"),
-        Use("scratch_buffer_25"),
-        Use("scratch_buffer_26"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_27"),
-        Use("scale_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write"),
+    loop(
+        "rows",
+        "map",
+        67,
+        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2",
     ),
-    axes="rows k",
+    loop(
+        "rows k",
+        "map",
+        35,
+        reads="scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+        writes="x_grad out_grad_grad",
+    ),
+    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+    writes="x_grad out_grad_grad",
     outer="rows k",
     scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            67,
-            accesses=(
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer_19"),
-                Access("scratch_buffer_20"),
-                Access("scratch_buffer_16"),
-                Access("scratch_buffer_23"),
-                Access("scratch_buffer_21"),
-                Access("scratch_buffer_22"),
-                Access("scratch_buffer_24"),
-                Access("scratch_buffer_25"),
-                Access("scratch_buffer_26"),
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_27"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    35,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                        Access("bias_grad_grad"),
-                        Access("out_grad_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_12(
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
-    scratch_buffer_16,
-    scratch_buffer_23,
-    scratch_buffer_21,
-    scratch_buffer_22,
-    scratch_buffer_24,
-    scratch_buffer_25,
-    scratch_buffer_26,
-    scratch_buffer_15,
-    scratch_buffer_27,
+    rsqrt_of_z,
+    ratio_of_x_grad_grad,
+    sum_of_out_grad_and_scale,
+    sum_of_z,
+    product_of_x_grad_grad_and_z,
+    sum_of_z_2,
+    sum_of_x_grad_grad_and_z,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_out_grad_and_scale_2,
+    sum_of_x_grad_grad_and_out_grad,
+    ratio_of_x,
+    sum_of_scale_grad_grad_and_out_grad_2,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    x_grad,
     bias_grad_grad,
+    x_grad,
     out_grad_grad,
     rows_span,
     k_span,
@@ -1102,16 +853,16 @@ def _kernel_12(
     for rows in rows_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_17[rows]
+            v1 = rsqrt_of_z[rows]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer_19[rows]
+            v2 = ratio_of_x_grad_grad[rows]
         v3 = unset()
         if flag_3:
             v3 = -v2 - v2
         v4 = unset()
         if flag_4:
-            v4 = scratch_buffer_20[rows]
+            v4 = sum_of_out_grad_and_scale[rows]
         v5 = unset()
         if flag_5:
             v5 = -0.5 * v1
@@ -1120,7 +871,7 @@ def _kernel_12(
             v6 = v4 * v5
         v7 = unset()
         if flag_5:
-            v7 = scratch_buffer_16[rows] / k_size + epsilon
+            v7 = sum_of_z[rows] / k_size + epsilon
         v8 = unset()
         if flag_4:
             v8 = v6 / v7 / k_size
@@ -1132,146 +883,145 @@ def _kernel_12(
             v10 = where(flag_8, v9, 0.0)
         v11 = unset()
         if flag_9:
-            v11 = scratch_buffer_23[rows]
+            v11 = product_of_x_grad_grad_and_z[rows]
         v12 = unset()
         if flag_10:
-            v12 = v3 * scratch_buffer_21[rows]
+            v12 = v3 * sum_of_z_2[rows]
         v13 = unset()
         v14 = unset()
         if flag_11:
-            v14 = where(flag_8, v12, 0.0) + where(x_grad_grad_given, scratch_buffer_22[rows], 0.0)
+            v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[rows], 0.0)
+            v14 = where(flag_8, v12, 0.0) + v15
             v13 = -(v14 * v8 / v7)
-        v15 = unset()
-        if flag_12:
-            v15 = where(x_grad_grad_given, v13, 0.0)
         v16 = unset()
-        if flag_13:
-            v16 = scratch_buffer_24[rows]
-        v17 = unset()
-        if flag_14:
-            v17 = where(scale_grad_grad_given, v16, 0.0)
-        v18 = unset()
-        if flag_15:
-            v18 = -(v2 * scratch_buffer_25[rows])
-        v19 = unset()
-        if flag_14:
-            v19 = v17 + where(flag_8, v18, 0.0)
-        v20 = unset()
-        if flag_16:
-            v20 = where(flag_17, v19, 0.0)
-        v21 = unset()
-        if flag_11:
-            v21 = v14 / k_size / v7 * v4 * -0.5 + scratch_buffer_26[rows]
-        v22 = unset()
-        if flag_16:
-            v22 = (v20 + where(x_grad_grad_given, v21, 0.0)) * v5 / v7
-        v23 = unset()
         if flag_12:
-            v23 = (v15 + where(flag_18, v22, 0.0)) / k_size
+            v16 = where(x_grad_grad_given, v13, 0.0)
+        v17 = unset()
+        if flag_13:
+            v17 = sum_of_scale_grad_grad_and_out_grad[rows]
+        v18 = unset()
+        if flag_14:
+            v18 = where(scale_grad_grad_given, v17, 0.0)
+        v19 = unset()
+        if flag_15:
+            v19 = -(v2 * sum_of_out_grad_and_scale_2[rows])
+        v20 = unset()
+        if flag_14:
+            v20 = v18 + where(flag_8, v19, 0.0)
+        v21 = unset()
+        if flag_16:
+            v21 = where(flag_17, v20, 0.0)
+        v22 = unset()
+        if flag_11:
+            v22 = v14 / k_size / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[rows]
+        v23 = unset()
+        if flag_16:
+            v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
         v24 = unset()
-        if flag_19:
-            v24 = scratch_buffer_15[rows]
+        if flag_12:
+            v24 = (v16 + where(flag_18, v23, 0.0)) / k_size
         v25 = unset()
-        if flag_20:
-            v25 = scratch_buffer_27[rows] / k_size
+        if flag_19:
+            v25 = ratio_of_x[rows]
         v26 = unset()
-        if flag_21:
-            v26 = -(v2 * v1)
+        if flag_20:
+            v26 = sum_of_scale_grad_grad_and_out_grad_2[rows] / k_size
         v27 = unset()
+        if flag_21:
+            v27 = -(v2 * v1)
+        v28 = unset()
         if flag_22:
-            v27 = where(flag_8, v26, 0.0)
+            v28 = where(flag_8, v27, 0.0)
         for k in k_span:
-            v28 = unset()
-            if flag_23:
-                v28 = scale_grad_grad[k]
             v29 = unset()
-            if flag_24:
-                v29 = out_grad[rows, k]
+            if flag_23:
+                v29 = scale_grad_grad[k]
             v30 = unset()
-            if flag_25:
-                v30 = v28 * v29 * v1
+            if flag_24:
+                v30 = out_grad[rows, k]
             v31 = unset()
-            if flag_7:
-                v31 = where(scale_grad_grad_given, v30, 0.0) + v10
+            if flag_25:
+                v31 = v29 * v30 * v1
             v32 = unset()
-            if flag_26:
-                v32 = where(flag_17, v31, 0.0)
+            if flag_7:
+                v32 = where(scale_grad_grad_given, v31, 0.0) + v10
             v33 = unset()
-            if flag_9:
-                v33 = x_grad_grad[rows, k]
-            v34 = unset()
-            if flag_4:
-                v34 = (v33 + v33) * v8
-            v35 = unset()
-            if flag_9:
-                v35 = scale[k]
-            v36 = unset()
-            if flag_4:
-                v36 = v34 + v11 * (v29 * v35)
-            v37 = unset()
             if flag_26:
-                v37 = v32 + where(x_grad_grad_given, v36, 0.0)
+                v33 = where(flag_17, v32, 0.0)
+            v34 = unset()
+            if flag_9:
+                v34 = x_grad_grad[rows, k]
+            v35 = unset()
+            if flag_4:
+                v35 = (v34 + v34) * v8
+            v36 = unset()
+            if flag_9:
+                v36 = scale[k]
+            v37 = unset()
+            if flag_4:
+                v37 = v35 + v11 * (v30 * v36)
             v38 = unset()
+            if flag_26:
+                v38 = v33 + where(x_grad_grad_given, v37, 0.0)
+            v39 = unset()
             if flag_20:
-                v38 = where(flag_18, v37, 0.0)
+                v39 = where(flag_18, v38, 0.0)
             z = unset()
             if flag_19:
-                z = x[rows, k] - v24
-            v39 = unset()
+                z = x[rows, k] - v25
+            v40 = unset()
             if flag_12:
-                v40 = v23 * z
-                v39 = v40 + v40
-            v41 = unset()
-            if flag_20:
-                v41 = v38 + where(flag_27, v39, 0.0) - v25
-            if x_grad_wanted:
-                x_grad[rows, k] = where(flag_28, v41, 0.0)
+                v41 = v24 * z
+                v40 = v41 + v41
             v42 = unset()
-            if flag_29:
-                v42 = bias_grad_grad[k]
+            if flag_20:
+                v42 = v39 + where(flag_27, v40, 0.0) - v26
+            if x_grad_wanted:
+                x_grad[rows, k] = where(flag_28, v42, 0.0)
             v43 = unset()
-            if flag_30:
-                v43 = where(bias_grad_grad_given, v42, 0.0)
+            if flag_29:
+                v43 = bias_grad_grad[k]
             v44 = unset()
+            if flag_30:
+                v44 = where(bias_grad_grad_given, v43, 0.0)
+            v45 = unset()
             if flag_31:
                 normalised = z * v1
-                v44 = v28 * normalised
-            v45 = unset()
-            if flag_30:
-                v45 = v43 + where(scale_grad_grad_given, v44, 0.0)
+                v45 = v29 * normalised
             v46 = unset()
-            if flag_32:
-                v46 = where(flag_33, v45, 0.0)
+            if flag_30:
+                v46 = v44 + where(scale_grad_grad_given, v45, 0.0)
             v47 = unset()
-            if flag_22:
-                v47 = (v27 + where(x_grad_grad_given, v11 * z + v33 * v1, 0.0)) * v35
-            v48 = unset()
             if flag_32:
-                v48 = v46 + where(x_grad_grad_given, v47, 0.0)
+                v47 = where(flag_33, v46, 0.0)
+            v48 = unset()
+            if flag_22:
+                v48 = (v28 + where(x_grad_grad_given, v11 * z + v34 * v1, 0.0)) * v36
+            v49 = unset()
+            if flag_32:
+                v49 = v47 + where(x_grad_grad_given, v48, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_34, v48, 0.0)
+                out_grad_grad[rows, k] = where(flag_34, v49, 0.0)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_28"), Use("scale_grad", mode="write")),
-    axes="k",
+    loop("k", "map", 1, reads="sum_of_x_grad_grad_and_z_2", writes="scale_grad"),
+    reads="sum_of_x_grad_grad_and_z_2",
+    writes="scale_grad",
     outer="k",
     scalars="bool bool",
-    loops=(
-        Loop("k", 1, accesses=(Access("scratch_buffer_28"), Access("scale_grad", writes=True))),
-    ),
 )
-def _kernel_13(scratch_buffer_28, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_13(sum_of_x_grad_grad_and_z_2, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_28[k]
+            v1 = sum_of_x_grad_grad_and_z_2[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -1541,7 +1291,7 @@ def schedule(_plan, _shapes, axis, epsilon):
         _plan.launch(_kernel_2)
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -1590,10 +1340,10 @@ def _staged(_plan, _shapes, axis, epsilon):
         and scale_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
+        "sum_of_x", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer_15", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
+        "ratio_of_x", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
     )
     v5 = (
         x_grad_wanted
@@ -1621,10 +1371,10 @@ def _staged(_plan, _shapes, axis, epsilon):
         and scale_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer_16", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
+        "sum_of_z", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
     )
     _plan.temporary(
-        "scratch_buffer_17", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
+        "rsqrt_of_z", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
     )
     v7 = (
         x_grad_wanted
@@ -1636,22 +1386,25 @@ def _staged(_plan, _shapes, axis, epsilon):
         and _shapes.size("k") > 0
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "sum_of_x_grad_grad",
         float,
         "rows",
         needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
     )
     _plan.temporary(
-        "scratch_buffer_19",
+        "ratio_of_x_grad_grad",
         float,
         "rows",
         needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
     )
     _plan.temporary(
-        "scratch_buffer_20", float, "rows", needed=x_grad_wanted and x_grad_grad_given and v1
+        "sum_of_out_grad_and_scale",
+        float,
+        "rows",
+        needed=x_grad_wanted and x_grad_grad_given and v1,
     )
     _plan.temporary(
-        "scratch_buffer_21",
+        "sum_of_z_2",
         float,
         "rows",
         needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
@@ -1665,8 +1418,8 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_22", float, "rows", needed=v8)
-    _plan.temporary("scratch_buffer_23", float, "rows", needed=v8)
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "rows", needed=v8)
+    _plan.temporary("product_of_x_grad_grad_and_z", float, "rows", needed=v8)
     v9 = (
         x_grad_wanted
         and scale_grad_grad_given
@@ -1681,7 +1434,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             )
         )
     )
-    _plan.temporary("scratch_buffer_24", float, "rows", needed=v9 and v1)
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=v9 and v1)
     v10 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1697,7 +1450,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             or x_grad_grad_given
         )
     )
-    _plan.temporary("scratch_buffer_25", float, "rows", needed=v11 and v1)
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "rows", needed=v11 and v1)
     v12 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -1711,10 +1464,12 @@ def _staged(_plan, _shapes, axis, epsilon):
             )
         )
     )
-    _plan.temporary("scratch_buffer_26", float, "rows", needed=v12 and v1)
-    _plan.temporary("scratch_buffer_27", float, "rows", needed=x_grad_wanted and v1)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=v12 and v1)
     _plan.temporary(
-        "scratch_buffer_28",
+        "sum_of_scale_grad_grad_and_out_grad_2", float, "rows", needed=x_grad_wanted and v1
+    )
+    _plan.temporary(
+        "sum_of_x_grad_grad_and_z_2",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,

@@ -2,16 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 3, reads="x", writes="out"),
+    reads="x",
+    writes="out",
     outer="dims",
     scalars="float",
-    loops=(Loop("dims", 3, accesses=(Access("x"), Access("out", writes=True))),),
 )
 def _kernel_1(x, out, dims_span, negative_slope):
     for dims in dims_span:

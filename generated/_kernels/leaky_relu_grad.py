@@ -2,18 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 3, reads="x out_grad", writes="x_grad"),
+    reads="x out_grad",
+    writes="x_grad",
     outer="dims",
     scalars="float",
-    loops=(
-        Loop("dims", 3, accesses=(Access("x"), Access("out_grad"), Access("x_grad", writes=True))),
-    ),
 )
 def _kernel_1(x, out_grad, x_grad, dims_span, negative_slope):
     for dims in dims_span:

@@ -2,30 +2,17 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import position, scan, start_scan, where
 
 
 @kernel(
-    tensors=(Use("initial"), Use("a"), Use("x"), Use("out", mode="write")),
-    axes="batch t",
+    loop("batch", "map", 1, reads="initial"),
+    loop("batch t", "scan", 8, reads="a x", writes="out"),
+    reads="initial a x",
+    writes="out",
     outer="batch",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            1,
-            accesses=(Access("initial"),),
-            inner=(
-                Loop(
-                    "t",
-                    8,
-                    accesses=(Access("a"), Access("x"), Access("out", writes=True)),
-                    role="scan",
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(initial, a, x, out, batch_span, t_span):
     for batch in batch_span:
@@ -35,8 +22,7 @@ def _kernel_1(initial, a, x, out, batch_span, t_span):
             v2 = a[batch, t]
             v3 = x[batch, t]
             v4 = position(t) - 1 >= 0
-            out_2 = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
-            out[batch, t] = out_2
+            out[batch, t] = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
 
 
 def schedule(_plan, _shapes):

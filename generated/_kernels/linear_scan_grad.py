@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     backwards,
@@ -19,35 +19,25 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("a", moved=("t",)),
-        Use("out_grad", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
+    loop("batch", "map", 1),
+    loop(
+        "batch t",
+        "scan",
+        8,
+        reads="out_grad",
+        writes="x_grad",
+        others=(Access("a", moves={"batch": "batch", "t": "t"}),),
+        backwards=True,
     ),
-    axes="batch t",
+    reads="out_grad",
+    writes="x_grad",
+    others=(Use("a", moved=("t",)),),
+    fetched="out_grad x_grad",
     outer="batch",
     scalars="size:t",
-    loops=(
-        Loop(
-            "batch",
-            1,
-            inner=(
-                Loop(
-                    "t",
-                    8,
-                    accesses=(
-                        Access("a", moves={"batch": "batch", "t": "t"}),
-                        Access("out_grad"),
-                        Access("x_grad", writes=True),
-                    ),
-                    role="scan",
-                    backwards=True,
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
+def _kernel_1(out_grad, x_grad, a, batch_span, t_span, t_size):
     for batch in batch_span:
         carry = start_scan(batch_span)
         for t in backwards(t_span):
@@ -61,27 +51,14 @@ def _kernel_1(a, out_grad, x_grad, batch_span, t_span, t_size):
 
 
 @kernel(
-    tensors=(Use("initial"), Use("a"), Use("x"), Use("out_buffer", mode="write")),
-    axes="batch t",
+    loop("batch", "map", 1, reads="initial"),
+    loop("batch t", "scan", 8, reads="a x", writes="out"),
+    reads="initial a x",
+    writes="out",
     outer="batch",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            1,
-            accesses=(Access("initial"),),
-            inner=(
-                Loop(
-                    "t",
-                    8,
-                    accesses=(Access("a"), Access("x"), Access("out_buffer", writes=True)),
-                    role="scan",
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
+def _kernel_2(initial, a, x, out, batch_span, t_span):
     for batch in batch_span:
         v1 = initial[batch]
         carry = start_scan(batch_span)
@@ -89,51 +66,39 @@ def _kernel_2(initial, a, x, out_buffer, batch_span, t_span):
             v2 = a[batch, t]
             v3 = x[batch, t]
             v4 = position(t) - 1 >= 0
-            out = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
-            out_buffer[batch, t] = out
+            out[batch, t] = scan(carry, v2, v3, v4, where(v4, 0.0, v1) * v2 + v3, t)
 
 
 @kernel(
-    tensors=(
-        Use("initial"),
-        Use("x_grad"),
-        Use("a"),
+    loop("batch", "map", 2, reads="initial", writes="initial_grad"),
+    loop(
+        "batch t",
+        "reduce",
+        10,
+        reads="x_grad a",
+        writes="a_grad",
+        others=(
+            Access("saved_out", moves={"batch": "batch", "t": "t"}),
+            Access("out", moves={"batch": "batch", "t": "t"}),
+        ),
+    ),
+    reads="initial x_grad a",
+    others=(
         Use("saved_out", moved=("t",)),
-        Use("out_buffer", moved=("t",)),
+        Use("out", moved=("t",)),
         Use("a_grad", mode="add", over=("batch", "t")),
         Use("initial_grad", mode="add", over=("batch",)),
     ),
-    axes="batch t",
     outer="batch",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "batch",
-            2,
-            accesses=(Access("initial"), Access("initial_grad", writes=True)),
-            inner=(
-                Loop(
-                    "t",
-                    10,
-                    accesses=(
-                        Access("x_grad"),
-                        Access("a"),
-                        Access("saved_out", moves={"batch": "batch", "t": "t"}),
-                        Access("out_buffer", moves={"batch": "batch", "t": "t"}),
-                        Access("a_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_3(
     initial,
     x_grad,
     a,
     saved_out,
-    out_buffer,
+    out,
     a_grad,
     initial_grad,
     batch_span,
@@ -160,7 +125,7 @@ def _kernel_3(
                 v5 = saved_out[batch, v2]
             v6 = unset()
             if flag_2:
-                v6 = out_buffer[batch, v2]
+                v6 = out[batch, v2]
             if a_grad_wanted:
                 add_to(
                     a_grad, (batch, t), v4 * where(v3, where(saved_out_given, v5, v6), v1), batch, t
@@ -171,18 +136,12 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("x_grad"), Use("a"), Use("initial_grad", mode="add", over=("batch",))),
-    axes="batch t",
+    loop("batch", "map", 2, writes="initial_grad"),
+    loop("batch t", "reduce", 7, reads="x_grad a"),
+    reads="x_grad a",
+    others=(Use("initial_grad", mode="add", over=("batch",)),),
     outer="batch",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            2,
-            accesses=(Access("initial_grad", writes=True),),
-            inner=(Loop("t", 7, accesses=(Access("x_grad"), Access("a")), role="reduce"),),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_4(x_grad, a, initial_grad, batch_span, t_span):
     for batch in batch_span:
@@ -194,47 +153,30 @@ def _kernel_4(x_grad, a, initial_grad, batch_span, t_span):
 
 
 @kernel(
-    tensors=(
-        Use("initial"),
-        Use("x_grad"),
-        Use("saved_out", moved=("t",)),
-        Use("out_buffer", moved=("t",)),
-        Use("a_grad", mode="add", over=("batch", "t")),
-    ),
-    axes="batch t",
-    outer="batch t",
-    scalars="bool bool bool",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            accesses=(Access("initial"),),
-            inner=(
-                Loop(
-                    "t",
-                    7,
-                    accesses=(
-                        Access("x_grad"),
-                        Access("saved_out", moves={"batch": "batch", "t": "t"}),
-                        Access("out_buffer", moves={"batch": "batch", "t": "t"}),
-                        Access("a_grad", writes=True),
-                    ),
-                ),
-            ),
+    loop("batch", "map", 0, reads="initial"),
+    loop(
+        "batch t",
+        "map",
+        7,
+        reads="x_grad",
+        writes="a_grad",
+        others=(
+            Access("saved_out", moves={"batch": "batch", "t": "t"}),
+            Access("out", moves={"batch": "batch", "t": "t"}),
         ),
     ),
+    reads="initial x_grad",
+    others=(
+        Use("saved_out", moved=("t",)),
+        Use("out", moved=("t",)),
+        Use("a_grad", mode="add", over=("batch", "t")),
+    ),
+    outer="batch t",
+    scalars="bool bool bool",
+    reads_positions=True,
 )
 def _kernel_5(
-    initial,
-    x_grad,
-    saved_out,
-    out_buffer,
-    a_grad,
-    batch_span,
-    t_span,
-    flag,
-    flag_2,
-    saved_out_given,
+    initial, x_grad, saved_out, out, a_grad, batch_span, t_span, flag, flag_2, saved_out_given
 ):
     for batch in batch_span:
         v1 = initial[batch]
@@ -247,19 +189,19 @@ def _kernel_5(
                 v5 = saved_out[batch, v3]
             v6 = unset()
             if flag_2:
-                v6 = out_buffer[batch, v3]
+                v6 = out[batch, v3]
             add_to(a_grad, (batch, t), v2 * where(v4, where(saved_out_given, v5, v6), v1), batch, t)
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_3):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_3):
+        return _split(_plan, _shapes)
     a_grad_wanted = _plan.wanted("a_grad")
     x_grad_wanted = _plan.wanted("x_grad")
     initial_grad_wanted = _plan.wanted("initial_grad")
     _plan.keep("x_grad", a_grad_wanted or x_grad_wanted or initial_grad_wanted)
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out_buffer", float, "batch t", needed=a_grad_wanted and not saved_out_given)
+    _plan.temporary("out", float, "batch t", needed=a_grad_wanted and not saved_out_given)
     if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
         _plan.launch(_kernel_1, _shapes.size("t"))
     if a_grad_wanted and not saved_out_given:
@@ -275,13 +217,13 @@ def schedule(_plan, _shapes):
         )
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     a_grad_wanted = _plan.wanted("a_grad")
     x_grad_wanted = _plan.wanted("x_grad")
     initial_grad_wanted = _plan.wanted("initial_grad")
     _plan.keep("x_grad", a_grad_wanted or x_grad_wanted or initial_grad_wanted)
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out_buffer", float, "batch t", needed=a_grad_wanted and not saved_out_given)
+    _plan.temporary("out", float, "batch t", needed=a_grad_wanted and not saved_out_given)
     if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
         _plan.launch(_kernel_1, _shapes.size("t"))
     if a_grad_wanted and not saved_out_given:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
@@ -19,41 +19,16 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("saved_out", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 36),
+    loop("pre post k", "reduce", 2, reads="x out_grad"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    loop("pre post k", "map", 21, reads="out_grad saved_out x", writes="x_grad"),
+    reads="x out_grad saved_out",
+    writes="x_grad",
+    fetched="x out_grad saved_out x_grad",
     outer="pre post",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    36,
-                    inner=(
-                        Loop("k", 2, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                        Loop("k", 18, accesses=(Access("x"),), role="reduce"),
-                        Loop(
-                            "k",
-                            21,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag, saved_out_given):
     for pre in pre_span:
@@ -105,195 +80,111 @@ def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag,
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="peak"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            peak = result(total)
-            peak_buffer[pre, post] = peak
+            peak[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("x"),
-        Use("scratch_buffer", mode="sum", over=("k",)),
-        Use("scratch_buffer_7", mode="sum", over=("k",)),
+    loop("pre", "map", 0),
+    loop("pre post", "map", 4, reads="peak", writes="sum_of_x_and_peak sum_of_peaks"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    reads="peak x",
+    others=(
+        Use("sum_of_x_and_peak", mode="reduce", over=("k",)),
+        Use("sum_of_peaks", mode="reduce", over=("k",)),
     ),
-    axes="pre post k",
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    4,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer", writes=True),
-                        Access("scratch_buffer_7", writes=True),
-                    ),
-                    inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(peak_buffer, x, scratch_buffer, scratch_buffer_7, pre_span, post_span, k_span):
+def _kernel_3(peak, x, sum_of_x_and_peak, sum_of_peaks, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
+            v1 = peak[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v1 = x[pre, k, post]
-                v2 = exp_nonpositive(v1 - peak)
-                peaks = where(v1 == peak, 1.0, 0.0)
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - v1)
+                peaks = where(v2 == v1, 1.0, 0.0)
                 include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer[pre, post] = result(total)
-            scratch_buffer_7[pre, post] = v3
+                include(total, v3 - peaks, k)
+            v4 = result(total_2)
+            sum_of_x_and_peak[pre, post] = result(total)
+            sum_of_peaks[pre, post] = v4
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_7"),
-        Use("scratch_buffer_8", mode="write"),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        28,
+        reads="peak sum_of_x_and_peak sum_of_peaks",
+        writes="log1p_of_others_and_peaks",
     ),
-    axes="pre post",
+    reads="peak sum_of_x_and_peak sum_of_peaks",
+    writes="log1p_of_others_and_peaks",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    28,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_7"),
-                        Access("scratch_buffer_8", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(peak_buffer, scratch_buffer, scratch_buffer_7, scratch_buffer_8, pre_span, post_span):
+def _kernel_4(
+    peak, sum_of_x_and_peak, sum_of_peaks, log1p_of_others_and_peaks, pre_span, post_span
+):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
-            others = where(peak == inf, 0.0, scratch_buffer[pre, post])
-            scratch_buffer_8[pre, post] = log1p(others + (scratch_buffer_7[pre, post] - 1.0))
+            others = where(peak[pre, post] == inf, 0.0, sum_of_x_and_peak[pre, post])
+            log1p_of_others_and_peaks[pre, post] = log1p(others + (sum_of_peaks[pre, post] - 1.0))
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer_9", mode="sum", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="sum_of_out_grad"),
+    loop("pre post k", "reduce", 1, reads="out_grad"),
+    reads="out_grad",
+    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("scratch_buffer_9", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("out_grad"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_5(out_grad, scratch_buffer_9, pre_span, post_span, k_span):
+def _kernel_5(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, out_grad[pre, k, post], k)
-            scratch_buffer_9[pre, post] = result(total)
+            sum_of_out_grad[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x"),
-        Use("peak_buffer"),
-        Use("scratch_buffer_8"),
-        Use("scratch_buffer_9"),
-        Use("x_grad", mode="write"),
+    loop("pre", "map", 0),
+    loop("pre k", "map", 0),
+    loop(
+        "pre k post",
+        "map",
+        21,
+        reads="out_grad saved_out x peak log1p_of_others_and_peaks sum_of_out_grad",
+        writes="x_grad",
     ),
-    axes="pre k post",
+    reads="out_grad saved_out x peak log1p_of_others_and_peaks sum_of_out_grad",
+    writes="x_grad",
     outer="pre k post",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            21,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("peak_buffer"),
-                                Access("scratch_buffer_8"),
-                                Access("scratch_buffer_9"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
     out_grad,
     saved_out,
     x,
-    peak_buffer,
-    scratch_buffer_8,
-    scratch_buffer_9,
+    peak,
+    log1p_of_others_and_peaks,
+    sum_of_out_grad,
     x_grad,
     pre_span,
     k_span,
@@ -311,27 +202,26 @@ def _kernel_6(
                 out = unset()
                 if flag:
                     v3 = x[pre, k, post]
-                    peak = peak_buffer[pre, post]
-                    z = where(v3 == inf, 0.0, v3 - peak)
-                    out = z - scratch_buffer_8[pre, post]
+                    z = where(v3 == inf, 0.0, v3 - peak[pre, post])
+                    out = z - log1p_of_others_and_peaks[pre, post]
                 out_2 = where(saved_out_given, v2, out)
-                x_grad[pre, k, post] = v1 - exp(out_2) * scratch_buffer_9[pre, post]
+                x_grad[pre, k, post] = v1 - exp(out_2) * sum_of_out_grad[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     saved_out_given = _shapes.given("saved_out")
     _plan.launch(_kernel_1, not saved_out_given, saved_out_given)
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("peak_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_7", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_8", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_9", float, "pre post")
+    _plan.temporary("peak", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_x_and_peak", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_peaks", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("log1p_of_others_and_peaks", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_out_grad", float, "pre post")
     if not saved_out_given:
         _plan.launch(_kernel_2)
     if not saved_out_given:

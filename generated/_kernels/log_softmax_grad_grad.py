@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
@@ -19,66 +19,33 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("scratch_buffer", mode="update", fetched=True),
-        Use("x_grad_grad", fetched=True),
-        Use("saved_out", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
-        Use("out_grad_grad", mode="write", fetched=True),
+    loop("pre", "map", 0),
+    loop("pre post", "map", 45),
+    loop("pre post k", "reduce", 2, reads="x out_grad"),
+    loop("pre post k", "reduce", 18, reads="x", writes="exp_nonpositive_of_x_and_peak"),
+    loop("pre post k", "reduce", 24, reads="x_grad_grad saved_out x"),
+    loop(
+        "pre post k",
+        "map",
+        27,
+        reads="exp_nonpositive_of_x_and_peak x x_grad_grad saved_out",
+        writes="x_grad out_grad_grad",
     ),
-    axes="pre post k",
+    reads="x out_grad x_grad_grad saved_out",
+    writes="x_grad out_grad_grad",
+    others=(Use("exp_nonpositive_of_x_and_peak", mode="update"),),
+    fetched="x out_grad x_grad_grad saved_out x_grad out_grad_grad exp_nonpositive_of_x_and_peak",
     outer="pre post",
     scalars="bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    45,
-                    inner=(
-                        Loop("k", 2, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                        Loop(
-                            "k",
-                            18,
-                            accesses=(Access("x"), Access("scratch_buffer", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            24,
-                            accesses=(Access("x_grad_grad"), Access("saved_out"), Access("x")),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            27,
-                            accesses=(
-                                Access("scratch_buffer"),
-                                Access("x"),
-                                Access("x_grad_grad"),
-                                Access("saved_out"),
-                                Access("x_grad", writes=True),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
     out_grad,
-    scratch_buffer,
     x_grad_grad,
     saved_out,
     x_grad,
     out_grad_grad,
+    exp_nonpositive_of_x_and_peak,
     pre_span,
     post_span,
     k_span,
@@ -111,7 +78,7 @@ def _kernel_1(
                 for k in k_span:
                     v3 = x[pre, k, post]
                     v4 = exp_nonpositive(v3 - peak)
-                    scratch_buffer[pre, k, post] = v4
+                    exp_nonpositive_of_x_and_peak[pre, k, post] = v4
                     peaks = where(v3 == peak, 1.0, 0.0)
                     include(total_4, peaks, k)
                     include(total_3, v4 - peaks, k)
@@ -165,14 +132,14 @@ def _kernel_1(
                 if flag_3:
                     fetch_next(saved_out, (pre, k, post))
                 if flag:
-                    fetch_next(scratch_buffer, (pre, k, post))
+                    fetch_next(exp_nonpositive_of_x_and_peak, (pre, k, post))
                 if flag:
                     fetch_next(x, (pre, k, post))
                 v18 = unset()
                 v19 = unset()
                 v20 = unset()
                 if x_grad_wanted:
-                    v20 = where(v2, 0.0, v17 * scratch_buffer[pre, k, post])
+                    v20 = where(v2, 0.0, v17 * exp_nonpositive_of_x_and_peak[pre, k, post])
                     v18 = x[pre, k, post]
                     v19 = v18 == inf
                 v21 = x_grad_grad[pre, k, post]
@@ -194,200 +161,116 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="peak"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            peak = result(total)
-            peak_buffer[pre, post] = peak
+            peak[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="sum_of_out_grad"),
+    loop("pre post k", "reduce", 1, reads="out_grad"),
+    reads="out_grad",
+    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("scratch_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("out_grad"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(out_grad, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_3(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, out_grad[pre, k, post], k)
-            scratch_buffer[pre, post] = result(total)
+            sum_of_out_grad[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("x"),
-        Use("scratch_buffer_9", mode="sum", over=("k",)),
-        Use("scratch_buffer_10", mode="sum", over=("k",)),
+    loop("pre", "map", 0),
+    loop("pre post", "map", 4, reads="peak", writes="sum_of_x_and_peak sum_of_peaks"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    reads="peak x",
+    others=(
+        Use("sum_of_x_and_peak", mode="reduce", over=("k",)),
+        Use("sum_of_peaks", mode="reduce", over=("k",)),
     ),
-    axes="pre post k",
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    4,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_9", writes=True),
-                        Access("scratch_buffer_10", writes=True),
-                    ),
-                    inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(peak_buffer, x, scratch_buffer_9, scratch_buffer_10, pre_span, post_span, k_span):
+def _kernel_4(peak, x, sum_of_x_and_peak, sum_of_peaks, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
+            v1 = peak[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v1 = x[pre, k, post]
-                v2 = exp_nonpositive(v1 - peak)
-                peaks = where(v1 == peak, 1.0, 0.0)
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - v1)
+                peaks = where(v2 == v1, 1.0, 0.0)
                 include(total_2, peaks, k)
-                include(total, v2 - peaks, k)
-            v3 = result(total_2)
-            scratch_buffer_9[pre, post] = result(total)
-            scratch_buffer_10[pre, post] = v3
+                include(total, v3 - peaks, k)
+            v4 = result(total_2)
+            sum_of_x_and_peak[pre, post] = result(total)
+            sum_of_peaks[pre, post] = v4
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_11", mode="write"),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        28,
+        reads="peak sum_of_x_and_peak sum_of_peaks",
+        writes="log1p_of_others_and_peaks",
     ),
-    axes="pre post",
+    reads="peak sum_of_x_and_peak sum_of_peaks",
+    writes="log1p_of_others_and_peaks",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    28,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_9"),
-                        Access("scratch_buffer_10"),
-                        Access("scratch_buffer_11", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    peak_buffer, scratch_buffer_9, scratch_buffer_10, scratch_buffer_11, pre_span, post_span
+    peak, sum_of_x_and_peak, sum_of_peaks, log1p_of_others_and_peaks, pre_span, post_span
 ):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
-            others = where(peak == inf, 0.0, scratch_buffer_9[pre, post])
-            scratch_buffer_11[pre, post] = log1p(others + (scratch_buffer_10[pre, post] - 1.0))
+            others = where(peak[pre, post] == inf, 0.0, sum_of_x_and_peak[pre, post])
+            log1p_of_others_and_peaks[pre, post] = log1p(others + (sum_of_peaks[pre, post] - 1.0))
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("peak_buffer"),
-        Use("scratch_buffer_11"),
-        Use("x_grad_grad"),
-        Use("saved_out"),
-        Use("x"),
-        Use("scratch_buffer_12", mode="sum", over=("k",)),
-        Use("scratch_buffer_14", mode="sum", over=("k",)),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        4,
+        reads="sum_of_out_grad peak log1p_of_others_and_peaks",
+        writes="sum_of_x_grad_grad_and_out_grad sum_of_x_grad_grad_and_out",
     ),
-    axes="pre post k",
+    loop("pre post k", "reduce", 24, reads="x_grad_grad saved_out x"),
+    reads="sum_of_out_grad peak log1p_of_others_and_peaks x_grad_grad saved_out x",
+    others=(
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_out", mode="reduce", over=("k",)),
+    ),
     outer="pre post k",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    4,
-                    accesses=(
-                        Access("scratch_buffer"),
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_11"),
-                        Access("scratch_buffer_12", writes=True),
-                        Access("scratch_buffer_14", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "k",
-                            24,
-                            accesses=(Access("x_grad_grad"), Access("saved_out"), Access("x")),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
-    scratch_buffer,
-    peak_buffer,
-    scratch_buffer_11,
+    sum_of_out_grad,
+    peak,
+    log1p_of_others_and_peaks,
     x_grad_grad,
     saved_out,
     x,
-    scratch_buffer_12,
-    scratch_buffer_14,
+    sum_of_x_grad_grad_and_out_grad,
+    sum_of_x_grad_grad_and_out,
     pre_span,
     post_span,
     k_span,
@@ -401,148 +284,97 @@ def _kernel_6(
         for post in post_span:
             v1 = unset()
             if x_grad_wanted:
-                v1 = scratch_buffer[pre, post]
-            peak = unset()
+                v1 = sum_of_out_grad[pre, post]
             v2 = unset()
+            v3 = unset()
             if flag:
-                peak = peak_buffer[pre, post]
-                v2 = scratch_buffer_11[pre, post]
+                v2 = peak[pre, post]
+                v3 = log1p_of_others_and_peaks[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v3 = x_grad_grad[pre, k, post]
-                v4 = unset()
-                if x_grad_wanted:
-                    v4 = v3 * v1
+                v4 = x_grad_grad[pre, k, post]
                 v5 = unset()
+                if x_grad_wanted:
+                    v5 = v4 * v1
+                v6 = unset()
                 if flag_2:
-                    v5 = saved_out[pre, k, post]
+                    v6 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    v6 = x[pre, k, post]
-                    z = where(v6 == inf, 0.0, v6 - peak)
-                    out = z - v2
-                out_2 = where(saved_out_given, v5, out)
-                v7 = exp(out_2)
+                    v7 = x[pre, k, post]
+                    z = where(v7 == inf, 0.0, v7 - v2)
+                    out = z - v3
+                out_2 = where(saved_out_given, v6, out)
+                v8 = exp(out_2)
                 if x_grad_wanted:
-                    include(total, v4 * v7, k)
+                    include(total, v5 * v8, k)
                 if out_grad_grad_wanted:
-                    include(total_2, v3 * v7, k)
-            v8 = result(total)
-            v9 = result(total_2)
+                    include(total_2, v4 * v8, k)
+            v9 = result(total)
+            v10 = result(total_2)
             if x_grad_wanted:
-                scratch_buffer_12[pre, post] = v8
+                sum_of_x_grad_grad_and_out_grad[pre, post] = v9
             if out_grad_grad_wanted:
-                scratch_buffer_14[pre, post] = v9
+                sum_of_x_grad_grad_and_out[pre, post] = v10
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_12"),
-        Use("peak_buffer"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_13", mode="write"),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        9,
+        reads="sum_of_x_grad_grad_and_out_grad peak sum_of_x_and_peak sum_of_peaks",
+        writes="ratio_of_x_grad_grad_and_out_grad",
     ),
-    axes="pre post",
+    reads="sum_of_x_grad_grad_and_out_grad peak sum_of_x_and_peak sum_of_peaks",
+    writes="ratio_of_x_grad_grad_and_out_grad",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    9,
-                    accesses=(
-                        Access("scratch_buffer_12"),
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_9"),
-                        Access("scratch_buffer_10"),
-                        Access("scratch_buffer_13", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_7(
-    scratch_buffer_12,
-    peak_buffer,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_13,
+    sum_of_x_grad_grad_and_out_grad,
+    peak,
+    sum_of_x_and_peak,
+    sum_of_peaks,
+    ratio_of_x_grad_grad_and_out_grad,
     pre_span,
     post_span,
 ):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
-            others = where(peak == inf, 0.0, scratch_buffer_9[pre, post])
-            v1 = scratch_buffer_12[pre, post] / (
-                1.0 + (others + (scratch_buffer_10[pre, post] - 1.0))
+            others = where(peak[pre, post] == inf, 0.0, sum_of_x_and_peak[pre, post])
+            v1 = sum_of_x_grad_grad_and_out_grad[pre, post] / (
+                1.0 + (others + (sum_of_peaks[pre, post] - 1.0))
             )
-            scratch_buffer_13[pre, post] = v1
+            ratio_of_x_grad_grad_and_out_grad[pre, post] = v1
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("x"),
-        Use("scratch_buffer_13"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer"),
-        Use("saved_out"),
-        Use("scratch_buffer_11"),
-        Use("x_grad", mode="write"),
-        Use("scratch_buffer_14"),
-        Use("out_grad_grad", mode="write"),
+    loop("pre", "map", 0),
+    loop("pre k", "map", 0),
+    loop(
+        "pre k post",
+        "map",
+        40,
+        reads="peak x ratio_of_x_grad_grad_and_out_grad x_grad_grad sum_of_out_grad saved_out log1p_of_others_and_peaks sum_of_x_grad_grad_and_out",
+        writes="x_grad out_grad_grad",
     ),
-    axes="pre k post",
+    reads="peak x ratio_of_x_grad_grad_and_out_grad x_grad_grad sum_of_out_grad saved_out log1p_of_others_and_peaks sum_of_x_grad_grad_and_out",
+    writes="x_grad out_grad_grad",
     outer="pre k post",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            40,
-                            accesses=(
-                                Access("peak_buffer"),
-                                Access("x"),
-                                Access("scratch_buffer_13"),
-                                Access("x_grad_grad"),
-                                Access("scratch_buffer"),
-                                Access("saved_out"),
-                                Access("scratch_buffer_11"),
-                                Access("x_grad", writes=True),
-                                Access("scratch_buffer_14"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_8(
-    peak_buffer,
+    peak,
     x,
-    scratch_buffer_13,
+    ratio_of_x_grad_grad_and_out_grad,
     x_grad_grad,
-    scratch_buffer,
+    sum_of_out_grad,
     saved_out,
-    scratch_buffer_11,
+    log1p_of_others_and_peaks,
+    sum_of_x_grad_grad_and_out,
     x_grad,
-    scratch_buffer_14,
     out_grad_grad,
     pre_span,
     k_span,
@@ -560,37 +392,38 @@ def _kernel_8(
                 v2 = unset()
                 v3 = unset()
                 if x_grad_wanted:
-                    peak = peak_buffer[pre, post]
-                    v4 = x[pre, k, post]
-                    v2 = v4 - peak
-                    v3 = where(peak == inf, 0.0, scratch_buffer_13[pre, post] * exp_nonpositive(v2))
-                    v1 = v4 == inf
-                v5 = x_grad_grad[pre, k, post]
-                v6 = unset()
+                    v4 = peak[pre, post]
+                    v5 = x[pre, k, post]
+                    v2 = v5 - v4
+                    v6 = ratio_of_x_grad_grad_and_out_grad[pre, post] * exp_nonpositive(v2)
+                    v3 = where(v4 == inf, 0.0, v6)
+                    v1 = v5 == inf
+                v7 = x_grad_grad[pre, k, post]
+                v8 = unset()
                 if x_grad_wanted:
-                    v6 = v5 * scratch_buffer[pre, post]
-                v7 = unset()
+                    v8 = v7 * sum_of_out_grad[pre, post]
+                v9 = unset()
                 if flag:
-                    v7 = saved_out[pre, k, post]
+                    v9 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
                     z = where(v1, 0.0, v2)
-                    out = z - scratch_buffer_11[pre, post]
+                    out = z - log1p_of_others_and_peaks[pre, post]
                 if x_grad_wanted:
-                    out_2 = where(saved_out_given, v7, out)
-                    x_grad[pre, k, post] = v3 + where(v1, 0.0, -(v6 * exp(out_2)))
+                    out_2 = where(saved_out_given, v9, out)
+                    x_grad[pre, k, post] = v3 + where(v1, 0.0, -(v8 * exp(out_2)))
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v5 - scratch_buffer_14[pre, post]
+                    out_grad_grad[pre, k, post] = v7 - sum_of_x_grad_grad_and_out[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     saved_out_given = _shapes.given("saved_out")
     _plan.temporary(
-        "scratch_buffer",
+        "exp_nonpositive_of_x_and_peak",
         float,
         "pre k post",
         needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
@@ -610,31 +443,31 @@ def schedule(_plan, _shapes, axis):
         )
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     saved_out_given = _shapes.given("saved_out")
     _plan.temporary(
-        "peak_buffer",
+        "peak",
         float,
         "pre post",
         needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
-    _plan.temporary("scratch_buffer", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_9",
-        float,
-        "pre post",
-        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
-    )
-    _plan.temporary(
-        "scratch_buffer_10",
+        "sum_of_x_and_peak",
         float,
         "pre post",
         needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer_11",
+        "sum_of_peaks",
+        float,
+        "pre post",
+        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
+    )
+    _plan.temporary(
+        "log1p_of_others_and_peaks",
         float,
         "pre post",
         needed=x_grad_wanted
@@ -642,9 +475,9 @@ def _staged(_plan, _shapes, axis):
         or out_grad_grad_wanted
         and not saved_out_given,
     )
-    _plan.temporary("scratch_buffer_12", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_13", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("scratch_buffer_14", float, "pre post", needed=out_grad_grad_wanted)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("ratio_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x_grad_grad_and_out", float, "pre post", needed=out_grad_grad_wanted)
     if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
         _plan.launch(_kernel_2)
     if x_grad_wanted:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
@@ -18,21 +18,13 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("x", fetched=True), Use("out", mode="write")),
-    axes="rest k",
+    loop("rest", "map", 39, writes="out"),
+    loop("rest k", "reduce", 1, reads="x"),
+    loop("rest k", "reduce", 18, reads="x"),
+    reads="x",
+    writes="out",
+    fetched="x",
     outer="rest",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            39,
-            accesses=(Access("out", writes=True),),
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop("k", 18, accesses=(Access("x"),), role="reduce"),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, out, rest_span, k_span):
     for rest in rest_span:
@@ -57,53 +49,33 @@ def _kernel_1(x, out, rest_span, k_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="max_of_x"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rest_span, k_span):
+def _kernel_2(x, max_of_x, rest_span, k_span):
     for rest in rest_span:
         total = start_max(-inf, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
-        scratch_buffer[rest] = result(total)
+        max_of_x[rest] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("scratch_buffer_5", mode="sum", over=("k",)),
-        Use("scratch_buffer_6", mode="sum", over=("k",)),
+    loop("rest", "map", 8, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
+    loop("rest k", "reduce", 18, reads="x"),
+    reads="max_of_x x",
+    others=(
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_x_2", mode="reduce", over=("k",)),
     ),
-    axes="rest k",
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            8,
-            accesses=(
-                Access("scratch_buffer"),
-                Access("scratch_buffer_5", writes=True),
-                Access("scratch_buffer_6", writes=True),
-            ),
-            inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, k_span):
+def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, rest_span, k_span):
     for rest in rest_span:
-        v1 = scratch_buffer[rest]
+        v1 = max_of_x[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
         v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
@@ -115,51 +87,34 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_5, scratch_buffer_6, rest_span, 
             include(total_2, v6, k)
             include(total, v5 - v6, k)
         v7 = result(total_2)
-        scratch_buffer_5[rest] = result(total)
-        scratch_buffer_6[rest] = v7
+        sum_of_x[rest] = result(total)
+        sum_of_x_2[rest] = v7
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_5"),
-        Use("scratch_buffer_6"),
-        Use("scratch_buffer"),
-        Use("out", mode="write"),
-    ),
-    axes="rest",
+    loop("rest", "map", 32, reads="sum_of_x sum_of_x_2 max_of_x", writes="out"),
+    reads="sum_of_x sum_of_x_2 max_of_x",
+    writes="out",
     outer="rest",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            32,
-            accesses=(
-                Access("scratch_buffer_5"),
-                Access("scratch_buffer_6"),
-                Access("scratch_buffer"),
-                Access("out", writes=True),
-            ),
-        ),
-    ),
 )
-def _kernel_4(scratch_buffer_5, scratch_buffer_6, scratch_buffer, out, rest_span):
+def _kernel_4(sum_of_x, sum_of_x_2, max_of_x, out, rest_span):
     for rest in rest_span:
-        v1 = scratch_buffer_5[rest] + (scratch_buffer_6[rest] - 1.0)
-        v2 = scratch_buffer[rest]
+        v1 = sum_of_x[rest] + (sum_of_x_2[rest] - 1.0)
+        v2 = max_of_x[rest]
         out_2 = where(v1 == -1.0, -inf, log1p(v1) + where(abs(v2) < inf, v2, 0.0))
         out[rest] = out_2
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
     _plan.launch(_kernel_1)
 
 
-def _staged(_plan, _shapes, axis, keepdims):
-    _plan.temporary("scratch_buffer", float, "rest")
-    _plan.temporary("scratch_buffer_5", float, "rest", host="out")
-    _plan.temporary("scratch_buffer_6", float, "rest")
+def _split(_plan, _shapes, axis, keepdims):
+    _plan.temporary("max_of_x", float, "rest")
+    _plan.temporary("sum_of_x", float, "rest", host="out")
+    _plan.temporary("sum_of_x_2", float, "rest")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

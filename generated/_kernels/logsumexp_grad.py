@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_of_gap,
@@ -17,34 +17,17 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x", fetched=True),
-        Use("scratch_buffer", mode="update", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="rest k",
+    loop("rest", "map", 18, reads="out_grad"),
+    loop("rest k", "reduce", 1, reads="x"),
+    loop("rest k", "reduce", 18, reads="x", writes="exp_of_gap_of_x"),
+    loop("rest k", "map", 2, reads="exp_of_gap_of_x", writes="x_grad"),
+    reads="out_grad x",
+    writes="x_grad",
+    others=(Use("exp_of_gap_of_x", mode="update"),),
+    fetched="x x_grad exp_of_gap_of_x",
     outer="rest",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            18,
-            accesses=(Access("out_grad"),),
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k",
-                    18,
-                    accesses=(Access("x"), Access("scratch_buffer", writes=True)),
-                    role="reduce",
-                ),
-                Loop("k", 2, accesses=(Access("scratch_buffer"), Access("x_grad", writes=True))),
-            ),
-        ),
-    ),
 )
-def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
+def _kernel_1(out_grad, x, x_grad, exp_of_gap_of_x, rest_span, k_span):
     for rest in rest_span:
         v1 = out_grad[rest]
         total = start_max(-inf, (rest_span,), (k_span,))
@@ -57,11 +40,11 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
             fetch_next(x_grad, (rest, k))
-            fetch_next(scratch_buffer, (rest, k))
+            fetch_next(exp_of_gap_of_x, (rest, k))
             fetch_next(x, (rest, k))
             v5 = x[rest, k] - v3
             v6 = exp_of_gap(v5, v4)
-            scratch_buffer[rest, k] = v6
+            exp_of_gap_of_x[rest, k] = v6
             v7 = where(v5 == 0.0, 1.0, 0.0)
             include(total_3, v7, k)
             include(total_2, v6 - v7, k)
@@ -69,57 +52,37 @@ def _kernel_1(out_grad, x, scratch_buffer, x_grad, rest_span, k_span):
         v9 = v8 == -1.0
         v10 = v1 / (1.0 + v8)
         for k in k_span:
-            x_grad[rest, k] = where(v9, 0.0, v10 * scratch_buffer[rest, k])
+            x_grad[rest, k] = where(v9, 0.0, v10 * exp_of_gap_of_x[rest, k])
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="max", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="max_of_x"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rest_span, k_span):
+def _kernel_2(x, max_of_x, rest_span, k_span):
     for rest in rest_span:
         total = start_max(-inf, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
-        scratch_buffer[rest] = result(total)
+        max_of_x[rest] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("scratch_buffer_7", mode="sum", over=("k",)),
-        Use("scratch_buffer_8", mode="sum", over=("k",)),
+    loop("rest", "map", 8, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
+    loop("rest k", "reduce", 18, reads="x"),
+    reads="max_of_x x",
+    others=(
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_x_2", mode="reduce", over=("k",)),
     ),
-    axes="rest k",
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            8,
-            accesses=(
-                Access("scratch_buffer"),
-                Access("scratch_buffer_7", writes=True),
-                Access("scratch_buffer_8", writes=True),
-            ),
-            inner=(Loop("k", 18, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, k_span):
+def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, rest_span, k_span):
     for rest in rest_span:
-        v1 = scratch_buffer[rest]
+        v1 = max_of_x[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
         v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
@@ -131,44 +94,23 @@ def _kernel_3(scratch_buffer, x, scratch_buffer_7, scratch_buffer_8, rest_span, 
             include(total_2, v6, k)
             include(total, v5 - v6, k)
         v7 = result(total_2)
-        scratch_buffer_7[rest] = result(total)
-        scratch_buffer_8[rest] = v7
+        sum_of_x[rest] = result(total)
+        sum_of_x_2[rest] = v7
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_7"),
-        Use("scratch_buffer_8"),
-        Use("out_grad"),
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rest k",
+    loop("rest", "map", 12, reads="sum_of_x sum_of_x_2 out_grad max_of_x"),
+    loop("rest k", "map", 15, reads="x", writes="x_grad"),
+    reads="sum_of_x sum_of_x_2 out_grad max_of_x x",
+    writes="x_grad",
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            12,
-            accesses=(
-                Access("scratch_buffer_7"),
-                Access("scratch_buffer_8"),
-                Access("out_grad"),
-                Access("scratch_buffer"),
-            ),
-            inner=(Loop("k", 15, accesses=(Access("x"), Access("x_grad", writes=True))),),
-        ),
-    ),
 )
-def _kernel_4(
-    scratch_buffer_7, scratch_buffer_8, out_grad, scratch_buffer, x, x_grad, rest_span, k_span
-):
+def _kernel_4(sum_of_x, sum_of_x_2, out_grad, max_of_x, x, x_grad, rest_span, k_span):
     for rest in rest_span:
-        v1 = scratch_buffer_7[rest] + (scratch_buffer_8[rest] - 1.0)
+        v1 = sum_of_x[rest] + (sum_of_x_2[rest] - 1.0)
         v2 = v1 == -1.0
         v3 = out_grad[rest] / (1.0 + v1)
-        v4 = scratch_buffer[rest]
+        v4 = max_of_x[rest]
         v5 = where(abs(v4) < inf, v4, 0.0)
         v6 = v4 > v5
         for k in k_span:
@@ -176,16 +118,16 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
-    _plan.temporary("scratch_buffer", float, "rest k", host="x_grad")
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
+    _plan.temporary("exp_of_gap_of_x", float, "rest k", host="x_grad")
     _plan.launch(_kernel_1)
 
 
-def _staged(_plan, _shapes, axis, keepdims):
-    _plan.temporary("scratch_buffer", float, "rest")
-    _plan.temporary("scratch_buffer_7", float, "rest")
-    _plan.temporary("scratch_buffer_8", float, "rest")
+def _split(_plan, _shapes, axis, keepdims):
+    _plan.temporary("max_of_x", float, "rest")
+    _plan.temporary("sum_of_x", float, "rest")
+    _plan.temporary("sum_of_x_2", float, "rest")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

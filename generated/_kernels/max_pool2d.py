@@ -2,67 +2,26 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, inf, position, result, start_max, where
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("out", mode="max", over=("r", "s"))),
-    axes="n c i j r s",
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 5, writes="out"),
+    loop("n c i j r", "reduce", 5),
+    loop(
+        "n c i j r s",
+        "reduce",
+        8,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
+    ),
+    others=(Use("x", moved=("h", "w")), Use("out", mode="reduce", over=("r", "s"), combiner="max")),
     outer="n c i j r s",
     scalars="step int:i step int:j size:h size:w",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    5,
-                                    accesses=(Access("out", writes=True),),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            5,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    8,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     x,

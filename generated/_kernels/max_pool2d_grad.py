@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     include,
@@ -19,116 +19,45 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("out_grad"),
-        Use("x", moved=("h", "w")),
-        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 8, reads="saved_out out_grad"),
+    loop("n c i j r", "reduce", 5),
+    loop(
+        "n c i j r s",
+        "reduce",
+        8,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
     ),
-    axes="n c i j r s",
-    outer="n c i j",
-    scalars="step int:i step int:j bool bool size:h size:w step",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    8,
-                                    accesses=(Access("saved_out"), Access("out_grad")),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            5,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    8,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                        Loop(
-                                            "r",
-                                            6,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    13,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                        Loop(
-                                            "r",
-                                            3,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    5,
-                                                    accesses=(
-                                                        Access(
-                                                            "x_grad",
-                                                            writes=True,
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n c i j r", "reduce", 6),
+    loop(
+        "n c i j r s",
+        "reduce",
+        13,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
+    ),
+    loop("n c i j r", "map", 3),
+    loop(
+        "n c i j r s",
+        "map",
+        5,
+        others=(
+            Access(
+                "x_grad",
+                writes=True,
+                moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"},
             ),
         ),
     ),
+    reads="saved_out out_grad",
+    others=(
+        Use("x", moved=("h", "w")),
+        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
+    ),
+    outer="n c i j",
+    scalars="step int:i step int:j bool bool size:h size:w step",
+    reads_positions=True,
 )
 def _kernel_1(
     saved_out,
@@ -209,66 +138,25 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x", moved=("h", "w")), Use("out_buffer", mode="max", over=("r", "s"))),
-    axes="n c i j r s",
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 5, writes="out"),
+    loop("n c i j r", "reduce", 5),
+    loop(
+        "n c i j r s",
+        "reduce",
+        8,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
+    ),
+    others=(Use("x", moved=("h", "w")), Use("out", mode="reduce", over=("r", "s"), combiner="max")),
     outer="n c i j r s",
     scalars="step int:i step int:j size:h size:w",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    5,
-                                    accesses=(Access("out_buffer", writes=True),),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            5,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    8,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_2(
     x,
-    out_buffer,
+    out,
     n_span,
     c_span,
     i_span,
@@ -296,82 +184,35 @@ def _kernel_2(
                             v3 = start_2 + position(s)
                             v4 = where(v2 & ((v3 >= 0) & (v3 < w_size)), x[n, c, v1, v3], -inf)
                             include(total, v4, r, s)
-                    out = result(total)
-                    out_buffer[n, c, i, j] = out
+                    out[n, c, i, j] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("out_buffer"),
-        Use("x", moved=("h", "w")),
-        Use("scratch_buffer", mode="min", over=("r", "s")),
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 6, reads="saved_out out", writes="min_of_start_and_start"),
+    loop("n c i j r", "reduce", 6),
+    loop(
+        "n c i j r s",
+        "reduce",
+        13,
+        others=(Access("x", moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"}),),
     ),
-    axes="n c i j r s",
+    reads="saved_out out",
+    others=(
+        Use("x", moved=("h", "w")),
+        Use("min_of_start_and_start", mode="reduce", over=("r", "s"), combiner="min"),
+    ),
     outer="n c i j r s",
     scalars="step int:i step int:j bool bool size:h step size:w",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    6,
-                                    accesses=(
-                                        Access("saved_out"),
-                                        Access("out_buffer"),
-                                        Access("scratch_buffer", writes=True),
-                                    ),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            6,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    13,
-                                                    accesses=(
-                                                        Access(
-                                                            "x",
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                    role="reduce",
-                                                ),
-                                            ),
-                                            role="reduce",
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_3(
     saved_out,
-    out_buffer,
+    out,
     x,
-    scratch_buffer,
+    min_of_start_and_start,
     n_span,
     c_span,
     i_span,
@@ -397,90 +238,53 @@ def _kernel_3(
                     v1 = unset()
                     if saved_out_given:
                         v1 = saved_out[n, c, i, j]
-                    out = unset()
+                    v2 = unset()
                     if flag:
-                        out = out_buffer[n, c, i, j]
-                    out_2 = where(saved_out_given, v1, out)
+                        v2 = out[n, c, i, j]
+                    out_2 = where(saved_out_given, v1, v2)
                     total = start_first(
                         9223372036854775807, (n_span, c_span, i_span, j_span), (r_span, s_span)
                     )
                     for r in r_span:
-                        v2 = position(r)
-                        v3 = start + v2
-                        v4 = (v3 >= 0) & (v3 < h_size)
-                        v5 = v2 * s_size
+                        v3 = position(r)
+                        v4 = start + v3
+                        v5 = (v4 >= 0) & (v4 < h_size)
+                        v6 = v3 * s_size
                         for s in s_span:
-                            v6 = position(s)
-                            v7 = start_2 + v6
-                            v8 = v4 & ((v7 >= 0) & (v7 < w_size))
-                            v9 = where(v8, x[n, c, v3, v7], -inf)
-                            include_first(total, ((v9 == out_2) | isnan(v9)) & v8, v5 + v6, r, s)
-                    scratch_buffer[n, c, i, j] = result(total)
+                            v7 = position(s)
+                            v8 = start_2 + v7
+                            v9 = v5 & ((v8 >= 0) & (v8 < w_size))
+                            v10 = where(v9, x[n, c, v4, v8], -inf)
+                            include_first(total, ((v10 == out_2) | isnan(v10)) & v9, v6 + v7, r, s)
+                    min_of_start_and_start[n, c, i, j] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),
-    ),
-    axes="n c i j r s",
-    outer="n c i j r s",
-    scalars="step int:i step int:j step",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    inner=(
-                        Loop(
-                            "i",
-                            3,
-                            inner=(
-                                Loop(
-                                    "j",
-                                    3,
-                                    accesses=(Access("scratch_buffer"), Access("out_grad")),
-                                    inner=(
-                                        Loop(
-                                            "r",
-                                            3,
-                                            inner=(
-                                                Loop(
-                                                    "s",
-                                                    5,
-                                                    accesses=(
-                                                        Access(
-                                                            "x_grad",
-                                                            writes=True,
-                                                            moves={
-                                                                "n": "n",
-                                                                "c": "c",
-                                                                "i": "h",
-                                                                "r": "h",
-                                                                "j": "w",
-                                                                "s": "w",
-                                                            },
-                                                        ),
-                                                    ),
-                                                ),
-                                            ),
-                                        ),
-                                    ),
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
+    loop("n", "map", 0),
+    loop("n c", "map", 0),
+    loop("n c i", "map", 3),
+    loop("n c i j", "map", 3, reads="min_of_start_and_start out_grad"),
+    loop("n c i j r", "map", 3),
+    loop(
+        "n c i j r s",
+        "map",
+        5,
+        others=(
+            Access(
+                "x_grad",
+                writes=True,
+                moves={"n": "n", "c": "c", "i": "h", "r": "h", "j": "w", "s": "w"},
             ),
         ),
     ),
+    reads="min_of_start_and_start out_grad",
+    others=(Use("x_grad", mode="add", over=("n", "c", "i", "j", "r", "s"), moved=("h", "w")),),
+    outer="n c i j r s",
+    scalars="step int:i step int:j step",
+    reads_positions=True,
 )
 def _kernel_4(
-    scratch_buffer,
+    min_of_start_and_start,
     out_grad,
     x_grad,
     n_span,
@@ -500,7 +304,7 @@ def _kernel_4(
             for i in i_span:
                 start = position(i) * step - padding
                 for j in j_span:
-                    v1 = scratch_buffer[n, c, i, j]
+                    v1 = min_of_start_and_start[n, c, i, j]
                     v2 = out_grad[n, c, i, j]
                     start_2 = position(j) * step_2 - padding_2
                     for r in r_span:
@@ -523,8 +327,8 @@ def _kernel_4(
 
 
 def schedule(_plan, _shapes, size, stride, padding):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, size, stride, padding)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, size, stride, padding)
     stride_given = _shapes.given("stride")
     step = stride[0] if stride_given else size[0]
     step_2 = stride[1] if stride_given else size[1]
@@ -543,10 +347,10 @@ def schedule(_plan, _shapes, size, stride, padding):
     )
 
 
-def _staged(_plan, _shapes, size, stride, padding):
+def _split(_plan, _shapes, size, stride, padding):
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out_buffer", float, "n c i j", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer", int, "n c i j")
+    _plan.temporary("out", float, "n c i j", needed=not saved_out_given)
+    _plan.temporary("min_of_start_and_start", int, "n c i j")
     stride_given = _shapes.given("stride")
     step = stride[0] if stride_given else size[0]
     step_2 = stride[1] if stride_given else size[1]

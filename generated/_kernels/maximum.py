@@ -2,17 +2,11 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import maximum
 
 
-@kernel(
-    tensors=(Use("x"), Use("y"), Use("out", mode="write")),
-    axes="dims",
-    outer="dims",
-    scalars="",
-    loops=(Loop("dims", 3, accesses=(Access("x"), Access("y"), Access("out", writes=True))),),
-)
+@kernel(loop("dims", "map", 3, reads="x y", writes="out"), reads="x y", writes="out", outer="dims")
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:
         out_2 = maximum(x[dims], y[dims])

@@ -2,34 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, isnan, where
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("y"),
-        Use("out_grad"),
-        Use("x_grad", mode="add", over=("dims",)),
-        Use("y_grad", mode="add", over=("dims",)),
-    ),
-    axes="dims",
+    loop("dims", "map", 5, reads="x y out_grad", writes="x_grad y_grad"),
+    reads="x y out_grad",
+    others=(Use("x_grad", mode="add", over=("dims",)), Use("y_grad", mode="add", over=("dims",))),
     outer="dims",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "dims",
-            5,
-            accesses=(
-                Access("x"),
-                Access("y"),
-                Access("out_grad"),
-                Access("x_grad", writes=True),
-                Access("y_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, y, out_grad, x_grad, y_grad, dims_span, x_grad_wanted, y_grad_wanted):
     for dims in dims_span:

@@ -2,16 +2,14 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, isnan, unset, where
 
 
 @kernel(
-    tensors=(Use("x_grad", mode="add", over=("dims",)),),
-    axes="dims",
+    loop("dims", "map", 0, writes="x_grad"),
+    others=(Use("x_grad", mode="add", over=("dims",)),),
     outer="dims",
-    scalars="",
-    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
 )
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
@@ -19,11 +17,9 @@ def _kernel_1(x_grad, dims_span):
 
 
 @kernel(
-    tensors=(Use("y_grad", mode="add", over=("dims",)),),
-    axes="dims",
+    loop("dims", "map", 0, writes="y_grad"),
+    others=(Use("y_grad", mode="add", over=("dims",)),),
     outer="dims",
-    scalars="",
-    loops=(Loop("dims", 0, accesses=(Access("y_grad", writes=True),)),),
 )
 def _kernel_2(y_grad, dims_span):
     for dims in dims_span:
@@ -31,29 +27,11 @@ def _kernel_2(y_grad, dims_span):
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("y"),
-        Use("y_grad_grad"),
-        Use("x_grad_grad"),
-        Use("out_grad_grad", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 8, reads="x y y_grad_grad x_grad_grad", writes="out_grad_grad"),
+    reads="x y y_grad_grad x_grad_grad",
+    writes="out_grad_grad",
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            8,
-            accesses=(
-                Access("x"),
-                Access("y"),
-                Access("y_grad_grad"),
-                Access("x_grad_grad"),
-                Access("out_grad_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     x,

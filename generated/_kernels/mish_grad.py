@@ -4,20 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import clip, exp, expm1, patch, tanh, unset, where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 127, reads="out_grad x", writes="x_grad"),
+    reads="out_grad x",
+    writes="x_grad",
     outer="dims",
     scalars="float float",
-    loops=(
-        Loop(
-            "dims", 127, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))
-        ),
-    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
     for dims in dims_span:

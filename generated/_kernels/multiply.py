@@ -2,16 +2,10 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 
 
-@kernel(
-    tensors=(Use("x"), Use("y"), Use("out", mode="write")),
-    axes="dims",
-    outer="dims",
-    scalars="",
-    loops=(Loop("dims", 1, accesses=(Access("x"), Access("y"), Access("out", writes=True))),),
-)
+@kernel(loop("dims", "map", 1, reads="x y", writes="out"), reads="x y", writes="out", outer="dims")
 def _kernel_1(x, y, out, dims_span):
     for dims in dims_span:
         out_2 = x[dims] * y[dims]

@@ -2,50 +2,33 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("y_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad", mode="add", over=("dims",)),
-        Use("x_grad_grad"),
-        Use("y_grad", mode="add", over=("dims",)),
-        Use("x"),
-        Use("y"),
-        Use("out_grad_grad", mode="write"),
+    loop(
+        "dims",
+        "map",
+        10,
+        reads="y_grad_grad out_grad x_grad_grad x y",
+        writes="x_grad y_grad out_grad_grad",
     ),
-    axes="dims",
+    reads="y_grad_grad out_grad x_grad_grad x y",
+    writes="out_grad_grad",
+    others=(Use("x_grad", mode="add", over=("dims",)), Use("y_grad", mode="add", over=("dims",))),
     outer="dims",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            10,
-            accesses=(
-                Access("y_grad_grad"),
-                Access("out_grad"),
-                Access("x_grad", writes=True),
-                Access("x_grad_grad"),
-                Access("y_grad", writes=True),
-                Access("x"),
-                Access("y"),
-                Access("out_grad_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     y_grad_grad,
     out_grad,
-    x_grad,
     x_grad_grad,
-    y_grad,
     x,
     y,
     out_grad_grad,
+    x_grad,
+    y_grad,
     dims_span,
     flag,
     flag_2,

@@ -2,37 +2,18 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, result, sqrt, start_sum, where
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("out", mode="write")),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 10, writes="out"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    writes="out",
     outer="batch n m",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            10,
-                            accesses=(Access("out", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
@@ -48,34 +29,15 @@ def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("squared", mode="reduce", over=("d",)),),
     outer="batch n m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            2,
-                            accesses=(Access("squared_buffer", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+def _kernel_2(x, y, squared, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -83,49 +45,33 @@ def _kernel_2(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
-                squared = result(total)
-                squared_buffer[batch, n, m] = squared
+                squared[batch, n, m] = result(total)
 
 
 @kernel(
-    tensors=(Use("squared_buffer"), Use("out", mode="write")),
-    axes="batch n m",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 8, reads="squared", writes="out"),
+    reads="squared",
+    writes="out",
     outer="batch n m",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m", 8, accesses=(Access("squared_buffer"), Access("out", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(squared_buffer, out, batch_span, n_span, m_span):
+def _kernel_3(squared, out, batch_span, n_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
-                squared = squared_buffer[batch, n, m]
-                out_2 = where(squared == 0.0, 0.0, sqrt(squared))
+                v1 = squared[batch, n, m]
+                out_2 = where(v1 == 0.0, 0.0, sqrt(v1))
                 out[batch, n, m] = out_2
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes)
     _plan.launch(_kernel_1)
 
 
-def _staged(_plan, _shapes):
-    _plan.temporary("squared_buffer", float, "batch n m", host="out")
+def _split(_plan, _shapes):
+    _plan.temporary("squared", float, "batch n m", host="out")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)

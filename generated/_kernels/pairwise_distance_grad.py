@@ -2,180 +2,20 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, where
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("y"), Use("scratch_buffer", mode="write")),
-    axes="batch n m d",
-    outer="batch n m",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            16,
-                            accesses=(Access("out_grad"), Access("scratch_buffer", writes=True)),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_1(out_grad, x, y, scratch_buffer, batch_span, n_span, m_span, d_span):
-    for batch in batch_span:
-        for n in n_span:
-            for m in m_span:
-                v1 = out_grad[batch, n, m]
-                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
-                for d in d_span:
-                    v2 = x[batch, n, d] - y[batch, m, d]
-                    include(total, v2 * v2, d)
-                squared = result(total)
-                scratch_buffer[batch, n, m] = where(
-                    squared == 0.0, 0.0, v1 / (2.0 * sqrt(squared)) * 2.0
-                )
-
-
-@kernel(
-    tensors=(
-        Use("x"),
-        Use("scratch_buffer"),
-        Use("y"),
-        Use("x_grad", mode="add", over=("batch", "n", "d")),
-    ),
-    axes="batch n d m",
-    outer="batch n d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("x"), Access("x_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "m",
-                                    3,
-                                    accesses=(Access("scratch_buffer"), Access("y")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_2(x, scratch_buffer, y, x_grad, batch_span, n_span, d_span, m_span):
-    for batch in batch_span:
-        for n in n_span:
-            for d in d_span:
-                v1 = x[batch, n, d]
-                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
-                for m in m_span:
-                    include(total, scratch_buffer[batch, n, m] * (v1 - y[batch, m, d]), m)
-                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
-
-
-@kernel(
-    tensors=(
-        Use("y"),
-        Use("scratch_buffer"),
-        Use("x"),
-        Use("y_grad", mode="add", over=("batch", "m", "d")),
-    ),
-    axes="batch m d n",
-    outer="batch m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "m",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("y"), Access("y_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "n",
-                                    3,
-                                    accesses=(Access("scratch_buffer"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
-)
-def _kernel_3(y, scratch_buffer, x, y_grad, batch_span, m_span, d_span, n_span):
-    for batch in batch_span:
-        for m in m_span:
-            for d in d_span:
-                v1 = y[batch, m, d]
-                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
-                for n in n_span:
-                    include(total, scratch_buffer[batch, n, m] * (v1 - x[batch, n, d]), n)
-                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
-
-
-@kernel(
-    tensors=(Use("x"), Use("y"), Use("squared_buffer", mode="sum", over=("d",))),
-    axes="batch n m d",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("squared", mode="reduce", over=("d",)),),
     outer="batch n m d",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            2,
-                            accesses=(Access("squared_buffer", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
+def _kernel_1(x, y, squared, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -183,72 +23,103 @@ def _kernel_4(x, y, squared_buffer, batch_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
-                squared = result(total)
-                squared_buffer[batch, n, m] = squared
+                squared[batch, n, m] = result(total)
 
 
 @kernel(
-    tensors=(Use("squared_buffer"), Use("out_grad"), Use("scratch_buffer", mode="write")),
-    axes="batch n m",
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 11, reads="out_grad squared", writes="ratio_of_out_grad_and_squared"),
+    reads="out_grad squared",
+    writes="ratio_of_out_grad_and_squared",
     outer="batch n m",
-    scalars="",
-    loops=(
-        Loop(
-            "batch",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            14,
-                            accesses=(
-                                Access("squared_buffer"),
-                                Access("out_grad"),
-                                Access("scratch_buffer", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_5(squared_buffer, out_grad, scratch_buffer, batch_span, n_span, m_span):
+def _kernel_2(out_grad, squared, ratio_of_out_grad_and_squared, batch_span, n_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
-                squared = squared_buffer[batch, n, m]
-                v1 = where(squared == 0.0, 0.0, out_grad[batch, n, m] / (2.0 * sqrt(squared)) * 2.0)
-                scratch_buffer[batch, n, m] = v1
+                ratio_of_out_grad_and_squared[batch, n, m] = out_grad[batch, n, m] / (
+                    2.0 * sqrt(squared[batch, n, m])
+                )
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n d", "map", 2, reads="x", writes="x_grad"),
+    loop("batch n d m", "reduce", 6, reads="squared ratio_of_out_grad_and_squared y"),
+    reads="x squared ratio_of_out_grad_and_squared y",
+    others=(Use("x_grad", mode="add", over=("batch", "n", "d")),),
+    outer="batch n d",
+)
+def _kernel_3(
+    x, squared, ratio_of_out_grad_and_squared, y, x_grad, batch_span, n_span, d_span, m_span
+):
+    for batch in batch_span:
+        for n in n_span:
+            for d in d_span:
+                v1 = x[batch, n, d]
+                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
+                for m in m_span:
+                    v2 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (v1 - y[batch, m, d]))
+                    include(total, where(squared[batch, n, m] == 0.0, 0.0, v2), m)
+                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch m", "map", 0),
+    loop("batch m d", "map", 2, reads="y", writes="y_grad"),
+    loop("batch m d n", "reduce", 7, reads="squared ratio_of_out_grad_and_squared x"),
+    reads="y squared ratio_of_out_grad_and_squared x",
+    others=(Use("y_grad", mode="add", over=("batch", "m", "d")),),
+    outer="batch m d",
+)
+def _kernel_4(
+    y, squared, ratio_of_out_grad_and_squared, x, y_grad, batch_span, m_span, d_span, n_span
+):
+    for batch in batch_span:
+        for m in m_span:
+            for d in d_span:
+                v1 = y[batch, m, d]
+                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
+                for n in n_span:
+                    v2 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (x[batch, n, d] - v1))
+                    include(total, where(squared[batch, n, m] == 0.0, 0.0, -v2), n)
+                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_3) or _plan.has_few_rows(_kernel_4):
+        return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary(
+        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
+    )
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_1)
-    if x_grad_wanted:
+    if x_grad_wanted or y_grad_wanted:
         _plan.launch(_kernel_2)
-    if y_grad_wanted:
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
+    if y_grad_wanted:
+        _plan.launch(_kernel_4)
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("squared_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("scratch_buffer", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary(
+        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
+    )
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_4)
+        _plan.launch(_kernel_1)
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_5)
-    if x_grad_wanted:
         _plan.launch(_kernel_2)
-    if y_grad_wanted:
+    if x_grad_wanted:
         _plan.launch(_kernel_3)
+    if y_grad_wanted:
+        _plan.launch(_kernel_4)

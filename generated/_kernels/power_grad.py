@@ -2,43 +2,23 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, log, patch, power, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("y"),
-        Use("out_grad"),
-        Use("x"),
-        Use("x_grad", mode="add", over=("dims",)),
-        Use("saved_out"),
-        Use("y_grad", mode="add", over=("dims",)),
-    ),
-    axes="dims",
+    loop("dims", "map", 153, reads="y out_grad x saved_out", writes="x_grad y_grad"),
+    reads="y out_grad x saved_out",
+    others=(Use("x_grad", mode="add", over=("dims",)), Use("y_grad", mode="add", over=("dims",))),
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            153,
-            accesses=(
-                Access("y"),
-                Access("out_grad"),
-                Access("x"),
-                Access("x_grad", writes=True),
-                Access("saved_out"),
-                Access("y_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     y,
     out_grad,
     x,
-    x_grad,
     saved_out,
+    x_grad,
     y_grad,
     dims_span,
     x_grad_wanted,

@@ -2,42 +2,23 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, log, patch, power, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("y"),
-        Use("y_grad_grad"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x_grad_grad"),
-        Use("x_grad", mode="add", over=("dims",)),
-        Use("y_grad", mode="add", over=("dims",)),
-        Use("out_grad_grad", mode="write"),
+    loop(
+        "dims",
+        "map",
+        256,
+        reads="x y y_grad_grad out_grad saved_out x_grad_grad",
+        writes="x_grad y_grad out_grad_grad",
     ),
-    axes="dims",
+    reads="x y y_grad_grad out_grad saved_out x_grad_grad",
+    writes="out_grad_grad",
+    others=(Use("x_grad", mode="add", over=("dims",)), Use("y_grad", mode="add", over=("dims",))),
     outer="dims",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            256,
-            accesses=(
-                Access("x"),
-                Access("y"),
-                Access("y_grad_grad"),
-                Access("out_grad"),
-                Access("saved_out"),
-                Access("x_grad_grad"),
-                Access("x_grad", writes=True),
-                Access("y_grad", writes=True),
-                Access("out_grad_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
@@ -46,9 +27,9 @@ def _kernel_1(
     out_grad,
     saved_out,
     x_grad_grad,
+    out_grad_grad,
     x_grad,
     y_grad,
-    out_grad_grad,
     dims_span,
     flag,
     flag_2,

@@ -2,29 +2,17 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import where
 
 
 @kernel(
-    tensors=(Use("weight"), Use("x"), Use("out", mode="write")),
-    axes="n c rest",
+    loop("n", "map", 0),
+    loop("n c", "map", 0, reads="weight"),
+    loop("n c rest", "map", 3, reads="x", writes="out"),
+    reads="weight x",
+    writes="out",
     outer="n c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    accesses=(Access("weight"),),
-                    inner=(Loop("rest", 3, accesses=(Access("x"), Access("out", writes=True))),),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(weight, x, out, n_span, c_span, rest_span):
     for n in n_span:

@@ -2,46 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("weight"),
-        Use("x"),
-        Use("out_grad"),
-        Use("x_grad", mode="write"),
-        Use("weight_grad", mode="add", over=("n", "c")),
-    ),
-    axes="n c rest",
+    loop("n", "map", 0),
+    loop("n c", "map", 2, reads="weight", writes="weight_grad"),
+    loop("n c rest", "reduce", 6, reads="x out_grad", writes="x_grad"),
+    reads="weight x out_grad",
+    writes="x_grad",
+    others=(Use("weight_grad", mode="add", over=("n", "c")),),
     outer="n c",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    2,
-                    accesses=(Access("weight"), Access("weight_grad", writes=True)),
-                    inner=(
-                        Loop(
-                            "rest",
-                            6,
-                            accesses=(
-                                Access("x"),
-                                Access("out_grad"),
-                                Access("x_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     weight,
@@ -75,27 +48,12 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_grad"), Use("weight_grad", mode="add", over=("c",))),
-    axes="c n rest",
+    loop("c", "map", 2, writes="weight_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 4, reads="x out_grad"),
+    reads="x out_grad",
+    others=(Use("weight_grad", mode="add", over=("c",)),),
     outer="c",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("weight_grad", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop("rest", 4, accesses=(Access("x"), Access("out_grad")), role="reduce"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(x, out_grad, weight_grad, c_span, n_span, rest_span):
     for c in c_span:
@@ -108,34 +66,12 @@ def _kernel_2(x, out_grad, weight_grad, c_span, n_span, rest_span):
 
 
 @kernel(
-    tensors=(Use("weight"), Use("x"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="n c rest",
+    loop("n", "map", 0),
+    loop("n c", "map", 0, reads="weight"),
+    loop("n c rest", "map", 3, reads="x out_grad", writes="x_grad"),
+    reads="weight x out_grad",
+    writes="x_grad",
     outer="n c rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    accesses=(Access("weight"),),
-                    inner=(
-                        Loop(
-                            "rest",
-                            3,
-                            accesses=(
-                                Access("x"),
-                                Access("out_grad"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(weight, x, out_grad, x_grad, n_span, c_span, rest_span):
     for n in n_span:
@@ -147,15 +83,15 @@ def _kernel_3(weight, x, out_grad, x_grad, n_span, c_span, rest_span):
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     weight_grad_wanted = _plan.wanted("weight_grad")
     if x_grad_wanted or weight_grad_wanted:
         _plan.launch(_kernel_1, x_grad_wanted, weight_grad_wanted)
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     weight_grad_wanted = _plan.wanted("weight_grad")
     if weight_grad_wanted:
         _plan.launch(_kernel_2)

@@ -2,55 +2,19 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, include, result, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("weight_grad_grad"),
-        Use("weight"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
-        Use("weight_grad", mode="add", over=("n", "c")),
-    ),
-    axes="n c rest",
+    loop("n", "map", 0),
+    loop("n c", "map", 2, reads="weight_grad_grad weight", writes="weight_grad"),
+    loop("n c rest", "reduce", 15, reads="x x_grad_grad out_grad", writes="x_grad out_grad_grad"),
+    reads="weight_grad_grad weight x x_grad_grad out_grad",
+    writes="x_grad out_grad_grad",
+    others=(Use("weight_grad", mode="add", over=("n", "c")),),
     outer="n c",
     scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    2,
-                    accesses=(
-                        Access("weight_grad_grad"),
-                        Access("weight"),
-                        Access("weight_grad", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "rest",
-                            15,
-                            accesses=(
-                                Access("x"),
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("x_grad", writes=True),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     weight_grad_grad,
@@ -126,95 +90,39 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer", mode="sum", over=("n", "rest")),
-    ),
-    axes="c n rest",
+    loop("c", "map", 2, writes="sum_of_x_and_x_grad_grad"),
+    loop("c n", "reduce", 0),
+    loop("c n rest", "reduce", 4, reads="x x_grad_grad out_grad"),
+    reads="x x_grad_grad out_grad",
+    others=(Use("sum_of_x_and_x_grad_grad", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "c",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "rest",
-                            4,
-                            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad")),
-                            role="reduce",
-                        ),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, x_grad_grad, out_grad, scratch_buffer, c_span, n_span, rest_span):
+def _kernel_2(x, x_grad_grad, out_grad, sum_of_x_and_x_grad_grad, c_span, n_span, rest_span):
     for c in c_span:
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
                 v1 = where(x[n, c, rest] > 0.0, 0.0, x_grad_grad[n, c, rest] * out_grad[n, c, rest])
                 include(total, v1, n, rest)
-        scratch_buffer[c] = result(total)
+        sum_of_x_and_x_grad_grad[c] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("weight_grad_grad"),
-        Use("weight"),
-        Use("x"),
-        Use("out_grad"),
-        Use("x_grad", mode="write"),
-        Use("x_grad_grad"),
-        Use("out_grad_grad", mode="write"),
-    ),
-    axes="n c rest",
+    loop("n", "map", 0),
+    loop("n c", "map", 0, reads="weight_grad_grad weight"),
+    loop("n c rest", "map", 11, reads="x out_grad x_grad_grad", writes="x_grad out_grad_grad"),
+    reads="weight_grad_grad weight x out_grad x_grad_grad",
+    writes="x_grad out_grad_grad",
     outer="n c rest",
     scalars="bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "c",
-                    0,
-                    accesses=(Access("weight_grad_grad"), Access("weight")),
-                    inner=(
-                        Loop(
-                            "rest",
-                            11,
-                            accesses=(
-                                Access("x"),
-                                Access("out_grad"),
-                                Access("x_grad", writes=True),
-                                Access("x_grad_grad"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     weight_grad_grad,
     weight,
     x,
     out_grad,
-    x_grad,
     x_grad_grad,
+    x_grad,
     out_grad_grad,
     n_span,
     c_span,
@@ -263,23 +171,23 @@ def _kernel_3(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("weight_grad", mode="add", over=("c",))),
-    axes="c",
+    loop("c", "map", 1, reads="sum_of_x_and_x_grad_grad", writes="weight_grad"),
+    reads="sum_of_x_and_x_grad_grad",
+    others=(Use("weight_grad", mode="add", over=("c",)),),
     outer="c",
     scalars="bool bool",
-    loops=(Loop("c", 1, accesses=(Access("scratch_buffer"), Access("weight_grad", writes=True))),),
 )
-def _kernel_4(scratch_buffer, weight_grad, c_span, flag, x_grad_grad_given):
+def _kernel_4(sum_of_x_and_x_grad_grad, weight_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer[c]
+            v1 = sum_of_x_and_x_grad_grad[c]
         add_to(weight_grad, (c,), where(x_grad_grad_given, v1, 0.0), c)
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     weight_grad_grad_given = _shapes.given("weight_grad_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
@@ -315,10 +223,12 @@ def schedule(_plan, _shapes):
         )
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     weight_grad_wanted = _plan.wanted("weight_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    _plan.temporary("scratch_buffer", float, "c", needed=weight_grad_wanted and x_grad_grad_given)
+    _plan.temporary(
+        "sum_of_x_and_x_grad_grad", float, "c", needed=weight_grad_wanted and x_grad_grad_given
+    )
     if weight_grad_wanted and x_grad_grad_given:
         _plan.launch(_kernel_2)
     x_grad_wanted = _plan.wanted("x_grad")

@@ -2,23 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, inf, result, start_max
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="max", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="out"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("out", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("out", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_1(x, out, rest_span, k_span):
     for rest in rest_span:

@@ -2,13 +2,12 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     fetch_next,
     include,
     include_first,
     inf,
-    is_past_first,
     isnan,
     position,
     result,
@@ -20,27 +19,16 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("out_grad"),
-        Use("x", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="rest k",
+    loop("rest", "map", 5, reads="saved_out out_grad"),
+    loop("rest k", "reduce", 1, reads="x"),
+    loop("rest k", "reduce", 5, reads="x"),
+    loop("rest k", "map", 3, writes="x_grad"),
+    reads="saved_out out_grad x",
+    writes="x_grad",
+    fetched="x x_grad",
     outer="rest",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "rest",
-            5,
-            accesses=(Access("saved_out"), Access("out_grad")),
-            inner=(
-                Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                Loop("k", 6, accesses=(Access("x"),), role="reduce"),
-                Loop("k", 3, accesses=(Access("x_grad", writes=True),)),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given, flag):
     for rest in rest_span:
@@ -60,8 +48,6 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
                 fetch_next(x, (rest, k))
             v3 = x[rest, k]
             include_first(total_2, (v3 == out_2) | isnan(v3), position(k), k)
-            if is_past_first(total_2, k):
-                break
         v4 = result(total_2)
         for k in k_span:
             fetch_next(x_grad, (rest, k))
@@ -69,102 +55,72 @@ def _kernel_1(saved_out, out_grad, x, x_grad, rest_span, k_span, saved_out_given
 
 
 @kernel(
-    tensors=(Use("x"), Use("out_buffer", mode="max", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="out"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("out", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("out_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, out_buffer, rest_span, k_span):
+def _kernel_2(x, out, rest_span, k_span):
     for rest in rest_span:
         total = start_max(-inf, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
-        out = result(total)
-        out_buffer[rest] = out
+        out[rest] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("saved_out"),
-        Use("out_buffer"),
-        Use("x"),
-        Use("scratch_buffer", mode="min", over=("k",)),
-    ),
-    axes="rest k",
+    loop("rest", "map", 3, reads="saved_out out", writes="min_of_x_and_out"),
+    loop("rest k", "reduce", 5, reads="x"),
+    reads="saved_out out x",
+    others=(Use("min_of_x_and_out", mode="reduce", over=("k",), combiner="min"),),
     outer="rest k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "rest",
-            3,
-            accesses=(
-                Access("saved_out"),
-                Access("out_buffer"),
-                Access("scratch_buffer", writes=True),
-            ),
-            inner=(Loop("k", 6, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_3(saved_out, out_buffer, x, scratch_buffer, rest_span, k_span, saved_out_given, flag):
+def _kernel_3(saved_out, out, x, min_of_x_and_out, rest_span, k_span, saved_out_given, flag):
     for rest in rest_span:
         v1 = unset()
         if saved_out_given:
             v1 = saved_out[rest]
-        out = unset()
+        v2 = unset()
         if flag:
-            out = out_buffer[rest]
-        out_2 = where(saved_out_given, v1, out)
+            v2 = out[rest]
+        out_2 = where(saved_out_given, v1, v2)
         total = start_first(9223372036854775807, (rest_span,), (k_span,))
         for k in k_span:
-            v2 = x[rest, k]
-            include_first(total, (v2 == out_2) | isnan(v2), position(k), k)
-            if is_past_first(total, k):
-                break
-        scratch_buffer[rest] = result(total)
+            v3 = x[rest, k]
+            include_first(total, (v3 == out_2) | isnan(v3), position(k), k)
+        min_of_x_and_out[rest] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("out_grad"), Use("x_grad", mode="write")),
-    axes="rest k",
+    loop("rest", "map", 0, reads="min_of_x_and_out out_grad"),
+    loop("rest k", "map", 3, writes="x_grad"),
+    reads="min_of_x_and_out out_grad",
+    writes="x_grad",
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            accesses=(Access("scratch_buffer"), Access("out_grad")),
-            inner=(Loop("k", 3, accesses=(Access("x_grad", writes=True),)),),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_4(scratch_buffer, out_grad, x_grad, rest_span, k_span):
+def _kernel_4(min_of_x_and_out, out_grad, x_grad, rest_span, k_span):
     for rest in rest_span:
-        v1 = scratch_buffer[rest]
+        v1 = min_of_x_and_out[rest]
         v2 = out_grad[rest]
         for k in k_span:
             x_grad[rest, k] = where(position(k) == v1, v2, 0.0)
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
     saved_out_given = _shapes.given("saved_out")
     _plan.launch(_kernel_1, saved_out_given, not saved_out_given)
 
 
-def _staged(_plan, _shapes, axis, keepdims):
+def _split(_plan, _shapes, axis, keepdims):
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out_buffer", float, "rest", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer", int, "rest")
+    _plan.temporary("out", float, "rest", needed=not saved_out_given)
+    _plan.temporary("min_of_x_and_out", int, "rest")
     if not saved_out_given:
         _plan.launch(_kernel_2)
     _plan.launch(_kernel_3, saved_out_given, not saved_out_given)

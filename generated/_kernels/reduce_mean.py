@@ -4,23 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import include, result, start_sum
 
 
 @kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="rest k",
+    loop("rest", "map", 6, writes="out"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    writes="out",
     outer="rest",
     scalars="float",
-    loops=(
-        Loop(
-            "rest",
-            6,
-            accesses=(Access("out", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
 def _kernel_1(x, out, rest_span, k_span, k_size):
     for rest in rest_span:
@@ -32,47 +26,40 @@ def _kernel_1(x, out, rest_span, k_span, k_size):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="rest k",
+    loop("rest", "map", 2, writes="sum_of_x"),
+    loop("rest k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rest_span, k_span):
+def _kernel_2(x, sum_of_x, rest_span, k_span):
     for rest in rest_span:
         total = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
-        scratch_buffer[rest] = result(total)
+        sum_of_x[rest] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("out", mode="write")),
-    axes="rest",
+    loop("rest", "map", 4, reads="sum_of_x", writes="out"),
+    reads="sum_of_x",
+    writes="out",
     outer="rest",
     scalars="float",
-    loops=(Loop("rest", 4, accesses=(Access("scratch_buffer"), Access("out", writes=True))),),
 )
-def _kernel_3(scratch_buffer, out, rest_span, k_size):
+def _kernel_3(sum_of_x, out, rest_span, k_size):
     for rest in rest_span:
-        out_2 = scratch_buffer[rest] / k_size
+        out_2 = sum_of_x[rest] / k_size
         out[rest] = out_2
 
 
 def schedule(_plan, _shapes, axis, keepdims):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, keepdims)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, keepdims)
     _plan.launch(_kernel_1, _np.float64(_shapes.size("k")))
 
 
-def _staged(_plan, _shapes, axis, keepdims):
-    _plan.temporary("scratch_buffer", float, "rest", host="out")
+def _split(_plan, _shapes, axis, keepdims):
+    _plan.temporary("sum_of_x", float, "rest", host="out")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))

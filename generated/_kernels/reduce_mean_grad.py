@@ -4,22 +4,16 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x_grad", mode="write")),
-    axes="rest k",
+    loop("rest", "map", 4, reads="out_grad"),
+    loop("rest k", "map", 0, writes="x_grad"),
+    reads="out_grad",
+    writes="x_grad",
     outer="rest k",
     scalars="float",
-    loops=(
-        Loop(
-            "rest",
-            4,
-            accesses=(Access("out_grad"),),
-            inner=(Loop("k", 0, accesses=(Access("x_grad", writes=True),)),),
-        ),
-    ),
 )
 def _kernel_1(out_grad, x_grad, rest_span, k_span, k_size):
     for rest in rest_span:

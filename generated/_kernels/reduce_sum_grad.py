@@ -2,22 +2,15 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x_grad", mode="write")),
-    axes="rest k",
+    loop("rest", "map", 0, reads="out_grad"),
+    loop("rest k", "map", 0, writes="x_grad"),
+    reads="out_grad",
+    writes="x_grad",
     outer="rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            accesses=(Access("out_grad"),),
-            inner=(Loop("k", 0, accesses=(Access("x_grad", writes=True),)),),
-        ),
-    ),
 )
 def _kernel_1(out_grad, x_grad, rest_span, k_span):
     for rest in rest_span:

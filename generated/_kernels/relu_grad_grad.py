@@ -2,34 +2,21 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import relu, where
 
 
-@kernel(
-    tensors=(Use("x_grad", mode="write"),),
-    axes="dims",
-    outer="dims",
-    scalars="",
-    loops=(Loop("dims", 0, accesses=(Access("x_grad", writes=True),)),),
-)
+@kernel(loop("dims", "map", 0, writes="x_grad"), writes="x_grad", outer="dims")
 def _kernel_1(x_grad, dims_span):
     for dims in dims_span:
         x_grad[dims] = 0.0
 
 
 @kernel(
-    tensors=(Use("x"), Use("x_grad_grad"), Use("out_grad_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 3, reads="x x_grad_grad", writes="out_grad_grad"),
+    reads="x x_grad_grad",
+    writes="out_grad_grad",
     outer="dims",
-    scalars="",
-    loops=(
-        Loop(
-            "dims",
-            3,
-            accesses=(Access("x"), Access("x_grad_grad"), Access("out_grad_grad", writes=True)),
-        ),
-    ),
 )
 def _kernel_2(x, x_grad_grad, out_grad_grad, dims_span):
     for dims in dims_span:

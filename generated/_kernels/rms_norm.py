@@ -4,39 +4,19 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("scale"),
-        Use("bias"),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="rows k",
+    loop("rows", "map", 17),
+    loop("rows k", "reduce", 2, reads="x"),
+    loop("rows k", "map", 3, reads="x scale bias", writes="out"),
+    reads="x scale bias",
+    writes="out",
+    fetched="x out",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            17,
-            inner=(
-                Loop("k", 2, accesses=(Access("x"),), role="reduce"),
-                Loop(
-                    "k",
-                    3,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
@@ -54,56 +34,32 @@ def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="rows k",
+    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows k", "reduce", 2, reads="x"),
+    reads="x",
+    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="",
-    loops=(
-        Loop(
-            "rows",
-            2,
-            accesses=(Access("scratch_buffer", writes=True),),
-            inner=(Loop("k", 2, accesses=(Access("x"),), role="reduce"),),
-        ),
-    ),
 )
-def _kernel_2(x, scratch_buffer, rows_span, k_span):
+def _kernel_2(x, sum_of_x, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             v1 = x[rows, k]
             include(total, v1 * v1, k)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("x"), Use("scale"), Use("bias"), Use("out", mode="write")),
-    axes="rows k",
+    loop("rows", "map", 15, reads="sum_of_x"),
+    loop("rows k", "map", 3, reads="x scale bias", writes="out"),
+    reads="sum_of_x x scale bias",
+    writes="out",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer"),),
-            inner=(
-                Loop(
-                    "k",
-                    3,
-                    accesses=(
-                        Access("x"),
-                        Access("scale"),
-                        Access("bias"),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
+def _kernel_3(sum_of_x, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
-        v1 = rsqrt(scratch_buffer[rows] / k_size + epsilon)
+        v1 = rsqrt(sum_of_x[rows] / k_size + epsilon)
         for k in k_span:
             normalised = x[rows, k] * v1
             out_2 = normalised * scale[k] + bias[k]
@@ -111,12 +67,12 @@ def _kernel_3(scratch_buffer, x, scale, bias, out, rows_span, k_span, k_size, ep
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     _plan.launch(_kernel_1, _np.float64(_shapes.size("k")), epsilon)
 
 
-def _staged(_plan, _shapes, axis, epsilon):
-    _plan.temporary("scratch_buffer", float, "rows")
+def _split(_plan, _shapes, axis, epsilon):
+    _plan.temporary("sum_of_x", float, "rows")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), epsilon)

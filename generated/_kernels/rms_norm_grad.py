@@ -4,59 +4,30 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
+    loop("rows", "map", 29),
+    loop("rows k", "reduce", 5, reads="x out_grad scale", writes="bias_grad"),
+    loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad scale_grad"),
+    reads="x out_grad scale",
+    writes="x_grad",
+    others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
-        Use("scale"),
-        Use("x_grad", mode="write", fetched=True),
         Use("scale_grad", mode="add", over=("rows", "k")),
     ),
-    axes="rows k",
+    fetched="x out_grad x_grad",
     outer="rows",
     scalars="bool bool bool bool float float bool",
-    loops=(
-        Loop(
-            "rows",
-            29,
-            inner=(
-                Loop(
-                    "k",
-                    5,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("bias_grad", writes=True),
-                        Access("scale"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    7,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                        Access("scale_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
     out_grad,
-    bias_grad,
     scale,
     x_grad,
+    bias_grad,
     scale_grad,
     rows_span,
     k_span,
@@ -116,37 +87,18 @@ def _kernel_1(
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("scratch_buffer", mode="sum", over=("k",)),
-        Use("scratch_buffer_12", mode="sum", over=("k",)),
+    loop("rows", "map", 4, writes="sum_of_x sum_of_out_grad_and_scale"),
+    loop("rows k", "reduce", 5, reads="x out_grad scale"),
+    reads="x out_grad scale",
+    others=(
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
     ),
-    axes="rows k",
     outer="rows k",
     scalars="bool",
-    loops=(
-        Loop(
-            "rows",
-            4,
-            accesses=(
-                Access("scratch_buffer", writes=True),
-                Access("scratch_buffer_12", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    5,
-                    accesses=(Access("x"), Access("out_grad"), Access("scale")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(
-    x, out_grad, scale, scratch_buffer, scratch_buffer_12, rows_span, k_span, x_grad_wanted
+    x, out_grad, scale, sum_of_x, sum_of_out_grad_and_scale, rows_span, k_span, x_grad_wanted
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
@@ -157,60 +109,38 @@ def _kernel_2(
             if x_grad_wanted:
                 include(total_2, out_grad[rows, k] * scale[k] * v1, k)
         v2 = result(total_2)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
         if x_grad_wanted:
-            scratch_buffer_12[rows] = v2
+            sum_of_out_grad_and_scale[rows] = v2
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_11", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="sum_of_x", writes="rsqrt_of_x"),
+    reads="sum_of_x",
+    writes="rsqrt_of_x",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer"), Access("scratch_buffer_11", writes=True)),
-        ),
-    ),
 )
-def _kernel_3(scratch_buffer, scratch_buffer_11, rows_span, k_size, epsilon):
+def _kernel_3(sum_of_x, rsqrt_of_x, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer_11[rows] = rsqrt(scratch_buffer[rows] / k_size + epsilon)
+        rsqrt_of_x[rows] = rsqrt(sum_of_x[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x"),
-        Use("scratch_buffer_11"),
-        Use("scale_grad", mode="sum", over=("rows",)),
-        Use("bias_grad", mode="sum", over=("rows",)),
+    loop("k", "map", 4, writes="scale_grad bias_grad"),
+    loop("k rows", "reduce", 4, reads="out_grad x rsqrt_of_x"),
+    reads="out_grad x rsqrt_of_x",
+    others=(
+        Use("scale_grad", mode="reduce", over=("rows",)),
+        Use("bias_grad", mode="reduce", over=("rows",)),
     ),
-    axes="k rows",
     outer="k rows",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "k",
-            4,
-            accesses=(Access("scale_grad", writes=True), Access("bias_grad", writes=True)),
-            inner=(
-                Loop(
-                    "rows",
-                    4,
-                    accesses=(Access("out_grad"), Access("x"), Access("scratch_buffer_11")),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
     out_grad,
     x,
-    scratch_buffer_11,
+    rsqrt_of_x,
     scale_grad,
     bias_grad,
     k_span,
@@ -226,7 +156,7 @@ def _kernel_4(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                normalised = x[rows, k] * scratch_buffer_11[rows]
+                normalised = x[rows, k] * rsqrt_of_x[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -237,46 +167,17 @@ def _kernel_4(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_11"),
-        Use("scratch_buffer_12"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rows k",
+    loop("rows", "map", 15, reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x"),
+    loop("rows k", "map", 5, reads="out_grad scale x", writes="x_grad"),
+    reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x out_grad scale x",
+    writes="x_grad",
     outer="rows k",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(
-                Access("scratch_buffer_11"),
-                Access("scratch_buffer_12"),
-                Access("scratch_buffer"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    5,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer_11,
-    scratch_buffer_12,
-    scratch_buffer,
+    rsqrt_of_x,
+    sum_of_out_grad_and_scale,
+    sum_of_x,
     out_grad,
     scale,
     x,
@@ -287,8 +188,8 @@ def _kernel_5(
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_11[rows]
-        v2 = scratch_buffer_12[rows] * (-0.5 * v1) / (scratch_buffer[rows] / k_size + epsilon)
+        v1 = rsqrt_of_x[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (sum_of_x[rows] / k_size + epsilon)
         v3 = v2 / k_size
         for k in k_span:
             v4 = v3 * x[rows, k]
@@ -296,8 +197,8 @@ def _kernel_5(
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     bias_grad_wanted = _plan.wanted("bias_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
@@ -314,12 +215,12 @@ def schedule(_plan, _shapes, axis, epsilon):
         )
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("scratch_buffer", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_11", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "rows", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("rsqrt_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(_kernel_2, x_grad_wanted)
     if x_grad_wanted or scale_grad_wanted:

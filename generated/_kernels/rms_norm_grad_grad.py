@@ -4,7 +4,7 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     fetch_next,
@@ -18,55 +18,21 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("scale"),
-        Use("x_grad_grad", fetched=True),
-        Use("scale_grad_grad"),
-        Use("x_grad", mode="write", fetched=True),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write", fetched=True),
-        Use("scale_grad", mode="add", over=("rows", "k")),
+    loop("rows", "map", 68),
+    loop("rows k", "reduce", 13, reads="x out_grad scale x_grad_grad scale_grad_grad"),
+    loop(
+        "rows k",
+        "map",
+        31,
+        reads="scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+        writes="x_grad out_grad_grad scale_grad",
     ),
-    axes="rows k",
+    reads="x out_grad scale x_grad_grad scale_grad_grad bias_grad_grad",
+    writes="x_grad out_grad_grad",
+    others=(Use("scale_grad", mode="add", over=("rows", "k")),),
+    fetched="x out_grad x_grad_grad x_grad out_grad_grad",
     outer="rows",
     scalars="bool bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            68,
-            inner=(
-                Loop(
-                    "k",
-                    13,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x_grad_grad"),
-                        Access("scale_grad_grad"),
-                    ),
-                    role="reduce",
-                ),
-                Loop(
-                    "k",
-                    31,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                        Access("bias_grad_grad"),
-                        Access("out_grad_grad", writes=True),
-                        Access("scale_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
@@ -74,8 +40,8 @@ def _kernel_1(
     scale,
     x_grad_grad,
     scale_grad_grad,
-    x_grad,
     bias_grad_grad,
+    x_grad,
     out_grad_grad,
     scale_grad,
     rows_span,
@@ -270,61 +236,30 @@ def _kernel_1(
                 add_to(scale_grad, (k,), where(x_grad_grad_given, v44, 0.0), rows, k)
 
 
-@kernel(
-    tensors=(Use("bias_grad", mode="write"),),
-    axes="k",
-    outer="k",
-    scalars="",
-    loops=(Loop("k", 0, accesses=(Access("bias_grad", writes=True),)),),
-)
+@kernel(loop("k", "map", 0, writes="bias_grad"), writes="bias_grad", outer="k")
 def _kernel_2(bias_grad, k_span):
     for k in k_span:
         bias_grad[k] = 0.0
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("out_grad"),
-        Use("scale"),
-        Use("x_grad_grad"),
-        Use("scale_grad_grad"),
-        Use("scratch_buffer", mode="sum", over=("k",)),
-        Use("scratch_buffer_16", mode="sum", over=("k",)),
-        Use("scratch_buffer_17", mode="sum", over=("k",)),
-        Use("scratch_buffer_19", mode="sum", over=("k",)),
-        Use("scratch_buffer_20", mode="sum", over=("k",)),
+    loop(
+        "rows",
+        "map",
+        10,
+        writes="sum_of_x sum_of_out_grad_and_scale sum_of_x_grad_grad_and_x sum_of_scale_grad_grad_and_out_grad sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="rows k",
+    loop("rows k", "reduce", 13, reads="x out_grad scale x_grad_grad scale_grad_grad"),
+    reads="x out_grad scale x_grad_grad scale_grad_grad",
+    others=(
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_x", mode="reduce", over=("k",)),
+        Use("sum_of_scale_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+    ),
     outer="rows k",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            10,
-            accesses=(
-                Access("scratch_buffer", writes=True),
-                Access("scratch_buffer_16", writes=True),
-                Access("scratch_buffer_17", writes=True),
-                Access("scratch_buffer_19", writes=True),
-                Access("scratch_buffer_20", writes=True),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    13,
-                    accesses=(
-                        Access("x"),
-                        Access("out_grad"),
-                        Access("scale"),
-                        Access("x_grad_grad"),
-                        Access("scale_grad_grad"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_3(
     x,
@@ -332,11 +267,11 @@ def _kernel_3(
     scale,
     x_grad_grad,
     scale_grad_grad,
-    scratch_buffer,
-    scratch_buffer_16,
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
+    sum_of_x,
+    sum_of_out_grad_and_scale,
+    sum_of_x_grad_grad_and_x,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_x_grad_grad_and_out_grad,
     rows_span,
     k_span,
     flag,
@@ -373,113 +308,75 @@ def _kernel_3(
         v6 = result(total_3)
         v7 = result(total_4)
         v8 = result(total_5)
-        scratch_buffer[rows] = result(total)
+        sum_of_x[rows] = result(total)
         if flag_2:
-            scratch_buffer_16[rows] = v5
+            sum_of_out_grad_and_scale[rows] = v5
         if flag_3:
-            scratch_buffer_17[rows] = v6
+            sum_of_x_grad_grad_and_x[rows] = v6
         if flag_4:
-            scratch_buffer_19[rows] = v7
+            sum_of_scale_grad_grad_and_out_grad[rows] = v7
         if flag_5:
-            scratch_buffer_20[rows] = v8
+            sum_of_x_grad_grad_and_out_grad[rows] = v8
 
 
 @kernel(
-    tensors=(Use("scratch_buffer"), Use("scratch_buffer_15", mode="write")),
-    axes="rows",
+    loop("rows", "map", 15, reads="sum_of_x", writes="rsqrt_of_x"),
+    reads="sum_of_x",
+    writes="rsqrt_of_x",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(Access("scratch_buffer"), Access("scratch_buffer_15", writes=True)),
-        ),
-    ),
 )
-def _kernel_4(scratch_buffer, scratch_buffer_15, rows_span, k_size, epsilon):
+def _kernel_4(sum_of_x, rsqrt_of_x, rows_span, k_size, epsilon):
     for rows in rows_span:
-        scratch_buffer_15[rows] = rsqrt(scratch_buffer[rows] / k_size + epsilon)
+        rsqrt_of_x[rows] = rsqrt(sum_of_x[rows] / k_size + epsilon)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_18", mode="write"),
+    loop(
+        "rows",
+        "map",
+        15,
+        reads="sum_of_x_grad_grad_and_x sum_of_x rsqrt_of_x",
+        writes="product_of_x_grad_grad_and_x",
     ),
-    axes="rows",
+    reads="sum_of_x_grad_grad_and_x sum_of_x rsqrt_of_x",
+    writes="product_of_x_grad_grad_and_x",
     outer="rows",
     scalars="float float",
-    loops=(
-        Loop(
-            "rows",
-            15,
-            accesses=(
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer"),
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_18", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer_17,
-    scratch_buffer,
-    scratch_buffer_15,
-    scratch_buffer_18,
+    sum_of_x_grad_grad_and_x,
+    sum_of_x,
+    rsqrt_of_x,
+    product_of_x_grad_grad_and_x,
     rows_span,
     k_size,
     epsilon,
 ):
     for rows in rows_span:
-        v1 = scratch_buffer_17[rows] / k_size / (scratch_buffer[rows] / k_size + epsilon)
-        scratch_buffer_18[rows] = v1 * (-0.5 * scratch_buffer_15[rows])
+        v1 = sum_of_x_grad_grad_and_x[rows] / k_size / (sum_of_x[rows] / k_size + epsilon)
+        product_of_x_grad_grad_and_x[rows] = v1 * (-0.5 * rsqrt_of_x[rows])
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_18"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_15"),
-        Use("out_grad"),
-        Use("scratch_buffer_21", mode="sum", over=("rows",)),
+    loop("k", "map", 2, writes="sum_of_x_grad_grad_and_x_2"),
+    loop(
+        "k rows",
+        "reduce",
+        5,
+        reads="product_of_x_grad_grad_and_x x x_grad_grad rsqrt_of_x out_grad",
     ),
-    axes="k rows",
+    reads="product_of_x_grad_grad_and_x x x_grad_grad rsqrt_of_x out_grad",
+    others=(Use("sum_of_x_grad_grad_and_x_2", mode="reduce", over=("rows",)),),
     outer="k rows",
-    scalars="",
-    loops=(
-        Loop(
-            "k",
-            2,
-            accesses=(Access("scratch_buffer_21", writes=True),),
-            inner=(
-                Loop(
-                    "rows",
-                    5,
-                    accesses=(
-                        Access("scratch_buffer_18"),
-                        Access("x"),
-                        Access("x_grad_grad"),
-                        Access("scratch_buffer_15"),
-                        Access("out_grad"),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
-    scratch_buffer_18,
+    product_of_x_grad_grad_and_x,
     x,
     x_grad_grad,
-    scratch_buffer_15,
+    rsqrt_of_x,
     out_grad,
-    scratch_buffer_21,
+    sum_of_x_grad_grad_and_x_2,
     k_span,
     rows_span,
 ):
@@ -487,81 +384,47 @@ def _kernel_6(
         total = start_sum(0.0, (k_span,), (rows_span,))
         for rows in rows_span:
             v1 = (
-                scratch_buffer_18[rows] * x[rows, k]
-                + x_grad_grad[rows, k] * scratch_buffer_15[rows]
+                product_of_x_grad_grad_and_x[rows] * x[rows, k]
+                + x_grad_grad[rows, k] * rsqrt_of_x[rows]
             )
             include(total, v1 * out_grad[rows, k], rows)
-        scratch_buffer_21[k] = result(total)
+        sum_of_x_grad_grad_and_x_2[k] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_15"),
-        Use("scratch_buffer_16"),
-        Use("scratch_buffer"),
-        Use("scratch_buffer_18"),
-        Use("scratch_buffer_17"),
-        Use("scratch_buffer_19"),
-        Use("scratch_buffer_20"),
-        Use("scale_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("scale"),
-        Use("x"),
-        Use("x_grad", mode="write"),
-        Use("bias_grad_grad"),
-        Use("out_grad_grad", mode="write"),
+    loop(
+        "rows",
+        "map",
+        47,
+        reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x product_of_x_grad_grad_and_x sum_of_x_grad_grad_and_x sum_of_scale_grad_grad_and_out_grad sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="rows k",
+    loop(
+        "rows k",
+        "map",
+        29,
+        reads="scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+        writes="x_grad out_grad_grad",
+    ),
+    reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x product_of_x_grad_grad_and_x sum_of_x_grad_grad_and_x sum_of_scale_grad_grad_and_out_grad sum_of_x_grad_grad_and_out_grad scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+    writes="x_grad out_grad_grad",
     outer="rows k",
     scalars="bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rows",
-            47,
-            accesses=(
-                Access("scratch_buffer_15"),
-                Access("scratch_buffer_16"),
-                Access("scratch_buffer"),
-                Access("scratch_buffer_18"),
-                Access("scratch_buffer_17"),
-                Access("scratch_buffer_19"),
-                Access("scratch_buffer_20"),
-            ),
-            inner=(
-                Loop(
-                    "k",
-                    29,
-                    accesses=(
-                        Access("scale_grad_grad"),
-                        Access("out_grad"),
-                        Access("x_grad_grad"),
-                        Access("scale"),
-                        Access("x"),
-                        Access("x_grad", writes=True),
-                        Access("bias_grad_grad"),
-                        Access("out_grad_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_7(
-    scratch_buffer_15,
-    scratch_buffer_16,
-    scratch_buffer,
-    scratch_buffer_18,
-    scratch_buffer_17,
-    scratch_buffer_19,
-    scratch_buffer_20,
+    rsqrt_of_x,
+    sum_of_out_grad_and_scale,
+    sum_of_x,
+    product_of_x_grad_grad_and_x,
+    sum_of_x_grad_grad_and_x,
+    sum_of_scale_grad_grad_and_out_grad,
+    sum_of_x_grad_grad_and_out_grad,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
     scale,
     x,
-    x_grad,
     bias_grad_grad,
+    x_grad,
     out_grad_grad,
     rows_span,
     k_span,
@@ -599,10 +462,10 @@ def _kernel_7(
     for rows in rows_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_15[rows]
+            v1 = rsqrt_of_x[rows]
         v2 = unset()
         if flag_2:
-            v2 = scratch_buffer_16[rows]
+            v2 = sum_of_out_grad_and_scale[rows]
         v3 = unset()
         if flag_3:
             v3 = -0.5 * v1
@@ -611,30 +474,30 @@ def _kernel_7(
             v4 = v2 * v3
         v5 = unset()
         if flag_3:
-            v5 = scratch_buffer[rows] / k_size + epsilon
+            v5 = sum_of_x[rows] / k_size + epsilon
         v6 = unset()
         if flag_2:
             v6 = v4 / v5 / k_size
         v7 = unset()
         if flag_4:
-            v7 = scratch_buffer_18[rows]
+            v7 = product_of_x_grad_grad_and_x[rows]
         v8 = unset()
         v9 = unset()
         if flag_5:
-            v9 = scratch_buffer_17[rows]
+            v9 = sum_of_x_grad_grad_and_x[rows]
             v8 = -(v9 * v6 / v5)
         v10 = unset()
         if flag_6:
             v10 = where(x_grad_grad_given, v8, 0.0)
         v11 = unset()
         if flag_7:
-            v11 = scratch_buffer_19[rows]
+            v11 = sum_of_scale_grad_grad_and_out_grad[rows]
         v12 = unset()
         if flag_8:
             v12 = where(scale_grad_grad_given, v11, 0.0)
         v13 = unset()
         if flag_5:
-            v13 = v9 / k_size / v5 * v2 * -0.5 + scratch_buffer_20[rows]
+            v13 = v9 / k_size / v5 * v2 * -0.5 + sum_of_x_grad_grad_and_out_grad[rows]
         v14 = unset()
         if flag_8:
             v14 = (v12 + where(x_grad_grad_given, v13, 0.0)) * v3 / v5
@@ -711,25 +574,23 @@ def _kernel_7(
 
 
 @kernel(
-    tensors=(Use("scratch_buffer_21"), Use("scale_grad", mode="write")),
-    axes="k",
+    loop("k", "map", 1, reads="sum_of_x_grad_grad_and_x_2", writes="scale_grad"),
+    reads="sum_of_x_grad_grad_and_x_2",
+    writes="scale_grad",
     outer="k",
     scalars="bool bool",
-    loops=(
-        Loop("k", 1, accesses=(Access("scratch_buffer_21"), Access("scale_grad", writes=True))),
-    ),
 )
-def _kernel_8(scratch_buffer_21, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_8(sum_of_x_grad_grad_and_x_2, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
-            v1 = scratch_buffer_21[k]
+            v1 = sum_of_x_grad_grad_and_x_2[k]
         scale_grad[k] = where(x_grad_grad_given, v1, 0.0)
 
 
 def schedule(_plan, _shapes, axis, epsilon):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis, epsilon)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -874,7 +735,7 @@ def schedule(_plan, _shapes, axis, epsilon):
         _plan.launch(_kernel_2)
 
 
-def _staged(_plan, _shapes, axis, epsilon):
+def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
@@ -908,11 +769,11 @@ def _staged(_plan, _shapes, axis, epsilon):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer", float, "rows", needed=v3)
-    _plan.temporary("scratch_buffer_15", float, "rows", needed=v3)
-    _plan.temporary("scratch_buffer_16", float, "rows", needed=v2)
+    _plan.temporary("sum_of_x", float, "rows", needed=v3)
+    _plan.temporary("rsqrt_of_x", float, "rows", needed=v3)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=v2)
     _plan.temporary(
-        "scratch_buffer_17",
+        "sum_of_x_grad_grad_and_x",
         float,
         "rows",
         needed=v2
@@ -922,7 +783,7 @@ def _staged(_plan, _shapes, axis, epsilon):
         and x_grad_grad_given,
     )
     _plan.temporary(
-        "scratch_buffer_18",
+        "product_of_x_grad_grad_and_x",
         float,
         "rows",
         needed=v2
@@ -941,7 +802,7 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_19", float, "rows", needed=v4)
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=v4)
     v5 = (
         x_grad_wanted
         and x_grad_grad_given
@@ -952,9 +813,9 @@ def _staged(_plan, _shapes, axis, epsilon):
             or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
         )
     )
-    _plan.temporary("scratch_buffer_20", float, "rows", needed=v5)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=v5)
     _plan.temporary(
-        "scratch_buffer_21",
+        "sum_of_x_grad_grad_and_x_2",
         float,
         "k",
         needed=scale_grad_wanted and x_grad_grad_given,

@@ -2,42 +2,28 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import position, to_float
 
 
 @kernel(
-    tensors=(Use("x", moved=("half",)), Use("cos"), Use("sin"), Use("out", mode="write")),
-    axes="rest half h",
-    outer="rest half h",
-    scalars="",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "half",
-                    5,
-                    inner=(
-                        Loop(
-                            "h",
-                            4,
-                            accesses=(
-                                Access("x"),
-                                Access("cos"),
-                                Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),
-                                Access("sin"),
-                                Access("out", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
+    loop("rest", "map", 0),
+    loop("rest half", "map", 5),
+    loop(
+        "rest half h",
+        "map",
+        4,
+        reads="x cos sin",
+        writes="out",
+        others=(Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),),
     ),
+    reads="cos sin",
+    writes="out",
+    others=(Use("x", moved=("half",)),),
+    outer="rest half h",
+    reads_positions=True,
 )
-def _kernel_1(x, cos_2, sin_2, out, rest_span, half_span, h_span):
+def _kernel_1(cos_2, sin_2, out, x, rest_span, half_span, h_span):
     for rest in rest_span:
         for half in half_span:
             v1 = position(half)

@@ -2,60 +2,41 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import add_to, position, to_float, unset, where
 
 
 @kernel(
-    tensors=(
+    loop("rest", "map", 0),
+    loop("rest half", "map", 13),
+    loop(
+        "rest half h",
+        "map",
+        8,
+        reads="sin out_grad cos x",
+        writes="x_grad cos_grad sin_grad",
+        others=(
+            Access("out_grad", moves={"rest": "rest", "half": "half", "h": "h"}),
+            Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),
+        ),
+    ),
+    reads="sin cos",
+    writes="x_grad",
+    others=(
         Use("out_grad", moved=("half",)),
-        Use("sin"),
-        Use("cos"),
-        Use("x_grad", mode="write"),
         Use("x", moved=("half",)),
         Use("cos_grad", mode="add", over=("rest", "half", "h")),
         Use("sin_grad", mode="add", over=("rest", "half", "h")),
     ),
-    axes="rest half h",
     outer="rest half h",
     scalars="bool bool size:half bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "half",
-                    13,
-                    inner=(
-                        Loop(
-                            "h",
-                            8,
-                            accesses=(
-                                Access(
-                                    "out_grad", moves={"rest": "rest", "half": "half", "h": "h"}
-                                ),
-                                Access("sin"),
-                                Access("out_grad"),
-                                Access("cos"),
-                                Access("x_grad", writes=True),
-                                Access("x"),
-                                Access("cos_grad", writes=True),
-                                Access("x", moves={"rest": "rest", "half": "half", "h": "h"}),
-                                Access("sin_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
-    out_grad,
     sin_2,
     cos_2,
     x_grad,
+    out_grad,
     x,
     cos_grad,
     sin_grad,

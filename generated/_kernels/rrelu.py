@@ -4,28 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import position, uniform_from, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("_key"),
-        Use("_offset"),
-        Use("x"),
-        Use("noise", mode="write"),
-        Use("out", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 18, reads="x", writes="noise out"),
+    reads="_key _offset x",
+    writes="noise out",
     outer="dims",
     scalars="bool bool bool int float float bool float bool bool",
-    loops=(
-        Loop(
-            "dims",
-            18,
-            accesses=(Access("x"), Access("noise", writes=True), Access("out", writes=True)),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_1(
     key,

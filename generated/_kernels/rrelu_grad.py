@@ -2,19 +2,14 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("noise"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 1, reads="out_grad noise", writes="x_grad"),
+    reads="out_grad noise",
+    writes="x_grad",
     outer="dims",
-    scalars="",
-    loops=(
-        Loop(
-            "dims", 1, accesses=(Access("out_grad"), Access("noise"), Access("x_grad", writes=True))
-        ),
-    ),
 )
 def _kernel_1(out_grad, noise, x_grad, dims_span):
     for dims in dims_span:

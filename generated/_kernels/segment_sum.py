@@ -2,51 +2,37 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
-from .._runtime.cpu.vocabulary import add_to, include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Access, Use, kernel, loop
+from .._runtime.cpu.vocabulary import add_to, include_unless, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("n",))),
-    axes="n",
+    loop("n", "reduce", 7, reads="ids"),
+    reads="ids",
+    others=(Use("bad_index", mode="reduce", over=("n",), combiner="max"),),
     outer="n",
     scalars="size:s",
-    loops=(Loop("n", 4, accesses=(Access("ids"),), role="reduce"),),
 )
-def _kernel_1(ids, scratch_buffer, n_span, s_size):
+def _kernel_1(ids, bad_index, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
     for n in n_span:
         v1 = ids[n]
-        include_outside(total, v1, s_size, maximum(v1, -9223372036854775807), n)
-    scratch_buffer[()] = result(total)
+        include_unless(total, (v1 >= 0) & (v1 < s_size), maximum(v1, -9223372036854775807), n)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("ids"),
-        Use("x"),
-        Use("out", mode="add", over=("n", "rest"), moved=("s",), lookup=True, ids="ids"),
+    loop("n", "map", 0, reads="ids"),
+    loop(
+        "n rest",
+        "map",
+        0,
+        reads="x",
+        others=(Access("out", writes=True, moves={"n": None, "rest": "rest"}),),
     ),
-    axes="n rest",
+    reads="ids x",
+    others=(Use("out", mode="add", over=("n", "rest"), moved=("s",), lookup=True, ids="ids"),),
     outer="n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            accesses=(Access("ids"),),
-            inner=(
-                Loop(
-                    "rest",
-                    0,
-                    accesses=(
-                        Access("x"),
-                        Access("out", writes=True, moves={"n": None, "rest": "rest"}),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(ids, x, out, n_span, rest_span):
     for n in n_span:
@@ -56,7 +42,7 @@ def _kernel_2(ids, x, out, n_span, rest_span):
 
 
 def schedule(_plan, _shapes, num_segments):
-    _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, _shapes.size("s"))
-    _plan.verify("scratch_buffer", "s", "ids has", "a scatter_add")
+    _plan.verify("bad_index", "s", "ids has", "a scatter_add")
     _plan.launch(_kernel_2)

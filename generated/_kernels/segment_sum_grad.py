@@ -2,49 +2,40 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
-from .._runtime.cpu.vocabulary import include_outside, maximum, result, start_max
+from .._runtime.spec.kernel import Access, Use, kernel, loop
+from .._runtime.cpu.vocabulary import include_unless, maximum, result, start_max
 
 
 @kernel(
-    tensors=(Use("ids"), Use("scratch_buffer", mode="max", over=("n",))),
-    axes="n",
+    loop("n", "reduce", 7, reads="ids"),
+    reads="ids",
+    others=(Use("bad_index", mode="reduce", over=("n",), combiner="max"),),
     outer="n",
     scalars="size:s",
-    loops=(Loop("n", 4, accesses=(Access("ids"),), role="reduce"),),
 )
-def _kernel_1(ids, scratch_buffer, n_span, s_size):
+def _kernel_1(ids, bad_index, n_span, s_size):
     total = start_max(-9223372036854775808, (), (n_span,))
     for n in n_span:
         v1 = ids[n]
-        include_outside(total, v1, s_size, maximum(v1, -9223372036854775807), n)
-    scratch_buffer[()] = result(total)
+        include_unless(total, (v1 >= 0) & (v1 < s_size), maximum(v1, -9223372036854775807), n)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(Use("ids"), Use("out_grad", moved=("s",), lookup=True), Use("x_grad", mode="write")),
-    axes="n rest",
-    outer="n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            accesses=(Access("ids"),),
-            inner=(
-                Loop(
-                    "rest",
-                    0,
-                    accesses=(
-                        Access("out_grad", moves={"n": None, "rest": "rest"}),
-                        Access("x_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
+    loop("n", "map", 0, reads="ids"),
+    loop(
+        "n rest",
+        "map",
+        0,
+        writes="x_grad",
+        others=(Access("out_grad", moves={"n": None, "rest": "rest"}),),
     ),
+    reads="ids",
+    writes="x_grad",
+    others=(Use("out_grad", moved=("s",), lookup=True),),
+    outer="n rest",
 )
-def _kernel_2(ids, out_grad, x_grad, n_span, rest_span):
+def _kernel_2(ids, x_grad, out_grad, n_span, rest_span):
     for n in n_span:
         v1 = ids[n]
         for rest in rest_span:
@@ -52,7 +43,7 @@ def _kernel_2(ids, out_grad, x_grad, n_span, rest_span):
 
 
 def schedule(_plan, _shapes, num_segments):
-    _plan.temporary("scratch_buffer", int, "")
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, _shapes.size("s"))
-    _plan.verify("scratch_buffer", "s", "ids has", "a scatter_add")
+    _plan.verify("bad_index", "s", "ids has", "a scatter_add")
     _plan.launch(_kernel_2)

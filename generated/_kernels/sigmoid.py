@@ -2,17 +2,11 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import sigmoid
 
 
-@kernel(
-    tensors=(Use("x"), Use("out", mode="write")),
-    axes="dims",
-    outer="dims",
-    scalars="",
-    loops=(Loop("dims", 20, accesses=(Access("x"), Access("out", writes=True))),),
-)
+@kernel(loop("dims", "map", 20, reads="x", writes="out"), reads="x", writes="out", outer="dims")
 def _kernel_1(x, out, dims_span):
     for dims in dims_span:
         out_2 = sigmoid(x[dims])

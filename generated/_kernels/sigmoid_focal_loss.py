@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
@@ -16,15 +16,11 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("targets"), Use("logits"), Use("out", mode="write")),
-    axes="dims",
+    loop("dims", "map", 133, reads="targets logits", writes="out"),
+    reads="targets logits",
+    writes="out",
     outer="dims",
     scalars="bool float float bool bool bool float bool bool",
-    loops=(
-        Loop(
-            "dims", 133, accesses=(Access("targets"), Access("logits"), Access("out", writes=True))
-        ),
-    ),
 )
 def _kernel_1(
     targets,

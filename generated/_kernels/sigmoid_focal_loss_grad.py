@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     exp_nonpositive,
@@ -16,29 +16,11 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("logits"),
-        Use("targets"),
-        Use("out_grad"),
-        Use("logits_grad", mode="write"),
-        Use("targets_grad", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 248, reads="logits targets out_grad", writes="logits_grad targets_grad"),
+    reads="logits targets out_grad",
+    writes="logits_grad targets_grad",
     outer="dims",
     scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            248,
-            accesses=(
-                Access("logits"),
-                Access("targets"),
-                Access("out_grad"),
-                Access("logits_grad", writes=True),
-                Access("targets_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     logits,

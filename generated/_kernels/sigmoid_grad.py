@@ -2,18 +2,15 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import sigmoid_slope
 
 
 @kernel(
-    tensors=(Use("out_grad"), Use("x"), Use("x_grad", mode="write")),
-    axes="dims",
+    loop("dims", "map", 21, reads="out_grad x", writes="x_grad"),
+    reads="out_grad x",
+    writes="x_grad",
     outer="dims",
-    scalars="",
-    loops=(
-        Loop("dims", 21, accesses=(Access("out_grad"), Access("x"), Access("x_grad", writes=True))),
-    ),
 )
 def _kernel_1(out_grad, x, x_grad, dims_span):
     for dims in dims_span:

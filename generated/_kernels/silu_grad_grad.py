@@ -2,34 +2,16 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, sigmoid, where
 
 
 @kernel(
-    tensors=(
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
-    ),
-    axes="dims",
+    loop("dims", "map", 41, reads="x x_grad_grad out_grad", writes="x_grad out_grad_grad"),
+    reads="x x_grad_grad out_grad",
+    writes="x_grad out_grad_grad",
     outer="dims",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "dims",
-            41,
-            accesses=(
-                Access("x"),
-                Access("x_grad_grad"),
-                Access("out_grad"),
-                Access("x_grad", writes=True),
-                Access("out_grad_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x, x_grad_grad, out_grad, x_grad, out_grad_grad, dims_span, x_grad_wanted, out_grad_grad_wanted

@@ -4,43 +4,18 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import abs, include, result, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("outside_weight"),
-        Use("x"),
-        Use("y"),
-        Use("inside_weight"),
-        Use("diff", mode="write"),
-        Use("out", mode="sum", over=("rest",)),
-    ),
-    axes="n rest",
+    loop("n", "map", 2, writes="out"),
+    loop("n rest", "reduce", 11, reads="outside_weight x y inside_weight", writes="diff"),
+    reads="outside_weight x y inside_weight",
+    writes="diff",
+    others=(Use("out", mode="reduce", over=("rest",)),),
     outer="n rest",
     scalars="bool bool float float float",
-    loops=(
-        Loop(
-            "n",
-            2,
-            accesses=(Access("out", writes=True),),
-            inner=(
-                Loop(
-                    "rest",
-                    11,
-                    accesses=(
-                        Access("outside_weight"),
-                        Access("x"),
-                        Access("y"),
-                        Access("inside_weight"),
-                        Access("diff", writes=True),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     outside_weight,

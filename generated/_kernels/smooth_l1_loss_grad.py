@@ -4,42 +4,17 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import abs, sign, where
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("inside_weight"),
-        Use("outside_weight"),
-        Use("diff"),
-        Use("x_grad", mode="write"),
-        Use("y_grad", mode="write"),
-    ),
-    axes="n rest",
+    loop("n", "map", 0, reads="out_grad"),
+    loop("n rest", "map", 12, reads="inside_weight outside_weight diff", writes="x_grad y_grad"),
+    reads="out_grad inside_weight outside_weight diff",
+    writes="x_grad y_grad",
     outer="n rest",
     scalars="float float bool bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            accesses=(Access("out_grad"),),
-            inner=(
-                Loop(
-                    "rest",
-                    12,
-                    accesses=(
-                        Access("inside_weight"),
-                        Access("outside_weight"),
-                        Access("diff"),
-                        Access("x_grad", writes=True),
-                        Access("y_grad", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     out_grad,

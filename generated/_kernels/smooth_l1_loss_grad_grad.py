@@ -4,48 +4,24 @@
 
 import numpy as _np
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import abs, include, result, sign, start_sum, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x_grad_grad"),
-        Use("y_grad_grad"),
-        Use("diff"),
-        Use("outside_weight"),
-        Use("inside_weight"),
-        Use("x_grad", mode="write"),
-        Use("y_grad", mode="write"),
-        Use("out_grad_grad", mode="sum", over=("rest",)),
+    loop("n", "map", 2, reads="out_grad", writes="out_grad_grad"),
+    loop(
+        "n rest",
+        "reduce",
+        28,
+        reads="x_grad_grad y_grad_grad diff outside_weight inside_weight",
+        writes="x_grad y_grad",
     ),
-    axes="n rest",
+    reads="out_grad x_grad_grad y_grad_grad diff outside_weight inside_weight",
+    writes="x_grad y_grad",
+    others=(Use("out_grad_grad", mode="reduce", over=("rest",)),),
     outer="n rest",
     scalars="bool bool bool bool bool bool float bool float bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "n",
-            2,
-            accesses=(Access("out_grad"), Access("out_grad_grad", writes=True)),
-            inner=(
-                Loop(
-                    "rest",
-                    28,
-                    accesses=(
-                        Access("x_grad_grad"),
-                        Access("y_grad_grad"),
-                        Access("diff"),
-                        Access("outside_weight"),
-                        Access("inside_weight"),
-                        Access("x_grad", writes=True),
-                        Access("y_grad", writes=True),
-                    ),
-                    role="reduce",
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     out_grad,

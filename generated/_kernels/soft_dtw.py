@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_of_gap,
     include,
@@ -18,34 +18,15 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("x"), Use("y"), Use("cost_buffer", mode="sum", over=("d",))),
-    axes="b n m d",
+    loop("b", "map", 0),
+    loop("b n", "map", 0),
+    loop("b n m", "map", 2, writes="cost"),
+    loop("b n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("cost", mode="reduce", over=("d",)),),
     outer="b n m d",
-    scalars="",
-    loops=(
-        Loop(
-            "b",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "m",
-                            2,
-                            accesses=(Access("cost_buffer", writes=True),),
-                            inner=(
-                                Loop("d", 3, accesses=(Access("x"), Access("y")), role="reduce"),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
+def _kernel_1(x, y, cost, b_span, n_span, m_span, d_span):
     for b in b_span:
         for n in n_span:
             for m in m_span:
@@ -53,44 +34,31 @@ def _kernel_1(x, y, cost_buffer, b_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[b, n, d] - y[b, m, d]
                     include(total, v1 * v1, d)
-                cost = result(total)
-                cost_buffer[b, n, m] = cost
+                cost[b, n, m] = result(total)
 
 
 @kernel(
-    tensors=(Use("table", mode="update", moved=("m", "n")), Use("cost_buffer")),
-    axes="b n m",
-    outer="b",
-    scalars="float bool",
-    loops=(
-        Loop(
-            "b",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    4,
-                    inner=(
-                        Loop(
-                            "m",
-                            97,
-                            accesses=(
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("cost_buffer"),
-                                Access("table", writes=True),
-                            ),
-                            role="serial",
-                        ),
-                    ),
-                    role="serial",
-                ),
-            ),
+    loop("b", "map", 0),
+    loop("b n", "serial", 4),
+    loop(
+        "b n m",
+        "serial",
+        97,
+        reads="cost",
+        writes="table",
+        others=(
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
         ),
     ),
+    reads="cost",
+    others=(Use("table", mode="update", moved=("m", "n")),),
+    outer="b",
+    scalars="float bool",
+    reads_positions=True,
 )
-def _kernel_2(table, cost_buffer, b_span, n_span, m_span, gamma, flag):
+def _kernel_2(cost, table, b_span, n_span, m_span, gamma, flag):
     for b in b_span:
         for n in n_span:
             v1 = position(n)
@@ -105,26 +73,24 @@ def _kernel_2(table, cost_buffer, b_span, n_span, m_span, gamma, flag):
                 corner = where(v3 & v6, table[b, v2, v5], where(v1 + v4 == 0, 0.0, inf))
                 best = minimum(minimum(up, left), corner)
                 v7 = best == inf
-                cost = cost_buffer[b, n, m]
-                v8 = cost + best
+                v8 = cost[b, n, m] + best
                 v9 = unset()
                 if ~v7:
                     a = exp_of_gap((best - up) / gamma, flag)
                     b_2 = exp_of_gap((best - left) / gamma, flag)
                     c = exp_of_gap((best - corner) / gamma, flag)
                     v9 = v8 - gamma * log(a + b_2 + c)
-                table_2 = where(v7, v8, v9)
-                table[b, n, m] = table_2
+                table[b, n, m] = where(v7, v8, v9)
 
 
 @kernel(
-    tensors=(Use("table", moved=("m", "n")), Use("out", mode="write")),
-    axes="b",
+    loop("b", "map", 0, writes="out", others=(Access("table", moves={"b": "b"}),)),
+    writes="out",
+    others=(Use("table", moved=("m", "n")),),
     outer="b",
     scalars="int int",
-    loops=(Loop("b", 0, accesses=(Access("table", moves={"b": "b"}), Access("out", writes=True))),),
 )
-def _kernel_3(table, out, b_span, scalar, scalar_2):
+def _kernel_3(out, table, b_span, scalar, scalar_2):
     for b in b_span:
         out_2 = table[b, scalar, scalar_2]
         out[b] = out_2
@@ -133,7 +99,7 @@ def _kernel_3(table, out, b_span, scalar, scalar_2):
 def schedule(_plan, _shapes, gamma):
     table_wanted = _plan.wanted("table")
     out_wanted = _plan.wanted("out")
-    _plan.temporary("cost_buffer", float, "b n m", needed=table_wanted or out_wanted, host="table")
+    _plan.temporary("cost", float, "b n m", needed=table_wanted or out_wanted, host="table")
     _plan.keep("table", table_wanted or out_wanted)
     v1 = (
         -9223372036854775808

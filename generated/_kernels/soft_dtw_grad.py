@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     backwards,
     exp_of_gap,
@@ -19,50 +19,31 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("table", moved=("m", "n")),
-        Use("scratch_buffer", mode="write"),
-        Use("scratch_buffer_9", mode="write"),
-        Use("scratch_buffer_10", mode="write"),
-        Use("scratch_buffer_11", mode="write"),
-    ),
-    axes="b n m",
-    outer="b n m",
-    scalars="float bool float",
-    loops=(
-        Loop(
-            "b",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    4,
-                    inner=(
-                        Loop(
-                            "m",
-                            89,
-                            accesses=(
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("table", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer", writes=True),
-                                Access("scratch_buffer_9", writes=True),
-                                Access("scratch_buffer_10", writes=True),
-                                Access("scratch_buffer_11", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
+    loop("b", "map", 0),
+    loop("b n", "map", 4),
+    loop(
+        "b n m",
+        "map",
+        89,
+        writes="minimum_of_table ratio_of_table ratio_of_table_2 ratio_of_table_3",
+        others=(
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("table", moves={"b": "b", "n": "n", "m": "m"}),
         ),
     ),
+    writes="minimum_of_table ratio_of_table ratio_of_table_2 ratio_of_table_3",
+    others=(Use("table", moved=("m", "n")),),
+    outer="b n m",
+    scalars="float bool float",
+    reads_positions=True,
 )
 def _kernel_1(
+    minimum_of_table,
+    ratio_of_table,
+    ratio_of_table_2,
+    ratio_of_table_3,
     table,
-    scratch_buffer,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_11,
     b_span,
     n_span,
     m_span,
@@ -83,71 +64,57 @@ def _kernel_1(
                 v8 = where(v7, table[b, n, v6], inf)
                 v9 = where(v3 & v7, table[b, v2, v6], where(v1 + v5 == 0, 0.0, inf))
                 v10 = minimum(minimum(v4, v8), v9)
-                scratch_buffer[b, n, m] = v10
+                minimum_of_table[b, n, m] = v10
                 v11 = exp_of_gap((v10 - v4) / gamma, flag)
                 v12 = exp_of_gap((v10 - v8) / gamma, flag)
                 v13 = exp_of_gap((v10 - v9) / gamma, flag)
                 v14 = scalar / (v11 + v12 + v13)
-                scratch_buffer_9[b, n, m] = v14 * v11 / gamma
-                scratch_buffer_10[b, n, m] = v14 * v12 / gamma
-                scratch_buffer_11[b, n, m] = v14 * v13 / gamma
+                ratio_of_table[b, n, m] = v14 * v11 / gamma
+                ratio_of_table_2[b, n, m] = v14 * v12 / gamma
+                ratio_of_table_3[b, n, m] = v14 * v13 / gamma
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("scratch_buffer", moved=("m", "n")),
-        Use("scratch_buffer_12", mode="update", moved=("m", "n"), fetched=True),
-        Use("scratch_buffer_9", moved=("n",)),
-        Use("scratch_buffer_10", moved=("m",)),
-        Use("scratch_buffer_11", moved=("m", "n")),
+    loop("b", "map", 0, reads="out_grad"),
+    loop("b n", "serial", 5, backwards=True),
+    loop(
+        "b n m",
+        "serial",
+        37,
+        writes="recurrence_of_out_grad_and_table",
+        others=(
+            Access("minimum_of_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("recurrence_of_out_grad_and_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("ratio_of_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("minimum_of_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("recurrence_of_out_grad_and_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("ratio_of_table_2", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("minimum_of_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("recurrence_of_out_grad_and_table", moves={"b": "b", "n": "n", "m": "m"}),
+            Access("ratio_of_table_3", moves={"b": "b", "n": "n", "m": "m"}),
+        ),
+        backwards=True,
     ),
-    axes="b n m",
+    reads="out_grad",
+    others=(
+        Use("minimum_of_table", moved=("m", "n")),
+        Use("recurrence_of_out_grad_and_table", mode="update", moved=("m", "n")),
+        Use("ratio_of_table", moved=("n",)),
+        Use("ratio_of_table_2", moved=("m",)),
+        Use("ratio_of_table_3", moved=("m", "n")),
+    ),
+    fetched="recurrence_of_out_grad_and_table",
     outer="b",
     scalars="int size:n int size:m",
-    loops=(
-        Loop(
-            "b",
-            0,
-            accesses=(Access("out_grad"),),
-            inner=(
-                Loop(
-                    "n",
-                    5,
-                    inner=(
-                        Loop(
-                            "m",
-                            37,
-                            accesses=(
-                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_9", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_10", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_12", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_11", moves={"b": "b", "n": "n", "m": "m"}),
-                                Access("scratch_buffer_12", writes=True),
-                            ),
-                            role="serial",
-                            backwards=True,
-                        ),
-                    ),
-                    role="serial",
-                    backwards=True,
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_2(
     out_grad,
-    scratch_buffer,
-    scratch_buffer_12,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_11,
+    minimum_of_table,
+    recurrence_of_out_grad_and_table,
+    ratio_of_table,
+    ratio_of_table_2,
+    ratio_of_table_3,
     b_span,
     n_span,
     m_span,
@@ -165,115 +132,69 @@ def _kernel_2(
             v5 = v4 < n_size
             v6 = v5
             for m in backwards(m_span):
-                fetch_next(scratch_buffer_12, (b, n, m))
+                fetch_next(recurrence_of_out_grad_and_table, (b, n, m))
                 v7 = position(m)
-                v8 = scratch_buffer_12[b, v4, m]
+                v8 = recurrence_of_out_grad_and_table[b, v4, m]
                 v9 = where(
-                    v6 & ~(scratch_buffer[b, v4, m] == inf) & (v8 != 0.0),
-                    -faint_product(v8, scratch_buffer_9[b, v4, m]),
+                    v6 & ~(minimum_of_table[b, v4, m] == inf) & (v8 != 0.0),
+                    -faint_product(v8, ratio_of_table[b, v4, m]),
                     0.0,
                 )
                 v10 = v7 + 1
                 v11 = v10 < m_size
-                v12 = scratch_buffer_12[b, n, v10]
+                v12 = recurrence_of_out_grad_and_table[b, n, v10]
                 v13 = where(
-                    v11 & ~(scratch_buffer[b, n, v10] == inf) & (v12 != 0.0),
-                    -faint_product(v12, scratch_buffer_10[b, n, v10]),
+                    v11 & ~(minimum_of_table[b, n, v10] == inf) & (v12 != 0.0),
+                    -faint_product(v12, ratio_of_table_2[b, n, v10]),
                     0.0,
                 )
-                v14 = scratch_buffer_12[b, v4, v10]
-                v15 = v11 & v5 & ~(scratch_buffer[b, v4, v10] == inf) & (v14 != 0.0)
-                v16 = where(v15, -faint_product(v14, scratch_buffer_11[b, v4, v10]), 0.0)
-                scratch_buffer_12[b, n, m] = where((v7 == scalar_2) & v3, v1, 0.0) + v9 + v13 + v16
+                v14 = recurrence_of_out_grad_and_table[b, v4, v10]
+                v15 = v11 & v5 & ~(minimum_of_table[b, v4, v10] == inf) & (v14 != 0.0)
+                v16 = where(v15, -faint_product(v14, ratio_of_table_3[b, v4, v10]), 0.0)
+                recurrence_of_out_grad_and_table[b, n, m] = (
+                    where((v7 == scalar_2) & v3, v1, 0.0) + v9 + v13 + v16
+                )
 
 
 @kernel(
-    tensors=(Use("x"), Use("scratch_buffer_12"), Use("y"), Use("x_grad", mode="sum", over=("m",))),
-    axes="b n d m",
+    loop("b", "map", 0),
+    loop("b n", "map", 0),
+    loop("b n d", "map", 2, reads="x", writes="x_grad"),
+    loop("b n d m", "reduce", 6, reads="recurrence_of_out_grad_and_table y"),
+    reads="x recurrence_of_out_grad_and_table y",
+    others=(Use("x_grad", mode="reduce", over=("m",)),),
     outer="b n d m",
-    scalars="",
-    loops=(
-        Loop(
-            "b",
-            0,
-            inner=(
-                Loop(
-                    "n",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("x"), Access("x_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "m",
-                                    6,
-                                    accesses=(Access("scratch_buffer_12"), Access("y")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(x, scratch_buffer_12, y, x_grad, b_span, n_span, d_span, m_span):
+def _kernel_3(x, recurrence_of_out_grad_and_table, y, x_grad, b_span, n_span, d_span, m_span):
     for b in b_span:
         for n in n_span:
             for d in d_span:
                 v1 = x[b, n, d]
                 total = start_sum(0.0, (b_span, n_span, d_span), (m_span,))
                 for m in m_span:
-                    v2 = scratch_buffer_12[b, n, m]
+                    v2 = recurrence_of_out_grad_and_table[b, n, m]
                     v3 = where(v2 != 0.0, faint_product(v2, 2.0 * (v1 - y[b, m, d])), 0.0)
                     include(total, v3, m)
                 x_grad[b, n, d] = result(total)
 
 
 @kernel(
-    tensors=(Use("y"), Use("scratch_buffer_12"), Use("x"), Use("y_grad", mode="sum", over=("n",))),
-    axes="b m d n",
+    loop("b", "map", 0),
+    loop("b m", "map", 0),
+    loop("b m d", "map", 2, reads="y", writes="y_grad"),
+    loop("b m d n", "reduce", 7, reads="recurrence_of_out_grad_and_table x"),
+    reads="y recurrence_of_out_grad_and_table x",
+    others=(Use("y_grad", mode="reduce", over=("n",)),),
     outer="b m d n",
-    scalars="",
-    loops=(
-        Loop(
-            "b",
-            0,
-            inner=(
-                Loop(
-                    "m",
-                    0,
-                    inner=(
-                        Loop(
-                            "d",
-                            2,
-                            accesses=(Access("y"), Access("y_grad", writes=True)),
-                            inner=(
-                                Loop(
-                                    "n",
-                                    7,
-                                    accesses=(Access("scratch_buffer_12"), Access("x")),
-                                    role="reduce",
-                                ),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(y, scratch_buffer_12, x, y_grad, b_span, m_span, d_span, n_span):
+def _kernel_4(y, recurrence_of_out_grad_and_table, x, y_grad, b_span, m_span, d_span, n_span):
     for b in b_span:
         for m in m_span:
             for d in d_span:
                 v1 = y[b, m, d]
                 total = start_sum(0.0, (b_span, m_span, d_span), (n_span,))
                 for n in n_span:
-                    v2 = scratch_buffer_12[b, n, m]
+                    v2 = recurrence_of_out_grad_and_table[b, n, m]
                     v3 = where(v2 != 0.0, -faint_product(v2, 2.0 * (x[b, n, d] - v1)), 0.0)
                     include(total, v3, n)
                 y_grad[b, m, d] = result(total)
@@ -282,11 +203,13 @@ def _kernel_4(y, scratch_buffer_12, x, y_grad, b_span, m_span, d_span, n_span):
 def schedule(_plan, _shapes, gamma):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("scratch_buffer", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("scratch_buffer_9", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("scratch_buffer_10", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("scratch_buffer_11", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("scratch_buffer_12", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("minimum_of_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("ratio_of_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("ratio_of_table_2", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary("ratio_of_table_3", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
+    _plan.temporary(
+        "recurrence_of_out_grad_and_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted
+    )
     v1 = (
         -9223372036854775808
         if _shapes.size("m") - 1 >= 0 and _shapes.size("m") - 1 < _shapes.size("m")

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
@@ -16,38 +16,18 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("e_buffer", mode="update", fetched=True),
-        Use("out", mode="write", fetched=True),
-    ),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 4),
+    loop("pre post k", "reduce", 1, reads="x"),
+    loop("pre post k", "reduce", 14, reads="x", writes="e"),
+    loop("pre post k", "map", 4, reads="e", writes="out"),
+    reads="x",
+    writes="out",
+    others=(Use("e", mode="update"),),
+    fetched="x out e",
     outer="pre post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    4,
-                    inner=(
-                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                        Loop(
-                            "k",
-                            14,
-                            accesses=(Access("x"), Access("e_buffer", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop("k", 4, accesses=(Access("e_buffer"), Access("out", writes=True))),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
+def _kernel_1(x, out, e, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
@@ -57,129 +37,81 @@ def _kernel_1(x, e_buffer, out, pre_span, post_span, k_span):
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 fetch_next(out, (pre, k, post))
-                fetch_next(e_buffer, (pre, k, post))
+                fetch_next(e, (pre, k, post))
                 fetch_next(x, (pre, k, post))
-                e = exp_nonpositive(x[pre, k, post] - peak)
-                include(total_2, e, k)
-                e_buffer[pre, k, post] = e
+                e_2 = exp_nonpositive(x[pre, k, post] - peak)
+                include(total_2, e_2, k)
+                e[pre, k, post] = e_2
             v1 = result(total_2)
             for k in k_span:
-                e_2 = e_buffer[pre, k, post]
-                out_2 = share(e_2, v1)
+                e_3 = e[pre, k, post]
+                out_2 = share(e_3, v1)
                 out[pre, k, post] = out_2
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="peak"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            peak = result(total)
-            peak_buffer[pre, post] = peak
+            peak[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, reads="peak", writes="sum_of_e"),
+    loop("pre post k", "reduce", 14, reads="x"),
+    reads="peak x",
+    others=(Use("sum_of_e", mode="reduce", over=("k",)),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_3(peak, x, sum_of_e, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
+            v1 = peak[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp_nonpositive(x[pre, k, post] - peak)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
-            scratch_buffer[pre, post] = result(total)
+            sum_of_e[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer"), Use("scratch_buffer"), Use("out", mode="write")),
-    axes="pre k post",
+    loop("pre", "map", 0),
+    loop("pre k", "map", 0),
+    loop("pre k post", "map", 17, reads="x peak sum_of_e", writes="out"),
+    reads="x peak sum_of_e",
+    writes="out",
     outer="pre k post",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            17,
-                            accesses=(
-                                Access("x"),
-                                Access("peak_buffer"),
-                                Access("scratch_buffer"),
-                                Access("out", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(x, peak_buffer, scratch_buffer, out, pre_span, k_span, post_span):
+def _kernel_4(x, peak, sum_of_e, out, pre_span, k_span, post_span):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                peak = peak_buffer[pre, post]
-                e = exp_nonpositive(x[pre, k, post] - peak)
-                out_2 = share(e, scratch_buffer[pre, post])
+                e = exp_nonpositive(x[pre, k, post] - peak[pre, post])
+                out_2 = share(e, sum_of_e[pre, post])
                 out[pre, k, post] = out_2
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
-    _plan.temporary("e_buffer", float, "pre k post", host="out")
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
+    _plan.temporary("e", float, "pre k post", host="out")
     _plan.launch(_kernel_1)
 
 
-def _staged(_plan, _shapes, axis):
-    _plan.temporary("peak_buffer", float, "pre post")
-    _plan.temporary("scratch_buffer", float, "pre post")
+def _split(_plan, _shapes, axis):
+    _plan.temporary("peak", float, "pre post")
+    _plan.temporary("sum_of_e", float, "pre post")
     _plan.launch(_kernel_2)
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)

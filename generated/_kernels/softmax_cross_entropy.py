@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
@@ -19,20 +19,14 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
-    axes="n rest",
+    loop("n", "reduce", 0),
+    loop("n rest", "reduce", 12, reads="labels"),
+    reads="labels",
+    others=(Use("bad_index", mode="reduce", over=("n", "rest"), combiner="max"),),
     outer="n rest",
     scalars="int size:k",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
+def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
     total = start_max(-9223372036854775808, (), (n_span, rest_span))
     for n in n_span:
         for rest in rest_span:
@@ -44,44 +38,30 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 -9223372036854775808,
             )
             include(total, v2, n, rest)
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("labels"),
-        Use("logits", moved=("k",), lookup=True, fetched=True),
-        Use("spread", mode="write"),
-        Use("out", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n rest",
+        "map",
+        40,
+        reads="labels",
+        writes="spread out",
+        others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
-    axes="n rest k",
+    loop("n rest k", "reduce", 1, reads="logits"),
+    loop("n rest k", "reduce", 18, reads="logits"),
+    reads="labels",
+    writes="spread out",
+    others=(Use("logits", moved=("k",), lookup=True),),
+    fetched="logits",
     outer="n rest",
     scalars="bool int bool",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    40,
-                    accesses=(
-                        Access("labels"),
-                        Access("logits", moves={"n": None, "rest": None}),
-                        Access("spread", writes=True),
-                        Access("out", writes=True),
-                    ),
-                    inner=(
-                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
-                        Loop("k", 18, accesses=(Access("logits"),), role="reduce"),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_2(
-    labels, logits, spread, out, n_span, rest_span, k_span, out_wanted, ignore_index, spread_wanted
+    labels, spread, out, logits, n_span, rest_span, k_span, out_wanted, ignore_index, spread_wanted
 ):
     for n in n_span:
         for rest in rest_span:
@@ -121,124 +101,74 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="n rest k",
+    loop("n", "map", 0),
+    loop("n rest", "map", 2, writes="peak"),
+    loop("n rest k", "reduce", 1, reads="logits"),
+    reads="logits",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
+def _kernel_3(logits, peak, n_span, rest_span, k_span):
     for n in n_span:
         for rest in rest_span:
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
-            peak = result(total)
-            peak_buffer[n, rest] = peak
+            peak[n, rest] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("logits"),
-        Use("scratch_buffer_7", mode="sum", over=("k",)),
-        Use("scratch_buffer_8", mode="sum", over=("k",)),
+    loop("n", "map", 0),
+    loop("n rest", "map", 4, reads="peak", writes="sum_of_e_and_peaks sum_of_peaks"),
+    loop("n rest k", "reduce", 18, reads="logits"),
+    reads="peak logits",
+    others=(
+        Use("sum_of_e_and_peaks", mode="reduce", over=("k",)),
+        Use("sum_of_peaks", mode="reduce", over=("k",)),
     ),
-    axes="n rest k",
     outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    4,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_7", writes=True),
-                        Access("scratch_buffer_8", writes=True),
-                    ),
-                    inner=(Loop("k", 18, accesses=(Access("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(peak_buffer, logits, scratch_buffer_7, scratch_buffer_8, n_span, rest_span, k_span):
+def _kernel_4(peak, logits, sum_of_e_and_peaks, sum_of_peaks, n_span, rest_span, k_span):
     for n in n_span:
         for rest in rest_span:
-            peak = peak_buffer[n, rest]
+            v1 = peak[n, rest]
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
-                v1 = logits[n, k, rest]
-                e = exp_nonpositive(v1 - peak)
-                peaks = where(v1 == peak, 1.0, 0.0)
+                v2 = logits[n, k, rest]
+                e = exp_nonpositive(v2 - v1)
+                peaks = where(v2 == v1, 1.0, 0.0)
                 include(total_2, peaks, k)
                 include(total, e - peaks, k)
-            v2 = result(total_2)
-            scratch_buffer_7[n, rest] = result(total)
-            scratch_buffer_8[n, rest] = v2
+            v3 = result(total_2)
+            sum_of_e_and_peaks[n, rest] = result(total)
+            sum_of_peaks[n, rest] = v3
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer_7"),
-        Use("scratch_buffer_8"),
-        Use("spread", mode="write"),
-        Use("labels"),
-        Use("logits", moved=("k",), lookup=True),
-        Use("out", mode="write"),
+    loop("n", "map", 0),
+    loop(
+        "n rest",
+        "map",
+        34,
+        reads="peak sum_of_e_and_peaks sum_of_peaks labels",
+        writes="spread out",
+        others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
-    axes="n rest",
+    reads="peak sum_of_e_and_peaks sum_of_peaks labels",
+    writes="spread out",
+    others=(Use("logits", moved=("k",), lookup=True),),
     outer="n rest",
     scalars="bool bool int",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    34,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer_7"),
-                        Access("scratch_buffer_8"),
-                        Access("spread", writes=True),
-                        Access("labels"),
-                        Access("logits", moves={"n": None, "rest": None}),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    peak_buffer,
-    scratch_buffer_7,
-    scratch_buffer_8,
-    spread,
+    peak,
+    sum_of_e_and_peaks,
+    sum_of_peaks,
     labels,
-    logits,
+    spread,
     out,
+    logits,
     n_span,
     rest_span,
     spread_wanted,
@@ -247,41 +177,41 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            peak = peak_buffer[n, rest]
-            others = where(peak == inf, 0.0, scratch_buffer_7[n, rest])
-            spread_2 = log1p(others + (scratch_buffer_8[n, rest] - 1.0))
+            v1 = peak[n, rest]
+            others = where(v1 == inf, 0.0, sum_of_e_and_peaks[n, rest])
+            spread_2 = log1p(others + (sum_of_peaks[n, rest] - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
-                v1 = labels[n, rest]
-                ignored = v1 == ignore_index
-                chosen = logits[n, v1, rest]
-                loss = spread_2 + where(chosen == inf, 0.0, peak - chosen)
+                v2 = labels[n, rest]
+                ignored = v2 == ignore_index
+                chosen = logits[n, v2, rest]
+                loss = spread_2 + where(chosen == inf, 0.0, v1 - chosen)
                 out_2 = where(ignored, 0.0, loss)
                 out[n, rest] = out_2
 
 
 def schedule(_plan, _shapes, ignore_index):
-    if _plan.starves(_kernel_2):
-        return _staged(_plan, _shapes, ignore_index)
-    _plan.temporary("scratch_buffer", int, "")
+    if _plan.has_few_rows(_kernel_2):
+        return _split(_plan, _shapes, ignore_index)
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     out_wanted = _plan.wanted("out")
     spread_wanted = _plan.wanted("spread")
     if spread_wanted or out_wanted:
         _plan.launch(_kernel_2, out_wanted, ignore_index, spread_wanted)
 
 
-def _staged(_plan, _shapes, ignore_index):
-    _plan.temporary("scratch_buffer", int, "")
+def _split(_plan, _shapes, ignore_index):
+    _plan.temporary("bad_index", int, "")
     spread_wanted = _plan.wanted("spread")
     out_wanted = _plan.wanted("out")
-    _plan.temporary("peak_buffer", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.temporary("scratch_buffer_7", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.temporary("scratch_buffer_8", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("peak", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("sum_of_e_and_peaks", float, "n rest", needed=spread_wanted or out_wanted)
+    _plan.temporary("sum_of_peaks", float, "n rest", needed=spread_wanted or out_wanted)
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     if spread_wanted or out_wanted:
         _plan.launch(_kernel_3)
     if spread_wanted or out_wanted:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp,
     exp_nonpositive,
@@ -20,20 +20,14 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(Use("labels"), Use("scratch_buffer", mode="max", over=("n", "rest"))),
-    axes="n rest",
+    loop("n", "reduce", 0),
+    loop("n rest", "reduce", 12, reads="labels"),
+    reads="labels",
+    others=(Use("bad_index", mode="reduce", over=("n", "rest"), combiner="max"),),
     outer="n rest",
     scalars="int size:k",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(Loop("rest", 12, accesses=(Access("labels"),), role="reduce"),),
-            role="reduce",
-        ),
-    ),
 )
-def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
+def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
     total = start_max(-9223372036854775808, (), (n_span, rest_span))
     for n in n_span:
         for rest in rest_span:
@@ -45,39 +39,20 @@ def _kernel_1(labels, scratch_buffer, n_span, rest_span, ignore_index, k_size):
                 -9223372036854775808,
             )
             include(total, v2, n, rest)
-    scratch_buffer[()] = result(total)
+    bad_index[()] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("labels"),
-        Use("out_grad"),
-        Use("spread"),
-        Use("logits", fetched=True),
-        Use("logits_grad", mode="write", fetched=True),
-    ),
-    axes="n rest k",
+    loop("n", "map", 0),
+    loop("n rest", "map", 18, reads="labels out_grad spread"),
+    loop("n rest k", "reduce", 1, reads="logits"),
+    loop("n rest k", "map", 23, reads="logits", writes="logits_grad"),
+    reads="labels out_grad spread logits",
+    writes="logits_grad",
+    fetched="logits logits_grad",
     outer="n rest",
     scalars="int",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    18,
-                    accesses=(Access("labels"), Access("out_grad"), Access("spread")),
-                    inner=(
-                        Loop("k", 1, accesses=(Access("logits"),), role="reduce"),
-                        Loop(
-                            "k", 23, accesses=(Access("logits"), Access("logits_grad", writes=True))
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_2(
     labels, out_grad, spread, logits, logits_grad, n_span, rest_span, k_span, ignore_index
@@ -104,103 +79,57 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(Use("logits"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="n rest k",
+    loop("n", "map", 0),
+    loop("n rest", "map", 2, writes="peak"),
+    loop("n rest k", "reduce", 1, reads="logits"),
+    reads="logits",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="n rest k",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("logits"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(logits, peak_buffer, n_span, rest_span, k_span):
+def _kernel_3(logits, peak, n_span, rest_span, k_span):
     for n in n_span:
         for rest in rest_span:
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
-            peak = result(total)
-            peak_buffer[n, rest] = peak
+            peak[n, rest] = result(total)
 
 
 @kernel(
-    tensors=(Use("spread"), Use("scratch_buffer_9", mode="write")),
-    axes="n rest",
+    loop("n", "map", 0),
+    loop("n rest", "map", 15, reads="spread", writes="exp_of_spread"),
+    reads="spread",
+    writes="exp_of_spread",
     outer="n rest",
-    scalars="",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "rest", 15, accesses=(Access("spread"), Access("scratch_buffer_9", writes=True))
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_4(spread, scratch_buffer_9, n_span, rest_span):
+def _kernel_4(spread, exp_of_spread, n_span, rest_span):
     for n in n_span:
         for rest in rest_span:
-            scratch_buffer_9[n, rest] = exp(-spread[n, rest])
+            exp_of_spread[n, rest] = exp(-spread[n, rest])
 
 
 @kernel(
-    tensors=(
-        Use("labels"),
-        Use("peak_buffer"),
-        Use("out_grad"),
-        Use("logits"),
-        Use("scratch_buffer_9"),
-        Use("logits_grad", mode="write"),
+    loop("n", "map", 0),
+    loop("n k", "map", 1),
+    loop(
+        "n k rest",
+        "map",
+        23,
+        reads="labels peak out_grad logits exp_of_spread",
+        writes="logits_grad",
     ),
-    axes="n k rest",
+    reads="labels peak out_grad logits exp_of_spread",
+    writes="logits_grad",
     outer="n k rest",
     scalars="int",
-    loops=(
-        Loop(
-            "n",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    1,
-                    inner=(
-                        Loop(
-                            "rest",
-                            23,
-                            accesses=(
-                                Access("labels"),
-                                Access("peak_buffer"),
-                                Access("out_grad"),
-                                Access("logits"),
-                                Access("scratch_buffer_9"),
-                                Access("logits_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
 def _kernel_5(
     labels,
-    peak_buffer,
+    peak,
     out_grad,
     logits,
-    scratch_buffer_9,
+    exp_of_spread,
     logits_grad,
     n_span,
     k_span,
@@ -213,30 +142,30 @@ def _kernel_5(
             for rest in rest_span:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                peak = peak_buffer[n, rest]
-                v3 = unset()
+                v3 = peak[n, rest]
+                v4 = unset()
                 if ~ignored:
-                    e = exp_nonpositive(logits[n, k, rest] - peak)
-                    error = where(e < 1.0, e, 1.0) * scratch_buffer_9[n, rest] - to_float(v2 == v1)
-                    v3 = out_grad[n, rest] * error
-                logits_grad[n, k, rest] = where(ignored, 0.0, v3)
+                    e = exp_nonpositive(logits[n, k, rest] - v3)
+                    error = where(e < 1.0, e, 1.0) * exp_of_spread[n, rest] - to_float(v2 == v1)
+                    v4 = out_grad[n, rest] * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v4)
 
 
 def schedule(_plan, _shapes, ignore_index):
-    if _plan.starves(_kernel_2):
-        return _staged(_plan, _shapes, ignore_index)
-    _plan.temporary("scratch_buffer", int, "")
+    if _plan.has_few_rows(_kernel_2):
+        return _split(_plan, _shapes, ignore_index)
+    _plan.temporary("bad_index", int, "")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     _plan.launch(_kernel_2, ignore_index)
 
 
-def _staged(_plan, _shapes, ignore_index):
-    _plan.temporary("scratch_buffer", int, "")
-    _plan.temporary("peak_buffer", float, "n rest")
-    _plan.temporary("scratch_buffer_9", float, "n rest")
+def _split(_plan, _shapes, ignore_index):
+    _plan.temporary("bad_index", int, "")
+    _plan.temporary("peak", float, "n rest")
+    _plan.temporary("exp_of_spread", float, "n rest")
     _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
-    _plan.verify("scratch_buffer", "k", "labels has", "logits")
+    _plan.verify("bad_index", "k", "labels has", "logits")
     _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
     _plan.launch(_kernel_5, ignore_index)

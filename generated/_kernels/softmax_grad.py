@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
@@ -18,56 +18,21 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("e_buffer", mode="update", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("saved_out", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 6),
+    loop("pre post k", "reduce", 1, reads="x"),
+    loop("pre post k", "reduce", 14, reads="x", writes="e"),
+    loop("pre post k", "reduce", 7, reads="out_grad saved_out e"),
+    loop("pre post k", "map", 7, reads="out_grad saved_out e", writes="x_grad"),
+    reads="x out_grad saved_out",
+    writes="x_grad",
+    others=(Use("e", mode="update"),),
+    fetched="x out_grad saved_out x_grad e",
     outer="pre post",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    6,
-                    inner=(
-                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                        Loop(
-                            "k",
-                            14,
-                            accesses=(Access("x"), Access("e_buffer", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            7,
-                            accesses=(Access("out_grad"), Access("saved_out"), Access("e_buffer")),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            7,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("e_buffer"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
-    x, e_buffer, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag, saved_out_given
+    x, out_grad, saved_out, x_grad, e, pre_span, post_span, k_span, flag, saved_out_given
 ):
     for pre in pre_span:
         for post in post_span:
@@ -79,24 +44,24 @@ def _kernel_1(
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    include(total_2, e, k)
-                    e_buffer[pre, k, post] = e
+                    e_2 = exp_nonpositive(x[pre, k, post] - peak)
+                    include(total_2, e_2, k)
+                    e[pre, k, post] = e_2
             v1 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 if saved_out_given:
                     fetch_next(saved_out, (pre, k, post))
                 if flag:
-                    fetch_next(e_buffer, (pre, k, post))
+                    fetch_next(e, (pre, k, post))
                 v2 = out_grad[pre, k, post]
                 v3 = unset()
                 if saved_out_given:
                     v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e_2 = e_buffer[pre, k, post]
-                    out = share(e_2, v1)
+                    e_3 = e[pre, k, post]
+                    out = share(e_3, v1)
                 out_2 = where(saved_out_given, v3, out)
                 include(total_3, v2 * out_2, k)
             v4 = result(total_3)
@@ -111,118 +76,64 @@ def _kernel_1(
                     v6 = saved_out[pre, k, post]
                 out_3 = unset()
                 if flag:
-                    e_3 = e_buffer[pre, k, post]
-                    out_3 = share(e_3, v1)
+                    e_4 = e[pre, k, post]
+                    out_3 = share(e_4, v1)
                 out_4 = where(saved_out_given, v6, out_3)
                 x_grad[pre, k, post] = v5 * out_4
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="peak"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            peak = result(total)
-            peak_buffer[pre, post] = peak
+            peak[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, reads="peak", writes="sum_of_e"),
+    loop("pre post k", "reduce", 14, reads="x"),
+    reads="peak x",
+    others=(Use("sum_of_e", mode="reduce", over=("k",)),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_3(peak, x, sum_of_e, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
+            v1 = peak[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp_nonpositive(x[pre, k, post] - peak)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
-            scratch_buffer[pre, post] = result(total)
+            sum_of_e[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x"),
-        Use("scratch_buffer_7", mode="sum", over=("k",)),
-    ),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, reads="peak sum_of_e", writes="sum_of_out_grad_and_out"),
+    loop("pre post k", "reduce", 20, reads="out_grad saved_out x"),
+    reads="peak sum_of_e out_grad saved_out x",
+    others=(Use("sum_of_out_grad_and_out", mode="reduce", over=("k",)),),
     outer="pre post k",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_7", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "k",
-                            20,
-                            accesses=(Access("out_grad"), Access("saved_out"), Access("x")),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    peak_buffer,
-    scratch_buffer,
+    peak,
+    sum_of_e,
     out_grad,
     saved_out,
     x,
-    scratch_buffer_7,
+    sum_of_out_grad_and_out,
     pre_span,
     post_span,
     k_span,
@@ -231,74 +142,48 @@ def _kernel_4(
 ):
     for pre in pre_span:
         for post in post_span:
-            peak = unset()
             v1 = unset()
+            v2 = unset()
             if flag:
-                peak = peak_buffer[pre, post]
-                v1 = scratch_buffer[pre, post]
+                v1 = peak[pre, post]
+                v2 = sum_of_e[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v2 = out_grad[pre, k, post]
-                v3 = unset()
+                v3 = out_grad[pre, k, post]
+                v4 = unset()
                 if saved_out_given:
-                    v3 = saved_out[pre, k, post]
+                    v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    out = share(e, v1)
-                out_2 = where(saved_out_given, v3, out)
-                include(total, v2 * out_2, k)
-            scratch_buffer_7[pre, post] = result(total)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
+                    out = share(e, v2)
+                out_2 = where(saved_out_given, v4, out)
+                include(total, v3 * out_2, k)
+            sum_of_out_grad_and_out[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("scratch_buffer_7"),
-        Use("saved_out"),
-        Use("x"),
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("x_grad", mode="write"),
+    loop("pre", "map", 0),
+    loop("pre k", "map", 0),
+    loop(
+        "pre k post",
+        "map",
+        20,
+        reads="out_grad sum_of_out_grad_and_out saved_out x peak sum_of_e",
+        writes="x_grad",
     ),
-    axes="pre k post",
+    reads="out_grad sum_of_out_grad_and_out saved_out x peak sum_of_e",
+    writes="x_grad",
     outer="pre k post",
     scalars="bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            20,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("scratch_buffer_7"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("peak_buffer"),
-                                Access("scratch_buffer"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
     out_grad,
-    scratch_buffer_7,
+    sum_of_out_grad_and_out,
     saved_out,
     x,
-    peak_buffer,
-    scratch_buffer,
+    peak,
+    sum_of_e,
     x_grad,
     pre_span,
     k_span,
@@ -309,32 +194,31 @@ def _kernel_5(
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = out_grad[pre, k, post] - scratch_buffer_7[pre, post]
+                v1 = out_grad[pre, k, post] - sum_of_out_grad_and_out[pre, post]
                 v2 = unset()
                 if saved_out_given:
                     v2 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    peak = peak_buffer[pre, post]
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    out = share(e, scratch_buffer[pre, post])
+                    e = exp_nonpositive(x[pre, k, post] - peak[pre, post])
+                    out = share(e, sum_of_e[pre, post])
                 out_2 = where(saved_out_given, v2, out)
                 x_grad[pre, k, post] = v1 * out_2
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("e_buffer", float, "pre k post", needed=not saved_out_given, host="x_grad")
+    _plan.temporary("e", float, "pre k post", needed=not saved_out_given, host="x_grad")
     _plan.launch(_kernel_1, not saved_out_given, saved_out_given)
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("peak_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer", float, "pre post", needed=not saved_out_given)
-    _plan.temporary("scratch_buffer_7", float, "pre post")
+    _plan.temporary("peak", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_e", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_out_grad_and_out", float, "pre post")
     if not saved_out_given:
         _plan.launch(_kernel_2)
     if not saved_out_given:

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     exp_nonpositive,
     fetch_next,
@@ -18,82 +18,30 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("x", fetched=True),
-        Use("e_buffer", mode="update", fetched=True),
-        Use("out_grad", fetched=True),
-        Use("saved_out", fetched=True),
-        Use("x_grad_grad", fetched=True),
-        Use("out_grad_grad", mode="write", fetched=True),
-        Use("x_grad", mode="write", fetched=True),
+    loop("pre", "map", 0),
+    loop("pre post", "map", 10),
+    loop("pre post k", "reduce", 1, reads="x"),
+    loop("pre post k", "reduce", 14, reads="x", writes="e"),
+    loop("pre post k", "reduce", 9, reads="out_grad saved_out e x_grad_grad"),
+    loop(
+        "pre post k", "reduce", 14, reads="x_grad_grad out_grad saved_out e", writes="out_grad_grad"
     ),
-    axes="pre post k",
+    loop("pre post k", "map", 11, reads="x_grad_grad out_grad saved_out e", writes="x_grad"),
+    reads="x out_grad saved_out x_grad_grad",
+    writes="out_grad_grad x_grad",
+    others=(Use("e", mode="update"),),
+    fetched="x out_grad saved_out x_grad_grad out_grad_grad x_grad e",
     outer="pre post",
     scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    10,
-                    inner=(
-                        Loop("k", 1, accesses=(Access("x"),), role="reduce"),
-                        Loop(
-                            "k",
-                            14,
-                            accesses=(Access("x"), Access("e_buffer", writes=True)),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            9,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("e_buffer"),
-                                Access("x_grad_grad"),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            14,
-                            accesses=(
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("e_buffer"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                        Loop(
-                            "k",
-                            11,
-                            accesses=(
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("e_buffer"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x,
-    e_buffer,
     out_grad,
     saved_out,
     x_grad_grad,
     out_grad_grad,
     x_grad,
+    e,
     pre_span,
     post_span,
     k_span,
@@ -115,9 +63,9 @@ def _kernel_1(
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             if flag:
                 for k in k_span:
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    include(total_2, e, k)
-                    e_buffer[pre, k, post] = e
+                    e_2 = exp_nonpositive(x[pre, k, post] - peak)
+                    include(total_2, e_2, k)
+                    e[pre, k, post] = e_2
             v1 = result(total_2)
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
@@ -134,8 +82,8 @@ def _kernel_1(
                     v3 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e_2 = e_buffer[pre, k, post]
-                    out = share(e_2, v1)
+                    e_3 = e[pre, k, post]
+                    out = share(e_3, v1)
                 out_2 = where(saved_out_given, v3, out)
                 if x_grad_wanted:
                     include(total_3, v2 * out_2, k)
@@ -160,8 +108,8 @@ def _kernel_1(
                     v9 = saved_out[pre, k, post]
                 out_3 = unset()
                 if flag:
-                    e_3 = e_buffer[pre, k, post]
-                    out_3 = share(e_3, v1)
+                    e_4 = e[pre, k, post]
+                    out_3 = share(e_4, v1)
                 out_4 = where(saved_out_given, v9, out_3)
                 if x_grad_wanted:
                     include(total_5, v7 * out_4, k)
@@ -172,7 +120,7 @@ def _kernel_1(
                 for k in k_span:
                     fetch_next(x_grad_grad, (pre, k, post))
                     if flag:
-                        fetch_next(e_buffer, (pre, k, post))
+                        fetch_next(e, (pre, k, post))
                     v11 = out_grad[pre, k, post]
                     v12 = x_grad_grad[pre, k, post] * (v11 - v4) - v5 * v11 - v10
                     v13 = unset()
@@ -180,128 +128,75 @@ def _kernel_1(
                         v13 = saved_out[pre, k, post]
                     out_5 = unset()
                     if flag_4:
-                        e_4 = e_buffer[pre, k, post]
-                        out_5 = share(e_4, v1)
+                        e_5 = e[pre, k, post]
+                        out_5 = share(e_5, v1)
                     out_6 = where(saved_out_given, v13, out_5)
                     x_grad[pre, k, post] = v12 * out_6
 
 
 @kernel(
-    tensors=(Use("x"), Use("peak_buffer", mode="max", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="peak"),
+    loop("pre post k", "reduce", 1, reads="x"),
+    reads="x",
+    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer", writes=True),),
-                    inner=(Loop("k", 1, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_2(x, peak_buffer, pre_span, post_span, k_span):
+def _kernel_2(x, peak, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            peak = result(total)
-            peak_buffer[pre, post] = peak
+            peak[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(Use("peak_buffer"), Use("x"), Use("scratch_buffer", mode="sum", over=("k",))),
-    axes="pre post k",
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, reads="peak", writes="sum_of_e"),
+    loop("pre post k", "reduce", 14, reads="x"),
+    reads="peak x",
+    others=(Use("sum_of_e", mode="reduce", over=("k",)),),
     outer="pre post k",
-    scalars="",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(Access("peak_buffer"), Access("scratch_buffer", writes=True)),
-                    inner=(Loop("k", 14, accesses=(Access("x"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
 )
-def _kernel_3(peak_buffer, x, scratch_buffer, pre_span, post_span, k_span):
+def _kernel_3(peak, x, sum_of_e, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            peak = peak_buffer[pre, post]
+            v1 = peak[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                e = exp_nonpositive(x[pre, k, post] - peak)
+                e = exp_nonpositive(x[pre, k, post] - v1)
                 include(total, e, k)
-            scratch_buffer[pre, post] = result(total)
+            sum_of_e[pre, post] = result(total)
 
 
 @kernel(
-    tensors=(
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("scratch_buffer_9", mode="sum", over=("k",)),
-        Use("scratch_buffer_10", mode="sum", over=("k",)),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        4,
+        reads="peak sum_of_e",
+        writes="sum_of_out_grad_and_out sum_of_x_grad_grad_and_out",
     ),
-    axes="pre post k",
+    loop("pre post k", "reduce", 22, reads="out_grad saved_out x x_grad_grad"),
+    reads="peak sum_of_e out_grad saved_out x x_grad_grad",
+    others=(
+        Use("sum_of_out_grad_and_out", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_out", mode="reduce", over=("k",)),
+    ),
     outer="pre post k",
     scalars="bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    4,
-                    accesses=(
-                        Access("peak_buffer"),
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_9", writes=True),
-                        Access("scratch_buffer_10", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "k",
-                            22,
-                            accesses=(
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("x_grad_grad"),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_4(
-    peak_buffer,
-    scratch_buffer,
+    peak,
+    sum_of_e,
     out_grad,
     saved_out,
     x,
     x_grad_grad,
-    scratch_buffer_9,
-    scratch_buffer_10,
+    sum_of_out_grad_and_out,
+    sum_of_x_grad_grad_and_out,
     pre_span,
     post_span,
     k_span,
@@ -312,96 +207,64 @@ def _kernel_4(
 ):
     for pre in pre_span:
         for post in post_span:
-            peak = unset()
             v1 = unset()
+            v2 = unset()
             if flag:
-                peak = peak_buffer[pre, post]
-                v1 = scratch_buffer[pre, post]
+                v1 = peak[pre, post]
+                v2 = sum_of_e[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v2 = unset()
-                if x_grad_wanted:
-                    v2 = out_grad[pre, k, post]
                 v3 = unset()
+                if x_grad_wanted:
+                    v3 = out_grad[pre, k, post]
+                v4 = unset()
                 if flag_2:
-                    v3 = saved_out[pre, k, post]
+                    v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    out = share(e, v1)
-                out_2 = where(saved_out_given, v3, out)
+                    e = exp_nonpositive(x[pre, k, post] - v1)
+                    out = share(e, v2)
+                out_2 = where(saved_out_given, v4, out)
                 if x_grad_wanted:
-                    include(total, v2 * out_2, k)
+                    include(total, v3 * out_2, k)
                 include(total_2, x_grad_grad[pre, k, post] * out_2, k)
-            v4 = result(total)
-            v5 = result(total_2)
+            v5 = result(total)
+            v6 = result(total_2)
             if x_grad_wanted:
-                scratch_buffer_9[pre, post] = v4
-            scratch_buffer_10[pre, post] = v5
+                sum_of_out_grad_and_out[pre, post] = v5
+            sum_of_x_grad_grad_and_out[pre, post] = v6
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("saved_out"),
-        Use("x"),
-        Use("out_grad_grad", mode="write"),
-        Use("scratch_buffer_11", mode="sum", over=("k",)),
+    loop("pre", "map", 0),
+    loop(
+        "pre post",
+        "map",
+        2,
+        reads="sum_of_out_grad_and_out sum_of_x_grad_grad_and_out peak sum_of_e",
+        writes="sum_of_x_grad_grad_and_out_grad",
     ),
-    axes="pre post k",
+    loop(
+        "pre post k", "reduce", 27, reads="x_grad_grad out_grad saved_out x", writes="out_grad_grad"
+    ),
+    reads="sum_of_out_grad_and_out sum_of_x_grad_grad_and_out peak sum_of_e x_grad_grad out_grad saved_out x",
+    writes="out_grad_grad",
+    others=(Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("k",)),),
     outer="pre post k",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "post",
-                    2,
-                    accesses=(
-                        Access("scratch_buffer_9"),
-                        Access("scratch_buffer_10"),
-                        Access("peak_buffer"),
-                        Access("scratch_buffer"),
-                        Access("scratch_buffer_11", writes=True),
-                    ),
-                    inner=(
-                        Loop(
-                            "k",
-                            27,
-                            accesses=(
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("out_grad_grad", writes=True),
-                            ),
-                            role="reduce",
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_5(
-    scratch_buffer_9,
-    scratch_buffer_10,
-    peak_buffer,
-    scratch_buffer,
+    sum_of_out_grad_and_out,
+    sum_of_x_grad_grad_and_out,
+    peak,
+    sum_of_e,
     x_grad_grad,
     out_grad,
     saved_out,
     x,
     out_grad_grad,
-    scratch_buffer_11,
+    sum_of_x_grad_grad_and_out_grad,
     pre_span,
     post_span,
     k_span,
@@ -415,94 +278,62 @@ def _kernel_5(
         for post in post_span:
             v1 = unset()
             if x_grad_wanted:
-                v1 = scratch_buffer_9[pre, post]
-            v2 = scratch_buffer_10[pre, post]
-            peak = unset()
+                v1 = sum_of_out_grad_and_out[pre, post]
+            v2 = sum_of_x_grad_grad_and_out[pre, post]
             v3 = unset()
+            v4 = unset()
             if flag:
-                peak = peak_buffer[pre, post]
-                v3 = scratch_buffer[pre, post]
+                v3 = peak[pre, post]
+                v4 = sum_of_e[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v4 = x_grad_grad[pre, k, post]
-                v5 = unset()
+                v5 = x_grad_grad[pre, k, post]
+                v6 = unset()
                 if x_grad_wanted:
-                    v6 = out_grad[pre, k, post]
-                    v5 = v4 * (v6 - v1) - v2 * v6
-                v7 = unset()
+                    v7 = out_grad[pre, k, post]
+                    v6 = v5 * (v7 - v1) - v2 * v7
+                v8 = unset()
                 if flag_2:
-                    v7 = saved_out[pre, k, post]
+                    v8 = saved_out[pre, k, post]
                 out = unset()
                 if flag:
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    out = share(e, v3)
-                out_2 = where(saved_out_given, v7, out)
+                    e = exp_nonpositive(x[pre, k, post] - v3)
+                    out = share(e, v4)
+                out_2 = where(saved_out_given, v8, out)
                 if x_grad_wanted:
-                    include(total, v5 * out_2, k)
+                    include(total, v6 * out_2, k)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v4 * out_2 - v2 * out_2
-            v8 = result(total)
+                    out_grad_grad[pre, k, post] = v5 * out_2 - v2 * out_2
+            v9 = result(total)
             if x_grad_wanted:
-                scratch_buffer_11[pre, post] = v8
+                sum_of_x_grad_grad_and_out_grad[pre, post] = v9
 
 
 @kernel(
-    tensors=(
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("scratch_buffer_9"),
-        Use("scratch_buffer_10"),
-        Use("scratch_buffer_11"),
-        Use("saved_out"),
-        Use("x"),
-        Use("peak_buffer"),
-        Use("scratch_buffer"),
-        Use("x_grad", mode="write"),
+    loop("pre", "map", 0),
+    loop("pre k", "map", 0),
+    loop(
+        "pre k post",
+        "map",
+        24,
+        reads="x_grad_grad out_grad sum_of_out_grad_and_out sum_of_x_grad_grad_and_out sum_of_x_grad_grad_and_out_grad saved_out x peak sum_of_e",
+        writes="x_grad",
     ),
-    axes="pre k post",
+    reads="x_grad_grad out_grad sum_of_out_grad_and_out sum_of_x_grad_grad_and_out sum_of_x_grad_grad_and_out_grad saved_out x peak sum_of_e",
+    writes="x_grad",
     outer="pre k post",
     scalars="bool bool bool",
-    loops=(
-        Loop(
-            "pre",
-            0,
-            inner=(
-                Loop(
-                    "k",
-                    0,
-                    inner=(
-                        Loop(
-                            "post",
-                            24,
-                            accesses=(
-                                Access("x_grad_grad"),
-                                Access("out_grad"),
-                                Access("scratch_buffer_9"),
-                                Access("scratch_buffer_10"),
-                                Access("scratch_buffer_11"),
-                                Access("saved_out"),
-                                Access("x"),
-                                Access("peak_buffer"),
-                                Access("scratch_buffer"),
-                                Access("x_grad", writes=True),
-                            ),
-                        ),
-                    ),
-                ),
-            ),
-        ),
-    ),
 )
 def _kernel_6(
     x_grad_grad,
     out_grad,
-    scratch_buffer_9,
-    scratch_buffer_10,
-    scratch_buffer_11,
+    sum_of_out_grad_and_out,
+    sum_of_x_grad_grad_and_out,
+    sum_of_x_grad_grad_and_out_grad,
     saved_out,
     x,
-    peak_buffer,
-    scratch_buffer,
+    peak,
+    sum_of_e,
     x_grad,
     pre_span,
     k_span,
@@ -515,28 +346,31 @@ def _kernel_6(
         for k in k_span:
             for post in post_span:
                 v1 = out_grad[pre, k, post]
-                v2 = x_grad_grad[pre, k, post] * (v1 - scratch_buffer_9[pre, post])
-                v3 = v2 - scratch_buffer_10[pre, post] * v1 - scratch_buffer_11[pre, post]
+                v2 = x_grad_grad[pre, k, post] * (v1 - sum_of_out_grad_and_out[pre, post])
+                v3 = (
+                    v2
+                    - sum_of_x_grad_grad_and_out[pre, post] * v1
+                    - sum_of_x_grad_grad_and_out_grad[pre, post]
+                )
                 v4 = unset()
                 if flag:
                     v4 = saved_out[pre, k, post]
                 out = unset()
                 if flag_2:
-                    peak = peak_buffer[pre, post]
-                    e = exp_nonpositive(x[pre, k, post] - peak)
-                    out = share(e, scratch_buffer[pre, post])
+                    e = exp_nonpositive(x[pre, k, post] - peak[pre, post])
+                    out = share(e, sum_of_e[pre, post])
                 out_2 = where(saved_out_given, v4, out)
                 x_grad[pre, k, post] = v3 * out_2
 
 
 def schedule(_plan, _shapes, axis):
-    if _plan.starves(_kernel_1):
-        return _staged(_plan, _shapes, axis)
+    if _plan.has_few_rows(_kernel_1):
+        return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     saved_out_given = _shapes.given("saved_out")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
-        "e_buffer",
+        "e",
         float,
         "pre k post",
         needed=x_grad_wanted
@@ -558,12 +392,12 @@ def schedule(_plan, _shapes, axis):
         )
 
 
-def _staged(_plan, _shapes, axis):
+def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
     saved_out_given = _shapes.given("saved_out")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
-        "peak_buffer",
+        "peak",
         float,
         "pre post",
         needed=x_grad_wanted
@@ -572,7 +406,7 @@ def _staged(_plan, _shapes, axis):
         and not saved_out_given,
     )
     _plan.temporary(
-        "scratch_buffer",
+        "sum_of_e",
         float,
         "pre post",
         needed=x_grad_wanted
@@ -580,11 +414,14 @@ def _staged(_plan, _shapes, axis):
         or out_grad_grad_wanted
         and not saved_out_given,
     )
-    _plan.temporary("scratch_buffer_9", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_out_grad_and_out", float, "pre post", needed=x_grad_wanted)
     _plan.temporary(
-        "scratch_buffer_10", float, "pre post", needed=x_grad_wanted or out_grad_grad_wanted
+        "sum_of_x_grad_grad_and_out",
+        float,
+        "pre post",
+        needed=x_grad_wanted or out_grad_grad_wanted,
     )
-    _plan.temporary("scratch_buffer_11", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
     if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:
         _plan.launch(_kernel_2)
     if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:

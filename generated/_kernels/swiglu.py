@@ -2,35 +2,30 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import gated, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(Use("x", moved=("part",)), Use("y"), Use("out", mode="write")),
-    axes="rest h",
-    outer="rest h",
-    scalars="bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    24,
-                    accesses=(
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("y"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("out", writes=True),
-                    ),
-                ),
-            ),
+    loop("rest", "map", 0),
+    loop(
+        "rest h",
+        "map",
+        24,
+        reads="y",
+        writes="out",
+        others=(
+            Access("x", moves={"rest": "rest", "h": "h"}),
+            Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
+    reads="y",
+    writes="out",
+    others=(Use("x", moved=("part",)),),
+    outer="rest h",
+    scalars="bool bool",
 )
-def _kernel_1(x, y, out, rest_span, h_span, y_given, flag):
+def _kernel_1(y, out, x, rest_span, h_span, y_given, flag):
     for rest in rest_span:
         for h in h_span:
             gate = x[rest, 0, h]

@@ -2,48 +2,37 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import abs, gated, position, sigmoid, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("out_grad"),
-        Use("x", moved=("part",)),
-        Use("y"),
-        Use("y_grad", mode="write"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rest h part",
-    outer="rest h",
-    scalars="bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    35,
-                    accesses=(
-                        Access("out_grad"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("y"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("y_grad", writes=True),
-                    ),
-                    inner=(Loop("part", 7, accesses=(Access("x_grad", writes=True),)),),
-                ),
-            ),
+    loop("rest", "map", 0),
+    loop(
+        "rest h",
+        "map",
+        35,
+        reads="out_grad y",
+        writes="y_grad",
+        others=(
+            Access("x", moves={"rest": "rest", "h": "h"}),
+            Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
+    loop("rest h part", "map", 7, writes="x_grad"),
+    reads="out_grad y",
+    writes="y_grad x_grad",
+    others=(Use("x", moved=("part",)),),
+    outer="rest h",
+    scalars="bool bool bool bool bool bool bool",
+    reads_positions=True,
 )
 def _kernel_1(
     out_grad,
-    x,
     y,
     y_grad,
     x_grad,
+    x,
     rest_span,
     h_span,
     part_span,

@@ -2,7 +2,7 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     abs,
     fetch_next,
@@ -19,16 +19,16 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer", mode="max", over=("part",)),
-        Use("scratch_buffer_10", mode="max", over=("part",)),
+    loop("part", "reduce", 5),
+    others=(
+        Use("any", mode="reduce", over=("part",), combiner="max"),
+        Use("any_2", mode="reduce", over=("part",), combiner="max"),
     ),
-    axes="part",
     outer="part",
     scalars="bool",
-    loops=(Loop("part", 5, role="reduce"),),
+    reads_positions=True,
 )
-def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag):
+def _kernel_1(any, any_2, part_span, flag):
     total = start_max(False, (), (part_span,))
     total_2 = start_max(False, (), (part_span,))
     for part in part_span:
@@ -37,57 +37,37 @@ def _kernel_1(scratch_buffer, scratch_buffer_10, part_span, flag):
         if flag:
             include(total_2, v1 == 1, part)
     v2 = result(total_2)
-    scratch_buffer[()] = result(total)
+    any[()] = result(total)
     if flag:
-        scratch_buffer_10[()] = v2
+        any_2[()] = v2
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_10"),
-        Use("x", moved=("part",)),
-        Use("out_grad"),
-        Use("y"),
-        Use("y_grad_grad"),
-        Use("x_grad_grad", fetched=True),
-        Use("y_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
-        Use("x_grad", mode="write", fetched=True),
-    ),
-    axes="rest h part",
-    outer="rest h",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    83,
-                    accesses=(
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("out_grad"),
-                        Access("y"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("y_grad_grad"),
-                        Access("y_grad", writes=True),
-                        Access("out_grad_grad", writes=True),
-                    ),
-                    inner=(
-                        Loop("part", 7, accesses=(Access("x_grad_grad"),), role="reduce"),
-                        Loop("part", 8, accesses=(Access("x_grad", writes=True),)),
-                    ),
-                ),
-            ),
+    loop("rest", "map", 0),
+    loop(
+        "rest h",
+        "map",
+        83,
+        reads="out_grad y y_grad_grad",
+        writes="y_grad out_grad_grad",
+        others=(
+            Access("x", moves={"rest": "rest", "h": "h"}),
+            Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
+    loop("rest h part", "reduce", 7, reads="x_grad_grad"),
+    loop("rest h part", "map", 8, writes="x_grad"),
+    reads="any any_2 out_grad y y_grad_grad x_grad_grad",
+    writes="y_grad out_grad_grad x_grad",
+    others=(Use("x", moved=("part",)),),
+    fetched="x_grad_grad x_grad",
+    outer="rest h",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    reads_positions=True,
 )
 def _kernel_2(
-    scratch_buffer,
-    scratch_buffer_10,
-    x,
+    any,
+    any_2,
     out_grad,
     y,
     y_grad_grad,
@@ -95,6 +75,7 @@ def _kernel_2(
     y_grad,
     out_grad_grad,
     x_grad,
+    x,
     rest_span,
     h_span,
     part_span,
@@ -130,11 +111,11 @@ def _kernel_2(
     v1 = unset()
     v2 = unset()
     if flag:
-        v1 = scratch_buffer[()]
+        v1 = any[()]
         v2 = x_grad_grad_given & v1
     v3 = unset()
     if flag_2:
-        v3 = flag_4 | flag_3 & scratch_buffer_10[()]
+        v3 = flag_4 | flag_3 & any_2[()]
     v4 = unset()
     if x_grad_wanted:
         v4 = flag_5 & v3
@@ -268,58 +249,20 @@ def _kernel_2(
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer", mode="max", over=("part",)),
-        Use("scratch_buffer_11", mode="max", over=("part",)),
+    loop("rest", "map", 0),
+    loop("rest h", "map", 4, writes="sum_of_x_grad_grad sum_of_x_grad_grad_2"),
+    loop("rest h part", "reduce", 7, reads="x_grad_grad"),
+    reads="x_grad_grad",
+    others=(
+        Use("sum_of_x_grad_grad", mode="reduce", over=("part",)),
+        Use("sum_of_x_grad_grad_2", mode="reduce", over=("part",)),
     ),
-    axes="part",
-    outer="part",
-    scalars="bool",
-    loops=(Loop("part", 5, role="reduce"),),
-)
-def _kernel_3(scratch_buffer, scratch_buffer_11, part_span, flag):
-    total = start_max(False, (), (part_span,))
-    total_2 = start_max(False, (), (part_span,))
-    for part in part_span:
-        v1 = position(part)
-        include(total, v1 == 0, part)
-        if flag:
-            include(total_2, v1 == 1, part)
-    v2 = result(total_2)
-    scratch_buffer[()] = result(total)
-    if flag:
-        scratch_buffer_11[()] = v2
-
-
-@kernel(
-    tensors=(
-        Use("x_grad_grad"),
-        Use("scratch_buffer_10", mode="sum", over=("part",)),
-        Use("scratch_buffer_12", mode="sum", over=("part",)),
-    ),
-    axes="rest h part",
     outer="rest h part",
     scalars="bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    4,
-                    accesses=(
-                        Access("scratch_buffer_10", writes=True),
-                        Access("scratch_buffer_12", writes=True),
-                    ),
-                    inner=(Loop("part", 7, accesses=(Access("x_grad_grad"),), role="reduce"),),
-                ),
-            ),
-        ),
-    ),
+    reads_positions=True,
 )
-def _kernel_4(
-    x_grad_grad, scratch_buffer_10, scratch_buffer_12, rest_span, h_span, part_span, flag
+def _kernel_3(
+    x_grad_grad, sum_of_x_grad_grad, sum_of_x_grad_grad_2, rest_span, h_span, part_span, flag
 ):
     for rest in rest_span:
         for h in h_span:
@@ -332,65 +275,44 @@ def _kernel_4(
                 if flag:
                     include(total_2, where(v1 == 1, v2, 0.0), part)
             v3 = result(total_2)
-            scratch_buffer_10[rest, h] = result(total)
+            sum_of_x_grad_grad[rest, h] = result(total)
             if flag:
-                scratch_buffer_12[rest, h] = v3
+                sum_of_x_grad_grad_2[rest, h] = v3
 
 
 @kernel(
-    tensors=(
-        Use("scratch_buffer"),
-        Use("scratch_buffer_11"),
-        Use("x", moved=("part",)),
-        Use("scratch_buffer_10"),
-        Use("out_grad"),
-        Use("y"),
-        Use("y_grad_grad"),
-        Use("scratch_buffer_12"),
-        Use("y_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
-        Use("x_grad", mode="write"),
-    ),
-    axes="rest h part",
-    outer="rest h",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
-    loops=(
-        Loop(
-            "rest",
-            0,
-            inner=(
-                Loop(
-                    "h",
-                    79,
-                    accesses=(
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("scratch_buffer_10"),
-                        Access("out_grad"),
-                        Access("y"),
-                        Access("x", moves={"rest": "rest", "h": "h"}),
-                        Access("y_grad_grad"),
-                        Access("scratch_buffer_12"),
-                        Access("y_grad", writes=True),
-                        Access("out_grad_grad", writes=True),
-                    ),
-                    inner=(Loop("part", 8, accesses=(Access("x_grad", writes=True),)),),
-                ),
-            ),
+    loop("rest", "map", 0),
+    loop(
+        "rest h",
+        "map",
+        79,
+        reads="sum_of_x_grad_grad out_grad y y_grad_grad sum_of_x_grad_grad_2",
+        writes="y_grad out_grad_grad",
+        others=(
+            Access("x", moves={"rest": "rest", "h": "h"}),
+            Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
+    loop("rest h part", "map", 8, writes="x_grad"),
+    reads="any any_2 sum_of_x_grad_grad out_grad y y_grad_grad sum_of_x_grad_grad_2",
+    writes="y_grad out_grad_grad x_grad",
+    others=(Use("x", moved=("part",)),),
+    outer="rest h",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    reads_positions=True,
 )
-def _kernel_5(
-    scratch_buffer,
-    scratch_buffer_11,
-    x,
-    scratch_buffer_10,
+def _kernel_4(
+    any,
+    any_2,
+    sum_of_x_grad_grad,
     out_grad,
     y,
     y_grad_grad,
-    scratch_buffer_12,
+    sum_of_x_grad_grad_2,
     y_grad,
     out_grad_grad,
     x_grad,
+    x,
     rest_span,
     h_span,
     part_span,
@@ -426,11 +348,11 @@ def _kernel_5(
     v1 = unset()
     v2 = unset()
     if flag:
-        v1 = scratch_buffer[()]
+        v1 = any[()]
         v2 = x_grad_grad_given & v1
     v3 = unset()
     if flag_2:
-        v3 = flag_4 | flag_3 & scratch_buffer_11[()]
+        v3 = flag_4 | flag_3 & any_2[()]
     v4 = unset()
     if x_grad_wanted:
         v4 = flag_5 & v3
@@ -447,7 +369,7 @@ def _kernel_5(
             v8 = unset()
             if flag_6:
                 v8 = v5 & v1
-                v7 = scratch_buffer_10[rest, h]
+                v7 = sum_of_x_grad_grad[rest, h]
             v9 = unset()
             if flag_7:
                 v9 = sigmoid(gate)
@@ -496,7 +418,7 @@ def _kernel_5(
                 v23 = where(flag_4, v22, 0.0)
             v24 = unset()
             if flag_19:
-                v24 = scratch_buffer_12[rest, h]
+                v24 = sum_of_x_grad_grad_2[rest, h]
             v25 = unset()
             if flag_18:
                 v25 = v23 + where(flag_3, v24, 0.0)
@@ -546,22 +468,19 @@ def _kernel_5(
 
 
 def schedule(_plan, _shapes):
-    if _plan.starves(_kernel_2):
-        return _staged(_plan, _shapes)
+    if _plan.has_few_rows(_kernel_2):
+        return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
-        "scratch_buffer",
-        bool,
-        "",
-        needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+        "any", bool, "", needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted
     )
     y_grad_grad_given = _shapes.given("y_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
     _plan.temporary(
-        "scratch_buffer_10",
+        "any_2",
         bool,
         "",
         needed=x_grad_wanted
@@ -698,16 +617,13 @@ def schedule(_plan, _shapes):
         )
 
 
-def _staged(_plan, _shapes):
+def _split(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     _plan.temporary(
-        "scratch_buffer",
-        bool,
-        "",
-        needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+        "any", bool, "", needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted
     )
     x_grad_grad_given = _shapes.given("x_grad_grad")
     v1 = (
@@ -719,10 +635,10 @@ def _staged(_plan, _shapes):
         or out_grad_grad_wanted
         and x_grad_grad_given
     )
-    _plan.temporary("scratch_buffer_10", float, "rest h", needed=v1)
+    _plan.temporary("sum_of_x_grad_grad", float, "rest h", needed=v1)
     y_grad_grad_given = _shapes.given("y_grad_grad")
     _plan.temporary(
-        "scratch_buffer_11",
+        "any_2",
         bool,
         "",
         needed=x_grad_wanted
@@ -741,7 +657,7 @@ def _staged(_plan, _shapes):
         and x_grad_grad_given
         and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
     )
-    _plan.temporary("scratch_buffer_12", float, "rest h", needed=v2 or v3)
+    _plan.temporary("sum_of_x_grad_grad_2", float, "rest h", needed=v2 or v3)
     _plan.verify(
         -9223372036854775808 if 0 < _shapes.size("part") else 0, "part", "the position is", "x"
     )
@@ -753,13 +669,13 @@ def _staged(_plan, _shapes):
     )
     if x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_3,
+            _kernel_1,
             x_grad_wanted
             or out_grad_grad_wanted
             and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
         )
     if v1:
-        _plan.launch(_kernel_4, v2 or v3)
+        _plan.launch(_kernel_3, v2 or v3)
     v4 = (
         x_grad_wanted
         or y_grad_wanted
@@ -809,7 +725,7 @@ def _staged(_plan, _shapes):
     )
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_5,
+            _kernel_4,
             x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
             x_grad_grad_given,
             x_grad_wanted

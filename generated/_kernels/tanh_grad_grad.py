@@ -2,36 +2,18 @@
 
 # mypy: ignore-errors
 
-from .._runtime.spec.kernel import Loop, Access, Use, kernel
+from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import tanh, tanh_slope, unset, where
 
 
 @kernel(
-    tensors=(
-        Use("x_grad_grad"),
-        Use("out_grad"),
-        Use("x"),
-        Use("saved_out"),
-        Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
+    loop(
+        "dims", "map", 46, reads="x_grad_grad out_grad x saved_out", writes="x_grad out_grad_grad"
     ),
-    axes="dims",
+    reads="x_grad_grad out_grad x saved_out",
+    writes="x_grad out_grad_grad",
     outer="dims",
     scalars="bool bool bool bool bool",
-    loops=(
-        Loop(
-            "dims",
-            46,
-            accesses=(
-                Access("x_grad_grad"),
-                Access("out_grad"),
-                Access("x"),
-                Access("saved_out"),
-                Access("x_grad", writes=True),
-                Access("out_grad_grad", writes=True),
-            ),
-        ),
-    ),
 )
 def _kernel_1(
     x_grad_grad,

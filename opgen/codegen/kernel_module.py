@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from opgen.codegen.cpu.forms import Forms, forms_of, has_whole_rows
+from opgen.codegen.cpu.numba_printer import PrintedKernel, print_kernel
+from opgen.codegen.cpu.selection import fading
 from opgen.codegen.host import Host, host_imports
 from opgen.codegen.literals import literal
-from opgen.codegen.numba_printer import PrintedKernel, print_kernel
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.nodes import FALSE, TRUE, Node, TensorRef
 from opgen.ir.operator import IndexCheck, Operator
-from opgen.lowering.loops import Nest
-from opgen.lowering.schedule import Buffer, Contract, Launch, Schedule, Step, Verify, lower
+from opgen.lowering.loops import LoopNest
+from opgen.lowering.steps import CheckStep, Lowered, ProductStep, Step, Storage
 
 
 def kernel_module(op: Operator, header: str) -> str:
-    schedule, names = lower(op)
-    every = {"schedule": schedule, "_staged": schedule.staged, "_direct": schedule.direct}
-    schedules = {name: each for name, each in every.items() if each}
-    nests = [s.nest for each in schedules.values() for s in each.steps if isinstance(s, Launch)]
-    printed = {nest: print_kernel(nest, names) for nest in nests}
-    # The schedules have many kernels in common.
+    forms = forms_of(op)
+    every = {"schedule": forms.fused, "_split": forms.split, "_direct": forms.direct}
+    present = {name: each for name, each in every.items() if each}
+    printed: dict[LoopNest, PrintedKernel] = {}
+    for form in present.values():
+        faint = fading(form.roots if op.forward else ())
+        printed |= {nest: print_kernel(nest, form.names, faint) for nest in form.nests}
+    # The forms have many kernels in common.
     by_text: dict[str, str] = {}
     titles = {
         nest: by_text.setdefault(
@@ -26,16 +30,16 @@ def kernel_module(op: Operator, header: str) -> str:
         )
         for nest, k in printed.items()
     }
-    functions = {}
-    for name, each in schedules.items():
-        functions[name] = host = Host(op, names)
-        _ScheduleWriter(host, printed, titles).write(each)
+    functions = {name: Host(op, form.names) for name, form in present.items()}
+    _ScheduleWriter(functions["schedule"], printed, titles).choose(forms)
+    for name, form in present.items():
+        _ScheduleWriter(functions[name], printed, titles).write(form)
     words = frozenset[str]().union(*(kernel.words for kernel in printed.values()))
-    facts = "".join(text for kernel in printed.values() for text in kernel.facts.values())
+    facts = "".join(text for kernel in printed.values() for text in kernel.facts)
     return TEMPLATES.get_template("kernels.py.jinja").render(
         header=header,
         kernels={titles[nest]: kernel for nest, kernel in printed.items()},
-        classes=[name for name in ("Loop", "Access", "Use") if f"{name}(" in facts],
+        makers=sorted(["kernel", *(n for n in ("Access", "Use", "loop") if f"{n}(" in facts)]),
         words=sorted(words),
         functions=functions,
         **host_imports(line for host in functions.values() for line in host.lines),
@@ -44,28 +48,31 @@ def kernel_module(op: Operator, header: str) -> str:
 
 class _ScheduleWriter:
     def __init__(
-        self, host: Host, kernels: dict[Nest, PrintedKernel], titles: dict[Nest, str]
+        self, host: Host, kernels: dict[LoopNest, PrintedKernel], titles: dict[LoopNest, str]
     ) -> None:
         self._host, self._kernels, self._titles = host, kernels, titles
 
-    def write(self, schedule: Schedule) -> None:
-        if schedule.reuse:
-            axes = ", ".join(repr(" ".join(sorted(each))) for each in schedule.reuse)
+    def choose(self, forms: Forms) -> None:
+        if forms.reuse:
+            axes = ", ".join(repr(" ".join(sorted(each))) for each in forms.reuse)
             self._turn_to("_direct", f"_plan.barely_reuses({axes})")
-        if triangle := schedule.triangle:
+        if triangle := forms.triangle:
             where = [repr(triangle.row), repr(triangle.column), self._host.text(triangle.reach)]
             self._tell("skip_triangle", where, triangle.holds)
-        if schedule.staged:
-            titles = list(dict.fromkeys(self._titles[nest] for nest in schedule.row_kernels))
-            # The other schedule is no help to a kernel that it has too.
-            both = {self._titles[s.nest] for s in schedule.staged.steps if isinstance(s, Launch)}
+        if forms.split:
+            by_rows = filter(has_whole_rows, forms.fused.nests)
+            titles = list(dict.fromkeys(self._titles[nest] for nest in by_rows))
+            # The other form is no help to a kernel that it has too.
+            both = {self._titles[nest] for nest in forms.split.nests}
             titles = [title for title in titles if title not in both] or titles
-            self._turn_to("_staged", " or ".join(f"_plan.starves({title})" for title in titles))
-        if schedule.draws is not FALSE:
-            self._tell("draw", [self._host.text(schedule.draws)])
-        for buffer in schedule.buffers:
-            self._buffer(buffer)
-        for step in schedule.steps:
+            self._turn_to("_split", " or ".join(f"_plan.has_few_rows({title})" for title in titles))
+
+    def write(self, form: Lowered) -> None:
+        if form.draws is not FALSE:
+            self._tell("draw", [self._host.text(form.draws)])
+        for storage in form.storage:
+            self._storage(storage)
+        for step in form.steps:
             self._step(step)
 
     def _turn_to(self, schedule: str, condition: str) -> None:
@@ -77,30 +84,30 @@ class _ScheduleWriter:
         guard = [] if condition is TRUE else [f"if {self._host.text(condition)}:"]
         self._host.lines += [*guard, "    " * len(guard) + call]
 
-    def _buffer(self, buffer: Buffer) -> None:
-        needed = self._host.text(buffer.needed)
-        if buffer.is_output:
-            self._tell("keep", [repr(buffer.name), needed])
+    def _storage(self, storage: Storage) -> None:
+        needed = self._host.text(storage.needed)
+        if storage.is_output:
+            self._tell("keep", [repr(storage.name), needed])
             return
-        arguments = [*map(literal, (buffer.name, buffer.dtype, " ".join(buffer.axes)))]
-        arguments += [f"needed={needed}"] * (buffer.needed is not TRUE)
-        self._tell("temporary", arguments + [f"host={buffer.host!r}"] * bool(buffer.host))
-        if window := buffer.window:
+        arguments = [*map(literal, (storage.name, storage.dtype, " ".join(storage.axes)))]
+        arguments += [f"needed={needed}"] * (storage.needed is not TRUE)
+        self._tell("temporary", arguments + [f"host={storage.host!r}"] * bool(storage.host))
+        if window := storage.window:
             moves = ", ".join(
                 f"{axis!r}: ({self._host.text(start)}, {self._by_axis(steps)})"
                 for axis, (start, steps) in window.moves.items()
             )
-            self._tell("window", [repr(buffer.name), repr(window.source), f"{{{moves}}}"])
+            self._tell("window", [repr(storage.name), repr(window.source), f"{{{moves}}}"])
 
     def _by_axis(self, values: dict[str, Node]) -> str:
         return f"{{{', '.join(f'{axis!r}: {self._host.text(v)}' for axis, v in values.items())}}}"
 
     def _step(self, step: Step) -> None:
-        if isinstance(step, Contract):
+        if isinstance(step, ProductStep):
             tensors = [*map(repr, (step.result, step.left, step.right))]
             marked = [f"marked={literal(step.marked)}"] * bool(step.marked)
             self._tell("contract", tensors + marked, step.condition)
-        elif isinstance(step, Verify):
+        elif isinstance(step, CheckStep):
             found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
             texts = step.check.axis, _subject(step.check), step.check.description
             self._tell("verify", [found, *map(repr, texts)])

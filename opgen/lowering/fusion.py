@@ -15,7 +15,7 @@ _CANDIDATES = 8  # the latest kernels that a task may join, which keeps long for
 
 
 @dataclass(eq=False)
-class Group:
+class Fusion:
     """`leaders` settle the order of the loops; `followers` are sums that add up along the way."""
 
     leaders: list[Task] = field(default_factory=list)
@@ -77,9 +77,9 @@ class Group:
         return nested and bool(smallest) and saves
 
 
-def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Group]:
-    """Groups in an order to run them in. No task joins the kernel that makes a `sealed` input."""
-    groups: list[Group] = []
+def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Fusion]:
+    """Fusions in an order to run them in. No task joins the kernel that makes a `sealed` input."""
+    groups: list[Fusion] = []
     made_in: dict[Node, int] = {}
     for task in tasks:
         earliest = max(0, len(groups) - _CANDIDATES)
@@ -94,7 +94,7 @@ def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Group]:
         place = next((n for n in range(earliest, len(groups)) if groups[n].admit(task)), None)
         if place is None:
             place = len(groups)
-            groups.append(Group([task], nodes=set(task.nodes)))
+            groups.append(Fusion([task], nodes=set(task.nodes)))
         if task.defines:
             made_in[task.node] = place
     return groups

@@ -9,7 +9,7 @@ from opgen.ir.build import Recur
 from opgen.ir.costs import WORTH_SKIPPING, WORTH_SKIPPING_USUAL
 from opgen.ir.demand import Demand, as_condition, implies
 from opgen.ir.nodes import Node
-from opgen.lowering.loops import Do, If, Statement, cost_of
+from opgen.lowering.loops import If, Statement, cost_of
 
 # The sides of the `where`s that alone need a node, from the outermost in.
 Branch: TypeAlias = tuple[tuple[Node, int], ...]
@@ -30,22 +30,18 @@ def guarded(
             continue
         condition = as_condition(demand, order)
         if last is None or last.condition is not condition:
-            body.append(last := If(condition, []))
+            body.append(last := If([], condition))
         last.body.append(statement)
     return body
 
 
 def _usual_cost(body: Sequence[Statement]) -> int:
     """Without the work that tests of the data skip in turn."""
-    return sum(
-        each.cost if isinstance(each, Do) else _usual_cost(each.body)
-        for each in body
-        if isinstance(each, Do) or (isinstance(each, If) and isinstance(each.condition, Node))
-    )
+    return sum(_usual_cost(each.body) if isinstance(each, If) else each.cost for each in body)
 
 
 def is_worth_skipping(choice: Node, side: int, work: Sequence[Statement]) -> bool:
-    """Whether to test if any lane takes one side of a `where`, before doing its work."""
+    """Whether to test if any element nearby takes one side of a `where`, before doing its work."""
     if work and side == 2 and choice.args[0].axes == choice.axes:
         return _usual_cost(work) >= WORTH_SKIPPING_USUAL
     return cost_of(work) >= WORTH_SKIPPING

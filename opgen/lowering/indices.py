@@ -57,7 +57,7 @@ def bad_index(check: IndexCheck) -> Node:
     return build.reduce("max", found, found.axes)
 
 
-class Window(NamedTuple):
+class AffineLookup(NamedTuple):
     """A lookup in an input at evenly spaced places: for each moved axis, where it starts, and how
     far a step along each of the lookup's axes takes it."""
 
@@ -82,7 +82,7 @@ def _linear_parts(index: Node) -> dict[str, Node]:
     return found[index]
 
 
-def window_of(node: Node) -> Window | None:
+def window_of(node: Node) -> AffineLookup | None:
     if not isinstance(node, Gather) or not isinstance(node.args[0], TensorRef):
         return None
     moves = {}
@@ -93,7 +93,7 @@ def window_of(node: Node) -> Window | None:
         if not all(part.uniform for part in parts.values()):
             return None
         moves[axis] = parts.pop("", const(0)), parts
-    return Window(node.args[0].name, moves)
+    return AffineLookup(node.args[0].name, moves)
 
 
 def _extremes(index: Node) -> tuple[Node, Node]:

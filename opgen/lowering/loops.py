@@ -1,80 +1,176 @@
-"""Loop nests as data, which a printer turns into source."""
+"""Loop nests as data. They compute one element at a time, and know no target."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from opgen.ir.costs import own_cost
 from opgen.ir.nodes import Node
-from opgen.runtime.spec.kernel import Use
+from opgen.runtime.spec.kernel import Role, Use
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
-    """It is assigned once. `name` is the declaration's name for it, if there is one."""
+class Local:
+    """A variable that is assigned once, with the value of `node` at the loops' positions."""
 
-    name: str | None = None
+    node: Node
+    name: str | None = None  # the declaration's
+
+    @property
+    def dtype(self) -> type:
+        return self.node.dtype
 
 
 @dataclass(frozen=True)
-class Index:
-    """The variable of the loop over an axis."""
-
+class LoopIndex:
     axis: str
 
 
-@dataclass(frozen=True)
-class Spans:
-    """The ranges of some loops."""
-
-    axes: tuple[str, ...]
+# A node here is uniform: a literal, or a scalar that the host computes.
+Scalar: TypeAlias = Local | Node
 
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """`moves` is as in `Loop.accesses`, or None if each loop moves along its own axis."""
+    """Outside the tensor, it reads as zero and is never written.
+
+    `moves` is as in `Access`, or None if each loop moves along its own axis.
+    """
 
     tensor: str
-    subscripts: tuple[Operand, ...]
+    subscripts: tuple[Scalar | LoopIndex, ...]
     moves: Mapping[str, str | None] | None
 
 
-# A node here is uniform: a literal, or a scalar that the host computes.
-Operand: TypeAlias = Variable | Node | Index | Spans | Element
+class Statement:
+    result: Local | None  # what it assigns
+    instructions = 1  # roughly
+
+    @property
+    def cost(self) -> int:
+        return self.instructions
 
 
 @dataclass(frozen=True, eq=False)
-class Do:
-    """`word` is a scalar function, "load", "store", or a word of the kernel vocabulary."""
+class Compute(Statement):
+    """Apply a row of the table of scalar functions."""
 
-    word: str
-    operands: tuple[Operand, ...]
-    result: Variable | None = None
-    cost: int = 1
+    result: Local
+    function: str
+    operands: tuple[Scalar, ...]
+
+    @property
+    def cost(self) -> int:
+        return own_cost(self.result.node)
 
 
 @dataclass(frozen=True, eq=False)
-class For:
+class Locate(Statement):
+    """Take a loop's position as an integer."""
+
+    result: Local
+    index: LoopIndex
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Statement):
+    result: Local
+    element: Element
+    instructions = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Store(Statement):
+    element: Element
+    value: Scalar
+    result, instructions = None, 0
+
+
+@dataclass(frozen=True, eq=False)
+class AddTo(Statement):
+    """Add a term to a tensor that starts as zero. Turns of the `loops` may meet in one element."""
+
+    element: Element
+    value: Scalar
+    loops: tuple[str, ...]
+    result, instructions = None, 0
+
+
+@dataclass(frozen=True, eq=False)
+class StartReduction(Statement):
+    """Make the accumulator of the result's node, inside the `loops` that the reduction keeps."""
+
+    result: Local
+    loops: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulate(Statement):
+    accumulator: Local
+    term: Scalar
+    result = None
+
+
+@dataclass(frozen=True, eq=False)
+class EndReduction(Statement):
+    result: Local
+    accumulator: Local
+
+
+@dataclass(frozen=True, eq=False)
+class StartScan(Statement):
+    """Make the carry of a scan, inside these `loops`."""
+
+    result: Local
+    loops: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ScanStep(Statement):
+    """`operands` are as `recurrences.scan_operands` gives them."""
+
+    result: Local
+    carry: Local
+    operands: tuple[Scalar, ...]
+    index: LoopIndex
+
+
+@dataclass(frozen=True, eq=False)
+class Compound(Statement):
+    body: list[Statement]
+    result, instructions = None, 0
+
+
+@dataclass(frozen=True, eq=False)
+class For(Compound):
+    """A serial loop has a lag for each read of its recurrence's state, in the same order in all
+    loops: how many turns back that looks along this axis, or None if it varies."""
+
     axis: str
-    role: str
-    backwards: bool
-    body: list[Statement]
+    role: Role
+    backwards: bool = False
+    lags: tuple[Node | None, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class If:
-    """The body runs if the condition holds in any lane."""
+class If(Compound):
+    """The condition is uniform, so all elements of a call take the same way."""
 
-    condition: Operand
-    body: list[Statement]
-
-
-Statement: TypeAlias = Do | For | If
+    condition: Node
 
 
 @dataclass(frozen=True, eq=False)
-class Nest:
+class Skippable(Compound):
+    """Work without effects, whose results matter only where `mask` holds. A target that takes
+    many elements at once may run it for all of them."""
+
+    mask: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class LoopNest:
     """A kernel. Tasks may divide the axes in `outer` among themselves."""
 
     body: list[Statement]
@@ -85,20 +181,30 @@ class Nest:
 def flatten(body: Iterable[Statement], into_loops: bool = True) -> Iterator[Statement]:
     for statement in body:
         yield statement
-        if isinstance(statement, If) or (into_loops and isinstance(statement, For)):
+        if isinstance(statement, Compound) and (into_loops or not isinstance(statement, For)):
             yield from flatten(statement.body, into_loops)
 
 
-def operands_of(statement: Statement) -> Iterator[Operand]:
-    if isinstance(statement, If):
-        yield statement.condition
-    elif isinstance(statement, Do):
-        for operand in statement.operands:
-            yield operand
-            if isinstance(operand, Element):
-                yield from operand.subscripts
+def operands_of(statement: Statement) -> Iterator[Scalar | LoopIndex | Element]:
+    """What its own fields mention, the result aside."""
+    for name, field in vars(statement).items():
+        for each in field if isinstance(field, tuple) else [field]:
+            if isinstance(each, Local | Node | LoopIndex | Element) and name != "result":
+                yield each
+                yield from each.subscripts if isinstance(each, Element) else ()
+
+
+def transformed(
+    body: Iterable[Statement], rule: Callable[[Statement], Statement | None]
+) -> list[Statement]:
+    """Each statement as a rule replaces or drops it, after those within it."""
+    rebuilt = (
+        replace(each, body=transformed(each.body, rule)) if isinstance(each, Compound) else each
+        for each in body
+    )
+    return list(filter(None, map(rule, rebuilt)))
 
 
 def cost_of(body: Iterable[Statement]) -> int:
     """The instructions of one turn, inner loops aside."""
-    return sum(each.cost for each in flatten(body, into_loops=False) if isinstance(each, Do))
+    return sum(each.cost for each in flatten(body, into_loops=False))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import affine
 from opgen.ir.build import Gather, Recur, Reduce
-from opgen.ir.costs import WORTH_HOISTING, is_heavy, own_cost, slow_cost
+from opgen.ir.costs import WORTH_HOISTING, is_heavy, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import Map, zero
 from opgen.ir.nodes import (
@@ -16,39 +16,35 @@ from opgen.ir.nodes import (
     Position,
     TensorRef,
     base_axis,
-    const,
     position,
     walk,
 )
 from opgen.lowering import indices
-from opgen.lowering.fusion import Group
+from opgen.lowering.fusion import Fusion
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded, is_worth_skipping
-from opgen.lowering.leaders import contest_of
 from opgen.lowering.loops import (
-    Do,
+    Accumulate,
+    AddTo,
+    Compute,
     Element,
+    EndReduction,
     For,
-    If,
-    Index,
-    Nest,
-    Operand,
-    Spans,
+    Load,
+    Local,
+    Locate,
+    LoopIndex,
+    LoopNest,
+    Scalar,
+    ScanStep,
+    Skippable,
+    StartReduction,
+    StartScan,
     Statement,
-    Variable,
+    Store,
 )
-from opgen.lowering.prefetching import add_prefetches
-from opgen.lowering.recurrences import scan_operands
-from opgen.lowering.sinks import (
-    Include,
-    Sink,
-    Write,
-    accumulation_of,
-    early_exit,
-    identity_of,
-    write_for,
-)
-from opgen.rewrite.identities import is_share
-from opgen.runtime.spec.kernel import Use
+from opgen.lowering.recurrences import lags_of, scan_operands
+from opgen.lowering.sinks import Include, Sink, Write, write_for
+from opgen.runtime.spec.kernel import Role, Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
 
@@ -69,10 +65,9 @@ class Context:
     order: Mapping[Node, int]
     axis_rank: Callable[[str], tuple[int, str]]
     borrow: Callable[[Node, str, Demand], Place | None]
-    fading: Collection[Node]
 
 
-def nest_of(group: Group, context: Context) -> Nest:
+def nest_of(group: Fusion, context: Context) -> LoopNest:
     kernel = _Kernel(context, {n: context.places[n] for n in group.nodes if n in context.places})
     for task in group.tasks:
         if task.defines:
@@ -82,9 +77,7 @@ def nest_of(group: Group, context: Context) -> Nest:
     sinks = [write_for(task, task in group.followers) for task in group.tasks]
     demand = either(*(sink.demand for sink in sinks))
     body = _Scope(kernel, (), sinks, ChainMap(), demand, divisible=True).statements()
-    fetched = add_prefetches(body)
-    uses = (use._replace(fetched=use.name in fetched) for use in kernel.uses.values())
-    return Nest(body, tuple(uses), tuple(kernel.outer))
+    return LoopNest(body, tuple(kernel.uses.values()), tuple(kernel.outer))
 
 
 @dataclass
@@ -98,13 +91,13 @@ class _Kernel:
     loop_order: list[str] = field(default_factory=list)  # if a recurrence dictates one
     sweep: affine.Sweep | None = None
     scan: tuple[Node, ...] | None = None
-    carry: Variable = field(default_factory=lambda: Variable("carry"))
+    carry: Local = field(init=False)  # it stands for the recurrence
 
     def follow(self, recurrence: Node, place: Place) -> None:
         sweep = affine.sweep_of(recurrence, self.context.axis_rank)
         if sweep.assumes:  # calls are checked against the assumptions of the usual order only
             sweep = affine.sweep_of(recurrence)
-        self.sweep = sweep
+        self.sweep, self.carry = sweep, Local(recurrence, "carry")
         self.scan = scan_operands(recurrence)
         axes = sorted(recurrence.axes.difference(sweep.steps), key=self.context.axis_rank)
         apart = [axis for axis in axes if axis not in sweep.coupled]
@@ -126,13 +119,13 @@ class _Kernel:
             lookup=known.lookup or any(map(indices.reads_data, moved.values())),
         )
         subscripts = tuple(
-            Index(*i.axes) if _is_bare(axis, i) else value(i)
+            LoopIndex(*i.axes) if _is_bare(axis, i) else value(i)
             for axis, i in zip(axes, at, strict=True)
         )
         return Element(use.name, subscripts, moves if moved else None)
 
 
-_Values = Callable[[Node], Operand]
+_Values = Callable[[Node], Scalar]
 
 
 def _is_bare(axis: str, index: Node) -> bool:
@@ -147,7 +140,7 @@ class _Scope:
         kernel: _Kernel,
         path: tuple[str, ...],
         sinks: Sequence[Sink],
-        known: ChainMap[Node, Operand],
+        known: ChainMap[Node, Scalar],
         demand: Demand,
         divisible: bool,
     ) -> None:
@@ -173,7 +166,7 @@ class _Scope:
 
     def _needs(self, sink: Sink) -> tuple[Node, ...]:
         if isinstance(sink, Include):
-            return sink.needs
+            return (sink.term,)
         pairs = zip(sink.axes, sink.subscripts, strict=True)
         return sink.term, *(index for axis, index in pairs if not _is_bare(axis, index))
 
@@ -186,7 +179,7 @@ class _Scope:
             return self.kernel.scan or node.args[1:]
         if node.calls("and"):
             return [each for each in node.args if not indices.always_holds(each)] or node.args
-        return accumulation_of(node).operands if isinstance(node, Reduce) else node.args
+        return node.args
 
     def _is_reduced(self, node: Node) -> bool:
         return isinstance(node, Reduce) and node not in self.kernel.places
@@ -226,13 +219,11 @@ class _Scope:
         raise MisplacedError([node for node in topmost if node in found])
 
     def statements(self) -> list[Statement]:
-        accumulators = {node: Variable("total") for node in self.reductions}
+        accumulators = {node: Local(node, "total") for node in self.reductions}
         passes: dict[int, list[Sink]] = defaultdict(list)
         for node, accumulator in accumulators.items():
             loops = self.axes | node.bound
-            passes[self.here[node] - 1].append(
-                Include(node, accumulator, loops, self.demands[node])
-            )
+            passes[self.here[node] - 1].append(Include(accumulator, loops, self.demands[node]))
         local = [sink for sink in self.sinks if sink.loops == self.axes]
         for sink in self.sinks:
             if sink.loops != self.axes:
@@ -244,11 +235,10 @@ class _Scope:
         body: list[Demanded] = []
         for level in range(max([*self.levels.values(), 0]) + 1):
             for node in (node for node in self.reductions if self.here[node] == level):
-                word = accumulation_of(node).result
-                body.append((self._do(word, [accumulators[node]], node), self.demand))
+                body.append((EndReduction(self._local(node), accumulators[node]), self.demand))
             body += self._batch(steps[level], ())
             for node in (node for node in self.reductions if self.here[node] == level + 1):
-                body.append((self._start(node, accumulators[node]), self.demand))
+                body.append((StartReduction(accumulators[node], self.path), self.demand))
             for axis, sinks in loops_by_level.get(level, ()):
                 body += self._loop(axis, sinks)
             self.kernel.places |= stashes.get(level, {})
@@ -314,24 +304,24 @@ class _Scope:
             if isinstance(sink, Write) and not sink.adds and sink.loops == frozenset(sink.axes)
         ]
         only_totals = len(totals) == len(local) and set(totals) == set(self.reductions)
-        combines = not any(map(contest_of, self.reductions))
-        self.divisible = self.divisible and loops == 1 and only_totals and combines
+        self.divisible = self.divisible and loops == 1 and only_totals
         self.splits = self.divisible and bool(totals)
 
     def _loop(self, axis: str, sinks: list[Sink]) -> Iterator[Demanded]:
         kernel, demand = self.kernel, either(*(sink.demand for sink in sinks))
         step = kernel.sweep.steps.get(axis) if kernel.sweep else None
-        sums = any(isinstance(s, Include) and axis in s.reduction.bound for s in sinks)
-        role = "reduce" if sums else "map"
+        sums = any(isinstance(s, Include) and axis in s.accumulator.node.bound for s in sinks)
+        role: Role = "reduce" if sums else "map"
         if step:
             role = "scan" if kernel.scan else "serial"
         if role == "scan":
-            yield Do("start_scan", (Spans(self.path),), kernel.carry), self.demand
+            yield StartScan(kernel.carry, self.path), self.demand
         divisible = self.divisible and not step
         if divisible:
             kernel.outer.append(axis)
         inner = _Scope(kernel, (*self.path, axis), sinks, self.known, demand, divisible)
-        yield For(axis, role, step == -1, [*inner.statements(), *early_exit(axis, sinks)]), demand
+        lags = tuple(lags_of(kernel.carry.node, axis, step)) if step else ()
+        yield For(inner.statements(), axis, role, step == -1, lags), demand
 
     def _steps(self, local: list[Sink]) -> dict[int, dict[Branch, list[Node | Sink]]]:
         """What to do at each level and in each branch; a value is stored as soon as it exists."""
@@ -355,78 +345,60 @@ class _Scope:
             if not isinstance(step, Node):
                 body.append((self._finish(step), step.demand))
                 continue
-            skipped = False
             for side in (2, 1):
-                work = (
-                    self._batch(steps, inner) if (inner := (*branch, (step, side))) in steps else []
-                )
-                skipped = is_worth_skipping(step, side, [statement for statement, _ in work])
-                body += self._if_taken(step, side, work) if skipped else work
-            if skipped:
-                mask, then, otherwise = map(self._value, step.args)
-                body.append((self._do("patch", [otherwise, mask, then], step), self.demands[step]))
-            else:
-                body.append((self._compute(step), self.demands[step]))
+                inner = (*branch, (step, side))
+                work = self._batch(steps, inner) if inner in steps else []
+                skips = is_worth_skipping(step, side, [statement for statement, _ in work])
+                body += self._if_taken(step, side, work) if skips else work
+            body.append((self._compute(step), self.demands[step]))
         return body
 
     def _if_taken(self, choice: Node, side: int, work: list[Demanded]) -> list[Demanded]:
-        """The work for one side of a `where`, skipped if no lane takes it."""
+        """The work for one side of a `where`, which may be skipped where that is not taken."""
         mask, demand = self._value(choice.args[0]), self.demands[choice]
         body = guarded(work, demand, self.kernel.context.order)
         if side == 1:
-            return [(If(mask, body), demand)]
-        others = Variable()
-        return [(Do("not", (mask,), others), demand), (If(others, body), demand)]
+            return [(Skippable(body, mask), demand)]
+        others = Local(~choice.args[0])
+        return [(Compute(others, "not", (mask,)), demand), (Skippable(body, others), demand)]
 
-    def _value(self, node: Node) -> Operand:
+    def _value(self, node: Node) -> Scalar:
         return node if node.uniform else self.known[node]
 
-    def _do(self, word: str, operands: Sequence[Operand], node: Node) -> Do:
-        loaded = word == "load" and isinstance(node, TensorRef)
-        variable = Variable(None if loaded else self.kernel.context.names.get(node))
-        self.known[node] = variable
-        return Do(word, tuple(operands), variable, own_cost(node) if word != "load" else 0)
+    def _local(self, node: Node) -> Local:
+        context = self.kernel.context
+        # A stored value leaves its name to its tensor.
+        local = Local(node, None if node in context.places else context.names.get(node))
+        self.known[node] = local
+        return local
 
-    def _compute(self, node: Node) -> Do:
+    def _compute(self, node: Node) -> Statement:
         stored = node in self.kernel.places
         if stored or isinstance(node, Gather):
             name, axes = self.kernel.places[node if stored else node.args[0]]
             moved = {} if stored else node.indices
             at = [moved.get(axis) or position(axis) for axis in axes]
-            return self._do("load", [self.kernel.element(Use(name), axes, at, self._value)], node)
-        operands = [self._value(each) for each in self._operands(node)]
+            return Load(self._local(node), self.kernel.element(Use(name), axes, at, self._value))
+        operands = tuple(map(self._value, self._operands(node)))
+        result = self._local(node)
         if isinstance(node, Position):
-            return self._do("position", [Index(node.axis)], node)
+            return Locate(result, LoopIndex(node.axis))
         if isinstance(node, Recur) and self.kernel.scan:
-            word = "scan" if len(operands) > 1 else "running_sum"
-            return self._do(word, [self.kernel.carry, *operands, Index(self.path[-1])], node)
-        if node.calls("mul") and any(each in self.kernel.context.fading for each in node.args):
-            order = 1 if node.args[0] in self.kernel.context.fading else -1
-            return self._do("faint_product", operands[::order], node)
-        if is_share(node):
-            return self._do("share", operands, node)
+            return ScanStep(result, self.kernel.carry, operands, LoopIndex(self.path[-1]))
         is_passed_on = isinstance(node, Recur) or (node.calls("and") and len(operands) == 1)
-        return self._do("same" if is_passed_on else node.function, operands, node)
+        return Compute(result, "itself" if is_passed_on else node.function, operands)
 
-    def _start(self, reduction: Node, accumulator: Variable) -> Do:
-        word, over = accumulation_of(reduction).start, reduction.over
-        return Do(word, (const(identity_of(reduction)), Spans(self.path), Spans(over)), accumulator)
-
-    def _finish(self, sink: Sink) -> Do:
+    def _finish(self, sink: Sink) -> Statement:
         if isinstance(sink, Include):
-            terms = [self._value(node) for node in sink.needs]
-            loops = map(Index, sink.reduction.over)
-            word = accumulation_of(sink.reduction).include
-            return Do(word, (sink.accumulator, *terms, *loops))
+            return Accumulate(sink.accumulator, self._value(sink.term))
         adds = sink.adds or sink.loops != frozenset(sink.axes)
         use = Use(sink.tensor, "add", self.path) if adds else Use(sink.tensor, "write")
         if self.splits:
             assert isinstance(sink.term, Reduce)
-            use = Use(sink.tensor, sink.term.combiner.name, sink.term.over)
+            use = Use(sink.tensor, "reduce", sink.term.over, sink.term.combiner.name)
         moved = [i for a, i in zip(sink.axes, sink.subscripts, strict=True) if not _is_bare(a, i)]
         if len(moved) == 1 and isinstance(moved[0], TensorRef):
             use = use._replace(ids=moved[0].name)
         element = self.kernel.element(use, sink.axes, sink.subscripts, self._value)
-        if adds:
-            return Do("add_to", (element, self._value(sink.term), *map(Index, self.path)), cost=0)
-        return Do("store", (element, self._value(sink.term)), cost=0)
+        value = self._value(sink.term)
+        return AddTo(element, value, self.path) if adds else Store(element, value)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgen.ir import affine
-from opgen.ir.build import Recur, in_range
+from opgen.ir.build import in_range
 from opgen.ir.functions import Map, apply, where
-from opgen.ir.nodes import FALSE, TRUE, Node, const, walk
+from opgen.ir.nodes import FALSE, TRUE, Node, const, position, walk
 
 _ZERO, _ONE = const(0.0), const(1.0)
 
@@ -45,13 +45,14 @@ def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
     return gain, term, continues, otherwise
 
 
-def fading(nodes: Iterable[Node]) -> set[Node]:
-    """The values of a gradient's recurrences, which often decay through the subnormal numbers."""
-    found: set[Node] = set()
-    for node in nodes:
-        if isinstance(node, Recur) and node.dtype is float and scan_operands(node) is None:
-            found.update([node, *affine.state_reads(node)])
-    return found
+def lags_of(recurrence: Node, axis: str, step: int) -> Iterator[Node | None]:
+    """For each read of the state, how far back along an axis it looks, if that is uniform."""
+    for read in dict.fromkeys(affine.state_reads(recurrence)):
+        shift = affine.shift_along(axis, read.indices.get(axis, position(axis)))
+        if shift is None or not all(term.uniform for term in shift):
+            yield None
+        else:
+            yield affine.from_terms({term: -step * multiple for term, multiple in shift.items()})
 
 
 def _linear(node: Node, forms: dict[Node, _Linear]) -> _Linear | None:

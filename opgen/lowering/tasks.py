@@ -12,7 +12,7 @@ from opgen.ir.costs import is_heavy
 from opgen.ir.demand import Demand
 from opgen.ir.functions import where
 from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, walk
-from opgen.lowering.contractions import is_contraction, mark_of
+from opgen.rewrite.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
 _MOST_PASSES = 6

@@ -8,16 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgen.ir import affine
-from opgen.ir.build import Gather, Recur, Scatter
+from opgen.ir.build import Gather, Recur, Reduce, Scatter
 from opgen.ir.functions import Map, apply
 from opgen.ir.nodes import TRUE, Const, Node, Position, base_axis, walk
-from opgen.lowering.sinks import identity_of
 
 _MOST_TRIALS = 32
 
 
 @dataclass(frozen=True)
-class Triangle:
+class HiddenTriangle:
     """If `holds`, no sum or extreme depends on the elements where column > row + reach."""
 
     row: str
@@ -26,7 +25,7 @@ class Triangle:
     holds: Node
 
 
-def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[Triangle, dict[Node, Node]]]:
+def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[HiddenTriangle, dict[Node, Node]]]:
     """Each triangle, with the values that the nodes which describe it have there."""
     flags = [node.args[0] for node in nodes if node.calls("where") and node.args[0].uniform]
     flags += [~each for node in nodes if node.calls("or") for each in node.args if each.uniform]
@@ -44,7 +43,7 @@ def _candidates(nodes: Sequence[Node]) -> Iterator[tuple[Triangle, dict[Node, No
             outcome = apply(test.function, sign, 0)
             for flag in dict.fromkeys([TRUE, *flags]):
                 (row,), (column,) = moving[-sign].axes, moving[sign].axes
-                triangle = Triangle(row, column, reach, flag)
+                triangle = HiddenTriangle(row, column, reach, flag)
                 yield triangle, {test: outcome, flag: TRUE}
 
 
@@ -70,7 +69,9 @@ def _folded(node: Node, known: Mapping[Node, Node]) -> Node | None:
     return value if value and value.equals(absorbing.get(node.function)) else None
 
 
-def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[Node]) -> bool:
+def _is_irrelevant(
+    triangle: HiddenTriangle, known: dict[Node, Node], nodes: Sequence[Node]
+) -> bool:
     for node in nodes:
         if node not in known and (value := _folded(node, known)):
             known[node] = value
@@ -83,12 +84,15 @@ def _is_irrelevant(triangle: Triangle, known: dict[Node, Node], nodes: Sequence[
     ]
     terms = [(known.get(node.args[0]), node) for node in reductions]
     return bool(terms) and all(
-        both <= node.args[0].axes and term and term.equals(identity_of(node))
+        isinstance(node, Reduce)
+        and both <= node.args[0].axes
+        and term
+        and term.equals(node.identity)
         for term, node in terms
     )
 
 
-def find_triangle(roots: Sequence[Node]) -> Triangle | None:
+def find_triangle(roots: Sequence[Node]) -> HiddenTriangle | None:
     nodes = list(walk(roots))
     if any(
         isinstance(node, Gather | Scatter | Recur) or any(a != base_axis(a) for a in node.axes)

@@ -19,6 +19,9 @@ from opgen.project.memo import Memo
 from opgen.project.progress import counted
 from opgen.project.settings import Folders
 
+_ATTRIBUTES = ".gitattributes"
+_FOLDED = "# Written by `opgen build`, so that reviews fold this package.\n* linguist-generated\n"
+
 
 def render_files(
     declarations: Iterable[Declaration],
@@ -42,15 +45,25 @@ def render_files(
     return files | render.render_package(operators)
 
 
-def _render_folder(defs: Path, memo: Memo | None) -> tuple[list[Declaration], dict[str, str]]:
-    declarations, mistakes = loading.load_leniently(defs)
+def _attributes(package: Path) -> dict[str, str]:
+    """Nothing, if the user keeps attributes of their own there."""
+    file = package / _ATTRIBUTES
+    is_unlisted = file.is_file() and _ATTRIBUTES not in manifest.read(package)
+    is_own = is_unlisted and file.read_text("utf-8", "replace") != _FOLDED
+    return {} if is_own else {_ATTRIBUTES: _FOLDED}
+
+
+def _render_folder(folders: Folders, memo: Memo | None) -> tuple[list[Declaration], dict[str, str]]:
+    declarations, mistakes = loading.load_leniently(folders.defs)
     in_turn = counted("Generating", declarations, lambda each: each.name)
-    return declarations, render_files(in_turn, defs, mistakes, memo)
+    return declarations, render_files(in_turn, folders.defs, mistakes, memo) | _attributes(
+        folders.out
+    )
 
 
 def compare(folders: Folders) -> tuple[list[Declaration], writing.Changes]:
     """What a build would change. Everything is rendered afresh, and nothing is written."""
-    declarations, files = _render_folder(folders.defs, None)
+    declarations, files = _render_folder(folders, None)
     return declarations, writing.compare(folders.out, files)
 
 
@@ -58,7 +71,7 @@ def build(folders: Folders) -> tuple[list[Declaration], writing.Changes]:
     # Loading is under the lock too, so that the last build to finish saw the latest declarations.
     with _alone(folders.out):
         memo = Memo(folders.out / "__pycache__" / "rendered")
-        declarations, files = _render_folder(folders.defs, memo)
+        declarations, files = _render_folder(folders, memo)
         changes = writing.update(folders.out, files)
         memo.save()
     return declarations, changes

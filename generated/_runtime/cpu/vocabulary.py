@@ -26,10 +26,9 @@ from .llvm.indexing import backwards, position
 from .access.leaders import include_leader, leading_place, start_argmax, start_argmin
 from .math.masks import patch, reaches
 from .access.memory import add_to, fetch_next
-from .jit.flattening import unset
+from .llvm.control import unset
 from .access.reductions import (
-    include, include_first, include_outside, include_unless, is_past_first, result, start_first,
-    start_max, start_min, start_sum,
+    include, include_first, include_unless, result, start_first, start_max, start_min, start_sum,
 )  # fmt: skip
 from .access.scans import running_sum, scan, start_scan
 from .llvm.values import where
@@ -37,8 +36,8 @@ from .llvm.values import where
 __all__ = [
     "abs", "add_to", "backwards", "ceil", "clip", "cos", "erf", "erfc", "exp", "exp_nonpositive",
     "exp_of_gap", "expm1", "faint_product", "fetch_next", "floor", "floor_divide", "gated",
-    "include", "include_first", "include_leader", "include_outside", "include_unless", "inf",
-    "is_past_first", "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum",
+    "include", "include_first", "include_leader", "include_unless", "inf",
+    "isnan", "leading_place", "log", "log1p", "logaddexp", "maximum", "minimum",
     "nan", "patch", "position", "power", "reaches", "relu", "remainder", "result", "round", "rsqrt",
     "running_sum", "scan", "share", "sigmoid", "sigmoid_from", "sigmoid_slope", "sign", "sin",
     "softplus", "softplus_from", "sqrt", "start_argmax", "start_argmin", "start_first", "start_max",

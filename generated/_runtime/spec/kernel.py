@@ -4,11 +4,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..locking import cached_property
+
+Mode: TypeAlias = Literal["read", "write", "update", "add", "reduce"]
+# Turns are independent, or feed reductions, or carry a linear recurrence, or any recurrence.
+Role: TypeAlias = Literal["map", "reduce", "scan", "serial"]
 
 
 def base_axis(axis: str) -> str:
@@ -20,15 +24,16 @@ class Use(NamedTuple):
     """A tensor parameter.
 
     `mode` is "read", "write", "update" (written and read back), "add" (terms are added for each
-    element of the loops `over`), or "sum", "max" or "min" (it is that reduction over `over`).
+    element of the loops `over`), or "reduce" (it is a reduction over `over`, by `combiner`).
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
     `ids` is the input that alone says where terms are added, if there is one. `fetched` says
     that the kernel asks for its next row.
     """
 
     name: str
-    mode: str = "read"
+    mode: Mode = "read"
     over: tuple[str, ...] = ()
+    combiner: str = "sum"
     moved: tuple[str, ...] = ()
     lookup: bool = False
     ids: str = ""
@@ -45,16 +50,13 @@ class Access(NamedTuple):
 
 
 class Loop(NamedTuple):
-    """`cost` counts the instructions of one turn, inner loops aside.
-
-    `role` is "map", "reduce", "scan" or "serial".
-    """
+    """`cost` counts the instructions of one turn, inner loops aside."""
 
     axis: str
     cost: int
     accesses: tuple[Access, ...] = ()
     inner: tuple[Loop, ...] = ()
-    role: str = "map"
+    role: Role = "map"
     backwards: bool = False
 
     @property
@@ -80,6 +82,7 @@ class Kernel:
     outer: tuple[str, ...]
     scalars: tuple[str, ...]
     loops: tuple[Loop, ...]
+    reads_positions: bool  # whether its values depend on where they are
 
     @cached_property
     def nests(self) -> list[Nest]:
@@ -100,14 +103,51 @@ class Kernel:
     def is_serial(self) -> bool:
         return any(nest[-1].role == "serial" for nest in self.nests)
 
-    @property
-    def reads_positions(self) -> bool:
-        return "position" in self.function.__code__.co_names
+
+_Placed: TypeAlias = tuple[int, Loop]  # by its depth
+
+
+def loop(
+    axes: str,
+    role: Role,
+    cost: int,
+    reads: str = "",
+    writes: str = "",
+    others: Sequence[Access] = (),
+    backwards: bool = False,
+) -> _Placed:
+    """The loop over the last of these axes, within those over the others."""
+    *around, axis = axes.split()
+    accesses = *map(Access, reads.split()), *others, *(Access(n, True) for n in writes.split())
+    return len(around), Loop(axis, cost, accesses, (), role, backwards)
+
+
+def _tree(pending: list[_Placed], depth: int) -> Iterator[Loop]:
+    while pending and pending[0][0] == depth:
+        yield pending.pop(0)[1]._replace(inner=tuple(_tree(pending, depth + 1)))
 
 
 def kernel(
-    *, tensors: tuple[Use, ...], axes: str, outer: str, scalars: str, loops: tuple[Loop, ...]
+    *loops: _Placed,
+    reads: str = "",
+    writes: str = "",
+    others: Sequence[Use] = (),
+    fetched: str = "",
+    outer: str = "",
+    scalars: str = "",
+    reads_positions: bool = False,
 ) -> Callable[[Any], Kernel]:
-    """Mark a function for Numba to compile, once for each class of layout that calls bring."""
-    names = (tuple(text.split()) for text in (axes, outer, scalars))
-    return lambda function: Kernel(function, tensors, next(names), next(names), next(names), loops)
+    """Mark a function for Numba to compile, once for each class of layout that calls bring.
+
+    Loops are listed as the source has them, and the tensors are `reads`, `writes` and `others`.
+    """
+    uses = *map(Use, reads.split()), *(Use(name, "write") for name in writes.split()), *others
+    return lambda function: Kernel(
+        function,
+        tuple(use._replace(fetched=use.name in fetched.split()) for use in uses),
+        tuple(dict.fromkeys(each.axis for _, each in loops)),
+        tuple(outer.split()),
+        tuple(scalars.split()),
+        tuple(_tree([*loops], 0)),
+        reads_positions,
+    )

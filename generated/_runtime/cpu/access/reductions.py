@@ -168,12 +168,6 @@ def include_unless(
         include(accumulator, where(lift(usual), accumulator.identity, term), *indices)
 
 
-def include_outside(
-    accumulator: Accumulator, index: Value, size: Operand, term: Operand, *indices: Index
-) -> None:
-    include_unless(accumulator, index.is_below(lift(size)), term, *indices)
-
-
 def include_first(accumulator: Accumulator, found: Value, place: Operand, *indices: Index) -> None:
     """Keep the least place where `found` holds. Places rise from one lane to the next."""
     best, count = accumulator.part, live_count(*indices)
@@ -188,11 +182,6 @@ def include_first(accumulator: Accumulator, found: Value, place: Operand, *indic
         bits = lane_bits(found.spread(target().lanes)) & live_bits(count)
         with when(bits != 0):
             best.set(minimum(best.get(), lift(place).lane(lowest_bit(bits))))
-
-
-def is_past_first(accumulator: Accumulator, index: Index) -> Value:
-    """Whether the rest of a row cannot change a search. Stopping early gains too little."""
-    return lift(False)
 
 
 def result(accumulator: Accumulator) -> Value:

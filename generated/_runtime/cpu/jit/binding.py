@@ -27,11 +27,11 @@ from .. import vocabulary
 from ..access import memory
 from ..access.frame import ParameterClass
 from ..llvm import indexing
-from ..llvm.control import defining, mark_loop
+from ..llvm.control import Unset, defining, mark_loop
 from ..llvm.values import ELEMENTS, Target, Value, any_lane, emitting, target
 from ..llvm.words import flatten, read_word
 from ..math import exponential, gaussian, logarithmic, masks, powers, trigonometric
-from .flattening import Description, Unset, leaf_types, pack, unpack
+from .flattening import Description, leaf_types, pack, unpack
 
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _is_long: ContextVar[bool] = ContextVar("is_long")
@@ -59,16 +59,16 @@ class Packed(types.IterableType):  # type: ignore[misc]
         return self.description, self.source
 
     @property
-    def iterator_type(self) -> Loop:
-        return Loop(_result_of(indexing.start_loop, (self,), _vector.get()).description)
+    def iterator_type(self) -> PackedLoop:
+        return PackedLoop(_result_of(indexing.start_loop, (self,), _vector.get()).description)
 
     def unify(self, context: object, other: types.Type) -> Packed | None:
         return other if self.description == (Unset,) and isinstance(other, Packed) else None
 
 
-class Loop(Packed, types.IteratorType):  # type: ignore[misc]
+class PackedLoop(Packed, types.IteratorType):  # type: ignore[misc]
     @property
-    def iterator_type(self) -> Loop:
+    def iterator_type(self) -> PackedLoop:
         return self
 
     @property
@@ -80,7 +80,7 @@ def _next_index(cursor: indexing.Cursor) -> indexing.Index:
     return indexing.advance(cursor)[0]
 
 
-@register_model(Loop)
+@register_model(PackedLoop)
 @register_model(Packed)
 class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
     """Every kernel takes two words, its frame and a table of addresses, whatever it declares."""
@@ -210,7 +210,7 @@ def _start_loop(context: Any, builder: ir.IRBuilder, signature: Any, values: Any
         return _to_numba(builder, indexing.start_loop(span))
 
 
-@lower_builtin("iternext", Loop)  # type: ignore[untyped-decorator]
+@lower_builtin("iternext", PackedLoop)  # type: ignore[untyped-decorator]
 @imputils.iternext_impl(imputils.RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _advance(context: Any, builder: ir.IRBuilder, signature: Any, values: Any, result: Any) -> None:
     with _emitting(builder):

@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..llvm.control import Variable
+from ..llvm.control import Unset, Variable
 from ..llvm.indexing import Found, Listed, Ramp
 from ..llvm.values import Value, llvm_type
 from ..math.draws import Draw
@@ -17,14 +17,6 @@ from ..math.draws import Draw
 Description = tuple[Any, ...]
 _PLAIN = (Value, Draw)
 _COMPOSITES = (Ramp, Listed, Found)
-
-
-class Unset:
-    """What a variable holds when the branch that computes it is skipped."""
-
-
-def unset() -> Unset:
-    return Unset()
 
 
 def pack(item: Any, leaves: list[ir.Value]) -> Description:

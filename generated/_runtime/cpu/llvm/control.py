@@ -50,6 +50,14 @@ class Variable:
         return Value(target().builder.ptrtoint(self.address, ELEMENTS["int64"]), "int64")
 
 
+class Unset:
+    """What a kernel's variable holds when the branch that computes it is skipped."""
+
+
+def unset() -> Unset:
+    return Unset()
+
+
 def stack_memory(size: int) -> Value:
     """The address of some bytes that last until the function returns."""
     builder = target().builder

@@ -26,7 +26,7 @@ class CpuPlan(Plan):
         is_large = self._count(window.split()) >= _MANY_TAPS
         return is_large and self._count(along.split()) <= _MOST_DIRECT_USES
 
-    def starves(self, kernel: Kernel) -> bool:
+    def has_few_rows(self, kernel: Kernel) -> bool:
         """Whether a kernel has much work, but too few independent rows to share among threads."""
         work = max((self._count(loop.axis for loop in nest) for nest in kernel.nests), default=0)
         rows = self._count(kernel.outer)

@@ -58,7 +58,7 @@ def _size(known: int | None, step: SubaxisWords) -> Value:
 
 
 def _stride(kind: Stride, step: SubaxisWords) -> Value:
-    return lift({"unit": 1, "zero": 0, "either": step.stride, "any": step.stride}.get(kind, kind))  # type: ignore[call-overload]
+    return lift(kind if isinstance(kind, int) else {"unit": 1, "zero": 0}.get(kind, step.stride))
 
 
 class Range(NamedTuple):

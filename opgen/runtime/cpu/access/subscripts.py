@@ -10,7 +10,7 @@ from ..llvm.values import Operand, Value, lift
 from .places import Place, Run, View
 from .sparse_places import LookedUp, Scattered
 from .stepped import Stepped
-from .window_places import Window
+from .window_places import Tap
 
 
 def _positions(subscript: Index | Operand, sizes: tuple[Value, ...]) -> list[Value]:
@@ -51,7 +51,7 @@ def place_of(view: View, subscripts: Any, count: Value | None = None) -> Place:
     elif not across and moving in ([("unit", True, True)], [("either", True, True)]):
         chosen = Run
     elif len(across) == 1 and moving in ([("unit", False, True)], [("either", False, True)]):
-        chosen = Window
+        chosen = Tap
     elif len(across) == len(moving) == 1 and isinstance(listed := across[0][0], Listed):
         number = next(n for n, each in enumerate(subscripts) if each is listed)
         # An axis of size 1 may have no subaxes. What moves is then another axis.

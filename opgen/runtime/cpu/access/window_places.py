@@ -26,7 +26,7 @@ from ..llvm.values import (
 from .sparse_places import Scattered
 
 
-class Window(Scattered):
+class Tap(Scattered):
     """Evenly spaced elements of a dense axis, which may hang over its ends."""
 
     def along(self) -> tuple[Value, Value]:

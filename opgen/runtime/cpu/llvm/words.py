@@ -34,7 +34,7 @@ def read_like(blank: _Words, words: Iterator[Value]) -> _Words:
     """What `flatten` wrote for a tree of this shape."""
     if not isinstance(blank, tuple):
         return next(words)  # type: ignore[return-value]
-    return tuple.__new__(type(blank), [read_like(each, words) for each in blank])  # type: ignore[return-value]
+    return tuple.__new__(type(blank), [read_like(each, words) for each in blank])
 
 
 def copy_words(to: Value, table: Value, count: Value) -> None:

@@ -13,7 +13,7 @@ from .layout import Buffer, Layout, Sizes, Subaxis
 from .vectors import Vectors
 
 USUAL_TASKS, MOST_TASKS = 32, 2**10  # so that a plan does not grow with the data
-REDUCTIONS = ("add", "sum", "max", "min")
+REDUCTIONS = ("add", "reduce")
 _LONGEST_TASK_CYCLES = 4e6
 # Hardware prefetchers follow about 32 streams, so a tall column is cut into bands of 32 rows.
 TALL_COLUMN, _BAND = 128, 32

@@ -99,7 +99,7 @@ def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: 
     buffer, combiner = result, None
     if copies > 1 or working != result.dtype:
         buffer = replace(result, array=f"parts of {use.name}", dtype=working, shape=None)
-        combiner = "sum" if use.mode == "add" else use.mode
+        combiner = use.combiner
     _, count, reach = owned(use, result, layout, division, next(division.tasks()))
     is_dense = result.size == math.prod(layout.spanned(result).values())
     is_stretch = not scope.tile and is_dense and 0 < count == reach

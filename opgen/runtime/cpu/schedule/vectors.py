@@ -137,7 +137,7 @@ class _Costs:
         return total
 
     def gains_by_width(self, vectors: Vectors, tile: Sizes) -> bool:
-        """Four AVX registers wait for their own last steps in scans and in cheap column totals."""
+        """Four narrow registers wait for their own last steps in scans and cheap column totals."""
 
         def waits(nest: Nest) -> bool:
             loop, lane = nest[-1], vectors.lane_of(nest)

@@ -27,7 +27,7 @@ def test_a_machine_follows_from_its_features_or_its_level():
     assert (AVX2.vector_bytes, AVX512.vector_bytes, NEON.vector_bytes) == (32, 64, 16)
     assert AVX512.has_masks and AVX512.stalls_on_subnormals and not AVX2.stalls_on_subnormals
     assert NEON.has_fma and not GENERIC.has_fma
-    assert describe("x86_64", "x86-64-v3", "").has_avx2
+    assert describe("x86_64", "x86-64-v3", "").has_wide_vectors
 
 
 @pytest.mark.parametrize(("machine", "lanes"), [(AVX2, 32), (AVX512, 64), (NEON, 8), (GENERIC, 8)])

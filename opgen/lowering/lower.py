@@ -1,135 +1,49 @@
-"""An operator as a list of steps: kernels, matrix products and checks, with buffers between."""
+"""Turn an operator's formulas into steps, with each costly value computed once."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import count
 from typing import TypeAlias
 
-from opgen.ir import nodes
+from opgen.ir import build, nodes
 from opgen.ir.build import Recur, Reduce
-from opgen.ir.demand import ALWAYS, Demand, as_condition, demands_of, either, provided
-from opgen.ir.nodes import FALSE, NO_AXES, Axes, Node, walk
-from opgen.ir.operator import IndexCheck, Operator, Tensor
-from opgen.lowering.contractions import is_contraction, mark_of
-from opgen.lowering.direct import Reuse, reuse_of, without_thin_products
-from opgen.lowering.fusion import Group, fuse
-from opgen.lowering.indices import Window, bad_index, window_of
-from opgen.lowering.leaders import with_leaders
-from opgen.lowering.loops import For, Nest, flatten
+from opgen.ir.demand import ALWAYS, NEVER, Demand, as_condition, demands_of, either, provided
+from opgen.ir.nodes import Node, walk
+from opgen.ir.operator import Operator, Tensor
+from opgen.lowering.fusion import Fusion, fuse
+from opgen.lowering.indices import bad_index, window_of
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
-from opgen.lowering.recurrences import fading
-from opgen.lowering.simplify import simplify
+from opgen.lowering.steps import CheckStep, Lowered, NestStep, ProductStep, Step, Storage
 from opgen.lowering.tasks import Task, readers_of, sources, unavoidable
-from opgen.lowering.triangles import Triangle, find_triangle
+from opgen.lowering.titles import title_of
+from opgen.rewrite.contractions import is_contraction, mark_of
+from opgen.rewrite.simplify import simplify
+
+Rule: TypeAlias = Callable[[Node], Node]
 
 
-@dataclass(frozen=True)
-class Buffer:
-    """A temporary, which may borrow the memory of `host`; or an output that later steps read."""
+def lower(op: Operator, rule: Rule | None = None, splits_reductions: bool = False) -> Lowered:
+    """A target's `rule` rewrites each node once the formulas are simplified.
 
-    name: str
-    dtype: type
-    axes: tuple[str, ...]
-    needed: Node
-    host: str | None = None
-    is_output: bool = False
-    window: Window | None = None
-
-
-@dataclass(frozen=True)
-class Launch:
-    nest: Nest
-    condition: Node
-
-
-@dataclass(frozen=True)
-class Contract:
-    """`marked` names the operands in which -0.0 stands for a hidden term."""
-
-    result: str
-    left: str
-    right: str
-    marked: tuple[str, ...]
-    condition: Node
-
-
-@dataclass(frozen=True)
-class Verify:
-    """`found` is the buffer that holds a bad index, or a uniform formula for one."""
-
-    check: IndexCheck
-    found: str | Node
-
-
-Step: TypeAlias = Launch | Contract | Verify
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """`draws` says when the call needs a random key.
-
-    `staged` has a kernel for each reduction, for calls with too few rows to share among threads.
-    `direct` copies no windows out, for calls in which there is little `reuse` of them.
+    With `splits_reductions`, each reduction is stored, so that tasks can share its terms.
     """
-
-    buffers: list[Buffer]
-    steps: list[Step]
-    draws: Node
-    staged: Schedule | None = None
-    triangle: Triangle | None = None
-    direct: Schedule | None = None
-    reuse: Reuse | None = None
-
-    @property
-    def row_kernels(self) -> list[Nest]:
-        """The kernels in which one task must finish a whole reduction."""
-        nests = [step.nest for step in self.steps if isinstance(step, Launch)]
-        return [nest for nest in nests if _has_rows(nest)]
-
-
-def _has_rows(nest: Nest) -> bool:
-    roles = {
-        each.role
-        for each in flatten(nest.body)
-        if isinstance(each, For) and each.axis not in nest.outer
-    }
-    return "reduce" in roles and roles <= {"reduce", "map"}
-
-
-def lower(op: Operator) -> tuple[Schedule, dict[Node, str]]:
-    """The schedule, and the declaration's names for the nodes in it."""
-    problem = _Problem(op)
-    fused = problem.solve(set())
-    if fused.row_kernels and any(node.calls("reaches") for node in problem.nodes):
-        quicker = _Problem(op, finds_leaders=True)
-        fused, problem.names = quicker.solve(set()), quicker.names | problem.names
-    if any(isinstance(step, Contract) for step in fused.steps):
-        fused = replace(fused, triangle=find_triangle(problem.roots))
-    if reuse := reuse_of(problem.nodes):
-        opened = _Problem(op, reuse.along)
-        fused = replace(fused, direct=opened.solve(set()), reuse=reuse)
-        problem.names = opened.names | problem.names
-    if not fused.row_kernels:
-        return fused, problem.names
-    reductions = {n for n in problem.nodes if isinstance(n, Reduce) and not n.states}
-    staged = problem.solve(reductions)
-    return replace(fused, staged=staged), problem.names
+    problem = _Problem(op, rule)
+    reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce) and not n.states}
+    return problem.solve(reductions if splits_reductions else set())
 
 
 class _Problem:
     """An operator's simplified formulas, and when each of their nodes is needed."""
 
-    def __init__(self, op: Operator, thin: Axes = NO_AXES, finds_leaders: bool = False) -> None:
+    def __init__(self, op: Operator, rule: Rule | None) -> None:
         self.op, self.names = op, dict(op.names)
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
-        if thin:
-            opened = without_thin_products(simple.values(), thin, self.names)
-            simple = {node: opened[each] for node, each in simple.items()}
-        if finds_leaders:
-            quicker = with_leaders(simple.values(), self.names)
-            simple = {node: quicker[each] for node, each in simple.items()}
+        if rule:
+            own = build.rewrite(simple.values(), lambda _, node: rule(node), self.names)
+            simple = {node: own[each] for node, each in simple.items()}
         self.checks = {
             simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
         }
@@ -144,20 +58,19 @@ class _Problem:
         }
         asked = [(node, self.wanted[output]) for output, node in self.formulas.items()]
         self.demands = demands_of([*((node, ALWAYS) for node in self.checks), *asked], sources)
-        self.fading = fading(self.nodes) if op.forward else set()
         self.readers = readers_of(self.roots)
 
     def condition(self, demand: Demand) -> Node:
         return as_condition(demand, self.order)
 
-    def solve(self, sealed: set[Node]) -> Schedule:
+    def solve(self, sealed: set[Node]) -> Lowered:
         """Store more nodes until no costly one is computed twice."""
         stored, cuts = unavoidable(self.roots)
         stored |= {node for node in self.checks if not node.uniform}
         sealed = sealed | cuts
         while True:
             try:
-                return _Attempt(self, stored | sealed, sealed).schedule()
+                return _Attempt(self, stored | sealed, sealed).lowered()
             except MisplacedError as error:
                 assert not sealed.issuperset(error.nodes)
                 sealed = sealed.union(error.nodes)
@@ -173,7 +86,7 @@ class _Attempt:
         self.taken = {each.name for each in [*tensors, *op.outputs]} | {
             each.name for each in op.attrs
         }
-        self.buffers: dict[str, Buffer] = {}
+        self.storage: dict[str, Storage] = {}
         self.hosts = {output.name: output for output in op.outputs}  # those not yet borrowed
         self.tasks = list(self._tasks())
 
@@ -191,7 +104,7 @@ class _Attempt:
                 self.places[node] = holder.name, holder.axes
                 if problem.readers[node] > 1:
                     needed = problem.condition(demand)
-                    self.buffers[holder.name] = Buffer(holder.name, float, (), needed, None, True)
+                    self.storage[holder.name] = Storage(holder.name, float, (), needed, None, True)
             repeats = holder is not None and holder.repeats
             yield Task(*self.places[node], node, demand, self.stored, True, repeats)
         # The widest go first, so that the sums over them can follow.
@@ -213,13 +126,12 @@ class _Attempt:
         return not (read_back and (output.repeats or may_be_absent))
 
     def _temporary(self, node: Node, demand: Demand, host: str | None = None) -> Place:
-        stem = f"{self.problem.names.get(node, 'scratch')}_buffer"
-        name = stem if stem not in self.taken else f"{stem}_{len(self.taken)}"
-        while name in self.taken:
-            name += "_"
+        stem = "bad_index" if node in self.problem.checks else title_of(node, self.problem.names)
+        wishes = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+        name = next(wish for wish in wishes if wish not in self.taken)
         self.taken.add(name)
         axes = tuple(sorted(node.axes, key=self.problem.op.axis_rank))
-        self.buffers[name] = Buffer(name, node.dtype, axes, self.problem.condition(demand), host)
+        self.storage[name] = Storage(name, node.dtype, axes, self.problem.condition(demand), host)
         return name, axes
 
     def _is_free(self, output: str, node: Node) -> bool:
@@ -234,22 +146,22 @@ class _Attempt:
             return None
         return self._temporary(node, demand, self.hosts.pop(output).name)
 
-    def _share_memory(self, groups: list[Group]) -> None:
+    def _share_memory(self, groups: list[Fusion]) -> None:
         """A temporary that only one output reads, element by element, may live in that output."""
-        readers: dict[Node, list[tuple[Group, Task]]] = {}
+        readers: dict[Node, list[tuple[Fusion, Task]]] = {}
         for group in groups:
             for task in group.tasks:
                 for node in task.needs:
                     readers.setdefault(node, []).append((group, task))
         for node, ((group, task), *others) in readers.items():
-            buffer = self.buffers.get(self.places[node][0])
+            storage = self.storage.get(self.places[node][0])
             in_place = node not in task.looks_up and not task.is_scatter and not task.repeats
             in_place &= all(node is not each.node or not each.defines for each in group.tasks)
             in_place &= self._is_free(task.tensor, node) and not task.reductions
-            if buffer and not (others or buffer.is_output) and in_place:
-                self.buffers[buffer.name] = replace(buffer, host=self.hosts.pop(task.tensor).name)
+            if storage and not (others or storage.is_output) and in_place:
+                self.storage[storage.name] = replace(storage, host=self.hosts.pop(task.tensor).name)
 
-    def schedule(self) -> Schedule:
+    def lowered(self) -> Lowered:
         problem = self.problem
         checking = set(walk(problem.checks, sources))
         first = [task for task in self.tasks if task.defines and task.node in checking]
@@ -261,23 +173,16 @@ class _Attempt:
         steps = self._steps([*checks, *work])
         place = len(checks) + is_late
         steps[place:place] = [
-            Verify(check, node if node.uniform else self.places[node][0])
+            CheckStep(check, node if node.uniform else self.places[node][0])
             for node, check in problem.checks.items()
         ]
-        draws = problem.demands.get(nodes.RANDOM_KEY)
-        return Schedule(
-            list(self.buffers.values()), steps, problem.condition(draws) if draws else FALSE
-        )
+        draws = problem.condition(problem.demands.get(nodes.RANDOM_KEY, NEVER))
+        return Lowered([*self.storage.values()], steps, draws, problem.roots, problem.names)
 
-    def _steps(self, groups: list[Group]) -> list[Step]:
+    def _steps(self, groups: list[Fusion]) -> list[Step]:
         problem = self.problem
         context = Context(
-            self.places,
-            problem.names,
-            problem.order,
-            problem.op.axis_rank,
-            self._borrow,
-            problem.fading,
+            self.places, problem.names, problem.order, problem.op.axis_rank, self._borrow
         )
         steps: list[Step] = []
         misplaced: list[Node] = []
@@ -286,14 +191,14 @@ class _Attempt:
             condition = problem.condition(either(*(each.demand for each in group.tasks)))
             if task.is_contraction:
                 for operand in sources(task.node):
-                    if buffer := self.buffers.get(self.places[operand][0]):
-                        self.buffers[buffer.name] = replace(buffer, window=window_of(operand))
+                    if storage := self.storage.get(self.places[operand][0]):
+                        self.storage[storage.name] = replace(storage, window=window_of(operand))
                 left, right = (self.places[each][0] for each in sources(task.node))
                 marked = [self.places[each][0] for each in sources(task.node) if mark_of(each)]
-                steps.append(Contract(task.tensor, left, right, tuple(marked), condition))
+                steps.append(ProductStep(task.tensor, left, right, tuple(marked), condition))
                 continue
             try:
-                steps.append(Launch(nest_of(group, context), condition))
+                steps.append(NestStep(nest_of(group, context), condition))
             except MisplacedError as error:
                 misplaced += error.nodes
         if misplaced := misplaced or _repeated_reductions(groups, problem.order):
@@ -301,7 +206,7 @@ class _Attempt:
         return steps
 
 
-def _repeated_reductions(groups: list[Group], order: Mapping[Node, int]) -> list[Node]:
+def _repeated_reductions(groups: list[Fusion], order: Mapping[Node, int]) -> list[Node]:
     """The topmost reductions that more than one kernel would compute."""
     homes: dict[Node, set[int]] = {}
     for number, group in enumerate(groups):

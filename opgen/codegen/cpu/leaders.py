@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
 
 from opgen.ir import build
 from opgen.ir.build import Reduce
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import LARGEST_INT, Node, position
+from opgen.lowering.loops import LoopNest, StartReduction, flatten
+from opgen.runtime.spec.kernel import Use
 
 
-def _in_one_pass(_: Node, node: Node) -> Node:
+def with_leaders(node: Node) -> Node:
     if not node.reduces("min") or node.states or node.over[1:]:
         return node
     (axis,), (term,) = node.over, node.args
@@ -22,19 +25,27 @@ def _in_one_pass(_: Node, node: Node) -> Node:
         not (is_search and isinstance(extreme, Reduce))
         or extreme.over != (axis,)
         or value.dtype is not float
+        or axis not in value.axes
     ):
         return node
     leads = apply(f"leads_{extreme.combiner.name}", value)
     return build.reduce("min", where(leads, place, nowhere), frozenset([axis]))
 
 
-def with_leaders(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
-    return build.rewrite(roots, _in_one_pass, names)
-
-
-def contest_of(reduction: Node) -> tuple[str, Node, Node] | None:
-    """For a search that was rewritten: "max" or "min", the term and its place."""
+def contest_of(reduction: Node) -> str | None:
+    """For a search that was rewritten: "max" or "min"."""
     term = reduction.args[0]
     if not (term.calls("where") and term.args[0].calls("leads_max", "leads_min")):
         return None
-    return term.args[0].function.removeprefix("leads_"), term.args[0].args[0], term.args[1]
+    return term.args[0].function.removeprefix("leads_")
+
+
+def with_whole_rows(nest: LoopNest) -> LoopNest:
+    """Tasks cannot share such a search, since the places alone do not tell who leads."""
+    reductions = (s.result.node for s in flatten(nest.body) if isinstance(s, StartReduction))
+    searched = {axis for node in reductions if contest_of(node) for axis in node.over}
+    outer = tuple(takewhile(lambda axis: axis not in searched, nest.outer))
+    if outer == nest.outer:
+        return nest
+    uses = (Use(use.name, "write") if use.mode == "reduce" else use for use in nest.uses)
+    return replace(nest, uses=tuple(uses), outer=outer)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from opgen.ir import build
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import Axes, Node
-from opgen.lowering.contractions import is_contraction, mark_of
 from opgen.lowering.indices import window_of
+from opgen.rewrite.contractions import is_contraction, mark_of
 
 
 class Reuse(NamedTuple):
@@ -30,19 +30,13 @@ def reuse_of(nodes: Iterable[Node]) -> Reuse | None:
     return found.pop() if len(found) == 1 else None
 
 
-def without_thin_products(
-    roots: Iterable[Node], thin: Axes, names: dict[Node, str]
-) -> dict[Node, Node]:
-    """The products that have `thin` as their rows, columns or depth become ordinary sums."""
-
-    def opened(_: Node, node: Node) -> Node:
-        if not is_contraction(node):
-            return node
-        (term,), over = node.args, node.bound
-        if thin not in [over, *(term.axes - operand.axes for operand in term.args)]:
-            return node
-        shown = build.all_of(mark.shown for mark in map(mark_of, term.args) if mark)
-        # Only a sum of a bare product is taken for a matrix product.
-        return build.reduce("sum", where(shown, apply("itself", term), 0.0), over)
-
-    return build.rewrite(roots, opened, names)
+def without_thin_products(thin: Axes, node: Node) -> Node:
+    """A product that has `thin` as its rows, columns or depth becomes an ordinary sum."""
+    if not is_contraction(node):
+        return node
+    (term,), over = node.args, node.bound
+    if thin not in [over, *(term.axes - operand.axes for operand in term.args)]:
+        return node
+    shown = build.all_of(mark.shown for mark in map(mark_of, term.args) if mark)
+    # Only a sum of a bare product is taken for a matrix product.
+    return build.reduce("sum", where(shown, apply("itself", term), 0.0), over)

@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from opgen.codegen.cpu.facts import facts_of, tensor_order
+from opgen.codegen.cpu.prefetching import add_prefetches
+from opgen.codegen.cpu.selection import Invoke, Spans, select
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, number
 from opgen.codegen.literals import literal, tuple_of
 from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import AttrRef, Const, Names, Node, Query, Size
+from opgen.ir.nodes import AttrRef, Const, Names, Node, Query
 from opgen.lowering.loops import (
-    Do,
+    Compound,
+    Compute,
     Element,
     For,
     If,
-    Index,
-    Nest,
-    Operand,
-    Spans,
+    Load,
+    Local,
+    LoopIndex,
+    LoopNest,
+    Scalar,
+    Skippable,
     Statement,
-    Variable,
-    cost_of,
+    Store,
     flatten,
     operands_of,
 )
 from opgen.runtime.cpu import vocabulary
-from opgen.runtime.spec.kernel import Access, Loop
 
+_Operand = Scalar | LoopIndex | Spans | Element
 _INDENT = "    "
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^",
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
-_PREFIX = {"neg": "-{0}", "not": "~{0}", "itself": "({0})"}
+_PREFIX = {"neg": "-{0}", "not": "~{0}"}
 
 
 def _spelling(function: str) -> str:
@@ -48,80 +52,27 @@ def _spelling(function: str) -> str:
 class PrintedKernel:
     """`scalars` are the formulas that the host passes after the tensors and spans."""
 
-    facts: dict[str, str]  # the arguments of the `kernel` decorator
+    facts: list[str]  # the arguments of the `kernel` decorator
     parameters: list[str]
     lines: list[str]
     scalars: tuple[Node, ...]
     words: frozenset[str]
 
 
-def print_kernel(nest: Nest, names: Names) -> PrintedKernel:
+def print_kernel(nest: LoopNest, names: Names, faint: Collection[Node]) -> PrintedKernel:
+    """Run the passes for the CPU, and print what they leave. `faint` is as in `select`."""
+    body = select(nest.body, faint)
+    fetched = add_prefetches(body)
+    uses = (use._replace(fetched=use.name in fetched) for use in nest.uses)
+    nest = replace(nest, body=body, uses=tuple(sorted(uses, key=tensor_order)))
     printer = _Printer(nest, names)
-    lines = list(printer.block(nest.body))
-    roles = _shifts(nest.body) | dict.fromkeys(_integer_factors(nest.body), "step")
-    facts = {
-        "tensors": nest.uses,
-        "axes": " ".join(printer.spans),
-        "outer": " ".join(nest.outer),
-        "scalars": " ".join(roles.get(n) or _kind_of(n) for n in printer.scalars),
-        "loops": _loops(nest.body),
-    }
+    lines = list(printer.block(body))
     return PrintedKernel(
-        {name: literal(value) for name, value in facts.items()},
+        facts_of(nest, printer.scalars),
         [*printer.tensors.values(), *printer.spans.values(), *printer.scalars.values()],
         lines,
         tuple(printer.scalars),
         frozenset(printer.words.intersection(vocabulary.__all__)),
-    )
-
-
-def _kind_of(scalar: Node) -> str:
-    return f"size:{scalar.name}" if isinstance(scalar, Size) else scalar.dtype.__name__
-
-
-def _integer_factors(body: Sequence[Statement]) -> set[Node]:
-    products = (each for each in flatten(body) if isinstance(each, Do) and each.word == "mul")
-    return {x for do in products for x in do.operands if isinstance(x, Node) and x.dtype is int}
-
-
-def _shifts(body: Sequence[Statement]) -> dict[Node, str]:
-    """The kinds of the integers that are added to a multiple of one loop's position."""
-    axes: dict[object, str] = {}
-    found: dict[Node, str] = {}
-    for do in (each for each in flatten(body) if isinstance(each, Do)):
-        if do.word == "position" and isinstance(index := do.operands[0], Index):
-            axes[do.result] = index.axis
-        elif do.word in ("mul", "add", "sub"):
-            scalars = [x for x in do.operands if isinstance(x, Node) and x.dtype is int]
-            for scalar, axis in product(scalars, filter(None, map(axes.get, do.operands))):
-                axes[do.result] = axis
-                if do.word != "mul" and not isinstance(scalar, Size):
-                    found[scalar] = f"int:{axis}"
-    return found
-
-
-def _loops(body: Sequence[Statement]) -> tuple[Loop, ...]:
-    return tuple(
-        Loop(
-            loop.axis,
-            cost_of(loop.body),
-            _accesses(loop),
-            _loops(loop.body),
-            loop.role,
-            loop.backwards,
-        )
-        for loop in flatten(body, into_loops=False)
-        if isinstance(loop, For)
-    )
-
-
-def _accesses(loop: For) -> tuple[Access, ...]:
-    return tuple(
-        Access(operand.tensor, do.word != "load", operand.moves)
-        for do in flatten(loop.body, into_loops=False)
-        if isinstance(do, Do) and do.word != "fetch_next"
-        for operand in do.operands
-        if isinstance(operand, Element)
     )
 
 
@@ -131,31 +82,31 @@ class _Lifetimes:
     def __init__(self, body: Sequence[Statement]) -> None:
         # A stretch is a run of statements within one block that changes no memory.
         self._stretch = 0
-        self._born: dict[Variable, tuple[tuple[Statement, ...], int]] = {}
-        self._uses: dict[Variable, list[int]] = defaultdict(list)
-        self._leaves: dict[Variable, tuple[int, Statement]] = {}
+        self._born: dict[Local, tuple[tuple[Statement, ...], int]] = {}
+        self._uses: dict[Local, list[int]] = defaultdict(list)
+        self._leaves: dict[Local, tuple[int, Statement]] = {}
         self._visit(body, ())
-        self.escaping: dict[Statement, list[Variable]] = defaultdict(list)
+        self.escaping: dict[Statement, list[Local]] = defaultdict(list)
         for variable, (_, branch) in self._leaves.items():
             self.escaping[branch].append(variable)
 
-    def is_fleeting(self, variable: Variable) -> bool:
+    def is_fleeting(self, variable: Local) -> bool:
         return self._uses[variable] == [self._born[variable][1]]
 
     def _visit(self, body: Sequence[Statement], path: tuple[Statement, ...]) -> None:
         for statement in body:
             for operand in operands_of(statement):
-                if isinstance(operand, Variable):
+                if isinstance(operand, Local):
                     self._use(operand, path)
-            if isinstance(statement, Do) and statement.result:
+            if statement.result:
                 self._born[statement.result] = path, self._stretch
                 continue
             self._stretch += 1
-            if not isinstance(statement, Do):
+            if isinstance(statement, Compound):
                 self._visit(statement.body, (*path, statement))
                 self._stretch += 1
 
-    def _use(self, variable: Variable, path: tuple[Statement, ...]) -> None:
+    def _use(self, variable: Local, path: tuple[Statement, ...]) -> None:
         self._uses[variable].append(self._stretch)
         home = self._born[variable][0]
         left = [depth for depth in range(len(home)) if home[depth] not in path]
@@ -164,10 +115,10 @@ class _Lifetimes:
 
 
 class _Printer:
-    def __init__(self, nest: Nest, names: Names) -> None:
+    def __init__(self, nest: LoopNest, names: Names) -> None:
         self._namer, self._names = Namer(vocabulary.__all__), names
         self._lifetimes = _Lifetimes(nest.body)
-        self._values: dict[Variable, Expression] = {}
+        self._values: dict[Local, Expression] = {}
         axes = dict.fromkeys(each.axis for each in flatten(nest.body) if isinstance(each, For))
         self.tensors = {use.name: self._namer.fresh(use.name) for use in nest.uses}
         self._indices = {axis: self._namer.fresh(axis if axis.strip("_") else "i") for axis in axes}
@@ -177,26 +128,31 @@ class _Printer:
 
     def block(self, body: Sequence[Statement]) -> Iterator[str]:
         for statement in body:
-            if isinstance(statement, Do):
+            if not isinstance(statement, Compound):
                 yield from self._statement(statement)
                 continue
             for variable in self._lifetimes.escaping.get(statement, ()):
                 yield f"{self._name(variable)} = {self._call('unset', [])}"
-            if isinstance(statement, If):
-                yield f"if {self._operand(statement.condition).text}:"
-            else:
-                span = self.spans[statement.axis]
-                span = self._call("backwards", [span]) if statement.backwards else span
-                yield f"for {self._indices[statement.axis]} in {span}:"
+            yield self._heading(statement)
             yield from (_INDENT + line for line in list(self.block(statement.body)) or ["pass"])
 
-    def _name(self, variable: Variable) -> str:
+    def _name(self, variable: Local) -> str:
         if variable not in self._values:
             self._values[variable] = Expression(self._namer.fresh(variable.name))
         return self._values[variable].text
 
-    def _statement(self, do: Do) -> Iterator[str]:
-        expression, result = self._expression(do), do.result
+    def _heading(self, statement: Compound) -> str:
+        if isinstance(statement, For):
+            span = self.spans[statement.axis]
+            span = self._call("backwards", [span]) if statement.backwards else span
+            return f"for {self._indices[statement.axis]} in {span}:"
+        # A mask counts as true if it holds in any lane.
+        assert isinstance(statement, If | Skippable)
+        condition = statement.condition if isinstance(statement, If) else statement.mask
+        return f"if {self._operand(condition).text}:"
+
+    def _statement(self, statement: Statement) -> Iterator[str]:
+        expression, result = self._expression(statement), statement.result
         if result is None:
             yield expression.text
         elif (
@@ -208,36 +164,34 @@ class _Printer:
         else:
             yield f"{self._name(result)} = {expression.text}"
 
-    def _expression(self, do: Do) -> Expression:
-        if do.word == "break":
-            return Expression(do.word)
-        first, *rest = do.operands
-        if do.word in ("add_to", "fetch_next") and isinstance(first, Element):
-            place = [self.tensors[first.tensor], tuple_of(self._texts(first.subscripts))]
-            return Expression(self._call(do.word, [*place, *self._texts(rest)]))
-        if do.word == "start_scan" and isinstance(first, Spans):
-            return Expression(self._call(do.word, [self.spans[axis] for axis in first.axes]))
-        operands = [self._operand(each) for each in do.operands]
-        if do.word in ("load", "same"):
-            return operands[0]
-        if do.word == "store":
-            return Expression(f"{operands[0].text} = {operands[1].text}")
-        if do.word in FUNCTIONS:
-            self.words.add(do.word)
-            return applied(_spelling(do.word), operands)
-        return Expression(self._call(do.word, [each.text for each in operands]))
+    def _expression(self, statement: Statement) -> Expression:
+        match statement:
+            case Load(_, operand) | Compute(_, "itself", (operand,)):
+                return self._operand(operand)
+            case Store(element, value):
+                return Expression(" = ".join(self._texts([element, value])))
+            case Compute(_, function, operands):
+                self.words.add(function)
+                return applied(_spelling(function), [*map(self._operand, operands)])
+            case Invoke(_, word, (Element(tensor, subscripts), *rest)):
+                place = [self.tensors[tensor], tuple_of(self._texts(subscripts))]
+                return Expression(self._call(word, [*place, *self._texts(rest)]))
+            case Invoke(_, "start_scan", (Spans(axes),)):
+                return Expression(self._call("start_scan", [self.spans[axis] for axis in axes]))
+        assert isinstance(statement, Invoke)
+        return Expression(self._call(statement.word, self._texts(statement.operands)))
 
     def _call(self, word: str, arguments: Sequence[str]) -> str:
         self.words.add(word)
         return f"{word}({', '.join(arguments)})"
 
-    def _texts(self, operands: Sequence[Operand]) -> list[str]:
+    def _texts(self, operands: Sequence[_Operand]) -> list[str]:
         return [self._operand(each).text for each in operands]
 
-    def _operand(self, operand: Operand) -> Expression:
-        if isinstance(operand, Variable):
+    def _operand(self, operand: _Operand) -> Expression:
+        if isinstance(operand, Local):
             return self._values[operand]
-        if isinstance(operand, Index):
+        if isinstance(operand, LoopIndex):
             return Expression(self._indices[operand.axis])
         if isinstance(operand, Spans):
             return Expression(tuple_of(self.spans[axis] for axis in operand.axes))

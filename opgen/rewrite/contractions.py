@@ -7,7 +7,6 @@ that comes out NaN is done again without the marked terms.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -95,12 +94,12 @@ def _is_joint(node: Node) -> bool:
     return node.calls("and") and all(each.axes != node.axes for each in node.args)
 
 
-def factorise(term: Node, may_stay: Callable[[Node], bool] = lambda _: False) -> _Product | None:
-    """Open the products that span all of a term's axes. `may_stay` allows other such nodes."""
+def _factorised(term: Node) -> _Product | None:
+    """Open the products that span all of a term's axes."""
     found, pending, beside = _Product(), [term], set[Node]()
     while pending:
         node = pending.pop()
-        if (node.axes != term.axes and not _is_joint(node)) or may_stay(node):
+        if node.axes != term.axes and not _is_joint(node):
             (found.conditions if node.dtype is bool else found.factors).append(node)
         elif len(pending) + len(found.parts) > _MOST_FACTORS:
             return None
@@ -180,7 +179,7 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
     """The sum of `term` over some of its axes as matrix products, if it is that."""
     if term.dtype is not float or term.states or not over <= term.axes:
         return None
-    if whole := factorise(term):
+    if whole := _factorised(term):
         # Zero times a factor that is not finite is NaN.
         zeros = replace(term, dict.fromkeys(whole.exposed, const(0.0)))
         spoilt = where(all_of(whole.conditions), 0.0, zeros)

@@ -11,8 +11,7 @@ from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.functions import Map, where, zero
 from opgen.ir.nodes import Node, Position, walk
-from opgen.lowering.contractions import as_contractions
-from opgen.lowering.guard_folding import with_folded_guard
+from opgen.rewrite.contractions import as_contractions
 from opgen.rewrite.identities import IDENTITIES
 from opgen.rewrite.sharing import from_exponential, shared_arguments
 
@@ -75,7 +74,7 @@ def _reduction(node: Reduce) -> Node:
     if not node.reduces("sum"):
         return node
     term, over = node.args[0], node.bound & node.args[0].axes
-    total = as_contractions(term, over) or build.reduce("sum", with_folded_guard(term), over)
+    total = as_contractions(term, over) or build.reduce("sum", term, over)
     if lacking := node.bound - over:
         repeats = build.count(lacking)
         return where(repeats > 0, repeats * total, zero(node.dtype))

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from opgen.codegen.cpu.selection import Invoke
 from opgen.ir.nodes import Given, Node, walk
-from opgen.lowering.loops import Do, Element, For, If, Index, Statement, cost_of, flatten
+from opgen.lowering.loops import (
+    Element,
+    For,
+    If,
+    LoopIndex,
+    Statement,
+    cost_of,
+    flatten,
+    operands_of,
+)
 
 _COST_OF_FETCH = 4
 
@@ -22,7 +32,7 @@ def _within(body: Sequence[Statement], around: _Found) -> Iterator[_Found]:
         yield (found := around._replace(statement=statement))
         if isinstance(statement, For):
             yield from _within(statement.body, found._replace(loops=found.loops | {statement.axis}))
-        elif isinstance(statement, If) and isinstance(statement.condition, Node):
+        elif isinstance(statement, If):
             flags = (*found.flags, statement.condition)
             yield from _within(statement.body, found._replace(flags=flags))
 
@@ -37,7 +47,7 @@ def _is_backward_pass(loop: For) -> bool:
 
 
 def add_prefetches(body: Sequence[Statement]) -> set[str]:
-    """Gives the tensors that are now fetched."""
+    """Change a body in place, and give the tensors that are now fetched."""
     fetched: set[str] = set()
     path: set[str] = set()
     while len(loops := _inner_loops(body)) == 1 and not _is_backward_pass(loops[0]):
@@ -55,16 +65,16 @@ def add_prefetches(body: Sequence[Statement]) -> set[str]:
     }
     accesses: dict[str, tuple[Element, _Found]] = {}
     for each in everything:
-        element = each.statement.operands[0] if isinstance(each.statement, Do) else None
-        if isinstance(element, Element) and {*element.subscripts} == {*map(Index, each.loops)}:
+        element = next(operands_of(each.statement), None)
+        if isinstance(element, Element) and {*element.subscripts} == {*map(LoopIndex, each.loops)}:
             accesses.setdefault(element.tensor, (element, each))
     for element, access in accesses.values():
         if hosts := [key for key in spare if key[1] == access.loops]:
             host = max(reversed(hosts), key=spare.__getitem__)
             spare[host] -= _COST_OF_FETCH
-            fetch: Statement = Do("fetch_next", (element,), cost=0)
+            fetch: Statement = Invoke(None, "fetch_next", (element,), 0)
             for flag in reversed(access.flags):
-                fetch = If(flag, [fetch])
+                fetch = If([fetch], flag)
             host[0].body.insert(0, fetch)
             fetched.add(element.tensor)
     return fetched

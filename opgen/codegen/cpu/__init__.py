@@ -1,0 +1,1 @@
+"""What the CPU target does to loop nests, and their printer for Numba."""
