@@ -14,6 +14,7 @@ Real: TypeAlias = Any
 PRECISION = {"float32": 24, "float64": 53}
 GRID_POINTS = 400
 mp.mp.dps = 100
+DIGAMMA_ZERO = mp.findroot(mp.digamma, 1.46)
 
 
 @dataclass(frozen=True)
@@ -217,6 +218,67 @@ def fits() -> Iterator[Fit]:
             reach**2,
             {dtype: count},
         )
+    yield Fit(
+        "ATAN",
+        "atan(t) = t + t^3 P(t^2)",
+        of_root(lambda t: (mp.atan(t) - t) / t**3),
+        of_root(lambda t: t**3 / mp.atan(t)),
+        0,
+        1,
+        both(8, 20),
+    )
+    yield from gamma_fits()
+
+
+def gamma_fits() -> Iterator[Fit]:
+    def central(name: str, form: str, factor: Callable[[Real], Real], terms: dict[str, int]) -> Fit:
+        def target(u: Real) -> Real:
+            return factor(1.5 * (1 + u) / (1 - u))
+
+        meaning = f"{form} P((x - 1.5) / (x + 1.5)), 0.5 < x < 4.5"
+        return Fit(name, meaning, target, lambda u: 1 / target(u), -0.5, 0.5, terms)
+
+    def far(name: str, form: str, factor: Callable[[Real], Real], terms: dict[str, int]) -> Fit:
+        target = of_root(lambda t: factor(1 / t))
+        meaning = f"{form} P(t^2), t = 1 / x < 1 / 3.5"
+        return Fit(name, meaning, target, lambda square: square, 0, 3.5**-2, terms)
+
+    yield central(
+        "LGAMMA",
+        "lgamma(x) = (x - 1) (x - 2)",
+        lambda x: mp.loggamma(x) / (x - 1) / (x - 2),
+        both(11, 26),
+    )
+    yield central(
+        "DIGAMMA",
+        "digamma(x) = (x - zero)",
+        lambda x: mp.digamma(x) / (x - DIGAMMA_ZERO),
+        both(14, 29),
+    )
+    yield far(
+        "LGAMMA_FAR",
+        "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + t",
+        lambda x: x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2),
+        both(2, 8),
+    )
+    yield far(
+        "DIGAMMA_FAR",
+        "digamma(x) = log(x) - t / 2 - t^2",
+        lambda x: x**2 * (mp.log(x) - mp.digamma(x)) - x / 2,
+        both(3, 9),
+    )
+    yield far(
+        "TRIGAMMA_FAR",
+        "trigamma(x) = t + t^2 / 2 + t^3",
+        lambda x: x**3 * mp.psi(1, x) - x**2 - x / 2,
+        both(3, 10),
+    )
+    yield far(
+        "TETRAGAMMA_FAR",
+        "-tetragamma(x) = t^2 + t^3 + t^4",
+        lambda x: -(x**4) * mp.psi(2, x) - x**2 - x,
+        both(4, 11),
+    )
 
 
 def parts(number: Real, bits: list[int]) -> list[Real]:
@@ -244,6 +306,7 @@ def main() -> None:
     for name, number, widths in (
         ("LN2_PARTS", mp.ln2, ([15, 24], [41, 53])),
         ("PI_PARTS", mp.pi, ([12, 12, 12, 24], [29, 29, 29, 53])),
+        ("DIGAMMA_ZERO_PARTS", DIGAMMA_ZERO, ([23, 24], [52, 53])),
     ):
         rows = {
             dtype: (parts(number, bits), "") for dtype, bits in zip(PRECISION, widths, strict=True)

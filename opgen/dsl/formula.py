@@ -35,12 +35,15 @@ _TRUTH_MISTAKES = [
     (r"\b(if|elif|while)\b", "`{0}`", "Use og.where(condition, then, otherwise)."),
 ]
 _STRINGS_AND_COMMENTS = re.compile(r"""".*?"|'.*?'|#.*""")
-_OTHER_SPELLINGS = {"absolute": "abs", "fabs": "abs", "pow": "power", "clamp": "clip"}
+_OTHER_SPELLINGS = {
+    "absolute": "abs", "fabs": "abs", "pow": "power", "clamp": "clip", "gammaln": "lgamma",
+    "psi": "digamma",
+}  # fmt: skip
 
 
 def opgen_equivalent(name: str) -> str:
     """The fix for a function of another library."""
-    name = _OTHER_SPELLINGS.get(name, name)
+    name = _OTHER_SPELLINGS.get(name, re.sub("^arc", "a", name))
     if name in REDUCTIONS:
         return f"Use og.{name}(x, axis)."
     if name in FUNCTIONS and FUNCTIONS[name].public:

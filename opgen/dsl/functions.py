@@ -22,7 +22,11 @@ from opgen.ir.nodes import AttrRef, State, TensorRef
 from opgen.rewrite import exponentials
 from opgen.runtime.spec.patterns import axes_in
 
-_OPERAND_NAMES = {"where": ("condition", "then", "otherwise"), "clip": ("x", "low", "high")}
+_OPERAND_NAMES = {
+    "where": ("condition", "then", "otherwise"),
+    "clip": ("x", "low", "high"),
+    "atan2": ("y", "x"),
+}
 
 
 def _scalar(name: str) -> Callable[..., Formula]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import numbers
 from contextvars import ContextVar
 from typing import Any
@@ -216,16 +217,52 @@ class Op:
         Where `fixed` holds, it depends on `seed` and the position alone; elsewhere each call
         draws afresh. `fixed` defaults to whether there is a seed.
         """
-        key = nodes.RANDOM_KEY
+        return self._draw("uniform", like, seed, fixed)
+
+    def normal(
+        self, *, like: Formula, seed: Operand | None = None, fixed: Operand | None = None
+    ) -> Formula:
+        """A standard normal draw for each element of `like`, seeded as `uniform` is."""
+        # The Box-Muller transform. Uniform draws are never 0, so this one is finite.
+        radius, turn = (self._draw("uniform", like, seed, fixed) for _ in range(2))
+        return call("sqrt", -2 * call("log", radius)) * call("cos", 2 * math.pi * turn)
+
+    def integers(
+        self,
+        high: Operand,
+        *,
+        like: Formula,
+        seed: Operand | None = None,
+        fixed: Operand | None = None,
+    ) -> Formula:
+        """A draw from 0 to `high` - 1 for each element of `like` and `high` together.
+
+        It is 0 where `high` is less than 1. It is seeded as `uniform` is.
+        """
+        limit = as_formula(high).node
+        if limit.dtype is not int:
+            cause = f"high must be int, not {limit.dtype.__name__}"
+            raise DeclarationError(cause, "Use // for /, or og.cast(v, int).")
+        if isinstance(limit, Const) and limit.number < 1:
+            cause = f"there is no integer in [0, {limit.number}) to draw"
+            raise DeclarationError(cause, "Pass a high of 1 or more.")
+        return self._draw("integers", like, seed, fixed, as_formula(high))
+
+    def _draw(
+        self, how: str, like: Formula, seed: Operand | None, fixed: Operand | None, *limits: Formula
+    ) -> Formula:
+        key: Node = nodes.RANDOM_KEY
         if seed is not None:
             chosen = getattr(seed, "given", True) if fixed is None else fixed
             condition = _known_before_the_call(chosen, "fixed=", bool)
             key = functions.where(condition, _known_before_the_call(seed, "seed=", int), key)
         elif fixed is not None:
             raise DeclarationError("fixed= needs a seed", "Pass seed= too.")
-        axes = [axis for axis in self._record.axis_order() if axis in as_formula(like).axes]
+        spanned = as_formula(like).axes.union(*(each.axes for each in limits))
+        axes = [axis for axis in self._record.axis_order() if axis in spanned]
         position = build.flat_position(axes) + nodes.RANDOM_OFFSET
-        return Formula(functions.apply("uniform", key, self._new_identity(), position))
+        operands = position, *(each.node for each in limits)
+        return Formula(functions.apply(how, key, self._new_identity(), *operands))
 
     def output(
         self,

@@ -97,7 +97,8 @@ def _typed(function: Function, operands: list[Node]) -> tuple[list[Node], type]:
         dtype = _widest(operands[1:])
         return [cast(operands[0], bool), *(cast(each, dtype) for each in operands[1:])], dtype
     if signature == "special":
-        return operands, {"to_int": int, "stop_grad": operands[0].dtype}.get(name, float)
+        results = {"to_int": int, "integers": int, "stop_grad": operands[0].dtype}
+        return operands, results.get(name, float)
     common = {"float": float, "logic": bool}.get(signature) or _widest(operands)
     if common is bool and signature == "number":
         common = int
@@ -181,6 +182,23 @@ def _bell(x: Node) -> Node:
     return 2 / math.sqrt(math.pi) * apply("exp", -(x * x))
 
 
+def _hypot_gradient(g: Node, _: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    return g * apply("hypot_slope", a, b), g * apply("hypot_slope", b, a)
+
+
+def _atan2_gradient(g: Node, _: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    return g * apply("atan2_slope", a, b), -(g * apply("atan2_slope", b, a))
+
+
+def _atan2_slope_gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    other = apply("atan2_slope", b, a)
+    return -2 * (g * y * other), g * (other - y) * (other + y)
+
+
+def _asin_slope(x: Node) -> Node:
+    return apply("rsqrt", apply("one_minus_square", x))
+
+
 def _named(
     name: str,
     derivative: Callable[..., tuple[Node | Only | None, ...]] | None = None,
@@ -230,7 +248,7 @@ _ROWS = [
     _infix("ge", "compare", ">=", r"\ge"),
     _infix("eq", "compare", "==", "="),
     _infix("ne", "compare", "!=", r"\ne"),
-    _named("isnan", signature="compare"),
+    *(_named(name, signature="compare") for name in ("isnan", "isinf", "isfinite")),
     _infix("and", "logic", "&", r"\land"),
     _infix("or", "logic", "|", r"\lor"),
     _infix("xor", "logic", "^", r"\oplus"),
@@ -245,6 +263,9 @@ _ROWS = [
     # Operands: the key, the number of the draw within its operator, and the element's position.
     _named("uniform", None, 12, signature="special", arity=3, public=False,
            numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),
+    _named("integers", None, 70, signature="special", arity=4, public=False,
+           numpy="scalars.integers({0}, {1}, {2}, {3})",
+           latex=r"\mathcal{{U}}_{{{1}}}\left(0, \ldots, {3} - 1\right)"),
     _named("abs", lambda g, y, x: (g * apply("sign", x),), signature="number",
            latex=r"\left\lvert {0} \right\rvert"),
     _named("sign", None, 3, signature="number"),
@@ -265,12 +286,47 @@ _ROWS = [
     _named("expm1", lambda g, y, x: (g * apply("exp", x),), 18),
     _named("log", lambda g, y, x: (g / x,), 20),
     _named("log1p", lambda g, y, x: (g / (1 + x),), 24),
+    _named("exp2", lambda g, y, x: (g * (math.log(2) * y),), 18),
+    _named("log2", lambda g, y, x: (g * math.log2(math.e) / x,), 28,
+           latex=r"\log_2\left({0}\right)"),
+    _named("log10", lambda g, y, x: (g * math.log10(math.e) / x,), 28,
+           latex=r"\log_{{10}}\left({0}\right)"),
     _named("logaddexp", _logaddexp_gradient, 40, arity=2),
     _named("sin", lambda g, y, x: (g * apply("cos", x),), 20),
     _named("cos", lambda g, y, x: (-(g * apply("sin", x)),), 20),
+    _named("tan", lambda g, y, x: (g * (1 + y * y),), 44),
+    _named("asin", lambda g, y, x: (g * _asin_slope(x),), 36, numpy="np.arcsin({0})"),
+    _named("acos", lambda g, y, x: (-(g * _asin_slope(x)),), 36, numpy="np.arccos({0})"),
+    _named("atan", lambda g, y, x: (g * apply("atan2_slope", x, 1),), 26, numpy="np.arctan({0})"),
+    _named("atan2", _atan2_gradient, 30, arity=2, numpy="np.arctan2({0}, {1})"),
+    _named("hypot", _hypot_gradient, 10, arity=2),
+    _named("sinh", lambda g, y, x: (g * apply("cosh", x),), 28),
+    _named("cosh", lambda g, y, x: (g * apply("sinh", x),), 22),
+    _named("asinh", lambda g, y, x: (g / apply("hypot", x, 1),), 42, numpy="np.arcsinh({0})"),
+    _named("acosh", lambda g, y, x: (g * apply("rsqrt", x - 1) * apply("rsqrt", x + 1),), 38,
+           numpy="np.arccosh({0})"),
+    _named("atanh", lambda g, y, x: (g / apply("one_minus_square", x),), 32,
+           numpy="np.arctanh({0})"),
     _named("tanh", lambda g, y, x: (g * _slope("tanh", x, 1 - y * y),), 20),
     _named("erf", lambda g, y, x: (g * _bell(x),), 24, numpy="scalars.erf({0})"),
     _named("erfc", lambda g, y, x: (-(g * _bell(x)),), 40, numpy="scalars.erfc({0})"),
+    _named("lgamma", lambda g, y, x: (g * apply("digamma", x),), 60, numpy="scalars.lgamma({0})"),
+    _named("digamma", lambda g, y, x: (g * apply("trigamma", x),), 60,
+           numpy="scalars.polygamma(0, {0})", latex=r"\psi\left({0}\right)"),
+    _named("trigamma", lambda g, y, x: (g * apply("tetragamma", x),), 40, public=False,
+           numpy="scalars.polygamma(1, {0})", latex=r"\psi'\left({0}\right)"),
+    _named("tetragamma", None, 48, public=False,
+           numpy="scalars.polygamma(2, {0})", latex=r"\psi''\left({0}\right)"),
+    # The derivatives of these three would cancel or overflow if they were taken step by step.
+    _named("one_minus_square", lambda g, y, x: (g * (-2 * x),), 3, public=False,
+           numpy="((1 - {0}) * (1 + {0}))", latex=r"\left(1 - \left({0}\right)^2\right)"),
+    _named("hypot_slope",  # the sine of atan2(a, b)
+           lambda g, y, a, b: _atan2_gradient(g * apply("hypot_slope", b, a), y, a, b), 16, arity=2,
+           public=False, numpy="scalars.hypot_slope({0}, {1})",
+           latex=r"\mathrm{{hypot}}'\left({0}, {1}\right)"),
+    _named("atan2_slope", _atan2_slope_gradient, 8, arity=2, public=False,
+           numpy="scalars.atan2_slope({0}, {1})",
+           latex=r"\mathrm{{atan2}}'\left({0}, {1}\right)"),
     _named("sigmoid", lambda g, y, x: (g * _slope("sigmoid", x, y * (1 - y)),), 20,
            numpy="np.exp(-np.logaddexp(0, np.negative({0})))"),
     _named("softplus", lambda g, y, x: (g * apply("sigmoid", x),), 36,

@@ -32,6 +32,7 @@ class _Part(Enum):
 
 
 _EXACT = (_Part.WHOLE, _Part.SLICE)
+_DRAWS = ("uniform", "integers")
 
 
 def independence(op: Operator) -> Independence:
@@ -72,7 +73,7 @@ def _candidates(op: Operator) -> list[str]:
 
 def _drawn_axes(order: list[Node]) -> tuple[str, ...]:
     """The axes by which all random draws count their position, if one offset serves them all."""
-    places = {node.args[2] for node in order if node.calls("uniform")}
+    places = {node.args[2] for node in order if node.calls(*_DRAWS)}
     if len(places) != 1:
         return ()
     axes = [node.axis for node in walk(places) if isinstance(node, Position)]
@@ -87,7 +88,9 @@ def _part(node: Node, axis: str, parts: dict[Node, _Part], drawn: tuple[str, ...
         return _Part.WRONG
     if isinstance(node, Position | Size):
         return _Part.WRONG if node in (position(axis), size(axis)) else _Part.WHOLE
-    if _tests_for_emptiness(node) or (node.calls("uniform") and drawn and args[0] in _EXACT):
+    # The offset of a block makes up for its positions, which are a draw's third operand.
+    is_drawn = node.calls(*_DRAWS) and drawn and all(p in _EXACT for p in args[:2] + args[3:])
+    if _tests_for_emptiness(node) or is_drawn:
         return exact
     if _Part.WRONG in args or (isinstance(node, Gather | Scatter) and axis in node.indices):
         return _Part.WRONG

@@ -18,6 +18,17 @@ BINARY = [
     "og.where({0} > 0.1, og.sqrt({0}), {1})", "og.where({0} < {1}, {1} * 2, {0})",
     "og.where(flag, {0}, {1})", "og.where(({0} > 0) & ({1} > 0), og.log({0} * {1} + 1), 0)",
 ]  # fmt: skip
+# Each is kept inside its domain. They are drawn less often, being slower to compile.
+RARE_UNARY = [
+    "og.tan(og.sin({}))", "og.asin(0.9 * og.sin({}))", "og.acos(0.9 * og.cos({}))", "og.atan({})",
+    "og.sinh(2 * og.sin({}))", "og.cosh(2 * og.sin({}))", "og.asinh({})", "og.acosh(2 + abs({}))",
+    "og.atanh(0.9 * og.sin({}))", "og.exp2(og.cos({}))", "og.log2(2 + abs({}))",
+    "og.log10(2 + abs({}))", "og.lgamma(0.25 + abs({}))", "og.digamma(0.25 + abs({}))",
+]  # fmt: skip
+RARE_BINARY = [
+    "og.atan2({0}, 0.5 + abs({1}))", "og.hypot({0}, 0.5 + abs({1}))",
+    "og.where(og.isinf({0}) | ~og.isfinite({1}), 1, {0} - {1})",
+]  # fmt: skip
 REDUCTIONS = ["sum", "sum", "sum", "mean", "max", "min", "logsumexp"]
 TERMS = [
     *["{u} * {d}"] * 5, "{d} * {u} * {v}", "{u} * og.sin({d})", "-{d} * {u} / (2 + og.cos({u}))",
@@ -32,7 +43,7 @@ class Writer:
     """Writes a declaration line by line, and knows the axes of each variable."""
 
     def __init__(self, seed):
-        self.rng = random.Random(seed)
+        self.rng, self.rarities = random.Random(seed), random.Random(f"rare {seed}")
         self.lines, self.axes, self.known = [], {}, list(AXES)
         self.runs = {"a"} if self.rng.random() < 0.5 else set()
         self.declared = {}  # for each axis that no input has: the one that it is as long as, if any
@@ -102,12 +113,17 @@ class Writer:
         choices = sorted(self.axes[name] - self.runs)
         return self.rng.choice(choices) if choices else None
 
+    def form(self, usual, rare):
+        """Rare forms have a stream of their own, so adding one leaves the rest of a seed alone."""
+        chosen = self.rng.choice(usual)
+        return self.rarities.choice(rare) if self.rarities.random() < 0.25 else chosen
+
     def unary(self, u):
-        self.assign(self.rng.choice(UNARY).format(u), self.axes[u])
+        self.assign(self.form(UNARY, RARE_UNARY).format(u), self.axes[u])
 
     def binary(self, u):
         v = self.rng.choice(list(self.axes))
-        self.assign(self.rng.choice(BINARY).format(u, v), self.axes[u] | self.axes[v])
+        self.assign(self.form(BINARY, RARE_BINARY).format(u, v), self.axes[u] | self.axes[v])
 
     def reduction(self, u):
         if self.axes[u]:

@@ -45,6 +45,8 @@ class Eager:
         self.extents, self.arrays, self.leaves, self.attrs, self.outputs = {}, {}, {}, {}, {}
         self.lengths, self.hidden, self.looked_up = lengths, {}, set()
         plain = ["tanh", "sigmoid", "relu", "erf", "exp", "log1p", "rsqrt", "clip", "logaddexp"]
+        plain += ["tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"]
+        plain += ["exp2", "log2", "log10", "hypot", "lgamma", "digamma", "isinf", "isfinite"]
         reductions = {"sum": torch.sum, "mean": torch.mean, "logsumexp": torch.logsumexp}
         reductions |= {"max": torch.amax, "min": torch.amin}
         self.og = SimpleNamespace(

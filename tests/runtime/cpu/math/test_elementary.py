@@ -20,7 +20,13 @@ from opgen.runtime.cpu.llvm.control import count_to
 from opgen.runtime.cpu.llvm.values import Target, Value, constant, emitting, llvm_type
 from opgen.runtime.cpu.machine import describe, host
 
-BOUNDS = collections.defaultdict(lambda: 4, erfc=8)
+
+def lgamma(x):
+    """SciPy overflows at subnormal numbers, and gives -inf at -inf."""
+    return np.where((abs(x) < 1e-20) | np.isinf(x), abs(np.log(abs(x))), special.gammaln(x) + 0.0)
+
+
+BOUNDS = collections.defaultdict(lambda: 4, erfc=8, tan=8, lgamma=16, digamma=16)
 LANES = {"float32": 16, "float64": 8}
 REFERENCES = {
     "exp": (np.exp, mp.exp),
@@ -36,8 +42,25 @@ REFERENCES = {
     "erfc": (special.erfc, mp.erfc),
     "power": (np.power, mp.power),
     "logaddexp": (np.logaddexp, lambda a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b)))),
+    "exp2": (np.exp2, lambda x: 2**x),
+    "log2": (np.log2, lambda x: mp.log(x, 2)),
+    "log10": (np.log10, mp.log10),
+    "tan": (np.tan, mp.tan),
+    "asin": (np.arcsin, mp.asin),
+    "acos": (np.arccos, mp.acos),
+    "atan": (np.arctan, mp.atan),
+    "atan2": (np.arctan2, lambda y, x: mp.atan2(y, x) if y else None),
+    "hypot": (np.hypot, mp.hypot),
+    "sinh": (np.sinh, mp.sinh),
+    "cosh": (np.cosh, mp.cosh),
+    "asinh": (np.arcsinh, mp.asinh),
+    "acosh": (np.arccosh, mp.acosh),
+    "atanh": (np.arctanh, mp.atanh),
+    "lgamma": (lgamma, lambda x: mp.loggamma(x).real),
+    "digamma": (special.digamma, mp.digamma),
 }
-BINARY = ("power", "logaddexp")
+BINARY = ("power", "logaddexp", "atan2", "hypot")
+SATURATING = ("exp", "expm1", "exp2", "tanh", "sigmoid", "softplus", "erf", "erfc", "logaddexp")
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 each_function = pytest.mark.parametrize("name", REFERENCES)
@@ -134,6 +157,10 @@ def sample(dtype, count, rng):
 def arguments(name, dtype, count, seed=0):
     rng = np.random.default_rng(seed)
     a, edges = sample(dtype, count, rng), special_values(dtype)
+    if name in ("lgamma", "digamma"):  # Their zeros, poles and seams.
+        places = rng.choice([-7, -2.457, -0.5, 0.5, 1.4616321449683623, 2, 4.5], count)
+        near = places + rng.normal(0, 1, count) * 2 ** rng.uniform(-50, 0, count)
+        a = np.concatenate([a, near], dtype=dtype)
     if name not in BINARY:
         return [np.concatenate([a, edges])]
     if name == "power":  # Exponents that spread the results from underflow to overflow.
@@ -155,11 +182,13 @@ def reference(name, inputs):
     if inputs[0].dtype == "float64":
         # SciPy flushes some subnormal results, so a zero at a modest argument is checked too.
         modest = np.all([(abs(each) < 1e3) & (each != 0) for each in inputs], axis=0)
-        tame = (abs(inputs[0]) < 1e100) | (name in ("log", "log1p", "sin", "cos", "power"))
+        tame = (abs(inputs[0]) < 1e100) | (name not in SATURATING)
         chosen = np.isfinite([nearest, *inputs]).all(axis=0) & ((nearest != 0) | modest) & tame
         with mp.workprec(160):
             for at in np.flatnonzero(chosen):
                 true = precise(*(mp.mpf(float(each[at])) for each in inputs))
+                if true is None:  # mpmath has no signed zeros
+                    continue
                 nearest[at] = float(true)
                 excess[at] = (true - float(true)) / float(np.spacing(abs(nearest[at])))
     return nearest, excess
@@ -171,11 +200,13 @@ def ulp_errors(name, inputs, actual, nearest, excess):
     size = abs(expected)
     if name == "logaddexp":  # It adds two terms, which may cancel.
         size = np.maximum(size, abs(nearest - np.maximum(*inputs)).astype(actual.dtype))
+    if name in ("lgamma", "digamma"):  # So does the reflection of a negative argument.
+        mirrored = abs(REFERENCES[name][0](1 + abs(inputs[0].astype(float)))).clip(1, 1e30)
+        size = np.where(inputs[0] < 0, np.fmax(size, mirrored.astype(size.dtype)), size)
     below_largest = np.nextafter(np.finfo(actual.dtype).max, 0, dtype=actual.dtype)
     errors = abs((actual - nearest) / np.spacing(np.minimum(size, below_largest)) - excess)
     errors[~np.isfinite(expected) & (actual == expected)] = 0
-    if name != "logaddexp":
-        errors[np.signbit(actual) != np.signbit(expected)] = np.inf
+    errors[(np.signbit(actual) != np.signbit(expected)) & (size <= abs(expected))] = np.inf
     errors[np.isnan(actual) & np.isnan(expected)] = 0
     return np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
 
@@ -271,6 +302,27 @@ def test_powers_that_float32_can_hold_are_exact(cpu):
         held = (a.astype("float32") == a) & (exact.astype("float32") == exact)
         actual = evaluate("power", a[held].astype("float32"), b[held].astype("float32"), cpu=cpu)
         np.testing.assert_array_equal(actual, exact[held])
+
+
+@each_cpu
+@each_type
+def test_whole_powers_of_two_and_ten_are_exact(dtype, cpu):
+    limits = np.finfo(dtype)
+    n = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    powers = np.ldexp(np.ones(n.size, dtype), n)
+    np.testing.assert_array_equal(evaluate("exp2", n.astype(dtype), cpu=cpu), powers)
+    np.testing.assert_array_equal(evaluate("log2", powers, cpu=cpu), n)
+    n = np.arange(np.ceil(np.log10(limits.tiny)), np.log10(limits.max)).astype(int)
+    powers = np.array([float(f"1e{each}") for each in n], dtype)
+    np.testing.assert_array_equal(evaluate("log10", powers, cpu=cpu), n)
+
+
+@each_type
+@pytest.mark.parametrize(("name", "order"), [("trigamma", 1), ("tetragamma", 2)])
+def test_the_derivatives_of_digamma(name, order, dtype):
+    x = np.concatenate([np.geomspace(1e-9, 1e9, 100), np.arange(-9.9, 9, 0.25)], dtype=dtype)
+    expected = [float(mp.psi(order, each)) for each in x.tolist()]
+    np.testing.assert_allclose(evaluate(name, x), expected, 16 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("lanes", [4, 32])
