@@ -13,6 +13,7 @@ from opgen.dsl.formula import Formula
 from opgen.dsl.functions import SCALAR_FUNCTIONS as _SCALAR_FUNCTIONS
 from opgen.dsl.functions import argmax, cast, logsumexp, max, mean, min, recur, scatter_add, sum
 from opgen.dsl.op import Op
+from opgen.dsl.ordering import argsort, searchsorted, sort, topk
 from opgen.errors import DeclarationError
 from opgen.runtime.spec.schema import Axes
 
@@ -23,6 +24,7 @@ __all__ = [
     "ge", "gt", "le", "logsumexp", "lt", "max", "mean", "min", "one_of", "recur", "satisfies",
     "scatter_add", "sum",
 ]  # fmt: skip
+__all__ += ["argsort", "searchsorted", "sort", "topk"]
 __all__ += list(_SCALAR_FUNCTIONS)
 
 

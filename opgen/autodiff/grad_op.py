@@ -16,6 +16,7 @@ from opgen.ir.build import Gather
 from opgen.ir.functions import FUNCTIONS, Map, where
 from opgen.ir.nodes import TRUE, Const, Node, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
+from opgen.ir.ordering import Sorted, computed_where_picked
 from opgen.rewrite.stable import stabilised
 from opgen.runtime.spec.schema import GradMaker
 
@@ -55,9 +56,10 @@ def grad_op_restoring(
 def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]:
     """The gradient of each differentiable input, whatever the declaration says it is."""
     outputs = _differentiable(operator.outputs)
+    formulas = computed_where_picked(operator.formulas.values())
     seeds = [
         (
-            operator.formulas[output.name],
+            formulas[operator.formulas[output.name]],
             Cotangent(
                 leaf := incoming_gradient(output), nodes.given(leaf.name) if outputs[1:] else TRUE
             ),
@@ -153,8 +155,8 @@ def plain_grad_op(forward: Operator, final: bool = True) -> Operator:
 
 
 def _rounds(node: Node) -> bool:
-    """Whether this is a max or min that, once stored, might no longer equal any of its terms."""
-    if not node.reduces("max", "min"):
+    """Whether this is a max, min or sort that, once stored, might equal none of its terms."""
+    if not (node.reduces("max", "min") or isinstance(node, Sorted)):
         return False
     terms = walk(node.args, lambda each: each.args if each.dtype is float else ())
     return not all(

@@ -18,6 +18,7 @@ from opgen.ir.nodes import (
     position,
     walk,
 )
+from opgen.ir.ordering import Sorted
 
 Flow = Iterator[tuple[Node, Cotangent]]
 
@@ -90,6 +91,9 @@ class Differentiator:
         source, indices = node.args[0], node.indices
         over = axes_of(indices.values()) - source.axes.difference(indices)
         yield source, self._scattered(incoming.unbounded(indices), over, indices)
+
+    def _sorted(self, node: Sorted, incoming: Cotangent) -> Flow:
+        return self._gather(node.lookup, incoming)
 
     def _scatter(self, node: Node, incoming: Cotangent) -> Flow:
         source, indices = node.args[0], node.indices

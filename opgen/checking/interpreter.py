@@ -29,6 +29,7 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.ir.operator import IndexCheck, Operator, Tensor
+from opgen.ir.ordering import Sorted, Sorting
 from opgen.runtime.spec.dtypes import Array
 from opgen.runtime.spec.shapes import Shapes
 
@@ -68,6 +69,13 @@ def interpret(operator: Operator, call: Call, hook: Hook | None = None) -> Array
 def check_indices(operator: Operator, call: Call) -> None:
     """Raise IndexError if the call would."""
     interpret(replace(operator, outputs=(), index_checks=operator.gradient_checks), call)
+
+
+def _is_less(a: Array, b: Array) -> Array:
+    """NaN is the largest. Python compares an integer with a float exactly, and NumPy does not."""
+    if a.dtype != b.dtype:
+        a, b = a.astype(object), b.astype(object)
+    return np.asarray(~(a >= b) & (a == a))
 
 
 class _Evaluator:
@@ -204,6 +212,37 @@ class _Evaluator:
             result, tuple(np.broadcast_to(p, kept.shape)[kept] for p in places), terms[kept]
         )
         return result
+
+    def _order(self, node: Sorting) -> Array:
+        others = sorted(node.axes - {node.to})
+        terms = self._rows(node.args[0], others, node.over[0])
+        if self._values[node.args[1]]:  # sorting the reversed row backwards keeps ties in order
+            places = terms.shape[-1] - 1 - np.argsort(terms[..., ::-1], kind="stable")[..., ::-1]
+        else:
+            places = np.argsort(terms, kind="stable")
+        places = places[..., : self._size(node.to)]
+        result = np.take_along_axis(terms, places, -1) if isinstance(node, Sorted) else places
+        return np.moveaxis(result, -1, sorted(node.axes).index(node.to))
+
+    _sorted = _order
+
+    def _rows(self, node: Node, others: Sequence[str], along: str) -> Array:
+        """A node's whole value, with one axis behind the others."""
+        axes = sorted([*others, along])
+        return np.moveaxis(self._spread(node, axes), axes.index(along), -1)
+
+    def _search(self, node: Node) -> Array:
+        """It bisects as the back ends do, so that they agree even on edges that are not sorted."""
+        (along,), axes = node.over, sorted(node.axes)
+        edges = self._rows(node.args[0], [axis for axis in axes if axis != along], along)
+        edges = np.expand_dims(edges, axes.index(along)) if along in axes else edges
+        values, right = self._spread(node.args[1], axes)[..., None], self._values[node.args[2]]
+        passed, candidates = np.zeros(values.shape, int), self._size(along) + 1
+        while half := candidates // 2:
+            edge = np.take_along_axis(edges, passed + half - 1, -1)
+            passed += half * (~_is_less(values, edge) if right else _is_less(edge, values))
+            candidates -= half
+        return passed[..., 0]
 
     def _recur(self, node: Node) -> Array:
         state, step = node.args

@@ -11,6 +11,7 @@ from opgen.codegen.templating import TEMPLATES
 from opgen.ir.nodes import FALSE, TRUE, Node, TensorRef
 from opgen.ir.operator import IndexCheck, Operator
 from opgen.lowering.loops import LoopNest
+from opgen.lowering.ordering import SearchStep, SortStep
 from opgen.lowering.steps import CheckStep, Lowered, ProductStep, Step, Storage
 
 
@@ -107,6 +108,13 @@ class _ScheduleWriter:
             tensors = [*map(repr, (step.result, step.left, step.right))]
             marked = [f"marked={literal(step.marked)}"] * bool(step.marked)
             self._tell("contract", tensors + marked, step.condition)
+        elif isinstance(step, SortStep):
+            terms = [*map(repr, (step.terms, step.along, step.to)), self._host.text(step.descending)]
+            results = [f"values={step.values!r}", f"positions={step.positions!r}"]
+            self._tell("sort", terms + results, step.condition)
+        elif isinstance(step, SearchStep):
+            names = map(repr, (step.result, step.edges, step.along, step.values))
+            self._tell("search", [*names, self._host.text(step.right)], step.condition)
         elif isinstance(step, CheckStep):
             found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
             texts = step.check.axis, _subject(step.check), step.check.description

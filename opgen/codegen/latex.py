@@ -19,6 +19,7 @@ from opgen.ir.build import Gather, Recur, Reduce, Scatter
 from opgen.ir.functions import FUNCTIONS, Map
 from opgen.ir.nodes import AttrRef, Const, Node, Position, Query, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.ir.ordering import Ordering, Search, Sorted, Sorting
 from opgen.rewrite.stable import Stabilised
 
 _LONGEST_REPEATED = 3  # in symbols, as is the next
@@ -154,6 +155,8 @@ def _shown_operands(node: Node) -> Sequence[Node]:
     if isinstance(node, Map):
         form = FUNCTIONS[node.function].latex
         return [arg for number, arg in enumerate(node.args) if f"{{{number}}}" in form]
+    if isinstance(node, Ordering) and isinstance(node.args[-1], Const):
+        return node.args[:-1]
     return (_extreme_located_by(node) or node).args
 
 
@@ -179,12 +182,14 @@ class _Writer:
         self._recurrences = {node.args[0]: node for node in every if isinstance(node, Recur)}
         self._needs_name = {node.args[0] for node in every if isinstance(node, Gather)}
         self._needs_name.update(self._recurrences.values())
+        # A sort binds the very axis that it may be indexed by.
+        self._needs_name.update(node for node in every if isinstance(node, Sorting))
         for node in every:  # cases read well only at the end of an equation
             operands = node.args[:1] if node.calls("where") else _shown_operands(node)
             if not isinstance(node, Recur | Reduce):
                 self._needs_name.update(each for each in operands if each.calls("where"))
         self._indexed = len(op.axis_order) > 1 or any(
-            isinstance(node, Position | Reduce | Gather | Scatter) for node in every
+            isinstance(node, Position | Reduce | Gather | Scatter | Ordering) for node in every
         )
         self._terms: dict[Node, _Term] = {}
 
@@ -246,6 +251,8 @@ class _Writer:
             return _Term(self._element(source, node.indices), length=length - 1)
         if isinstance(node, Reduce | Scatter):
             return _Term(self._big_operator(node, operands[0]), _Binding.BIG_OPERATOR, length)
+        if isinstance(node, Ordering):
+            return _Term(_ordering(node, [each.text for each in operands]), length=length)
         if node.calls("where"):
             return _Term(_cases(*operands), _Binding.CASES, length)
         if node.calls("to_float", "to_int") and node.args[0].dtype is bool:
@@ -293,6 +300,23 @@ class _Writer:
             sign = f"{node.combiner.latex}{_subscript(limits)}"
         bare = operand.binding <= _Binding.BIG_OPERATOR
         return f"{sign} {operand.text if bare else operand.within(_Binding.PRODUCT)}"
+
+
+def _ordering(node: Ordering, operands: list[str]) -> str:
+    """A condition that attrs decide is shown as a last argument, and a constant one as a mark."""
+    flag, place = node.args[-1], ""
+    if isinstance(node, Search):
+        name, keyword, marks = "searchsorted", "right", ("", r"^{\mathrm{right}}")
+    else:
+        assert isinstance(node, Sorting)
+        name = "sort" if isinstance(node, Sorted) else "argsort"
+        keyword, marks = "descending", ("", r"^{\downarrow}")
+        place = _subscript([symbol(node.to)])
+    mark = marks[flag is nodes.TRUE]
+    if not isinstance(flag, Const) and not (isinstance(flag, AttrRef) and flag.name == keyword):
+        operands = [*operands[:-1], rf"\mathrm{{{keyword}}} \colon {operands[-1]}"]
+    along = _subscript([symbol(node.over[0])])
+    return rf"\mathrm{{{name}}}{along}{mark}\left({', '.join(operands)}\right){place}"
 
 
 def _equation(left: str, right: _Term) -> str:

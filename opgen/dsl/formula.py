@@ -44,7 +44,7 @@ _OTHER_SPELLINGS = {
 def opgen_equivalent(name: str) -> str:
     """The fix for a function of another library."""
     name = _OTHER_SPELLINGS.get(name, re.sub("^arc", "a", name))
-    if name in REDUCTIONS:
+    if name in (*REDUCTIONS, "sort", "argsort"):
         return f"Use og.{name}(x, axis)."
     if name in FUNCTIONS and FUNCTIONS[name].public:
         return f"Use og.{name}."

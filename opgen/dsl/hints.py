@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.dsl import functions
+from opgen.dsl import functions, ordering
 from opgen.dsl.formula import REDUCTIONS, Formula, TupleAttr, opgen_equivalent
 from opgen.dsl.op import Op
 
@@ -79,6 +79,8 @@ def _for_call(qualified_name: str) -> str | None:
         return f"Pass the operands of og.{name} by position."
     if qualified_name in REDUCTIONS:
         return f'Name the axes as the pattern does: og.{name}(x, "k"). The result broadcasts back.'
+    if qualified_name in ordering.USAGE:
+        return f"Call it as og.{qualified_name}{_parameters(getattr(ordering, qualified_name))}."
     if qualified_name in functions.OTHER_FUNCTIONS:
         return f"Call it as og.{name}{_parameters(getattr(functions, name))}."
     return None

@@ -9,6 +9,7 @@ from opgen.ir import guards
 from opgen.ir.build import Gather, Recur, Scatter, replace, rewrite
 from opgen.ir.nodes import TRUE, Node, Position, size, walk
 from opgen.ir.operator import IndexCheck
+from opgen.ir.ordering import Order, Ordering
 
 
 @dataclass(eq=False, repr=False)
@@ -47,7 +48,9 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
             guard = reached[node]
             if node.calls("where") and number:
                 guard &= node.args[0] if number == 1 else ~node.args[0]
-            elif isinstance(node, Scatter | Recur) or (isinstance(node, Gather) and not number):
+            elif isinstance(node, Scatter | Recur | Ordering) or (
+                isinstance(node, Gather) and not number
+            ):
                 # Positions differ on the two sides, so a condition on them says nothing here.
                 guard = guards.split(guard, lambda condition: not condition.axes)[0]
             guard = guards.anywhere(guard, guard.axes - operand.axes)
@@ -60,7 +63,8 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
 
 
 def _surely_inside(index: Node, axis: str, sizes: Mapping[str, Node]) -> bool:
-    if not isinstance(index, Position):
+    if not isinstance(index, Position | Order):
         return False
-    ours, theirs = ({size(name), sizes.get(name, size(name))} for name in (index.axis, axis))
+    own = index.axis if isinstance(index, Position) else index.over[0]
+    ours, theirs = ({size(name), sizes.get(name, size(name))} for name in (own, axis))
     return not ours.isdisjoint(theirs)

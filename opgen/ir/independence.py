@@ -18,6 +18,7 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.ir.operator import Bind, Declare, Operator, Require
+from opgen.ir.ordering import Sorting
 from opgen.runtime.spec.independence import Independence
 from opgen.runtime.spec.patterns import parse
 
@@ -93,6 +94,8 @@ def _part(node: Node, axis: str, parts: dict[Node, _Part], drawn: tuple[str, ...
     if _tests_for_emptiness(node) or is_drawn:
         return exact
     if _Part.WRONG in args or (isinstance(node, Gather | Scatter) and axis in node.indices):
+        return _Part.WRONG
+    if isinstance(node, Sorting) and axis == node.to:
         return _Part.WRONG
     if axis in node.bound:
         adds = isinstance(node, Reduce | Scatter) and node.combiner is SUM

@@ -9,6 +9,7 @@ from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import is_heavy
 from opgen.ir.functions import Map
 from opgen.ir.nodes import Node
+from opgen.lowering.ordering import is_same_sort
 from opgen.lowering.tasks import Task
 
 _CANDIDATES = 8  # the latest kernels that a task may join, which keeps long formulas linear
@@ -28,6 +29,10 @@ class Fusion:
 
     def admit(self, task: Task) -> bool:
         first = self.leaders[0]
+        if first.is_ordering or task.is_ordering:
+            joins = first.defines and task.defines and is_same_sort(first.node, task.node)
+            self.leaders += [task] * joins
+            return joins
         if any(each.is_contraction or each.is_recurrence for each in (first, task)):
             return False
         shared = [node for node in task.nodes if node in self.nodes]
@@ -49,7 +54,7 @@ class Fusion:
             or self.followers
             or len(check.reductions) > 1
             or any(
-                each.loops != domain or each.reductions or each.is_recurrence
+                each.loops != domain or each.reductions or each.is_recurrence or each.is_ordering
                 for each in self.leaders
             )
         ):

@@ -15,6 +15,7 @@ from opgen.ir.operator import Operator, Tensor
 from opgen.lowering.fusion import Fusion, fuse
 from opgen.lowering.indices import bad_index, window_of
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
+from opgen.lowering.ordering import ordering_step, with_fellow_sorts
 from opgen.lowering.steps import CheckStep, Lowered, NestStep, ProductStep, Step, Storage
 from opgen.lowering.tasks import Task, readers_of, sources, unavoidable
 from opgen.lowering.titles import title_of
@@ -49,7 +50,8 @@ class _Problem:
         }
         self.formulas = {output: simple[op.formulas[output.name]] for output in op.outputs}
         self.roots = [*self.checks, *self.formulas.values()]
-        self.nodes = list(walk(self.roots, sources))
+        every = list(walk(self.roots, sources))
+        self.nodes = with_fellow_sorts(every, every)
         flags = [nodes.wanted(output.name) for output in op.outputs]
         self.order = {node: number for number, node in enumerate([*flags, *self.nodes])}
         self.wanted = {
@@ -163,7 +165,7 @@ class _Attempt:
 
     def lowered(self) -> Lowered:
         problem = self.problem
-        checking = set(walk(problem.checks, sources))
+        checking = set(with_fellow_sorts(walk(problem.checks, sources), problem.nodes))
         first = [task for task in self.tasks if task.defines and task.node in checking]
         work = fuse([task for task in self.tasks if task not in first], self.sealed)
         # A lookup is safe with any index, so a lone kernel may be refused after it has run.
@@ -189,6 +191,10 @@ class _Attempt:
         for group in groups:
             task = group.leaders[0]
             condition = problem.condition(either(*(each.demand for each in group.tasks)))
+            if task.is_ordering:
+                results = [each.node for each in group.tasks]
+                steps.append(ordering_step(results, self.places, condition))
+                continue
             if task.is_contraction:
                 for operand in sources(task.node):
                     if storage := self.storage.get(self.places[operand][0]):

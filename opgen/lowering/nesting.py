@@ -71,7 +71,7 @@ def nest_of(group: Fusion, context: Context) -> LoopNest:
     kernel = _Kernel(context, {n: context.places[n] for n in group.nodes if n in context.places})
     for task in group.tasks:
         if task.defines:
-            del kernel.places[task.node]
+            kernel.places.pop(task.node, None)  # a uniform value has none
         if task.is_recurrence:
             kernel.follow(task.node, (task.tensor, task.axes))
     sinks = [write_for(task, task in group.followers) for task in group.tasks]

@@ -12,6 +12,7 @@ from opgen.ir.costs import is_heavy
 from opgen.ir.demand import Demand
 from opgen.ir.functions import where
 from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, walk
+from opgen.ir.ordering import Ordering
 from opgen.rewrite.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
@@ -44,6 +45,8 @@ def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
             # A costly factor is kept as it is too, for readers that are outside its mask.
             marks = filter(None, map(mark_of, sources(node)))
             stored.update(mark.factor for mark in marks if is_shared(mark.factor))
+        elif isinstance(node, Ordering):
+            stored.update([node, *node.args[:-1]])
         elif isinstance(node, Gather):
             stored.add(node.args[0])
         elif isinstance(node, Scatter | Recur) or (isinstance(node, Reduce) and not node.axes):
@@ -102,7 +105,7 @@ class Task:
     @cached_property
     def looks_up(self) -> set[Node]:
         """The nodes that it reads at other positions than its own."""
-        if self.is_contraction:
+        if self.is_contraction or self.is_ordering:
             return set(sources(self.node))
         return {n.args[0] for n in self.nodes if isinstance(n, Gather) and self._operands(n)}
 
@@ -113,6 +116,10 @@ class Task:
     @property
     def is_contraction(self) -> bool:
         return self.defines and is_contraction(self.node)
+
+    @property
+    def is_ordering(self) -> bool:
+        return self.defines and isinstance(self.node, Ordering)
 
     @property
     def is_recurrence(self) -> bool:

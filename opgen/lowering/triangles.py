@@ -11,6 +11,7 @@ from opgen.ir import affine
 from opgen.ir.build import Gather, Recur, Reduce, Scatter
 from opgen.ir.functions import Map, apply
 from opgen.ir.nodes import TRUE, Const, Node, Position, base_axis, walk
+from opgen.ir.ordering import Ordering
 
 _MOST_TRIALS = 32
 
@@ -95,7 +96,7 @@ def _is_irrelevant(
 def find_triangle(roots: Sequence[Node]) -> HiddenTriangle | None:
     nodes = list(walk(roots))
     if any(
-        isinstance(node, Gather | Scatter | Recur) or any(a != base_axis(a) for a in node.axes)
+        isinstance(node, Gather | Scatter | Recur | Ordering) or any(a != base_axis(a) for a in node.axes)
         for node in nodes
     ):
         return None
