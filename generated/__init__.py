@@ -136,6 +136,9 @@ _MODULES = {
     "softplus": "._ops.softplus",
     "softplus_grad": "._ops.softplus_grad",
     "softplus_grad_grad": "._ops.softplus_grad_grad",
+    "sort": "._ops.sort",
+    "sort_grad": "._ops.sort_grad",
+    "sort_grad_grad": "._ops.sort_grad_grad",
     "subtract": "._ops.subtract",
     "subtract_grad": "._ops.subtract_grad",
     "subtract_grad_grad": "._ops.subtract_grad_grad",
@@ -145,6 +148,9 @@ _MODULES = {
     "tanh": "._ops.tanh",
     "tanh_grad": "._ops.tanh_grad",
     "tanh_grad_grad": "._ops.tanh_grad_grad",
+    "topk": "._ops.topk",
+    "topk_grad": "._ops.topk_grad",
+    "topk_grad_grad": "._ops.topk_grad_grad",
     "trace": "._runtime.programs.static",
     "value_and_grad": "._runtime.programs.gradients",
     "vjp": "._runtime.calls.pullbacks",
@@ -281,6 +287,9 @@ __all__ = [
     "softplus",
     "softplus_grad",
     "softplus_grad_grad",
+    "sort",
+    "sort_grad",
+    "sort_grad_grad",
     "subtract",
     "subtract_grad",
     "subtract_grad_grad",
@@ -290,6 +299,9 @@ __all__ = [
     "tanh",
     "tanh_grad",
     "tanh_grad_grad",
+    "topk",
+    "topk_grad",
+    "topk_grad_grad",
     "trace",
     "value_and_grad",
     "vjp",
@@ -424,6 +436,9 @@ if _t.TYPE_CHECKING:
     from ._ops.softplus import softplus
     from ._ops.softplus_grad import softplus_grad
     from ._ops.softplus_grad_grad import softplus_grad_grad
+    from ._ops.sort import sort
+    from ._ops.sort_grad import sort_grad
+    from ._ops.sort_grad_grad import sort_grad_grad
     from ._ops.subtract import subtract
     from ._ops.subtract_grad import subtract_grad
     from ._ops.subtract_grad_grad import subtract_grad_grad
@@ -433,6 +448,9 @@ if _t.TYPE_CHECKING:
     from ._ops.tanh import tanh
     from ._ops.tanh_grad import tanh_grad
     from ._ops.tanh_grad_grad import tanh_grad_grad
+    from ._ops.topk import topk
+    from ._ops.topk_grad import topk_grad
+    from ._ops.topk_grad_grad import topk_grad_grad
     from ._runtime.programs.static import trace
     from ._runtime.programs.gradients import value_and_grad
     from ._runtime.calls.pullbacks import vjp

@@ -123,6 +123,9 @@ OPERATORS: dict[str, Independence] = {
     "softplus": Independence({"dims": ()}),
     "softplus_grad": Independence({"dims": ()}),
     "softplus_grad_grad": Independence({"dims": ()}),
+    "sort": Independence({"pre": (), "post": ()}),
+    "sort_grad": Independence({"pre": (), "post": ()}),
+    "sort_grad_grad": Independence({"pre": (), "post": ()}),
     "subtract": Independence({"dims": ()}),
     "subtract_grad": Independence({"dims": ()}),
     "subtract_grad_grad": Independence({"dims": ()}),
@@ -132,4 +135,7 @@ OPERATORS: dict[str, Independence] = {
     "tanh": Independence({"dims": ()}),
     "tanh_grad": Independence({"dims": ()}),
     "tanh_grad_grad": Independence({"dims": ()}),
+    "topk": Independence({"pre": (), "post": ()}),
+    "topk_grad": Independence({"pre": (), "post": ()}),
+    "topk_grad_grad": Independence({"pre": (), "post": ()}),
 }

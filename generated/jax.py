@@ -134,6 +134,9 @@ __all__ = [
     "softplus",
     "softplus_grad",
     "softplus_grad_grad",
+    "sort",
+    "sort_grad",
+    "sort_grad_grad",
     "subtract",
     "subtract_grad",
     "subtract_grad_grad",
@@ -143,6 +146,9 @@ __all__ = [
     "tanh",
     "tanh_grad",
     "tanh_grad_grad",
+    "topk",
+    "topk_grad",
+    "topk_grad_grad",
 ]
 _PACKAGE = __name__.rpartition(".")[0]
 
@@ -1780,6 +1786,54 @@ def softplus_grad_grad(
     )
 
 
+def sort(
+    x: _t.Any, *, axis: int = -1, descending: bool = False, out: _t.Any | None = None
+) -> _t.Any:
+    """Values in order along a dimension. NaN is the largest, and ties keep their order."""
+    return _call(_PACKAGE, "sort", (x,), (axis, descending), out)
+
+
+def sort_grad(
+    x: _t.Any,
+    values_grad: _t.Any | None,
+    *,
+    axis: int = -1,
+    descending: bool = False,
+    wrt: _t.Collection[str] | None = None,
+    saved_values: _t.Any | None = None,
+    saved_indices: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `sort`."""
+    return _call(
+        _PACKAGE,
+        "sort_grad",
+        (x, values_grad, saved_values, saved_indices),
+        (axis, descending),
+        wrt=wrt,
+    )
+
+
+def sort_grad_grad(
+    x: _t.Any,
+    values_grad: _t.Any | None,
+    x_grad_grad: _t.Any | None,
+    *,
+    axis: int = -1,
+    descending: bool = False,
+    wrt: _t.Collection[str] | None = None,
+    saved_values: _t.Any | None = None,
+    saved_indices: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `sort_grad`."""
+    return _call(
+        _PACKAGE,
+        "sort_grad_grad",
+        (x, values_grad, x_grad_grad, saved_values, saved_indices),
+        (axis, descending),
+        wrt=wrt,
+    )
+
+
 def subtract(x: _t.Any, y: _t.Any, *, out: _t.Any | None = None) -> _Array:
     """Difference of x and y, which broadcast as in NumPy."""
     return _call(_PACKAGE, "subtract", (x, y), (), out)
@@ -1880,3 +1934,53 @@ def tanh_grad_grad(
 ) -> _t.Any:
     """Gradients of `tanh_grad`."""
     return _call(_PACKAGE, "tanh_grad_grad", (x, out_grad, x_grad_grad, saved_out), (), wrt=wrt)
+
+
+def topk(
+    x: _t.Any, *, k: int, axis: int = -1, largest: bool = True, out: _t.Any | None = None
+) -> _t.Any:
+    """The k largest values along a dimension. NaN is the largest, and the first wins a tie."""
+    return _call(_PACKAGE, "topk", (x,), (k, axis, largest), out)
+
+
+def topk_grad(
+    x: _t.Any,
+    values_grad: _t.Any | None,
+    *,
+    k: int,
+    axis: int = -1,
+    largest: bool = True,
+    wrt: _t.Collection[str] | None = None,
+    saved_values: _t.Any | None = None,
+    saved_indices: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `topk`."""
+    return _call(
+        _PACKAGE,
+        "topk_grad",
+        (x, values_grad, saved_values, saved_indices),
+        (k, axis, largest),
+        wrt=wrt,
+    )
+
+
+def topk_grad_grad(
+    x: _t.Any,
+    values_grad: _t.Any | None,
+    x_grad_grad: _t.Any | None,
+    *,
+    k: int,
+    axis: int = -1,
+    largest: bool = True,
+    wrt: _t.Collection[str] | None = None,
+    saved_values: _t.Any | None = None,
+    saved_indices: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `topk_grad`."""
+    return _call(
+        _PACKAGE,
+        "topk_grad_grad",
+        (x, values_grad, x_grad_grad, saved_values, saved_indices),
+        (k, axis, largest),
+        wrt=wrt,
+    )

@@ -203,7 +203,7 @@ def schedule(_plan, _shapes, is_causal, scale):
     _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
-    _plan.launch(_kernel_1, not is_causal, factor)
+    _plan.launch(_kernel_1, not is_causal, _plan.number(0, factor))
     _plan.contract(
         "product_of_shown_and_weight",
         "choice_of_shown_and_weight",
@@ -223,8 +223,8 @@ def _split(_plan, _shapes, is_causal, scale):
     _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
-    _plan.launch(_kernel_3, not is_causal, factor)
-    _plan.launch(_kernel_4, not is_causal, factor)
+    _plan.launch(_kernel_3, not is_causal, _plan.number(0, factor))
+    _plan.launch(_kernel_4, not is_causal, _plan.number(0, factor))
     _plan.contract(
         "product_of_shown_and_weight",
         "choice_of_shown_and_weight",
@@ -232,3 +232,9 @@ def _split(_plan, _shapes, is_causal, scale):
         marked=("choice_of_shown_and_weight",),
     )
     _plan.launch(_kernel_5)
+
+
+def varying(_plan, _shapes, is_causal, scale):
+    scale_given = _shapes.given("scale")
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
+    return [], [factor], []

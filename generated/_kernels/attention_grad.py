@@ -378,82 +378,45 @@ def schedule(_plan, _shapes, is_causal, scale):
         return _split(_plan, _shapes, is_causal, scale)
     query_grad_wanted = _plan.wanted("query_grad")
     key_grad_wanted = _plan.wanted("key_grad")
+    needed = query_grad_wanted or key_grad_wanted
     value_grad_wanted = _plan.wanted("value_grad")
     mask_grad_wanted = _plan.wanted("mask_grad")
-    _plan.temporary(
-        "product_of_query_and_key",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "weight",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "total",
-        float,
-        "batch t",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
+    needed_2 = needed or value_grad_wanted or mask_grad_wanted
+    _plan.temporary("product_of_query_and_key", float, "batch t s", needed=needed_2)
+    _plan.temporary("weight", float, "batch t s", needed=needed_2)
+    _plan.temporary("total", float, "batch t", needed=needed_2)
     saved_out_given = _shapes.given("saved_out")
-    v1 = (
-        query_grad_wanted
-        and not saved_out_given
-        or key_grad_wanted
-        and not saved_out_given
-        or value_grad_wanted
-        or mask_grad_wanted
-        and not saved_out_given
-    )
-    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=v1)
-    v2 = (
-        query_grad_wanted
-        and not saved_out_given
-        or key_grad_wanted
-        and not saved_out_given
-        or mask_grad_wanted
-        and not saved_out_given
-    )
-    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=v2)
-    _plan.temporary(
-        "ratio_of_out_grad_and_total",
-        float,
-        "batch t e",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "product_of_out_grad_and_total",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "choice_of_total_and_shown", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
-    )
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
+    needed_3 = query_grad_wanted and not saved_out_given or key_grad_wanted and not saved_out_given
+    needed_4 = mask_grad_wanted and not saved_out_given
+    needed_5 = needed_3 or value_grad_wanted or needed_4
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=needed_5)
+    needed_6 = needed_3 or needed_4
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=needed_6)
+    _plan.temporary("ratio_of_out_grad_and_total", float, "batch t e", needed=needed_2)
+    needed_7 = needed or mask_grad_wanted
+    _plan.temporary("product_of_out_grad_and_total", float, "batch t s", needed=needed_7)
+    _plan.temporary("choice_of_total_and_shown", float, "batch t s", needed=needed)
+    if needed_2:
         _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_1, not is_causal, factor, v1)
-    if v2:
+    if needed_2:
+        _plan.launch(_kernel_1, not is_causal, _plan.number(0, factor), needed_5)
+    if needed_6:
         _plan.contract(
             "product_of_shown_and_weight",
             "choice_of_shown_and_weight",
             "value",
             marked=("choice_of_shown_and_weight",),
         )
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
+    if needed_2:
         _plan.launch(_kernel_2)
-    if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
+    if needed_7:
         _plan.contract("product_of_out_grad_and_total", "ratio_of_out_grad_and_total", "value")
-    if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
+    if needed_7:
         _plan.launch(
             _kernel_3,
-            v2,
+            needed_6,
             query_grad_wanted
             and saved_out_given
             or key_grad_wanted
@@ -462,9 +425,9 @@ def schedule(_plan, _shapes, is_causal, scale):
             and saved_out_given,
             saved_out_given,
             mask_grad_wanted,
-            query_grad_wanted or key_grad_wanted,
+            needed,
             not is_causal,
-            factor,
+            _plan.number(0, factor),
         )
     if query_grad_wanted:
         _plan.contract(
@@ -486,89 +449,42 @@ def schedule(_plan, _shapes, is_causal, scale):
 def _split(_plan, _shapes, is_causal, scale):
     query_grad_wanted = _plan.wanted("query_grad")
     key_grad_wanted = _plan.wanted("key_grad")
+    needed = query_grad_wanted or key_grad_wanted
     value_grad_wanted = _plan.wanted("value_grad")
     mask_grad_wanted = _plan.wanted("mask_grad")
-    _plan.temporary(
-        "product_of_query_and_key",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "peak",
-        float,
-        "batch t",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "weight",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "total",
-        float,
-        "batch t",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
+    needed_2 = needed or value_grad_wanted or mask_grad_wanted
+    _plan.temporary("product_of_query_and_key", float, "batch t s", needed=needed_2)
+    _plan.temporary("peak", float, "batch t", needed=needed_2)
+    _plan.temporary("weight", float, "batch t s", needed=needed_2)
+    _plan.temporary("total", float, "batch t", needed=needed_2)
     saved_out_given = _shapes.given("saved_out")
-    v1 = (
-        query_grad_wanted
-        and not saved_out_given
-        or key_grad_wanted
-        and not saved_out_given
-        or value_grad_wanted
-        or mask_grad_wanted
-        and not saved_out_given
-    )
-    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=v1)
-    v2 = (
-        query_grad_wanted
-        and not saved_out_given
-        or key_grad_wanted
-        and not saved_out_given
-        or mask_grad_wanted
-        and not saved_out_given
-    )
-    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=v2)
-    _plan.temporary(
-        "sum_of_out_grad_and_out",
-        float,
-        "batch t",
-        needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "ratio_of_out_grad_and_total",
-        float,
-        "batch t e",
-        needed=query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "product_of_out_grad_and_total",
-        float,
-        "batch t s",
-        needed=query_grad_wanted or key_grad_wanted or mask_grad_wanted,
-    )
-    _plan.temporary(
-        "choice_of_total_and_shown", float, "batch t s", needed=query_grad_wanted or key_grad_wanted
-    )
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
+    needed_3 = query_grad_wanted and not saved_out_given or key_grad_wanted and not saved_out_given
+    needed_4 = mask_grad_wanted and not saved_out_given
+    needed_5 = needed_3 or value_grad_wanted or needed_4
+    _plan.temporary("choice_of_shown_and_weight", float, "batch t s", needed=needed_5)
+    needed_6 = needed_3 or needed_4
+    _plan.temporary("product_of_shown_and_weight", float, "batch t e", needed=needed_6)
+    needed_7 = needed or mask_grad_wanted
+    _plan.temporary("sum_of_out_grad_and_out", float, "batch t", needed=needed_7)
+    _plan.temporary("ratio_of_out_grad_and_total", float, "batch t e", needed=needed_2)
+    _plan.temporary("product_of_out_grad_and_total", float, "batch t s", needed=needed_7)
+    _plan.temporary("choice_of_total_and_shown", float, "batch t s", needed=needed)
+    if needed_2:
         _plan.contract("product_of_query_and_key", "query", "key")
     scale_given = _shapes.given("scale")
     factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_4, not is_causal, factor)
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
-        _plan.launch(_kernel_5, not is_causal, factor, v1)
-    if v2:
+    if needed_2:
+        _plan.launch(_kernel_4, not is_causal, _plan.number(0, factor))
+    if needed_2:
+        _plan.launch(_kernel_5, not is_causal, _plan.number(0, factor), needed_5)
+    if needed_6:
         _plan.contract(
             "product_of_shown_and_weight",
             "choice_of_shown_and_weight",
             "value",
             marked=("choice_of_shown_and_weight",),
         )
-    if query_grad_wanted or key_grad_wanted or value_grad_wanted or mask_grad_wanted:
+    if needed_2:
         _plan.launch(
             _kernel_6,
             query_grad_wanted
@@ -577,16 +493,14 @@ def _split(_plan, _shapes, is_causal, scale):
             and saved_out_given
             or mask_grad_wanted
             and saved_out_given,
-            v2,
-            query_grad_wanted or key_grad_wanted or mask_grad_wanted,
+            needed_6,
+            needed_7,
             saved_out_given,
         )
-    if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
+    if needed_7:
         _plan.contract("product_of_out_grad_and_total", "ratio_of_out_grad_and_total", "value")
-    if query_grad_wanted or key_grad_wanted or mask_grad_wanted:
-        _plan.launch(
-            _kernel_7, not is_causal, query_grad_wanted or key_grad_wanted, factor, mask_grad_wanted
-        )
+    if needed_7:
+        _plan.launch(_kernel_7, not is_causal, needed, _plan.number(0, factor), mask_grad_wanted)
     if query_grad_wanted:
         _plan.contract(
             "query_grad", "choice_of_total_and_shown", "key", marked=("choice_of_total_and_shown",)
@@ -602,3 +516,9 @@ def _split(_plan, _shapes, is_causal, scale):
             "choice_of_shown_and_weight",
             marked=("choice_of_shown_and_weight",),
         )
+
+
+def varying(_plan, _shapes, is_causal, scale):
+    scale_given = _shapes.given("scale")
+    factor = scale if scale_given else (1 / _np.sqrt(_np.float64(max(_shapes.size("d"), 1))))
+    return [], [factor], []

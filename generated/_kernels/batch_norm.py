@@ -9,7 +9,13 @@ from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_
 
 
 @kernel(
-    loop("c", "map", 38, reads="running_mean running_var scale bias", writes="new_mean new_var"),
+    loop(
+        "c",
+        "map",
+        38,
+        reads="running_mean running_var scale bias",
+        writes="summary_1 new_mean summary_2 new_var",
+    ),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 1, reads="x"),
     loop("c n", "reduce", 0),
@@ -17,10 +23,10 @@ from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_
     loop("c n", "map", 0),
     loop("c n rest", "map", 4, reads="x", writes="out"),
     reads="running_mean running_var scale bias x",
-    writes="new_mean new_var out",
+    writes="summary_1 new_mean summary_2 new_var out",
     fetched="x out",
     outer="c",
-    scalars="bool bool bool bool float bool bool float bool bool float bool bool bool float float bool",
+    scalars="bool bool bool bool float bool bool float bool bool bool float bool bool bool bool float float bool",
 )
 def _kernel_1(
     running_mean,
@@ -28,7 +34,9 @@ def _kernel_1(
     scale,
     bias,
     x,
+    summary_1,
     new_mean,
+    summary_2,
     new_var,
     out,
     c_span,
@@ -44,10 +52,12 @@ def _kernel_1(
     scalar_2,
     flag_6,
     frozen,
+    summary_1_wanted,
     momentum,
     new_mean_wanted,
     flag_7,
     flag_8,
+    summary_2_wanted,
     epsilon,
     scalar_3,
     new_var_wanted,
@@ -82,6 +92,8 @@ def _kernel_1(
         mean = unset()
         if flag_6:
             mean = where(frozen, v1, v8)
+        if summary_1_wanted:
+            summary_1[c] = mean
         v9 = unset()
         if flag_3:
             v9 = v5 + momentum * mean
@@ -103,6 +115,8 @@ def _kernel_1(
         var = unset()
         if flag_8:
             var = where(frozen, v2, v11)
+        if summary_2_wanted:
+            summary_2[c] = var
         v12 = unset()
         if out_wanted:
             v12 = rsqrt(var + epsilon)
@@ -141,18 +155,19 @@ def _kernel_2(x, sum_of_x, c_span, n_span, rest_span):
 
 
 @kernel(
-    loop("c", "map", 11, reads="running_mean sum_of_x", writes="new_mean sum_of_z"),
+    loop("c", "map", 11, reads="running_mean sum_of_x", writes="summary_1 new_mean sum_of_z"),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 3, reads="x"),
     reads="running_mean sum_of_x x",
-    writes="new_mean sum_of_z",
+    writes="summary_1 new_mean sum_of_z",
     outer="c",
-    scalars="bool bool float bool bool float float bool bool",
+    scalars="bool bool float bool bool bool bool float float bool bool",
 )
 def _kernel_3(
     running_mean,
     sum_of_x,
     x,
+    summary_1,
     new_mean,
     sum_of_z,
     c_span,
@@ -161,35 +176,42 @@ def _kernel_3(
     flag,
     flag_2,
     scalar,
-    frozen,
     flag_3,
+    frozen,
+    summary_1_wanted,
+    flag_4,
     scalar_2,
     momentum,
     new_mean_wanted,
-    flag_4,
+    flag_5,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
             v1 = running_mean[c]
-        mean = unset()
-        if flag_2:
-            mean = where(frozen, v1, sum_of_x[c] / scalar)
         v2 = unset()
+        if flag_2:
+            v2 = sum_of_x[c] / scalar
+        mean = unset()
         if flag_3:
-            v2 = scalar_2 * v1 + momentum * mean
+            mean = where(frozen, v1, v2)
+        if summary_1_wanted:
+            summary_1[c] = mean
+        v3 = unset()
+        if flag_4:
+            v3 = scalar_2 * v1 + momentum * mean
         if new_mean_wanted:
-            new_mean_2 = where(frozen, v1, v2)
+            new_mean_2 = where(frozen, v1, v3)
             new_mean[c] = new_mean_2
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_4:
+        if flag_5:
             for n in n_span:
                 for rest in rest_span:
                     z = x[n, c, rest] - mean
                     include(total, z * z, n, rest)
-        v3 = result(total)
-        if flag_4:
-            sum_of_z[c] = v3
+        v4 = result(total)
+        if flag_5:
+            sum_of_z[c] = v4
 
 
 @kernel(
@@ -198,14 +220,14 @@ def _kernel_3(
         "map",
         30,
         reads="running_mean sum_of_x running_var sum_of_z scale bias",
-        writes="new_var",
+        writes="summary_2 new_var",
     ),
     loop("c n", "map", 0),
     loop("c n rest", "map", 4, reads="x", writes="out"),
     reads="running_mean sum_of_x running_var sum_of_z scale bias x",
-    writes="new_var out",
+    writes="summary_2 new_var out",
     outer="c",
-    scalars="bool bool float bool bool bool bool bool float bool float float float bool",
+    scalars="bool bool float bool bool bool bool bool bool float bool float float float bool",
 )
 def _kernel_4(
     running_mean,
@@ -215,6 +237,7 @@ def _kernel_4(
     scale,
     bias,
     x,
+    summary_2,
     new_var,
     out,
     c_span,
@@ -228,6 +251,7 @@ def _kernel_4(
     flag_3,
     flag_4,
     flag_5,
+    summary_2_wanted,
     epsilon,
     flag_6,
     scalar_2,
@@ -254,6 +278,8 @@ def _kernel_4(
         var = unset()
         if flag_5:
             var = where(frozen, v3, v4)
+        if summary_2_wanted:
+            summary_2[c] = var
         v5 = unset()
         v6 = unset()
         v7 = unset()
@@ -281,71 +307,66 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         return _split(_plan, _shapes, is_test, momentum, epsilon)
     out_wanted = _plan.wanted("out")
     count = _shapes.size("n") * _shapes.size("rest")
+    needed = out_wanted and is_test or out_wanted and count == 0
     new_mean_wanted = _plan.wanted("new_mean")
+    needed_2 = new_mean_wanted and not is_test and not count == 0
+    summary_1_wanted = _plan.wanted("summary_1")
     v1 = (
-        out_wanted
+        needed
+        or needed_2
+        or new_mean_wanted
         and is_test
-        or out_wanted
+        or new_mean_wanted
         and count == 0
-        or new_mean_wanted
-        and not is_test
-        and not count == 0
-        or new_mean_wanted
+        or summary_1_wanted
         and is_test
+        or summary_1_wanted
+        and count == 0
     )
     new_var_wanted = _plan.wanted("new_var")
+    needed_3 = new_var_wanted and not is_test and not count == 0
+    summary_2_wanted = _plan.wanted("summary_2")
     v2 = (
-        out_wanted
+        needed
+        or needed_3
+        or new_var_wanted
         and is_test
-        or out_wanted
+        or new_var_wanted
         and count == 0
-        or new_var_wanted
-        and not is_test
-        and not count == 0
-        or new_var_wanted
+        or summary_2_wanted
         and is_test
+        or summary_2_wanted
+        and count == 0
     )
-    v3 = (
-        out_wanted
-        and not is_test
-        and not count == 0
-        or new_mean_wanted
-        and not is_test
-        and not count == 0
-        or new_var_wanted
-        and not is_test
-        and not count == 0
-    )
+    needed_4 = out_wanted and not is_test and not count == 0
+    needed_5 = summary_2_wanted and not is_test and not count == 0
     frozen = is_test or count == 0
-    if out_wanted or new_mean_wanted or new_var_wanted:
+    if out_wanted or new_mean_wanted or new_var_wanted or summary_1_wanted or summary_2_wanted:
         _plan.launch(
             _kernel_1,
-            v1 or new_mean_wanted and count == 0,
-            v2 or new_var_wanted and count == 0,
+            v1,
+            v2,
             out_wanted,
-            new_mean_wanted and not is_test and not count == 0,
-            1.0 - momentum,
-            new_var_wanted and not is_test and not count == 0,
-            v3,
+            needed_2,
+            _plan.number(0, 1.0 - momentum),
+            needed_3,
+            needed_4
+            or needed_2
+            or needed_3
+            or summary_1_wanted
+            and not is_test
+            and not count == 0
+            or needed_5,
             _np.float64(count),
-            out_wanted
-            or new_mean_wanted
-            and not is_test
-            and not count == 0
-            or new_var_wanted
-            and not is_test
-            and not count == 0,
+            out_wanted or needed_2 or needed_3 or summary_1_wanted or needed_5,
             frozen,
-            momentum,
+            summary_1_wanted,
+            _plan.number(1, momentum),
             new_mean_wanted,
-            out_wanted
-            and not is_test
-            and not count == 0
-            or new_var_wanted
-            and not is_test
-            and not count == 0,
-            out_wanted or new_var_wanted and not is_test and not count == 0,
-            epsilon,
+            needed_4 or needed_3 or needed_5,
+            out_wanted or needed_3 or summary_2_wanted,
+            summary_2_wanted,
+            _plan.number(2, epsilon),
             _np.float64(count - 1),
             new_var_wanted,
         )
@@ -354,97 +375,81 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
 def _split(_plan, _shapes, is_test, momentum, epsilon):
     out_wanted = _plan.wanted("out")
     count = _shapes.size("n") * _shapes.size("rest")
+    needed = out_wanted and not is_test and not count == 0
     new_mean_wanted = _plan.wanted("new_mean")
+    needed_2 = new_mean_wanted and not is_test and not count == 0
     new_var_wanted = _plan.wanted("new_var")
-    v1 = (
-        out_wanted
-        and not is_test
-        and not count == 0
-        or new_mean_wanted
-        and not is_test
-        and not count == 0
-        or new_var_wanted
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("sum_of_x", float, "c", needed=v1)
-    _plan.temporary(
-        "sum_of_z",
-        float,
-        "c",
-        needed=out_wanted
-        and not is_test
-        and not count == 0
-        or new_var_wanted
-        and not is_test
-        and not count == 0,
-    )
-    if v1:
+    needed_3 = new_var_wanted and not is_test and not count == 0
+    needed_4 = needed or needed_2 or needed_3
+    summary_1_wanted = _plan.wanted("summary_1")
+    summary_2_wanted = _plan.wanted("summary_2")
+    needed_5 = summary_2_wanted and not is_test and not count == 0
+    needed_6 = needed_4 or summary_1_wanted and not is_test and not count == 0 or needed_5
+    _plan.temporary("sum_of_x", float, "c", needed=needed_6)
+    needed_7 = needed or needed_3 or needed_5
+    _plan.temporary("sum_of_z", float, "c", needed=needed_7)
+    if needed_6:
         _plan.launch(_kernel_2)
-    frozen = is_test or count == 0
-    if (
-        out_wanted
-        and not is_test
-        and not count == 0
+    v1 = (
+        needed_2
         or new_mean_wanted
-        or new_var_wanted
-        and not is_test
-        and not count == 0
-    ):
+        and is_test
+        or new_mean_wanted
+        and count == 0
+        or summary_1_wanted
+        and is_test
+        or summary_1_wanted
+        and count == 0
+    )
+    frozen = is_test or count == 0
+    if needed or new_mean_wanted or needed_3 or summary_1_wanted or needed_5:
         _plan.launch(
             _kernel_3,
-            new_mean_wanted
-            and not is_test
-            and not count == 0
-            or new_mean_wanted
-            and is_test
-            or new_mean_wanted
-            and count == 0,
             v1,
+            needed_6,
             _np.float64(count),
+            needed_4 or summary_1_wanted or needed_5,
             frozen,
-            new_mean_wanted and not is_test and not count == 0,
-            1.0 - momentum,
-            momentum,
+            summary_1_wanted,
+            needed_2,
+            _plan.number(0, 1.0 - momentum),
+            _plan.number(1, momentum),
             new_mean_wanted,
-            out_wanted
-            and not is_test
-            and not count == 0
-            or new_var_wanted
-            and not is_test
-            and not count == 0,
+            needed_7,
         )
+    needed_8 = out_wanted and is_test or out_wanted and count == 0
     v2 = (
-        out_wanted
+        needed_8
+        or needed_3
+        or new_var_wanted
         and is_test
-        or out_wanted
+        or new_var_wanted
         and count == 0
-        or new_var_wanted
-        and not is_test
-        and not count == 0
-        or new_var_wanted
+        or summary_2_wanted
         and is_test
+        or summary_2_wanted
+        and count == 0
     )
-    if out_wanted or new_var_wanted:
+    if out_wanted or new_var_wanted or summary_2_wanted:
         _plan.launch(
             _kernel_4,
-            out_wanted and is_test or out_wanted and count == 0,
-            out_wanted and not is_test and not count == 0,
+            needed_8,
+            needed,
             _np.float64(count),
             out_wanted,
             frozen,
-            v2 or new_var_wanted and count == 0,
-            out_wanted
-            and not is_test
-            and not count == 0
-            or new_var_wanted
-            and not is_test
-            and not count == 0,
-            out_wanted or new_var_wanted and not is_test and not count == 0,
-            epsilon,
-            new_var_wanted and not is_test and not count == 0,
-            1.0 - momentum,
+            v2,
+            needed_7,
+            out_wanted or needed_3 or summary_2_wanted,
+            summary_2_wanted,
+            _plan.number(2, epsilon),
+            needed_3,
+            _plan.number(0, 1.0 - momentum),
             _np.float64(count - 1),
-            momentum,
+            _plan.number(1, momentum),
             new_var_wanted,
         )
+
+
+def varying(_plan, _shapes, is_test, momentum, epsilon):
+    return [epsilon >= 0.0], [1.0 - momentum, momentum, epsilon], []

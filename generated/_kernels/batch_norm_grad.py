@@ -9,22 +9,30 @@ from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_
 
 
 @kernel(
-    loop("c", "map", 57, reads="scale running_var running_mean", writes="bias_grad scale_grad"),
+    loop(
+        "c",
+        "map",
+        61,
+        reads="scale summary_2 running_var summary_1 running_mean",
+        writes="bias_grad scale_grad",
+    ),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 4, reads="x out_grad"),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 7, reads="x out_grad"),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 11, reads="out_grad x", writes="x_grad"),
-    reads="scale running_var running_mean x out_grad",
+    reads="scale summary_2 running_var summary_1 running_mean x out_grad",
     writes="bias_grad x_grad scale_grad",
     fetched="x out_grad x_grad",
     outer="c",
-    scalars="bool bool bool bool bool bool bool bool float bool bool bool bool float bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool float bool bool",
 )
 def _kernel_1(
     scale,
+    summary_2,
     running_var,
+    summary_1,
     running_mean,
     x,
     out_grad,
@@ -40,15 +48,24 @@ def _kernel_1(
     flag_3,
     flag_4,
     flag_5,
-    bias_grad_wanted,
     flag_6,
-    scalar,
     flag_7,
-    frozen,
+    bias_grad_wanted,
     flag_8,
+    scalar,
     flag_9,
-    epsilon,
     flag_10,
+    frozen,
+    flag_11,
+    summary_1_given,
+    flag_12,
+    flag_13,
+    flag_14,
+    flag_15,
+    flag_16,
+    flag_17,
+    epsilon,
+    flag_18,
     scale_grad_wanted,
 ):
     for c in c_span:
@@ -57,104 +74,120 @@ def _kernel_1(
             v1 = scale[c]
         v2 = unset()
         if flag:
-            v2 = running_var[c]
+            v2 = summary_2[c]
         v3 = unset()
         if flag_2:
-            v3 = running_mean[c]
+            v3 = running_var[c]
+        v4 = unset()
+        if flag_3:
+            v4 = summary_1[c]
+        v5 = unset()
+        if flag_4:
+            v5 = running_mean[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_3:
+        if flag_5:
             for n in n_span:
                 for rest in rest_span:
-                    if flag_4:
-                        include(total, x[n, c, rest], n, rest)
-                    v4 = unset()
-                    if flag_5:
-                        v4 = out_grad[n, c, rest]
-                    if bias_grad_wanted:
-                        include(total_3, v4, n, rest)
                     if flag_6:
-                        include(total_2, v4 * v1, n, rest)
-        v5 = result(total)
-        v6 = result(total_2)
-        v7 = result(total_3)
-        v8 = unset()
-        if flag_4:
-            v8 = v5 / scalar
+                        include(total, x[n, c, rest], n, rest)
+                    v6 = unset()
+                    if flag_7:
+                        v6 = out_grad[n, c, rest]
+                    if bias_grad_wanted:
+                        include(total_3, v6, n, rest)
+                    if flag_8:
+                        include(total_2, v6 * v1, n, rest)
+        v7 = result(total)
+        v8 = result(total_2)
+        v9 = result(total_3)
+        v10 = unset()
+        if flag_6:
+            v10 = where(flag_9, v4, v7 / scalar)
+        v11 = unset()
+        if flag_10:
+            v11 = where(frozen, v5, v10)
         mean = unset()
-        if flag_7:
-            mean = where(frozen, v3, v8)
+        if flag_11:
+            mean = where(summary_1_given, v4, v11)
         if bias_grad_wanted:
-            bias_grad[c] = v7
+            bias_grad[c] = v9
         total_4 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_5 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_6 = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_4:
+        if flag_12:
             for n in n_span:
                 for rest in rest_span:
-                    if flag_8:
-                        if x_grad_wanted:
-                            fetch_next(x_grad, (n, c, rest))
                     z = x[n, c, rest] - mean
-                    if flag_6:
+                    if flag_8:
                         include(total_6, z, n, rest)
-                    include(total_4, z * z, n, rest)
-                    if flag_9:
+                    if flag_13:
+                        include(total_4, z * z, n, rest)
+                    if flag_14:
                         include(total_5, out_grad[n, c, rest] * v1 * z, n, rest)
-        v9 = result(total_4)
-        v10 = result(total_5)
-        v11 = result(total_6)
-        v12 = unset()
-        if flag_4:
-            v12 = v9 / scalar
-        v13 = unset()
-        v14 = unset()
-        if flag_8:
-            var = where(frozen, v2, v12)
-            v14 = var + epsilon
-            v13 = rsqrt(v14)
+        v12 = result(total_4)
+        v13 = result(total_5)
+        v14 = result(total_6)
         v15 = unset()
-        if flag_9:
-            v15 = v10 * (-0.5 * v13) / v14 / scalar
+        if flag_13:
+            v15 = v12 / scalar
         v16 = unset()
         if flag_6:
-            v17 = v15 * v11
-            v16 = v13 * v6 + where(frozen, 0.0, v17 + v17)
+            v16 = where(flag_15, v2, v15)
+        v17 = unset()
+        if flag_16:
+            v17 = where(frozen, v3, v16)
         v18 = unset()
-        if flag_9:
-            v18 = -(where(flag_10, v16, 0.0) / scalar)
         v19 = unset()
-        if x_grad_wanted:
-            v19 = where(frozen, 0.0, v18)
-        total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if flag_17:
+            var = where(summary_1_given, v2, v17)
+            v19 = var + epsilon
+            v18 = rsqrt(v19)
+        v20 = unset()
+        if flag_14:
+            v20 = v13 * (-0.5 * v18) / v19 / scalar
+        v21 = unset()
         if flag_8:
+            v22 = v20 * v14
+            v21 = v18 * v8 + where(frozen, 0.0, v22 + v22)
+        v23 = unset()
+        if flag_14:
+            v23 = -(where(flag_18, v21, 0.0) / scalar)
+        v24 = unset()
+        if x_grad_wanted:
+            v24 = where(frozen, 0.0, v23)
+        total_7 = start_sum(0.0, (c_span,), (n_span, rest_span))
+        if flag_17:
             for n in n_span:
                 for rest in rest_span:
-                    if flag_3:
-                        if flag_5:
+                    if flag_17:
+                        if x_grad_wanted:
+                            fetch_next(x_grad, (n, c, rest))
+                    if flag_5:
+                        if flag_7:
                             fetch_next(out_grad, (n, c, rest))
-                    if flag_3:
-                        if flag_4:
+                    if flag_5:
+                        if flag_6:
                             fetch_next(x, (n, c, rest))
-                    v20 = out_grad[n, c, rest]
+                    v25 = out_grad[n, c, rest]
                     z_2 = unset()
-                    if flag_7:
+                    if flag_11:
                         z_2 = x[n, c, rest] - mean
                     if scale_grad_wanted:
-                        include(total_7, v20 * (z_2 * v13), n, rest)
-                    v21 = unset()
+                        include(total_7, v25 * (z_2 * v18), n, rest)
+                    v26 = unset()
                     if x_grad_wanted:
-                        v21 = v20 * v1 * v13
-                    v22 = unset()
-                    if flag_9:
-                        v23 = v15 * z_2
-                        v22 = v23 + v23
+                        v26 = v25 * v1 * v18
+                    v27 = unset()
+                    if flag_14:
+                        v28 = v20 * z_2
+                        v27 = v28 + v28
                     if x_grad_wanted:
-                        x_grad[n, c, rest] = v21 + where(frozen, 0.0, v22) + v19
-        v24 = result(total_7)
+                        x_grad[n, c, rest] = v26 + where(frozen, 0.0, v27) + v24
+        v29 = result(total_7)
         if scale_grad_wanted:
-            scale_grad[c] = v24
+            scale_grad[c] = v29
 
 
 @kernel(
@@ -178,13 +211,13 @@ def _kernel_2(x, sum_of_x, c_span, n_span, rest_span):
     loop(
         "c",
         "map",
-        15,
-        reads="sum_of_x scale",
+        17,
+        reads="summary_1 sum_of_x scale",
         writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2 bias_grad",
     ),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 9, reads="x out_grad"),
-    reads="sum_of_x scale x out_grad",
+    reads="summary_1 sum_of_x scale x out_grad",
     others=(
         Use("sum_of_z", mode="reduce", over=("n", "rest")),
         Use("sum_of_out_grad_and_scale", mode="reduce", over=("n", "rest")),
@@ -193,9 +226,10 @@ def _kernel_2(x, sum_of_x, c_span, n_span, rest_span):
         Use("bias_grad", mode="reduce", over=("n", "rest")),
     ),
     outer="c n rest",
-    scalars="bool float bool bool bool bool bool",
+    scalars="bool bool float bool bool bool bool bool bool bool bool bool",
 )
 def _kernel_3(
+    summary_1,
     sum_of_x,
     scale,
     x,
@@ -209,20 +243,31 @@ def _kernel_3(
     n_span,
     rest_span,
     flag,
-    scalar,
-    frozen,
     flag_2,
+    scalar,
     flag_3,
+    frozen,
     flag_4,
+    summary_1_given,
+    flag_5,
+    flag_6,
+    flag_7,
+    flag_8,
     bias_grad_wanted,
 ):
     for c in c_span:
-        mean = unset()
-        if flag:
-            mean = where(frozen, 0.0, sum_of_x[c] / scalar)
         v1 = unset()
+        if flag:
+            v1 = summary_1[c]
+        v2 = unset()
         if flag_2:
-            v1 = scale[c]
+            v2 = where(frozen, 0.0, where(flag_3, v1, sum_of_x[c] / scalar))
+        mean = unset()
+        if flag_4:
+            mean = where(summary_1_given, v1, v2)
+        v3 = unset()
+        if flag_5:
+            v3 = scale[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_2 = start_sum(0.0, (c_span,), (n_span, rest_span))
         total_3 = start_sum(0.0, (c_span,), (n_span, rest_span))
@@ -231,59 +276,61 @@ def _kernel_3(
         for n in n_span:
             for rest in rest_span:
                 z = unset()
-                if flag:
-                    z = x[n, c, rest] - mean
-                if flag_3:
-                    include(total_4, z, n, rest)
-                if flag:
-                    include(total, z * z, n, rest)
-                v2 = unset()
                 if flag_4:
-                    v2 = out_grad[n, c, rest]
+                    z = x[n, c, rest] - mean
+                if flag_6:
+                    include(total_4, z, n, rest)
+                if flag_7:
+                    include(total, z * z, n, rest)
+                v4 = unset()
+                if flag_8:
+                    v4 = out_grad[n, c, rest]
                 if bias_grad_wanted:
-                    include(total_5, v2, n, rest)
-                v3 = unset()
-                if flag_2:
-                    v3 = v2 * v1
-                if flag_3:
-                    include(total_3, v3, n, rest)
-                if flag_2:
-                    include(total_2, v3 * z, n, rest)
-        v4 = result(total)
-        v5 = result(total_2)
-        v6 = result(total_3)
-        v7 = result(total_4)
-        v8 = result(total_5)
-        if flag:
-            sum_of_z[c] = v4
-        if flag_2:
-            sum_of_out_grad_and_scale[c] = v5
-        if flag_3:
-            sum_of_out_grad_and_scale_2[c] = v6
-            sum_of_z_2[c] = v7
+                    include(total_5, v4, n, rest)
+                v5 = unset()
+                if flag_5:
+                    v5 = v4 * v3
+                if flag_6:
+                    include(total_3, v5, n, rest)
+                if flag_5:
+                    include(total_2, v5 * z, n, rest)
+        v6 = result(total)
+        v7 = result(total_2)
+        v8 = result(total_3)
+        v9 = result(total_4)
+        v10 = result(total_5)
+        if flag_7:
+            sum_of_z[c] = v6
+        if flag_5:
+            sum_of_out_grad_and_scale[c] = v7
+        if flag_6:
+            sum_of_out_grad_and_scale_2[c] = v8
+            sum_of_z_2[c] = v9
         if bias_grad_wanted:
-            bias_grad[c] = v8
+            bias_grad[c] = v10
 
 
 @kernel(
     loop(
         "c",
         "map",
-        45,
-        reads="running_mean sum_of_x running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
+        49,
+        reads="summary_1 running_mean sum_of_x summary_2 running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
         writes="scale_grad",
     ),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 11, reads="out_grad x", writes="x_grad"),
-    reads="running_mean sum_of_x running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad x",
+    reads="summary_1 running_mean sum_of_x summary_2 running_var sum_of_z scale sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad x",
     writes="x_grad",
     others=(Use("scale_grad", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="bool bool float bool bool bool float bool bool bool bool bool",
+    scalars="bool bool bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool",
 )
 def _kernel_4(
+    summary_1,
     running_mean,
     sum_of_x,
+    summary_2,
     running_var,
     sum_of_z,
     scale,
@@ -299,124 +346,146 @@ def _kernel_4(
     rest_span,
     flag,
     flag_2,
-    scalar,
     flag_3,
-    frozen,
+    scalar,
     flag_4,
+    flag_5,
+    frozen,
+    flag_6,
+    summary_1_given,
+    flag_7,
+    flag_8,
+    flag_9,
+    flag_10,
+    flag_11,
     epsilon,
     x_grad_wanted,
-    flag_5,
-    flag_6,
-    flag_7,
+    flag_12,
+    flag_13,
+    flag_14,
     scale_grad_wanted,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = running_mean[c]
+            v1 = summary_1[c]
         v2 = unset()
         if flag_2:
-            v2 = sum_of_x[c] / scalar
-        mean = unset()
-        if flag_3:
-            mean = where(frozen, v1, v2)
+            v2 = running_mean[c]
         v3 = unset()
-        if flag_4:
-            v3 = running_var[c]
+        if flag_3:
+            v3 = where(flag_4, v1, sum_of_x[c] / scalar)
         v4 = unset()
-        if flag_2:
-            v4 = sum_of_z[c] / scalar
-        var = where(frozen, v3, v4)
-        v5 = var + epsilon
-        v6 = rsqrt(v5)
-        v7 = unset()
-        if x_grad_wanted:
-            v7 = scale[c]
-        v8 = unset()
         if flag_5:
-            v8 = sum_of_out_grad_and_scale[c] * (-0.5 * v6) / v5 / scalar
-        v9 = unset()
+            v4 = where(frozen, v2, v3)
+        mean = unset()
         if flag_6:
-            v10 = v8 * sum_of_z_2[c]
-            v9 = v6 * sum_of_out_grad_and_scale_2[c] + where(frozen, 0.0, v10 + v10)
-        v11 = unset()
-        if flag_5:
-            v11 = -(where(flag_7, v9, 0.0) / scalar)
+            mean = where(summary_1_given, v1, v4)
+        v5 = unset()
+        if flag_7:
+            v5 = summary_2[c]
+        v6 = unset()
+        if flag_8:
+            v6 = running_var[c]
+        v7 = unset()
+        if flag_9:
+            v7 = sum_of_z[c] / scalar
+        v8 = unset()
+        if flag_3:
+            v8 = where(flag_10, v5, v7)
+        v9 = unset()
+        if flag_11:
+            v9 = where(frozen, v6, v8)
+        var = where(summary_1_given, v5, v9)
+        v10 = var + epsilon
+        v11 = rsqrt(v10)
         v12 = unset()
         if x_grad_wanted:
-            v12 = where(frozen, 0.0, v11)
+            v12 = scale[c]
+        v13 = unset()
+        if flag_12:
+            v13 = sum_of_out_grad_and_scale[c] * (-0.5 * v11) / v10 / scalar
+        v14 = unset()
+        if flag_13:
+            v15 = v13 * sum_of_z_2[c]
+            v14 = v11 * sum_of_out_grad_and_scale_2[c] + where(frozen, 0.0, v15 + v15)
+        v16 = unset()
+        if flag_12:
+            v16 = -(where(flag_14, v14, 0.0) / scalar)
+        v17 = unset()
+        if x_grad_wanted:
+            v17 = where(frozen, 0.0, v16)
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                v13 = out_grad[n, c, rest]
+                v18 = out_grad[n, c, rest]
                 z = unset()
-                if flag_3:
+                if flag_6:
                     z = x[n, c, rest] - mean
                 if scale_grad_wanted:
-                    include(total, v13 * (z * v6), n, rest)
-                v14 = unset()
+                    include(total, v18 * (z * v11), n, rest)
+                v19 = unset()
                 if x_grad_wanted:
-                    v14 = v13 * v7 * v6
-                v15 = unset()
-                if flag_5:
-                    v16 = v8 * z
-                    v15 = v16 + v16
+                    v19 = v18 * v12 * v11
+                v20 = unset()
+                if flag_12:
+                    v21 = v13 * z
+                    v20 = v21 + v21
                 if x_grad_wanted:
-                    x_grad[n, c, rest] = v14 + where(frozen, 0.0, v15) + v12
-        v17 = result(total)
+                    x_grad[n, c, rest] = v19 + where(frozen, 0.0, v20) + v17
+        v22 = result(total)
         if scale_grad_wanted:
-            scale_grad[c] = v17
+            scale_grad[c] = v22
 
 
 def schedule(_plan, _shapes, is_test, momentum, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, is_test, momentum, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
+    needed = x_grad_wanted and not summary_1_given
     count = _shapes.size("n") * _shapes.size("rest")
+    needed_2 = needed and not is_test and not count == 0
+    summary_2_given = _shapes.given("summary_2")
+    needed_3 = x_grad_wanted and summary_1_given
     scale_grad_wanted = _plan.wanted("scale_grad")
-    v1 = (
-        x_grad_wanted
-        and is_test
-        or x_grad_wanted
-        and count == 0
-        or scale_grad_wanted
-        and is_test
-        or scale_grad_wanted
-        and count == 0
-    )
+    needed_4 = scale_grad_wanted and not summary_1_given
+    needed_5 = needed_4 and not is_test and not count == 0
+    needed_6 = scale_grad_wanted and summary_1_given
+    needed_7 = needed_4 and is_test
+    needed_8 = needed_4 and count == 0
+    needed_9 = x_grad_wanted and not is_test and not count == 0
+    needed_10 = needed_9 and count > 0
     bias_grad_wanted = _plan.wanted("bias_grad")
-    v2 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0
-        or bias_grad_wanted
-    )
     frozen = is_test or count == 0
-    if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
+    needed_11 = needed_5 and not summary_2_given
+    needed_12 = x_grad_wanted or scale_grad_wanted
+    if needed_12 or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
             x_grad_wanted,
-            v1,
-            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
-            v2,
-            x_grad_wanted
-            and not is_test
-            and not count == 0
-            or scale_grad_wanted
-            and not is_test
-            and not count == 0,
-            x_grad_wanted and not is_test and not count == 0 and count > 0 or bias_grad_wanted,
+            needed_2 and summary_2_given or needed_3 or needed_5 and summary_2_given or needed_6,
+            needed and is_test or needed and count == 0 or needed_7 or needed_8,
+            needed_3 and not is_test and not count == 0 or needed_6,
+            needed_7 or needed_8,
+            needed_2 or needed_10 or needed_5 or bias_grad_wanted,
+            needed_2 or needed_5,
+            needed_10 or bias_grad_wanted,
             bias_grad_wanted,
-            x_grad_wanted and not is_test and not count == 0 and count > 0,
+            needed_10,
             _np.float64(count),
-            x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
+            summary_1_given and not frozen,
+            needed_2 or needed_4,
             frozen,
-            x_grad_wanted or scale_grad_wanted,
-            x_grad_wanted and not is_test and not count == 0,
-            epsilon,
+            needed_9 or scale_grad_wanted,
+            summary_1_given,
+            needed_9 or needed_11,
+            needed_2 and not summary_2_given or needed_11,
+            needed_9,
+            summary_2_given and not frozen,
+            needed or needed_4,
+            needed_12,
+            _plan.number(0, epsilon),
             count > 0,
             scale_grad_wanted,
         )
@@ -424,112 +493,76 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
 
 def _split(_plan, _shapes, is_test, momentum, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
+    needed = x_grad_wanted and not summary_1_given
     count = _shapes.size("n") * _shapes.size("rest")
+    needed_2 = needed and not is_test and not count == 0
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary(
-        "sum_of_x",
-        float,
-        "c",
-        needed=x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0,
-    )
-    _plan.temporary(
-        "sum_of_z",
-        float,
-        "c",
-        needed=x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0,
-    )
-    _plan.temporary(
-        "sum_of_out_grad_and_scale",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0,
-    )
-    _plan.temporary(
-        "sum_of_out_grad_and_scale_2",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
-    )
-    _plan.temporary(
-        "sum_of_z_2",
-        float,
-        "c",
-        needed=x_grad_wanted and not is_test and not count == 0 and count > 0,
-    )
-    if (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0
-    ):
+    needed_3 = scale_grad_wanted and not summary_1_given
+    needed_4 = needed_3 and not is_test and not count == 0
+    needed_5 = needed_2 or needed_4
+    _plan.temporary("sum_of_x", float, "c", needed=needed_5)
+    summary_2_given = _shapes.given("summary_2")
+    needed_6 = needed_4 and not summary_2_given
+    needed_7 = needed_2 and not summary_2_given or needed_6
+    _plan.temporary("sum_of_z", float, "c", needed=needed_7)
+    needed_8 = x_grad_wanted and not is_test and not count == 0
+    _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=needed_8)
+    needed_9 = needed_8 and count > 0
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "c", needed=needed_9)
+    _plan.temporary("sum_of_z_2", float, "c", needed=needed_9)
+    if needed_5:
         _plan.launch(_kernel_2)
+    needed_10 = x_grad_wanted and summary_1_given
+    needed_11 = needed_10 and not is_test and not count == 0
     frozen = is_test or count == 0
+    needed_12 = summary_1_given and not frozen
+    needed_13 = needed_8 or needed_6
     bias_grad_wanted = _plan.wanted("bias_grad")
-    v1 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        or scale_grad_wanted
-        and not is_test
-        and not count == 0
-        or bias_grad_wanted
-    )
-    if v1:
+    if needed_13 or bias_grad_wanted:
         _plan.launch(
             _kernel_3,
-            x_grad_wanted
-            and not is_test
-            and not count == 0
-            or scale_grad_wanted
-            and not is_test
-            and not count == 0,
+            needed_11,
+            needed_2 or needed_6,
             _np.float64(count),
+            needed_12,
             frozen,
-            x_grad_wanted and not is_test and not count == 0,
-            x_grad_wanted and not is_test and not count == 0 and count > 0,
-            x_grad_wanted and not is_test and not count == 0 or bias_grad_wanted,
+            needed_13,
+            summary_1_given,
+            needed_8,
+            needed_9,
+            needed_7,
+            needed_8 or bias_grad_wanted,
             bias_grad_wanted,
         )
-    v2 = (
-        x_grad_wanted
-        and is_test
-        or x_grad_wanted
-        and count == 0
-        or scale_grad_wanted
-        and is_test
-        or scale_grad_wanted
-        and count == 0
-    )
+    needed_14 = scale_grad_wanted and summary_1_given
+    needed_15 = needed_3 and is_test
+    needed_16 = needed_3 and count == 0
     if x_grad_wanted or scale_grad_wanted:
         _plan.launch(
             _kernel_4,
-            scale_grad_wanted and is_test or scale_grad_wanted and count == 0,
-            x_grad_wanted
-            and not is_test
-            and not count == 0
-            or scale_grad_wanted
-            and not is_test
-            and not count == 0,
+            needed_11 or needed_14,
+            needed_15 or needed_16,
+            needed_5,
             _np.float64(count),
-            x_grad_wanted and not is_test and not count == 0 or scale_grad_wanted,
+            needed_12,
+            needed_2 or needed_3,
             frozen,
-            v2,
-            epsilon,
+            needed_8 or scale_grad_wanted,
+            summary_1_given,
+            needed_2 and summary_2_given or needed_10 or needed_4 and summary_2_given or needed_14,
+            needed and is_test or needed and count == 0 or needed_15 or needed_16,
+            needed_7,
+            summary_2_given and not frozen,
+            needed or needed_3,
+            _plan.number(0, epsilon),
             x_grad_wanted,
-            x_grad_wanted and not is_test and not count == 0,
-            x_grad_wanted and not is_test and not count == 0 and count > 0,
+            needed_8,
+            needed_9,
             count > 0,
             scale_grad_wanted,
         )
+
+
+def varying(_plan, _shapes, is_test, momentum, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

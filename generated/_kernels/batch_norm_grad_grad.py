@@ -1127,683 +1127,150 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
         return _split(_plan, _shapes, is_test, momentum, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
+    needed = x_grad_wanted and scale_grad_grad_given
     count = _shapes.size("n") * _shapes.size("rest")
+    needed_2 = needed and not is_test and not count == 0
     x_grad_grad_given = _shapes.given("x_grad_grad")
     frozen = is_test or count == 0
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v2 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and count > 0
-        or x_grad_grad_given
-        and not frozen
-        or x_grad_grad_given
-    )
-    v3 = (
-        v1
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v2)
-    )
-    v4 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and count > 0
-        and not frozen
-        or x_grad_grad_given
-        and not frozen
-    )
-    v5 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v6 = (
-        v5
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v7 = (
-        v3
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-        or v6
-    )
+    needed_3 = x_grad_grad_given and not frozen
+    needed_4 = needed_3 and count > 0
+    needed_5 = scale_grad_grad_given or needed_4
+    needed_6 = needed_5 or needed_3
+    needed_7 = needed_6 or x_grad_grad_given
+    needed_8 = needed_3 or needed_7
+    needed_9 = scale_grad_grad_given or needed_4 and not frozen
+    needed_10 = needed_9 or needed_3
+    needed_11 = needed_8 and not frozen
+    needed_12 = needed_10 or needed_11 and needed_8
+    needed_13 = needed_2 and needed_5 and needed_6 and needed_8 and needed_12
+    needed_14 = needed and needed_9 and needed_10 and needed_12
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v8 = (
-        x_grad_wanted
-        and scale_grad_grad_given
+    needed_15 = out_grad_grad_wanted and scale_grad_grad_given
+    v1 = (
+        needed
         and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v9 = (
-        v8
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v10 = (
-        x_grad_wanted
-        and scale_grad_grad_given
+        and needed_9
+        and needed_10
+        and needed_12
+        or needed
         and count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v11 = (
-        v10
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
+        and needed_9
+        and needed_10
+        and needed_12
     )
     scale_grad_wanted = _plan.wanted("scale_grad")
-    v12 = (
-        v9
-        or v11
-        or scale_grad_wanted
-        and x_grad_grad_given
+    needed_16 = scale_grad_wanted and x_grad_grad_given
+    needed_17 = needed_15 and is_test
+    needed_18 = needed_15 and count == 0
+    needed_19 = out_grad_grad_wanted and x_grad_grad_given
+    v2 = (
+        v1
+        or needed_16
         and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
+        or needed_16
+        and count == 0
+        or needed_17
+        or needed_18
+        or needed_19
+        and is_test
+        or needed_19
         and count == 0
     )
-    v13 = (
-        v12
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    v14 = (
-        v13
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and count == 0
-    )
-    v15 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    v16 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v17 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (x_grad_grad_given and not frozen or v2)
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
+    needed_20 = x_grad_wanted and x_grad_grad_given and not is_test and not count == 0
+    needed_21 = needed_20 and needed_10 and needed_12
+    needed_22 = needed_20 and needed_8 and needed_12
+    needed_23 = needed_21 or needed_22
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v18 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v19 = (
-        v18
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v20 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (x_grad_grad_given and not frozen or v2)
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v21 = (
-        v19
-        or v16
-        or v20
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v22 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v23 = (
-        v22
-        or v17
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    v24 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (x_grad_grad_given and not frozen or v2)
-    )
-    v25 = (
-        v22
-        or v24
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v26 = (
-        v25
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    v27 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v28 = (
-        v27
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v2)
-    )
-    v29 = (
-        v19
-        or v16
-        or v20
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    v30 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v31 = (
-        v30
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v2)
-    )
-    v32 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v33 = (
-        v32
-        and (x_grad_grad_given and not frozen or v2)
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v34 = (
-        v19
-        or v16
-        or v17
-        or v33
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v35 = (
-        v3
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-        or v16
-    )
-    v36 = (
-        v16
-        or v17
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v37 = (
-        v6
-        or v16
-        or v17
-        or v33
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v38 = (
-        v16
-        or v17
-        or v33
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v39 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v40 = (
-        v39
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v41 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v42 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v43 = (
-        v42
-        and (x_grad_grad_given and not frozen or v2)
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v44 = (
-        v16
-        or v43
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v45 = (
-        v16
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v46 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    v47 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    v48 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v49 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v50 = (
-        v49
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v51 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
-    v52 = (
-        v20
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    v53 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
-    v54 = x_grad_wanted and (
-        v4
-        or (x_grad_grad_given and not frozen or v2)
-        and not frozen
-        and (x_grad_grad_given and not frozen or v2)
-    )
-    v55 = (
-        v4
-        or (x_grad_grad_given and not frozen or v2)
-        and not frozen
-        and (x_grad_grad_given and not frozen or v2)
-    ) and not frozen
-    v56 = (
-        x_grad_wanted
-        and v4
-        and (
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2)
-        )
-    )
+    needed_24 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_25 = needed_2 and needed_9 and needed_10 and needed_12
+    needed_26 = needed_25 or needed_21
+    needed_27 = x_grad_wanted and not is_test and not count == 0
+    needed_28 = needed_27 and needed_8 and needed_12
+    needed_29 = needed_16 and not is_test and not count == 0
+    needed_30 = needed_26 or needed_28 or needed_29
+    needed_31 = needed_15 and not is_test and not count == 0
+    needed_32 = needed_19 and not is_test and not count == 0
+    needed_33 = needed_20 and count > 0
+    needed_34 = needed_33 and needed_10 and needed_12
+    needed_35 = needed_29 and count > 0
+    needed_36 = needed_32 and count > 0
+    needed_37 = needed_27 and needed_6 and needed_8 and needed_12
+    needed_38 = needed_14 or needed_21
+    needed_39 = needed_20 and needed_6 and needed_8 and needed_12
+    needed_40 = needed_27 and needed_12
+    needed_41 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v7 or out_grad_grad_wanted and scale_grad_grad_given,
-            v14,
-            v15,
-            v16 or v17 or out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
-            bias_grad_grad_given,
-            v21 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v23,
-            v26,
-            v17,
-            v28
-            and (
-                v4
-                or (x_grad_grad_given and not frozen or v2)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v2)
-            ),
-            _np.float64(count),
-            v29 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            frozen,
-            v31
-            and (
-                v4
-                or (x_grad_grad_given and not frozen or v2)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v2)
-            ),
-            x_grad_grad_given and not frozen and count > 0,
-            v17 or v33,
-            x_grad_grad_given,
-            v34 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v35 or v17,
-            v16 or v17,
-            v36,
-            v3
-            and (
-                v4
-                or (x_grad_grad_given and not frozen or v2)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v2)
-            ),
-            v37,
-            epsilon,
-            v38,
-            v40,
-            v41,
-            x_grad_grad_given and not frozen,
-            v44,
-            v45,
-            v20,
-            scale_grad_grad_given,
-            v33,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
-            v43,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen,
+            needed_13 or needed_14 or needed_15,
             v2,
-            v46,
-            v47,
-            v48 or scale_grad_wanted or out_grad_grad_wanted,
-            v19 or v16 or scale_grad_wanted and x_grad_grad_given,
-            v19,
-            v50,
-            v51,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
-            v16
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v16,
-            v48,
-            v4,
-            v52 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            (x_grad_grad_given and not frozen or v2) and not frozen,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given,
+            needed_17 or needed_18,
+            needed_23 or needed_19,
+            needed_24,
+            needed_15 or needed_24,
+            bias_grad_grad_given,
+            needed_30 or needed_31 or needed_32,
+            needed_34 or needed_22 or needed_35 or needed_36,
+            needed_34 or needed_33 and needed_8 and needed_12 or needed_35 or needed_36,
+            needed_22,
+            needed_33 and needed_5 and needed_6 and needed_8 and needed_12,
+            _np.float64(count),
+            needed_30 or needed_15 or needed_32,
+            frozen,
+            needed_27 and needed_5 and needed_6 and needed_8 and needed_12,
+            needed_4,
+            needed_22 or needed_37,
+            x_grad_grad_given,
+            needed_26 or needed_22 or needed_37 or needed_29 or needed_31 or needed_32,
+            needed_13 or needed_21 or needed_22,
+            needed_23,
+            needed_23 or needed_29 or needed_32,
+            needed_13,
+            needed_38 or needed_22 or needed_37 or needed_16 or needed_15 or needed_19,
+            _plan.number(0, epsilon),
+            needed_23 or needed_37 or needed_29 or needed_32,
+            needed_33 and needed_9 and needed_10 and needed_12,
+            x_grad_wanted and needed_9 and needed_10 and needed_12,
+            needed_3,
+            needed_21 or needed_39 or needed_29 or needed_32,
+            needed_21 or needed_29 or needed_32,
+            needed_28,
+            scale_grad_grad_given,
+            needed_37,
+            needed_5,
+            needed_39,
+            needed_6,
+            needed_7,
+            needed_35 or needed_36,
+            needed_29 or needed_32,
+            needed_40 or scale_grad_wanted or out_grad_grad_wanted,
+            needed_26 or needed_16,
+            needed_25,
+            needed_27 and needed_9 and needed_10 and needed_12,
+            needed_27 and needed_10 and needed_12,
+            needed_9,
+            needed_21 or needed_16 or needed_19,
+            needed_21,
+            needed_40,
+            needed_10,
+            needed_28 or needed_29 or needed_15 or needed_32,
+            needed_11,
+            needed_16 or needed_19,
+            needed_16,
             scale_grad_wanted,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v53,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_15,
+            needed_15 or needed_19 or needed_24,
+            needed_41,
+            needed_19,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
-            v54,
-            v55,
+            needed_41 or x_grad_grad_given,
+            x_grad_wanted and needed_12,
+            needed_12 and not frozen,
             x_grad_wanted,
-            v6 or v16,
-            v6,
-            v56,
-            v4
-            or (x_grad_grad_given and not frozen or v2)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v2),
+            needed_38,
+            needed_14,
+            x_grad_wanted and needed_10 and needed_12,
+            needed_12,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1813,822 +1280,240 @@ def schedule(_plan, _shapes, is_test, momentum, epsilon):
 def _split(_plan, _shapes, is_test, momentum, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
+    needed = x_grad_wanted and scale_grad_grad_given
     count = _shapes.size("n") * _shapes.size("rest")
+    needed_2 = needed and not is_test and not count == 0
     x_grad_grad_given = _shapes.given("x_grad_grad")
     frozen = is_test or count == 0
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v2 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and count > 0
-        and not frozen
-        or x_grad_grad_given
-        and not frozen
-    )
-    v3 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and not frozen
-        and count > 0
-        or x_grad_grad_given
-        and not frozen
-        or x_grad_grad_given
-    )
-    v4 = (
-        v1
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v5 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v6 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
+    needed_3 = x_grad_grad_given and not frozen
+    needed_4 = needed_3 and count > 0
+    needed_5 = scale_grad_grad_given or needed_4 and not frozen
+    needed_6 = needed_5 or needed_3
+    needed_7 = scale_grad_grad_given or needed_4
+    needed_8 = needed_7 or needed_3
+    needed_9 = needed_8 or x_grad_grad_given
+    needed_10 = needed_3 or needed_9
+    needed_11 = needed_10 and not frozen
+    needed_12 = needed_6 or needed_11 and needed_10
+    needed_13 = needed_2 and needed_5 and needed_6 and needed_12
+    needed_14 = x_grad_wanted and x_grad_grad_given and not is_test and not count == 0
+    needed_15 = needed_14 and needed_6 and needed_12
+    needed_16 = needed_13 or needed_15
+    needed_17 = x_grad_wanted and not is_test and not count == 0
+    needed_18 = needed_17 and needed_10 and needed_12
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_19 = scale_grad_wanted and x_grad_grad_given
+    needed_20 = needed_19 and not is_test and not count == 0
+    needed_21 = needed_16 or needed_18 or needed_20
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v7 = (
-        v4
-        or v5
-        or v6
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary(
-        "sum_of_x",
-        float,
-        "c",
-        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-    )
-    v8 = (
-        v4
-        or v5
-        or v6
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    _plan.temporary(
-        "mean",
-        float,
-        "c",
-        needed=v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-    )
-    v9 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v10 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v11 = (
-        v10
-        and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v12 = (
-        v4
-        or v5
-        or v9
-        or v11
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary(
-        "sum_of_z",
-        float,
-        "c",
-        needed=v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-    )
-    v13 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v14 = (
-        v13
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v15 = (
-        v14
-        or v5
-        or v9
-        or v11
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("rsqrt_of_var", float, "c", needed=v15)
-    v16 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v17 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (x_grad_grad_given and not frozen or v3)
-    )
-    v18 = (
-        v16
-        or v17
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v19 = (
-        v18
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    _plan.temporary("sum_of_x_grad_grad", float, "c", needed=v19)
-    _plan.temporary("ratio_of_x_grad_grad", float, "c", needed=v19)
-    _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=v5 or v9)
-    _plan.temporary("ratio_of_out_grad_and_scale", float, "c", needed=v5 or v9)
-    _plan.temporary("sum_of_z_2", float, "c", needed=v19)
-    v20 = (
-        v5
-        or v9
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=v20)
-    v21 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v22 = (
-        v21
-        and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v23 = (
-        v5
-        or v22
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
-    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=v23)
-    v24 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v25 = (
-        v24
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v3)
-    )
-    _plan.temporary(
-        "sum_of_scale_grad_grad_and_out_grad",
-        float,
-        "c",
-        needed=v25
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        ),
-    )
-    v26 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v27 = (
-        v26
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v3)
-    )
-    _plan.temporary(
-        "sum_of_out_grad_and_scale_2",
-        float,
-        "c",
-        needed=v27
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        ),
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "c", needed=v9)
-    _plan.temporary("ratio_of_x_grad_grad_and_z_2", float, "c", needed=v6)
-    v28 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "c", needed=v28)
-    v29 = x_grad_wanted and (
-        v2
-        or (x_grad_grad_given and not frozen or v3)
-        and not frozen
-        and (x_grad_grad_given and not frozen or v3)
-    )
-    _plan.temporary("neg_of_scale_grad_grad_and_out_grad", float, "c", needed=v29)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_var",
-        float,
-        "c",
-        needed=scale_grad_wanted and x_grad_grad_given,
-        host="scale_grad",
-    )
-    if v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+    needed_22 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_23 = needed_22 and not is_test and not count == 0
+    needed_24 = out_grad_grad_wanted and x_grad_grad_given
+    needed_25 = needed_24 and not is_test and not count == 0
+    needed_26 = needed_21 or needed_23 or needed_25
+    _plan.temporary("sum_of_x", float, "c", needed=needed_26)
+    needed_27 = needed_21 or needed_22 or needed_25
+    _plan.temporary("mean", float, "c", needed=needed_27)
+    needed_28 = needed_14 and needed_10 and needed_12
+    needed_29 = needed_17 and needed_8 and needed_10 and needed_12
+    needed_30 = needed_16 or needed_28 or needed_29 or needed_20 or needed_23 or needed_25
+    _plan.temporary("sum_of_z", float, "c", needed=needed_30)
+    needed_31 = needed and needed_5 and needed_6 and needed_12
+    needed_32 = needed_31 or needed_15
+    needed_33 = needed_32 or needed_28 or needed_29 or needed_19 or needed_22 or needed_24
+    _plan.temporary("rsqrt_of_var", float, "c", needed=needed_33)
+    needed_34 = needed_14 and count > 0
+    needed_35 = needed_34 and needed_6 and needed_12
+    needed_36 = needed_34 and needed_10 and needed_12
+    needed_37 = needed_20 and count > 0
+    needed_38 = needed_25 and count > 0
+    needed_39 = needed_35 or needed_36 or needed_37 or needed_38
+    _plan.temporary("sum_of_x_grad_grad", float, "c", needed=needed_39)
+    _plan.temporary("ratio_of_x_grad_grad", float, "c", needed=needed_39)
+    needed_40 = needed_15 or needed_28
+    _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=needed_40)
+    _plan.temporary("ratio_of_out_grad_and_scale", float, "c", needed=needed_40)
+    _plan.temporary("sum_of_z_2", float, "c", needed=needed_39)
+    needed_41 = needed_40 or needed_20 or needed_25
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=needed_41)
+    needed_42 = needed_14 and needed_8 and needed_10 and needed_12
+    needed_43 = needed_15 or needed_42 or needed_20 or needed_25
+    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=needed_43)
+    needed_44 = needed_2 and needed_7 and needed_8 and needed_10 and needed_12
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "c", needed=needed_44)
+    needed_45 = needed_34 and needed_7 and needed_8 and needed_10 and needed_12
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "c", needed=needed_45)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "c", needed=needed_28)
+    _plan.temporary("ratio_of_x_grad_grad_and_z_2", float, "c", needed=needed_18)
+    needed_46 = needed_17 and needed_12
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "c", needed=needed_46)
+    needed_47 = x_grad_wanted and needed_12
+    _plan.temporary("neg_of_scale_grad_grad_and_out_grad", float, "c", needed=needed_47)
+    _plan.temporary("sum_of_x_grad_grad_and_var", float, "c", needed=needed_19, host="scale_grad")
+    if needed_26:
         _plan.launch(_kernel_3)
-    v30 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    if v8 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
-        _plan.launch(
-            _kernel_4,
-            v30,
-            v7 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            _np.float64(count),
-            frozen,
-        )
-    v31 = (
-        v25
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-        or v5
-    )
-    if v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0:
+    needed_48 = needed_22 and is_test
+    needed_49 = needed_22 and count == 0
+    if needed_27:
+        _plan.launch(_kernel_4, needed_48 or needed_49, needed_26, _np.float64(count), frozen)
+    if needed_30:
         _plan.launch(
             _kernel_5,
-            v5 or v9,
-            v25
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v19,
-            v31 or v9,
-            v27
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v20,
-            v9,
+            needed_40,
+            needed_44,
+            needed_39,
+            needed_44 or needed_15 or needed_28,
+            needed_45,
+            needed_41,
+            needed_28,
         )
-    v32 = (
-        x_grad_wanted
-        and scale_grad_grad_given
+    v1 = (
+        needed
         and is_test
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v33 = (
-        v32
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v34 = (
-        x_grad_wanted
-        and scale_grad_grad_given
+        and needed_5
+        and needed_6
+        and needed_12
+        or needed
         and count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
+        and needed_5
+        and needed_6
+        and needed_12
     )
-    v35 = (
-        v34
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v36 = (
-        v33
-        or v35
-        or scale_grad_wanted
-        and x_grad_grad_given
+    v2 = (
+        v1
+        or needed_19
         and is_test
-        or scale_grad_wanted
-        and x_grad_grad_given
+        or needed_19
+        and count == 0
+        or needed_48
+        or needed_49
+        or needed_24
+        and is_test
+        or needed_24
         and count == 0
     )
-    v37 = (
-        v36
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        and count == 0
-    )
-    v38 = (
-        v37
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and is_test
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and count == 0
-    )
-    if v15:
-        _plan.launch(
-            _kernel_6,
-            v38,
-            v12 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            _np.float64(count),
-            frozen,
-            epsilon,
-        )
-    if v19:
+    if needed_33:
+        _plan.launch(_kernel_6, v2, needed_30, _np.float64(count), frozen, _plan.number(0, epsilon))
+    if needed_39:
         _plan.launch(_kernel_7)
-    if v19:
+    if needed_39:
         _plan.launch(_kernel_8, _np.float64(count))
-    v39 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-    )
-    v40 = (
-        v39
-        and (x_grad_grad_given and not frozen or v3)
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v41 = (
-        v16
-        or v40
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    if v20:
+    if needed_41:
         _plan.launch(
             _kernel_9,
-            v5 or v9,
+            needed_40,
             _np.float64(count),
             frozen,
-            epsilon,
-            v41,
-            v23,
-            x_grad_grad_given and not frozen and count > 0,
-            x_grad_grad_given and not frozen,
+            _plan.number(0, epsilon),
+            needed_35
+            or needed_34
+            and needed_8
+            and needed_10
+            and needed_12
+            or needed_37
+            or needed_38,
+            needed_43,
+            needed_4,
+            needed_3,
         )
-    v42 = (
-        v17
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-    )
-    v43 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0)
-    )
-    v44 = (
-        v43
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen
-        )
-        and (x_grad_grad_given and not frozen or v3)
-    )
-    if v6 or scale_grad_wanted and x_grad_grad_given:
+    needed_50 = needed_28 or needed_29
+    if needed_18 or needed_19:
         _plan.launch(
             _kernel_10,
-            v42,
-            v17
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v9,
-            x_grad_grad_given and not frozen and count > 0,
-            x_grad_grad_given and not frozen,
-            v9 or v11,
+            needed_36 or needed_37,
+            needed_36,
+            needed_28,
+            needed_4,
+            needed_3,
+            needed_50,
             _np.float64(count),
             frozen,
-            epsilon,
-            v6,
-            v25
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v44
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
+            _plan.number(0, epsilon),
+            needed_18,
+            needed_44,
+            needed_17 and needed_7 and needed_8 and needed_10 and needed_12,
             scale_grad_grad_given,
-            v27
-            and (
-                v2
-                or (x_grad_grad_given and not frozen or v3)
-                and not frozen
-                and (x_grad_grad_given and not frozen or v3)
-            ),
-            v11,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0,
-            v22 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v22,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and not frozen
-            and count > 0
-            or x_grad_grad_given
-            and not frozen,
+            needed_45,
+            needed_29,
+            needed_7,
+            needed_42 or needed_20,
+            needed_42,
+            needed_8,
             x_grad_grad_given,
-            v9 or v11 or scale_grad_wanted and x_grad_grad_given,
-            v9 or v11 or scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v3,
-            scale_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0
-            and count > 0,
-            scale_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            scale_grad_wanted and x_grad_grad_given,
+            needed_50 or needed_19,
+            needed_50 or needed_20,
+            needed_9,
+            needed_37,
+            needed_20,
+            needed_19,
         )
-    v45 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-        and count > 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v46 = (
-        v45
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v47 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-    )
-    v48 = (
-        v47
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v49 = (
-        x_grad_wanted
-        and not is_test
-        and not count == 0
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    if v28:
+    needed_51 = needed_34 and needed_5 and needed_6 and needed_12
+    if needed_46:
         _plan.launch(
             _kernel_11,
-            v4,
-            v4 or v5,
-            v46,
-            v5,
-            v48,
-            x_grad_grad_given and not frozen and count > 0,
-            v6,
+            needed_13,
+            needed_16,
+            needed_51,
+            needed_15,
+            needed_17 and needed_5 and needed_6 and needed_12,
+            needed_4,
+            needed_18,
             scale_grad_grad_given,
-            v49,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
-            x_grad_grad_given and not frozen,
-            v2,
-            (x_grad_grad_given and not frozen or v3) and not frozen,
+            needed_17 and needed_6 and needed_12,
+            needed_5,
+            needed_3,
+            needed_6,
+            needed_11,
         )
-    v50 = (
-        v2
-        or (x_grad_grad_given and not frozen or v3)
-        and not frozen
-        and (x_grad_grad_given and not frozen or v3)
-    ) and not frozen
-    if v29:
-        _plan.launch(_kernel_12, v28, _np.float64(count), v50)
-    v51 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen)
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v52 = (
-        v6
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and not is_test
-        and not count == 0
-    )
+    if needed_47:
+        _plan.launch(_kernel_12, needed_46, _np.float64(count), needed_12 and not frozen)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v53 = (
-        x_grad_wanted
-        and v2
-        and (
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3)
-        )
-    )
-    v54 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_52 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_53 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_13,
-            v14 or out_grad_grad_wanted and scale_grad_grad_given,
-            v14
-            or v5
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v46
-            or out_grad_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0
-            and count > 0,
-            v46,
-            v5,
-            v51,
-            x_grad_grad_given and not frozen and count > 0,
-            v5 or out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v5 or out_grad_grad_wanted and x_grad_grad_given,
-            v6,
-            v52,
-            v29,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_31 or needed_22,
+            needed_32 or needed_22 or needed_24,
+            needed_51 or needed_38,
+            needed_51,
+            needed_15,
+            x_grad_wanted and needed_5 and needed_6 and needed_12,
+            needed_4,
+            needed_15 or needed_25,
+            needed_15 or needed_24,
+            needed_18,
+            needed_18 or needed_22 or needed_25,
+            needed_47,
+            needed_52,
+            needed_22 or needed_52,
             bias_grad_grad_given,
-            out_grad_grad_wanted
-            and x_grad_grad_given
-            and not is_test
-            and not count == 0
-            and count > 0,
-            out_grad_grad_wanted and x_grad_grad_given and not is_test and not count == 0,
-            v14 or v5,
-            v14,
+            needed_38,
+            needed_25,
+            needed_32,
+            needed_31,
             scale_grad_grad_given,
-            v53,
-            scale_grad_grad_given or x_grad_grad_given and not frozen and count > 0 and not frozen,
-            x_grad_grad_given and not frozen,
-            v2,
-            (x_grad_grad_given and not frozen or v3) and not frozen,
-            v2
-            or (x_grad_grad_given and not frozen or v3)
-            and not frozen
-            and (x_grad_grad_given and not frozen or v3),
+            x_grad_wanted and needed_6 and needed_12,
+            needed_5,
+            needed_3,
+            needed_6,
+            needed_11,
+            needed_12,
             x_grad_wanted,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v54,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_22,
+            needed_22 or needed_24 or needed_52,
+            needed_53,
+            needed_24,
             x_grad_grad_given,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
+            needed_53 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_14, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_14, needed_19, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)
+
+
+def varying(_plan, _shapes, is_test, momentum, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -55,26 +55,27 @@ def _kernel_1(
 
 def schedule(_plan, _shapes, p, is_test, fix_seed, seed):
     mask_wanted = _plan.wanted("mask")
+    needed = mask_wanted and not is_test
     out_wanted = _plan.wanted("out")
-    _plan.draw(
-        mask_wanted and not is_test and not fix_seed or out_wanted and not is_test and not fix_seed
-    )
+    needed_2 = out_wanted and not is_test
+    needed_3 = needed and not fix_seed or needed_2 and not fix_seed
+    _plan.draw(needed_3)
     scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
     if mask_wanted or out_wanted:
         _plan.launch(
             _kernel_1,
-            mask_wanted
-            and not is_test
-            and not fix_seed
-            or out_wanted
-            and not is_test
-            and not fix_seed,
-            mask_wanted and not is_test or out_wanted and not is_test,
+            needed_3,
+            needed or needed_2,
             fix_seed,
-            seed,
-            p,
+            _plan.number(2, seed),
+            _plan.number(0, p),
             is_test,
             mask_wanted,
             out_wanted,
-            scale,
+            _plan.number(1, scale),
         )
+
+
+def varying(_plan, _shapes, p, is_test, fix_seed, seed):
+    scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
+    return [p >= 0.0, p <= 1.0], [p, scale], [seed]

@@ -22,4 +22,9 @@ def _kernel_1(mask, out_grad, x_grad, dims_span, scale):
 
 def schedule(_plan, _shapes, p, is_test, fix_seed, seed):
     scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
-    _plan.launch(_kernel_1, scale)
+    _plan.launch(_kernel_1, _plan.number(0, scale))
+
+
+def varying(_plan, _shapes, p, is_test, fix_seed, seed):
+    scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
+    return [p >= 0.0, p <= 1.0], [scale], []

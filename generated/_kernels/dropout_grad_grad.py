@@ -33,4 +33,9 @@ def schedule(_plan, _shapes, p, is_test, fix_seed, seed):
     scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if out_grad_grad_wanted:
-        _plan.launch(_kernel_2, scale)
+        _plan.launch(_kernel_2, _plan.number(0, scale))
+
+
+def varying(_plan, _shapes, p, is_test, fix_seed, seed):
+    scale = 1.0 if is_test or p == 1.0 else _np.divide(1.0, 1.0 - p)
+    return [p >= 0.0, p <= 1.0], [scale], []

@@ -173,29 +173,30 @@ def schedule(_plan, _shapes, axis):
         return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed = x_grad_wanted and y_grad_grad_given
     y_grad_wanted = _plan.wanted("y_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed_2 = y_grad_wanted and x_grad_grad_given
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted and y_grad_grad_given,
-            y_grad_wanted and x_grad_grad_given,
-            x_grad_wanted and y_grad_grad_given or y_grad_wanted and x_grad_grad_given,
+            needed,
+            needed_2,
+            needed or needed_2,
             y_grad_wanted,
             x_grad_grad_given,
             x_grad_wanted,
             y_grad_grad_given,
         )
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_3 = out_grad_grad_wanted and y_grad_grad_given
+    needed_4 = out_grad_grad_wanted and x_grad_grad_given
     if out_grad_grad_wanted:
         _plan.launch(
             _kernel_2,
-            out_grad_grad_wanted and y_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
+            needed_3,
+            needed_4,
+            needed_3 or needed_4,
             y_grad_grad_given,
             x_grad_grad_given,
             y_grad_grad_given or x_grad_grad_given,
@@ -205,28 +206,26 @@ def schedule(_plan, _shapes, axis):
 def _split(_plan, _shapes, axis):
     y_grad_wanted = _plan.wanted("y_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_out_grad", float, "mid", needed=y_grad_wanted and x_grad_grad_given
-    )
-    if y_grad_wanted and x_grad_grad_given:
+    needed = y_grad_wanted and x_grad_grad_given
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "mid", needed=needed)
+    if needed:
         _plan.launch(_kernel_3)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
     if x_grad_wanted:
         _plan.launch(_kernel_4, x_grad_wanted and y_grad_grad_given, y_grad_grad_given)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_2 = out_grad_grad_wanted and y_grad_grad_given
+    needed_3 = out_grad_grad_wanted and x_grad_grad_given
     if out_grad_grad_wanted:
         _plan.launch(
             _kernel_2,
-            out_grad_grad_wanted and y_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
+            needed_2,
+            needed_3,
+            needed_2 or needed_3,
             y_grad_grad_given,
             x_grad_grad_given,
             y_grad_grad_given or x_grad_grad_given,
         )
     if y_grad_wanted:
-        _plan.launch(_kernel_5, y_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_5, needed, x_grad_grad_given)

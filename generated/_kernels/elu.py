@@ -21,4 +21,8 @@ def _kernel_1(x, out, dims_span, alpha):
 
 
 def schedule(_plan, _shapes, alpha):
-    _plan.launch(_kernel_1, alpha)
+    _plan.launch(_kernel_1, _plan.number(0, alpha))
+
+
+def varying(_plan, _shapes, alpha):
+    return [], [alpha], []

@@ -39,4 +39,8 @@ def schedule(_plan, _shapes, alpha):
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_1, x_grad_wanted, alpha, out_grad_grad_wanted)
+        _plan.launch(_kernel_1, x_grad_wanted, _plan.number(0, alpha), out_grad_grad_wanted)
+
+
+def varying(_plan, _shapes, alpha):
+    return [], [alpha], []

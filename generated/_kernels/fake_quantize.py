@@ -26,8 +26,21 @@ def _kernel_1(x, out, dims_span, scalar, scalar_2, scalar_3, scale):
 def schedule(_plan, _shapes, scale, zero_point, quant_min, quant_max):
     _plan.launch(
         _kernel_1,
-        _np.divide(1.0, scale),
-        _np.float64(quant_min - zero_point),
-        _np.float64(quant_max - zero_point),
-        scale,
+        _plan.number(0, _np.divide(1.0, scale)),
+        _plan.number(1, _np.float64(quant_min - zero_point)),
+        _plan.number(2, _np.float64(quant_max - zero_point)),
+        _plan.number(3, scale),
+    )
+
+
+def varying(_plan, _shapes, scale, zero_point, quant_min, quant_max):
+    return (
+        [scale > 0.0, quant_min <= zero_point, zero_point <= quant_max],
+        [
+            _np.divide(1.0, scale),
+            _np.float64(quant_min - zero_point),
+            _np.float64(quant_max - zero_point),
+            scale,
+        ],
+        [],
     )

@@ -66,51 +66,39 @@ def _kernel_1(
 def schedule(_plan, _shapes, in_num_col_dims, activation_type):
     input_grad_wanted = _plan.wanted("input_grad")
     rectify = activation_type == "relu"
+    needed = input_grad_wanted and rectify
     saved_out_given = _shapes.given("saved_out")
     w_grad_wanted = _plan.wanted("w_grad")
+    needed_2 = w_grad_wanted and rectify
     bias_grad_wanted = _plan.wanted("bias_grad")
-    v1 = (
-        input_grad_wanted
-        and rectify
+    needed_3 = bias_grad_wanted and rectify
+    needed_4 = (
+        needed
         and not saved_out_given
-        or w_grad_wanted
-        and rectify
+        or needed_2
         and not saved_out_given
-        or bias_grad_wanted
-        and rectify
+        or needed_3
         and not saved_out_given
     )
-    _plan.temporary("product_of_input_and_w", float, "m n", needed=v1)
-    _plan.temporary(
-        "dz", float, "m n", needed=input_grad_wanted or w_grad_wanted or bias_grad_wanted
-    )
-    if v1:
+    _plan.temporary("product_of_input_and_w", float, "m n", needed=needed_4)
+    needed_5 = input_grad_wanted or w_grad_wanted or bias_grad_wanted
+    _plan.temporary("dz", float, "m n", needed=needed_5)
+    if needed_4:
         _plan.contract("product_of_input_and_w", "input", "w")
-    v2 = (
-        input_grad_wanted
-        and rectify
-        and saved_out_given
-        or w_grad_wanted
-        and rectify
-        and saved_out_given
-        or bias_grad_wanted
-        and rectify
-        and saved_out_given
-    )
-    if input_grad_wanted or w_grad_wanted or bias_grad_wanted:
+    if needed_5:
         _plan.launch(
             _kernel_1,
-            v2,
-            v1,
+            needed
+            and saved_out_given
+            or needed_2
+            and saved_out_given
+            or needed_3
+            and saved_out_given,
+            needed_4,
             saved_out_given and not rectify,
             saved_out_given and rectify,
             rectify,
-            input_grad_wanted
-            and rectify
-            or w_grad_wanted
-            and rectify
-            or bias_grad_wanted
-            and rectify,
+            needed or needed_2 or needed_3,
             saved_out_given,
             bias_grad_wanted,
         )

@@ -178,179 +178,100 @@ def _kernel_5(bias_grad, n_span):
 def schedule(_plan, _shapes, in_num_col_dims, activation_type):
     input_grad_wanted = _plan.wanted("input_grad")
     w_grad_grad_given = _shapes.given("w_grad_grad")
+    needed = input_grad_wanted and w_grad_grad_given
     rectify = activation_type == "relu"
+    needed_2 = needed and rectify
     saved_out_given = _shapes.given("saved_out")
     w_grad_wanted = _plan.wanted("w_grad")
+    needed_3 = w_grad_wanted and rectify
     input_grad_grad_given = _shapes.given("input_grad_grad")
-    v1 = (
-        input_grad_wanted
-        and w_grad_grad_given
-        and rectify
+    needed_4 = (
+        needed_2
         and not saved_out_given
-        or w_grad_wanted
-        and rectify
+        or needed_3
         and not saved_out_given
         and input_grad_grad_given
     )
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v2 = (
-        v1
-        or out_grad_grad_wanted
-        and w_grad_grad_given
-        and rectify
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and rectify
-        and not saved_out_given
-        and input_grad_grad_given
-    )
+    needed_5 = out_grad_grad_wanted and w_grad_grad_given
+    needed_6 = needed_5 and rectify
+    needed_7 = needed_6 and not saved_out_given
+    needed_8 = out_grad_grad_wanted and rectify
+    needed_9 = needed_8 and not saved_out_given
+    needed_10 = needed_9 and input_grad_grad_given
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
+    needed_11 = needed_9 and bias_grad_grad_given
+    needed_12 = needed_4 or needed_7 or needed_10 or needed_11
+    _plan.temporary("product_of_input_and_w", float, "m n", needed=needed_12)
+    needed_13 = w_grad_wanted and input_grad_grad_given
+    needed_14 = needed or needed_13
+    _plan.temporary("dz", float, "m n", needed=needed_14)
+    _plan.temporary("product_of_w_grad_grad_and_dz", float, "m k", needed=needed, host="input_grad")
     _plan.temporary(
-        "product_of_input_and_w",
-        float,
-        "m n",
-        needed=v2
-        or out_grad_grad_wanted
-        and rectify
-        and not saved_out_given
-        and bias_grad_grad_given,
+        "product_of_input_grad_grad_and_dz", float, "k n", needed=needed_13, host="w_grad"
     )
     _plan.temporary(
-        "dz",
-        float,
-        "m n",
-        needed=input_grad_wanted and w_grad_grad_given or w_grad_wanted and input_grad_grad_given,
+        "product_of_w_grad_grad_and_input", float, "m n", needed=needed_5, host="out_grad_grad"
     )
-    _plan.temporary(
-        "product_of_w_grad_grad_and_dz",
-        float,
-        "m k",
-        needed=input_grad_wanted and w_grad_grad_given,
-        host="input_grad",
-    )
-    _plan.temporary(
-        "product_of_input_grad_grad_and_dz",
-        float,
-        "k n",
-        needed=w_grad_wanted and input_grad_grad_given,
-        host="w_grad",
-    )
-    _plan.temporary(
-        "product_of_w_grad_grad_and_input",
-        float,
-        "m n",
-        needed=out_grad_grad_wanted and w_grad_grad_given,
-        host="out_grad_grad",
-    )
-    _plan.temporary(
-        "product_of_input_grad_grad_and_w",
-        float,
-        "m n",
-        needed=out_grad_grad_wanted and input_grad_grad_given,
-    )
-    if v2 or out_grad_grad_wanted and rectify and not saved_out_given and bias_grad_grad_given:
+    needed_15 = out_grad_grad_wanted and input_grad_grad_given
+    _plan.temporary("product_of_input_grad_grad_and_w", float, "m n", needed=needed_15)
+    if needed_12:
         _plan.contract("product_of_input_and_w", "input", "w")
-    v3 = (
-        input_grad_wanted
-        and w_grad_grad_given
-        and rectify
-        and saved_out_given
-        or w_grad_wanted
-        and rectify
-        and saved_out_given
-        and input_grad_grad_given
-    )
-    if input_grad_wanted and w_grad_grad_given or w_grad_wanted and input_grad_grad_given:
+    needed_16 = saved_out_given and not rectify
+    needed_17 = saved_out_given and rectify
+    if needed_14:
         _plan.launch(
             _kernel_1,
-            v3,
-            v1,
-            saved_out_given and not rectify,
-            saved_out_given and rectify,
+            needed_2 and saved_out_given or needed_3 and saved_out_given and input_grad_grad_given,
+            needed_4,
+            needed_16,
+            needed_17,
             rectify,
-            input_grad_wanted
-            and w_grad_grad_given
-            and rectify
-            or w_grad_wanted
-            and rectify
-            and input_grad_grad_given,
+            needed_2 or needed_3 and input_grad_grad_given,
             saved_out_given,
         )
-    if input_grad_wanted and w_grad_grad_given:
+    if needed:
         _plan.contract("product_of_w_grad_grad_and_dz", "w_grad_grad", "dz")
-    if w_grad_wanted and input_grad_grad_given:
+    if needed_13:
         _plan.contract("product_of_input_grad_grad_and_dz", "input_grad_grad", "dz")
-    if out_grad_grad_wanted and w_grad_grad_given:
+    if needed_5:
         _plan.contract("product_of_w_grad_grad_and_input", "w_grad_grad", "input")
-    if out_grad_grad_wanted and input_grad_grad_given:
+    if needed_15:
         _plan.contract("product_of_input_grad_grad_and_w", "input_grad_grad", "w")
     if input_grad_wanted:
-        _plan.launch(_kernel_2, input_grad_wanted and w_grad_grad_given, w_grad_grad_given)
+        _plan.launch(_kernel_2, needed, w_grad_grad_given)
     if w_grad_wanted:
-        _plan.launch(_kernel_3, w_grad_wanted and input_grad_grad_given, input_grad_grad_given)
-    v4 = (
-        out_grad_grad_wanted
-        and w_grad_grad_given
-        or out_grad_grad_wanted
-        and input_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
-    v5 = (
-        out_grad_grad_wanted
-        and w_grad_grad_given
-        and rectify
-        and saved_out_given
-        or out_grad_grad_wanted
-        and rectify
-        and saved_out_given
-        and input_grad_grad_given
-    )
-    v6 = (
-        out_grad_grad_wanted
-        and w_grad_grad_given
-        and rectify
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and rectify
-        and not saved_out_given
-        and input_grad_grad_given
-    )
-    v7 = (
-        out_grad_grad_wanted
-        and w_grad_grad_given
-        and rectify
-        or out_grad_grad_wanted
-        and rectify
-        and input_grad_grad_given
-        or out_grad_grad_wanted
-        and rectify
-        and bias_grad_grad_given
-    )
+        _plan.launch(_kernel_3, needed_13, input_grad_grad_given)
+    needed_18 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_19 = bias_grad_grad_given or w_grad_grad_given
+    needed_20 = needed_19 or input_grad_grad_given
+    needed_21 = needed_8 and saved_out_given
     if out_grad_grad_wanted:
         _plan.launch(
             _kernel_4,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and w_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_18,
+            needed_5 or needed_18,
             bias_grad_grad_given,
-            out_grad_grad_wanted and w_grad_grad_given,
+            needed_5,
             w_grad_grad_given,
-            v4,
-            bias_grad_grad_given or w_grad_grad_given,
-            out_grad_grad_wanted and input_grad_grad_given,
+            needed_5 or needed_15 or needed_18,
+            needed_19,
+            needed_15,
             input_grad_grad_given,
-            (bias_grad_grad_given or w_grad_grad_given or input_grad_grad_given) and not rectify,
-            v5 or out_grad_grad_wanted and rectify and saved_out_given and bias_grad_grad_given,
-            v6 or out_grad_grad_wanted and rectify and not saved_out_given and bias_grad_grad_given,
-            saved_out_given and not rectify,
-            saved_out_given and rectify,
+            needed_20 and not rectify,
+            needed_6
+            and saved_out_given
+            or needed_21
+            and input_grad_grad_given
+            or needed_21
+            and bias_grad_grad_given,
+            needed_7 or needed_10 or needed_11,
+            needed_16,
+            needed_17,
             rectify,
-            v7,
+            needed_6 or needed_8 and input_grad_grad_given or needed_8 and bias_grad_grad_given,
             saved_out_given,
-            (bias_grad_grad_given or w_grad_grad_given or input_grad_grad_given) and rectify,
+            needed_20 and rectify,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:

@@ -7,13 +7,13 @@ from .._runtime.cpu.vocabulary import erfc, gated, sigmoid, unset, where
 
 
 @kernel(
-    loop("dims", "map", 70, reads="x", writes="out"),
+    loop("dims", "map", 70, reads="x", writes="costly_1 out"),
     reads="x",
-    writes="out",
+    writes="costly_1 out",
     outer="dims",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool",
 )
-def _kernel_1(x, out, dims_span, flag, flag_2):
+def _kernel_1(x, costly_1, out, dims_span, flag, flag_2, flag_3, costly_1_wanted, out_wanted):
     for dims in dims_span:
         v1 = x[dims]
         fitted = unset()
@@ -22,9 +22,26 @@ def _kernel_1(x, out, dims_span, flag, flag_2):
         exact = unset()
         if flag_2:
             exact = 0.5 * erfc(v1 * -0.7071067811865476)
-        out_2 = gated(v1, where(flag, fitted, exact))
-        out[dims] = out_2
+        v2 = where(flag_3, fitted, exact)
+        if costly_1_wanted:
+            costly_1[dims] = v2
+        if out_wanted:
+            out_2 = gated(v1, v2)
+            out[dims] = out_2
 
 
 def schedule(_plan, _shapes, approximate):
-    _plan.launch(_kernel_1, approximate == "tanh", not approximate == "tanh")
+    out_wanted = _plan.wanted("out")
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            out_wanted and approximate == "tanh" or costly_1_wanted and approximate == "tanh",
+            out_wanted
+            and not approximate == "tanh"
+            or costly_1_wanted
+            and not approximate == "tanh",
+            approximate == "tanh",
+            costly_1_wanted,
+            out_wanted,
+        )

@@ -7,50 +7,87 @@ from .._runtime.cpu.vocabulary import abs, erfc, exp_nonpositive, sigmoid, unset
 
 
 @kernel(
-    loop("dims", "map", 110, reads="out_grad x", writes="x_grad"),
-    reads="out_grad x",
+    loop("dims", "map", 113, reads="out_grad costly_1 x", writes="x_grad"),
+    reads="out_grad costly_1 x",
     writes="x_grad",
     outer="dims",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool bool bool bool",
 )
-def _kernel_1(out_grad, x, x_grad, dims_span, flag, flag_2):
+def _kernel_1(
+    out_grad,
+    costly_1,
+    x,
+    x_grad,
+    dims_span,
+    costly_1_given,
+    flag,
+    flag_2,
+    flag_3,
+    flag_4,
+    flag_5,
+    flag_6,
+    flag_7,
+):
     for dims in dims_span:
         v1 = out_grad[dims]
-        v2 = x[dims]
-        fitted = unset()
-        v3 = unset()
+        v2 = unset()
+        if costly_1_given:
+            v2 = costly_1[dims]
+        v3 = x[dims]
         v4 = unset()
         v5 = unset()
         v6 = unset()
-        if flag:
-            v4 = 1.5957691216057308 * v2
-            v5 = 0.044715 * v2
-            v6 = 1.0 + v5 * v2
-            v3 = v4 * v6
-            fitted = sigmoid(v3)
-        exact = unset()
         v7 = unset()
-        if flag_2:
-            v7 = v2 * -0.7071067811865476
-            exact = 0.5 * erfc(v7)
-        v8 = v1 * where(flag, fitted, exact)
-        v9 = unset()
-        if flag_2:
-            v9 = abs(v7) > 1000.0
-        v10 = v1 * v2
-        v11 = unset()
-        if flag_2:
-            v12 = v10 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v7 * v7)))
-            v11 = where(v9, 0.0, -(v12 * -0.7071067811865476))
-        v13 = v8 + where(flag, 0.0, v11)
-        v14 = unset()
         if flag:
-            v15 = v10 * (fitted * (1.0 - fitted))
-            v16 = v15 * v4
-            v17 = v16 * v5 + v16 * v2 * 0.044715 + v15 * v6 * 1.5957691216057308
-            v14 = where(abs(v3) > 1000.0, 0.0, v17)
-        x_grad[dims] = v13 + where(flag, v14, 0.0)
+            v5 = 1.5957691216057308 * v3
+            v6 = 0.044715 * v3
+            v7 = 1.0 + v6 * v3
+            v4 = v5 * v7
+        fitted = unset()
+        if flag_2:
+            fitted = sigmoid(v4)
+        fitted_2 = unset()
+        if flag:
+            fitted_2 = where(flag_3, v2, fitted)
+        v8 = unset()
+        if flag_4:
+            v8 = v3 * -0.7071067811865476
+        exact = unset()
+        if flag_5:
+            exact_2 = 0.5 * erfc(v8)
+            exact = where(flag_6, v2, exact_2)
+        v9 = unset()
+        if flag_7:
+            v9 = where(flag, fitted_2, exact)
+        v10 = v1 * where(costly_1_given, v2, v9)
+        v11 = unset()
+        if flag_4:
+            v11 = abs(v8) > 1000.0
+        v12 = v1 * v3
+        v13 = unset()
+        if flag_4:
+            v14 = v12 * 0.5 * (1.1283791670955126 * exp_nonpositive(-(v8 * v8)))
+            v13 = where(v11, 0.0, -(v14 * -0.7071067811865476))
+        v15 = v10 + where(flag, 0.0, v13)
+        v16 = unset()
+        if flag:
+            v17 = v12 * (fitted_2 * (1.0 - fitted_2))
+            v18 = v17 * v5
+            v19 = v18 * v6 + v18 * v3 * 0.044715 + v17 * v7 * 1.5957691216057308
+            v16 = where(abs(v4) > 1000.0, 0.0, v19)
+        x_grad[dims] = v15 + where(flag, v16, 0.0)
 
 
 def schedule(_plan, _shapes, approximate):
-    _plan.launch(_kernel_1, approximate == "tanh", not approximate == "tanh")
+    costly_1_given = _shapes.given("costly_1")
+    _plan.launch(
+        _kernel_1,
+        costly_1_given,
+        approximate == "tanh",
+        not costly_1_given and approximate == "tanh",
+        costly_1_given and approximate == "tanh",
+        not approximate == "tanh",
+        not costly_1_given and not approximate == "tanh",
+        costly_1_given and not approximate == "tanh",
+        not costly_1_given,
+    )

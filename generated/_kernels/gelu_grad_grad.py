@@ -113,23 +113,20 @@ def _kernel_1(
 
 def schedule(_plan, _shapes, approximate):
     x_grad_wanted = _plan.wanted("x_grad")
+    needed = x_grad_wanted and approximate == "tanh"
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_2 = x_grad_wanted and not approximate == "tanh"
+    needed_3 = out_grad_grad_wanted and not approximate == "tanh"
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
             approximate == "tanh",
             not approximate == "tanh",
-            x_grad_wanted
-            and approximate == "tanh"
-            or out_grad_grad_wanted
-            and approximate == "tanh",
-            x_grad_wanted
-            and not approximate == "tanh"
-            or out_grad_grad_wanted
-            and not approximate == "tanh",
+            needed or out_grad_grad_wanted and approximate == "tanh",
+            needed_2 or needed_3,
             x_grad_wanted,
-            x_grad_wanted and not approximate == "tanh",
-            x_grad_wanted and approximate == "tanh",
+            needed_2,
+            needed,
             out_grad_grad_wanted,
-            out_grad_grad_wanted and not approximate == "tanh",
+            needed_3,
         )

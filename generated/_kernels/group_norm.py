@@ -5,12 +5,12 @@
 import numpy as _np
 
 from .._runtime.spec.kernel import Use, kernel, loop
-from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 23),
+    loop("n g", "map", 23, writes="summary_1 summary_2"),
     loop("n g c", "reduce", 0),
     loop("n g c rest", "reduce", 1, reads="x"),
     loop("n g c", "reduce", 0),
@@ -18,95 +18,123 @@ from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_
     loop("n g c", "map", 0, reads="scale bias"),
     loop("n g c rest", "map", 4, reads="x", writes="out"),
     reads="x scale bias",
-    writes="out",
+    writes="summary_1 summary_2 out",
     fetched="x out",
     outer="n g",
-    scalars="float float",
+    scalars="bool bool float bool bool float",
 )
-def _kernel_1(x, scale, bias, out, n_span, g_span, c_span, rest_span, scalar, epsilon):
+def _kernel_1(
+    x,
+    scale,
+    bias,
+    summary_1,
+    summary_2,
+    out,
+    n_span,
+    g_span,
+    c_span,
+    rest_span,
+    summary_1_wanted,
+    flag,
+    scalar,
+    out_wanted,
+    summary_2_wanted,
+    epsilon,
+):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x[n, g, c, rest], c, rest)
-            v1 = result(total) / scalar
+            v1 = result(total)
+            if summary_1_wanted:
+                summary_1[n, g] = v1
+            v2 = unset()
+            if flag:
+                v2 = v1 / scalar
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            for c in c_span:
-                for rest in rest_span:
-                    fetch_next(out, (n, g, c, rest))
-                    z = x[n, g, c, rest] - v1
-                    include(total_2, z * z, c, rest)
-            v2 = rsqrt(result(total_2) / scalar + epsilon)
-            for c in c_span:
-                v3 = scale[g, c]
-                v4 = bias[g, c]
-                for rest in rest_span:
-                    fetch_next(x, (n, g, c, rest))
-                    z_2 = x[n, g, c, rest] - v1
-                    normalised = z_2 * v2
-                    out_2 = normalised * v3 + v4
-                    out[n, g, c, rest] = out_2
+            if flag:
+                for c in c_span:
+                    for rest in rest_span:
+                        if out_wanted:
+                            fetch_next(out, (n, g, c, rest))
+                        z = x[n, g, c, rest] - v2
+                        include(total_2, z * z, c, rest)
+            v3 = result(total_2)
+            if summary_2_wanted:
+                summary_2[n, g] = v3
+            if out_wanted:
+                v4 = rsqrt(v3 / scalar + epsilon)
+                for c in c_span:
+                    v5 = scale[g, c]
+                    v6 = bias[g, c]
+                    for rest in rest_span:
+                        fetch_next(x, (n, g, c, rest))
+                        z_2 = x[n, g, c, rest] - v2
+                        normalised = z_2 * v4
+                        out_2 = normalised * v5 + v6
+                        out[n, g, c, rest] = out_2
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 2, writes="sum_of_x"),
+    loop("n g", "map", 2, writes="summary_1"),
     loop("n g c", "reduce", 0),
     loop("n g c rest", "reduce", 1, reads="x"),
     reads="x",
-    others=(Use("sum_of_x", mode="reduce", over=("c", "rest")),),
+    others=(Use("summary_1", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
 )
-def _kernel_2(x, sum_of_x, n_span, g_span, c_span, rest_span):
+def _kernel_2(x, summary_1, n_span, g_span, c_span, rest_span):
     for n in n_span:
         for g in g_span:
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     include(total, x[n, g, c, rest], c, rest)
-            sum_of_x[n, g] = result(total)
+            summary_1[n, g] = result(total)
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 6, reads="sum_of_x", writes="sum_of_z"),
+    loop("n g", "map", 6, reads="summary_1", writes="summary_2"),
     loop("n g c", "reduce", 0),
     loop("n g c rest", "reduce", 3, reads="x"),
-    reads="sum_of_x x",
-    others=(Use("sum_of_z", mode="reduce", over=("c", "rest")),),
+    reads="summary_1 x",
+    others=(Use("summary_2", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
     scalars="float",
 )
-def _kernel_3(sum_of_x, x, sum_of_z, n_span, g_span, c_span, rest_span, scalar):
+def _kernel_3(summary_1, x, summary_2, n_span, g_span, c_span, rest_span, scalar):
     for n in n_span:
         for g in g_span:
-            v1 = sum_of_x[n, g] / scalar
+            v1 = summary_1[n, g] / scalar
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             for c in c_span:
                 for rest in rest_span:
                     z = x[n, g, c, rest] - v1
                     include(total, z * z, c, rest)
-            sum_of_z[n, g] = result(total)
+            summary_2[n, g] = result(total)
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 19, reads="sum_of_x sum_of_z"),
+    loop("n g", "map", 19, reads="summary_1 summary_2"),
     loop("n g c", "map", 0, reads="scale bias"),
     loop("n g c rest", "map", 4, reads="x", writes="out"),
-    reads="sum_of_x sum_of_z scale bias x",
+    reads="summary_1 summary_2 scale bias x",
     writes="out",
     outer="n g c rest",
     scalars="float float",
 )
 def _kernel_4(
-    sum_of_x, sum_of_z, scale, bias, x, out, n_span, g_span, c_span, rest_span, scalar, epsilon
+    summary_1, summary_2, scale, bias, x, out, n_span, g_span, c_span, rest_span, scalar, epsilon
 ):
     for n in n_span:
         for g in g_span:
-            v1 = sum_of_x[n, g] / scalar
-            v2 = rsqrt(sum_of_z[n, g] / scalar + epsilon)
+            v1 = summary_1[n, g] / scalar
+            v2 = rsqrt(summary_2[n, g] / scalar + epsilon)
             for c in c_span:
                 v3 = scale[g, c]
                 v4 = bias[g, c]
@@ -120,12 +148,40 @@ def _kernel_4(
 def schedule(_plan, _shapes, num_groups, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, num_groups, epsilon)
-    _plan.launch(_kernel_1, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    summary_1_wanted = _plan.wanted("summary_1")
+    out_wanted = _plan.wanted("out")
+    summary_2_wanted = _plan.wanted("summary_2")
+    if out_wanted or summary_1_wanted or summary_2_wanted:
+        _plan.launch(
+            _kernel_1,
+            summary_1_wanted,
+            out_wanted or summary_2_wanted,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            out_wanted,
+            summary_2_wanted,
+            _plan.number(0, epsilon),
+        )
 
 
 def _split(_plan, _shapes, num_groups, epsilon):
-    _plan.temporary("sum_of_x", float, "n g")
-    _plan.temporary("sum_of_z", float, "n g")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
+    summary_2_wanted = _plan.wanted("summary_2")
+    needed = out_wanted or summary_1_wanted or summary_2_wanted
+    _plan.keep("summary_1", needed)
+    needed_2 = out_wanted or summary_2_wanted
+    _plan.keep("summary_2", needed_2)
+    if needed:
+        _plan.launch(_kernel_2)
+    if needed_2:
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+    if out_wanted:
+        _plan.launch(
+            _kernel_4,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            _plan.number(0, epsilon),
+        )
+
+
+def varying(_plan, _shapes, num_groups, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -19,14 +19,14 @@ from .._runtime.cpu.vocabulary import (
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 48),
+    loop("n g", "map", 50, reads="summary_2 summary_1"),
     loop("n g c", "reduce", 2, reads="scale", writes="bias_grad"),
     loop("n g c rest", "reduce", 4, reads="out_grad x"),
     loop("n g c", "reduce", 0, reads="scale"),
     loop("n g c rest", "reduce", 7, reads="x out_grad"),
     loop("n g c", "map", 2, reads="scale", writes="scale_grad"),
     loop("n g c rest", "reduce", 10, reads="out_grad x", writes="x_grad"),
-    reads="scale out_grad x",
+    reads="summary_2 summary_1 scale out_grad x",
     writes="x_grad",
     others=(
         Use("bias_grad", mode="add", over=("n", "g", "c")),
@@ -34,9 +34,11 @@ from .._runtime.cpu.vocabulary import (
     ),
     fetched="out_grad x x_grad",
     outer="n g",
-    scalars="bool bool bool bool float bool float bool bool",
+    scalars="bool bool bool bool bool bool bool bool float bool bool float bool bool",
 )
 def _kernel_1(
+    summary_2,
+    summary_1,
     scale,
     out_grad,
     x,
@@ -49,99 +51,113 @@ def _kernel_1(
     rest_span,
     flag,
     flag_2,
-    bias_grad_wanted,
     flag_3,
+    flag_4,
+    bias_grad_wanted,
+    flag_5,
+    flag_6,
+    summary_1_given,
     scalar,
+    flag_7,
     x_grad_wanted,
     epsilon,
-    flag_4,
+    flag_8,
     scale_grad_wanted,
 ):
     for n in n_span:
         for g in g_span:
+            v1 = unset()
+            v2 = unset()
+            if flag:
+                v2 = summary_2[n, g]
+                v1 = summary_1[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            for c in c_span:
-                v1 = unset()
-                if flag:
-                    v1 = scale[g, c]
-                total_3 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
-                for rest in rest_span:
-                    v2 = unset()
-                    if flag_2:
-                        v2 = out_grad[n, g, c, rest]
-                    if bias_grad_wanted:
-                        include(total_3, v2, rest)
+            if flag_2:
+                for c in c_span:
+                    v3 = unset()
                     if flag_3:
-                        include(total, x[n, g, c, rest], c, rest)
-                    if flag:
-                        include(total_2, v2 * v1, c, rest)
-                v3 = result(total_3)
-                if bias_grad_wanted:
-                    add_to(bias_grad, (g, c), v3, n, g, c)
-            v4 = result(total)
-            v5 = result(total_2)
-            v6 = unset()
-            if flag_3:
-                v6 = v4 / scalar
+                        v3 = scale[g, c]
+                    total_3 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
+                    for rest in rest_span:
+                        v4 = unset()
+                        if flag_4:
+                            v4 = out_grad[n, g, c, rest]
+                        if bias_grad_wanted:
+                            include(total_3, v4, rest)
+                        if flag_5:
+                            include(total, x[n, g, c, rest], c, rest)
+                        if flag_3:
+                            include(total_2, v4 * v3, c, rest)
+                    v5 = result(total_3)
+                    if bias_grad_wanted:
+                        add_to(bias_grad, (g, c), v5, n, g, c)
+            v6 = result(total)
+            v7 = result(total_2)
+            v8 = unset()
+            if flag_6:
+                v8 = where(summary_1_given, v1, v6) / scalar
             total_4 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_5 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_6 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
-            if flag_3:
+            if flag_7:
                 for c in c_span:
-                    v7 = unset()
+                    v9 = unset()
                     if x_grad_wanted:
-                        v7 = scale[g, c]
+                        v9 = scale[g, c]
                     for rest in rest_span:
+                        z = x[n, g, c, rest] - v8
                         if flag_3:
-                            fetch_next(x, (n, g, c, rest))
-                        z = x[n, g, c, rest] - v6
-                        if flag:
                             include(total_6, z, c, rest)
-                        include(total_4, z * z, c, rest)
+                        if flag_5:
+                            include(total_4, z * z, c, rest)
                         if x_grad_wanted:
-                            include(total_5, out_grad[n, g, c, rest] * v7 * z, c, rest)
-            v8 = result(total_4)
-            v9 = result(total_5)
-            v10 = result(total_6)
-            v11 = unset()
-            v12 = unset()
-            if flag_3:
-                v12 = v8 / scalar + epsilon
-                v11 = rsqrt(v12)
+                            include(total_5, out_grad[n, g, c, rest] * v9 * z, c, rest)
+            v10 = result(total_4)
+            v11 = result(total_5)
+            v12 = result(total_6)
             v13 = unset()
-            if x_grad_wanted:
-                v13 = v9 * (-0.5 * v11) / v12 / scalar
             v14 = unset()
-            if flag:
-                v15 = v13 * v10
-                v14 = v11 * v5 + v15 + v15
-            v16 = unset()
+            if flag_6:
+                v14 = where(summary_1_given, v2, v10) / scalar + epsilon
+                v13 = rsqrt(v14)
+            v15 = unset()
             if x_grad_wanted:
-                v16 = where(flag_4, v14, 0.0) / scalar
+                v15 = v11 * (-0.5 * v13) / v14 / scalar
+            v16 = unset()
             if flag_3:
+                v17 = v15 * v12
+                v16 = v13 * v7 + v17 + v17
+            v18 = unset()
+            if x_grad_wanted:
+                v18 = where(flag_8, v16, 0.0) / scalar
+            if flag_6:
                 for c in c_span:
-                    v17 = unset()
+                    v19 = unset()
                     if x_grad_wanted:
-                        v17 = scale[g, c]
+                        v19 = scale[g, c]
                     total_7 = start_sum(0.0, (n_span, g_span, c_span), (rest_span,))
                     for rest in rest_span:
-                        if flag_3:
+                        if flag_6:
                             if x_grad_wanted:
                                 fetch_next(x_grad, (n, g, c, rest))
                         if flag_2:
-                            fetch_next(out_grad, (n, g, c, rest))
-                        v18 = out_grad[n, g, c, rest]
-                        z_2 = x[n, g, c, rest] - v6
+                            if flag_5:
+                                fetch_next(x, (n, g, c, rest))
+                        if flag_2:
+                            if flag_4:
+                                fetch_next(out_grad, (n, g, c, rest))
+                        v20 = out_grad[n, g, c, rest]
+                        z_2 = x[n, g, c, rest] - v8
                         if scale_grad_wanted:
-                            normalised = z_2 * v11
-                            include(total_7, v18 * normalised, rest)
+                            normalised = z_2 * v13
+                            include(total_7, v20 * normalised, rest)
                         if x_grad_wanted:
-                            v19 = v13 * z_2
-                            x_grad[n, g, c, rest] = v18 * v17 * v11 + v19 + v19 - v16
-                    v20 = result(total_7)
+                            v21 = v15 * z_2
+                            x_grad[n, g, c, rest] = v20 * v19 * v13 + v21 + v21 - v18
+                    v22 = result(total_7)
                     if scale_grad_wanted:
-                        add_to(scale_grad, (g, c), v20, n, g, c)
+                        add_to(scale_grad, (g, c), v22, n, g, c)
 
 
 @kernel(
@@ -165,16 +181,32 @@ def _kernel_2(x, sum_of_x, n_span, g_span, c_span, rest_span):
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
-    reads="sum_of_x",
-    writes="ratio_of_x",
+    loop("n g", "map", 5, reads="summary_1 sum_of_x", writes="ratio_of_summary_1_and_x"),
+    reads="summary_1 sum_of_x",
+    writes="ratio_of_summary_1_and_x",
     outer="n g",
-    scalars="float",
+    scalars="bool bool bool float",
 )
-def _kernel_3(sum_of_x, ratio_of_x, n_span, g_span, scalar):
+def _kernel_3(
+    summary_1,
+    sum_of_x,
+    ratio_of_summary_1_and_x,
+    n_span,
+    g_span,
+    flag,
+    flag_2,
+    summary_1_given,
+    scalar,
+):
     for n in n_span:
         for g in g_span:
-            ratio_of_x[n, g] = sum_of_x[n, g] / scalar
+            v1 = unset()
+            if flag:
+                v1 = summary_1[n, g]
+            v2 = unset()
+            if flag_2:
+                v2 = sum_of_x[n, g]
+            ratio_of_summary_1_and_x[n, g] = where(summary_1_given, v1, v2) / scalar
 
 
 @kernel(
@@ -183,12 +215,12 @@ def _kernel_3(sum_of_x, ratio_of_x, n_span, g_span, scalar):
         "n g",
         "map",
         8,
-        reads="ratio_of_x",
+        reads="ratio_of_summary_1_and_x",
         writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
     loop("n g c", "reduce", 0, reads="scale"),
     loop("n g c rest", "reduce", 8, reads="x out_grad"),
-    reads="ratio_of_x scale x out_grad",
+    reads="ratio_of_summary_1_and_x scale x out_grad",
     others=(
         Use("sum_of_z", mode="reduce", over=("c", "rest")),
         Use("sum_of_out_grad_and_scale", mode="reduce", over=("c", "rest")),
@@ -196,10 +228,10 @@ def _kernel_3(sum_of_x, ratio_of_x, n_span, g_span, scalar):
         Use("sum_of_z_2", mode="reduce", over=("c", "rest")),
     ),
     outer="n g c rest",
-    scalars="bool bool",
+    scalars="bool bool bool",
 )
 def _kernel_4(
-    ratio_of_x,
+    ratio_of_summary_1_and_x,
     scale,
     x,
     out_grad,
@@ -213,10 +245,11 @@ def _kernel_4(
     rest_span,
     x_grad_wanted,
     flag,
+    flag_2,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = ratio_of_x[n, g]
+            v1 = ratio_of_summary_1_and_x[n, g]
             total = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_2 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
             total_3 = start_sum(0.0, (n_span, g_span), (c_span, rest_span))
@@ -229,7 +262,8 @@ def _kernel_4(
                     z = x[n, g, c, rest] - v1
                     if flag:
                         include(total_4, z, c, rest)
-                    include(total, z * z, c, rest)
+                    if flag_2:
+                        include(total, z * z, c, rest)
                     v3 = unset()
                     if x_grad_wanted:
                         v3 = out_grad[n, g, c, rest] * v2
@@ -237,37 +271,58 @@ def _kernel_4(
                         include(total_3, v3, c, rest)
                     if x_grad_wanted:
                         include(total_2, v3 * z, c, rest)
-            v4 = result(total_2)
-            v5 = result(total_3)
-            v6 = result(total_4)
-            sum_of_z[n, g] = result(total)
+            v4 = result(total)
+            v5 = result(total_2)
+            v6 = result(total_3)
+            v7 = result(total_4)
+            if flag_2:
+                sum_of_z[n, g] = v4
             if x_grad_wanted:
-                sum_of_out_grad_and_scale[n, g] = v4
+                sum_of_out_grad_and_scale[n, g] = v5
             if flag:
-                sum_of_out_grad_and_scale_2[n, g] = v5
-                sum_of_z_2[n, g] = v6
+                sum_of_out_grad_and_scale_2[n, g] = v6
+                sum_of_z_2[n, g] = v7
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
-    reads="sum_of_z",
-    writes="rsqrt_of_z",
+    loop("n g", "map", 16, reads="summary_2 sum_of_z", writes="rsqrt_of_summary_2_and_z"),
+    reads="summary_2 sum_of_z",
+    writes="rsqrt_of_summary_2_and_z",
     outer="n g",
-    scalars="float float",
+    scalars="bool bool bool float float",
 )
-def _kernel_5(sum_of_z, rsqrt_of_z, n_span, g_span, scalar, epsilon):
+def _kernel_5(
+    summary_2,
+    sum_of_z,
+    rsqrt_of_summary_2_and_z,
+    n_span,
+    g_span,
+    flag,
+    flag_2,
+    summary_1_given,
+    scalar,
+    epsilon,
+):
     for n in n_span:
         for g in g_span:
-            rsqrt_of_z[n, g] = rsqrt(sum_of_z[n, g] / scalar + epsilon)
+            v1 = unset()
+            if flag:
+                v1 = summary_2[n, g]
+            v2 = unset()
+            if flag_2:
+                v2 = sum_of_z[n, g]
+            rsqrt_of_summary_2_and_z[n, g] = rsqrt(
+                where(summary_1_given, v1, v2) / scalar + epsilon
+            )
 
 
 @kernel(
     loop("g", "map", 0),
     loop("g c", "map", 4, writes="scale_grad bias_grad"),
-    loop("g c n", "reduce", 0, reads="ratio_of_x rsqrt_of_z"),
+    loop("g c n", "reduce", 0, reads="ratio_of_summary_1_and_x rsqrt_of_summary_2_and_z"),
     loop("g c n rest", "reduce", 5, reads="out_grad x"),
-    reads="ratio_of_x rsqrt_of_z out_grad x",
+    reads="ratio_of_summary_1_and_x rsqrt_of_summary_2_and_z out_grad x",
     others=(
         Use("scale_grad", mode="reduce", over=("n", "rest")),
         Use("bias_grad", mode="reduce", over=("n", "rest")),
@@ -276,8 +331,8 @@ def _kernel_5(sum_of_z, rsqrt_of_z, n_span, g_span, scalar, epsilon):
     scalars="bool bool",
 )
 def _kernel_6(
-    ratio_of_x,
-    rsqrt_of_z,
+    ratio_of_summary_1_and_x,
+    rsqrt_of_summary_2_and_z,
     out_grad,
     x,
     scale_grad,
@@ -297,8 +352,8 @@ def _kernel_6(
                 v1 = unset()
                 v2 = unset()
                 if scale_grad_wanted:
-                    v1 = ratio_of_x[n, g]
-                    v2 = rsqrt_of_z[n, g]
+                    v1 = ratio_of_summary_1_and_x[n, g]
+                    v2 = rsqrt_of_summary_2_and_z[n, g]
                 for rest in rest_span:
                     v3 = out_grad[n, g, c, rest]
                     if bias_grad_wanted:
@@ -320,21 +375,22 @@ def _kernel_6(
     loop(
         "n g",
         "map",
-        24,
-        reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2",
+        25,
+        reads="rsqrt_of_summary_2_and_z sum_of_out_grad_and_scale summary_2 sum_of_z ratio_of_summary_1_and_x sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
     loop("n g c", "map", 0, reads="scale"),
     loop("n g c rest", "map", 7, reads="out_grad x", writes="x_grad"),
-    reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2 scale out_grad x",
+    reads="rsqrt_of_summary_2_and_z sum_of_out_grad_and_scale summary_2 sum_of_z ratio_of_summary_1_and_x sum_of_out_grad_and_scale_2 sum_of_z_2 scale out_grad x",
     writes="x_grad",
     outer="n g c rest",
-    scalars="float float bool bool",
+    scalars="bool bool bool float float bool bool",
 )
 def _kernel_7(
-    rsqrt_of_z,
+    rsqrt_of_summary_2_and_z,
     sum_of_out_grad_and_scale,
+    summary_2,
     sum_of_z,
-    ratio_of_x,
+    ratio_of_summary_1_and_x,
     sum_of_out_grad_and_scale_2,
     sum_of_z_2,
     scale,
@@ -345,46 +401,65 @@ def _kernel_7(
     g_span,
     c_span,
     rest_span,
-    scalar,
-    epsilon,
     flag,
     flag_2,
+    summary_1_given,
+    scalar,
+    epsilon,
+    flag_3,
+    flag_4,
 ):
     for n in n_span:
         for g in g_span:
-            v1 = rsqrt_of_z[n, g]
-            v2 = sum_of_out_grad_and_scale[n, g] * (-0.5 * v1) / (sum_of_z[n, g] / scalar + epsilon)
-            v3 = v2 / scalar
-            v4 = ratio_of_x[n, g]
-            v5 = unset()
+            v1 = rsqrt_of_summary_2_and_z[n, g]
+            v2 = sum_of_out_grad_and_scale[n, g] * (-0.5 * v1)
+            v3 = unset()
             if flag:
-                v6 = v3 * sum_of_z_2[n, g]
-                v5 = v1 * sum_of_out_grad_and_scale_2[n, g] + v6 + v6
-            v7 = where(flag_2, v5, 0.0) / scalar
+                v3 = summary_2[n, g]
+            v4 = unset()
+            if flag_2:
+                v4 = sum_of_z[n, g]
+            v5 = v2 / (where(summary_1_given, v3, v4) / scalar + epsilon) / scalar
+            v6 = ratio_of_summary_1_and_x[n, g]
+            v7 = unset()
+            if flag_3:
+                v8 = v5 * sum_of_z_2[n, g]
+                v7 = v1 * sum_of_out_grad_and_scale_2[n, g] + v8 + v8
+            v9 = where(flag_4, v7, 0.0) / scalar
             for c in c_span:
-                v8 = scale[g, c]
+                v10 = scale[g, c]
                 for rest in rest_span:
-                    z = x[n, g, c, rest] - v4
-                    v9 = v3 * z
-                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v8 * v1 + v9 + v9 - v7
+                    z = x[n, g, c, rest] - v6
+                    v11 = v5 * z
+                    x_grad[n, g, c, rest] = out_grad[n, g, c, rest] * v10 * v1 + v11 + v11 - v9
 
 
 def schedule(_plan, _shapes, num_groups, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, num_groups, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
-    bias_grad_wanted = _plan.wanted("bias_grad")
+    summary_1_given = _shapes.given("summary_1")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
+    needed = x_grad_wanted and not summary_1_given
+    needed_2 = x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_3 = scale_grad_wanted and not summary_1_given
+    bias_grad_wanted = _plan.wanted("bias_grad")
+    needed_4 = x_grad_wanted or scale_grad_wanted
+    if needed_4 or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
-            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0 or bias_grad_wanted,
+            x_grad_wanted and summary_1_given or scale_grad_wanted and summary_1_given,
+            needed or needed_2 or needed_3 or bias_grad_wanted,
+            needed_2,
+            needed_2 or bias_grad_wanted,
             bias_grad_wanted,
-            x_grad_wanted or scale_grad_wanted,
+            needed or needed_3,
+            needed_4,
+            summary_1_given,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            x_grad_wanted or needed_3,
             x_grad_wanted,
-            epsilon,
+            _plan.number(0, epsilon),
             _shapes.size("c") * _shapes.size("rest") > 0,
             scale_grad_wanted,
         )
@@ -392,42 +467,58 @@ def schedule(_plan, _shapes, num_groups, epsilon):
 
 def _split(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
+    needed = x_grad_wanted and not summary_1_given
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("sum_of_x", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("ratio_of_x", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("sum_of_z", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("rsqrt_of_z", float, "n g", needed=x_grad_wanted or scale_grad_wanted)
+    needed_2 = scale_grad_wanted and not summary_1_given
+    needed_3 = needed or needed_2
+    _plan.temporary("sum_of_x", float, "n g", needed=needed_3)
+    needed_4 = x_grad_wanted or scale_grad_wanted
+    _plan.temporary("ratio_of_summary_1_and_x", float, "n g", needed=needed_4)
+    _plan.temporary("sum_of_z", float, "n g", needed=needed_3)
+    _plan.temporary("rsqrt_of_summary_2_and_z", float, "n g", needed=needed_4)
     _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=x_grad_wanted)
-    _plan.temporary(
-        "sum_of_out_grad_and_scale_2",
-        float,
-        "n g",
-        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
-    )
-    _plan.temporary(
-        "sum_of_z_2",
-        float,
-        "n g",
-        needed=x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
-    )
-    if x_grad_wanted or scale_grad_wanted:
+    needed_5 = x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "n g", needed=needed_5)
+    _plan.temporary("sum_of_z_2", float, "n g", needed=needed_5)
+    if needed_3:
         _plan.launch(_kernel_2)
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if x_grad_wanted or scale_grad_wanted:
+    needed_6 = x_grad_wanted and summary_1_given
+    needed_7 = needed_6 or scale_grad_wanted and summary_1_given
+    if needed_4:
         _plan.launch(
-            _kernel_4, x_grad_wanted, x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0
+            _kernel_3,
+            needed_7,
+            needed_3,
+            summary_1_given,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
         )
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_5, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
+    if x_grad_wanted or needed_2:
+        _plan.launch(_kernel_4, x_grad_wanted, needed_5, needed_3)
+    if needed_4:
+        _plan.launch(
+            _kernel_5,
+            needed_7,
+            needed_3,
+            summary_1_given,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            _plan.number(0, epsilon),
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
         _plan.launch(_kernel_6, scale_grad_wanted, bias_grad_wanted)
     if x_grad_wanted:
         _plan.launch(
             _kernel_7,
+            needed_6,
+            needed,
+            summary_1_given,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
-            x_grad_wanted and _shapes.size("c") * _shapes.size("rest") > 0,
+            _plan.number(0, epsilon),
+            needed_5,
             _shapes.size("c") * _shapes.size("rest") > 0,
         )
+
+
+def varying(_plan, _shapes, num_groups, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

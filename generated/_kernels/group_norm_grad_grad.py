@@ -1093,292 +1093,87 @@ def schedule(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-    )
-    v2 = x_grad_grad_given or (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-    )
-    v3 = v1 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
-    v4 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v5 = (
-        x_grad_wanted
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
+    needed = x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_2 = scale_grad_grad_given or needed
+    needed_3 = x_grad_wanted and scale_grad_grad_given and needed_2
+    needed_4 = needed_2 or x_grad_grad_given
+    needed_5 = x_grad_grad_given or needed_4
+    needed_6 = needed_4 or needed_5
+    needed_7 = needed_3 and needed_6
+    needed_8 = x_grad_wanted and x_grad_grad_given
+    needed_9 = needed_8 and needed_6
+    needed_10 = needed_7 or needed_9
+    needed_11 = x_grad_wanted and needed_5 and needed_6
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_12 = scale_grad_wanted and x_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v6 = (
-        v3
-        or v4
-        or v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v7 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v8 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v9 = (
-        v8
-        or v7
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-    )
-    v10 = (
-        v8
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-    )
-    v11 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-    )
-    v12 = (
-        v11
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v13 = (
-        x_grad_wanted
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v14 = (
-        v3
-        or v4
-        or v13
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v15 = (
-        v1
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v16 = v11 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
-    v17 = (
-        x_grad_wanted
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v18 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-    )
-    v19 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
+    needed_13 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_14 = out_grad_grad_wanted and x_grad_grad_given
+    needed_15 = needed_8 and needed_5 and needed_6
+    needed_16 = needed_8 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_17 = needed_16 and needed_6
+    needed_18 = needed_12 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_19 = needed_14 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_20 = needed_16 and needed_2
+    needed_21 = x_grad_wanted and needed_2
+    needed_22 = needed_21 and needed_5 and needed_6
+    needed_23 = needed_3 and needed_5 and needed_6
+    needed_24 = needed_21 and needed_6
+    needed_25 = x_grad_wanted and needed_6
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v20 = (
-        v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v21 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_26 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_27 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v6,
-            v7,
-            v9,
-            v10,
-            v12,
+            needed_10 or needed_11 or needed_12 or needed_13 or needed_14,
+            needed_15,
+            needed_17 or needed_15 or needed_18 or needed_19,
+            needed_17 or needed_18 or needed_19,
+            needed_20 and needed_5 and needed_6,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            v13,
-            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
-            v14,
-            v4,
-            v15,
-            v15 or v4,
-            v4
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            epsilon,
-            v4
-            or v13
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v16,
-            v17,
+            needed_22,
+            needed,
+            needed_10 or needed_22 or needed_12 or needed_13 or needed_14,
+            needed_9,
+            needed_23,
+            needed_23 or needed_9,
+            needed_9 or needed_12 or needed_14,
+            _plan.number(0, epsilon),
+            needed_9 or needed_22 or needed_12 or needed_14,
+            needed_20 and needed_6,
+            needed_24,
             x_grad_grad_given,
-            v5,
+            needed_11,
             scale_grad_grad_given,
-            v7 or v13,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given,
-            v18,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            v19 or scale_grad_wanted or out_grad_grad_wanted,
-            v3 or out_grad_grad_wanted and scale_grad_grad_given,
-            v4 or out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_15 or needed_22,
+            needed_2,
+            needed_4,
+            needed_18 or needed_19,
+            needed_12 or needed_14,
+            needed_25 or scale_grad_wanted or out_grad_grad_wanted,
+            needed_7 or needed_13,
+            needed_9 or needed_14,
+            needed_26,
+            needed_13 or needed_26,
             bias_grad_grad_given,
-            v20,
-            v3 or v4 or scale_grad_wanted and x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given,
+            needed_11 or needed_12 or needed_13 or needed_14,
+            needed_10 or needed_12,
+            needed_12,
             scale_grad_wanted,
-            v3,
-            v4 or v17,
-            v19,
-            v2,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v21,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_7,
+            needed_9 or needed_24,
+            needed_25,
+            needed_5,
+            needed_13,
+            needed_13 or needed_14 or needed_26,
+            needed_27,
+            needed_14,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
+            needed_27 or x_grad_grad_given,
             x_grad_wanted,
-            v3 or v4,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2,
+            needed_10,
+            needed_6,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1389,396 +1184,177 @@ def _split(_plan, _shapes, num_groups, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-    )
-    v2 = x_grad_grad_given or (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-    )
-    v3 = v1 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
-    v4 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v5 = (
-        x_grad_wanted
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
+    needed = x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_2 = scale_grad_grad_given or needed
+    needed_3 = x_grad_wanted and scale_grad_grad_given and needed_2
+    needed_4 = needed_2 or x_grad_grad_given
+    needed_5 = x_grad_grad_given or needed_4
+    needed_6 = needed_4 or needed_5
+    needed_7 = needed_3 and needed_6
+    needed_8 = x_grad_wanted and x_grad_grad_given
+    needed_9 = needed_8 and needed_6
+    needed_10 = needed_7 or needed_9
+    needed_11 = x_grad_wanted and needed_5 and needed_6
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_12 = scale_grad_wanted and x_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v6 = (
-        v3
-        or v4
-        or v5
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("sum_of_x", float, "n g", needed=v6)
-    _plan.temporary("ratio_of_x", float, "n g", needed=v6)
-    v7 = (
-        x_grad_wanted
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v8 = (
-        v3
-        or v4
-        or v7
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("sum_of_z", float, "n g", needed=v8)
-    _plan.temporary("rsqrt_of_z", float, "n g", needed=v8)
-    v9 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v10 = (
-        v9
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-    )
-    _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=v10)
-    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=v10)
-    _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=v4)
-    _plan.temporary("sum_of_z_2", float, "n g", needed=v10)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_z",
-        float,
-        "n g",
-        needed=v4
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary(
-        "product_of_x_grad_grad_and_z",
-        float,
-        "n g",
-        needed=v4
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    v11 = (
-        v1
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "n g", needed=v11)
-    v12 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-    )
-    v13 = (
-        v12
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    _plan.temporary("sum_of_out_grad_and_scale_2", float, "n g", needed=v13)
-    v14 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "n g", needed=v14)
-    v15 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
-    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "n g", needed=v15)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_z_2",
-        float,
-        "g c",
-        needed=scale_grad_wanted and x_grad_grad_given,
-        host="scale_grad",
-    )
-    if v6:
+    needed_13 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_14 = out_grad_grad_wanted and x_grad_grad_given
+    needed_15 = needed_10 or needed_11 or needed_12 or needed_13 or needed_14
+    _plan.temporary("sum_of_x", float, "n g", needed=needed_15)
+    _plan.temporary("ratio_of_x", float, "n g", needed=needed_15)
+    needed_16 = x_grad_wanted and needed_2
+    needed_17 = needed_16 and needed_5 and needed_6
+    needed_18 = needed_10 or needed_17
+    needed_19 = needed_18 or needed_12 or needed_13 or needed_14
+    _plan.temporary("sum_of_z", float, "n g", needed=needed_19)
+    _plan.temporary("rsqrt_of_z", float, "n g", needed=needed_19)
+    needed_20 = needed_8 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_21 = needed_12 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_22 = needed_14 and _shapes.size("c") * _shapes.size("rest") > 0
+    needed_23 = needed_20 and needed_6 or needed_21 or needed_22
+    _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=needed_23)
+    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=needed_23)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=needed_9)
+    _plan.temporary("sum_of_z_2", float, "n g", needed=needed_23)
+    needed_24 = needed_9 or needed_12 or needed_14
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "n g", needed=needed_24)
+    _plan.temporary("product_of_x_grad_grad_and_z", float, "n g", needed=needed_24)
+    needed_25 = needed_3 and needed_5 and needed_6
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "n g", needed=needed_25)
+    needed_26 = needed_20 and needed_2
+    needed_27 = needed_26 and needed_5 and needed_6
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "n g", needed=needed_27)
+    needed_28 = needed_8 and needed_5 and needed_6
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "n g", needed=needed_28)
+    needed_29 = x_grad_wanted and needed_6
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "n g", needed=needed_29)
+    _plan.temporary("sum_of_x_grad_grad_and_z_2", float, "g c", needed=needed_12, host="scale_grad")
+    if needed_15:
         _plan.launch(_kernel_3)
-    if v6:
+    if needed_15:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if v8:
+    if needed_19:
         _plan.launch(
             _kernel_5,
-            v4,
-            v11,
-            v10,
-            v11 or v4,
-            v13,
-            v4
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v14,
+            needed_9,
+            needed_25,
+            needed_23,
+            needed_25 or needed_9,
+            needed_27,
+            needed_24,
+            needed_28,
         )
-    if v8:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("c") * _shapes.size("rest")), epsilon)
-    if v10:
+    if needed_19:
+        _plan.launch(
+            _kernel_6,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
+            _plan.number(0, epsilon),
+        )
+    if needed_23:
         _plan.launch(_kernel_7)
-    if v10:
+    if needed_23:
         _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
-    if v4 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
+    if needed_24:
         _plan.launch(
             _kernel_9,
-            v10,
-            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
+            needed_23,
+            needed,
             x_grad_grad_given,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
+            _plan.number(0, epsilon),
         )
-    v16 = v12 and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        or x_grad_grad_given
-        or v2
-    )
-    v17 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("c") * _shapes.size("rest") > 0
-        and v2
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    v18 = (
-        x_grad_wanted
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-        )
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2
-        )
-    )
-    if v15:
+    needed_30 = needed_26 and needed_6
+    needed_31 = needed_20 and needed_5 and needed_6
+    needed_32 = needed_30 or needed_31
+    needed_33 = needed_9 or needed_17
+    needed_34 = needed_16 and needed_6
+    needed_35 = needed_28 or needed_17
+    needed_36 = needed_9 or needed_34
+    if needed_29:
         _plan.launch(
             _kernel_10,
-            v3 or v4 or v7,
-            v16 or v17,
-            v4,
-            v4 or v7,
+            needed_18,
+            needed_32,
+            needed_9,
+            needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
-            v16,
-            v18,
-            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
-            v17,
-            v14,
+            _plan.number(0, epsilon),
+            needed_30,
+            needed_34,
+            needed,
+            needed_31,
+            needed_28,
             x_grad_grad_given,
-            v5,
-            v11,
-            v7,
+            needed_11,
+            needed_25,
+            needed_17,
             scale_grad_grad_given,
-            v13,
-            v14 or v7,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given,
-            v3,
-            v3 or v4,
-            v4 or v18,
-            v2,
+            needed_27,
+            needed_35,
+            needed_2,
+            needed_4,
+            needed_7,
+            needed_10,
+            needed_36,
+            needed_5,
         )
-    if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(
-            _kernel_11,
-            scale_grad_wanted
-            and x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
-            x_grad_grad_given,
-        )
+    if needed_12:
+        _plan.launch(_kernel_11, needed_21, needed, x_grad_grad_given)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v19 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_37 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_38 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_12,
-            v3
-            or v4
-            or v7
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v16
-            or v17
-            or out_grad_grad_wanted
-            and x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            v16 or v17,
-            v4,
-            v4 or v7,
+            needed_18 or needed_13 or needed_14,
+            needed_32 or needed_22,
+            needed_32,
+            needed_9,
+            needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            epsilon,
-            v16,
-            v18,
-            x_grad_grad_given and _shapes.size("c") * _shapes.size("rest") > 0,
-            v4 or out_grad_grad_wanted and x_grad_grad_given,
-            v17,
-            v14,
+            _plan.number(0, epsilon),
+            needed_30,
+            needed_34,
+            needed,
+            needed_9 or needed_14,
+            needed_31,
+            needed_28,
             x_grad_grad_given,
-            v5,
-            v11,
-            v7,
+            needed_11,
+            needed_25,
+            needed_17,
             scale_grad_grad_given,
-            v13,
-            v14 or v7,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given,
-            v5
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v15,
-            out_grad_grad_wanted
-            and x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0,
-            out_grad_grad_wanted and x_grad_grad_given,
-            v3 or out_grad_grad_wanted and scale_grad_grad_given,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_27,
+            needed_35,
+            needed_2,
+            needed_4,
+            needed_11 or needed_13 or needed_14,
+            needed_29,
+            needed_22,
+            needed_14,
+            needed_7 or needed_13,
+            needed_37,
+            needed_13 or needed_37,
             bias_grad_grad_given,
-            v3 or v4,
-            v3,
-            v4 or v18,
-            v2,
+            needed_10,
+            needed_7,
+            needed_36,
+            needed_5,
             x_grad_wanted,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("c") * _shapes.size("rest") > 0
-            or x_grad_grad_given
-            or v2,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v19,
-            bias_grad_grad_given or scale_grad_grad_given,
+            needed_6,
+            needed_13,
+            needed_13 or needed_14 or needed_37,
+            needed_38,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
+            needed_38 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_13, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_13, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)
+
+
+def varying(_plan, _shapes, num_groups, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -5,85 +5,111 @@
 import numpy as _np
 
 from .._runtime.spec.kernel import Use, kernel, loop
-from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum
+from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_sum, unset
 
 
 @kernel(
-    loop("rows", "map", 23),
+    loop("rows", "map", 23, writes="summary_1 summary_2"),
     loop("rows k", "reduce", 1, reads="x"),
     loop("rows k", "reduce", 3, reads="x"),
     loop("rows k", "map", 4, reads="x scale bias", writes="out"),
     reads="x scale bias",
-    writes="out",
+    writes="summary_1 summary_2 out",
     fetched="x out",
     outer="rows",
-    scalars="float float",
+    scalars="bool bool float bool bool float",
 )
-def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
+def _kernel_1(
+    x,
+    scale,
+    bias,
+    summary_1,
+    summary_2,
+    out,
+    rows_span,
+    k_span,
+    summary_1_wanted,
+    flag,
+    k_size,
+    out_wanted,
+    summary_2_wanted,
+    epsilon,
+):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x[rows, k], k)
-        v1 = result(total) / k_size
+        v1 = result(total)
+        if summary_1_wanted:
+            summary_1[rows] = v1
+        v2 = unset()
+        if flag:
+            v2 = v1 / k_size
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            fetch_next(out, (rows, k))
-            z = x[rows, k] - v1
-            include(total_2, z * z, k)
-        v2 = rsqrt(result(total_2) / k_size + epsilon)
-        for k in k_span:
-            fetch_next(x, (rows, k))
-            z_2 = x[rows, k] - v1
-            normalised = z_2 * v2
-            out_2 = normalised * scale[k] + bias[k]
-            out[rows, k] = out_2
+        if flag:
+            for k in k_span:
+                if out_wanted:
+                    fetch_next(out, (rows, k))
+                z = x[rows, k] - v2
+                include(total_2, z * z, k)
+        v3 = result(total_2)
+        if summary_2_wanted:
+            summary_2[rows] = v3
+        if out_wanted:
+            v4 = rsqrt(v3 / k_size + epsilon)
+            for k in k_span:
+                fetch_next(x, (rows, k))
+                z_2 = x[rows, k] - v2
+                normalised = z_2 * v4
+                out_2 = normalised * scale[k] + bias[k]
+                out[rows, k] = out_2
 
 
 @kernel(
-    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows", "map", 2, writes="summary_1"),
     loop("rows k", "reduce", 1, reads="x"),
     reads="x",
-    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
+    others=(Use("summary_1", mode="reduce", over=("k",)),),
     outer="rows k",
 )
-def _kernel_2(x, sum_of_x, rows_span, k_span):
+def _kernel_2(x, summary_1, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             include(total, x[rows, k], k)
-        sum_of_x[rows] = result(total)
+        summary_1[rows] = result(total)
 
 
 @kernel(
-    loop("rows", "map", 6, reads="sum_of_x", writes="sum_of_z"),
+    loop("rows", "map", 6, reads="summary_1", writes="summary_2"),
     loop("rows k", "reduce", 3, reads="x"),
-    reads="sum_of_x x",
-    others=(Use("sum_of_z", mode="reduce", over=("k",)),),
+    reads="summary_1 x",
+    others=(Use("summary_2", mode="reduce", over=("k",)),),
     outer="rows k",
     scalars="float",
 )
-def _kernel_3(sum_of_x, x, sum_of_z, rows_span, k_span, k_size):
+def _kernel_3(summary_1, x, summary_2, rows_span, k_span, k_size):
     for rows in rows_span:
-        v1 = sum_of_x[rows] / k_size
+        v1 = summary_1[rows] / k_size
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             z = x[rows, k] - v1
             include(total, z * z, k)
-        sum_of_z[rows] = result(total)
+        summary_2[rows] = result(total)
 
 
 @kernel(
-    loop("rows", "map", 19, reads="sum_of_x sum_of_z"),
+    loop("rows", "map", 19, reads="summary_1 summary_2"),
     loop("rows k", "map", 4, reads="x scale bias", writes="out"),
-    reads="sum_of_x sum_of_z x scale bias",
+    reads="summary_1 summary_2 x scale bias",
     writes="out",
     outer="rows k",
     scalars="float float",
 )
-def _kernel_4(sum_of_x, sum_of_z, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
+def _kernel_4(summary_1, summary_2, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
-        v1 = sum_of_x[rows] / k_size
-        v2 = rsqrt(sum_of_z[rows] / k_size + epsilon)
+        v1 = summary_1[rows] / k_size
+        v2 = rsqrt(summary_2[rows] / k_size + epsilon)
         for k in k_span:
             z = x[rows, k] - v1
             normalised = z * v2
@@ -94,12 +120,36 @@ def _kernel_4(sum_of_x, sum_of_z, x, scale, bias, out, rows_span, k_span, k_size
 def schedule(_plan, _shapes, axis, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, epsilon)
-    _plan.launch(_kernel_1, _np.float64(_shapes.size("k")), epsilon)
+    summary_1_wanted = _plan.wanted("summary_1")
+    out_wanted = _plan.wanted("out")
+    summary_2_wanted = _plan.wanted("summary_2")
+    if out_wanted or summary_1_wanted or summary_2_wanted:
+        _plan.launch(
+            _kernel_1,
+            summary_1_wanted,
+            out_wanted or summary_2_wanted,
+            _np.float64(_shapes.size("k")),
+            out_wanted,
+            summary_2_wanted,
+            _plan.number(0, epsilon),
+        )
 
 
 def _split(_plan, _shapes, axis, epsilon):
-    _plan.temporary("sum_of_x", float, "rows")
-    _plan.temporary("sum_of_z", float, "rows")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
-    _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
+    out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
+    summary_2_wanted = _plan.wanted("summary_2")
+    needed = out_wanted or summary_1_wanted or summary_2_wanted
+    _plan.keep("summary_1", needed)
+    needed_2 = out_wanted or summary_2_wanted
+    _plan.keep("summary_2", needed_2)
+    if needed:
+        _plan.launch(_kernel_2)
+    if needed_2:
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
+    if out_wanted:
+        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -18,11 +18,11 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    loop("rows", "map", 48),
+    loop("rows", "map", 50, reads="summary_2 summary_1"),
     loop("rows k", "reduce", 3, reads="x out_grad scale", writes="bias_grad"),
     loop("rows k", "reduce", 7, reads="x out_grad scale"),
     loop("rows k", "map", 9, reads="out_grad scale x", writes="x_grad scale_grad"),
-    reads="x out_grad scale",
+    reads="summary_2 summary_1 x out_grad scale",
     writes="x_grad",
     others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
@@ -30,9 +30,11 @@ from .._runtime.cpu.vocabulary import (
     ),
     fetched="x out_grad x_grad",
     outer="rows",
-    scalars="bool bool bool bool float bool float bool bool",
+    scalars="bool bool bool bool bool bool bool bool float bool bool float bool bool",
 )
 def _kernel_1(
+    summary_2,
+    summary_1,
     x,
     out_grad,
     scale,
@@ -43,81 +45,95 @@ def _kernel_1(
     k_span,
     flag,
     flag_2,
-    bias_grad_wanted,
     flag_3,
+    flag_4,
+    bias_grad_wanted,
+    flag_5,
+    flag_6,
+    summary_1_given,
     k_size,
+    flag_7,
     x_grad_wanted,
     epsilon,
-    flag_4,
+    flag_8,
     scale_grad_wanted,
 ):
     for rows in rows_span:
+        v1 = unset()
+        v2 = unset()
+        if flag:
+            v2 = summary_2[rows]
+            v1 = summary_1[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            if flag:
-                include(total, x[rows, k], k)
-            v1 = unset()
-            if flag_2:
-                v1 = out_grad[rows, k]
-            if bias_grad_wanted:
-                add_to(bias_grad, (k,), v1, rows, k)
-            if flag_3:
-                include(total_2, v1 * scale[k], k)
-        v2 = result(total)
-        v3 = result(total_2)
-        v4 = unset()
-        if flag:
-            v4 = v2 / k_size
+        if flag_2:
+            for k in k_span:
+                if flag_3:
+                    include(total, x[rows, k], k)
+                v3 = unset()
+                if flag_4:
+                    v3 = out_grad[rows, k]
+                if bias_grad_wanted:
+                    add_to(bias_grad, (k,), v3, rows, k)
+                if flag_5:
+                    include(total_2, v3 * scale[k], k)
+        v4 = result(total)
+        v5 = result(total_2)
+        v6 = unset()
+        if flag_6:
+            v6 = where(summary_1_given, v1, v4) / k_size
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
         total_4 = start_sum(0.0, (rows_span,), (k_span,))
         total_5 = start_sum(0.0, (rows_span,), (k_span,))
-        if flag:
+        if flag_7:
             for k in k_span:
-                if flag_2:
-                    fetch_next(out_grad, (rows, k))
-                z = x[rows, k] - v4
-                if flag_3:
+                z = x[rows, k] - v6
+                if flag_5:
                     include(total_5, z, k)
-                include(total_3, z * z, k)
+                if flag_3:
+                    include(total_3, z * z, k)
                 if x_grad_wanted:
                     include(total_4, out_grad[rows, k] * scale[k] * z, k)
-        v5 = result(total_3)
-        v6 = result(total_4)
-        v7 = result(total_5)
-        v8 = unset()
-        v9 = unset()
-        if flag:
-            v9 = v5 / k_size + epsilon
-            v8 = rsqrt(v9)
+        v7 = result(total_3)
+        v8 = result(total_4)
+        v9 = result(total_5)
         v10 = unset()
-        if x_grad_wanted:
-            v10 = v6 * (-0.5 * v8) / v9 / k_size
         v11 = unset()
-        if flag_3:
-            v12 = v10 * v7
-            v11 = v8 * v3 + v12 + v12
-        v13 = unset()
+        if flag_6:
+            v11 = where(summary_1_given, v2, v7) / k_size + epsilon
+            v10 = rsqrt(v11)
+        v12 = unset()
         if x_grad_wanted:
-            v13 = where(flag_4, v11, 0.0) / k_size
-        if flag:
+            v12 = v8 * (-0.5 * v10) / v11 / k_size
+        v13 = unset()
+        if flag_5:
+            v14 = v12 * v9
+            v13 = v10 * v5 + v14 + v14
+        v15 = unset()
+        if x_grad_wanted:
+            v15 = where(flag_8, v13, 0.0) / k_size
+        if flag_6:
             for k in k_span:
-                if flag:
+                if flag_6:
                     if x_grad_wanted:
                         fetch_next(x_grad, (rows, k))
-                if flag:
-                    fetch_next(x, (rows, k))
-                v14 = out_grad[rows, k]
-                v15 = unset()
+                if flag_2:
+                    if flag_4:
+                        fetch_next(out_grad, (rows, k))
+                if flag_2:
+                    if flag_3:
+                        fetch_next(x, (rows, k))
+                v16 = out_grad[rows, k]
+                v17 = unset()
                 if x_grad_wanted:
-                    v15 = v14 * scale[k] * v8
-                z_2 = x[rows, k] - v4
+                    v17 = v16 * scale[k] * v10
+                z_2 = x[rows, k] - v6
                 if x_grad_wanted:
-                    v16 = v10 * z_2
-                    x_grad[rows, k] = v15 + v16 + v16 - v13
+                    v18 = v12 * z_2
+                    x_grad[rows, k] = v17 + v18 + v18 - v15
                 if scale_grad_wanted:
-                    normalised = z_2 * v8
-                    add_to(scale_grad, (k,), v14 * normalised, rows, k)
+                    normalised = z_2 * v10
+                    add_to(scale_grad, (k,), v16 * normalised, rows, k)
 
 
 @kernel(
@@ -136,15 +152,23 @@ def _kernel_2(x, sum_of_x, rows_span, k_span):
 
 
 @kernel(
-    loop("rows", "map", 4, reads="sum_of_x", writes="ratio_of_x"),
-    reads="sum_of_x",
-    writes="ratio_of_x",
+    loop("rows", "map", 5, reads="summary_1 sum_of_x", writes="ratio_of_summary_1_and_x"),
+    reads="summary_1 sum_of_x",
+    writes="ratio_of_summary_1_and_x",
     outer="rows",
-    scalars="float",
+    scalars="bool bool bool float",
 )
-def _kernel_3(sum_of_x, ratio_of_x, rows_span, k_size):
+def _kernel_3(
+    summary_1, sum_of_x, ratio_of_summary_1_and_x, rows_span, flag, flag_2, summary_1_given, k_size
+):
     for rows in rows_span:
-        ratio_of_x[rows] = sum_of_x[rows] / k_size
+        v1 = unset()
+        if flag:
+            v1 = summary_1[rows]
+        v2 = unset()
+        if flag_2:
+            v2 = sum_of_x[rows]
+        ratio_of_summary_1_and_x[rows] = where(summary_1_given, v1, v2) / k_size
 
 
 @kernel(
@@ -152,11 +176,11 @@ def _kernel_3(sum_of_x, ratio_of_x, rows_span, k_size):
         "rows",
         "map",
         8,
-        reads="ratio_of_x",
+        reads="ratio_of_summary_1_and_x",
         writes="sum_of_z sum_of_out_grad_and_scale sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
     loop("rows k", "reduce", 8, reads="x out_grad scale"),
-    reads="ratio_of_x x out_grad scale",
+    reads="ratio_of_summary_1_and_x x out_grad scale",
     others=(
         Use("sum_of_z", mode="reduce", over=("k",)),
         Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
@@ -164,10 +188,10 @@ def _kernel_3(sum_of_x, ratio_of_x, rows_span, k_size):
         Use("sum_of_z_2", mode="reduce", over=("k",)),
     ),
     outer="rows k",
-    scalars="bool bool",
+    scalars="bool bool bool",
 )
 def _kernel_4(
-    ratio_of_x,
+    ratio_of_summary_1_and_x,
     x,
     out_grad,
     scale,
@@ -178,10 +202,11 @@ def _kernel_4(
     rows_span,
     k_span,
     flag,
+    flag_2,
     x_grad_wanted,
 ):
     for rows in rows_span:
-        v1 = ratio_of_x[rows]
+        v1 = ratio_of_summary_1_and_x[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         total_3 = start_sum(0.0, (rows_span,), (k_span,))
@@ -190,7 +215,8 @@ def _kernel_4(
             z = x[rows, k] - v1
             if flag:
                 include(total_4, z, k)
-            include(total, z * z, k)
+            if flag_2:
+                include(total, z * z, k)
             v2 = unset()
             if x_grad_wanted:
                 v2 = out_grad[rows, k] * scale[k]
@@ -198,33 +224,53 @@ def _kernel_4(
                 include(total_3, v2, k)
             if x_grad_wanted:
                 include(total_2, v2 * z, k)
-        v3 = result(total_2)
-        v4 = result(total_3)
-        v5 = result(total_4)
-        sum_of_z[rows] = result(total)
+        v3 = result(total)
+        v4 = result(total_2)
+        v5 = result(total_3)
+        v6 = result(total_4)
+        if flag_2:
+            sum_of_z[rows] = v3
         if x_grad_wanted:
-            sum_of_out_grad_and_scale[rows] = v3
+            sum_of_out_grad_and_scale[rows] = v4
         if flag:
-            sum_of_out_grad_and_scale_2[rows] = v4
-            sum_of_z_2[rows] = v5
+            sum_of_out_grad_and_scale_2[rows] = v5
+            sum_of_z_2[rows] = v6
 
 
 @kernel(
-    loop("rows", "map", 15, reads="sum_of_z", writes="rsqrt_of_z"),
-    reads="sum_of_z",
-    writes="rsqrt_of_z",
+    loop("rows", "map", 16, reads="summary_2 sum_of_z", writes="rsqrt_of_summary_2_and_z"),
+    reads="summary_2 sum_of_z",
+    writes="rsqrt_of_summary_2_and_z",
     outer="rows",
-    scalars="float float",
+    scalars="bool bool bool float float",
 )
-def _kernel_5(sum_of_z, rsqrt_of_z, rows_span, k_size, epsilon):
+def _kernel_5(
+    summary_2,
+    sum_of_z,
+    rsqrt_of_summary_2_and_z,
+    rows_span,
+    flag,
+    flag_2,
+    summary_1_given,
+    k_size,
+    epsilon,
+):
     for rows in rows_span:
-        rsqrt_of_z[rows] = rsqrt(sum_of_z[rows] / k_size + epsilon)
+        v1 = unset()
+        if flag:
+            v1 = summary_2[rows]
+        v2 = unset()
+        if flag_2:
+            v2 = sum_of_z[rows]
+        rsqrt_of_summary_2_and_z[rows] = rsqrt(where(summary_1_given, v1, v2) / k_size + epsilon)
 
 
 @kernel(
     loop("k", "map", 4, writes="scale_grad bias_grad"),
-    loop("k rows", "reduce", 5, reads="out_grad x ratio_of_x rsqrt_of_z"),
-    reads="out_grad x ratio_of_x rsqrt_of_z",
+    loop(
+        "k rows", "reduce", 5, reads="out_grad x ratio_of_summary_1_and_x rsqrt_of_summary_2_and_z"
+    ),
+    reads="out_grad x ratio_of_summary_1_and_x rsqrt_of_summary_2_and_z",
     others=(
         Use("scale_grad", mode="reduce", over=("rows",)),
         Use("bias_grad", mode="reduce", over=("rows",)),
@@ -235,8 +281,8 @@ def _kernel_5(sum_of_z, rsqrt_of_z, rows_span, k_size, epsilon):
 def _kernel_6(
     out_grad,
     x,
-    ratio_of_x,
-    rsqrt_of_z,
+    ratio_of_summary_1_and_x,
+    rsqrt_of_summary_2_and_z,
     scale_grad,
     bias_grad,
     k_span,
@@ -252,8 +298,8 @@ def _kernel_6(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                z = x[rows, k] - ratio_of_x[rows]
-                normalised = z * rsqrt_of_z[rows]
+                z = x[rows, k] - ratio_of_summary_1_and_x[rows]
+                normalised = z * rsqrt_of_summary_2_and_z[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -267,20 +313,21 @@ def _kernel_6(
     loop(
         "rows",
         "map",
-        24,
-        reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2",
+        25,
+        reads="rsqrt_of_summary_2_and_z sum_of_out_grad_and_scale summary_2 sum_of_z ratio_of_summary_1_and_x sum_of_out_grad_and_scale_2 sum_of_z_2",
     ),
     loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad"),
-    reads="rsqrt_of_z sum_of_out_grad_and_scale sum_of_z ratio_of_x sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad scale x",
+    reads="rsqrt_of_summary_2_and_z sum_of_out_grad_and_scale summary_2 sum_of_z ratio_of_summary_1_and_x sum_of_out_grad_and_scale_2 sum_of_z_2 out_grad scale x",
     writes="x_grad",
     outer="rows k",
-    scalars="float float bool bool",
+    scalars="bool bool bool float float bool bool",
 )
 def _kernel_7(
-    rsqrt_of_z,
+    rsqrt_of_summary_2_and_z,
     sum_of_out_grad_and_scale,
+    summary_2,
     sum_of_z,
-    ratio_of_x,
+    ratio_of_summary_1_and_x,
     sum_of_out_grad_and_scale_2,
     sum_of_z_2,
     out_grad,
@@ -289,43 +336,62 @@ def _kernel_7(
     x_grad,
     rows_span,
     k_span,
-    k_size,
-    epsilon,
     flag,
     flag_2,
+    summary_1_given,
+    k_size,
+    epsilon,
+    flag_3,
+    flag_4,
 ):
     for rows in rows_span:
-        v1 = rsqrt_of_z[rows]
-        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (sum_of_z[rows] / k_size + epsilon)
-        v3 = v2 / k_size
-        v4 = ratio_of_x[rows]
-        v5 = unset()
+        v1 = rsqrt_of_summary_2_and_z[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1)
+        v3 = unset()
         if flag:
-            v6 = v3 * sum_of_z_2[rows]
-            v5 = v1 * sum_of_out_grad_and_scale_2[rows] + v6 + v6
-        v7 = where(flag_2, v5, 0.0) / k_size
+            v3 = summary_2[rows]
+        v4 = unset()
+        if flag_2:
+            v4 = sum_of_z[rows]
+        v5 = v2 / (where(summary_1_given, v3, v4) / k_size + epsilon) / k_size
+        v6 = ratio_of_summary_1_and_x[rows]
+        v7 = unset()
+        if flag_3:
+            v8 = v5 * sum_of_z_2[rows]
+            v7 = v1 * sum_of_out_grad_and_scale_2[rows] + v8 + v8
+        v9 = where(flag_4, v7, 0.0) / k_size
         for k in k_span:
-            z = x[rows, k] - v4
-            v8 = v3 * z
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v8 + v8 - v7
+            z = x[rows, k] - v6
+            v10 = v5 * z
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v10 + v10 - v9
 
 
 def schedule(_plan, _shapes, axis, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed = x_grad_wanted and not summary_1_given
+    needed_2 = x_grad_wanted and _shapes.size("k") > 0
+    needed_3 = scale_grad_wanted and not summary_1_given
     bias_grad_wanted = _plan.wanted("bias_grad")
-    if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
+    needed_4 = x_grad_wanted or scale_grad_wanted
+    if needed_4 or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted or scale_grad_wanted,
-            x_grad_wanted and _shapes.size("k") > 0 or bias_grad_wanted,
+            x_grad_wanted and summary_1_given or scale_grad_wanted and summary_1_given,
+            needed or needed_2 or needed_3 or bias_grad_wanted,
+            needed or needed_3,
+            needed_2 or bias_grad_wanted,
             bias_grad_wanted,
-            x_grad_wanted and _shapes.size("k") > 0,
+            needed_2,
+            needed_4,
+            summary_1_given,
             _np.float64(_shapes.size("k")),
+            x_grad_wanted or needed_3,
             x_grad_wanted,
-            epsilon,
+            _plan.number(0, epsilon),
             _shapes.size("k") > 0,
             scale_grad_wanted,
         )
@@ -333,32 +399,52 @@ def schedule(_plan, _shapes, axis, epsilon):
 
 def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
+    needed = x_grad_wanted and not summary_1_given
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("sum_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("ratio_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("sum_of_z", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("rsqrt_of_z", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    needed_2 = scale_grad_wanted and not summary_1_given
+    needed_3 = needed or needed_2
+    _plan.temporary("sum_of_x", float, "rows", needed=needed_3)
+    needed_4 = x_grad_wanted or scale_grad_wanted
+    _plan.temporary("ratio_of_summary_1_and_x", float, "rows", needed=needed_4)
+    _plan.temporary("sum_of_z", float, "rows", needed=needed_3)
+    _plan.temporary("rsqrt_of_summary_2_and_z", float, "rows", needed=needed_4)
     _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
-    _plan.temporary(
-        "sum_of_out_grad_and_scale_2", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0
-    )
-    _plan.temporary("sum_of_z_2", float, "rows", needed=x_grad_wanted and _shapes.size("k") > 0)
-    if x_grad_wanted or scale_grad_wanted:
+    needed_5 = x_grad_wanted and _shapes.size("k") > 0
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "rows", needed=needed_5)
+    _plan.temporary("sum_of_z_2", float, "rows", needed=needed_5)
+    if needed_3:
         _plan.launch(_kernel_2)
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")))
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_4, x_grad_wanted and _shapes.size("k") > 0, x_grad_wanted)
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
+    needed_6 = x_grad_wanted and summary_1_given
+    needed_7 = needed_6 or scale_grad_wanted and summary_1_given
+    if needed_4:
+        _plan.launch(_kernel_3, needed_7, needed_3, summary_1_given, _np.float64(_shapes.size("k")))
+    if x_grad_wanted or needed_2:
+        _plan.launch(_kernel_4, needed_5, needed_3, x_grad_wanted)
+    if needed_4:
+        _plan.launch(
+            _kernel_5,
+            needed_7,
+            needed_3,
+            summary_1_given,
+            _np.float64(_shapes.size("k")),
+            _plan.number(0, epsilon),
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
         _plan.launch(_kernel_6, bias_grad_wanted, scale_grad_wanted)
     if x_grad_wanted:
         _plan.launch(
             _kernel_7,
+            needed_6,
+            needed,
+            summary_1_given,
             _np.float64(_shapes.size("k")),
-            epsilon,
-            x_grad_wanted and _shapes.size("k") > 0,
+            _plan.number(0, epsilon),
+            needed_5,
             _shapes.size("k") > 0,
         )
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -1025,266 +1025,87 @@ def schedule(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("k") > 0
-        or x_grad_grad_given
-        or (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v2 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and v1
-    )
-    v3 = x_grad_wanted and (
-        x_grad_grad_given
-        or (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given
-        )
-    )
+    needed = x_grad_grad_given and _shapes.size("k") > 0
+    needed_2 = scale_grad_grad_given or needed
+    needed_3 = x_grad_wanted and scale_grad_grad_given and needed_2
+    needed_4 = needed_2 or x_grad_grad_given
+    needed_5 = x_grad_grad_given or needed_4
+    needed_6 = needed_4 or needed_5
+    needed_7 = needed_3 and needed_6
+    needed_8 = x_grad_wanted and x_grad_grad_given
+    needed_9 = needed_8 and needed_6
+    needed_10 = needed_7 or needed_9
+    needed_11 = x_grad_wanted and needed_5 and needed_6
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_12 = scale_grad_wanted and x_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v4 = (
-        v2
-        or x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v3
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    v5 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v6 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and v1
-        or v5
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-    )
-    v7 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-    )
-    v8 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-    )
-    v9 = v8 and (
-        x_grad_grad_given
-        or (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given
-        )
-    )
-    v10 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v11 = (
-        v2
-        or x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v10
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    v12 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v13 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v14 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v10
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v15 = (
-        scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-    )
-    v16 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and v1
-    )
-    v17 = (
-        v3
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    needed_13 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_14 = out_grad_grad_wanted and x_grad_grad_given
+    needed_15 = needed_8 and _shapes.size("k") > 0
+    needed_16 = needed_15 and needed_6
+    needed_17 = needed_8 and needed_5 and needed_6
+    needed_18 = needed_12 and _shapes.size("k") > 0
+    needed_19 = needed_14 and _shapes.size("k") > 0
+    needed_20 = needed_15 and needed_2
+    needed_21 = x_grad_wanted and needed_2
+    needed_22 = needed_21 and needed_5 and needed_6
+    needed_23 = needed_3 and needed_5 and needed_6
+    needed_24 = needed_21 and needed_6
+    needed_25 = x_grad_wanted and needed_6
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v18 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_26 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_27 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v4 or out_grad_grad_wanted and x_grad_grad_given,
-            v6 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            v5 and v1,
-            v9 and v1,
+            needed_10 or needed_11 or needed_12 or needed_13 or needed_14,
+            needed_16 or needed_17 or needed_18 or needed_19,
+            needed_16 or needed_18 or needed_19,
+            needed_17,
+            needed_20 and needed_5 and needed_6,
             _np.float64(_shapes.size("k")),
-            v10 and v1,
-            x_grad_grad_given and _shapes.size("k") > 0,
-            v11 or out_grad_grad_wanted and x_grad_grad_given,
-            v12 and v1 or x_grad_wanted and x_grad_grad_given and v1,
-            x_grad_wanted and x_grad_grad_given and v1,
-            v13,
-            v12 and v1,
-            epsilon,
-            v14,
-            v8 and v1,
-            x_grad_wanted
-            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-            and v1,
+            needed_22,
+            needed,
+            needed_10 or needed_22 or needed_12 or needed_13 or needed_14,
+            needed_23 or needed_9,
+            needed_9,
+            needed_9 or needed_12 or needed_14,
+            needed_23,
+            _plan.number(0, epsilon),
+            needed_9 or needed_22 or needed_12 or needed_14,
+            needed_20 and needed_6,
+            needed_24,
             x_grad_grad_given,
-            v3 and v1,
+            needed_11,
             scale_grad_grad_given,
-            v5 and v1 or v10 and v1,
-            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given,
-            v15,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            x_grad_wanted and v1 or scale_grad_wanted or out_grad_grad_wanted,
-            v2 or out_grad_grad_wanted and scale_grad_grad_given,
-            v2
-            or x_grad_wanted
-            and x_grad_grad_given
-            and v1
-            or scale_grad_wanted
-            and x_grad_grad_given,
-            v2,
-            v16,
-            x_grad_wanted
-            and x_grad_grad_given
-            and v1
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted and v1,
-            v17,
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            ),
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_17 or needed_22,
+            needed_2,
+            needed_4,
+            needed_18 or needed_19,
+            needed_12 or needed_14,
+            needed_25 or scale_grad_wanted or out_grad_grad_wanted,
+            needed_7 or needed_13,
+            needed_10 or needed_12,
+            needed_7,
+            needed_9 or needed_24,
+            needed_9 or needed_14,
+            needed_25,
+            needed_11 or needed_12 or needed_13 or needed_14,
+            needed_5,
+            needed_26,
+            needed_13 or needed_26,
             bias_grad_grad_given,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v18,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_13,
+            needed_13 or needed_14 or needed_26,
+            needed_27,
+            needed_14,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given,
+            needed_27 or x_grad_grad_given,
+            needed_12,
             scale_grad_wanted,
             x_grad_wanted,
-            v2 or x_grad_wanted and x_grad_grad_given and v1,
-            v1,
+            needed_10,
+            needed_6,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
@@ -1295,381 +1116,173 @@ def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        and _shapes.size("k") > 0
-        or x_grad_grad_given
-        or (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v2 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and v1
-    )
-    v3 = x_grad_wanted and (
-        x_grad_grad_given
-        or (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given
-        )
-    )
+    needed = x_grad_grad_given and _shapes.size("k") > 0
+    needed_2 = scale_grad_grad_given or needed
+    needed_3 = x_grad_wanted and scale_grad_grad_given and needed_2
+    needed_4 = needed_2 or x_grad_grad_given
+    needed_5 = x_grad_grad_given or needed_4
+    needed_6 = needed_4 or needed_5
+    needed_7 = needed_3 and needed_6
+    needed_8 = x_grad_wanted and x_grad_grad_given
+    needed_9 = needed_8 and needed_6
+    needed_10 = needed_7 or needed_9
+    needed_11 = x_grad_wanted and needed_5 and needed_6
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_12 = scale_grad_wanted and x_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v4 = (
-        v2
-        or x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v3
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    _plan.temporary(
-        "sum_of_x", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
-    )
-    _plan.temporary(
-        "ratio_of_x", float, "rows", needed=v4 or out_grad_grad_wanted and x_grad_grad_given
-    )
-    v5 = (
-        x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v6 = (
-        v2
-        or x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v5
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-    )
-    _plan.temporary(
-        "sum_of_z", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
-    )
-    _plan.temporary(
-        "rsqrt_of_z", float, "rows", needed=v6 or out_grad_grad_wanted and x_grad_grad_given
-    )
-    v7 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-    )
-    _plan.temporary(
-        "sum_of_x_grad_grad",
-        float,
-        "rows",
-        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-    )
-    _plan.temporary(
-        "ratio_of_x_grad_grad",
-        float,
-        "rows",
-        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-    )
-    _plan.temporary(
-        "sum_of_out_grad_and_scale",
-        float,
-        "rows",
-        needed=x_grad_wanted and x_grad_grad_given and v1,
-    )
-    _plan.temporary(
-        "sum_of_z_2",
-        float,
-        "rows",
-        needed=v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-    )
-    v8 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_z", float, "rows", needed=v8)
-    _plan.temporary("product_of_x_grad_grad_and_z", float, "rows", needed=v8)
-    v9 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=v9 and v1)
-    v10 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-    )
-    v11 = v10 and (
-        x_grad_grad_given
-        or (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given
-        )
-    )
-    _plan.temporary("sum_of_out_grad_and_scale_2", float, "rows", needed=v11 and v1)
-    v12 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=v12 and v1)
-    _plan.temporary(
-        "sum_of_scale_grad_grad_and_out_grad_2", float, "rows", needed=x_grad_wanted and v1
-    )
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_z_2",
-        float,
-        "k",
-        needed=scale_grad_wanted and x_grad_grad_given,
-        host="scale_grad",
-    )
-    if v4 or out_grad_grad_wanted and x_grad_grad_given:
+    needed_13 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_14 = out_grad_grad_wanted and x_grad_grad_given
+    needed_15 = needed_10 or needed_11 or needed_12 or needed_13 or needed_14
+    _plan.temporary("sum_of_x", float, "rows", needed=needed_15)
+    _plan.temporary("ratio_of_x", float, "rows", needed=needed_15)
+    needed_16 = x_grad_wanted and needed_2
+    needed_17 = needed_16 and needed_5 and needed_6
+    needed_18 = needed_10 or needed_17
+    needed_19 = needed_18 or needed_12 or needed_13 or needed_14
+    _plan.temporary("sum_of_z", float, "rows", needed=needed_19)
+    _plan.temporary("rsqrt_of_z", float, "rows", needed=needed_19)
+    needed_20 = needed_8 and _shapes.size("k") > 0
+    needed_21 = needed_12 and _shapes.size("k") > 0
+    needed_22 = needed_14 and _shapes.size("k") > 0
+    needed_23 = needed_20 and needed_6 or needed_21 or needed_22
+    _plan.temporary("sum_of_x_grad_grad", float, "rows", needed=needed_23)
+    _plan.temporary("ratio_of_x_grad_grad", float, "rows", needed=needed_23)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=needed_9)
+    _plan.temporary("sum_of_z_2", float, "rows", needed=needed_23)
+    needed_24 = needed_9 or needed_12 or needed_14
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "rows", needed=needed_24)
+    _plan.temporary("product_of_x_grad_grad_and_z", float, "rows", needed=needed_24)
+    needed_25 = needed_3 and needed_5 and needed_6
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=needed_25)
+    needed_26 = needed_20 and needed_2
+    needed_27 = needed_26 and needed_5 and needed_6
+    _plan.temporary("sum_of_out_grad_and_scale_2", float, "rows", needed=needed_27)
+    needed_28 = needed_8 and needed_5 and needed_6
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=needed_28)
+    needed_29 = x_grad_wanted and needed_6
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "rows", needed=needed_29)
+    _plan.temporary("sum_of_x_grad_grad_and_z_2", float, "k", needed=needed_12, host="scale_grad")
+    if needed_15:
         _plan.launch(_kernel_3)
-    if v4 or out_grad_grad_wanted and x_grad_grad_given:
+    if needed_15:
         _plan.launch(_kernel_4, _np.float64(_shapes.size("k")))
-    if v6 or out_grad_grad_wanted and x_grad_grad_given:
+    if needed_19:
         _plan.launch(
             _kernel_5,
-            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            v9 and v1 or x_grad_wanted and x_grad_grad_given and v1,
-            x_grad_wanted and x_grad_grad_given and v1,
-            v11 and v1,
-            v8,
-            v9 and v1,
-            v12 and v1,
+            needed_23,
+            needed_25 or needed_9,
+            needed_9,
+            needed_27,
+            needed_24,
+            needed_25,
+            needed_28,
         )
-    if v6 or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), epsilon)
-    if v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0:
+    if needed_19:
+        _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
+    if needed_23:
         _plan.launch(_kernel_7)
-    if v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0:
+    if needed_23:
         _plan.launch(_kernel_8, _np.float64(_shapes.size("k")))
-    if v8:
+    if needed_24:
         _plan.launch(
             _kernel_9,
-            v7 or out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            x_grad_grad_given and _shapes.size("k") > 0,
+            needed_23,
+            needed,
             x_grad_grad_given,
             _np.float64(_shapes.size("k")),
-            epsilon,
+            _plan.number(0, epsilon),
         )
-    v13 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and _shapes.size("k") > 0
-        and (
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            )
-        )
-    )
-    v14 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or x_grad_wanted
-        and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-        and v1
-    )
-    if x_grad_wanted and v1:
+    needed_30 = needed_26 and needed_6
+    needed_31 = needed_20 and needed_5 and needed_6
+    needed_32 = needed_30 or needed_31
+    needed_33 = needed_9 or needed_17
+    needed_34 = needed_16 and needed_6
+    needed_35 = needed_28 or needed_17
+    needed_36 = needed_9 or needed_34
+    if needed_29:
         _plan.launch(
             _kernel_10,
-            v2 or x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
-            v10 and v1 or v13 and v1,
-            x_grad_wanted and x_grad_grad_given and v1,
-            x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
+            needed_18,
+            needed_32,
+            needed_9,
+            needed_33,
             _np.float64(_shapes.size("k")),
-            epsilon,
-            v10 and v1,
-            x_grad_wanted
-            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-            and v1,
-            x_grad_grad_given and _shapes.size("k") > 0,
-            v13 and v1,
-            v12 and v1,
+            _plan.number(0, epsilon),
+            needed_30,
+            needed_34,
+            needed,
+            needed_31,
+            needed_28,
             x_grad_grad_given,
-            v3 and v1,
-            v9 and v1,
-            v5 and v1,
+            needed_11,
+            needed_25,
+            needed_17,
             scale_grad_grad_given,
-            v11 and v1,
-            v12 and v1 or v5 and v1,
-            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given,
-            v2,
-            v2 or x_grad_wanted and x_grad_grad_given and v1,
-            v14,
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            ),
+            needed_27,
+            needed_35,
+            needed_2,
+            needed_4,
+            needed_7,
+            needed_10,
+            needed_36,
+            needed_5,
         )
-    if scale_grad_wanted and x_grad_grad_given:
-        _plan.launch(
-            _kernel_11,
-            scale_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            x_grad_grad_given and _shapes.size("k") > 0,
-            x_grad_grad_given,
-        )
-    v15 = (
-        v2
-        or x_grad_wanted
-        and x_grad_grad_given
-        and v1
-        or v5
-        and v1
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    if needed_12:
+        _plan.launch(_kernel_11, needed_21, needed, x_grad_grad_given)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v16 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_37 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_38 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_12,
-            v15,
-            v10
-            and v1
-            or v13
-            and v1
-            or out_grad_grad_wanted
-            and x_grad_grad_given
-            and _shapes.size("k") > 0,
-            v10 and v1 or v13 and v1,
-            x_grad_wanted and x_grad_grad_given and v1,
-            x_grad_wanted and x_grad_grad_given and v1 or v5 and v1,
+            needed_18 or needed_13 or needed_14,
+            needed_32 or needed_22,
+            needed_32,
+            needed_9,
+            needed_33,
             _np.float64(_shapes.size("k")),
-            epsilon,
-            v10 and v1,
-            x_grad_wanted
-            and (scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0)
-            and v1,
-            x_grad_grad_given and _shapes.size("k") > 0,
-            x_grad_wanted
-            and x_grad_grad_given
-            and v1
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v13 and v1,
-            v12 and v1,
+            _plan.number(0, epsilon),
+            needed_30,
+            needed_34,
+            needed,
+            needed_9 or needed_14,
+            needed_31,
+            needed_28,
             x_grad_grad_given,
-            v3 and v1,
-            v9 and v1,
-            v5 and v1,
+            needed_11,
+            needed_25,
+            needed_17,
             scale_grad_grad_given,
-            v11 and v1,
-            v12 and v1 or v5 and v1,
-            scale_grad_grad_given or x_grad_grad_given and _shapes.size("k") > 0,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            and _shapes.size("k") > 0
-            or x_grad_grad_given,
-            v3
-            and v1
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted and v1,
-            out_grad_grad_wanted and x_grad_grad_given and _shapes.size("k") > 0,
-            out_grad_grad_wanted and x_grad_grad_given,
-            v2 or out_grad_grad_wanted and scale_grad_grad_given,
-            v2 or x_grad_wanted and x_grad_grad_given and v1,
-            v2,
-            v14,
-            x_grad_grad_given
-            or (
-                scale_grad_grad_given
-                or x_grad_grad_given
-                and _shapes.size("k") > 0
-                or x_grad_grad_given
-            ),
+            needed_27,
+            needed_35,
+            needed_2,
+            needed_4,
+            needed_11 or needed_13 or needed_14,
+            needed_29,
+            needed_22,
+            needed_14,
+            needed_7 or needed_13,
+            needed_10,
+            needed_7,
+            needed_36,
+            needed_5,
             x_grad_wanted,
-            v1,
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_6,
+            needed_37,
+            needed_13 or needed_37,
             bias_grad_grad_given,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v16,
-            bias_grad_grad_given or scale_grad_grad_given,
+            needed_13,
+            needed_13 or needed_14 or needed_37,
+            needed_38,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
+            needed_38 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_13, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_13, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -20,4 +20,8 @@ def _kernel_1(x, out_grad, x_grad, dims_span, negative_slope):
 
 
 def schedule(_plan, _shapes, negative_slope):
-    _plan.launch(_kernel_1, negative_slope)
+    _plan.launch(_kernel_1, _plan.number(0, negative_slope))
+
+
+def varying(_plan, _shapes, negative_slope):
+    return [], [negative_slope], []

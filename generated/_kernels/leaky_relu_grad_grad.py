@@ -31,4 +31,8 @@ def schedule(_plan, _shapes, negative_slope):
         _plan.launch(_kernel_1)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if out_grad_grad_wanted:
-        _plan.launch(_kernel_2, negative_slope)
+        _plan.launch(_kernel_2, _plan.number(0, negative_slope))
+
+
+def varying(_plan, _shapes, negative_slope):
+    return [], [negative_slope], []

@@ -199,12 +199,14 @@ def schedule(_plan, _shapes):
     a_grad_wanted = _plan.wanted("a_grad")
     x_grad_wanted = _plan.wanted("x_grad")
     initial_grad_wanted = _plan.wanted("initial_grad")
-    _plan.keep("x_grad", a_grad_wanted or x_grad_wanted or initial_grad_wanted)
+    needed = a_grad_wanted or x_grad_wanted or initial_grad_wanted
+    _plan.keep("x_grad", needed)
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out", float, "batch t", needed=a_grad_wanted and not saved_out_given)
-    if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
+    needed_2 = a_grad_wanted and not saved_out_given
+    _plan.temporary("out", float, "batch t", needed=needed_2)
+    if needed:
         _plan.launch(_kernel_1, _shapes.size("t"))
-    if a_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_2)
     if a_grad_wanted or initial_grad_wanted:
         _plan.launch(
@@ -212,7 +214,7 @@ def schedule(_plan, _shapes):
             a_grad_wanted,
             initial_grad_wanted,
             a_grad_wanted and saved_out_given,
-            a_grad_wanted and not saved_out_given,
+            needed_2,
             saved_out_given,
         )
 
@@ -221,19 +223,16 @@ def _split(_plan, _shapes):
     a_grad_wanted = _plan.wanted("a_grad")
     x_grad_wanted = _plan.wanted("x_grad")
     initial_grad_wanted = _plan.wanted("initial_grad")
-    _plan.keep("x_grad", a_grad_wanted or x_grad_wanted or initial_grad_wanted)
+    needed = a_grad_wanted or x_grad_wanted or initial_grad_wanted
+    _plan.keep("x_grad", needed)
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary("out", float, "batch t", needed=a_grad_wanted and not saved_out_given)
-    if a_grad_wanted or x_grad_wanted or initial_grad_wanted:
+    needed_2 = a_grad_wanted and not saved_out_given
+    _plan.temporary("out", float, "batch t", needed=needed_2)
+    if needed:
         _plan.launch(_kernel_1, _shapes.size("t"))
-    if a_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_2)
     if initial_grad_wanted:
         _plan.launch(_kernel_4)
     if a_grad_wanted:
-        _plan.launch(
-            _kernel_5,
-            a_grad_wanted and saved_out_given,
-            a_grad_wanted and not saved_out_given,
-            saved_out_given,
-        )
+        _plan.launch(_kernel_5, a_grad_wanted and saved_out_given, needed_2, saved_out_given)

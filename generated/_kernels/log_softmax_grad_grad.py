@@ -422,24 +422,24 @@ def schedule(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     saved_out_given = _shapes.given("saved_out")
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted or needed
     _plan.temporary(
-        "exp_nonpositive_of_x_and_peak",
-        float,
-        "pre k post",
-        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
-        host="x_grad",
+        "exp_nonpositive_of_x_and_peak", float, "pre k post", needed=needed_2, host="x_grad"
     )
+    needed_3 = x_grad_wanted and not saved_out_given
+    needed_4 = x_grad_wanted and saved_out_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
+            needed_2,
             x_grad_wanted,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
+            needed_3 or needed,
+            needed_4 or out_grad_grad_wanted and saved_out_given,
             saved_out_given,
             out_grad_grad_wanted,
-            x_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given,
+            needed_4,
+            needed_3,
         )
 
 
@@ -447,62 +447,40 @@ def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     saved_out_given = _shapes.given("saved_out")
-    _plan.temporary(
-        "peak",
-        float,
-        "pre post",
-        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
-    )
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted or needed
+    _plan.temporary("peak", float, "pre post", needed=needed_2)
     _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary(
-        "sum_of_x_and_peak",
-        float,
-        "pre post",
-        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
-    )
-    _plan.temporary(
-        "sum_of_peaks",
-        float,
-        "pre post",
-        needed=x_grad_wanted or out_grad_grad_wanted and not saved_out_given,
-    )
-    _plan.temporary(
-        "log1p_of_others_and_peaks",
-        float,
-        "pre post",
-        needed=x_grad_wanted
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and not saved_out_given,
-    )
+    _plan.temporary("sum_of_x_and_peak", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_peaks", float, "pre post", needed=needed_2)
+    needed_3 = x_grad_wanted and not saved_out_given
+    needed_4 = needed_3 or needed
+    _plan.temporary("log1p_of_others_and_peaks", float, "pre post", needed=needed_4)
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
     _plan.temporary("ratio_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
     _plan.temporary("sum_of_x_grad_grad_and_out", float, "pre post", needed=out_grad_grad_wanted)
-    if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_2)
     if x_grad_wanted:
         _plan.launch(_kernel_3)
-    if x_grad_wanted or out_grad_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_4)
-    if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:
+    if needed_4:
         _plan.launch(_kernel_5)
-    if x_grad_wanted or out_grad_grad_wanted:
+    needed_5 = x_grad_wanted and saved_out_given
+    needed_6 = x_grad_wanted or out_grad_grad_wanted
+    if needed_6:
         _plan.launch(
             _kernel_6,
             x_grad_wanted,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
+            needed_4,
+            needed_5 or out_grad_grad_wanted and saved_out_given,
             saved_out_given,
             out_grad_grad_wanted,
         )
     if x_grad_wanted:
         _plan.launch(_kernel_7)
-    if x_grad_wanted or out_grad_grad_wanted:
+    if needed_6:
         _plan.launch(
-            _kernel_8,
-            x_grad_wanted,
-            x_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given,
-            saved_out_given,
-            out_grad_grad_wanted,
+            _kernel_8, x_grad_wanted, needed_5, needed_3, saved_out_given, out_grad_grad_wanted
         )

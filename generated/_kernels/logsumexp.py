@@ -13,94 +13,168 @@ from .._runtime.cpu.vocabulary import (
     result,
     start_max,
     start_sum,
+    unset,
     where,
 )
 
 
 @kernel(
-    loop("rest", "map", 39, writes="out"),
+    loop("rest", "map", 39, writes="summary_1 summary_2 summary_3 out"),
     loop("rest k", "reduce", 1, reads="x"),
-    loop("rest k", "reduce", 18, reads="x"),
+    loop("rest k", "reduce", 18, reads="x", writes="costly_1"),
     reads="x",
-    writes="out",
-    fetched="x",
+    writes="summary_1 costly_1 summary_2 summary_3 out",
+    fetched="x costly_1",
     outer="rest",
+    scalars="bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_1(x, out, rest_span, k_span):
+def _kernel_1(
+    x,
+    summary_1,
+    costly_1,
+    summary_2,
+    summary_3,
+    out,
+    rest_span,
+    k_span,
+    summary_1_wanted,
+    flag,
+    flag_2,
+    costly_1_wanted,
+    flag_3,
+    flag_4,
+    flag_5,
+    summary_2_wanted,
+    summary_3_wanted,
+    out_wanted,
+):
     for rest in rest_span:
         total = start_max(-inf, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
         v1 = result(total)
-        v2 = where(abs(v1) < inf, v1, 0.0)
-        v3 = v1 > v2
+        if summary_1_wanted:
+            summary_1[rest] = v1
+        v2 = unset()
+        if flag:
+            v2 = where(abs(v1) < inf, v1, 0.0)
+        v3 = unset()
+        if flag_2:
+            v3 = v1 > v2
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
-        for k in k_span:
-            fetch_next(x, (rest, k))
-            v4 = x[rest, k] - v2
-            v5 = exp_of_gap(v4, v3)
-            v6 = where(v4 == 0.0, 1.0, 0.0)
-            include(total_3, v6, k)
-            include(total_2, v5 - v6, k)
-        v7 = result(total_2) + (result(total_3) - 1.0)
-        out_2 = where(v7 == -1.0, -inf, log1p(v7) + v2)
-        out[rest] = out_2
+        if flag:
+            for k in k_span:
+                if flag:
+                    if costly_1_wanted:
+                        fetch_next(costly_1, (rest, k))
+                fetch_next(x, (rest, k))
+                v4 = x[rest, k] - v2
+                v5 = unset()
+                if flag_2:
+                    v5 = exp_of_gap(v4, v3)
+                if costly_1_wanted:
+                    costly_1[rest, k] = v5
+                v6 = unset()
+                if flag_3:
+                    v6 = where(v4 == 0.0, 1.0, 0.0)
+                if flag_4:
+                    include(total_3, v6, k)
+                if flag_5:
+                    include(total_2, v5 - v6, k)
+        v7 = result(total_2)
+        v8 = result(total_3)
+        if summary_2_wanted:
+            summary_2[rest] = v7
+        if summary_3_wanted:
+            summary_3[rest] = v8
+        if out_wanted:
+            v9 = v7 + (v8 - 1.0)
+            out_2 = where(v9 == -1.0, -inf, log1p(v9) + v2)
+            out[rest] = out_2
 
 
 @kernel(
-    loop("rest", "map", 2, writes="max_of_x"),
+    loop("rest", "map", 2, writes="summary_1"),
     loop("rest k", "reduce", 1, reads="x"),
     reads="x",
-    others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
+    others=(Use("summary_1", mode="reduce", over=("k",), combiner="max"),),
     outer="rest k",
 )
-def _kernel_2(x, max_of_x, rest_span, k_span):
+def _kernel_2(x, summary_1, rest_span, k_span):
     for rest in rest_span:
         total = start_max(-inf, (rest_span,), (k_span,))
         for k in k_span:
             include(total, x[rest, k], k)
-        max_of_x[rest] = result(total)
+        summary_1[rest] = result(total)
 
 
 @kernel(
-    loop("rest", "map", 8, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
-    loop("rest k", "reduce", 18, reads="x"),
-    reads="max_of_x x",
+    loop("rest", "map", 8, reads="summary_1", writes="summary_2 summary_3"),
+    loop("rest k", "reduce", 18, reads="x", writes="costly_1"),
+    reads="summary_1 x",
+    writes="costly_1",
     others=(
-        Use("sum_of_x", mode="reduce", over=("k",)),
-        Use("sum_of_x_2", mode="reduce", over=("k",)),
+        Use("summary_2", mode="reduce", over=("k",)),
+        Use("summary_3", mode="reduce", over=("k",)),
     ),
     outer="rest k",
+    scalars="bool bool bool bool bool",
 )
-def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, rest_span, k_span):
+def _kernel_3(
+    summary_1,
+    x,
+    costly_1,
+    summary_2,
+    summary_3,
+    rest_span,
+    k_span,
+    flag,
+    costly_1_wanted,
+    flag_2,
+    flag_3,
+    flag_4,
+):
     for rest in rest_span:
-        v1 = max_of_x[rest]
+        v1 = summary_1[rest]
         v2 = where(abs(v1) < inf, v1, 0.0)
-        v3 = v1 > v2
+        v3 = unset()
+        if flag:
+            v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         for k in k_span:
             v4 = x[rest, k] - v2
-            v5 = exp_of_gap(v4, v3)
-            v6 = where(v4 == 0.0, 1.0, 0.0)
-            include(total_2, v6, k)
-            include(total, v5 - v6, k)
-        v7 = result(total_2)
-        sum_of_x[rest] = result(total)
-        sum_of_x_2[rest] = v7
+            v5 = unset()
+            if flag:
+                v5 = exp_of_gap(v4, v3)
+            if costly_1_wanted:
+                costly_1[rest, k] = v5
+            v6 = unset()
+            if flag_2:
+                v6 = where(v4 == 0.0, 1.0, 0.0)
+            if flag_3:
+                include(total_2, v6, k)
+            if flag_4:
+                include(total, v5 - v6, k)
+        v7 = result(total)
+        v8 = result(total_2)
+        if flag_4:
+            summary_2[rest] = v7
+        if flag_3:
+            summary_3[rest] = v8
 
 
 @kernel(
-    loop("rest", "map", 32, reads="sum_of_x sum_of_x_2 max_of_x", writes="out"),
-    reads="sum_of_x sum_of_x_2 max_of_x",
+    loop("rest", "map", 32, reads="summary_2 summary_3 summary_1", writes="out"),
+    reads="summary_2 summary_3 summary_1",
     writes="out",
     outer="rest",
 )
-def _kernel_4(sum_of_x, sum_of_x_2, max_of_x, out, rest_span):
+def _kernel_4(summary_2, summary_3, summary_1, out, rest_span):
     for rest in rest_span:
-        v1 = sum_of_x[rest] + (sum_of_x_2[rest] - 1.0)
-        v2 = max_of_x[rest]
+        v1 = summary_2[rest] + (summary_3[rest] - 1.0)
+        v2 = summary_1[rest]
         out_2 = where(v1 == -1.0, -inf, log1p(v1) + where(abs(v2) < inf, v2, 0.0))
         out[rest] = out_2
 
@@ -108,13 +182,49 @@ def _kernel_4(sum_of_x, sum_of_x_2, max_of_x, out, rest_span):
 def schedule(_plan, _shapes, axis, keepdims):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, keepdims)
-    _plan.launch(_kernel_1)
+    summary_1_wanted = _plan.wanted("summary_1")
+    out_wanted = _plan.wanted("out")
+    summary_2_wanted = _plan.wanted("summary_2")
+    needed = out_wanted or summary_2_wanted
+    summary_3_wanted = _plan.wanted("summary_3")
+    needed_2 = needed or summary_3_wanted
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            summary_1_wanted,
+            needed_2 or costly_1_wanted,
+            needed or costly_1_wanted,
+            costly_1_wanted,
+            needed_2,
+            out_wanted or summary_3_wanted,
+            needed,
+            summary_2_wanted,
+            summary_3_wanted,
+            out_wanted,
+        )
 
 
 def _split(_plan, _shapes, axis, keepdims):
-    _plan.temporary("max_of_x", float, "rest")
-    _plan.temporary("sum_of_x", float, "rest", host="out")
-    _plan.temporary("sum_of_x_2", float, "rest")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4)
+    out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
+    summary_2_wanted = _plan.wanted("summary_2")
+    summary_3_wanted = _plan.wanted("summary_3")
+    costly_1_wanted = _plan.wanted("costly_1")
+    needed = (
+        out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted
+    )
+    _plan.keep("summary_1", needed)
+    needed_2 = out_wanted or summary_2_wanted
+    _plan.keep("summary_2", needed_2)
+    needed_3 = out_wanted or summary_3_wanted
+    _plan.keep("summary_3", needed_3)
+    if needed:
+        _plan.launch(_kernel_2)
+    needed_4 = needed_2 or summary_3_wanted
+    if needed_4 or costly_1_wanted:
+        _plan.launch(
+            _kernel_3, needed_2 or costly_1_wanted, costly_1_wanted, needed_4, needed_3, needed_2
+        )
+    if out_wanted:
+        _plan.launch(_kernel_4)

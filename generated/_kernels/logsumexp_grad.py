@@ -12,47 +12,94 @@ from .._runtime.cpu.vocabulary import (
     result,
     start_max,
     start_sum,
+    unset,
     where,
 )
 
 
 @kernel(
-    loop("rest", "map", 18, reads="out_grad"),
+    loop("rest", "map", 21, reads="summary_2 summary_1 summary_3 out_grad"),
     loop("rest k", "reduce", 1, reads="x"),
-    loop("rest k", "reduce", 18, reads="x", writes="exp_of_gap_of_x"),
-    loop("rest k", "map", 2, reads="exp_of_gap_of_x", writes="x_grad"),
-    reads="out_grad x",
+    loop("rest k", "reduce", 18, reads="x", writes="exp_of_gap_of_x_and_summary_1"),
+    loop("rest k", "map", 3, reads="costly_1 exp_of_gap_of_x_and_summary_1", writes="x_grad"),
+    reads="summary_2 summary_1 summary_3 out_grad x costly_1",
     writes="x_grad",
-    others=(Use("exp_of_gap_of_x", mode="update"),),
-    fetched="x x_grad exp_of_gap_of_x",
+    others=(Use("exp_of_gap_of_x_and_summary_1", mode="update"),),
+    fetched="x costly_1 x_grad exp_of_gap_of_x_and_summary_1",
     outer="rest",
+    scalars="bool bool bool bool bool bool",
 )
-def _kernel_1(out_grad, x, x_grad, exp_of_gap_of_x, rest_span, k_span):
+def _kernel_1(
+    summary_2,
+    summary_1,
+    summary_3,
+    out_grad,
+    x,
+    costly_1,
+    x_grad,
+    exp_of_gap_of_x_and_summary_1,
+    rest_span,
+    k_span,
+    summary_1_given,
+    flag,
+    flag_2,
+    flag_3,
+    costly_1_given,
+    flag_4,
+):
     for rest in rest_span:
-        v1 = out_grad[rest]
+        v1 = unset()
+        if summary_1_given:
+            v1 = summary_2[rest]
+        v2 = unset()
+        if flag:
+            v2 = summary_1[rest]
+        v3 = unset()
+        if summary_1_given:
+            v3 = summary_3[rest]
+        v4 = out_grad[rest]
         total = start_max(-inf, (rest_span,), (k_span,))
-        for k in k_span:
-            include(total, x[rest, k], k)
-        v2 = result(total)
-        v3 = where(abs(v2) < inf, v2, 0.0)
-        v4 = v2 > v3
+        if flag_2:
+            for k in k_span:
+                include(total, x[rest, k], k)
+        v5 = result(total)
+        v6 = unset()
+        v7 = unset()
+        if flag_3:
+            v8 = where(summary_1_given, v2, v5)
+            v6 = where(abs(v8) < inf, v8, 0.0)
+            v7 = v8 > v6
         total_2 = start_sum(0.0, (rest_span,), (k_span,))
         total_3 = start_sum(0.0, (rest_span,), (k_span,))
+        if flag_3:
+            for k in k_span:
+                v9 = x[rest, k] - v6
+                v10 = exp_of_gap(v9, v7)
+                exp_of_gap_of_x_and_summary_1[rest, k] = v10
+                if flag_2:
+                    v11 = where(v9 == 0.0, 1.0, 0.0)
+                    include(total_3, v11, k)
+                    include(total_2, v10 - v11, k)
+        v12 = where(summary_1_given, v1, result(total_2)) + (
+            where(summary_1_given, v3, result(total_3)) - 1.0
+        )
+        v13 = v12 == -1.0
+        v14 = v4 / (1.0 + v12)
         for k in k_span:
             fetch_next(x_grad, (rest, k))
-            fetch_next(exp_of_gap_of_x, (rest, k))
-            fetch_next(x, (rest, k))
-            v5 = x[rest, k] - v3
-            v6 = exp_of_gap(v5, v4)
-            exp_of_gap_of_x[rest, k] = v6
-            v7 = where(v5 == 0.0, 1.0, 0.0)
-            include(total_3, v7, k)
-            include(total_2, v6 - v7, k)
-        v8 = result(total_2) + (result(total_3) - 1.0)
-        v9 = v8 == -1.0
-        v10 = v1 / (1.0 + v8)
-        for k in k_span:
-            x_grad[rest, k] = where(v9, 0.0, v10 * exp_of_gap_of_x[rest, k])
+            if costly_1_given:
+                fetch_next(costly_1, (rest, k))
+            if flag_3:
+                fetch_next(exp_of_gap_of_x_and_summary_1, (rest, k))
+            if flag_2:
+                fetch_next(x, (rest, k))
+            v15 = unset()
+            if costly_1_given:
+                v15 = costly_1[rest, k]
+            v16 = unset()
+            if flag_4:
+                v16 = exp_of_gap_of_x_and_summary_1[rest, k]
+            x_grad[rest, k] = where(v13, 0.0, v14 * where(costly_1_given, v15, v16))
 
 
 @kernel(
@@ -71,18 +118,29 @@ def _kernel_2(x, max_of_x, rest_span, k_span):
 
 
 @kernel(
-    loop("rest", "map", 8, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
+    loop(
+        "rest", "map", 9, reads="max_of_x", writes="sum_of_x_and_summary_1 sum_of_x_and_summary_1_2"
+    ),
     loop("rest k", "reduce", 18, reads="x"),
     reads="max_of_x x",
     others=(
-        Use("sum_of_x", mode="reduce", over=("k",)),
-        Use("sum_of_x_2", mode="reduce", over=("k",)),
+        Use("sum_of_x_and_summary_1", mode="reduce", over=("k",)),
+        Use("sum_of_x_and_summary_1_2", mode="reduce", over=("k",)),
     ),
     outer="rest k",
+    scalars="bool",
 )
-def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, rest_span, k_span):
+def _kernel_3(
+    max_of_x,
+    x,
+    sum_of_x_and_summary_1,
+    sum_of_x_and_summary_1_2,
+    rest_span,
+    k_span,
+    summary_1_given,
+):
     for rest in rest_span:
-        v1 = max_of_x[rest]
+        v1 = where(summary_1_given, 0.0, max_of_x[rest])
         v2 = where(abs(v1) < inf, v1, 0.0)
         v3 = v1 > v2
         total = start_sum(0.0, (rest_span,), (k_span,))
@@ -94,40 +152,116 @@ def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, rest_span, k_span):
             include(total_2, v6, k)
             include(total, v5 - v6, k)
         v7 = result(total_2)
-        sum_of_x[rest] = result(total)
-        sum_of_x_2[rest] = v7
+        sum_of_x_and_summary_1[rest] = result(total)
+        sum_of_x_and_summary_1_2[rest] = v7
 
 
 @kernel(
-    loop("rest", "map", 12, reads="sum_of_x sum_of_x_2 out_grad max_of_x"),
-    loop("rest k", "map", 15, reads="x", writes="x_grad"),
-    reads="sum_of_x sum_of_x_2 out_grad max_of_x x",
+    loop(
+        "rest",
+        "map",
+        15,
+        reads="summary_2 sum_of_x_and_summary_1 summary_3 sum_of_x_and_summary_1_2 out_grad summary_1 max_of_x",
+    ),
+    loop("rest k", "map", 16, reads="costly_1 x", writes="x_grad"),
+    reads="summary_2 sum_of_x_and_summary_1 summary_3 sum_of_x_and_summary_1_2 out_grad summary_1 max_of_x costly_1 x",
     writes="x_grad",
     outer="rest k",
+    scalars="bool bool bool bool bool bool",
 )
-def _kernel_4(sum_of_x, sum_of_x_2, out_grad, max_of_x, x, x_grad, rest_span, k_span):
+def _kernel_4(
+    summary_2,
+    sum_of_x_and_summary_1,
+    summary_3,
+    sum_of_x_and_summary_1_2,
+    out_grad,
+    summary_1,
+    max_of_x,
+    costly_1,
+    x,
+    x_grad,
+    rest_span,
+    k_span,
+    summary_1_given,
+    flag,
+    flag_2,
+    flag_3,
+    flag_4,
+    costly_1_given,
+):
     for rest in rest_span:
-        v1 = sum_of_x[rest] + (sum_of_x_2[rest] - 1.0)
-        v2 = v1 == -1.0
-        v3 = out_grad[rest] / (1.0 + v1)
-        v4 = max_of_x[rest]
-        v5 = where(abs(v4) < inf, v4, 0.0)
-        v6 = v4 > v5
+        v1 = unset()
+        if summary_1_given:
+            v1 = summary_2[rest]
+        v2 = unset()
+        if flag:
+            v2 = sum_of_x_and_summary_1[rest]
+        v3 = where(summary_1_given, v1, v2)
+        v4 = unset()
+        if summary_1_given:
+            v4 = summary_3[rest]
+        v5 = unset()
+        if flag:
+            v5 = sum_of_x_and_summary_1_2[rest]
+        v6 = v3 + (where(summary_1_given, v4, v5) - 1.0)
+        v7 = v6 == -1.0
+        v8 = out_grad[rest] / (1.0 + v6)
+        v9 = unset()
+        if flag_2:
+            v9 = summary_1[rest]
+        v10 = unset()
+        if flag_3:
+            v10 = max_of_x[rest]
+        v11 = unset()
+        v12 = unset()
+        if flag_4:
+            v13 = where(summary_1_given, v9, v10)
+            v11 = where(abs(v13) < inf, v13, 0.0)
+            v12 = v13 > v11
         for k in k_span:
-            x_grad[rest, k] = where(v2, 0.0, v3 * exp_of_gap(x[rest, k] - v5, v6))
+            v14 = unset()
+            if costly_1_given:
+                v14 = costly_1[rest, k]
+            v15 = unset()
+            if flag_4:
+                v15 = exp_of_gap(x[rest, k] - v11, v12)
+            x_grad[rest, k] = where(v7, 0.0, v8 * where(costly_1_given, v14, v15))
 
 
 def schedule(_plan, _shapes, axis, keepdims):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, keepdims)
-    _plan.temporary("exp_of_gap_of_x", float, "rest k", host="x_grad")
-    _plan.launch(_kernel_1)
+    summary_1_given = _shapes.given("summary_1")
+    costly_1_given = _shapes.given("costly_1")
+    needed = not summary_1_given or not costly_1_given
+    _plan.temporary("exp_of_gap_of_x_and_summary_1", float, "rest k", needed=needed, host="x_grad")
+    _plan.launch(
+        _kernel_1,
+        summary_1_given,
+        summary_1_given and not costly_1_given,
+        not summary_1_given,
+        needed,
+        costly_1_given,
+        not costly_1_given,
+    )
 
 
 def _split(_plan, _shapes, axis, keepdims):
-    _plan.temporary("max_of_x", float, "rest")
-    _plan.temporary("sum_of_x", float, "rest")
-    _plan.temporary("sum_of_x_2", float, "rest")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3)
-    _plan.launch(_kernel_4)
+    summary_1_given = _shapes.given("summary_1")
+    _plan.temporary("max_of_x", float, "rest", needed=not summary_1_given)
+    _plan.temporary("sum_of_x_and_summary_1", float, "rest", needed=not summary_1_given)
+    _plan.temporary("sum_of_x_and_summary_1_2", float, "rest", needed=not summary_1_given)
+    if not summary_1_given:
+        _plan.launch(_kernel_2)
+    if not summary_1_given:
+        _plan.launch(_kernel_3, summary_1_given)
+    costly_1_given = _shapes.given("costly_1")
+    _plan.launch(
+        _kernel_4,
+        summary_1_given,
+        not summary_1_given,
+        summary_1_given and not costly_1_given,
+        not summary_1_given and not costly_1_given,
+        not costly_1_given,
+        costly_1_given,
+    )

@@ -70,16 +70,10 @@ def schedule(_plan, _shapes):
         _plan.launch(_kernel_2)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed = out_grad_grad_wanted and y_grad_grad_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed_2 = out_grad_grad_wanted and x_grad_grad_given
     if out_grad_grad_wanted:
         _plan.launch(
-            _kernel_3,
-            out_grad_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            out_grad_grad_wanted and y_grad_grad_given,
-            y_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            x_grad_grad_given,
+            _kernel_3, needed or needed_2, needed, y_grad_grad_given, needed_2, x_grad_grad_given
         )

@@ -9,33 +9,50 @@ from .._runtime.cpu.vocabulary import exp, gated, patch, tanh, unset, where
 
 
 @kernel(
-    loop("dims", "map", 69, reads="x", writes="out"),
+    loop("dims", "map", 69, reads="x", writes="costly_1 out"),
     reads="x",
-    writes="out",
+    writes="costly_1 out",
     outer="dims",
-    scalars="float float",
+    scalars="bool float bool float",
 )
-def _kernel_1(x, out, dims_span, scalar, scalar_2):
+def _kernel_1(x, costly_1, out, dims_span, out_wanted, scalar, costly_1_wanted, scalar_2):
     for dims in dims_span:
         v1 = x[dims]
-        v2 = v1 > scalar
-        v3 = v1 < scalar_2
+        v2 = unset()
+        if out_wanted:
+            v2 = v1 > scalar
         e = exp(v1)
-        v4 = e * (e + 2.0)
-        v5 = where(v1 > 40.0, 1.0, v4 / (v4 + 2.0))
-        v6 = unset()
-        if v3:
-            v6 = tanh(e)
-        v7 = patch(v5, v3, v6)
-        v8 = unset()
-        if v2:
-            v8 = tanh(v1)
-        out_2 = gated(v1, patch(v7, v2, v8))
-        out[dims] = out_2
+        if costly_1_wanted:
+            costly_1[dims] = e
+        if out_wanted:
+            v3 = v1 < scalar_2
+            v4 = e * (e + 2.0)
+            v5 = where(v1 > 40.0, 1.0, v4 / (v4 + 2.0))
+            v6 = unset()
+            if v3:
+                v6 = tanh(e)
+            v7 = patch(v5, v3, v6)
+            v8 = unset()
+            if v2:
+                v8 = tanh(v1)
+            out_2 = gated(v1, patch(v7, v2, v8))
+            out[dims] = out_2
 
 
 def schedule(_plan, _shapes, threshold):
+    out_wanted = _plan.wanted("out")
     shortcuts = threshold > 0.0
-    _plan.launch(
-        _kernel_1, threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf
-    )
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            out_wanted,
+            _plan.number(0, threshold if shortcuts else _np.inf),
+            costly_1_wanted,
+            _plan.number(1, -threshold if shortcuts else -_np.inf),
+        )
+
+
+def varying(_plan, _shapes, threshold):
+    shortcuts = threshold > 0.0
+    return [], [threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf], []

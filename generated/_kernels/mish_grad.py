@@ -9,45 +9,61 @@ from .._runtime.cpu.vocabulary import clip, exp, expm1, patch, tanh, unset, wher
 
 
 @kernel(
-    loop("dims", "map", 127, reads="out_grad x", writes="x_grad"),
-    reads="out_grad x",
+    loop("dims", "map", 128, reads="out_grad x costly_1", writes="x_grad"),
+    reads="out_grad x costly_1",
     writes="x_grad",
     outer="dims",
-    scalars="float float",
+    scalars="float float bool bool",
 )
-def _kernel_1(out_grad, x, x_grad, dims_span, scalar, scalar_2):
+def _kernel_1(out_grad, x, costly_1, x_grad, dims_span, scalar, scalar_2, costly_1_given, flag):
     for dims in dims_span:
         v1 = out_grad[dims]
         v2 = x[dims]
         v3 = v2 > scalar
         v4 = v2 < scalar_2
-        e = exp(v2)
-        v5 = v2 > 40.0
-        v6 = e * (e + 2.0)
-        v7 = where(v5, 1.0, v6 / (v6 + 2.0))
-        v8 = unset()
+        v5 = unset()
+        if costly_1_given:
+            v5 = costly_1[dims]
+        e = unset()
+        if flag:
+            e = exp(v2)
+        e_2 = where(costly_1_given, v5, e)
+        v6 = v2 > 40.0
+        v7 = e_2 * (e_2 + 2.0)
+        v8 = where(v6, 1.0, v7 / (v7 + 2.0))
+        v9 = unset()
         if v4:
-            v8 = tanh(e)
-        v9 = patch(v7, v4, v8)
-        v10 = unset()
+            v9 = tanh(e_2)
+        v10 = patch(v8, v4, v9)
+        v11 = unset()
         if v3:
-            v10 = tanh(v2)
-        t = patch(v9, v3, v10)
+            v11 = tanh(v2)
+        t = patch(v10, v3, v11)
         near = clip(v2, -1000.0, 1000.0)
-        v11 = near - near * (t * t)
-        v12 = where(v5, 1.0, e / (1.0 + e))
-        v13 = unset()
+        v12 = near - near * (t * t)
+        v13 = where(v6, 1.0, e_2 / (1.0 + e_2))
+        v14 = unset()
         if v4:
-            v13 = -expm1(-e)
-        v14 = patch(v12, v4, v13)
-        v15 = unset()
+            v14 = -expm1(-e_2)
+        v15 = patch(v13, v4, v14)
+        v16 = unset()
         if v3:
-            v15 = -expm1(-v2)
-        x_grad[dims] = v1 * (t + v11 * patch(v14, v3, v15))
+            v16 = -expm1(-v2)
+        x_grad[dims] = v1 * (t + v12 * patch(v15, v3, v16))
 
 
 def schedule(_plan, _shapes, threshold):
     shortcuts = threshold > 0.0
+    costly_1_given = _shapes.given("costly_1")
     _plan.launch(
-        _kernel_1, threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf
+        _kernel_1,
+        _plan.number(0, threshold if shortcuts else _np.inf),
+        _plan.number(1, -threshold if shortcuts else -_np.inf),
+        costly_1_given,
+        not costly_1_given,
     )
+
+
+def varying(_plan, _shapes, threshold):
+    shortcuts = threshold > 0.0
+    return [], [threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf], []

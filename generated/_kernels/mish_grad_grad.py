@@ -101,7 +101,12 @@ def schedule(_plan, _shapes, threshold):
         _plan.launch(
             _kernel_1,
             x_grad_wanted,
-            threshold if shortcuts else _np.inf,
-            -threshold if shortcuts else -_np.inf,
+            _plan.number(0, threshold if shortcuts else _np.inf),
+            _plan.number(1, -threshold if shortcuts else -_np.inf),
             out_grad_grad_wanted,
         )
+
+
+def varying(_plan, _shapes, threshold):
+    shortcuts = threshold > 0.0
+    return [], [threshold if shortcuts else _np.inf, -threshold if shortcuts else -_np.inf], []

@@ -84,27 +84,28 @@ def _kernel_1(
 def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed = x_grad_wanted and y_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_2 = out_grad_grad_wanted and y_grad_grad_given
     y_grad_wanted = _plan.wanted("y_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed_3 = y_grad_wanted and x_grad_grad_given
+    needed_4 = out_grad_grad_wanted and x_grad_grad_given
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted and y_grad_grad_given or out_grad_grad_wanted and y_grad_grad_given,
-            x_grad_wanted and y_grad_grad_given or y_grad_wanted and x_grad_grad_given,
-            x_grad_wanted and y_grad_grad_given,
+            needed or needed_2,
+            needed or needed_3,
+            needed,
             x_grad_wanted,
             y_grad_grad_given,
-            y_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            y_grad_wanted and x_grad_grad_given,
+            needed_3 or needed_4,
+            needed_3,
             y_grad_wanted,
             x_grad_grad_given,
-            out_grad_grad_wanted and y_grad_grad_given,
-            out_grad_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_2,
+            needed_2 or needed_4,
+            needed_4,
             out_grad_grad_wanted,
             y_grad_grad_given or x_grad_grad_given,
         )

@@ -9,13 +9,14 @@ from .._runtime.cpu.vocabulary import include, result, sqrt, start_sum, where
 @kernel(
     loop("batch", "map", 0),
     loop("batch n", "map", 0),
-    loop("batch n m", "map", 10, writes="out"),
+    loop("batch n m", "map", 10, writes="costly_1 out"),
     loop("batch n m d", "reduce", 3, reads="x y"),
     reads="x y",
-    writes="out",
+    writes="costly_1 out",
     outer="batch n m",
+    scalars="bool bool",
 )
-def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
+def _kernel_1(x, y, costly_1, out, batch_span, n_span, m_span, d_span, costly_1_wanted, out_wanted):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -24,20 +25,23 @@ def _kernel_1(x, y, out, batch_span, n_span, m_span, d_span):
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
                 squared = result(total)
-                out_2 = where(squared == 0.0, 0.0, sqrt(squared))
-                out[batch, n, m] = out_2
+                if costly_1_wanted:
+                    costly_1[batch, n, m] = squared
+                if out_wanted:
+                    out_2 = where(squared == 0.0, 0.0, sqrt(squared))
+                    out[batch, n, m] = out_2
 
 
 @kernel(
     loop("batch", "map", 0),
     loop("batch n", "map", 0),
-    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m", "map", 2, writes="costly_1"),
     loop("batch n m d", "reduce", 3, reads="x y"),
     reads="x y",
-    others=(Use("squared", mode="reduce", over=("d",)),),
+    others=(Use("costly_1", mode="reduce", over=("d",)),),
     outer="batch n m d",
 )
-def _kernel_2(x, y, squared, batch_span, n_span, m_span, d_span):
+def _kernel_2(x, y, costly_1, batch_span, n_span, m_span, d_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
@@ -45,22 +49,22 @@ def _kernel_2(x, y, squared, batch_span, n_span, m_span, d_span):
                 for d in d_span:
                     v1 = x[batch, n, d] - y[batch, m, d]
                     include(total, v1 * v1, d)
-                squared[batch, n, m] = result(total)
+                costly_1[batch, n, m] = result(total)
 
 
 @kernel(
     loop("batch", "map", 0),
     loop("batch n", "map", 0),
-    loop("batch n m", "map", 8, reads="squared", writes="out"),
-    reads="squared",
+    loop("batch n m", "map", 8, reads="costly_1", writes="out"),
+    reads="costly_1",
     writes="out",
     outer="batch n m",
 )
-def _kernel_3(squared, out, batch_span, n_span, m_span):
+def _kernel_3(costly_1, out, batch_span, n_span, m_span):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
-                v1 = squared[batch, n, m]
+                v1 = costly_1[batch, n, m]
                 out_2 = where(v1 == 0.0, 0.0, sqrt(v1))
                 out[batch, n, m] = out_2
 
@@ -68,10 +72,18 @@ def _kernel_3(squared, out, batch_span, n_span, m_span):
 def schedule(_plan, _shapes):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes)
-    _plan.launch(_kernel_1)
+    costly_1_wanted = _plan.wanted("costly_1")
+    out_wanted = _plan.wanted("out")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(_kernel_1, costly_1_wanted, out_wanted)
 
 
 def _split(_plan, _shapes):
-    _plan.temporary("squared", float, "batch n m", host="out")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3)
+    out_wanted = _plan.wanted("out")
+    costly_1_wanted = _plan.wanted("costly_1")
+    needed = out_wanted or costly_1_wanted
+    _plan.keep("costly_1", needed)
+    if needed:
+        _plan.launch(_kernel_2)
+    if out_wanted:
+        _plan.launch(_kernel_3)

@@ -3,27 +3,35 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import Use, kernel, loop
-from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, where
+from .._runtime.cpu.vocabulary import add_to, include, result, sqrt, start_sum, unset, where
 
 
 @kernel(
     loop("batch", "map", 0),
     loop("batch n", "map", 0),
-    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m", "map", 3, reads="costly_1", writes="squared"),
     loop("batch n m d", "reduce", 3, reads="x y"),
-    reads="x y",
-    others=(Use("squared", mode="reduce", over=("d",)),),
-    outer="batch n m d",
+    reads="costly_1 x y",
+    writes="squared",
+    outer="batch n m",
+    scalars="bool bool bool",
 )
-def _kernel_1(x, y, squared, batch_span, n_span, m_span, d_span):
+def _kernel_1(
+    costly_1, x, y, squared, batch_span, n_span, m_span, d_span, flag, flag_2, costly_1_given
+):
     for batch in batch_span:
         for n in n_span:
             for m in m_span:
+                v1 = unset()
+                if flag:
+                    v1 = costly_1[batch, n, m]
                 total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
-                for d in d_span:
-                    v1 = x[batch, n, d] - y[batch, m, d]
-                    include(total, v1 * v1, d)
-                squared[batch, n, m] = result(total)
+                if flag_2:
+                    for d in d_span:
+                        v2 = x[batch, n, d] - y[batch, m, d]
+                        include(total, v2 * v2, d)
+                squared_2 = result(total)
+                squared[batch, n, m] = where(costly_1_given, v1, squared_2)
 
 
 @kernel(
@@ -89,18 +97,174 @@ def _kernel_4(
                 add_to(y_grad, (batch, m, d), result(total), batch, m, d)
 
 
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n m", "map", 2, writes="squared"),
+    loop("batch n m d", "reduce", 3, reads="x y"),
+    reads="x y",
+    others=(Use("squared", mode="reduce", over=("d",)),),
+    outer="batch n m d",
+)
+def _kernel_5(x, y, squared, batch_span, n_span, m_span, d_span):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                total = start_sum(0.0, (batch_span, n_span, m_span), (d_span,))
+                for d in d_span:
+                    v1 = x[batch, n, d] - y[batch, m, d]
+                    include(total, v1 * v1, d)
+                squared[batch, n, m] = result(total)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop(
+        "batch n m",
+        "map",
+        12,
+        reads="out_grad costly_1 squared",
+        writes="ratio_of_out_grad_and_squared",
+    ),
+    reads="out_grad costly_1 squared",
+    writes="ratio_of_out_grad_and_squared",
+    outer="batch n m",
+    scalars="bool bool bool",
+)
+def _kernel_6(
+    out_grad,
+    costly_1,
+    squared,
+    ratio_of_out_grad_and_squared,
+    batch_span,
+    n_span,
+    m_span,
+    flag,
+    flag_2,
+    costly_1_given,
+):
+    for batch in batch_span:
+        for n in n_span:
+            for m in m_span:
+                v1 = out_grad[batch, n, m]
+                v2 = unset()
+                if flag:
+                    v2 = costly_1[batch, n, m]
+                v3 = unset()
+                if flag_2:
+                    v3 = squared[batch, n, m]
+                squared_2 = where(costly_1_given, v2, v3)
+                ratio_of_out_grad_and_squared[batch, n, m] = v1 / (2.0 * sqrt(squared_2))
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch n", "map", 0),
+    loop("batch n d", "map", 2, reads="x", writes="x_grad"),
+    loop("batch n d m", "reduce", 7, reads="costly_1 squared ratio_of_out_grad_and_squared y"),
+    reads="x costly_1 squared ratio_of_out_grad_and_squared y",
+    others=(Use("x_grad", mode="add", over=("batch", "n", "d")),),
+    outer="batch n d",
+    scalars="bool bool bool",
+)
+def _kernel_7(
+    x,
+    costly_1,
+    squared,
+    ratio_of_out_grad_and_squared,
+    y,
+    x_grad,
+    batch_span,
+    n_span,
+    d_span,
+    m_span,
+    flag,
+    flag_2,
+    costly_1_given,
+):
+    for batch in batch_span:
+        for n in n_span:
+            for d in d_span:
+                v1 = x[batch, n, d]
+                total = start_sum(0.0, (batch_span, n_span, d_span), (m_span,))
+                for m in m_span:
+                    v2 = unset()
+                    if flag:
+                        v2 = costly_1[batch, n, m]
+                    v3 = unset()
+                    if flag_2:
+                        v3 = squared[batch, n, m]
+                    squared_2 = where(costly_1_given, v2, v3)
+                    v4 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (v1 - y[batch, m, d]))
+                    include(total, where(squared_2 == 0.0, 0.0, v4), m)
+                add_to(x_grad, (batch, n, d), result(total), batch, n, d)
+
+
+@kernel(
+    loop("batch", "map", 0),
+    loop("batch m", "map", 0),
+    loop("batch m d", "map", 2, reads="y", writes="y_grad"),
+    loop("batch m d n", "reduce", 8, reads="costly_1 squared ratio_of_out_grad_and_squared x"),
+    reads="y costly_1 squared ratio_of_out_grad_and_squared x",
+    others=(Use("y_grad", mode="add", over=("batch", "m", "d")),),
+    outer="batch m d",
+    scalars="bool bool bool",
+)
+def _kernel_8(
+    y,
+    costly_1,
+    squared,
+    ratio_of_out_grad_and_squared,
+    x,
+    y_grad,
+    batch_span,
+    m_span,
+    d_span,
+    n_span,
+    flag,
+    flag_2,
+    costly_1_given,
+):
+    for batch in batch_span:
+        for m in m_span:
+            for d in d_span:
+                v1 = y[batch, m, d]
+                total = start_sum(0.0, (batch_span, m_span, d_span), (n_span,))
+                for n in n_span:
+                    v2 = unset()
+                    if flag:
+                        v2 = costly_1[batch, n, m]
+                    v3 = unset()
+                    if flag_2:
+                        v3 = squared[batch, n, m]
+                    squared_2 = where(costly_1_given, v2, v3)
+                    v4 = ratio_of_out_grad_and_squared[batch, n, m] * (2.0 * (x[batch, n, d] - v1))
+                    include(total, where(squared_2 == 0.0, 0.0, -v4), n)
+                add_to(y_grad, (batch, m, d), result(total), batch, m, d)
+
+
 def schedule(_plan, _shapes):
-    if _plan.has_few_rows(_kernel_3) or _plan.has_few_rows(_kernel_4):
+    if (
+        _plan.has_few_rows(_kernel_1)
+        or _plan.has_few_rows(_kernel_3)
+        or _plan.has_few_rows(_kernel_4)
+    ):
         return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary(
-        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
-    )
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1)
-    if x_grad_wanted or y_grad_wanted:
+    needed = x_grad_wanted or y_grad_wanted
+    _plan.temporary("squared", float, "batch n m", needed=needed)
+    _plan.temporary("ratio_of_out_grad_and_squared", float, "batch n m", needed=needed)
+    costly_1_given = _shapes.given("costly_1")
+    if needed:
+        _plan.launch(
+            _kernel_1,
+            x_grad_wanted and costly_1_given or y_grad_wanted and costly_1_given,
+            x_grad_wanted and not costly_1_given or y_grad_wanted and not costly_1_given,
+            costly_1_given,
+        )
+    if needed:
         _plan.launch(_kernel_2)
     if x_grad_wanted:
         _plan.launch(_kernel_3)
@@ -110,16 +274,21 @@ def schedule(_plan, _shapes):
 
 def _split(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
+    costly_1_given = _shapes.given("costly_1")
+    needed = x_grad_wanted and not costly_1_given
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary(
-        "ratio_of_out_grad_and_squared", float, "batch n m", needed=x_grad_wanted or y_grad_wanted
-    )
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1)
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_2)
+    needed_2 = y_grad_wanted and not costly_1_given
+    needed_3 = needed or needed_2
+    _plan.temporary("squared", float, "batch n m", needed=needed_3)
+    needed_4 = x_grad_wanted or y_grad_wanted
+    _plan.temporary("ratio_of_out_grad_and_squared", float, "batch n m", needed=needed_4)
+    if needed_3:
+        _plan.launch(_kernel_5)
+    needed_5 = x_grad_wanted and costly_1_given
+    needed_6 = y_grad_wanted and costly_1_given
+    if needed_4:
+        _plan.launch(_kernel_6, needed_5 or needed_6, needed_3, costly_1_given)
     if x_grad_wanted:
-        _plan.launch(_kernel_3)
+        _plan.launch(_kernel_7, needed_5, needed, costly_1_given)
     if y_grad_wanted:
-        _plan.launch(_kernel_4)
+        _plan.launch(_kernel_8, needed_6, needed_2, costly_1_given)

@@ -170,103 +170,55 @@ def _kernel_1(
 def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed = x_grad_wanted and y_grad_grad_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed_2 = x_grad_wanted and x_grad_grad_given
+    needed_3 = needed or needed_2
     y_grad_wanted = _plan.wanted("y_grad")
-    v1 = (
-        x_grad_wanted
-        and y_grad_grad_given
-        or x_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_grad_grad_given
-        or y_grad_wanted
-        and x_grad_grad_given
-    )
+    needed_4 = y_grad_wanted and y_grad_grad_given
+    needed_5 = y_grad_wanted and x_grad_grad_given
+    needed_6 = needed_3 or needed_4 or needed_5
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v2 = (
-        x_grad_wanted
-        and y_grad_grad_given
-        or y_grad_wanted
-        and y_grad_grad_given
-        or y_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and y_grad_grad_given
-    )
+    needed_7 = out_grad_grad_wanted and y_grad_grad_given
+    needed_8 = out_grad_grad_wanted and x_grad_grad_given
+    needed_9 = needed or needed_4
     saved_out_given = _shapes.given("saved_out")
-    v3 = (
-        x_grad_wanted
-        and y_grad_grad_given
-        and saved_out_given
-        or y_grad_wanted
-        and y_grad_grad_given
-        and saved_out_given
-        or out_grad_grad_wanted
-        and y_grad_grad_given
-        and saved_out_given
-    )
-    v4 = (
-        x_grad_wanted
-        and y_grad_grad_given
-        and not saved_out_given
-        or y_grad_wanted
-        and y_grad_grad_given
-        and not saved_out_given
-    )
-    v5 = (
-        x_grad_wanted
-        and y_grad_grad_given
-        or x_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    needed_10 = needed_2 or needed_5
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v1
-            or out_grad_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v2,
-            x_grad_wanted
-            and y_grad_grad_given
-            or y_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and y_grad_grad_given,
-            v1,
-            v3,
-            v4 or out_grad_grad_wanted and y_grad_grad_given and not saved_out_given,
+            needed_6 or needed_7 or needed_8,
+            needed_9 or needed_5 or needed_7,
+            needed_9 or needed_7,
+            needed_6,
+            needed
+            and saved_out_given
+            or needed_4
+            and saved_out_given
+            or needed_7
+            and saved_out_given,
+            needed
+            and not saved_out_given
+            or needed_4
+            and not saved_out_given
+            or needed_7
+            and not saved_out_given,
             saved_out_given,
-            x_grad_wanted and y_grad_grad_given,
-            v5,
-            x_grad_wanted and y_grad_grad_given or y_grad_wanted and y_grad_grad_given,
-            x_grad_wanted
-            and y_grad_grad_given
-            or y_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted and y_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
+            needed,
+            needed_3 or needed_5 or needed_8,
+            needed_9,
+            needed or needed_5 or needed_8,
+            needed or needed_8,
             x_grad_wanted,
             y_grad_grad_given,
-            x_grad_wanted and x_grad_grad_given,
-            x_grad_wanted
-            and x_grad_grad_given
-            or y_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_wanted and x_grad_grad_given or y_grad_wanted and x_grad_grad_given,
+            needed_2,
+            needed_10 or needed_8,
+            needed_10,
             x_grad_grad_given,
-            y_grad_wanted and y_grad_grad_given,
+            needed_4,
             y_grad_wanted,
-            y_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted and y_grad_grad_given,
+            needed_5,
+            needed_7,
             out_grad_grad_wanted,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_8,
         )

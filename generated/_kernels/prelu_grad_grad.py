@@ -190,35 +190,29 @@ def schedule(_plan, _shapes):
         return _split(_plan, _shapes)
     x_grad_wanted = _plan.wanted("x_grad")
     weight_grad_grad_given = _shapes.given("weight_grad_grad")
+    needed = x_grad_wanted and weight_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_2 = out_grad_grad_wanted and weight_grad_grad_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed_3 = out_grad_grad_wanted and x_grad_grad_given
     weight_grad_wanted = _plan.wanted("weight_grad")
-    v1 = (
-        x_grad_wanted
-        and weight_grad_grad_given
-        or weight_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and weight_grad_grad_given
-    )
+    needed_4 = weight_grad_wanted and x_grad_grad_given
+    needed_5 = needed or needed_4
     if x_grad_wanted or weight_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted
-            and weight_grad_grad_given
-            or out_grad_grad_wanted
-            and weight_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            v1 or out_grad_grad_wanted and x_grad_grad_given,
-            weight_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            x_grad_wanted and weight_grad_grad_given or weight_grad_wanted and x_grad_grad_given,
-            weight_grad_wanted and x_grad_grad_given,
+            needed or needed_2,
+            needed_3,
+            needed_5 or needed_2 or needed_3,
+            needed_4 or needed_3,
+            needed_5,
+            needed_4,
             weight_grad_wanted,
             x_grad_grad_given,
-            x_grad_wanted and weight_grad_grad_given,
+            needed,
             x_grad_wanted,
             weight_grad_grad_given,
-            out_grad_grad_wanted and weight_grad_grad_given,
+            needed_2,
             out_grad_grad_wanted,
         )
 
@@ -226,37 +220,29 @@ def schedule(_plan, _shapes):
 def _split(_plan, _shapes):
     weight_grad_wanted = _plan.wanted("weight_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    _plan.temporary(
-        "sum_of_x_and_x_grad_grad", float, "c", needed=weight_grad_wanted and x_grad_grad_given
-    )
-    if weight_grad_wanted and x_grad_grad_given:
+    needed = weight_grad_wanted and x_grad_grad_given
+    _plan.temporary("sum_of_x_and_x_grad_grad", float, "c", needed=needed)
+    if needed:
         _plan.launch(_kernel_2)
     x_grad_wanted = _plan.wanted("x_grad")
     weight_grad_grad_given = _shapes.given("weight_grad_grad")
+    needed_2 = x_grad_wanted and weight_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and weight_grad_grad_given
-        or out_grad_grad_wanted
-        and weight_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    needed_3 = out_grad_grad_wanted and weight_grad_grad_given
+    needed_4 = needed_2 or needed_3
+    needed_5 = out_grad_grad_wanted and x_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_3,
-            x_grad_wanted
-            and weight_grad_grad_given
-            or out_grad_grad_wanted
-            and weight_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            v1,
-            x_grad_wanted and weight_grad_grad_given,
+            needed_4,
+            needed_5,
+            needed_4 or needed_5,
+            needed_2,
             x_grad_wanted,
             weight_grad_grad_given,
-            out_grad_grad_wanted and weight_grad_grad_given,
+            needed_3,
             out_grad_grad_wanted,
             x_grad_grad_given,
         )
     if weight_grad_wanted:
-        _plan.launch(_kernel_4, weight_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_4, needed, x_grad_grad_given)

@@ -9,57 +9,64 @@ from .._runtime.cpu.vocabulary import fetch_next, include, result, rsqrt, start_
 
 
 @kernel(
-    loop("rows", "map", 17),
+    loop("rows", "map", 17, writes="summary_1"),
     loop("rows k", "reduce", 2, reads="x"),
     loop("rows k", "map", 3, reads="x scale bias", writes="out"),
     reads="x scale bias",
-    writes="out",
+    writes="summary_1 out",
     fetched="x out",
     outer="rows",
-    scalars="float float",
+    scalars="bool bool float float",
 )
-def _kernel_1(x, scale, bias, out, rows_span, k_span, k_size, epsilon):
+def _kernel_1(
+    x, scale, bias, summary_1, out, rows_span, k_span, out_wanted, summary_1_wanted, k_size, epsilon
+):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
-            fetch_next(out, (rows, k))
+            if out_wanted:
+                fetch_next(out, (rows, k))
             v1 = x[rows, k]
             include(total, v1 * v1, k)
-        v2 = rsqrt(result(total) / k_size + epsilon)
-        for k in k_span:
-            fetch_next(x, (rows, k))
-            normalised = x[rows, k] * v2
-            out_2 = normalised * scale[k] + bias[k]
-            out[rows, k] = out_2
+        v2 = result(total)
+        if summary_1_wanted:
+            summary_1[rows] = v2
+        if out_wanted:
+            v3 = rsqrt(v2 / k_size + epsilon)
+            for k in k_span:
+                fetch_next(x, (rows, k))
+                normalised = x[rows, k] * v3
+                out_2 = normalised * scale[k] + bias[k]
+                out[rows, k] = out_2
 
 
 @kernel(
-    loop("rows", "map", 2, writes="sum_of_x"),
+    loop("rows", "map", 2, writes="summary_1"),
     loop("rows k", "reduce", 2, reads="x"),
     reads="x",
-    others=(Use("sum_of_x", mode="reduce", over=("k",)),),
+    others=(Use("summary_1", mode="reduce", over=("k",)),),
     outer="rows k",
 )
-def _kernel_2(x, sum_of_x, rows_span, k_span):
+def _kernel_2(x, summary_1, rows_span, k_span):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             v1 = x[rows, k]
             include(total, v1 * v1, k)
-        sum_of_x[rows] = result(total)
+        summary_1[rows] = result(total)
 
 
 @kernel(
-    loop("rows", "map", 15, reads="sum_of_x"),
+    loop("rows", "map", 15, reads="summary_1"),
     loop("rows k", "map", 3, reads="x scale bias", writes="out"),
-    reads="sum_of_x x scale bias",
+    reads="summary_1 x scale bias",
     writes="out",
     outer="rows k",
     scalars="float float",
 )
-def _kernel_3(sum_of_x, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
+def _kernel_3(summary_1, x, scale, bias, out, rows_span, k_span, k_size, epsilon):
     for rows in rows_span:
-        v1 = rsqrt(sum_of_x[rows] / k_size + epsilon)
+        v1 = rsqrt(summary_1[rows] / k_size + epsilon)
         for k in k_span:
             normalised = x[rows, k] * v1
             out_2 = normalised * scale[k] + bias[k]
@@ -69,10 +76,28 @@ def _kernel_3(sum_of_x, x, scale, bias, out, rows_span, k_span, k_size, epsilon)
 def schedule(_plan, _shapes, axis, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, epsilon)
-    _plan.launch(_kernel_1, _np.float64(_shapes.size("k")), epsilon)
+    out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
+    if out_wanted or summary_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            out_wanted,
+            summary_1_wanted,
+            _np.float64(_shapes.size("k")),
+            _plan.number(0, epsilon),
+        )
 
 
 def _split(_plan, _shapes, axis, epsilon):
-    _plan.temporary("sum_of_x", float, "rows")
-    _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), epsilon)
+    out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
+    needed = out_wanted or summary_1_wanted
+    _plan.keep("summary_1", needed)
+    if needed:
+        _plan.launch(_kernel_2)
+    if out_wanted:
+        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -5,14 +5,23 @@
 import numpy as _np
 
 from .._runtime.spec.kernel import Use, kernel, loop
-from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt, start_sum, unset
+from .._runtime.cpu.vocabulary import (
+    add_to,
+    fetch_next,
+    include,
+    result,
+    rsqrt,
+    start_sum,
+    unset,
+    where,
+)
 
 
 @kernel(
-    loop("rows", "map", 29),
+    loop("rows", "map", 30, reads="summary_1"),
     loop("rows k", "reduce", 5, reads="x out_grad scale", writes="bias_grad"),
     loop("rows k", "map", 7, reads="out_grad scale x", writes="x_grad scale_grad"),
-    reads="x out_grad scale",
+    reads="summary_1 x out_grad scale",
     writes="x_grad",
     others=(
         Use("bias_grad", mode="add", over=("rows", "k")),
@@ -20,9 +29,10 @@ from .._runtime.cpu.vocabulary import add_to, fetch_next, include, result, rsqrt
     ),
     fetched="x out_grad x_grad",
     outer="rows",
-    scalars="bool bool bool bool float float bool",
+    scalars="bool bool bool bool bool bool bool bool bool float float bool",
 )
 def _kernel_1(
+    summary_1,
     x,
     out_grad,
     scale,
@@ -33,57 +43,69 @@ def _kernel_1(
     k_span,
     flag,
     flag_2,
+    flag_3,
+    flag_4,
+    flag_5,
     bias_grad_wanted,
     x_grad_wanted,
+    flag_6,
+    summary_1_given,
     k_size,
     epsilon,
     scale_grad_wanted,
 ):
     for rows in rows_span:
+        v1 = unset()
+        if flag:
+            v1 = summary_1[rows]
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
-        for k in k_span:
-            if flag:
-                fetch_next(out_grad, (rows, k))
-            v1 = unset()
-            if flag_2:
-                v1 = x[rows, k]
-                include(total, v1 * v1, k)
-            v2 = unset()
-            if flag:
-                v2 = out_grad[rows, k]
-            if bias_grad_wanted:
-                add_to(bias_grad, (k,), v2, rows, k)
-            if x_grad_wanted:
-                include(total_2, v2 * scale[k] * v1, k)
-        v3 = result(total)
-        v4 = result(total_2)
-        v5 = unset()
-        v6 = unset()
-        if flag_2:
-            v6 = v3 / k_size + epsilon
-            v5 = rsqrt(v6)
-        v7 = unset()
-        if x_grad_wanted:
-            v7 = v4 * (-0.5 * v5) / v6 / k_size
         if flag_2:
             for k in k_span:
-                if flag_2:
+                v2 = unset()
+                if flag_3:
+                    v2 = x[rows, k]
+                if flag_4:
+                    include(total, v2 * v2, k)
+                v3 = unset()
+                if flag_5:
+                    v3 = out_grad[rows, k]
+                if bias_grad_wanted:
+                    add_to(bias_grad, (k,), v3, rows, k)
+                if x_grad_wanted:
+                    include(total_2, v3 * scale[k] * v2, k)
+        v4 = result(total)
+        v5 = result(total_2)
+        v6 = unset()
+        v7 = unset()
+        if flag_6:
+            v7 = where(summary_1_given, v1, v4) / k_size + epsilon
+            v6 = rsqrt(v7)
+        v8 = unset()
+        if x_grad_wanted:
+            v8 = v5 * (-0.5 * v6) / v7 / k_size
+        if flag_6:
+            for k in k_span:
+                if flag_6:
                     if x_grad_wanted:
                         fetch_next(x_grad, (rows, k))
                 if flag_2:
-                    fetch_next(x, (rows, k))
-                v8 = out_grad[rows, k]
-                v9 = unset()
+                    if flag_5:
+                        fetch_next(out_grad, (rows, k))
+                if flag_2:
+                    if flag_3:
+                        fetch_next(x, (rows, k))
+                v9 = out_grad[rows, k]
+                v10 = unset()
                 if x_grad_wanted:
-                    v9 = v8 * scale[k] * v5
-                v10 = x[rows, k]
+                    v10 = v9 * scale[k] * v6
+                v11 = x[rows, k]
                 if x_grad_wanted:
-                    v11 = v7 * v10
-                    x_grad[rows, k] = v9 + v11 + v11
+                    v12 = v8 * v11
+                    x_grad[rows, k] = v10 + v12 + v12
                 if scale_grad_wanted:
-                    normalised = v10 * v5
-                    add_to(scale_grad, (k,), v8 * normalised, rows, k)
+                    normalised = v11 * v6
+                    add_to(scale_grad, (k,), v9 * normalised, rows, k)
 
 
 @kernel(
@@ -95,41 +117,60 @@ def _kernel_1(
         Use("sum_of_out_grad_and_scale", mode="reduce", over=("k",)),
     ),
     outer="rows k",
-    scalars="bool",
+    scalars="bool bool",
 )
 def _kernel_2(
-    x, out_grad, scale, sum_of_x, sum_of_out_grad_and_scale, rows_span, k_span, x_grad_wanted
+    x, out_grad, scale, sum_of_x, sum_of_out_grad_and_scale, rows_span, k_span, flag, x_grad_wanted
 ):
     for rows in rows_span:
         total = start_sum(0.0, (rows_span,), (k_span,))
         total_2 = start_sum(0.0, (rows_span,), (k_span,))
         for k in k_span:
             v1 = x[rows, k]
-            include(total, v1 * v1, k)
+            if flag:
+                include(total, v1 * v1, k)
             if x_grad_wanted:
                 include(total_2, out_grad[rows, k] * scale[k] * v1, k)
-        v2 = result(total_2)
-        sum_of_x[rows] = result(total)
+        v2 = result(total)
+        v3 = result(total_2)
+        if flag:
+            sum_of_x[rows] = v2
         if x_grad_wanted:
-            sum_of_out_grad_and_scale[rows] = v2
+            sum_of_out_grad_and_scale[rows] = v3
 
 
 @kernel(
-    loop("rows", "map", 15, reads="sum_of_x", writes="rsqrt_of_x"),
-    reads="sum_of_x",
-    writes="rsqrt_of_x",
+    loop("rows", "map", 16, reads="summary_1 sum_of_x", writes="rsqrt_of_summary_1_and_x"),
+    reads="summary_1 sum_of_x",
+    writes="rsqrt_of_summary_1_and_x",
     outer="rows",
-    scalars="float float",
+    scalars="bool bool bool float float",
 )
-def _kernel_3(sum_of_x, rsqrt_of_x, rows_span, k_size, epsilon):
+def _kernel_3(
+    summary_1,
+    sum_of_x,
+    rsqrt_of_summary_1_and_x,
+    rows_span,
+    flag,
+    flag_2,
+    summary_1_given,
+    k_size,
+    epsilon,
+):
     for rows in rows_span:
-        rsqrt_of_x[rows] = rsqrt(sum_of_x[rows] / k_size + epsilon)
+        v1 = unset()
+        if flag:
+            v1 = summary_1[rows]
+        v2 = unset()
+        if flag_2:
+            v2 = sum_of_x[rows]
+        rsqrt_of_summary_1_and_x[rows] = rsqrt(where(summary_1_given, v1, v2) / k_size + epsilon)
 
 
 @kernel(
     loop("k", "map", 4, writes="scale_grad bias_grad"),
-    loop("k rows", "reduce", 4, reads="out_grad x rsqrt_of_x"),
-    reads="out_grad x rsqrt_of_x",
+    loop("k rows", "reduce", 4, reads="out_grad x rsqrt_of_summary_1_and_x"),
+    reads="out_grad x rsqrt_of_summary_1_and_x",
     others=(
         Use("scale_grad", mode="reduce", over=("rows",)),
         Use("bias_grad", mode="reduce", over=("rows",)),
@@ -140,7 +181,7 @@ def _kernel_3(sum_of_x, rsqrt_of_x, rows_span, k_size, epsilon):
 def _kernel_4(
     out_grad,
     x,
-    rsqrt_of_x,
+    rsqrt_of_summary_1_and_x,
     scale_grad,
     bias_grad,
     k_span,
@@ -156,7 +197,7 @@ def _kernel_4(
             if bias_grad_wanted:
                 include(total_2, v1, rows)
             if scale_grad_wanted:
-                normalised = x[rows, k] * rsqrt_of_x[rows]
+                normalised = x[rows, k] * rsqrt_of_summary_1_and_x[rows]
                 include(total, v1 * normalised, rows)
         v2 = result(total)
         v3 = result(total_2)
@@ -167,16 +208,22 @@ def _kernel_4(
 
 
 @kernel(
-    loop("rows", "map", 15, reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x"),
+    loop(
+        "rows",
+        "map",
+        16,
+        reads="rsqrt_of_summary_1_and_x sum_of_out_grad_and_scale summary_1 sum_of_x",
+    ),
     loop("rows k", "map", 5, reads="out_grad scale x", writes="x_grad"),
-    reads="rsqrt_of_x sum_of_out_grad_and_scale sum_of_x out_grad scale x",
+    reads="rsqrt_of_summary_1_and_x sum_of_out_grad_and_scale summary_1 sum_of_x out_grad scale x",
     writes="x_grad",
     outer="rows k",
-    scalars="float float",
+    scalars="bool bool bool float float",
 )
 def _kernel_5(
-    rsqrt_of_x,
+    rsqrt_of_summary_1_and_x,
     sum_of_out_grad_and_scale,
+    summary_1,
     sum_of_x,
     out_grad,
     scale,
@@ -184,49 +231,91 @@ def _kernel_5(
     x_grad,
     rows_span,
     k_span,
+    flag,
+    flag_2,
+    summary_1_given,
     k_size,
     epsilon,
 ):
     for rows in rows_span:
-        v1 = rsqrt_of_x[rows]
-        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1) / (sum_of_x[rows] / k_size + epsilon)
-        v3 = v2 / k_size
+        v1 = rsqrt_of_summary_1_and_x[rows]
+        v2 = sum_of_out_grad_and_scale[rows] * (-0.5 * v1)
+        v3 = unset()
+        if flag:
+            v3 = summary_1[rows]
+        v4 = unset()
+        if flag_2:
+            v4 = sum_of_x[rows]
+        v5 = v2 / (where(summary_1_given, v3, v4) / k_size + epsilon) / k_size
         for k in k_span:
-            v4 = v3 * x[rows, k]
-            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v4 + v4
+            v6 = v5 * x[rows, k]
+            x_grad[rows, k] = out_grad[rows, k] * scale[k] * v1 + v6 + v6
 
 
 def schedule(_plan, _shapes, axis, epsilon):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
-    bias_grad_wanted = _plan.wanted("bias_grad")
+    summary_1_given = _shapes.given("summary_1")
     scale_grad_wanted = _plan.wanted("scale_grad")
-    if x_grad_wanted or scale_grad_wanted or bias_grad_wanted:
+    needed = scale_grad_wanted and not summary_1_given
+    needed_2 = x_grad_wanted or needed
+    bias_grad_wanted = _plan.wanted("bias_grad")
+    needed_3 = x_grad_wanted or scale_grad_wanted
+    if needed_3 or bias_grad_wanted:
         _plan.launch(
             _kernel_1,
+            x_grad_wanted and summary_1_given or scale_grad_wanted and summary_1_given,
+            needed_2 or bias_grad_wanted,
+            needed_2,
+            x_grad_wanted and not summary_1_given or needed,
             x_grad_wanted or bias_grad_wanted,
-            x_grad_wanted or scale_grad_wanted,
             bias_grad_wanted,
             x_grad_wanted,
+            needed_3,
+            summary_1_given,
             _np.float64(_shapes.size("k")),
-            epsilon,
+            _plan.number(0, epsilon),
             scale_grad_wanted,
         )
 
 
 def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
+    summary_1_given = _shapes.given("summary_1")
+    needed = x_grad_wanted and not summary_1_given
     scale_grad_wanted = _plan.wanted("scale_grad")
-    _plan.temporary("sum_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
-    _plan.temporary("rsqrt_of_x", float, "rows", needed=x_grad_wanted or scale_grad_wanted)
+    needed_2 = scale_grad_wanted and not summary_1_given
+    needed_3 = needed or needed_2
+    _plan.temporary("sum_of_x", float, "rows", needed=needed_3)
+    needed_4 = x_grad_wanted or scale_grad_wanted
+    _plan.temporary("rsqrt_of_summary_1_and_x", float, "rows", needed=needed_4)
     _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=x_grad_wanted)
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_2, x_grad_wanted)
-    if x_grad_wanted or scale_grad_wanted:
-        _plan.launch(_kernel_3, _np.float64(_shapes.size("k")), epsilon)
+    if x_grad_wanted or needed_2:
+        _plan.launch(_kernel_2, needed_3, x_grad_wanted)
+    needed_5 = x_grad_wanted and summary_1_given
+    if needed_4:
+        _plan.launch(
+            _kernel_3,
+            needed_5 or scale_grad_wanted and summary_1_given,
+            needed_3,
+            summary_1_given,
+            _np.float64(_shapes.size("k")),
+            _plan.number(0, epsilon),
+        )
     bias_grad_wanted = _plan.wanted("bias_grad")
     if scale_grad_wanted or bias_grad_wanted:
         _plan.launch(_kernel_4, bias_grad_wanted, scale_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
+        _plan.launch(
+            _kernel_5,
+            needed_5,
+            needed,
+            summary_1_given,
+            _np.float64(_shapes.size("k")),
+            _plan.number(0, epsilon),
+        )
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

@@ -593,141 +593,66 @@ def schedule(_plan, _shapes, axis, epsilon):
         return _split(_plan, _shapes, axis, epsilon)
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
+    needed = x_grad_wanted and scale_grad_grad_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v2 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
+    needed_2 = scale_grad_grad_given or x_grad_grad_given
+    needed_3 = x_grad_grad_given or needed_2
+    needed_4 = needed_2 or needed_3
+    needed_5 = needed and needed_4
+    needed_6 = x_grad_wanted and x_grad_grad_given
+    needed_7 = needed_6 and needed_4
+    needed_8 = needed_5 or needed_7
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_9 = scale_grad_wanted and x_grad_grad_given
+    needed_10 = needed_8 or needed_9
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v3 = (
-        v1
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v4 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v5 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v6 = (
-        x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v7 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-    )
-    v8 = (
-        v6
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    needed_11 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_12 = out_grad_grad_wanted and x_grad_grad_given
+    needed_13 = needed and needed_3 and needed_4
+    needed_14 = needed_13 or needed_7
+    needed_15 = needed_6 and needed_3 and needed_4
+    needed_16 = x_grad_wanted and needed_3 and needed_4
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v9 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_17 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_18 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or scale_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v3,
-            v4 or v2,
-            v2,
-            v2
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v4,
-            v5,
+            needed_10 or needed_11 or needed_12,
+            needed_14,
+            needed_7,
+            needed_7 or needed_9 or needed_12,
+            needed_13,
+            needed_15,
             _np.float64(_shapes.size("k")),
-            epsilon,
-            v4
-            or v2
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v6,
+            _plan.number(0, epsilon),
+            needed_14 or needed_9 or needed_12,
+            needed_16,
             x_grad_grad_given,
-            v4 or v5,
+            needed_13 or needed_15,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
+            needed_2,
             out_grad_grad_wanted,
             x_grad_wanted,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
-            v1 or v2 or scale_grad_wanted and x_grad_grad_given,
-            v1,
-            v1 or v2,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
-            v7,
-            v8,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_5 or needed_11,
+            needed_10,
+            needed_5,
+            needed_8,
+            needed_7 or needed_12,
+            x_grad_wanted and needed_4,
+            needed_16 or needed_9 or needed_11 or needed_12,
+            needed_3,
+            needed_4,
+            needed_17,
+            needed_11 or needed_17,
             bias_grad_grad_given,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v9,
-            bias_grad_grad_given or scale_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
-            scale_grad_wanted and x_grad_grad_given,
+            needed_11,
+            needed_11 or needed_12 or needed_17,
+            needed_18,
+            needed_9 or needed_12,
+            needed_12,
+            needed_18 or x_grad_grad_given,
+            needed_9,
             scale_grad_wanted,
         )
     bias_grad_wanted = _plan.wanted("bias_grad")
@@ -738,181 +663,85 @@ def schedule(_plan, _shapes, axis, epsilon):
 def _split(_plan, _shapes, axis, epsilon):
     x_grad_wanted = _plan.wanted("x_grad")
     scale_grad_grad_given = _shapes.given("scale_grad_grad")
+    needed = x_grad_wanted and scale_grad_grad_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v2 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
+    needed_2 = scale_grad_grad_given or x_grad_grad_given
+    needed_3 = x_grad_grad_given or needed_2
+    needed_4 = needed_2 or needed_3
+    needed_5 = needed and needed_4
+    needed_6 = x_grad_wanted and x_grad_grad_given
+    needed_7 = needed_6 and needed_4
+    needed_8 = needed_5 or needed_7
     scale_grad_wanted = _plan.wanted("scale_grad")
+    needed_9 = scale_grad_wanted and x_grad_grad_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    v3 = (
-        v1
-        or v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("sum_of_x", float, "rows", needed=v3)
-    _plan.temporary("rsqrt_of_x", float, "rows", needed=v3)
-    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=v2)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_x",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    _plan.temporary(
-        "product_of_x_grad_grad_and_x",
-        float,
-        "rows",
-        needed=v2
-        or scale_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given,
-    )
-    v4 = (
-        x_grad_wanted
-        and scale_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=v4)
-    v5 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=v5)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_x_2",
-        float,
-        "k",
-        needed=scale_grad_wanted and x_grad_grad_given,
-        host="scale_grad",
-    )
-    if v3:
-        _plan.launch(
-            _kernel_3,
-            v4 or v2,
-            v2,
-            v2
-            or scale_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v4,
-            v5,
-        )
-    if v3:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), epsilon)
-    if v2 or scale_grad_wanted and x_grad_grad_given or out_grad_grad_wanted and x_grad_grad_given:
-        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), epsilon)
-    if scale_grad_wanted and x_grad_grad_given:
+    needed_10 = out_grad_grad_wanted and scale_grad_grad_given
+    needed_11 = out_grad_grad_wanted and x_grad_grad_given
+    needed_12 = needed_8 or needed_9 or needed_10 or needed_11
+    _plan.temporary("sum_of_x", float, "rows", needed=needed_12)
+    _plan.temporary("rsqrt_of_x", float, "rows", needed=needed_12)
+    _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=needed_7)
+    needed_13 = needed_7 or needed_9 or needed_11
+    _plan.temporary("sum_of_x_grad_grad_and_x", float, "rows", needed=needed_13)
+    _plan.temporary("product_of_x_grad_grad_and_x", float, "rows", needed=needed_13)
+    needed_14 = needed and needed_3 and needed_4
+    _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "rows", needed=needed_14)
+    needed_15 = needed_6 and needed_3 and needed_4
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=needed_15)
+    _plan.temporary("sum_of_x_grad_grad_and_x_2", float, "k", needed=needed_9, host="scale_grad")
+    needed_16 = needed_14 or needed_7
+    if needed_12:
+        _plan.launch(_kernel_3, needed_16, needed_7, needed_13, needed_14, needed_15)
+    if needed_12:
+        _plan.launch(_kernel_4, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
+    if needed_13:
+        _plan.launch(_kernel_5, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
+    if needed_9:
         _plan.launch(_kernel_6)
-    v6 = (
-        x_grad_wanted
-        and (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        and (
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-        )
-    )
-    v7 = x_grad_wanted and (
-        scale_grad_grad_given
-        or x_grad_grad_given
-        or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given))
-    )
+    needed_17 = x_grad_wanted and needed_3 and needed_4
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    v8 = (
-        out_grad_grad_wanted
-        and scale_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and bias_grad_grad_given
-    )
+    needed_18 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_19 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_7,
-            v1
-            or v2
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v2,
-            v4 or v2,
+            needed_8 or needed_10 or needed_11,
+            needed_7,
+            needed_16,
             _np.float64(_shapes.size("k")),
-            epsilon,
-            v2 or out_grad_grad_wanted and x_grad_grad_given,
-            v5,
-            v6,
+            _plan.number(0, epsilon),
+            needed_7 or needed_11,
+            needed_15,
+            needed_17,
             x_grad_grad_given,
-            v4,
-            v4 or v5,
+            needed_14,
+            needed_14 or needed_15,
             scale_grad_grad_given,
-            scale_grad_grad_given or x_grad_grad_given,
-            v1 or out_grad_grad_wanted and scale_grad_grad_given,
-            v1 or v2,
-            v1,
-            v7,
-            v6
-            or out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given),
+            needed_2,
+            needed_5 or needed_10,
+            needed_8,
+            needed_5,
+            x_grad_wanted and needed_4,
+            needed_17 or needed_10 or needed_11,
+            needed_3,
             x_grad_wanted,
-            scale_grad_grad_given
-            or x_grad_grad_given
-            or (x_grad_grad_given or (scale_grad_grad_given or x_grad_grad_given)),
-            out_grad_grad_wanted and bias_grad_grad_given,
-            out_grad_grad_wanted
-            and scale_grad_grad_given
-            or out_grad_grad_wanted
-            and bias_grad_grad_given,
+            needed_4,
+            needed_18,
+            needed_10 or needed_18,
             bias_grad_grad_given,
-            out_grad_grad_wanted and scale_grad_grad_given,
-            v8,
-            bias_grad_grad_given or scale_grad_grad_given,
-            out_grad_grad_wanted and x_grad_grad_given,
+            needed_10,
+            needed_10 or needed_11 or needed_18,
+            needed_19,
+            needed_11,
             out_grad_grad_wanted,
-            bias_grad_grad_given or scale_grad_grad_given or x_grad_grad_given,
+            needed_19 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_8, scale_grad_wanted and x_grad_grad_given, x_grad_grad_given)
+        _plan.launch(_kernel_8, needed_9, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)
+
+
+def varying(_plan, _shapes, axis, epsilon):
+    return [epsilon >= 0.0], [epsilon], []

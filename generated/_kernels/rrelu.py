@@ -58,26 +58,30 @@ def _kernel_1(
 
 def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
     noise_wanted = _plan.wanted("noise")
+    needed = noise_wanted and not is_test
     out_wanted = _plan.wanted("out")
-    _plan.draw(
-        noise_wanted and not is_test and not fix_seed or out_wanted and not is_test and not fix_seed
-    )
+    needed_2 = out_wanted and not is_test
+    needed_3 = needed and not fix_seed or needed_2 and not fix_seed
+    _plan.draw(needed_3)
     if noise_wanted or out_wanted:
         _plan.launch(
             _kernel_1,
-            noise_wanted
-            and not is_test
-            and not fix_seed
-            or out_wanted
-            and not is_test
-            and not fix_seed,
-            noise_wanted and not is_test or out_wanted and not is_test,
+            needed_3,
+            needed or needed_2,
             fix_seed,
-            seed,
-            lower,
-            upper - lower,
+            _plan.number(3, seed),
+            _plan.number(0, lower),
+            _plan.number(1, upper - lower),
             is_test,
-            _np.divide(lower + upper, 2.0),
+            _plan.number(2, _np.divide(lower + upper, 2.0)),
             noise_wanted,
             out_wanted,
         )
+
+
+def varying(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
+    return (
+        [lower >= 0.0, lower < 1.0, upper > 0.0, upper <= 1.0, lower <= upper],
+        [lower, upper - lower, _np.divide(lower + upper, 2.0)],
+        [seed],
+    )

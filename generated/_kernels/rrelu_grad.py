@@ -18,3 +18,7 @@ def _kernel_1(out_grad, noise, x_grad, dims_span):
 
 def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
     _plan.launch(_kernel_1)
+
+
+def varying(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
+    return [lower >= 0.0, lower < 1.0, upper > 0.0, upper <= 1.0, lower <= upper], [], []

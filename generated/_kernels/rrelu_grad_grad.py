@@ -29,3 +29,7 @@ def schedule(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if out_grad_grad_wanted:
         _plan.launch(_kernel_2)
+
+
+def varying(_plan, _shapes, lower, upper, is_test, fix_seed, seed):
+    return [lower >= 0.0, lower < 1.0, upper > 0.0, upper <= 1.0, lower <= upper], [], []

@@ -16,26 +16,32 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    loop("dims", "map", 133, reads="targets logits", writes="out"),
+    loop("dims", "map", 133, reads="targets logits", writes="costly_1 out"),
     reads="targets logits",
-    writes="out",
+    writes="costly_1 out",
     outer="dims",
-    scalars="bool float float bool bool bool float bool bool",
+    scalars="bool float float bool bool bool bool bool bool float bool bool bool bool",
 )
 def _kernel_1(
     targets,
     logits,
+    costly_1,
     out,
     dims_span,
     flag,
     alpha,
     scalar,
+    out_wanted,
     flag_2,
     flag_3,
     flag_4,
-    gamma,
     flag_5,
     flag_6,
+    gamma,
+    flag_7,
+    flag_8,
+    flag_9,
+    costly_1_wanted,
 ):
     for dims in dims_span:
         v1 = targets[dims]
@@ -46,43 +52,75 @@ def _kernel_1(
         v4 = unset()
         if flag:
             v4 = v2 + scalar * v3
-        balance = where(flag, v4, 1.0)
+        balance = unset()
+        if out_wanted:
+            balance = where(flag_2, v4, 1.0)
         v5 = logits[dims]
         v6 = v5 < 0.0
         target = where(v6, v1, v3)
+        v7 = unset()
+        if out_wanted:
+            v7 = 1.0 - 2.0 * target
         z = where(v6, v5, -v5)
         finite = where(z == -inf, -1000.0, z)
-        v7 = exp_nonpositive(-abs(finite))
-        p = sigmoid_from(finite, v7)
-        v8 = target + (1.0 - 2.0 * target) * p
+        v8 = exp_nonpositive(-abs(finite))
         v9 = unset()
-        if flag_2:
-            v9 = where(1.0 / v8 == inf, 0.0, v8)
-        error = where(flag_2, v9, v8)
+        if out_wanted:
+            p = sigmoid_from(finite, v8)
+            v9 = target + v7 * p
         v10 = unset()
         if flag_3:
-            v10 = error * error
+            v10 = where(1.0 / v9 == inf, 0.0, v9)
+        error = unset()
+        if out_wanted:
+            error = where(flag_4, v10, v9)
         v11 = unset()
-        if flag_4:
-            v11 = power(error, gamma)
-        v12 = unset()
         if flag_5:
-            v12 = where(flag_6, error, v11)
-        entropy = softplus_from(finite, v7) - target * where(target == 0.0, finite, z)
-        out_2 = balance * where(flag_3, v10, v12) * entropy
-        out[dims] = out_2
+            v11 = error * error
+        v12 = unset()
+        if flag_6:
+            v12 = power(error, gamma)
+        v13 = unset()
+        if flag_7:
+            v13 = where(flag_8, error, v12)
+        v14 = unset()
+        if out_wanted:
+            v14 = balance * where(flag_9, v11, v13)
+        entropy = softplus_from(finite, v8) - target * where(target == 0.0, finite, z)
+        if costly_1_wanted:
+            costly_1[dims] = entropy
+        if out_wanted:
+            out_2 = v14 * entropy
+            out[dims] = out_2
 
 
 def schedule(_plan, _shapes, alpha, gamma):
-    _plan.launch(
-        _kernel_1,
-        alpha >= 0.0,
-        alpha,
-        1.0 - alpha,
-        gamma < 1.0,
-        gamma == 2.0,
-        not gamma == 2.0 and not gamma == 1.0,
-        gamma,
-        not gamma == 2.0,
-        gamma == 1.0,
+    out_wanted = _plan.wanted("out")
+    needed = out_wanted and not gamma == 2.0
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            out_wanted and alpha >= 0.0,
+            _plan.number(0, alpha),
+            _plan.number(1, 1.0 - alpha),
+            out_wanted,
+            alpha >= 0.0,
+            out_wanted and gamma < 1.0,
+            gamma < 1.0,
+            out_wanted and gamma == 2.0,
+            needed and not gamma == 1.0,
+            _plan.number(2, gamma),
+            needed,
+            gamma == 1.0,
+            gamma == 2.0,
+            costly_1_wanted,
+        )
+
+
+def varying(_plan, _shapes, alpha, gamma):
+    return (
+        [alpha <= 1.0, alpha >= 0.0, gamma < 1.0, gamma == 2.0, gamma == 1.0],
+        [alpha, 1.0 - alpha, gamma],
+        [],
     )

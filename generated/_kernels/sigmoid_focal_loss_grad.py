@@ -16,16 +16,23 @@ from .._runtime.cpu.vocabulary import (
 
 
 @kernel(
-    loop("dims", "map", 248, reads="logits targets out_grad", writes="logits_grad targets_grad"),
-    reads="logits targets out_grad",
+    loop(
+        "dims",
+        "map",
+        249,
+        reads="logits targets out_grad costly_1",
+        writes="logits_grad targets_grad",
+    ),
+    reads="logits targets out_grad costly_1",
     writes="logits_grad targets_grad",
     outer="dims",
-    scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
+    scalars="bool float float bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool",
 )
 def _kernel_1(
     logits,
     targets,
     out_grad,
+    costly_1,
     logits_grad,
     targets_grad,
     dims_span,
@@ -48,13 +55,16 @@ def _kernel_1(
     flag_13,
     flag_14,
     flag_15,
-    scalar_2,
+    costly_1_given,
     flag_16,
     flag_17,
+    scalar_2,
     flag_18,
     flag_19,
-    targets_grad_wanted,
     flag_20,
+    flag_21,
+    targets_grad_wanted,
+    flag_22,
 ):
     for dims in dims_span:
         v1 = logits[dims]
@@ -99,135 +109,137 @@ def _kernel_1(
         v21 = flag_11 | flag_10 & ~v12
         v22 = unset()
         if flag_12:
-            v22 = softplus_from(finite, v10)
+            v22 = costly_1[dims]
         v23 = unset()
         if flag_13:
-            v23 = where(v5, finite, z)
+            v23 = softplus_from(finite, v10)
         v24 = unset()
-        if flag_12:
-            entropy = v22 - target * v23
-            v24 = v6 * entropy
+        if flag_14:
+            v24 = where(v5, finite, z)
+        entropy = unset()
+        if flag_13:
+            entropy = v23 - target * v24
         v25 = unset()
-        if flag_14:
-            v25 = v24 * balance
-        v26 = unset()
         if flag_15:
-            v26 = power(error, scalar_2)
-        v27 = unset()
+            entropy_2 = where(costly_1_given, v22, entropy)
+            v25 = v6 * entropy_2
+        v26 = unset()
         if flag_16:
-            v27 = where(flag_17, error, v26)
+            v26 = v25 * balance
+        v27 = unset()
+        if flag_17:
+            v27 = power(error, scalar_2)
         v28 = unset()
-        if flag_14:
-            v28 = v25 * (gamma * where(flag_18, v14, v27))
-        v29 = where(flag_11, v28, 0.0)
-        v30 = unset()
-        if flag_19:
-            v30 = where(v12, 0.0, v28)
-        v31 = v29 + where(flag_10, v30, 0.0)
+        if flag_18:
+            v28 = where(flag_19, error, v27)
+        v29 = unset()
+        if flag_16:
+            v29 = v26 * (gamma * where(flag_20, v14, v28))
+        v30 = where(flag_11, v29, 0.0)
+        v31 = unset()
+        if flag_21:
+            v31 = where(v12, 0.0, v29)
+        v32 = v30 + where(flag_10, v31, 0.0)
         if logits_grad_wanted:
-            v32 = (
+            v33 = (
                 where(v5, v19, 0.0)
                 + v18 * p
-                + where(v21, v31 * v8 * (p * sigmoid_from(-finite, v10)), 0.0)
+                + where(v21, v32 * v8 * (p * sigmoid_from(-finite, v10)), 0.0)
             )
-            v33 = v20 + where(v9, 0.0, v32)
-            logits_grad[dims] = where(v2, v33, -v33)
-        v34 = unset()
+            v34 = v20 + where(v9, 0.0, v33)
+            logits_grad[dims] = where(v2, v34, -v34)
         v35 = unset()
+        v36 = unset()
         if targets_grad_wanted:
-            v36 = -(v18 * v23) + v31 + where(v21, -(v31 * p * 2.0), 0.0)
-            v35 = where(v2, v36, 0.0)
-            v34 = where(v2, 0.0, v36)
-        v37 = unset()
+            v37 = -(v18 * v24) + v32 + where(v21, -(v32 * p * 2.0), 0.0)
+            v36 = where(v2, v37, 0.0)
+            v35 = where(v2, 0.0, v37)
         v38 = unset()
-        if flag_20:
-            v38 = v24 * v17
-            v37 = v38 * scalar
         v39 = unset()
-        if targets_grad_wanted:
-            v39 = v35 - (v34 + where(flag_2, v37, 0.0))
+        if flag_22:
+            v39 = v25 * v17
+            v38 = v39 * scalar
         v40 = unset()
-        if flag_20:
-            v40 = v38 * alpha
         if targets_grad_wanted:
-            targets_grad[dims] = v39 + where(flag_2, v40, 0.0)
+            v40 = v36 - (v35 + where(flag_2, v38, 0.0))
+        v41 = unset()
+        if flag_22:
+            v41 = v39 * alpha
+        if targets_grad_wanted:
+            targets_grad[dims] = v40 + where(flag_2, v41, 0.0)
 
 
 def schedule(_plan, _shapes, alpha, gamma):
     logits_grad_wanted = _plan.wanted("logits_grad")
     targets_grad_wanted = _plan.wanted("targets_grad")
+    needed = targets_grad_wanted and alpha >= 0.0
+    needed_2 = logits_grad_wanted and gamma < 1.0
+    needed_3 = targets_grad_wanted and gamma < 1.0
+    needed_4 = logits_grad_wanted and gamma != 0.0
+    needed_5 = targets_grad_wanted and gamma != 0.0
     v1 = (
         logits_grad_wanted
         and gamma == 2.0
-        or logits_grad_wanted
-        and gamma != 0.0
+        or needed_4
         and gamma - 1.0 == 2.0
         or targets_grad_wanted
         and gamma == 2.0
+        or needed_5
+        and gamma - 1.0 == 2.0
     )
-    v2 = (
-        logits_grad_wanted
-        and not gamma == 2.0
-        and not gamma == 1.0
-        or targets_grad_wanted
-        and not gamma == 2.0
-        and not gamma == 1.0
-    )
-    v3 = (
-        logits_grad_wanted
-        and gamma != 0.0
-        and not gamma - 1.0 == 2.0
-        and not gamma - 1.0 == 1.0
-        or targets_grad_wanted
-        and gamma != 0.0
-        and not gamma - 1.0 == 2.0
-        and not gamma - 1.0 == 1.0
-    )
-    v4 = (
-        logits_grad_wanted
-        and gamma != 0.0
-        and not gamma - 1.0 == 2.0
-        or targets_grad_wanted
-        and gamma != 0.0
-        and not gamma - 1.0 == 2.0
-    )
+    needed_6 = logits_grad_wanted and not gamma == 2.0
+    needed_7 = targets_grad_wanted and not gamma == 2.0
+    costly_1_given = _shapes.given("costly_1")
+    needed_8 = needed_4 and not costly_1_given
+    needed_9 = needed_4 and not gamma - 1.0 == 2.0
+    needed_10 = needed_5 and not gamma - 1.0 == 2.0
     if logits_grad_wanted or targets_grad_wanted:
         _plan.launch(
             _kernel_1,
-            logits_grad_wanted and alpha >= 0.0 or targets_grad_wanted and alpha >= 0.0,
-            alpha,
-            1.0 - alpha,
+            logits_grad_wanted and alpha >= 0.0 or needed,
+            _plan.number(0, alpha),
+            _plan.number(1, 1.0 - alpha),
             alpha >= 0.0,
-            logits_grad_wanted and gamma < 1.0 or targets_grad_wanted and gamma < 1.0,
+            needed_2 or needed_3,
             gamma < 1.0,
-            v1 or targets_grad_wanted and gamma != 0.0 and gamma - 1.0 == 2.0,
-            v2,
-            gamma,
-            logits_grad_wanted and not gamma == 2.0 or targets_grad_wanted and not gamma == 2.0,
+            v1,
+            needed_6 and not gamma == 1.0 or needed_7 and not gamma == 1.0,
+            _plan.number(2, gamma),
+            needed_6 or needed_7,
             gamma == 1.0,
             gamma == 2.0,
             logits_grad_wanted,
             gamma != 0.0 and gamma < 1.0,
             gamma != 0.0 and not gamma < 1.0,
-            logits_grad_wanted
-            and gamma != 0.0
-            or targets_grad_wanted
-            and alpha >= 0.0
-            or targets_grad_wanted
-            and gamma != 0.0,
-            logits_grad_wanted and gamma != 0.0 or targets_grad_wanted,
-            logits_grad_wanted and gamma != 0.0 or targets_grad_wanted and gamma != 0.0,
-            v3,
-            gamma - 1.0,
-            v4,
+            needed_4 and costly_1_given or needed and costly_1_given or needed_5 and costly_1_given,
+            needed_8 or needed and not costly_1_given or needed_5 and not costly_1_given,
+            needed_8 or targets_grad_wanted,
+            needed_4 or needed or needed_5,
+            costly_1_given,
+            needed_4 or needed_5,
+            needed_9 and not gamma - 1.0 == 1.0 or needed_10 and not gamma - 1.0 == 1.0,
+            _plan.number(3, gamma - 1.0),
+            needed_9 or needed_10,
             gamma - 1.0 == 1.0,
             gamma - 1.0 == 2.0,
-            logits_grad_wanted
-            and gamma < 1.0
-            and gamma != 0.0
-            or targets_grad_wanted
-            and gamma < 1.0
-            and gamma != 0.0,
+            needed_2 and gamma != 0.0 or needed_3 and gamma != 0.0,
             targets_grad_wanted,
-            targets_grad_wanted and alpha >= 0.0,
+            needed,
         )
+
+
+def varying(_plan, _shapes, alpha, gamma):
+    return (
+        [
+            alpha <= 1.0,
+            alpha >= 0.0,
+            gamma < 1.0,
+            gamma == 2.0,
+            gamma != 0.0,
+            gamma - 1.0 == 2.0,
+            gamma == 1.0,
+            gamma - 1.0 == 1.0,
+        ],
+        [alpha, 1.0 - alpha, gamma, gamma - 1.0],
+        [],
+    )

@@ -6,13 +6,26 @@ from .._runtime.spec.kernel import kernel, loop
 from .._runtime.cpu.vocabulary import gated, sigmoid
 
 
-@kernel(loop("dims", "map", 22, reads="x", writes="out"), reads="x", writes="out", outer="dims")
-def _kernel_1(x, out, dims_span):
+@kernel(
+    loop("dims", "map", 22, reads="x", writes="costly_1 out"),
+    reads="x",
+    writes="costly_1 out",
+    outer="dims",
+    scalars="bool bool",
+)
+def _kernel_1(x, costly_1, out, dims_span, costly_1_wanted, out_wanted):
     for dims in dims_span:
         v1 = x[dims]
-        out_2 = gated(v1, sigmoid(v1))
-        out[dims] = out_2
+        v2 = sigmoid(v1)
+        if costly_1_wanted:
+            costly_1[dims] = v2
+        if out_wanted:
+            out_2 = gated(v1, v2)
+            out[dims] = out_2
 
 
 def schedule(_plan, _shapes):
-    _plan.launch(_kernel_1)
+    costly_1_wanted = _plan.wanted("costly_1")
+    out_wanted = _plan.wanted("out")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(_kernel_1, costly_1_wanted, out_wanted)

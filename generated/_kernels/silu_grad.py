@@ -3,23 +3,31 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import abs, sigmoid, where
+from .._runtime.cpu.vocabulary import abs, sigmoid, unset, where
 
 
 @kernel(
-    loop("dims", "map", 29, reads="out_grad x", writes="x_grad"),
-    reads="out_grad x",
+    loop("dims", "map", 30, reads="out_grad costly_1 x", writes="x_grad"),
+    reads="out_grad costly_1 x",
     writes="x_grad",
     outer="dims",
+    scalars="bool bool",
 )
-def _kernel_1(out_grad, x, x_grad, dims_span):
+def _kernel_1(out_grad, costly_1, x, x_grad, dims_span, costly_1_given, flag):
     for dims in dims_span:
         v1 = out_grad[dims]
-        v2 = x[dims]
-        v3 = sigmoid(v2)
-        v4 = v1 * v3 + where(abs(v2) > 1000.0, 0.0, v1 * v2 * (v3 * (1.0 - v3)))
-        x_grad[dims] = v4
+        v2 = unset()
+        if costly_1_given:
+            v2 = costly_1[dims]
+        v3 = x[dims]
+        v4 = unset()
+        if flag:
+            v4 = sigmoid(v3)
+        v5 = where(costly_1_given, v2, v4)
+        v6 = v1 * v5 + where(abs(v3) > 1000.0, 0.0, v1 * v3 * (v5 * (1.0 - v5)))
+        x_grad[dims] = v6
 
 
 def schedule(_plan, _shapes):
-    _plan.launch(_kernel_1)
+    costly_1_given = _shapes.given("costly_1")
+    _plan.launch(_kernel_1, costly_1_given, not costly_1_given)

@@ -58,5 +58,15 @@ def schedule(_plan, _shapes, sigma):
     s = _np.power(sigma, 2.0)
     if diff_wanted or out_wanted:
         _plan.launch(
-            _kernel_1, out_wanted, diff_wanted, _np.divide(1.0, s), _np.divide(1.0, 2.0 * s), sigma
+            _kernel_1,
+            out_wanted,
+            diff_wanted,
+            _plan.number(0, _np.divide(1.0, s)),
+            _plan.number(1, _np.divide(1.0, 2.0 * s)),
+            _plan.number(2, sigma),
         )
+
+
+def varying(_plan, _shapes, sigma):
+    s = _np.power(sigma, 2.0)
+    return [], [_np.divide(1.0, s), _np.divide(1.0, 2.0 * s), sigma], []

@@ -52,4 +52,15 @@ def schedule(_plan, _shapes, sigma):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1, _np.divide(1.0, s), sigma, x_grad_wanted, y_grad_wanted)
+        _plan.launch(
+            _kernel_1,
+            _plan.number(0, _np.divide(1.0, s)),
+            _plan.number(1, sigma),
+            x_grad_wanted,
+            y_grad_wanted,
+        )
+
+
+def varying(_plan, _shapes, sigma):
+    s = _np.power(sigma, 2.0)
+    return [], [_np.divide(1.0, s), sigma], []

@@ -111,53 +111,39 @@ def _kernel_1(
 def schedule(_plan, _shapes, sigma):
     x_grad_wanted = _plan.wanted("x_grad")
     x_grad_grad_given = _shapes.given("x_grad_grad")
+    needed = x_grad_wanted and x_grad_grad_given
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed_2 = x_grad_wanted and y_grad_grad_given
+    needed_3 = needed or needed_2
     y_grad_wanted = _plan.wanted("y_grad")
-    v1 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        or x_grad_wanted
-        and y_grad_grad_given
-        or y_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_grad_grad_given
-    )
+    needed_4 = y_grad_wanted and x_grad_grad_given
+    needed_5 = y_grad_wanted and y_grad_grad_given
+    needed_6 = needed_3 or needed_4 or needed_5
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    needed_7 = out_grad_grad_wanted and x_grad_grad_given
+    needed_8 = out_grad_grad_wanted and y_grad_grad_given
     s = _np.power(sigma, 2.0)
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            v1,
-            x_grad_wanted
-            and x_grad_grad_given
-            or y_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v1
-            or out_grad_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and y_grad_grad_given,
+            needed_6,
+            needed or needed_4 or needed_7,
+            needed_6 or needed_7 or needed_8,
             x_grad_grad_given,
-            x_grad_wanted
-            and y_grad_grad_given
-            or y_grad_wanted
-            and y_grad_grad_given
-            or out_grad_grad_wanted
-            and y_grad_grad_given,
+            needed_2 or needed_5 or needed_8,
             y_grad_grad_given,
-            _np.divide(1.0, s),
-            out_grad_grad_wanted
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and y_grad_grad_given,
-            sigma,
+            _plan.number(0, _np.divide(1.0, s)),
+            needed_7 or needed_8,
+            _plan.number(1, sigma),
             out_grad_grad_wanted,
             x_grad_grad_given or y_grad_grad_given,
-            x_grad_wanted and x_grad_grad_given or x_grad_wanted and y_grad_grad_given,
+            needed_3,
             x_grad_wanted,
-            y_grad_wanted and x_grad_grad_given or y_grad_wanted and y_grad_grad_given,
+            needed_4 or needed_5,
             y_grad_wanted,
         )
+
+
+def varying(_plan, _shapes, sigma):
+    s = _np.power(sigma, 2.0)
+    return [], [_np.divide(1.0, s), sigma], []

@@ -99,8 +99,9 @@ def _kernel_3(out, table, b_span, scalar, scalar_2):
 def schedule(_plan, _shapes, gamma):
     table_wanted = _plan.wanted("table")
     out_wanted = _plan.wanted("out")
-    _plan.temporary("cost", float, "b n m", needed=table_wanted or out_wanted, host="table")
-    _plan.keep("table", table_wanted or out_wanted)
+    needed = table_wanted or out_wanted
+    _plan.temporary("cost", float, "b n m", needed=needed, host="table")
+    _plan.keep("table", needed)
     v1 = (
         -9223372036854775808
         if _shapes.size("m") - 1 >= 0 and _shapes.size("m") - 1 < _shapes.size("m")
@@ -113,9 +114,13 @@ def schedule(_plan, _shapes, gamma):
         else max(_shapes.size("n") - 1, -9223372036854775807)
     )
     _plan.verify(v2, "n", "the position is", "a lookup")
-    if table_wanted or out_wanted:
+    if needed:
         _plan.launch(_kernel_1)
-    if table_wanted or out_wanted:
-        _plan.launch(_kernel_2, gamma, gamma <= 0.0)
+    if needed:
+        _plan.launch(_kernel_2, _plan.number(0, gamma), gamma <= 0.0)
     if out_wanted:
         _plan.launch(_kernel_3, _shapes.size("n") - 1, _shapes.size("m") - 1)
+
+
+def varying(_plan, _shapes, gamma):
+    return [gamma > 0.0, gamma <= 0.0], [gamma], []

@@ -203,13 +203,12 @@ def _kernel_4(y, recurrence_of_out_grad_and_table, x, y_grad, b_span, m_span, d_
 def schedule(_plan, _shapes, gamma):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
-    _plan.temporary("minimum_of_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("ratio_of_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("ratio_of_table_2", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary("ratio_of_table_3", float, "b n m", needed=x_grad_wanted or y_grad_wanted)
-    _plan.temporary(
-        "recurrence_of_out_grad_and_table", float, "b n m", needed=x_grad_wanted or y_grad_wanted
-    )
+    needed = x_grad_wanted or y_grad_wanted
+    _plan.temporary("minimum_of_table", float, "b n m", needed=needed)
+    _plan.temporary("ratio_of_table", float, "b n m", needed=needed)
+    _plan.temporary("ratio_of_table_2", float, "b n m", needed=needed)
+    _plan.temporary("ratio_of_table_3", float, "b n m", needed=needed)
+    _plan.temporary("recurrence_of_out_grad_and_table", float, "b n m", needed=needed)
     v1 = (
         -9223372036854775808
         if _shapes.size("m") - 1 >= 0 and _shapes.size("m") - 1 < _shapes.size("m")
@@ -222,9 +221,9 @@ def schedule(_plan, _shapes, gamma):
         else max(_shapes.size("n") - 1, -9223372036854775807)
     )
     _plan.verify(v2, "n", "the position is", "a lookup")
-    if x_grad_wanted or y_grad_wanted:
-        _plan.launch(_kernel_1, gamma, gamma <= 0.0, -1.0 * gamma)
-    if x_grad_wanted or y_grad_wanted:
+    if needed:
+        _plan.launch(_kernel_1, _plan.number(0, gamma), gamma <= 0.0, _plan.number(1, -1.0 * gamma))
+    if needed:
         _plan.launch(
             _kernel_2,
             _shapes.size("n") - 1,
@@ -236,3 +235,7 @@ def schedule(_plan, _shapes, gamma):
         _plan.launch(_kernel_3)
     if y_grad_wanted:
         _plan.launch(_kernel_4)
+
+
+def varying(_plan, _shapes, gamma):
+    return [gamma > 0.0, gamma <= 0.0], [gamma, -1.0 * gamma], []

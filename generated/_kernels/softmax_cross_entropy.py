@@ -48,20 +48,35 @@ def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
         "map",
         40,
         reads="labels",
-        writes="spread out",
+        writes="summary_1 spread out",
         others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
     loop("n rest k", "reduce", 1, reads="logits"),
-    loop("n rest k", "reduce", 18, reads="logits"),
+    loop("n rest k", "reduce", 18, reads="logits", writes="costly_1"),
     reads="labels",
-    writes="spread out",
+    writes="summary_1 costly_1 spread out",
     others=(Use("logits", moved=("k",), lookup=True),),
-    fetched="logits",
+    fetched="costly_1 logits",
     outer="n rest",
-    scalars="bool int bool",
+    scalars="bool int bool bool bool bool bool",
 )
 def _kernel_2(
-    labels, spread, out, logits, n_span, rest_span, k_span, out_wanted, ignore_index, spread_wanted
+    labels,
+    summary_1,
+    costly_1,
+    spread,
+    out,
+    logits,
+    n_span,
+    rest_span,
+    k_span,
+    out_wanted,
+    ignore_index,
+    summary_1_wanted,
+    flag,
+    flag_2,
+    costly_1_wanted,
+    spread_wanted,
 ):
     for n in n_span:
         for rest in rest_span:
@@ -77,21 +92,36 @@ def _kernel_2(
             for k in k_span:
                 include(total, logits[n, k, rest], k)
             peak = result(total)
-            v3 = peak == inf
+            if summary_1_wanted:
+                summary_1[n, rest] = peak
+            v3 = unset()
+            if flag:
+                v3 = peak == inf
             v4 = unset()
             if out_wanted:
                 v4 = where(v1, 0.0, peak - chosen)
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_3 = start_sum(0.0, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                fetch_next(logits, (n, k, rest))
-                v5 = logits[n, k, rest]
-                e = exp_nonpositive(v5 - peak)
-                peaks = where(v5 == peak, 1.0, 0.0)
-                include(total_3, peaks, k)
-                include(total_2, e - peaks, k)
-            others = where(v3, 0.0, result(total_2))
-            spread_2 = log1p(others + (result(total_3) - 1.0))
+            if flag_2:
+                for k in k_span:
+                    if flag_2:
+                        if costly_1_wanted:
+                            fetch_next(costly_1, (n, k, rest))
+                    fetch_next(logits, (n, k, rest))
+                    v5 = logits[n, k, rest]
+                    e = exp_nonpositive(v5 - peak)
+                    if costly_1_wanted:
+                        costly_1[n, k, rest] = e
+                    if flag:
+                        peaks = where(v5 == peak, 1.0, 0.0)
+                        include(total_3, peaks, k)
+                        include(total_2, e - peaks, k)
+            v6 = result(total_2)
+            v7 = result(total_3)
+            spread_2 = unset()
+            if flag:
+                others = where(v3, 0.0, v6)
+                spread_2 = log1p(others + (v7 - 1.0))
             if spread_wanted:
                 spread[n, rest] = spread_2
             if out_wanted:
@@ -102,47 +132,65 @@ def _kernel_2(
 
 @kernel(
     loop("n", "map", 0),
-    loop("n rest", "map", 2, writes="peak"),
+    loop("n rest", "map", 2, writes="summary_1"),
     loop("n rest k", "reduce", 1, reads="logits"),
     reads="logits",
-    others=(Use("peak", mode="reduce", over=("k",), combiner="max"),),
+    others=(Use("summary_1", mode="reduce", over=("k",), combiner="max"),),
     outer="n rest k",
 )
-def _kernel_3(logits, peak, n_span, rest_span, k_span):
+def _kernel_3(logits, summary_1, n_span, rest_span, k_span):
     for n in n_span:
         for rest in rest_span:
             total = start_max(-inf, (n_span, rest_span), (k_span,))
             for k in k_span:
                 include(total, logits[n, k, rest], k)
-            peak[n, rest] = result(total)
+            summary_1[n, rest] = result(total)
 
 
 @kernel(
     loop("n", "map", 0),
-    loop("n rest", "map", 4, reads="peak", writes="sum_of_e_and_peaks sum_of_peaks"),
-    loop("n rest k", "reduce", 18, reads="logits"),
-    reads="peak logits",
+    loop("n rest", "map", 4, reads="summary_1", writes="sum_of_e_and_peaks sum_of_peaks"),
+    loop("n rest k", "reduce", 18, reads="logits", writes="costly_1"),
+    reads="summary_1 logits",
+    writes="costly_1",
     others=(
         Use("sum_of_e_and_peaks", mode="reduce", over=("k",)),
         Use("sum_of_peaks", mode="reduce", over=("k",)),
     ),
     outer="n rest k",
+    scalars="bool bool",
 )
-def _kernel_4(peak, logits, sum_of_e_and_peaks, sum_of_peaks, n_span, rest_span, k_span):
+def _kernel_4(
+    summary_1,
+    logits,
+    costly_1,
+    sum_of_e_and_peaks,
+    sum_of_peaks,
+    n_span,
+    rest_span,
+    k_span,
+    costly_1_wanted,
+    flag,
+):
     for n in n_span:
         for rest in rest_span:
-            v1 = peak[n, rest]
+            v1 = summary_1[n, rest]
             total = start_sum(0.0, (n_span, rest_span), (k_span,))
             total_2 = start_sum(0.0, (n_span, rest_span), (k_span,))
             for k in k_span:
                 v2 = logits[n, k, rest]
                 e = exp_nonpositive(v2 - v1)
-                peaks = where(v2 == v1, 1.0, 0.0)
-                include(total_2, peaks, k)
-                include(total, e - peaks, k)
-            v3 = result(total_2)
-            sum_of_e_and_peaks[n, rest] = result(total)
-            sum_of_peaks[n, rest] = v3
+                if costly_1_wanted:
+                    costly_1[n, k, rest] = e
+                if flag:
+                    peaks = where(v2 == v1, 1.0, 0.0)
+                    include(total_2, peaks, k)
+                    include(total, e - peaks, k)
+            v3 = result(total)
+            v4 = result(total_2)
+            if flag:
+                sum_of_e_and_peaks[n, rest] = v3
+                sum_of_peaks[n, rest] = v4
 
 
 @kernel(
@@ -151,18 +199,18 @@ def _kernel_4(peak, logits, sum_of_e_and_peaks, sum_of_peaks, n_span, rest_span,
         "n rest",
         "map",
         34,
-        reads="peak sum_of_e_and_peaks sum_of_peaks labels",
+        reads="summary_1 sum_of_e_and_peaks sum_of_peaks labels",
         writes="spread out",
         others=(Access("logits", moves={"n": None, "rest": None}),),
     ),
-    reads="peak sum_of_e_and_peaks sum_of_peaks labels",
+    reads="summary_1 sum_of_e_and_peaks sum_of_peaks labels",
     writes="spread out",
     others=(Use("logits", moved=("k",), lookup=True),),
     outer="n rest",
     scalars="bool bool int",
 )
 def _kernel_5(
-    peak,
+    summary_1,
     sum_of_e_and_peaks,
     sum_of_peaks,
     labels,
@@ -177,7 +225,7 @@ def _kernel_5(
 ):
     for n in n_span:
         for rest in rest_span:
-            v1 = peak[n, rest]
+            v1 = summary_1[n, rest]
             others = where(v1 == inf, 0.0, sum_of_e_and_peaks[n, rest])
             spread_2 = log1p(others + (sum_of_peaks[n, rest] - 1.0))
             if spread_wanted:
@@ -195,26 +243,46 @@ def schedule(_plan, _shapes, ignore_index):
     if _plan.has_few_rows(_kernel_2):
         return _split(_plan, _shapes, ignore_index)
     _plan.temporary("bad_index", int, "")
-    _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
+    _plan.launch(_kernel_1, _plan.number(0, ignore_index), _shapes.size("k"))
     _plan.verify("bad_index", "k", "labels has", "logits")
     out_wanted = _plan.wanted("out")
+    summary_1_wanted = _plan.wanted("summary_1")
     spread_wanted = _plan.wanted("spread")
-    if spread_wanted or out_wanted:
-        _plan.launch(_kernel_2, out_wanted, ignore_index, spread_wanted)
+    needed = spread_wanted or out_wanted
+    costly_1_wanted = _plan.wanted("costly_1")
+    if needed or summary_1_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_2,
+            out_wanted,
+            _plan.number(0, ignore_index),
+            summary_1_wanted,
+            needed,
+            needed or costly_1_wanted,
+            costly_1_wanted,
+            spread_wanted,
+        )
 
 
 def _split(_plan, _shapes, ignore_index):
     _plan.temporary("bad_index", int, "")
     spread_wanted = _plan.wanted("spread")
     out_wanted = _plan.wanted("out")
-    _plan.temporary("peak", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.temporary("sum_of_e_and_peaks", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.temporary("sum_of_peaks", float, "n rest", needed=spread_wanted or out_wanted)
-    _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
+    needed = spread_wanted or out_wanted
+    summary_1_wanted = _plan.wanted("summary_1")
+    costly_1_wanted = _plan.wanted("costly_1")
+    needed_2 = needed or summary_1_wanted or costly_1_wanted
+    _plan.keep("summary_1", needed_2)
+    _plan.temporary("sum_of_e_and_peaks", float, "n rest", needed=needed)
+    _plan.temporary("sum_of_peaks", float, "n rest", needed=needed)
+    _plan.launch(_kernel_1, _plan.number(0, ignore_index), _shapes.size("k"))
     _plan.verify("bad_index", "k", "labels has", "logits")
-    if spread_wanted or out_wanted:
+    if needed_2:
         _plan.launch(_kernel_3)
-    if spread_wanted or out_wanted:
-        _plan.launch(_kernel_4)
-    if spread_wanted or out_wanted:
-        _plan.launch(_kernel_5, spread_wanted, out_wanted, ignore_index)
+    if needed or costly_1_wanted:
+        _plan.launch(_kernel_4, costly_1_wanted, needed)
+    if needed:
+        _plan.launch(_kernel_5, spread_wanted, out_wanted, _plan.number(0, ignore_index))
+
+
+def varying(_plan, _shapes, ignore_index):
+    return [], [], [ignore_index]

@@ -44,38 +44,67 @@ def _kernel_1(labels, bad_index, n_span, rest_span, ignore_index, k_size):
 
 @kernel(
     loop("n", "map", 0),
-    loop("n rest", "map", 18, reads="labels out_grad spread"),
+    loop("n rest", "map", 19, reads="labels out_grad summary_1 spread"),
     loop("n rest k", "reduce", 1, reads="logits"),
-    loop("n rest k", "map", 23, reads="logits", writes="logits_grad"),
-    reads="labels out_grad spread logits",
+    loop("n rest k", "map", 24, reads="costly_1 logits", writes="logits_grad"),
+    reads="labels out_grad summary_1 spread logits costly_1",
     writes="logits_grad",
     fetched="logits logits_grad",
     outer="n rest",
-    scalars="int",
+    scalars="int bool bool bool bool bool",
     reads_positions=True,
 )
 def _kernel_2(
-    labels, out_grad, spread, logits, logits_grad, n_span, rest_span, k_span, ignore_index
+    labels,
+    out_grad,
+    summary_1,
+    spread,
+    logits,
+    costly_1,
+    logits_grad,
+    n_span,
+    rest_span,
+    k_span,
+    ignore_index,
+    flag,
+    flag_2,
+    flag_3,
+    summary_1_given,
+    costly_1_given,
 ):
     for n in n_span:
         for rest in rest_span:
             v1 = labels[n, rest]
             ignored = v1 == ignore_index
             v2 = out_grad[n, rest]
-            v3 = exp(-spread[n, rest])
+            v3 = unset()
+            if flag:
+                v3 = summary_1[n, rest]
+            v4 = exp(-spread[n, rest])
             total = start_max(-inf, (n_span, rest_span), (k_span,))
-            for k in k_span:
-                include(total, logits[n, k, rest], k)
+            if flag_2:
+                for k in k_span:
+                    include(total, logits[n, k, rest], k)
             peak = result(total)
+            peak_2 = unset()
+            if flag_3:
+                peak_2 = where(summary_1_given, v3, peak)
             for k in k_span:
                 fetch_next(logits_grad, (n, k, rest))
-                fetch_next(logits, (n, k, rest))
-                v4 = unset()
+                if flag_2:
+                    fetch_next(logits, (n, k, rest))
+                v5 = unset()
                 if ~ignored:
-                    e = exp_nonpositive(logits[n, k, rest] - peak)
-                    error = where(e < 1.0, e, 1.0) * v3 - to_float(v1 == position(k))
-                    v4 = v2 * error
-                logits_grad[n, k, rest] = where(ignored, 0.0, v4)
+                    v6 = unset()
+                    if costly_1_given:
+                        v6 = costly_1[n, k, rest]
+                    v7 = unset()
+                    if flag_3:
+                        v7 = exp_nonpositive(logits[n, k, rest] - peak_2)
+                    e = where(costly_1_given, v6, v7)
+                    error = where(e < 1.0, e, 1.0) * v4 - to_float(v1 == position(k))
+                    v5 = v2 * error
+                logits_grad[n, k, rest] = where(ignored, 0.0, v5)
 
 
 @kernel(
@@ -114,27 +143,34 @@ def _kernel_4(spread, exp_of_spread, n_span, rest_span):
     loop(
         "n k rest",
         "map",
-        23,
-        reads="labels peak out_grad logits exp_of_spread",
+        25,
+        reads="labels peak out_grad costly_1 logits summary_1 exp_of_spread",
         writes="logits_grad",
     ),
-    reads="labels peak out_grad logits exp_of_spread",
+    reads="labels peak out_grad costly_1 logits summary_1 exp_of_spread",
     writes="logits_grad",
     outer="n k rest",
-    scalars="int",
+    scalars="int bool bool bool bool bool",
     reads_positions=True,
 )
 def _kernel_5(
     labels,
     peak,
     out_grad,
+    costly_1,
     logits,
+    summary_1,
     exp_of_spread,
     logits_grad,
     n_span,
     k_span,
     rest_span,
     ignore_index,
+    flag,
+    costly_1_given,
+    flag_2,
+    flag_3,
+    summary_1_given,
 ):
     for n in n_span:
         for k in k_span:
@@ -142,12 +178,28 @@ def _kernel_5(
             for rest in rest_span:
                 v2 = labels[n, rest]
                 ignored = v2 == ignore_index
-                v3 = peak[n, rest]
+                v3 = unset()
+                if flag:
+                    v3 = peak[n, rest]
                 v4 = unset()
                 if ~ignored:
-                    e = exp_nonpositive(logits[n, k, rest] - v3)
+                    v5 = out_grad[n, rest]
+                    v6 = unset()
+                    if costly_1_given:
+                        v6 = costly_1[n, k, rest]
+                    v7 = unset()
+                    if flag_2:
+                        v7 = logits[n, k, rest]
+                    v8 = unset()
+                    if flag_3:
+                        v8 = summary_1[n, rest]
+                    v9 = unset()
+                    if flag_2:
+                        peak_2 = where(summary_1_given, v8, v3)
+                        v9 = exp_nonpositive(v7 - peak_2)
+                    e = where(costly_1_given, v6, v9)
                     error = where(e < 1.0, e, 1.0) * exp_of_spread[n, rest] - to_float(v2 == v1)
-                    v4 = out_grad[n, rest] * error
+                    v4 = v5 * error
                 logits_grad[n, k, rest] = where(ignored, 0.0, v4)
 
 
@@ -155,17 +207,43 @@ def schedule(_plan, _shapes, ignore_index):
     if _plan.has_few_rows(_kernel_2):
         return _split(_plan, _shapes, ignore_index)
     _plan.temporary("bad_index", int, "")
-    _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
+    _plan.launch(_kernel_1, _plan.number(0, ignore_index), _shapes.size("k"))
     _plan.verify("bad_index", "k", "labels has", "logits")
-    _plan.launch(_kernel_2, ignore_index)
+    costly_1_given = _shapes.given("costly_1")
+    summary_1_given = _shapes.given("summary_1")
+    _plan.launch(
+        _kernel_2,
+        _plan.number(0, ignore_index),
+        not costly_1_given and summary_1_given,
+        not costly_1_given and not summary_1_given,
+        not costly_1_given,
+        summary_1_given,
+        costly_1_given,
+    )
 
 
 def _split(_plan, _shapes, ignore_index):
     _plan.temporary("bad_index", int, "")
-    _plan.temporary("peak", float, "n rest")
+    costly_1_given = _shapes.given("costly_1")
+    summary_1_given = _shapes.given("summary_1")
+    needed = not costly_1_given and not summary_1_given
+    _plan.temporary("peak", float, "n rest", needed=needed)
     _plan.temporary("exp_of_spread", float, "n rest")
-    _plan.launch(_kernel_1, ignore_index, _shapes.size("k"))
+    _plan.launch(_kernel_1, _plan.number(0, ignore_index), _shapes.size("k"))
     _plan.verify("bad_index", "k", "labels has", "logits")
-    _plan.launch(_kernel_3)
+    if needed:
+        _plan.launch(_kernel_3)
     _plan.launch(_kernel_4)
-    _plan.launch(_kernel_5, ignore_index)
+    _plan.launch(
+        _kernel_5,
+        _plan.number(0, ignore_index),
+        needed,
+        costly_1_given,
+        not costly_1_given,
+        not costly_1_given and summary_1_given,
+        summary_1_given,
+    )
+
+
+def varying(_plan, _shapes, ignore_index):
+    return [], [], [ignore_index]

@@ -368,85 +368,47 @@ def schedule(_plan, _shapes, axis):
         return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     saved_out_given = _shapes.given("saved_out")
+    needed = x_grad_wanted and not saved_out_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    _plan.temporary(
-        "e",
-        float,
-        "pre k post",
-        needed=x_grad_wanted
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and not saved_out_given,
-        host="x_grad",
-    )
+    needed_2 = needed or out_grad_grad_wanted and not saved_out_given
+    _plan.temporary("e", float, "pre k post", needed=needed_2, host="x_grad")
+    needed_3 = x_grad_wanted and saved_out_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
+            needed_2,
             x_grad_wanted,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
+            needed_3 or out_grad_grad_wanted and saved_out_given,
             saved_out_given,
             out_grad_grad_wanted,
-            x_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given,
+            needed_3,
+            needed,
         )
 
 
 def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
     saved_out_given = _shapes.given("saved_out")
+    needed = x_grad_wanted and not saved_out_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    _plan.temporary(
-        "peak",
-        float,
-        "pre post",
-        needed=x_grad_wanted
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and not saved_out_given,
-    )
-    _plan.temporary(
-        "sum_of_e",
-        float,
-        "pre post",
-        needed=x_grad_wanted
-        and not saved_out_given
-        or out_grad_grad_wanted
-        and not saved_out_given,
-    )
+    needed_2 = needed or out_grad_grad_wanted and not saved_out_given
+    _plan.temporary("peak", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_e", float, "pre post", needed=needed_2)
     _plan.temporary("sum_of_out_grad_and_out", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary(
-        "sum_of_x_grad_grad_and_out",
-        float,
-        "pre post",
-        needed=x_grad_wanted or out_grad_grad_wanted,
-    )
+    needed_3 = x_grad_wanted or out_grad_grad_wanted
+    _plan.temporary("sum_of_x_grad_grad_and_out", float, "pre post", needed=needed_3)
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
-    if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_2)
-    if x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given:
+    if needed_2:
         _plan.launch(_kernel_3)
-    if x_grad_wanted or out_grad_grad_wanted:
+    needed_4 = x_grad_wanted and saved_out_given
+    needed_5 = needed_4 or out_grad_grad_wanted and saved_out_given
+    if needed_3:
+        _plan.launch(_kernel_4, needed_2, x_grad_wanted, needed_5, saved_out_given)
+    if needed_3:
         _plan.launch(
-            _kernel_4,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
-            x_grad_wanted,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
-            saved_out_given,
-        )
-    if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(
-            _kernel_5,
-            x_grad_wanted,
-            x_grad_wanted and not saved_out_given or out_grad_grad_wanted and not saved_out_given,
-            x_grad_wanted and saved_out_given or out_grad_grad_wanted and saved_out_given,
-            saved_out_given,
-            out_grad_grad_wanted,
+            _kernel_5, x_grad_wanted, needed_2, needed_5, saved_out_given, out_grad_grad_wanted
         )
     if x_grad_wanted:
-        _plan.launch(
-            _kernel_6,
-            x_grad_wanted and saved_out_given,
-            x_grad_wanted and not saved_out_given,
-            saved_out_given,
-        )
+        _plan.launch(_kernel_6, needed_4, needed, saved_out_given)

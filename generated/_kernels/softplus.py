@@ -3,23 +3,43 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import softplus, where
+from .._runtime.cpu.vocabulary import abs, exp_nonpositive, softplus_from, unset, where
 
 
 @kernel(
-    loop("dims", "map", 43, reads="x", writes="out"),
+    loop("dims", "map", 41, reads="x", writes="costly_1 out"),
     reads="x",
-    writes="out",
+    writes="costly_1 out",
     outer="dims",
-    scalars="float float",
+    scalars="float bool float bool",
 )
-def _kernel_1(x, out, dims_span, beta, threshold):
+def _kernel_1(x, costly_1, out, dims_span, beta, out_wanted, threshold, costly_1_wanted):
     for dims in dims_span:
         v1 = x[dims]
         z = beta * v1
-        out_2 = where(threshold < z, v1, softplus(z) / beta)
-        out[dims] = out_2
+        v2 = unset()
+        if out_wanted:
+            v2 = threshold < z
+        v3 = exp_nonpositive(-abs(z))
+        if costly_1_wanted:
+            costly_1[dims] = v3
+        if out_wanted:
+            out_2 = where(v2, v1, softplus_from(z, v3) / beta)
+            out[dims] = out_2
 
 
 def schedule(_plan, _shapes, beta, threshold):
-    _plan.launch(_kernel_1, beta, threshold)
+    out_wanted = _plan.wanted("out")
+    costly_1_wanted = _plan.wanted("costly_1")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            _plan.number(0, beta),
+            out_wanted,
+            _plan.number(1, threshold),
+            costly_1_wanted,
+        )
+
+
+def varying(_plan, _shapes, beta, threshold):
+    return [], [beta, threshold], []

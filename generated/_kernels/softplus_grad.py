@@ -3,22 +3,42 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import sigmoid, where
+from .._runtime.cpu.vocabulary import abs, exp_nonpositive, sigmoid_from, unset, where
 
 
 @kernel(
-    loop("dims", "map", 29, reads="x out_grad", writes="x_grad"),
-    reads="x out_grad",
+    loop("dims", "map", 32, reads="x out_grad costly_1", writes="x_grad"),
+    reads="x out_grad costly_1",
     writes="x_grad",
     outer="dims",
-    scalars="float float",
+    scalars="float float bool bool",
 )
-def _kernel_1(x, out_grad, x_grad, dims_span, beta, threshold):
+def _kernel_1(x, out_grad, costly_1, x_grad, dims_span, beta, threshold, costly_1_given, flag):
     for dims in dims_span:
         z = beta * x[dims]
-        v1 = out_grad[dims]
-        x_grad[dims] = where(threshold < z, v1, v1 / beta * sigmoid(z) * beta)
+        v1 = threshold < z
+        v2 = out_grad[dims]
+        v3 = v2 / beta
+        v4 = unset()
+        if costly_1_given:
+            v4 = costly_1[dims]
+        v5 = unset()
+        if flag:
+            v5 = exp_nonpositive(-abs(z))
+        v6 = where(v1, v2, v3 * sigmoid_from(z, where(costly_1_given, v4, v5)) * beta)
+        x_grad[dims] = v6
 
 
 def schedule(_plan, _shapes, beta, threshold):
-    _plan.launch(_kernel_1, beta, threshold)
+    costly_1_given = _shapes.given("costly_1")
+    _plan.launch(
+        _kernel_1,
+        _plan.number(0, beta),
+        _plan.number(1, threshold),
+        costly_1_given,
+        not costly_1_given,
+    )
+
+
+def varying(_plan, _shapes, beta, threshold):
+    return [], [beta, threshold], []

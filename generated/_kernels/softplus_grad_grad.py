@@ -43,4 +43,14 @@ def schedule(_plan, _shapes, beta, threshold):
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_1, beta, threshold, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(
+            _kernel_1,
+            _plan.number(0, beta),
+            _plan.number(1, threshold),
+            x_grad_wanted,
+            out_grad_grad_wanted,
+        )
+
+
+def varying(_plan, _shapes, beta, threshold):
+    return [], [beta, threshold], []

@@ -13,32 +13,40 @@ from .._runtime.cpu.vocabulary import gated, sigmoid, unset, where
         "map",
         24,
         reads="y",
-        writes="out",
+        writes="costly_1 out",
         others=(
             Access("x", moves={"rest": "rest", "h": "h"}),
             Access("x", moves={"rest": "rest", "h": "h"}),
         ),
     ),
     reads="y",
-    writes="out",
+    writes="costly_1 out",
     others=(Use("x", moved=("part",)),),
     outer="rest h",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool",
 )
-def _kernel_1(y, out, x, rest_span, h_span, y_given, flag):
+def _kernel_1(
+    y, costly_1, out, x, rest_span, h_span, costly_1_wanted, out_wanted, flag, flag_2, y_given
+):
     for rest in rest_span:
         for h in h_span:
             gate = x[rest, 0, h]
-            v1 = gated(gate, sigmoid(gate))
+            v1 = sigmoid(gate)
+            if costly_1_wanted:
+                costly_1[rest, h] = v1
             v2 = unset()
-            if y_given:
-                v2 = y[rest, h]
+            if out_wanted:
+                v2 = gated(gate, v1)
             v3 = unset()
             if flag:
-                v3 = x[rest, 1, h]
-            value = where(y_given, v2, v3)
-            out_2 = v1 * value
-            out[rest, h] = out_2
+                v3 = y[rest, h]
+            v4 = unset()
+            if flag_2:
+                v4 = x[rest, 1, h]
+            if out_wanted:
+                value = where(y_given, v3, v4)
+                out_2 = v2 * value
+                out[rest, h] = out_2
 
 
 def schedule(_plan, _shapes):
@@ -52,4 +60,14 @@ def schedule(_plan, _shapes):
         "the position is",
         "x",
     )
-    _plan.launch(_kernel_1, y_given, not y_given)
+    costly_1_wanted = _plan.wanted("costly_1")
+    out_wanted = _plan.wanted("out")
+    if out_wanted or costly_1_wanted:
+        _plan.launch(
+            _kernel_1,
+            costly_1_wanted,
+            out_wanted,
+            out_wanted and y_given,
+            out_wanted and not y_given,
+            y_given,
+        )

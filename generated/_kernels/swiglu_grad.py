@@ -11,8 +11,8 @@ from .._runtime.cpu.vocabulary import abs, gated, position, sigmoid, unset, wher
     loop(
         "rest h",
         "map",
-        35,
-        reads="out_grad y",
+        36,
+        reads="out_grad costly_1 y",
         writes="y_grad",
         others=(
             Access("x", moves={"rest": "rest", "h": "h"}),
@@ -20,15 +20,16 @@ from .._runtime.cpu.vocabulary import abs, gated, position, sigmoid, unset, wher
         ),
     ),
     loop("rest h part", "map", 7, writes="x_grad"),
-    reads="out_grad y",
+    reads="out_grad costly_1 y",
     writes="y_grad x_grad",
     others=(Use("x", moved=("part",)),),
     outer="rest h",
-    scalars="bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool",
     reads_positions=True,
 )
 def _kernel_1(
     out_grad,
+    costly_1,
     y,
     y_grad,
     x_grad,
@@ -39,7 +40,10 @@ def _kernel_1(
     flag,
     flag_2,
     flag_3,
+    costly_1_given,
     flag_4,
+    flag_5,
+    flag_6,
     x_grad_wanted,
     y_given,
     y_grad_wanted,
@@ -48,35 +52,42 @@ def _kernel_1(
         for h in h_span:
             gate = unset()
             v1 = unset()
-            v2 = unset()
             if flag:
-                v2 = out_grad[rest, h]
+                v1 = out_grad[rest, h]
                 gate = x[rest, 0, h]
-                v1 = sigmoid(gate)
-            v3 = unset()
+            v2 = unset()
             if flag_2:
-                v3 = v2 * gated(gate, v1)
-            v4 = unset()
+                v2 = costly_1[rest, h]
+            v3 = unset()
             if flag_3:
-                v4 = y[rest, h]
+                v3 = sigmoid(gate)
+            v4 = unset()
+            if flag:
+                v4 = where(costly_1_given, v2, v3)
             v5 = unset()
             if flag_4:
-                v5 = x[rest, 1, h]
+                v5 = v1 * gated(gate, v4)
             v6 = unset()
+            if flag_5:
+                v6 = y[rest, h]
+            v7 = unset()
+            if flag_6:
+                v7 = x[rest, 1, h]
+            v8 = unset()
             if x_grad_wanted:
-                value = where(y_given, v4, v5)
-                v7 = v2 * value
-                v8 = where(abs(gate) > 1000.0, 0.0, v7 * gate * (v1 * (1.0 - v1)))
-                v6 = v7 * v1 + v8
+                value = where(y_given, v6, v7)
+                v9 = v1 * value
+                v10 = where(abs(gate) > 1000.0, 0.0, v9 * gate * (v4 * (1.0 - v4)))
+                v8 = v9 * v4 + v10
             if y_grad_wanted:
-                y_grad[rest, h] = where(y_given, v3, 0.0)
+                y_grad[rest, h] = where(y_given, v5, 0.0)
             if x_grad_wanted:
                 for part in part_span:
-                    v9 = position(part)
-                    v10 = unset()
-                    if flag_4:
-                        v10 = where(v9 == 1, v3, 0.0)
-                    x_grad[rest, part, h] = where(y_given, 0.0, v10) + where(v9 == 0, v6, 0.0)
+                    v11 = position(part)
+                    v12 = unset()
+                    if flag_6:
+                        v12 = where(v11 == 1, v5, 0.0)
+                    x_grad[rest, part, h] = where(y_given, 0.0, v12) + where(v11 == 0, v8, 0.0)
 
 
 def schedule(_plan, _shapes):
@@ -92,13 +103,19 @@ def schedule(_plan, _shapes):
     )
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
+    needed = y_grad_wanted and y_given
+    costly_1_given = _shapes.given("costly_1")
+    needed_2 = x_grad_wanted and not y_given
     if x_grad_wanted or y_grad_wanted:
         _plan.launch(
             _kernel_1,
-            x_grad_wanted or y_grad_wanted and y_given,
-            x_grad_wanted and not y_given or y_grad_wanted and y_given,
+            x_grad_wanted or needed,
+            x_grad_wanted and costly_1_given or needed and costly_1_given,
+            x_grad_wanted and not costly_1_given or needed and not costly_1_given,
+            costly_1_given,
+            needed_2 or needed,
             x_grad_wanted and y_given,
-            x_grad_wanted and not y_given,
+            needed_2,
             x_grad_wanted,
             y_given,
             y_grad_wanted,

@@ -473,20 +473,18 @@ def schedule(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
+    needed = y_grad_wanted and y_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    _plan.temporary(
-        "any", bool, "", needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted
-    )
+    needed_2 = x_grad_wanted or needed or out_grad_grad_wanted
+    _plan.temporary("any", bool, "", needed=needed_2)
     y_grad_grad_given = _shapes.given("y_grad_grad")
+    needed_3 = y_grad_grad_given and y_given
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    _plan.temporary(
-        "any_2",
-        bool,
-        "",
-        needed=x_grad_wanted
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-    )
+    needed_4 = x_grad_grad_given and not y_given
+    needed_5 = needed_3 or needed_4
+    needed_6 = out_grad_grad_wanted and needed_5
+    needed_7 = x_grad_wanted or needed_6
+    _plan.temporary("any_2", bool, "", needed=needed_7)
     _plan.verify(
         -9223372036854775808 if 0 < _shapes.size("part") else 0, "part", "the position is", "x"
     )
@@ -496,124 +494,55 @@ def schedule(_plan, _shapes):
         "the position is",
         "x",
     )
-    if x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted:
-        _plan.launch(
-            _kernel_1,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-        )
-    v1 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v2 = (
-        x_grad_wanted
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v3 = (
-        x_grad_wanted
-        and not y_given
-        or x_grad_wanted
-        and x_grad_grad_given
-        or x_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v4 = (
-        out_grad_grad_wanted
-        and y_given
-        and y_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v5 = (
-        x_grad_wanted
-        and y_given
-        and y_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or v4
-    )
-    v6 = (
-        x_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v7 = (
-        x_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v8 = (
-        out_grad_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v9 = (
-        x_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
+    if needed_2:
+        _plan.launch(_kernel_1, needed_7)
+    needed_8 = x_grad_wanted and x_grad_grad_given
+    needed_9 = needed and x_grad_grad_given
+    needed_10 = out_grad_grad_wanted and x_grad_grad_given
+    needed_11 = x_grad_wanted or needed_9 or needed_10
+    needed_12 = x_grad_wanted and not y_given
+    needed_13 = x_grad_wanted and needed_5
+    needed_14 = x_grad_wanted and y_given
+    needed_15 = out_grad_grad_wanted and y_given
+    needed_16 = needed_12 and x_grad_grad_given
+    needed_17 = out_grad_grad_wanted and not y_given
+    needed_18 = needed_12 or needed
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_2,
-            x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+            needed_2,
             x_grad_grad_given,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            x_grad_grad_given and not y_given,
-            y_grad_grad_given and y_given,
+            needed_7,
+            needed_4,
+            needed_3,
             x_grad_wanted,
-            y_grad_grad_given and y_given or x_grad_grad_given and not y_given,
-            v1,
-            v2,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v3 or y_grad_wanted and y_given,
-            x_grad_wanted and y_given and x_grad_grad_given or out_grad_grad_wanted and y_given,
-            x_grad_wanted
-            and not y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and not y_given,
-            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted,
+            needed_5,
+            needed_8 or needed_9 or needed_10,
+            needed_11 or needed_6,
+            needed_11,
+            needed_12 or needed_8 or needed_13 or needed,
+            needed_14 and x_grad_grad_given or needed_15,
+            needed_16 or needed_17,
+            needed_8 or out_grad_grad_wanted,
             y_given,
-            x_grad_wanted and x_grad_grad_given,
-            v5,
-            v6,
-            out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            v7 or v8,
-            v9,
-            x_grad_wanted and not y_given or y_grad_wanted and y_given or out_grad_grad_wanted,
-            x_grad_wanted and not y_given or y_grad_wanted and y_given,
-            x_grad_wanted and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            y_grad_wanted and y_given,
+            needed_8,
+            needed_14
+            and y_grad_grad_given
+            and needed_5
+            or needed_15
+            and y_grad_grad_given
+            and needed_5,
+            needed_13 or needed_6,
+            needed_6,
+            needed_16 and needed_5 or needed_17 and x_grad_grad_given and needed_5,
+            needed_16 or needed_9 or needed_10,
+            needed_18 or out_grad_grad_wanted,
+            needed_18,
+            needed_13,
+            needed,
             y_grad_wanted,
             out_grad_grad_wanted,
-            x_grad_wanted and not y_given,
+            needed_12,
         )
 
 
@@ -621,43 +550,28 @@ def _split(_plan, _shapes):
     x_grad_wanted = _plan.wanted("x_grad")
     y_grad_wanted = _plan.wanted("y_grad")
     y_given = _shapes.given("y")
+    needed = y_grad_wanted and y_given
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    _plan.temporary(
-        "any", bool, "", needed=x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted
-    )
+    needed_2 = x_grad_wanted or needed or out_grad_grad_wanted
+    _plan.temporary("any", bool, "", needed=needed_2)
     x_grad_grad_given = _shapes.given("x_grad_grad")
-    v1 = (
-        x_grad_wanted
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    _plan.temporary("sum_of_x_grad_grad", float, "rest h", needed=v1)
+    needed_3 = x_grad_wanted and x_grad_grad_given
+    needed_4 = needed and x_grad_grad_given
+    needed_5 = out_grad_grad_wanted and x_grad_grad_given
+    needed_6 = needed_3 or needed_4 or needed_5
+    _plan.temporary("sum_of_x_grad_grad", float, "rest h", needed=needed_6)
     y_grad_grad_given = _shapes.given("y_grad_grad")
-    _plan.temporary(
-        "any_2",
-        bool,
-        "",
-        needed=x_grad_wanted
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-    )
-    v2 = (
-        x_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v3 = (
-        out_grad_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    _plan.temporary("sum_of_x_grad_grad_2", float, "rest h", needed=v2 or v3)
+    needed_7 = y_grad_grad_given and y_given
+    needed_8 = x_grad_grad_given and not y_given
+    needed_9 = needed_7 or needed_8
+    needed_10 = out_grad_grad_wanted and needed_9
+    needed_11 = x_grad_wanted or needed_10
+    _plan.temporary("any_2", bool, "", needed=needed_11)
+    needed_12 = x_grad_wanted and not y_given
+    needed_13 = needed_12 and x_grad_grad_given
+    needed_14 = out_grad_grad_wanted and not y_given
+    needed_15 = needed_13 and needed_9 or needed_14 and x_grad_grad_given and needed_9
+    _plan.temporary("sum_of_x_grad_grad_2", float, "rest h", needed=needed_15)
     _plan.verify(
         -9223372036854775808 if 0 < _shapes.size("part") else 0, "part", "the position is", "x"
     )
@@ -667,103 +581,49 @@ def _split(_plan, _shapes):
         "the position is",
         "x",
     )
-    if x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted:
-        _plan.launch(
-            _kernel_1,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-        )
-    if v1:
-        _plan.launch(_kernel_3, v2 or v3)
-    v4 = (
-        x_grad_wanted
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v5 = (
-        x_grad_wanted
-        and not y_given
-        and x_grad_grad_given
-        or y_grad_wanted
-        and y_given
-        and x_grad_grad_given
-        or out_grad_grad_wanted
-        and x_grad_grad_given
-    )
-    v6 = (
-        x_grad_wanted
-        and not y_given
-        or x_grad_wanted
-        and x_grad_grad_given
-        or x_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v7 = (
-        out_grad_grad_wanted
-        and y_given
-        and y_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
-    v8 = (
-        x_grad_wanted
-        and y_given
-        and y_grad_grad_given
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or v7
-    )
-    v9 = (
-        x_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-        or out_grad_grad_wanted
-        and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given)
-    )
+    if needed_2:
+        _plan.launch(_kernel_1, needed_11)
+    if needed_6:
+        _plan.launch(_kernel_3, needed_15)
+    needed_16 = x_grad_wanted or needed_4 or needed_5
+    needed_17 = needed_12 or needed
+    needed_18 = x_grad_wanted and needed_9
+    needed_19 = x_grad_wanted and y_given
+    needed_20 = out_grad_grad_wanted and y_given
     if x_grad_wanted or y_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
             _kernel_4,
-            x_grad_wanted or y_grad_wanted and y_given or out_grad_grad_wanted,
+            needed_2,
             x_grad_grad_given,
-            x_grad_wanted
-            or out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            x_grad_grad_given and not y_given,
-            y_grad_grad_given and y_given,
+            needed_11,
+            needed_8,
+            needed_7,
             x_grad_wanted,
-            y_grad_grad_given and y_given or x_grad_grad_given and not y_given,
-            v1,
-            v4,
-            x_grad_wanted
-            or y_grad_wanted
-            and y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and x_grad_grad_given,
-            v5,
-            x_grad_wanted and not y_given or y_grad_wanted and y_given or out_grad_grad_wanted,
-            v6 or y_grad_wanted and y_given,
-            x_grad_wanted and not y_given or y_grad_wanted and y_given,
-            x_grad_wanted and y_given and x_grad_grad_given or out_grad_grad_wanted and y_given,
-            x_grad_wanted
-            and not y_given
-            and x_grad_grad_given
-            or out_grad_grad_wanted
-            and not y_given,
-            x_grad_wanted and x_grad_grad_given or out_grad_grad_wanted,
+            needed_9,
+            needed_6,
+            needed_16 or needed_10,
+            needed_16,
+            needed_13 or needed_4 or needed_5,
+            needed_17 or out_grad_grad_wanted,
+            needed_12 or needed_3 or needed_18 or needed,
+            needed_17,
+            needed_19 and x_grad_grad_given or needed_20,
+            needed_13 or needed_14,
+            needed_3 or out_grad_grad_wanted,
             y_given,
-            x_grad_wanted and x_grad_grad_given,
-            v8,
-            v9,
-            v2 or v3,
-            x_grad_wanted and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            y_grad_wanted and y_given,
+            needed_3,
+            needed_19
+            and y_grad_grad_given
+            and needed_9
+            or needed_20
+            and y_grad_grad_given
+            and needed_9,
+            needed_18 or needed_10,
+            needed_15,
+            needed_18,
+            needed,
             y_grad_wanted,
             out_grad_grad_wanted,
-            out_grad_grad_wanted
-            and (y_grad_grad_given and y_given or x_grad_grad_given and not y_given),
-            x_grad_wanted and not y_given,
+            needed_10,
+            needed_12,
         )

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.argmax import schedule as _schedule
+from .._kernels import argmax as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -25,31 +26,19 @@ def _infer(_shapes, axis, keepdims):
     _shapes.derive("out", shape, "pre post")
 
 
-_operator = _runtime.Operator(
-    __name__,
-    _schema.Schema(
-        "argmax",
-        (_schema.TensorSpec("x", "*pre k *post", doc="Input.", default=0.0),),
-        (
-            _schema.TensorSpec(
-                "out", "*pre k *post | *pre *post", dtype=int, doc="Positions.", grad=False
-            ),
-        ),
-        attrs=(
-            _schema.AttrSpec("axis", int, default=-1, doc="The dimension to search."),
-            _schema.AttrSpec(
-                "keepdims", bool, default=False, doc="Keep that dimension, with size 1."
-            ),
-        ),
-        doc="Position of the first maximum along a dimension. NaN counts as the largest value.",
-        autocast="promote",
+_schema = _s.Schema(
+    "argmax",
+    (_s.TensorSpec("x", "*pre k *post", doc="Input."),),
+    (_s.TensorSpec("out", "*pre k *post | *pre *post", dtype=int, doc="Positions.", grad=False),),
+    attrs=(
+        _s.AttrSpec("axis", int, default=-1, doc="The dimension to search."),
+        _s.AttrSpec("keepdims", bool, default=False, doc="Keep that dimension, with size 1."),
     ),
-    _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=ArgmaxOutputs,
+    doc="Position of the first maximum along a dimension. NaN counts as the largest value.",
+    autocast="promote",
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_operator = _runtime.Operator(__name__, _schema, _infer, _kernels.schedule, _cpu, ArgmaxOutputs)
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def argmax(
@@ -89,18 +78,15 @@ def argmax(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), axis.__class__, axis, keepdims.__class__, keepdims)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (("out",), _layout_of(x), axis.__class__, keepdims.__class__, axis, keepdims)
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (axis, keepdims), out)
 
 

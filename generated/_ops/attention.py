@@ -9,9 +9,10 @@ import typing as _t
 import numpy as _np
 import numpy.typing as _npt
 
-from .._kernels.attention import schedule as _schedule
+from .._kernels import attention as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -27,44 +28,38 @@ def _infer(_shapes, is_causal, scale):
     _shapes.derive("out", "*batch t e", "batch t e")
 
 
+_schema = _s.Schema(
+    "attention",
+    (
+        _s.TensorSpec("query", "*#batch t d", doc="Queries; heads are a batch dimension."),
+        _s.TensorSpec("key", "*#batch s d", doc="Keys."),
+        _s.TensorSpec("value", "*#batch s e", doc="Values."),
+        _s.TensorSpec(
+            "mask",
+            "*#batch #t #s",
+            doc="Added to the scores; -inf or False hides a key.",
+            optional=True,
+            booleans=(-_np.inf, 0.0),
+        ),
+    ),
+    (_s.TensorSpec("out", "*batch t e", doc="Weighted mean of the values for each query."),),
+    attrs=(
+        _s.AttrSpec(
+            "is_causal", bool, default=False, doc="Hide from query t the keys after position t."
+        ),
+        _s.AttrSpec("scale", float, doc="Multiplies the scores; None is 1 / sqrt(d)."),
+    ),
+    doc="Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).\n\nA query whose keys are all masked out gives zeros. A hidden key and its value may hold\nanything, even NaN.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "attention",
-        (
-            _schema.TensorSpec(
-                "query", "*#batch t d", doc="Queries; heads are a batch dimension.", default=0.0
-            ),
-            _schema.TensorSpec("key", "*#batch s d", doc="Keys.", default=0.0),
-            _schema.TensorSpec("value", "*#batch s e", doc="Values.", default=0.0),
-            _schema.TensorSpec(
-                "mask",
-                "*#batch #t #s",
-                doc="Added to the scores; -inf or False hides a key.",
-                optional=True,
-                default=0.0,
-                booleans=(-_np.inf, 0.0),
-            ),
-        ),
-        (
-            _schema.TensorSpec(
-                "out", "*batch t e", doc="Weighted mean of the values for each query."
-            ),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "is_causal", bool, default=False, doc="Hide from query t the keys after position t."
-            ),
-            _schema.AttrSpec("scale", float, doc="Multiplies the scores; None is 1 / sqrt(d)."),
-        ),
-        doc="Scaled dot-product attention (Vaswani et al. 2017, arXiv:1706.03762).\n\nA query whose keys are all masked out gives zeros. A hidden key and its value may hold\nanything, even NaN.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=4,
-    everything=AttentionOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    AttentionOutputs,
+    maker=_s.GradMaker(
         "attention_grad",
         ("query", "key", "value", "mask", "out_grad"),
         ("query_grad", "key_grad", "value_grad", "mask_grad"),
@@ -72,8 +67,10 @@ _operator = _runtime.Operator(
         ("query", "key", "value", "mask", "out_grad"),
         ("out",),
     ),
+    free=("scale",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def attention(
@@ -194,27 +191,26 @@ def attention(
     NumPy.
     """
     try:
-        _signature = (
-            _layout_of(query),
-            _layout_of(key),
-            _layout_of(value),
-            None if mask is None else _layout_of(mask),
-            is_causal.__class__,
-            is_causal,
-            scale.__class__,
-            scale,
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(query),
+                _layout_of(key),
+                _layout_of(value),
+                None if mask is None else _layout_of(mask),
+                is_causal.__class__,
+                scale.__class__,
+                is_causal,
+            )
+        ]
+        _call, _numbers = _calls[(scale,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](
+            query, key, value, mask, out
         )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(query, key, value, mask)
-        if _is_clear(query, key, value, mask, out):
-            return _run(query, key, value, mask, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, query, key, value, mask, out)
     return _operator.call((query, key, value, mask), (is_causal, scale), out)
 
 

@@ -6,13 +6,14 @@ from __future__ import annotations
 
 import typing as _t
 
-import numpy as _np
 import numpy.typing as _npt
 
-from .._kernels.attention_grad import schedule as _schedule
+from .._kernels import attention_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .attention import _schema as _forward
 
 
 class AttentionGradResult(_t.NamedTuple):
@@ -35,62 +36,43 @@ def _infer(_shapes, is_causal, scale):
     _shapes.copy("mask_grad", like="mask")
 
 
+_schema = _s.Schema(
+    "attention_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*batch t e", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("query_grad", "*#batch t d", doc="Gradient of query."),
+        _s.TensorSpec("key_grad", "*#batch s d", doc="Gradient of key."),
+        _s.TensorSpec("value_grad", "*#batch s e", doc="Gradient of value."),
+        _s.TensorSpec("mask_grad", "*#batch #t #s", doc="Gradient of mask."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*batch t e",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `attention`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "attention_grad",
-        (
-            _schema.TensorSpec(
-                "query", "*#batch t d", doc="Queries; heads are a batch dimension.", default=0.0
-            ),
-            _schema.TensorSpec("key", "*#batch s d", doc="Keys.", default=0.0),
-            _schema.TensorSpec("value", "*#batch s e", doc="Values.", default=0.0),
-            _schema.TensorSpec(
-                "mask",
-                "*#batch #t #s",
-                doc="Added to the scores; -inf or False hides a key.",
-                optional=True,
-                default=0.0,
-                booleans=(-_np.inf, 0.0),
-            ),
-            _schema.TensorSpec("out_grad", "*batch t e", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("query_grad", "*#batch t d", doc="Gradient of query."),
-            _schema.TensorSpec("key_grad", "*#batch s d", doc="Gradient of key."),
-            _schema.TensorSpec("value_grad", "*#batch s e", doc="Gradient of value."),
-            _schema.TensorSpec("mask_grad", "*#batch #t #s", doc="Gradient of mask."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "is_causal", bool, default=False, doc="Hide from query t the keys after position t."
-            ),
-            _schema.AttrSpec("scale", float, doc="Multiplies the scores; None is 1 / sqrt(d)."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*batch t e",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `attention`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    AttentionGradResult,
     declared_inputs=4,
-    everything=AttentionGradResult,
-    results=AttentionGradResult,
-    gradient_of={
-        "query_grad": "query",
-        "key_grad": "key",
-        "value_grad": "value",
-        "mask_grad": "mask",
-    },
     incoming=("out_grad",),
+    free=("scale",),
+    varying=_kernels.varying,
+    results=AttentionGradResult,
 )
 
 

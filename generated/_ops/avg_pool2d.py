@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.avg_pool2d import schedule as _schedule
+from .._kernels import avg_pool2d as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -60,47 +61,41 @@ def _infer(_shapes, size, stride, padding):
     _shapes.derive("out", "*n c i j", "n c i j")
 
 
+_schema = _s.Schema(
+    "avg_pool2d",
+    (_s.TensorSpec("x", "*n c h w", doc="Images, channels first; one image needs no batch."),),
+    (_s.TensorSpec("out", "*n c i j", doc="Pooled images."),),
+    attrs=(
+        _s.AttrSpec(
+            "size", int, doc="Size of a window.", required=True, length=2, check="must be >= 1"
+        ),
+        _s.AttrSpec(
+            "stride",
+            int,
+            doc="Step between windows; None is `size`.",
+            length=2,
+            check="must be >= 1",
+        ),
+        _s.AttrSpec(
+            "padding",
+            int,
+            default=(0, 0),
+            doc="Margin added on each side.",
+            length=2,
+            check="must be >= 0",
+        ),
+    ),
+    doc="Mean of each window, in which padding counts as zeros.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "avg_pool2d",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n c h w",
-                doc="Images, channels first; one image needs no batch.",
-                default=0.0,
-            ),
-        ),
-        (_schema.TensorSpec("out", "*n c i j", doc="Pooled images."),),
-        attrs=(
-            _schema.AttrSpec(
-                "size", int, doc="Size of a window.", required=True, length=2, check="must be >= 1"
-            ),
-            _schema.AttrSpec(
-                "stride",
-                int,
-                doc="Step between windows; None is `size`.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "padding",
-                int,
-                default=(0, 0),
-                doc="Margin added on each side.",
-                length=2,
-                check="must be >= 0",
-            ),
-        ),
-        doc="Mean of each window, in which padding counts as zeros.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=AvgPool2dOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    AvgPool2dOutputs,
+    maker=_s.GradMaker(
         "avg_pool2d_grad",
         ("x", "out_grad"),
         ("x_grad",),
@@ -109,7 +104,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def avg_pool2d(
@@ -180,26 +175,24 @@ def avg_pool2d(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            size.__class__,
-            f"{size!r}",
-            stride.__class__,
-            f"{stride!r}",
-            padding.__class__,
-            f"{padding!r}",
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                _runtime.kind_of(size),
+                _runtime.kind_of(stride),
+                _runtime.kind_of(padding),
+                size,
+                stride,
+                padding,
+            )
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (size, stride, padding), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.avg_pool2d_grad import schedule as _schedule
+from .._kernels import avg_pool2d_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .avg_pool2d import _schema as _forward
 
 
 class AvgPool2dGradResult(_t.NamedTuple):
@@ -62,59 +64,32 @@ def _infer(_shapes, size, stride, padding):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "avg_pool2d_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*n c i j", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*n c h w", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*n c i j", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `avg_pool2d`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "avg_pool2d_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n c h w",
-                doc="Images, channels first; one image needs no batch.",
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*n c i j", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*n c h w", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "size", int, doc="Size of a window.", required=True, length=2, check="must be >= 1"
-            ),
-            _schema.AttrSpec(
-                "stride",
-                int,
-                doc="Step between windows; None is `size`.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "padding",
-                int,
-                default=(0, 0),
-                doc="Margin added on each side.",
-                length=2,
-                check="must be >= 0",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*n c i j",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `avg_pool2d`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    AvgPool2dGradResult,
     declared_inputs=1,
-    everything=AvgPool2dGradResult,
-    results=AvgPool2dGradResult,
-    gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
+    results=AvgPool2dGradResult,
 )
 
 

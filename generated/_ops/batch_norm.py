@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.batch_norm import schedule as _schedule
+from .._kernels import batch_norm as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -36,54 +37,50 @@ def _infer(_shapes, is_test, momentum, epsilon):
     _shapes.derive("out", "n c *rest", "n c rest")
     _shapes.derive("new_mean", "c", "c")
     _shapes.derive("new_var", "c", "c")
+    _shapes.derive("summary_1", "*c", "c")
+    _shapes.derive("summary_2", "*c", "c")
 
 
+_schema = _s.Schema(
+    "batch_norm",
+    (
+        _s.TensorSpec("x", "n c *rest", doc="Samples, channels, then any further dimensions."),
+        _s.TensorSpec("running_mean", "c", doc="Mean so far.", grad=False),
+        _s.TensorSpec("running_var", "c", doc="Variance so far.", grad=False),
+        _s.TensorSpec("scale", "c", doc="Multiplies each channel.", optional=True, default=1.0),
+        _s.TensorSpec("bias", "c", doc="Added to each channel.", optional=True),
+    ),
+    (
+        _s.TensorSpec("out", "n c *rest", doc="Normalised x."),
+        _s.TensorSpec("new_mean", "c", doc="The next running_mean.", grad=False),
+        _s.TensorSpec("new_var", "c", doc="The next running_var.", grad=False),
+    ),
+    attrs=(
+        _s.AttrSpec(
+            "is_test",
+            bool,
+            default=False,
+            doc="Use and keep the running statistics.",
+            inference=True,
+        ),
+        _s.AttrSpec(
+            "momentum", float, default=0.1, doc="Weight of this batch in the new statistics."
+        ),
+        _s.AttrSpec(
+            "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
+        ),
+    ),
+    doc="Normalise each channel over the batch (Ioffe and Szegedy 2015, arXiv:1502.03167).\n\nThe running statistics are not changed in place: their new values are returned.",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "batch_norm",
-        (
-            _schema.TensorSpec(
-                "x", "n c *rest", doc="Samples, channels, then any further dimensions.", default=0.0
-            ),
-            _schema.TensorSpec("running_mean", "c", doc="Mean so far.", grad=False, default=0.0),
-            _schema.TensorSpec("running_var", "c", doc="Variance so far.", grad=False, default=0.0),
-            _schema.TensorSpec(
-                "scale", "c", doc="Multiplies each channel.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec(
-                "bias", "c", doc="Added to each channel.", optional=True, default=0.0
-            ),
-        ),
-        (
-            _schema.TensorSpec("out", "n c *rest", doc="Normalised x."),
-            _schema.TensorSpec("new_mean", "c", doc="The next running_mean.", grad=False),
-            _schema.TensorSpec("new_var", "c", doc="The next running_var.", grad=False),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "is_test",
-                bool,
-                default=False,
-                doc="Use and keep the running statistics.",
-                inference=True,
-            ),
-            _schema.AttrSpec(
-                "momentum", float, default=0.1, doc="Weight of this batch in the new statistics."
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
-            ),
-        ),
-        doc="Normalise each channel over the batch (Ioffe and Szegedy 2015, arXiv:1502.03167).\n\nThe running statistics are not changed in place: their new values are returned.",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=5,
-    everything=BatchNormResult,
-    results=BatchNormResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    BatchNormResult,
+    maker=_s.GradMaker(
         "batch_norm_grad",
         ("x", "running_mean", "running_var", "scale", "bias", "out_grad"),
         ("x_grad", "scale_grad", "bias_grad"),
@@ -91,7 +88,10 @@ _operator = _runtime.Operator(
         ("x", "running_mean", "running_var", "scale", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("summary_2", "summary")),
+    free=("momentum", "epsilon"),
+    varying=_kernels.varying,
+    results=BatchNormResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.conv2d import schedule as _schedule
+from .._kernels import conv2d as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -60,66 +61,58 @@ def _infer(_shapes, stride, padding, dilation, groups):
     _shapes.derive("out", "*n (g o) i j", "n g o i j")
 
 
+_schema = _s.Schema(
+    "conv2d",
+    (
+        _s.TensorSpec("x", "*n (g c) h w", doc="Images, channels first; one image needs no batch."),
+        _s.TensorSpec("weight", "(g o) c r s", doc="A filter for each output channel."),
+        _s.TensorSpec("bias", "(g o)", doc="Added to each output channel.", optional=True),
+    ),
+    (_s.TensorSpec("out", "*n (g o) i j", doc="Feature maps."),),
+    attrs=(
+        _s.AttrSpec(
+            "stride",
+            int,
+            default=(1, 1),
+            doc="Step between windows.",
+            length=2,
+            check="must be >= 1",
+        ),
+        _s.AttrSpec(
+            "padding",
+            int,
+            default=(0, 0),
+            doc="Zeros added on each side.",
+            length=2,
+            check="must be >= 0",
+        ),
+        _s.AttrSpec(
+            "dilation",
+            int,
+            default=(1, 1),
+            doc="Step between a filter's taps.",
+            length=2,
+            check="must be >= 1",
+        ),
+        _s.AttrSpec(
+            "groups",
+            int,
+            default=1,
+            doc="Groups of channels that do not mix.",
+            check="must be >= 1",
+        ),
+    ),
+    doc="Two-dimensional convolution, which as usual in networks does not flip its filters.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "conv2d",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n (g c) h w",
-                doc="Images, channels first; one image needs no batch.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "weight", "(g o) c r s", doc="A filter for each output channel.", default=0.0
-            ),
-            _schema.TensorSpec(
-                "bias", "(g o)", doc="Added to each output channel.", optional=True, default=0.0
-            ),
-        ),
-        (_schema.TensorSpec("out", "*n (g o) i j", doc="Feature maps."),),
-        attrs=(
-            _schema.AttrSpec(
-                "stride",
-                int,
-                default=(1, 1),
-                doc="Step between windows.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "padding",
-                int,
-                default=(0, 0),
-                doc="Zeros added on each side.",
-                length=2,
-                check="must be >= 0",
-            ),
-            _schema.AttrSpec(
-                "dilation",
-                int,
-                default=(1, 1),
-                doc="Step between a filter's taps.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "groups",
-                int,
-                default=1,
-                doc="Groups of channels that do not mix.",
-                check="must be >= 1",
-            ),
-        ),
-        doc="Two-dimensional convolution, which as usual in networks does not flip its filters.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=Conv2dOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    Conv2dOutputs,
+    maker=_s.GradMaker(
         "conv2d_grad",
         ("x", "weight", "bias", "out_grad"),
         ("x_grad", "weight_grad", "bias_grad"),
@@ -128,7 +121,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def conv2d(
@@ -211,30 +204,28 @@ def conv2d(
     the product of those named.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            _layout_of(weight),
-            None if bias is None else _layout_of(bias),
-            stride.__class__,
-            f"{stride!r}",
-            padding.__class__,
-            f"{padding!r}",
-            dilation.__class__,
-            f"{dilation!r}",
-            groups.__class__,
-            groups,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                _layout_of(weight),
+                None if bias is None else _layout_of(bias),
+                _runtime.kind_of(stride),
+                _runtime.kind_of(padding),
+                _runtime.kind_of(dilation),
+                groups.__class__,
+                stride,
+                padding,
+                dilation,
+                groups,
+            )
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, weight, bias, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, weight, bias)
-        if _is_clear(x, weight, bias, out):
-            return _run(x, weight, bias, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, weight, bias, out)
     return _operator.call((x, weight, bias), (stride, padding, dilation, groups), out)
 
 

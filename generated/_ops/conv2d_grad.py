@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.conv2d_grad import schedule as _schedule
+from .._kernels import conv2d_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .conv2d import _schema as _forward
 
 
 class Conv2dGradResult(_t.NamedTuple):
@@ -66,82 +68,40 @@ def _infer(_shapes, stride, padding, dilation, groups):
     _shapes.copy("bias_grad", like="bias")
 
 
+_schema = _s.Schema(
+    "conv2d_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*n (g o) i j", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*n (g c) h w", doc="Gradient of x."),
+        _s.TensorSpec("weight_grad", "(g o) c r s", doc="Gradient of weight."),
+        _s.TensorSpec("bias_grad", "(g o)", doc="Gradient of bias."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*n (g o) i j",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `conv2d`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "conv2d_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n (g c) h w",
-                doc="Images, channels first; one image needs no batch.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "weight", "(g o) c r s", doc="A filter for each output channel.", default=0.0
-            ),
-            _schema.TensorSpec(
-                "bias", "(g o)", doc="Added to each output channel.", optional=True, default=0.0
-            ),
-            _schema.TensorSpec("out_grad", "*n (g o) i j", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*n (g c) h w", doc="Gradient of x."),
-            _schema.TensorSpec("weight_grad", "(g o) c r s", doc="Gradient of weight."),
-            _schema.TensorSpec("bias_grad", "(g o)", doc="Gradient of bias."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "stride",
-                int,
-                default=(1, 1),
-                doc="Step between windows.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "padding",
-                int,
-                default=(0, 0),
-                doc="Zeros added on each side.",
-                length=2,
-                check="must be >= 0",
-            ),
-            _schema.AttrSpec(
-                "dilation",
-                int,
-                default=(1, 1),
-                doc="Step between a filter's taps.",
-                length=2,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "groups",
-                int,
-                default=1,
-                doc="Groups of channels that do not mix.",
-                check="must be >= 1",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*n (g o) i j",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `conv2d`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    Conv2dGradResult,
     declared_inputs=3,
-    everything=Conv2dGradResult,
-    results=Conv2dGradResult,
-    gradient_of={"x_grad": "x", "weight_grad": "weight", "bias_grad": "bias"},
     incoming=("out_grad",),
+    results=Conv2dGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.cumsum_grad import schedule as _schedule
+from .._kernels import cumsum_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .cumsum import _schema as _forward
 
 
 class CumsumGradResult(_t.NamedTuple):
@@ -25,35 +27,36 @@ def _infer(_shapes, axis):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "cumsum_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*pre k *post", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*pre k *post",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `cumsum`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "cumsum_grad",
-        (
-            _schema.TensorSpec("x", "*pre k *post", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*pre k *post", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to sum along."),),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre k *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `cumsum`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    CumsumGradResult,
     declared_inputs=1,
-    everything=CumsumGradResult,
-    results=CumsumGradResult,
-    gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
+    results=CumsumGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.divide_grad_grad import schedule as _schedule
+from .._kernels import divide_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .divide_grad import _schema as _forward
 
 
 class DivideGradGradResult(_t.NamedTuple):
@@ -32,37 +34,32 @@ def _infer(_shapes):
     _shapes.derive("out_grad_grad", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "divide_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("y_grad_grad", "*#dims", doc="Gradient of y_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#dims", doc="Gradient of y."),
+        _s.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
+    ),
+    saved=_forward.saved,
+    doc="Gradients of `divide_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "divide_grad_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Dividend.", default=0.0),
-            _schema.TensorSpec("y", "*#dims", doc="Divisor.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
-            _schema.TensorSpec("y_grad_grad", "*#dims", doc="Gradient of y_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#dims", doc="Gradient of y."),
-            _schema.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `divide_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    DivideGradGradResult,
     declared_inputs=2,
-    everything=DivideGradGradResult,
-    results=DivideGradGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad", "y_grad_grad"),
+    results=DivideGradGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.dropout import schedule as _schedule
+from .._kernels import dropout as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -26,47 +27,46 @@ def _infer(_shapes, p, is_test, fix_seed, seed):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "dropout",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (
+        _s.TensorSpec(
+            "mask",
+            "*dims",
+            dtype=bool,
+            doc="Which elements were kept.",
+            grad=False,
+            intermediate=True,
+            extra=True,
+        ),
+        _s.TensorSpec("out", "*dims", doc="Thinned input."),
+    ),
+    attrs=(
+        _s.AttrSpec(
+            "p",
+            float,
+            default=0.5,
+            doc="Probability of dropping an element.",
+            check="must be >= 0 and <= 1",
+        ),
+        _s.AttrSpec("is_test", bool, default=False, doc="Return x as it is.", inference=True),
+        _s.AttrSpec(
+            "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
+        ),
+        _s.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
+    ),
+    doc="Zero each element with probability p, and scale the others to keep the mean.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "dropout",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (
-            _schema.TensorSpec(
-                "mask",
-                "*dims",
-                dtype=bool,
-                doc="Which elements were kept.",
-                grad=False,
-                intermediate=True,
-                extra=True,
-            ),
-            _schema.TensorSpec("out", "*dims", doc="Thinned input."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "p",
-                float,
-                default=0.5,
-                doc="Probability of dropping an element.",
-                check="must be >= 0 and <= 1",
-            ),
-            _schema.AttrSpec(
-                "is_test", bool, default=False, doc="Return x as it is.", inference=True
-            ),
-            _schema.AttrSpec(
-                "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
-            ),
-            _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
-        ),
-        doc="Zero each element with probability p, and scale the others to keep the mean.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=DropoutOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    DropoutOutputs,
+    maker=_s.GradMaker(
         "dropout_grad",
         ("x", "mask", "out_grad"),
         ("x_grad",),
@@ -75,8 +75,10 @@ _operator = _runtime.Operator(
         (),
     ),
     random=True,
+    free=("p", "seed"),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def dropout(
@@ -152,28 +154,24 @@ def dropout(
     NumPy.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            p.__class__,
-            p,
-            is_test.__class__,
-            is_test,
-            fix_seed.__class__,
-            fix_seed,
-            seed.__class__,
-            seed,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                p.__class__,
+                is_test.__class__,
+                fix_seed.__class__,
+                seed.__class__,
+                is_test,
+                fix_seed,
+            )
+        ]
+        _call, _numbers = _calls[(p, seed)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (p, is_test, fix_seed, seed), out)
 
 

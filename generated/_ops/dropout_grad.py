@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.dropout_grad import schedule as _schedule
+from .._kernels import dropout_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .dropout import _schema as _forward
 
 
 class DropoutGradResult(_t.NamedTuple):
@@ -27,48 +29,33 @@ def _infer(_shapes, p, is_test, fix_seed, seed):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "dropout_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec(
+            "mask", "*dims", dtype=bool, doc="Which elements were kept.", grad=False, extra=True
+        ),
+        _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `dropout`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "dropout_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "mask", "*dims", dtype=bool, doc="Which elements were kept.", grad=False, extra=True
-            ),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "p",
-                float,
-                default=0.5,
-                doc="Probability of dropping an element.",
-                check="must be >= 0 and <= 1",
-            ),
-            _schema.AttrSpec(
-                "is_test", bool, default=False, doc="Return x as it is.", inference=True
-            ),
-            _schema.AttrSpec(
-                "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
-            ),
-            _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `dropout`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=DropoutGradResult,
-    results=DropoutGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    DropoutGradResult,
+    maker=_s.GradMaker(
         "dropout_grad_grad",
         ("x", "mask", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -76,8 +63,11 @@ _operator = _runtime.Operator(
         ("mask", "x_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    free=("p", "seed"),
+    varying=_kernels.varying,
+    results=DropoutGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.dropout_grad_grad import schedule as _schedule
+from .._kernels import dropout_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .dropout_grad import _schema as _forward
 
 
 class DropoutGradGradResult(_t.NamedTuple):
@@ -30,53 +32,33 @@ def _infer(_shapes, p, is_test, fix_seed, seed):
     _shapes.derive("out_grad_grad", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "dropout_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
+        _s.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `dropout_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "dropout_grad_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "mask", "*dims", dtype=bool, doc="Which elements were kept.", grad=False, extra=True
-            ),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
-            _schema.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "p",
-                float,
-                default=0.5,
-                doc="Probability of dropping an element.",
-                check="must be >= 0 and <= 1",
-            ),
-            _schema.AttrSpec(
-                "is_test", bool, default=False, doc="Return x as it is.", inference=True
-            ),
-            _schema.AttrSpec(
-                "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
-            ),
-            _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `dropout_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    DropoutGradGradResult,
     declared_inputs=1,
-    everything=DropoutGradGradResult,
-    results=DropoutGradGradResult,
-    gradient_of={"x_grad": "x", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad",),
+    free=("p", "seed"),
+    varying=_kernels.varying,
+    results=DropoutGradGradResult,
 )
 
 

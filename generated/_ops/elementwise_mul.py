@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.elementwise_mul import schedule as _schedule
+from .._kernels import elementwise_mul as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -35,34 +36,33 @@ def _infer(_shapes, axis):
     _shapes.derive("out", "*pre *mid *post", "pre mid post")
 
 
+_schema = _s.Schema(
+    "elementwise_mul",
+    (
+        _s.TensorSpec("x", "*pre *mid *post", doc="First factor."),
+        _s.TensorSpec("y", "*#mid", doc="Second factor; a dimension of size 1 is repeated."),
+    ),
+    (_s.TensorSpec("out", "*pre *mid *post", doc="Product."),),
+    attrs=(
+        _s.AttrSpec(
+            "axis",
+            int,
+            default=-1,
+            doc="The dimension of x where y starts; -1 aligns their ends.",
+            check="must be >= -1",
+        ),
+    ),
+    doc="Product of x and a y that lines up with some of its dimensions.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "elementwise_mul",
-        (
-            _schema.TensorSpec("x", "*pre *mid *post", doc="First factor.", default=0.0),
-            _schema.TensorSpec(
-                "y", "*#mid", doc="Second factor; a dimension of size 1 is repeated.", default=0.0
-            ),
-        ),
-        (_schema.TensorSpec("out", "*pre *mid *post", doc="Product."),),
-        attrs=(
-            _schema.AttrSpec(
-                "axis",
-                int,
-                default=-1,
-                doc="The dimension of x where y starts; -1 aligns their ends.",
-                check="must be >= -1",
-            ),
-        ),
-        doc="Product of x and a y that lines up with some of its dimensions.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=ElementwiseMulOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    ElementwiseMulOutputs,
+    maker=_s.GradMaker(
         "elementwise_mul_grad",
         ("x", "y", "out_grad"),
         ("x_grad", "y_grad"),
@@ -71,7 +71,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def elementwise_mul(
@@ -127,18 +127,13 @@ def elementwise_mul(
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y), axis.__class__, axis)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y), axis.__class__, axis)]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (axis,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.elementwise_mul_grad import schedule as _schedule
+from .._kernels import elementwise_mul_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .elementwise_mul import _schema as _forward
 
 
 class ElementwiseMulGradResult(_t.NamedTuple):
@@ -39,50 +41,37 @@ def _infer(_shapes, axis):
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "elementwise_mul_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*pre *mid *post", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*pre *mid *post", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#mid", doc="Gradient of y."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*pre *mid *post",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `elementwise_mul`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "elementwise_mul_grad",
-        (
-            _schema.TensorSpec("x", "*pre *mid *post", doc="First factor.", default=0.0),
-            _schema.TensorSpec(
-                "y", "*#mid", doc="Second factor; a dimension of size 1 is repeated.", default=0.0
-            ),
-            _schema.TensorSpec(
-                "out_grad", "*pre *mid *post", doc="Gradient of out.", optional=True
-            ),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*pre *mid *post", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#mid", doc="Gradient of y."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "axis",
-                int,
-                default=-1,
-                doc="The dimension of x where y starts; -1 aligns their ends.",
-                check="must be >= -1",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre *mid *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `elementwise_mul`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=ElementwiseMulGradResult,
-    results=ElementwiseMulGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    ElementwiseMulGradResult,
+    maker=_s.GradMaker(
         "elementwise_mul_grad_grad",
         ("x", "y", "out_grad", "x_grad_grad", "y_grad_grad"),
         ("x_grad", "y_grad", "out_grad_grad"),
@@ -90,8 +79,9 @@ _operator = _runtime.Operator(
         ("x", "y", "out_grad", "x_grad_grad", "y_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "y_grad": "y"},
+    declared_inputs=2,
     incoming=("out_grad",),
+    results=ElementwiseMulGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.elementwise_mul_grad_grad import schedule as _schedule
+from .._kernels import elementwise_mul_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .elementwise_mul_grad import _schema as _forward
 
 
 class ElementwiseMulGradGradResult(_t.NamedTuple):
@@ -43,56 +45,33 @@ def _infer(_shapes, axis):
     _shapes.derive("out_grad_grad", "*pre *mid *post", "pre mid post")
 
 
+_schema = _s.Schema(
+    "elementwise_mul_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*pre *mid *post", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("y_grad_grad", "*#mid", doc="Gradient of y_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*pre *mid *post", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#mid", doc="Gradient of y."),
+        _s.TensorSpec("out_grad_grad", "*pre *mid *post", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `elementwise_mul_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "elementwise_mul_grad_grad",
-        (
-            _schema.TensorSpec("x", "*pre *mid *post", doc="First factor.", default=0.0),
-            _schema.TensorSpec(
-                "y", "*#mid", doc="Second factor; a dimension of size 1 is repeated.", default=0.0
-            ),
-            _schema.TensorSpec(
-                "out_grad", "*pre *mid *post", doc="Gradient of out.", optional=True
-            ),
-            _schema.TensorSpec(
-                "x_grad_grad", "*pre *mid *post", doc="Gradient of x_grad.", optional=True
-            ),
-            _schema.TensorSpec("y_grad_grad", "*#mid", doc="Gradient of y_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*pre *mid *post", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#mid", doc="Gradient of y."),
-            _schema.TensorSpec("out_grad_grad", "*pre *mid *post", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "axis",
-                int,
-                default=-1,
-                doc="The dimension of x where y starts; -1 aligns their ends.",
-                check="must be >= -1",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre *mid *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `elementwise_mul_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    ElementwiseMulGradGradResult,
     declared_inputs=2,
-    everything=ElementwiseMulGradGradResult,
-    results=ElementwiseMulGradGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad", "y_grad_grad"),
+    results=ElementwiseMulGradGradResult,
 )
 
 

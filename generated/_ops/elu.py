@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.elu import schedule as _schedule
+from .._kernels import elu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,29 +24,28 @@ def _infer(_shapes, alpha):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "elu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    attrs=(_s.AttrSpec("alpha", float, default=1.0, doc="The result tends to -alpha as x falls."),),
+    doc="Exponential linear unit (Clevert et al. 2015, arXiv:1511.07289).",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "elu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        attrs=(
-            _schema.AttrSpec(
-                "alpha", float, default=1.0, doc="The result tends to -alpha as x falls."
-            ),
-        ),
-        doc="Exponential linear unit (Clevert et al. 2015, arXiv:1511.07289).",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=EluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    EluOutputs,
+    maker=_s.GradMaker(
         "elu_grad", ("x", "out_grad"), ("x_grad",), ("alpha",), ("x", "out_grad"), ()
     ),
+    free=("alpha",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def elu(x: _npt.ArrayLike, *, alpha: float = 1.0, out: _Array | None = None) -> _Array:
@@ -89,18 +89,13 @@ def elu(x: _npt.ArrayLike, *, alpha: float = 1.0, out: _Array | None = None) -> 
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), alpha.__class__, alpha)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), alpha.__class__)]
+        _call, _numbers = _calls[(alpha,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (alpha,), out)
 
 

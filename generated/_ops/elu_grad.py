@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.elu_grad import schedule as _schedule
+from .._kernels import elu_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .elu import _schema as _forward
 
 
 class EluGradResult(_t.NamedTuple):
@@ -25,34 +27,27 @@ def _infer(_shapes, alpha):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "elu_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True)),
+    (_s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `elu`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "elu_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "alpha", float, default=1.0, doc="The result tends to -alpha as x falls."
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `elu`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=EluGradResult,
-    results=EluGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    EluGradResult,
+    maker=_s.GradMaker(
         "elu_grad_grad",
         ("x", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -60,8 +55,11 @@ _operator = _runtime.Operator(
         ("x", "out_grad", "x_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    free=("alpha",),
+    varying=_kernels.varying,
+    results=EluGradResult,
 )
 
 

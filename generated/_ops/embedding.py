@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.embedding import schedule as _schedule
+from .._kernels import embedding as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,23 +25,24 @@ def _infer(_shapes):
     _shapes.derive("out", "*batch d", "batch d")
 
 
+_schema = _s.Schema(
+    "embedding",
+    (
+        _s.TensorSpec("ids", "*batch", dtype=int, doc="Row numbers.", grad=False, default=0),
+        _s.TensorSpec("weight", "v d", doc="The table."),
+    ),
+    (_s.TensorSpec("out", "*batch d", doc="A row for each id."),),
+    doc="Rows of a table. An id outside it raises IndexError.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "embedding",
-        (
-            _schema.TensorSpec("ids", "*batch", dtype=int, doc="Row numbers.", grad=False),
-            _schema.TensorSpec("weight", "v d", doc="The table.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*batch d", doc="A row for each id."),),
-        doc="Rows of a table. An id outside it raises IndexError.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=EmbeddingOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    EmbeddingOutputs,
+    maker=_s.GradMaker(
         "embedding_grad",
         ("ids", "weight", "out_grad"),
         ("weight_grad",),
@@ -49,7 +51,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def embedding(ids: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -92,18 +94,13 @@ def embedding(ids: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(ids), _layout_of(weight))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(ids), _layout_of(weight))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](ids, weight, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(ids, weight)
-        if _is_clear(ids, weight, out):
-            return _run(ids, weight, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, ids, weight, out)
     return _operator.call((ids, weight), (), out)
 
 

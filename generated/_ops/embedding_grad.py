@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.embedding_grad import schedule as _schedule
+from .._kernels import embedding_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .embedding import _schema as _forward
 
 
 class EmbeddingGradResult(_t.NamedTuple):
@@ -26,35 +28,31 @@ def _infer(_shapes):
     _shapes.copy("weight_grad", like="weight")
 
 
+_schema = _s.Schema(
+    "embedding_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*batch d", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("weight_grad", "v d", doc="Gradient of weight."),),
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*batch d", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `embedding`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "embedding_grad",
-        (
-            _schema.TensorSpec("ids", "*batch", dtype=int, doc="Row numbers.", grad=False),
-            _schema.TensorSpec("weight", "v d", doc="The table.", default=0.0),
-            _schema.TensorSpec("out_grad", "*batch d", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("weight_grad", "v d", doc="Gradient of weight."),),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*batch d",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `embedding`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    EmbeddingGradResult,
     declared_inputs=2,
-    everything=EmbeddingGradResult,
-    results=EmbeddingGradResult,
-    gradient_of={"weight_grad": "weight"},
     incoming=("out_grad",),
+    results=EmbeddingGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.fake_quantize import schedule as _schedule
+from .._kernels import fake_quantize as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -29,31 +30,28 @@ def _infer(_shapes, scale, zero_point, quant_min, quant_max):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "fake_quantize",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Nearest representable value."),),
+    attrs=(
+        _s.AttrSpec(
+            "scale", float, doc="Distance between two levels.", required=True, check="must be > 0"
+        ),
+        _s.AttrSpec("zero_point", int, default=0, doc="The level that stands for 0."),
+        _s.AttrSpec("quant_min", int, default=-128, doc="Lowest level."),
+        _s.AttrSpec("quant_max", int, default=127, doc="Highest level."),
+    ),
+    doc="Round to the values that an affine integer quantisation can hold.\n\nThe gradient passes straight through the rounding, and is zero where a value was clipped.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "fake_quantize",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Nearest representable value."),),
-        attrs=(
-            _schema.AttrSpec(
-                "scale",
-                float,
-                doc="Distance between two levels.",
-                required=True,
-                check="must be > 0",
-            ),
-            _schema.AttrSpec("zero_point", int, default=0, doc="The level that stands for 0."),
-            _schema.AttrSpec("quant_min", int, default=-128, doc="Lowest level."),
-            _schema.AttrSpec("quant_max", int, default=127, doc="Highest level."),
-        ),
-        doc="Round to the values that an affine integer quantisation can hold.\n\nThe gradient passes straight through the rounding, and is zero where a value was clipped.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=FakeQuantizeOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    FakeQuantizeOutputs,
+    maker=_s.GradMaker(
         "fake_quantize_grad",
         ("x", "out_grad"),
         ("x_grad",),
@@ -61,8 +59,10 @@ _operator = _runtime.Operator(
         ("x", "out_grad"),
         (),
     ),
+    free=("scale", "zero_point", "quant_min", "quant_max"),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def fake_quantize(
@@ -128,28 +128,22 @@ def fake_quantize(
     NumPy.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            scale.__class__,
-            scale,
-            zero_point.__class__,
-            zero_point,
-            quant_min.__class__,
-            quant_min,
-            quant_max.__class__,
-            quant_max,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                scale.__class__,
+                zero_point.__class__,
+                quant_min.__class__,
+                quant_max.__class__,
+            )
+        ]
+        _call, _numbers = _calls[(scale, zero_point, quant_min, quant_max)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (scale, zero_point, quant_min, quant_max), out)
 
 

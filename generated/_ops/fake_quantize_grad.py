@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.fake_quantize_grad import schedule as _schedule
+from .._kernels import fake_quantize_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .fake_quantize import _schema as _forward
 
 
 class FakeQuantizeGradResult(_t.NamedTuple):
@@ -31,40 +33,26 @@ def _infer(_shapes, scale, zero_point, quant_min, quant_max):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "fake_quantize_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True)),
+    (_s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `fake_quantize`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "fake_quantize_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "scale",
-                float,
-                doc="Distance between two levels.",
-                required=True,
-                check="must be > 0",
-            ),
-            _schema.AttrSpec("zero_point", int, default=0, doc="The level that stands for 0."),
-            _schema.AttrSpec("quant_min", int, default=-128, doc="Lowest level."),
-            _schema.AttrSpec("quant_max", int, default=127, doc="Highest level."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `fake_quantize`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=FakeQuantizeGradResult,
-    results=FakeQuantizeGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    FakeQuantizeGradResult,
+    maker=_s.GradMaker(
         "fake_quantize_grad_grad",
         ("x", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -72,8 +60,11 @@ _operator = _runtime.Operator(
         ("x", "x_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    free=("scale", "zero_point", "quant_min", "quant_max"),
+    varying=_kernels.varying,
+    results=FakeQuantizeGradResult,
 )
 
 

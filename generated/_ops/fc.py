@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.fc import schedule as _schedule
+from .._kernels import fc as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -38,44 +39,37 @@ def _infer(_shapes, in_num_col_dims, activation_type):
     _shapes.derive("out", "*m n", "m n")
 
 
+_schema = _s.Schema(
+    "fc",
+    (
+        _s.TensorSpec("input", "*m *k", doc="Rows, then the dimensions that are flattened."),
+        _s.TensorSpec("w", "(k) n", doc="Weights."),
+        _s.TensorSpec("bias", "n | 1 n", doc="Added to each row.", optional=True),
+    ),
+    (_s.TensorSpec("out", "*m n", doc="Result."),),
+    attrs=(
+        _s.AttrSpec(
+            "in_num_col_dims",
+            int,
+            default=1,
+            doc="How many dimensions are rows.",
+            check="must be >= 1",
+        ),
+        _s.AttrSpec(
+            "activation_type", str, default="", doc="Activation.", check="must be one of '', 'relu'"
+        ),
+    ),
+    doc="Fully connected layer, with an optional bias and activation.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "fc",
-        (
-            _schema.TensorSpec(
-                "input", "*m *k", doc="Rows, then the dimensions that are flattened.", default=0.0
-            ),
-            _schema.TensorSpec("w", "(k) n", doc="Weights.", default=0.0),
-            _schema.TensorSpec(
-                "bias", "n | 1 n", doc="Added to each row.", optional=True, default=0.0
-            ),
-        ),
-        (_schema.TensorSpec("out", "*m n", doc="Result."),),
-        attrs=(
-            _schema.AttrSpec(
-                "in_num_col_dims",
-                int,
-                default=1,
-                doc="How many dimensions are rows.",
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "activation_type",
-                str,
-                default="",
-                doc="Activation.",
-                check="must be one of '', 'relu'",
-            ),
-        ),
-        doc="Fully connected layer, with an optional bias and activation.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=FcOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    FcOutputs,
+    maker=_s.GradMaker(
         "fc_grad",
         ("input", "w", "bias", "out_grad"),
         ("input_grad", "w_grad", "bias_grad"),
@@ -84,7 +78,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def fc(
@@ -155,26 +149,24 @@ def fc(
     the product of those named.
     """
     try:
-        _signature = (
-            _layout_of(input),
-            _layout_of(w),
-            None if bias is None else _layout_of(bias),
-            in_num_col_dims.__class__,
-            in_num_col_dims,
-            activation_type.__class__,
-            activation_type,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(input),
+                _layout_of(w),
+                None if bias is None else _layout_of(bias),
+                in_num_col_dims.__class__,
+                activation_type.__class__,
+                in_num_col_dims,
+                activation_type,
+            )
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](input, w, bias, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(input, w, bias)
-        if _is_clear(input, w, bias, out):
-            return _run(input, w, bias, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, input, w, bias, out)
     return _operator.call((input, w, bias), (in_num_col_dims, activation_type), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.fc_grad import schedule as _schedule
+from .._kernels import fc_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .fc import _schema as _forward
 
 
 class FcGradResult(_t.NamedTuple):
@@ -44,55 +46,31 @@ def _infer(_shapes, in_num_col_dims, activation_type):
     _shapes.copy("bias_grad", like="bias")
 
 
+_schema = _s.Schema(
+    "fc_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*m n", doc="Gradient of out.", optional=True)),
+    (
+        _s.TensorSpec("input_grad", "*m *k", doc="Gradient of input."),
+        _s.TensorSpec("w_grad", "(k) n", doc="Gradient of w."),
+        _s.TensorSpec("bias_grad", "n | 1 n", doc="Gradient of bias."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*m n", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `fc`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "fc_grad",
-        (
-            _schema.TensorSpec(
-                "input", "*m *k", doc="Rows, then the dimensions that are flattened.", default=0.0
-            ),
-            _schema.TensorSpec("w", "(k) n", doc="Weights.", default=0.0),
-            _schema.TensorSpec(
-                "bias", "n | 1 n", doc="Added to each row.", optional=True, default=0.0
-            ),
-            _schema.TensorSpec("out_grad", "*m n", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("input_grad", "*m *k", doc="Gradient of input."),
-            _schema.TensorSpec("w_grad", "(k) n", doc="Gradient of w."),
-            _schema.TensorSpec("bias_grad", "n | 1 n", doc="Gradient of bias."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "in_num_col_dims",
-                int,
-                default=1,
-                doc="How many dimensions are rows.",
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "activation_type",
-                str,
-                default="",
-                doc="Activation.",
-                check="must be one of '', 'relu'",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*m n", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `fc`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=FcGradResult,
-    results=FcGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    FcGradResult,
+    maker=_s.GradMaker(
         "fc_grad_grad",
         ("input", "w", "bias", "out_grad", "input_grad_grad", "w_grad_grad", "bias_grad_grad"),
         ("input_grad", "w_grad", "bias_grad", "out_grad_grad"),
@@ -100,8 +78,9 @@ _operator = _runtime.Operator(
         ("input", "w", "bias", "out_grad", "input_grad_grad", "w_grad_grad", "bias_grad_grad"),
         ("out",),
     ),
-    gradient_of={"input_grad": "input", "w_grad": "w", "bias_grad": "bias"},
+    declared_inputs=3,
     incoming=("out_grad",),
+    results=FcGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.fc_grad_grad import schedule as _schedule
+from .._kernels import fc_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .fc_grad import _schema as _forward
 
 
 class FcGradGradResult(_t.NamedTuple):
@@ -49,69 +51,35 @@ def _infer(_shapes, in_num_col_dims, activation_type):
     _shapes.derive("out_grad_grad", "*m n", "m n")
 
 
+_schema = _s.Schema(
+    "fc_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("input_grad_grad", "*m *k", doc="Gradient of input_grad.", optional=True),
+        _s.TensorSpec("w_grad_grad", "(k) n", doc="Gradient of w_grad.", optional=True),
+        _s.TensorSpec("bias_grad_grad", "n | 1 n", doc="Gradient of bias_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("input_grad", "*m *k", doc="Gradient of input."),
+        _s.TensorSpec("w_grad", "(k) n", doc="Gradient of w."),
+        _s.TensorSpec("bias_grad", "n | 1 n", doc="Gradient of bias."),
+        _s.TensorSpec("out_grad_grad", "*m n", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `fc_grad`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "fc_grad_grad",
-        (
-            _schema.TensorSpec(
-                "input", "*m *k", doc="Rows, then the dimensions that are flattened.", default=0.0
-            ),
-            _schema.TensorSpec("w", "(k) n", doc="Weights.", default=0.0),
-            _schema.TensorSpec(
-                "bias", "n | 1 n", doc="Added to each row.", optional=True, default=0.0
-            ),
-            _schema.TensorSpec("out_grad", "*m n", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec(
-                "input_grad_grad", "*m *k", doc="Gradient of input_grad.", optional=True
-            ),
-            _schema.TensorSpec("w_grad_grad", "(k) n", doc="Gradient of w_grad.", optional=True),
-            _schema.TensorSpec(
-                "bias_grad_grad", "n | 1 n", doc="Gradient of bias_grad.", optional=True
-            ),
-        ),
-        (
-            _schema.TensorSpec("input_grad", "*m *k", doc="Gradient of input."),
-            _schema.TensorSpec("w_grad", "(k) n", doc="Gradient of w."),
-            _schema.TensorSpec("bias_grad", "n | 1 n", doc="Gradient of bias."),
-            _schema.TensorSpec("out_grad_grad", "*m n", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "in_num_col_dims",
-                int,
-                default=1,
-                doc="How many dimensions are rows.",
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "activation_type",
-                str,
-                default="",
-                doc="Activation.",
-                check="must be one of '', 'relu'",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*m n", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `fc_grad`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    FcGradGradResult,
     declared_inputs=3,
-    everything=FcGradGradResult,
-    results=FcGradGradResult,
-    gradient_of={
-        "input_grad": "input",
-        "w_grad": "w",
-        "bias_grad": "bias",
-        "out_grad_grad": "out_grad",
-    },
     incoming=("input_grad_grad", "w_grad_grad", "bias_grad_grad"),
+    results=FcGradGradResult,
 )
 
 

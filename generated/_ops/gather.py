@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.gather import schedule as _schedule
+from .._kernels import gather as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,34 +25,36 @@ def _infer(_shapes, axis):
     _shapes.derive("out", "*pre j *post", "pre j post")
 
 
+_schema = _s.Schema(
+    "gather",
+    (
+        _s.TensorSpec("x", "*pre k *post", doc="Source."),
+        _s.TensorSpec(
+            "index",
+            "*pre j *post",
+            dtype=int,
+            doc="Positions along that dimension.",
+            grad=False,
+            default=0,
+        ),
+    ),
+    (_s.TensorSpec("out", "*pre j *post", doc="An element for each index."),),
+    attrs=(_s.AttrSpec("axis", int, default=-1, doc="The dimension to pick along."),),
+    doc="Pick elements along one dimension. An index outside it raises IndexError.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "gather",
-        (
-            _schema.TensorSpec("x", "*pre k *post", doc="Source.", default=0.0),
-            _schema.TensorSpec(
-                "index",
-                "*pre j *post",
-                dtype=int,
-                doc="Positions along that dimension.",
-                grad=False,
-            ),
-        ),
-        (_schema.TensorSpec("out", "*pre j *post", doc="An element for each index."),),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to pick along."),),
-        doc="Pick elements along one dimension. An index outside it raises IndexError.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=GatherOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    GatherOutputs,
+    maker=_s.GradMaker(
         "gather_grad", ("x", "index", "out_grad"), ("x_grad",), ("axis",), ("index", "out_grad"), ()
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def gather(
@@ -100,18 +103,13 @@ def gather(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(index), axis.__class__, axis)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(index), axis.__class__, axis)]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, index, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, index)
-        if _is_clear(x, index, out):
-            return _run(x, index, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, index, out)
     return _operator.call((x, index), (axis,), out)
 
 

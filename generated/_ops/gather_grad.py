@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.gather_grad import schedule as _schedule
+from .._kernels import gather_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .gather import _schema as _forward
 
 
 class GatherGradResult(_t.NamedTuple):
@@ -26,42 +28,36 @@ def _infer(_shapes, axis):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "gather_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*pre j *post", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*pre j *post",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `gather`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "gather_grad",
-        (
-            _schema.TensorSpec("x", "*pre k *post", doc="Source.", default=0.0),
-            _schema.TensorSpec(
-                "index",
-                "*pre j *post",
-                dtype=int,
-                doc="Positions along that dimension.",
-                grad=False,
-            ),
-            _schema.TensorSpec("out_grad", "*pre j *post", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to pick along."),),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre j *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `gather`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    GatherGradResult,
     declared_inputs=2,
-    everything=GatherGradResult,
-    results=GatherGradResult,
-    gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
+    results=GatherGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.gelu import schedule as _schedule
+from .._kernels import gelu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -26,36 +27,38 @@ def _infer(_shapes, approximate):
     )
     _shapes.bind("x", "*#dims")
     _shapes.derive("out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "gelu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    attrs=(
+        _s.AttrSpec(
+            "approximate",
+            str,
+            default="none",
+            doc="The exact form, or the tanh one.",
+            check="must be one of 'none', 'tanh'",
+        ),
+    ),
+    doc="Gaussian error linear unit (Hendrycks and Gimpel 2016, arXiv:1606.08415).",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "gelu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        attrs=(
-            _schema.AttrSpec(
-                "approximate",
-                str,
-                default="none",
-                doc="The exact form, or the tanh one.",
-                check="must be one of 'none', 'tanh'",
-            ),
-        ),
-        doc="Gaussian error linear unit (Hendrycks and Gimpel 2016, arXiv:1606.08415).",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=GeluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    GeluOutputs,
+    maker=_s.GradMaker(
         "gelu_grad", ("x", "out_grad"), ("x_grad",), ("approximate",), ("x", "out_grad"), ()
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "function"),),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def gelu(x: _npt.ArrayLike, *, approximate: str = "none", out: _Array | None = None) -> _Array:
@@ -119,18 +122,13 @@ def gelu(x: _npt.ArrayLike, *, approximate: str = "none", out: _Array | None = N
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), approximate.__class__, approximate)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), approximate.__class__, approximate)]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (approximate,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.gelu_grad import schedule as _schedule
+from .._kernels import gelu_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .gelu import _schema as _forward
 
 
 class GeluGradResult(_t.NamedTuple):
@@ -27,41 +29,31 @@ def _infer(_shapes, approximate):
     _shapes.bind("x", "*#dims")
     _shapes.derive("out_grad", "*dims", "dims")
     _shapes.derive("saved_out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "gelu_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True)),
+    (_s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `gelu`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "gelu_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "approximate",
-                str,
-                default="none",
-                doc="The exact form, or the tanh one.",
-                check="must be one of 'none', 'tanh'",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `gelu`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=GeluGradResult,
-    results=GeluGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    GeluGradResult,
+    maker=_s.GradMaker(
         "gelu_grad_grad",
         ("x", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -69,8 +61,10 @@ _operator = _runtime.Operator(
         ("x", "out_grad", "x_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    residuals=(_s.Residual("costly_1", "function"),),
+    results=GeluGradResult,
 )
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.gelu_grad_grad import schedule as _schedule
+from .._kernels import gelu_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .gelu_grad import _schema as _forward
 
 
 class GeluGradGradResult(_t.NamedTuple):
@@ -33,43 +35,31 @@ def _infer(_shapes, approximate):
     _shapes.derive("out_grad_grad", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "gelu_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
+        _s.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `gelu_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "gelu_grad_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
-            _schema.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "approximate",
-                str,
-                default="none",
-                doc="The exact form, or the tanh one.",
-                check="must be one of 'none', 'tanh'",
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `gelu_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    GeluGradGradResult,
     declared_inputs=1,
-    everything=GeluGradGradResult,
-    results=GeluGradGradResult,
-    gradient_of={"x_grad": "x", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad",),
+    results=GeluGradGradResult,
 )
 
 

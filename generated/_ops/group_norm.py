@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.group_norm import schedule as _schedule
+from .._kernels import group_norm as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -29,47 +30,37 @@ def _infer(_shapes, num_groups, epsilon):
     _shapes.divide("scale")
     _shapes.divide("bias")
     _shapes.derive("out", "n (g c) *rest", "n g c rest")
+    _shapes.derive("summary_1", "*n *g", "n g")
+    _shapes.derive("summary_2", "*n *g", "n g")
 
 
+_schema = _s.Schema(
+    "group_norm",
+    (
+        _s.TensorSpec("x", "n (g c) *rest", doc="Samples, channels, then any further dimensions."),
+        _s.TensorSpec("scale", "(g c)", doc="Multiplies each channel.", optional=True, default=1.0),
+        _s.TensorSpec("bias", "(g c)", doc="Added to each channel.", optional=True),
+    ),
+    (_s.TensorSpec("out", "n (g c) *rest", doc="Normalised input."),),
+    attrs=(
+        _s.AttrSpec(
+            "num_groups", int, doc="Must divide the channels.", required=True, check="must be >= 1"
+        ),
+        _s.AttrSpec(
+            "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
+        ),
+    ),
+    doc="Normalise each group of a sample's channels (Wu and He 2018, arXiv:1803.08494).",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "group_norm",
-        (
-            _schema.TensorSpec(
-                "x",
-                "n (g c) *rest",
-                doc="Samples, channels, then any further dimensions.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "scale", "(g c)", doc="Multiplies each channel.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec(
-                "bias", "(g c)", doc="Added to each channel.", optional=True, default=0.0
-            ),
-        ),
-        (_schema.TensorSpec("out", "n (g c) *rest", doc="Normalised input."),),
-        attrs=(
-            _schema.AttrSpec(
-                "num_groups",
-                int,
-                doc="Must divide the channels.",
-                required=True,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
-            ),
-        ),
-        doc="Normalise each group of a sample's channels (Wu and He 2018, arXiv:1803.08494).",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=GroupNormOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    GroupNormOutputs,
+    maker=_s.GradMaker(
         "group_norm_grad",
         ("x", "scale", "bias", "out_grad"),
         ("x_grad", "scale_grad", "bias_grad"),
@@ -77,9 +68,11 @@ _operator = _runtime.Operator(
         ("x", "scale", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("summary_2", "summary")),
+    free=("epsilon",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def group_norm(
@@ -169,26 +162,23 @@ def group_norm(
     the product of those named.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            None if scale is None else _layout_of(scale),
-            None if bias is None else _layout_of(bias),
-            num_groups.__class__,
-            num_groups,
-            epsilon.__class__,
-            epsilon,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                None if scale is None else _layout_of(scale),
+                None if bias is None else _layout_of(bias),
+                num_groups.__class__,
+                epsilon.__class__,
+                num_groups,
+            )
+        ]
+        _call, _numbers = _calls[(epsilon,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, scale, bias, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, scale, bias)
-        if _is_clear(x, scale, bias, out):
-            return _run(x, scale, bias, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, scale, bias, out)
     return _operator.call((x, scale, bias), (num_groups, epsilon), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.group_norm_grad import schedule as _schedule
+from .._kernels import group_norm_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .group_norm import _schema as _forward
 
 
 class GroupNormGradResult(_t.NamedTuple):
@@ -32,65 +34,45 @@ def _infer(_shapes, num_groups, epsilon):
     _shapes.divide("bias")
     _shapes.derive("out_grad", "n (g c) *rest", "n g c rest")
     _shapes.derive("saved_out", "n (g c) *rest", "n g c rest")
+    _shapes.derive("summary_1", "*n *g", "n g")
+    _shapes.derive("summary_2", "*n *g", "n g")
     _shapes.copy("x_grad", like="x")
     _shapes.copy("scale_grad", like="scale")
     _shapes.copy("bias_grad", like="bias")
 
 
+_schema = _s.Schema(
+    "group_norm_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "n (g c) *rest", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "n (g c) *rest", doc="Gradient of x."),
+        _s.TensorSpec("scale_grad", "(g c)", doc="Gradient of scale."),
+        _s.TensorSpec("bias_grad", "(g c)", doc="Gradient of bias."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "n (g c) *rest",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `group_norm`.",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "group_norm_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "n (g c) *rest",
-                doc="Samples, channels, then any further dimensions.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "scale", "(g c)", doc="Multiplies each channel.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec(
-                "bias", "(g c)", doc="Added to each channel.", optional=True, default=0.0
-            ),
-            _schema.TensorSpec("out_grad", "n (g c) *rest", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "n (g c) *rest", doc="Gradient of x."),
-            _schema.TensorSpec("scale_grad", "(g c)", doc="Gradient of scale."),
-            _schema.TensorSpec("bias_grad", "(g c)", doc="Gradient of bias."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "num_groups",
-                int,
-                doc="Must divide the channels.",
-                required=True,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "n (g c) *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `group_norm`.",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=GroupNormGradResult,
-    results=GroupNormGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    GroupNormGradResult,
+    maker=_s.GradMaker(
         "group_norm_grad_grad",
         ("x", "scale", "bias", "out_grad", "x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
         ("x_grad", "scale_grad", "bias_grad", "out_grad_grad"),
@@ -98,8 +80,12 @@ _operator = _runtime.Operator(
         ("x", "scale", "out_grad", "x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "scale_grad": "scale", "bias_grad": "bias"},
+    declared_inputs=3,
     incoming=("out_grad",),
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("summary_2", "summary")),
+    free=("epsilon",),
+    varying=_kernels.varying,
+    results=GroupNormGradResult,
 )
 
 

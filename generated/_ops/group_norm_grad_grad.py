@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.group_norm_grad_grad import schedule as _schedule
+from .._kernels import group_norm_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .group_norm_grad import _schema as _forward
 
 
 class GroupNormGradGradResult(_t.NamedTuple):
@@ -42,76 +44,37 @@ def _infer(_shapes, num_groups, epsilon):
     _shapes.derive("out_grad_grad", "n (g c) *rest", "n g c rest")
 
 
+_schema = _s.Schema(
+    "group_norm_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "n (g c) *rest", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("scale_grad_grad", "(g c)", doc="Gradient of scale_grad.", optional=True),
+        _s.TensorSpec("bias_grad_grad", "(g c)", doc="Gradient of bias_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "n (g c) *rest", doc="Gradient of x."),
+        _s.TensorSpec("scale_grad", "(g c)", doc="Gradient of scale."),
+        _s.TensorSpec("bias_grad", "(g c)", doc="Gradient of bias."),
+        _s.TensorSpec("out_grad_grad", "n (g c) *rest", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `group_norm_grad`.",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "group_norm_grad_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "n (g c) *rest",
-                doc="Samples, channels, then any further dimensions.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "scale", "(g c)", doc="Multiplies each channel.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec(
-                "bias", "(g c)", doc="Added to each channel.", optional=True, default=0.0
-            ),
-            _schema.TensorSpec("out_grad", "n (g c) *rest", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec(
-                "x_grad_grad", "n (g c) *rest", doc="Gradient of x_grad.", optional=True
-            ),
-            _schema.TensorSpec(
-                "scale_grad_grad", "(g c)", doc="Gradient of scale_grad.", optional=True
-            ),
-            _schema.TensorSpec(
-                "bias_grad_grad", "(g c)", doc="Gradient of bias_grad.", optional=True
-            ),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "n (g c) *rest", doc="Gradient of x."),
-            _schema.TensorSpec("scale_grad", "(g c)", doc="Gradient of scale."),
-            _schema.TensorSpec("bias_grad", "(g c)", doc="Gradient of bias."),
-            _schema.TensorSpec("out_grad_grad", "n (g c) *rest", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "num_groups",
-                int,
-                doc="Must divide the channels.",
-                required=True,
-                check="must be >= 1",
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added to the variance.", check="must be >= 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "n (g c) *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `group_norm_grad`.",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    GroupNormGradGradResult,
     declared_inputs=3,
-    everything=GroupNormGradGradResult,
-    results=GroupNormGradGradResult,
-    gradient_of={
-        "x_grad": "x",
-        "scale_grad": "scale",
-        "bias_grad": "bias",
-        "out_grad_grad": "out_grad",
-    },
     incoming=("x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
+    free=("epsilon",),
+    varying=_kernels.varying,
+    results=GroupNormGradGradResult,
 )
 
 

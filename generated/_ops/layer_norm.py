@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.layer_norm import schedule as _schedule
+from .._kernels import layer_norm as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -27,36 +28,39 @@ def _infer(_shapes, axis, epsilon):
     _shapes.bind("scale", "*k")
     _shapes.bind("bias", "*k")
     _shapes.derive("out", "*rows *k", "rows k")
+    _shapes.derive("summary_1", "*rows", "rows")
+    _shapes.derive("summary_2", "*rows", "rows")
 
 
+_schema = _s.Schema(
+    "layer_norm",
+    (
+        _s.TensorSpec("x", "*rows *k", doc="Input."),
+        _s.TensorSpec(
+            "scale", "*k", doc="Multiplies the normalised values.", optional=True, default=1.0
+        ),
+        _s.TensorSpec("bias", "*k", doc="Added last.", optional=True),
+    ),
+    (_s.TensorSpec("out", "*rows *k", doc="Normalised input."),),
+    attrs=(
+        _s.AttrSpec(
+            "axis", int, default=-1, doc="The first of the dimensions that are normalised."
+        ),
+        _s.AttrSpec(
+            "epsilon", float, default=1e-05, doc="Added under the root.", check="must be >= 0"
+        ),
+    ),
+    doc="Give each row mean 0 and variance 1 (Ba et al. 2016, arXiv:1607.06450).",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "layer_norm",
-        (
-            _schema.TensorSpec("x", "*rows *k", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "scale", "*k", doc="Multiplies the normalised values.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec("bias", "*k", doc="Added last.", optional=True, default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*rows *k", doc="Normalised input."),),
-        attrs=(
-            _schema.AttrSpec(
-                "axis", int, default=-1, doc="The first of the dimensions that are normalised."
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added under the root.", check="must be >= 0"
-            ),
-        ),
-        doc="Give each row mean 0 and variance 1 (Ba et al. 2016, arXiv:1607.06450).",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=LayerNormOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LayerNormOutputs,
+    maker=_s.GradMaker(
         "layer_norm_grad",
         ("x", "scale", "bias", "out_grad"),
         ("x_grad", "scale_grad", "bias_grad"),
@@ -64,9 +68,11 @@ _operator = _runtime.Operator(
         ("x", "scale", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("summary_2", "summary")),
+    free=("epsilon",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def layer_norm(
@@ -151,26 +157,23 @@ def layer_norm(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            None if scale is None else _layout_of(scale),
-            None if bias is None else _layout_of(bias),
-            axis.__class__,
-            axis,
-            epsilon.__class__,
-            epsilon,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                None if scale is None else _layout_of(scale),
+                None if bias is None else _layout_of(bias),
+                axis.__class__,
+                epsilon.__class__,
+                axis,
+            )
+        ]
+        _call, _numbers = _calls[(epsilon,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, scale, bias, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, scale, bias)
-        if _is_clear(x, scale, bias, out):
-            return _run(x, scale, bias, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, scale, bias, out)
     return _operator.call((x, scale, bias), (axis, epsilon), out)
 
 

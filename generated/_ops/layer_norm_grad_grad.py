@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.layer_norm_grad_grad import schedule as _schedule
+from .._kernels import layer_norm_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .layer_norm_grad import _schema as _forward
 
 
 class LayerNormGradGradResult(_t.NamedTuple):
@@ -40,61 +42,37 @@ def _infer(_shapes, axis, epsilon):
     _shapes.derive("out_grad_grad", "*rows *k", "rows k")
 
 
+_schema = _s.Schema(
+    "layer_norm_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*rows *k", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("scale_grad_grad", "*k", doc="Gradient of scale_grad.", optional=True),
+        _s.TensorSpec("bias_grad_grad", "*k", doc="Gradient of bias_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*rows *k", doc="Gradient of x."),
+        _s.TensorSpec("scale_grad", "*k", doc="Gradient of scale."),
+        _s.TensorSpec("bias_grad", "*k", doc="Gradient of bias."),
+        _s.TensorSpec("out_grad_grad", "*rows *k", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `layer_norm_grad`.",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "layer_norm_grad_grad",
-        (
-            _schema.TensorSpec("x", "*rows *k", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "scale", "*k", doc="Multiplies the normalised values.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec("bias", "*k", doc="Added last.", optional=True, default=0.0),
-            _schema.TensorSpec("out_grad", "*rows *k", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "*rows *k", doc="Gradient of x_grad.", optional=True),
-            _schema.TensorSpec(
-                "scale_grad_grad", "*k", doc="Gradient of scale_grad.", optional=True
-            ),
-            _schema.TensorSpec("bias_grad_grad", "*k", doc="Gradient of bias_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*rows *k", doc="Gradient of x."),
-            _schema.TensorSpec("scale_grad", "*k", doc="Gradient of scale."),
-            _schema.TensorSpec("bias_grad", "*k", doc="Gradient of bias."),
-            _schema.TensorSpec("out_grad_grad", "*rows *k", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "axis", int, default=-1, doc="The first of the dimensions that are normalised."
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added under the root.", check="must be >= 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rows *k",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `layer_norm_grad`.",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    LayerNormGradGradResult,
     declared_inputs=3,
-    everything=LayerNormGradGradResult,
-    results=LayerNormGradGradResult,
-    gradient_of={
-        "x_grad": "x",
-        "scale_grad": "scale",
-        "bias_grad": "bias",
-        "out_grad_grad": "out_grad",
-    },
     incoming=("x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
+    free=("epsilon",),
+    varying=_kernels.varying,
+    results=LayerNormGradGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.leaky_relu import schedule as _schedule
+from .._kernels import leaky_relu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,23 +24,22 @@ def _infer(_shapes, negative_slope):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "leaky_relu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    attrs=(_s.AttrSpec("negative_slope", float, default=0.01, doc="Slope at 0 and below."),),
+    doc="Rectifier that scales negative values.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "leaky_relu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        attrs=(
-            _schema.AttrSpec("negative_slope", float, default=0.01, doc="Slope at 0 and below."),
-        ),
-        doc="Rectifier that scales negative values.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=LeakyReluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LeakyReluOutputs,
+    maker=_s.GradMaker(
         "leaky_relu_grad",
         ("x", "out_grad"),
         ("x_grad",),
@@ -47,8 +47,10 @@ _operator = _runtime.Operator(
         ("x", "out_grad"),
         (),
     ),
+    free=("negative_slope",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def leaky_relu(
@@ -93,18 +95,13 @@ def leaky_relu(
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), negative_slope.__class__, negative_slope)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), negative_slope.__class__)]
+        _call, _numbers = _calls[(negative_slope,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (negative_slope,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.leaky_relu_grad_grad import schedule as _schedule
+from .._kernels import leaky_relu_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .leaky_relu_grad import _schema as _forward
 
 
 class LeakyReluGradGradResult(_t.NamedTuple):
@@ -28,37 +30,33 @@ def _infer(_shapes, negative_slope):
     _shapes.derive("out_grad_grad", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "leaky_relu_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
+        _s.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `leaky_relu_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "leaky_relu_grad_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "*#dims", doc="Gradient of x_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
-            _schema.TensorSpec("out_grad_grad", "*dims", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec("negative_slope", float, default=0.01, doc="Slope at 0 and below."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `leaky_relu_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    LeakyReluGradGradResult,
     declared_inputs=1,
-    everything=LeakyReluGradGradResult,
-    results=LeakyReluGradGradResult,
-    gradient_of={"x_grad": "x", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad",),
+    free=("negative_slope",),
+    varying=_kernels.varying,
+    results=LeakyReluGradGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.linear_scan import schedule as _schedule
+from .._kernels import linear_scan as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -25,30 +26,25 @@ def _infer(_shapes):
     _shapes.derive("out", "*batch t", "batch t")
 
 
+_schema = _s.Schema(
+    "linear_scan",
+    (
+        _s.TensorSpec("a", "*#batch #t", doc="Decay of the state."),
+        _s.TensorSpec("x", "*batch t", doc="Added at each step."),
+        _s.TensorSpec("initial", "*#batch", doc="The state before the first step.", optional=True),
+    ),
+    (_s.TensorSpec("out", "*batch t", doc="The state after each step."),),
+    doc="The recurrence h[t] = a[t] * h[t - 1] + x[t] along the last dimension.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "linear_scan",
-        (
-            _schema.TensorSpec("a", "*#batch #t", doc="Decay of the state.", default=0.0),
-            _schema.TensorSpec("x", "*batch t", doc="Added at each step.", default=0.0),
-            _schema.TensorSpec(
-                "initial",
-                "*#batch",
-                doc="The state before the first step.",
-                optional=True,
-                default=0.0,
-            ),
-        ),
-        (_schema.TensorSpec("out", "*batch t", doc="The state after each step."),),
-        doc="The recurrence h[t] = a[t] * h[t - 1] + x[t] along the last dimension.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=LinearScanOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LinearScanOutputs,
+    maker=_s.GradMaker(
         "linear_scan_grad",
         ("a", "x", "initial", "out_grad"),
         ("a_grad", "x_grad", "initial_grad"),
@@ -57,7 +53,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def linear_scan(
@@ -127,22 +123,20 @@ def linear_scan(
     NumPy.
     """
     try:
-        _signature = (
-            _layout_of(a),
-            _layout_of(x),
-            None if initial is None else _layout_of(initial),
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(a),
+                _layout_of(x),
+                None if initial is None else _layout_of(initial),
+            )
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](a, x, initial, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(a, x, initial)
-        if _is_clear(a, x, initial, out):
-            return _run(a, x, initial, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, a, x, initial, out)
     return _operator.call((a, x, initial), (), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.linear_scan_grad import schedule as _schedule
+from .._kernels import linear_scan_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .linear_scan import _schema as _forward
 
 
 class LinearScanGradResult(_t.NamedTuple):
@@ -31,46 +33,35 @@ def _infer(_shapes):
     _shapes.copy("initial_grad", like="initial")
 
 
+_schema = _s.Schema(
+    "linear_scan_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*batch t", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("a_grad", "*#batch #t", doc="Gradient of a."),
+        _s.TensorSpec("x_grad", "*batch t", doc="Gradient of x."),
+        _s.TensorSpec("initial_grad", "*#batch", doc="Gradient of initial."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*batch t", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `linear_scan`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "linear_scan_grad",
-        (
-            _schema.TensorSpec("a", "*#batch #t", doc="Decay of the state.", default=0.0),
-            _schema.TensorSpec("x", "*batch t", doc="Added at each step.", default=0.0),
-            _schema.TensorSpec(
-                "initial",
-                "*#batch",
-                doc="The state before the first step.",
-                optional=True,
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*batch t", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("a_grad", "*#batch #t", doc="Gradient of a."),
-            _schema.TensorSpec("x_grad", "*batch t", doc="Gradient of x."),
-            _schema.TensorSpec("initial_grad", "*#batch", doc="Gradient of initial."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*batch t",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `linear_scan`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    LinearScanGradResult,
     declared_inputs=3,
-    everything=LinearScanGradResult,
-    results=LinearScanGradResult,
-    gradient_of={"a_grad": "a", "x_grad": "x", "initial_grad": "initial"},
     incoming=("out_grad",),
+    results=LinearScanGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.log_softmax import schedule as _schedule
+from .._kernels import log_softmax as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,25 +24,26 @@ def _infer(_shapes, axis):
     _shapes.derive("out", "*pre k *post", "pre k post")
 
 
+_schema = _s.Schema(
+    "log_softmax",
+    (_s.TensorSpec("x", "*pre k *post", doc="Logits; -inf masks one out."),),
+    (_s.TensorSpec("out", "*pre k *post", doc="Log-probabilities."),),
+    attrs=(_s.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
+    doc="Logarithm of softmax, accurate also where the probability rounds to 0 or to 1.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "log_softmax",
-        (_schema.TensorSpec("x", "*pre k *post", doc="Logits; -inf masks one out.", default=0.0),),
-        (_schema.TensorSpec("out", "*pre k *post", doc="Log-probabilities."),),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
-        doc="Logarithm of softmax, accurate also where the probability rounds to 0 or to 1.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=LogSoftmaxOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LogSoftmaxOutputs,
+    maker=_s.GradMaker(
         "log_softmax_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("x", "out_grad"), ("out",)
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def log_softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None) -> _Array:
@@ -103,18 +105,13 @@ def log_softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None)
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), axis.__class__, axis)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), axis.__class__, axis)]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (axis,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.log_softmax_grad import schedule as _schedule
+from .._kernels import log_softmax_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .log_softmax import _schema as _forward
 
 
 class LogSoftmaxGradResult(_t.NamedTuple):
@@ -25,34 +27,34 @@ def _infer(_shapes, axis):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "log_softmax_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*pre k *post", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*pre k *post",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `log_softmax`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "log_softmax_grad",
-        (
-            _schema.TensorSpec("x", "*pre k *post", doc="Logits; -inf masks one out.", default=0.0),
-            _schema.TensorSpec("out_grad", "*pre k *post", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre k *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `log_softmax`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=LogSoftmaxGradResult,
-    results=LogSoftmaxGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LogSoftmaxGradResult,
+    maker=_s.GradMaker(
         "log_softmax_grad_grad",
         ("x", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -60,8 +62,9 @@ _operator = _runtime.Operator(
         ("x", "out_grad", "x_grad_grad"),
         ("out",),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    results=LogSoftmaxGradResult,
 )
 
 

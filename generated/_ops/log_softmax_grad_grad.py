@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.log_softmax_grad_grad import schedule as _schedule
+from .._kernels import log_softmax_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .log_softmax_grad import _schema as _forward
 
 
 class LogSoftmaxGradGradResult(_t.NamedTuple):
@@ -28,41 +30,31 @@ def _infer(_shapes, axis):
     _shapes.derive("out_grad_grad", "*pre k *post", "pre k post")
 
 
+_schema = _s.Schema(
+    "log_softmax_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*pre k *post", doc="Gradient of x_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),
+        _s.TensorSpec("out_grad_grad", "*pre k *post", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `log_softmax_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "log_softmax_grad_grad",
-        (
-            _schema.TensorSpec("x", "*pre k *post", doc="Logits; -inf masks one out.", default=0.0),
-            _schema.TensorSpec("out_grad", "*pre k *post", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec(
-                "x_grad_grad", "*pre k *post", doc="Gradient of x_grad.", optional=True
-            ),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*pre k *post", doc="Gradient of x."),
-            _schema.TensorSpec("out_grad_grad", "*pre k *post", doc="Gradient of out_grad."),
-        ),
-        attrs=(_schema.AttrSpec("axis", int, default=-1, doc="The dimension to normalise."),),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*pre k *post",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `log_softmax_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    LogSoftmaxGradGradResult,
     declared_inputs=1,
-    everything=LogSoftmaxGradGradResult,
-    results=LogSoftmaxGradGradResult,
-    gradient_of={"x_grad": "x", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad",),
+    results=LogSoftmaxGradGradResult,
 )
 
 

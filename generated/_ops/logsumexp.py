@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.logsumexp import schedule as _schedule
+from .._kernels import logsumexp as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -21,28 +22,33 @@ class LogsumexpOutputs(_t.NamedTuple):
 def _infer(_shapes, axis, keepdims):
     _shapes.bind("x", "*rest *k", dims={"k": axis}, uses=("axis",))
     _shapes.derive("out", "*rest *k" if keepdims else "*rest", "rest")
+    _shapes.derive("summary_1", "*rest", "rest")
+    _shapes.derive("summary_2", "*rest", "rest")
+    _shapes.derive("summary_3", "*rest", "rest")
+    _shapes.derive("costly_1", "*rest *k", "rest k")
 
 
+_schema = _s.Schema(
+    "logsumexp",
+    (_s.TensorSpec("x", "*rest *k", doc="Input."),),
+    (_s.TensorSpec("out", "*rest *k | *rest", doc="Result."),),
+    attrs=(
+        _s.AttrSpec("axis", _s.Axes, doc="The dimensions to reduce; None is all."),
+        _s.AttrSpec(
+            "keepdims", bool, default=False, doc="Keep the reduced dimensions, with size 1."
+        ),
+    ),
+    doc="log(sum(exp(x))) over some dimensions, without overflow; -inf if they are empty.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "logsumexp",
-        (_schema.TensorSpec("x", "*rest *k", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*rest *k | *rest", doc="Result."),),
-        attrs=(
-            _schema.AttrSpec("axis", _schema.Axes, doc="The dimensions to reduce; None is all."),
-            _schema.AttrSpec(
-                "keepdims", bool, default=False, doc="Keep the reduced dimensions, with size 1."
-            ),
-        ),
-        doc="log(sum(exp(x))) over some dimensions, without overflow; -inf if they are empty.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=LogsumexpOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    LogsumexpOutputs,
+    maker=_s.GradMaker(
         "logsumexp_grad",
         ("x", "out_grad"),
         ("x_grad",),
@@ -50,9 +56,14 @@ _operator = _runtime.Operator(
         ("x", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(
+        _s.Residual("summary_1", "summary"),
+        _s.Residual("summary_2", "summary"),
+        _s.Residual("summary_3", "summary"),
+        _s.Residual("costly_1", "function"),
+    ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def logsumexp(
@@ -118,18 +129,15 @@ def logsumexp(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), axis.__class__, f"{axis!r}", keepdims.__class__, keepdims)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (("out",), _layout_of(x), _runtime.kind_of(axis), keepdims.__class__, axis, keepdims)
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (axis, keepdims), out)
 
 

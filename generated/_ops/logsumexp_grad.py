@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.logsumexp_grad import schedule as _schedule
+from .._kernels import logsumexp_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .logsumexp import _schema as _forward
 
 
 class LogsumexpGradResult(_t.NamedTuple):
@@ -22,45 +24,49 @@ def _infer(_shapes, axis, keepdims):
     _shapes.bind("x", "*rest *k", dims={"k": axis}, uses=("axis",))
     _shapes.derive("out_grad", "*rest *k" if keepdims else "*rest", "rest")
     _shapes.derive("saved_out", "*rest *k" if keepdims else "*rest", "rest")
+    _shapes.derive("summary_1", "*rest", "rest")
+    _shapes.derive("summary_2", "*rest", "rest")
+    _shapes.derive("summary_3", "*rest", "rest")
+    _shapes.derive("costly_1", "*rest *k", "rest k")
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "logsumexp_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*rest *k | *rest", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*rest *k", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*rest *k | *rest",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `logsumexp`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "logsumexp_grad",
-        (
-            _schema.TensorSpec("x", "*rest *k", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "out_grad", "*rest *k | *rest", doc="Gradient of out.", optional=True
-            ),
-        ),
-        (_schema.TensorSpec("x_grad", "*rest *k", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec("axis", _schema.Axes, doc="The dimensions to reduce; None is all."),
-            _schema.AttrSpec(
-                "keepdims", bool, default=False, doc="Keep the reduced dimensions, with size 1."
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rest *k | *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `logsumexp`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    LogsumexpGradResult,
     declared_inputs=1,
-    everything=LogsumexpGradResult,
-    results=LogsumexpGradResult,
-    gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
+    residuals=(
+        _s.Residual("summary_1", "summary"),
+        _s.Residual("summary_2", "summary"),
+        _s.Residual("summary_3", "summary"),
+        _s.Residual("costly_1", "function"),
+    ),
+    results=LogsumexpGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.matmul import schedule as _schedule
+from .._kernels import matmul as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,27 +25,28 @@ def _infer(_shapes):
     _shapes.derive("out", "*batch m n", "batch m n")
 
 
+_schema = _s.Schema(
+    "matmul",
+    (
+        _s.TensorSpec("x", "*#batch m k", doc="Left matrices."),
+        _s.TensorSpec("y", "*#batch k n", doc="Right matrices."),
+    ),
+    (_s.TensorSpec("out", "*batch m n", doc="Products."),),
+    doc="Matrix product over the last two dimensions; those before them broadcast.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "matmul",
-        (
-            _schema.TensorSpec("x", "*#batch m k", doc="Left matrices.", default=0.0),
-            _schema.TensorSpec("y", "*#batch k n", doc="Right matrices.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*batch m n", doc="Products."),),
-        doc="Matrix product over the last two dimensions; those before them broadcast.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=MatmulOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    MatmulOutputs,
+    maker=_s.GradMaker(
         "matmul_grad", ("x", "y", "out_grad"), ("x_grad", "y_grad"), (), ("x", "y", "out_grad"), ()
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def matmul(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -91,18 +93,13 @@ def matmul(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

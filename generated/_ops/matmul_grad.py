@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.matmul_grad import schedule as _schedule
+from .._kernels import matmul_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .matmul import _schema as _forward
 
 
 class MatmulGradResult(_t.NamedTuple):
@@ -28,38 +30,38 @@ def _infer(_shapes):
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "matmul_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*batch m n", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#batch m k", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#batch k n", doc="Gradient of y."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*batch m n",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `matmul`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "matmul_grad",
-        (
-            _schema.TensorSpec("x", "*#batch m k", doc="Left matrices.", default=0.0),
-            _schema.TensorSpec("y", "*#batch k n", doc="Right matrices.", default=0.0),
-            _schema.TensorSpec("out_grad", "*batch m n", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#batch m k", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#batch k n", doc="Gradient of y."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*batch m n",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `matmul`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    MatmulGradResult,
     declared_inputs=2,
-    everything=MatmulGradResult,
-    results=MatmulGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y"},
     incoming=("out_grad",),
+    results=MatmulGradResult,
 )
 
 

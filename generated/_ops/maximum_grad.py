@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.maximum_grad import schedule as _schedule
+from .._kernels import maximum_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .maximum import _schema as _forward
 
 
 class MaximumGradResult(_t.NamedTuple):
@@ -28,33 +30,29 @@ def _infer(_shapes):
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "maximum_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True)),
+    (
+        _s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#dims", doc="Gradient of y."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `maximum`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "maximum_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="First value.", default=0.0),
-            _schema.TensorSpec("y", "*#dims", doc="Second value.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#dims", doc="Gradient of y."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `maximum`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=MaximumGradResult,
-    results=MaximumGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    MaximumGradResult,
+    maker=_s.GradMaker(
         "maximum_grad_grad",
         ("x", "y", "out_grad", "x_grad_grad", "y_grad_grad"),
         ("x_grad", "y_grad", "out_grad_grad"),
@@ -62,8 +60,9 @@ _operator = _runtime.Operator(
         ("x", "y", "x_grad_grad", "y_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "y_grad": "y"},
+    declared_inputs=2,
     incoming=("out_grad",),
+    results=MaximumGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.mish import schedule as _schedule
+from .._kernels import mish as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -21,35 +22,39 @@ class MishOutputs(_t.NamedTuple):
 def _infer(_shapes, threshold):
     _shapes.bind("x", "*#dims")
     _shapes.derive("out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "mish",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    attrs=(
+        _s.AttrSpec(
+            "threshold",
+            float,
+            default=20.0,
+            doc="Beyond it softplus is taken as x, or as exp(x); 0 or less turns that off.",
+        ),
+    ),
+    doc="Mish activation, x * tanh(softplus(x)) (Misra 2019, arXiv:1908.08681).",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "mish",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        attrs=(
-            _schema.AttrSpec(
-                "threshold",
-                float,
-                default=20.0,
-                doc="Beyond it softplus is taken as x, or as exp(x); 0 or less turns that off.",
-            ),
-        ),
-        doc="Mish activation, x * tanh(softplus(x)) (Misra 2019, arXiv:1908.08681).",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=MishOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    MishOutputs,
+    maker=_s.GradMaker(
         "mish_grad", ("x", "out_grad"), ("x_grad",), ("threshold",), ("x", "out_grad"), ()
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "function"),),
+    free=("threshold",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def mish(x: _npt.ArrayLike, *, threshold: float = 20.0, out: _Array | None = None) -> _Array:
@@ -105,18 +110,13 @@ def mish(x: _npt.ArrayLike, *, threshold: float = 20.0, out: _Array | None = Non
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), threshold.__class__, threshold)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), threshold.__class__)]
+        _call, _numbers = _calls[(threshold,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (threshold,), out)
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.multiply import schedule as _schedule
+from .._kernels import multiply as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,23 +25,24 @@ def _infer(_shapes):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "multiply",
+    (
+        _s.TensorSpec("x", "*#dims", doc="First factor."),
+        _s.TensorSpec("y", "*#dims", doc="Second factor."),
+    ),
+    (_s.TensorSpec("out", "*dims", doc="Product."),),
+    doc="Product of x and y, which broadcast as in NumPy.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "multiply",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="First factor.", default=0.0),
-            _schema.TensorSpec("y", "*#dims", doc="Second factor.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*dims", doc="Product."),),
-        doc="Product of x and y, which broadcast as in NumPy.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=MultiplyOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    MultiplyOutputs,
+    maker=_s.GradMaker(
         "multiply_grad",
         ("x", "y", "out_grad"),
         ("x_grad", "y_grad"),
@@ -49,7 +51,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def multiply(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -93,18 +95,13 @@ def multiply(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None)
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

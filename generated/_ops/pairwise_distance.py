@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.pairwise_distance import schedule as _schedule
+from .._kernels import pairwise_distance as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -22,24 +23,26 @@ def _infer(_shapes):
     _shapes.bind("x", "*#batch n d")
     _shapes.bind("y", "*#batch m d")
     _shapes.derive("out", "*batch n m", "batch n m")
+    _shapes.derive("costly_1", "*batch *n *m", "batch n m")
 
 
+_schema = _s.Schema(
+    "pairwise_distance",
+    (
+        _s.TensorSpec("x", "*#batch n d", doc="Points."),
+        _s.TensorSpec("y", "*#batch m d", doc="Other points."),
+    ),
+    (_s.TensorSpec("out", "*batch n m", doc="Distances."),),
+    doc="Euclidean distance from each row of x to each row of y. Equal rows give no gradient.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "pairwise_distance",
-        (
-            _schema.TensorSpec("x", "*#batch n d", doc="Points.", default=0.0),
-            _schema.TensorSpec("y", "*#batch m d", doc="Other points.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*batch n m", doc="Distances."),),
-        doc="Euclidean distance from each row of x to each row of y. Equal rows give no gradient.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=PairwiseDistanceOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    PairwiseDistanceOutputs,
+    maker=_s.GradMaker(
         "pairwise_distance_grad",
         ("x", "y", "out_grad"),
         ("x_grad", "y_grad"),
@@ -47,9 +50,9 @@ _operator = _runtime.Operator(
         ("x", "y", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "product"),),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def pairwise_distance(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -106,18 +109,13 @@ def pairwise_distance(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | Non
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

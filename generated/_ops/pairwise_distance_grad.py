@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.pairwise_distance_grad import schedule as _schedule
+from .._kernels import pairwise_distance_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .pairwise_distance import _schema as _forward
 
 
 class PairwiseDistanceGradResult(_t.NamedTuple):
@@ -24,41 +26,43 @@ def _infer(_shapes):
     _shapes.bind("y", "*#batch m d")
     _shapes.derive("out_grad", "*batch n m", "batch n m")
     _shapes.derive("saved_out", "*batch n m", "batch n m")
+    _shapes.derive("costly_1", "*batch *n *m", "batch n m")
     _shapes.copy("x_grad", like="x")
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "pairwise_distance_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*batch n m", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*#batch n d", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*#batch m d", doc="Gradient of y."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*batch n m",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `pairwise_distance`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "pairwise_distance_grad",
-        (
-            _schema.TensorSpec("x", "*#batch n d", doc="Points.", default=0.0),
-            _schema.TensorSpec("y", "*#batch m d", doc="Other points.", default=0.0),
-            _schema.TensorSpec("out_grad", "*batch n m", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*#batch n d", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*#batch m d", doc="Gradient of y."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*batch n m",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `pairwise_distance`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    PairwiseDistanceGradResult,
     declared_inputs=2,
-    everything=PairwiseDistanceGradResult,
-    results=PairwiseDistanceGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y"},
     incoming=("out_grad",),
+    residuals=(_s.Residual("costly_1", "product"),),
+    results=PairwiseDistanceGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.power import schedule as _schedule
+from .._kernels import power as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,23 +25,21 @@ def _infer(_shapes):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "power",
+    (_s.TensorSpec("x", "*#dims", doc="Base."), _s.TensorSpec("y", "*#dims", doc="Exponent.")),
+    (_s.TensorSpec("out", "*dims", doc="Power."),),
+    doc="x to the power of y, which broadcast as in NumPy.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "power",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Base.", default=0.0),
-            _schema.TensorSpec("y", "*#dims", doc="Exponent.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*dims", doc="Power."),),
-        doc="x to the power of y, which broadcast as in NumPy.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=PowerOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    PowerOutputs,
+    maker=_s.GradMaker(
         "power_grad",
         ("x", "y", "out_grad"),
         ("x_grad", "y_grad"),
@@ -49,7 +48,7 @@ _operator = _runtime.Operator(
         ("out",),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def power(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -96,18 +95,13 @@ def power(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) ->
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

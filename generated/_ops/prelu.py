@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.prelu import schedule as _schedule
+from .._kernels import prelu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -29,33 +30,26 @@ def _infer(_shapes):
     _shapes.derive("out", "*n *c *rest", "n c rest")
 
 
+_schema = _s.Schema(
+    "prelu",
+    (
+        _s.TensorSpec(
+            "x", "*n *c *rest", doc="Input. Channels are dimension 1, or a vector's only one."
+        ),
+        _s.TensorSpec("weight", "*#c", doc="Slope at 0 and below: one, or one for each channel."),
+    ),
+    (_s.TensorSpec("out", "*n *c *rest", doc="Activation."),),
+    doc="Rectifier with a learned slope for each channel (He et al. 2015, arXiv:1502.01852).",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "prelu",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n *c *rest",
-                doc="Input. Channels are dimension 1, or a vector's only one.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "weight",
-                "*#c",
-                doc="Slope at 0 and below: one, or one for each channel.",
-                default=0.0,
-            ),
-        ),
-        (_schema.TensorSpec("out", "*n *c *rest", doc="Activation."),),
-        doc="Rectifier with a learned slope for each channel (He et al. 2015, arXiv:1502.01852).",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=PreluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    PreluOutputs,
+    maker=_s.GradMaker(
         "prelu_grad",
         ("x", "weight", "out_grad"),
         ("x_grad", "weight_grad"),
@@ -64,7 +58,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def prelu(x: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -115,18 +109,13 @@ def prelu(x: _npt.ArrayLike, weight: _npt.ArrayLike, *, out: _Array | None = Non
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(weight))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(weight))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, weight, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, weight)
-        if _is_clear(x, weight, out):
-            return _run(x, weight, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, weight, out)
     return _operator.call((x, weight), (), out)
 
 

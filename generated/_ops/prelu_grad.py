@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.prelu_grad import schedule as _schedule
+from .._kernels import prelu_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .prelu import _schema as _forward
 
 
 class PreluGradResult(_t.NamedTuple):
@@ -33,47 +35,36 @@ def _infer(_shapes):
     _shapes.copy("weight_grad", like="weight")
 
 
+_schema = _s.Schema(
+    "prelu_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*n *c *rest", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*n *c *rest", doc="Gradient of x."),
+        _s.TensorSpec("weight_grad", "*#c", doc="Gradient of weight."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*n *c *rest",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `prelu`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "prelu_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n *c *rest",
-                doc="Input. Channels are dimension 1, or a vector's only one.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "weight",
-                "*#c",
-                doc="Slope at 0 and below: one, or one for each channel.",
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*n *c *rest", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*n *c *rest", doc="Gradient of x."),
-            _schema.TensorSpec("weight_grad", "*#c", doc="Gradient of weight."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*n *c *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `prelu`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=PreluGradResult,
-    results=PreluGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    PreluGradResult,
+    maker=_s.GradMaker(
         "prelu_grad_grad",
         ("x", "weight", "out_grad", "x_grad_grad", "weight_grad_grad"),
         ("x_grad", "weight_grad", "out_grad_grad"),
@@ -81,8 +72,9 @@ _operator = _runtime.Operator(
         ("x", "weight", "out_grad", "x_grad_grad", "weight_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "weight_grad": "weight"},
+    declared_inputs=2,
     incoming=("out_grad",),
+    results=PreluGradResult,
 )
 
 

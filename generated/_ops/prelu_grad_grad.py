@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.prelu_grad_grad import schedule as _schedule
+from .._kernels import prelu_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .prelu_grad import _schema as _forward
 
 
 class PreluGradGradResult(_t.NamedTuple):
@@ -37,55 +39,32 @@ def _infer(_shapes):
     _shapes.derive("out_grad_grad", "*n *c *rest", "n c rest")
 
 
+_schema = _s.Schema(
+    "prelu_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*n *c *rest", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("weight_grad_grad", "*#c", doc="Gradient of weight_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*n *c *rest", doc="Gradient of x."),
+        _s.TensorSpec("weight_grad", "*#c", doc="Gradient of weight."),
+        _s.TensorSpec("out_grad_grad", "*n *c *rest", doc="Gradient of out_grad."),
+    ),
+    saved=_forward.saved,
+    doc="Gradients of `prelu_grad`.",
+    autocast="lower",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "prelu_grad_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*n *c *rest",
-                doc="Input. Channels are dimension 1, or a vector's only one.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "weight",
-                "*#c",
-                doc="Slope at 0 and below: one, or one for each channel.",
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*n *c *rest", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec(
-                "x_grad_grad", "*n *c *rest", doc="Gradient of x_grad.", optional=True
-            ),
-            _schema.TensorSpec(
-                "weight_grad_grad", "*#c", doc="Gradient of weight_grad.", optional=True
-            ),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*n *c *rest", doc="Gradient of x."),
-            _schema.TensorSpec("weight_grad", "*#c", doc="Gradient of weight."),
-            _schema.TensorSpec("out_grad_grad", "*n *c *rest", doc="Gradient of out_grad."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*n *c *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `prelu_grad`.",
-        autocast="lower",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    PreluGradGradResult,
     declared_inputs=2,
-    everything=PreluGradGradResult,
-    results=PreluGradGradResult,
-    gradient_of={"x_grad": "x", "weight_grad": "weight", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad", "weight_grad_grad"),
+    results=PreluGradGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.reduce_sum import schedule as _schedule
+from .._kernels import reduce_sum as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,30 +24,31 @@ def _infer(_shapes, axis, keepdims):
     _shapes.derive("out", "*rest *k" if keepdims else "*rest", "rest")
 
 
+_schema = _s.Schema(
+    "reduce_sum",
+    (_s.TensorSpec("x", "*rest *k", doc="Input."),),
+    (_s.TensorSpec("out", "*rest *k | *rest", doc="Result."),),
+    attrs=(
+        _s.AttrSpec("axis", _s.Axes, doc="The dimensions to reduce; None is all."),
+        _s.AttrSpec(
+            "keepdims", bool, default=False, doc="Keep the reduced dimensions, with size 1."
+        ),
+    ),
+    doc="Sum over some dimensions.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "reduce_sum",
-        (_schema.TensorSpec("x", "*rest *k", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*rest *k | *rest", doc="Result."),),
-        attrs=(
-            _schema.AttrSpec("axis", _schema.Axes, doc="The dimensions to reduce; None is all."),
-            _schema.AttrSpec(
-                "keepdims", bool, default=False, doc="Keep the reduced dimensions, with size 1."
-            ),
-        ),
-        doc="Sum over some dimensions.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=ReduceSumOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    ReduceSumOutputs,
+    maker=_s.GradMaker(
         "reduce_sum_grad", ("x", "out_grad"), ("x_grad",), ("axis", "keepdims"), ("out_grad",), ()
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def reduce_sum(
@@ -94,18 +96,15 @@ def reduce_sum(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), axis.__class__, f"{axis!r}", keepdims.__class__, keepdims)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (("out",), _layout_of(x), _runtime.kind_of(axis), keepdims.__class__, axis, keepdims)
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (axis, keepdims), out)
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.relu import schedule as _schedule
+from .._kernels import relu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,22 +24,23 @@ def _infer(_shapes):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "relu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    doc="Rectified linear unit. NaN passes through, and the slope at 0 is 0.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "relu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        doc="Rectified linear unit. NaN passes through, and the slope at 0 is 0.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=ReluOutputs,
-    maker=_schema.GradMaker("relu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
+    _kernels.schedule,
+    _cpu,
+    ReluOutputs,
+    maker=_s.GradMaker("relu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def relu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -78,18 +80,13 @@ def relu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
     NumPy.
     """
     try:
-        _signature = (_layout_of(x),)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.rms_norm_grad import schedule as _schedule
+from .._kernels import rms_norm_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .rms_norm import _schema as _forward
 
 
 class RmsNormGradResult(_t.NamedTuple):
@@ -30,54 +32,40 @@ def _infer(_shapes, axis, epsilon):
     _shapes.bind("bias", "*k")
     _shapes.derive("out_grad", "*rows *k", "rows k")
     _shapes.derive("saved_out", "*rows *k", "rows k")
+    _shapes.derive("summary_1", "*rows", "rows")
     _shapes.copy("x_grad", like="x")
     _shapes.copy("scale_grad", like="scale")
     _shapes.copy("bias_grad", like="bias")
 
 
+_schema = _s.Schema(
+    "rms_norm_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*rows *k", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*rows *k", doc="Gradient of x."),
+        _s.TensorSpec("scale_grad", "*k", doc="Gradient of scale."),
+        _s.TensorSpec("bias_grad", "*k", doc="Gradient of bias."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*rows *k", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `rms_norm`.",
+    autocast="first",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "rms_norm_grad",
-        (
-            _schema.TensorSpec("x", "*rows *k", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "scale", "*k", doc="Multiplies the normalised values.", optional=True, default=1.0
-            ),
-            _schema.TensorSpec("bias", "*k", doc="Added last.", optional=True, default=0.0),
-            _schema.TensorSpec("out_grad", "*rows *k", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*rows *k", doc="Gradient of x."),
-            _schema.TensorSpec("scale_grad", "*k", doc="Gradient of scale."),
-            _schema.TensorSpec("bias_grad", "*k", doc="Gradient of bias."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "axis", int, default=-1, doc="The first of the dimensions that are normalised."
-            ),
-            _schema.AttrSpec(
-                "epsilon", float, default=1e-05, doc="Added under the root.", check="must be >= 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rows *k",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `rms_norm`.",
-        autocast="first",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=RmsNormGradResult,
-    results=RmsNormGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    RmsNormGradResult,
+    maker=_s.GradMaker(
         "rms_norm_grad_grad",
         ("x", "scale", "bias", "out_grad", "x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
         ("x_grad", "scale_grad", "bias_grad", "out_grad_grad"),
@@ -85,8 +73,12 @@ _operator = _runtime.Operator(
         ("x", "scale", "out_grad", "x_grad_grad", "scale_grad_grad", "bias_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "scale_grad": "scale", "bias_grad": "bias"},
+    declared_inputs=3,
     incoming=("out_grad",),
+    residuals=(_s.Residual("summary_1", "summary"),),
+    free=("epsilon",),
+    varying=_kernels.varying,
+    results=RmsNormGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.rotary_embedding import schedule as _schedule
+from .._kernels import rotary_embedding as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -27,24 +28,25 @@ def _infer(_shapes):
     _shapes.derive("out", "*rest (half h)", "rest half h")
 
 
+_schema = _s.Schema(
+    "rotary_embedding",
+    (
+        _s.TensorSpec("x", "*rest (half h)", doc="Queries or keys."),
+        _s.TensorSpec("cos", "*#rest h", doc="Cosine of each pair's angle."),
+        _s.TensorSpec("sin", "*#rest h", doc="Sine of each pair's angle."),
+    ),
+    (_s.TensorSpec("out", "*rest (half h)", doc="Rotated features."),),
+    doc="Rotate pairs of features by given angles (Su et al. 2021, arXiv:2104.09864).\n\nEach feature in the first half of the last dimension pairs with its match in the second half.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "rotary_embedding",
-        (
-            _schema.TensorSpec("x", "*rest (half h)", doc="Queries or keys.", default=0.0),
-            _schema.TensorSpec("cos", "*#rest h", doc="Cosine of each pair's angle.", default=0.0),
-            _schema.TensorSpec("sin", "*#rest h", doc="Sine of each pair's angle.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*rest (half h)", doc="Rotated features."),),
-        doc="Rotate pairs of features by given angles (Su et al. 2021, arXiv:2104.09864).\n\nEach feature in the first half of the last dimension pairs with its match in the second half.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=3,
-    everything=RotaryEmbeddingOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    RotaryEmbeddingOutputs,
+    maker=_s.GradMaker(
         "rotary_embedding_grad",
         ("x", "cos", "sin", "out_grad"),
         ("x_grad", "cos_grad", "sin_grad"),
@@ -53,7 +55,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def rotary_embedding(
@@ -129,18 +131,13 @@ def rotary_embedding(
     NumPy; ``(a b)`` is one dimension, whose size is the product of those named.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(cos), _layout_of(sin))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(cos), _layout_of(sin))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, cos, sin, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, cos, sin)
-        if _is_clear(x, cos, sin, out):
-            return _run(x, cos, sin, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, cos, sin, out)
     return _operator.call((x, cos, sin), (), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.rotary_embedding_grad import schedule as _schedule
+from .._kernels import rotary_embedding_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .rotary_embedding import _schema as _forward
 
 
 class RotaryEmbeddingGradResult(_t.NamedTuple):
@@ -33,40 +35,39 @@ def _infer(_shapes):
     _shapes.copy("sin_grad", like="sin")
 
 
+_schema = _s.Schema(
+    "rotary_embedding_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("out_grad", "*rest (half h)", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*rest (half h)", doc="Gradient of x."),
+        _s.TensorSpec("cos_grad", "*#rest h", doc="Gradient of cos."),
+        _s.TensorSpec("sin_grad", "*#rest h", doc="Gradient of sin."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out",
+            "*rest (half h)",
+            doc="out, to spare recomputing it.",
+            grad=False,
+            optional=True,
+        ),
+    ),
+    doc="Gradients of `rotary_embedding`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "rotary_embedding_grad",
-        (
-            _schema.TensorSpec("x", "*rest (half h)", doc="Queries or keys.", default=0.0),
-            _schema.TensorSpec("cos", "*#rest h", doc="Cosine of each pair's angle.", default=0.0),
-            _schema.TensorSpec("sin", "*#rest h", doc="Sine of each pair's angle.", default=0.0),
-            _schema.TensorSpec("out_grad", "*rest (half h)", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*rest (half h)", doc="Gradient of x."),
-            _schema.TensorSpec("cos_grad", "*#rest h", doc="Gradient of cos."),
-            _schema.TensorSpec("sin_grad", "*#rest h", doc="Gradient of sin."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rest (half h)",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `rotary_embedding`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    RotaryEmbeddingGradResult,
     declared_inputs=3,
-    everything=RotaryEmbeddingGradResult,
-    results=RotaryEmbeddingGradResult,
-    gradient_of={"x_grad": "x", "cos_grad": "cos", "sin_grad": "sin"},
     incoming=("out_grad",),
+    results=RotaryEmbeddingGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.rrelu import schedule as _schedule
+from .._kernels import rrelu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -28,49 +29,48 @@ def _infer(_shapes, lower, upper, is_test, fix_seed, seed):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "rrelu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (
+        _s.TensorSpec(
+            "noise",
+            "*dims",
+            doc="Slope of each element.",
+            grad=False,
+            intermediate=True,
+            extra=True,
+        ),
+        _s.TensorSpec("out", "*dims", doc="Activation."),
+    ),
+    attrs=(
+        _s.AttrSpec(
+            "lower", float, default=0.125, doc="Smallest slope.", check="must be >= 0 and < 1"
+        ),
+        _s.AttrSpec(
+            "upper",
+            float,
+            default=0.3333333333333333,
+            doc="Largest slope.",
+            check="must be > 0 and <= 1",
+        ),
+        _s.AttrSpec("is_test", bool, default=False, doc="Use the mean slope.", inference=True),
+        _s.AttrSpec(
+            "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
+        ),
+        _s.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
+    ),
+    doc="Randomised leaky ReLU (Xu et al. 2015, arXiv:1505.00853).\n\nA negative element is scaled by its own draw from [lower, upper], or by their mean when testing.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "rrelu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (
-            _schema.TensorSpec(
-                "noise",
-                "*dims",
-                doc="Slope of each element.",
-                grad=False,
-                intermediate=True,
-                extra=True,
-            ),
-            _schema.TensorSpec("out", "*dims", doc="Activation."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "lower", float, default=0.125, doc="Smallest slope.", check="must be >= 0 and < 1"
-            ),
-            _schema.AttrSpec(
-                "upper",
-                float,
-                default=0.3333333333333333,
-                doc="Largest slope.",
-                check="must be > 0 and <= 1",
-            ),
-            _schema.AttrSpec(
-                "is_test", bool, default=False, doc="Use the mean slope.", inference=True
-            ),
-            _schema.AttrSpec(
-                "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
-            ),
-            _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
-        ),
-        doc="Randomised leaky ReLU (Xu et al. 2015, arXiv:1505.00853).\n\nA negative element is scaled by its own draw from [lower, upper], or by their mean when testing.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=RreluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    RreluOutputs,
+    maker=_s.GradMaker(
         "rrelu_grad",
         ("x", "noise", "out_grad"),
         ("x_grad",),
@@ -78,10 +78,11 @@ _operator = _runtime.Operator(
         ("noise", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
     random=True,
+    free=("lower", "upper", "seed"),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def rrelu(
@@ -164,30 +165,25 @@ def rrelu(
     NumPy.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            lower.__class__,
-            lower,
-            upper.__class__,
-            upper,
-            is_test.__class__,
-            is_test,
-            fix_seed.__class__,
-            fix_seed,
-            seed.__class__,
-            seed,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                lower.__class__,
+                upper.__class__,
+                is_test.__class__,
+                fix_seed.__class__,
+                seed.__class__,
+                is_test,
+                fix_seed,
+            )
+        ]
+        _call, _numbers = _calls[(lower, upper, seed)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (lower, upper, is_test, fix_seed, seed), out)
 
 

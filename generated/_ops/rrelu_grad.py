@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.rrelu_grad import schedule as _schedule
+from .._kernels import rrelu_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .rrelu import _schema as _forward
 
 
 class RreluGradResult(_t.NamedTuple):
@@ -29,51 +31,31 @@ def _infer(_shapes, lower, upper, is_test, fix_seed, seed):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "rrelu_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("noise", "*dims", doc="Slope of each element.", grad=False, extra=True),
+        _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `rrelu`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "rrelu_grad",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),
-            _schema.TensorSpec(
-                "noise", "*dims", doc="Slope of each element.", grad=False, extra=True
-            ),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "*#dims", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "lower", float, default=0.125, doc="Smallest slope.", check="must be >= 0 and < 1"
-            ),
-            _schema.AttrSpec(
-                "upper",
-                float,
-                default=0.3333333333333333,
-                doc="Largest slope.",
-                check="must be > 0 and <= 1",
-            ),
-            _schema.AttrSpec(
-                "is_test", bool, default=False, doc="Use the mean slope.", inference=True
-            ),
-            _schema.AttrSpec(
-                "fix_seed", bool, default=False, doc="Draw from `seed`, not afresh.", extra=True
-            ),
-            _schema.AttrSpec("seed", int, default=0, doc="The seed, if it is fixed.", extra=True),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `rrelu`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=RreluGradResult,
-    results=RreluGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    RreluGradResult,
+    maker=_s.GradMaker(
         "rrelu_grad_grad",
         ("x", "noise", "out_grad", "x_grad_grad"),
         ("x_grad", "out_grad_grad"),
@@ -81,8 +63,11 @@ _operator = _runtime.Operator(
         ("noise", "x_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x"},
+    declared_inputs=1,
     incoming=("out_grad",),
+    free=("lower", "upper", "seed"),
+    varying=_kernels.varying,
+    results=RreluGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.segment_sum import schedule as _schedule
+from .._kernels import segment_sum as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -26,28 +27,29 @@ def _infer(_shapes, num_segments):
     _shapes.derive("out", "s *rest", "s rest")
 
 
+_schema = _s.Schema(
+    "segment_sum",
+    (
+        _s.TensorSpec("x", "n *rest", doc="Rows."),
+        _s.TensorSpec("ids", "n", dtype=int, doc="The segment of each row.", grad=False, default=0),
+    ),
+    (_s.TensorSpec("out", "s *rest", doc="Sum of each segment."),),
+    attrs=(
+        _s.AttrSpec(
+            "num_segments", int, doc="Number of segments.", required=True, check="must be >= 0"
+        ),
+    ),
+    doc="Sum the rows that share an id, in any order. An id out of range raises IndexError.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "segment_sum",
-        (
-            _schema.TensorSpec("x", "n *rest", doc="Rows.", default=0.0),
-            _schema.TensorSpec("ids", "n", dtype=int, doc="The segment of each row.", grad=False),
-        ),
-        (_schema.TensorSpec("out", "s *rest", doc="Sum of each segment."),),
-        attrs=(
-            _schema.AttrSpec(
-                "num_segments", int, doc="Number of segments.", required=True, check="must be >= 0"
-            ),
-        ),
-        doc="Sum the rows that share an id, in any order. An id out of range raises IndexError.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SegmentSumOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SegmentSumOutputs,
+    maker=_s.GradMaker(
         "segment_sum_grad",
         ("x", "ids", "out_grad"),
         ("x_grad",),
@@ -56,7 +58,7 @@ _operator = _runtime.Operator(
         (),
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def segment_sum(
@@ -103,18 +105,15 @@ def segment_sum(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(ids), num_segments.__class__, num_segments)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (("out",), _layout_of(x), _layout_of(ids), num_segments.__class__, num_segments)
+        ]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, ids, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, ids)
-        if _is_clear(x, ids, out):
-            return _run(x, ids, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, ids, out)
     return _operator.call((x, ids), (num_segments,), out)
 
 

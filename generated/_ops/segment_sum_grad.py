@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.segment_sum_grad import schedule as _schedule
+from .._kernels import segment_sum_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .segment_sum import _schema as _forward
 
 
 class SegmentSumGradResult(_t.NamedTuple):
@@ -28,40 +30,29 @@ def _infer(_shapes, num_segments):
     _shapes.copy("x_grad", like="x")
 
 
+_schema = _s.Schema(
+    "segment_sum_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "s *rest", doc="Gradient of out.", optional=True)),
+    (_s.TensorSpec("x_grad", "n *rest", doc="Gradient of x."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "s *rest", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `segment_sum`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "segment_sum_grad",
-        (
-            _schema.TensorSpec("x", "n *rest", doc="Rows.", default=0.0),
-            _schema.TensorSpec("ids", "n", dtype=int, doc="The segment of each row.", grad=False),
-            _schema.TensorSpec("out_grad", "s *rest", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("x_grad", "n *rest", doc="Gradient of x."),),
-        attrs=(
-            _schema.AttrSpec(
-                "num_segments", int, doc="Number of segments.", required=True, check="must be >= 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "s *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `segment_sum`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SegmentSumGradResult,
     declared_inputs=2,
-    everything=SegmentSumGradResult,
-    results=SegmentSumGradResult,
-    gradient_of={"x_grad": "x"},
     incoming=("out_grad",),
+    results=SegmentSumGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.sigmoid_focal_loss import schedule as _schedule
+from .._kernels import sigmoid_focal_loss as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -23,38 +24,36 @@ def _infer(_shapes, alpha, gamma):
     _shapes.bind("logits", "*dims")
     _shapes.bind("targets", "*dims")
     _shapes.derive("out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "sigmoid_focal_loss",
+    (
+        _s.TensorSpec("logits", "*dims", doc="Predictions, before the sigmoid."),
+        _s.TensorSpec("targets", "*dims", doc="From 0 to 1."),
+    ),
+    (_s.TensorSpec("out", "*dims", doc="Loss of each element."),),
+    attrs=(
+        _s.AttrSpec(
+            "alpha",
+            float,
+            default=0.25,
+            doc="Weight of positives; below 0, no weights.",
+            check="must be <= 1",
+        ),
+        _s.AttrSpec("gamma", float, default=2.0, doc="How strongly easy elements are discounted."),
+    ),
+    doc="Binary cross-entropy that discounts easy elements (Lin et al. 2017, arXiv:1708.02002).",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "sigmoid_focal_loss",
-        (
-            _schema.TensorSpec(
-                "logits", "*dims", doc="Predictions, before the sigmoid.", default=0.0
-            ),
-            _schema.TensorSpec("targets", "*dims", doc="From 0 to 1.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*dims", doc="Loss of each element."),),
-        attrs=(
-            _schema.AttrSpec(
-                "alpha",
-                float,
-                default=0.25,
-                doc="Weight of positives; below 0, no weights.",
-                check="must be <= 1",
-            ),
-            _schema.AttrSpec(
-                "gamma", float, default=2.0, doc="How strongly easy elements are discounted."
-            ),
-        ),
-        doc="Binary cross-entropy that discounts easy elements (Lin et al. 2017, arXiv:1708.02002).",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SigmoidFocalLossOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SigmoidFocalLossOutputs,
+    maker=_s.GradMaker(
         "sigmoid_focal_loss_grad",
         ("logits", "targets", "out_grad"),
         ("logits_grad", "targets_grad"),
@@ -62,9 +61,11 @@ _operator = _runtime.Operator(
         ("logits", "targets", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "function"),),
+    free=("alpha", "gamma"),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def sigmoid_focal_loss(
@@ -181,25 +182,15 @@ def sigmoid_focal_loss(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (
-            _layout_of(logits),
-            _layout_of(targets),
-            alpha.__class__,
-            alpha,
-            gamma.__class__,
-            gamma,
-        )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[
+            (("out",), _layout_of(logits), _layout_of(targets), alpha.__class__, gamma.__class__)
+        ]
+        _call, _numbers = _calls[(alpha, gamma)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](logits, targets, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(logits, targets)
-        if _is_clear(logits, targets, out):
-            return _run(logits, targets, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, logits, targets, out)
     return _operator.call((logits, targets), (alpha, gamma), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.sigmoid_focal_loss_grad import schedule as _schedule
+from .._kernels import sigmoid_focal_loss_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .sigmoid_focal_loss import _schema as _forward
 
 
 class SigmoidFocalLossGradResult(_t.NamedTuple):
@@ -25,51 +27,39 @@ def _infer(_shapes, alpha, gamma):
     _shapes.bind("targets", "*dims")
     _shapes.derive("out_grad", "*dims", "dims")
     _shapes.derive("saved_out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
     _shapes.copy("logits_grad", like="logits")
     _shapes.copy("targets_grad", like="targets")
 
 
+_schema = _s.Schema(
+    "sigmoid_focal_loss_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True)),
+    (
+        _s.TensorSpec("logits_grad", "*dims", doc="Gradient of logits."),
+        _s.TensorSpec("targets_grad", "*dims", doc="Gradient of targets."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `sigmoid_focal_loss`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "sigmoid_focal_loss_grad",
-        (
-            _schema.TensorSpec(
-                "logits", "*dims", doc="Predictions, before the sigmoid.", default=0.0
-            ),
-            _schema.TensorSpec("targets", "*dims", doc="From 0 to 1.", default=0.0),
-            _schema.TensorSpec("out_grad", "*dims", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("logits_grad", "*dims", doc="Gradient of logits."),
-            _schema.TensorSpec("targets_grad", "*dims", doc="Gradient of targets."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "alpha",
-                float,
-                default=0.25,
-                doc="Weight of positives; below 0, no weights.",
-                check="must be <= 1",
-            ),
-            _schema.AttrSpec(
-                "gamma", float, default=2.0, doc="How strongly easy elements are discounted."
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "*dims", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `sigmoid_focal_loss`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SigmoidFocalLossGradResult,
     declared_inputs=2,
-    everything=SigmoidFocalLossGradResult,
-    results=SigmoidFocalLossGradResult,
-    gradient_of={"logits_grad": "logits", "targets_grad": "targets"},
     incoming=("out_grad",),
+    residuals=(_s.Residual("costly_1", "function"),),
+    free=("alpha", "gamma"),
+    varying=_kernels.varying,
+    results=SigmoidFocalLossGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.silu import schedule as _schedule
+from .._kernels import silu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -21,25 +22,27 @@ class SiluOutputs(_t.NamedTuple):
 def _infer(_shapes):
     _shapes.bind("x", "*#dims")
     _shapes.derive("out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "silu",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    doc="Sigmoid linear unit, also called swish.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "silu",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        doc="Sigmoid linear unit, also called swish.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=SiluOutputs,
-    maker=_schema.GradMaker("silu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
-    has_lean_twin=True,
+    _kernels.schedule,
+    _cpu,
+    SiluOutputs,
+    maker=_s.GradMaker("silu_grad", ("x", "out_grad"), ("x_grad",), (), ("x", "out_grad"), ()),
+    residuals=(_s.Residual("costly_1", "function"),),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def silu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -79,18 +82,13 @@ def silu(x: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
     NumPy.
     """
     try:
-        _signature = (_layout_of(x),)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (), out)
 
 

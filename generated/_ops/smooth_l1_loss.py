@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.smooth_l1_loss import schedule as _schedule
+from .._kernels import smooth_l1_loss as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -38,48 +39,40 @@ def _infer(_shapes, sigma):
     _shapes.derive("out", "n 1", "n")
 
 
+_schema = _s.Schema(
+    "smooth_l1_loss",
+    (
+        _s.TensorSpec("x", "n *rest", doc="Prediction."),
+        _s.TensorSpec("y", "n *rest", doc="Target."),
+        _s.TensorSpec(
+            "inside_weight", "n *rest", doc="Scales x - y.", grad=False, optional=True, default=1.0
+        ),
+        _s.TensorSpec(
+            "outside_weight",
+            "n *rest",
+            doc="Scales the loss.",
+            grad=False,
+            optional=True,
+            default=1.0,
+        ),
+    ),
+    (
+        _s.TensorSpec("diff", "n *rest", doc="Weighted error.", grad=False, intermediate=True),
+        _s.TensorSpec("out", "n 1", doc="Loss of each sample."),
+    ),
+    attrs=(
+        _s.AttrSpec("sigma", float, default=3.0, doc="The loss is quadratic below 1 / sigma**2."),
+    ),
+    doc="Smooth L1 distance between a prediction and its target, summed per sample.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "smooth_l1_loss",
-        (
-            _schema.TensorSpec("x", "n *rest", doc="Prediction.", default=0.0),
-            _schema.TensorSpec("y", "n *rest", doc="Target.", default=0.0),
-            _schema.TensorSpec(
-                "inside_weight",
-                "n *rest",
-                doc="Scales x - y.",
-                grad=False,
-                optional=True,
-                default=1.0,
-            ),
-            _schema.TensorSpec(
-                "outside_weight",
-                "n *rest",
-                doc="Scales the loss.",
-                grad=False,
-                optional=True,
-                default=1.0,
-            ),
-        ),
-        (
-            _schema.TensorSpec(
-                "diff", "n *rest", doc="Weighted error.", grad=False, intermediate=True
-            ),
-            _schema.TensorSpec("out", "n 1", doc="Loss of each sample."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "sigma", float, default=3.0, doc="The loss is quadratic below 1 / sigma**2."
-            ),
-        ),
-        doc="Smooth L1 distance between a prediction and its target, summed per sample.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=4,
-    everything=SmoothL1LossOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SmoothL1LossOutputs,
+    maker=_s.GradMaker(
         "smooth_l1_loss_grad",
         ("x", "y", "inside_weight", "outside_weight", "diff", "out_grad"),
         ("x_grad", "y_grad"),
@@ -87,8 +80,10 @@ _operator = _runtime.Operator(
         ("inside_weight", "outside_weight", "diff", "out_grad"),
         (),
     ),
+    free=("sigma",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def smooth_l1_loss(
@@ -173,25 +168,24 @@ def smooth_l1_loss(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (
-            _layout_of(x),
-            _layout_of(y),
-            None if inside_weight is None else _layout_of(inside_weight),
-            None if outside_weight is None else _layout_of(outside_weight),
-            sigma.__class__,
-            sigma,
+        _calls = _cache[
+            (
+                ("out",),
+                _layout_of(x),
+                _layout_of(y),
+                None if inside_weight is None else _layout_of(inside_weight),
+                None if outside_weight is None else _layout_of(outside_weight),
+                sigma.__class__,
+            )
+        ]
+        _call, _numbers = _calls[(sigma,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](
+            x, y, inside_weight, outside_weight, out
         )
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y, inside_weight, outside_weight)
-        if _is_clear(x, y, inside_weight, outside_weight, out):
-            return _run(x, y, inside_weight, outside_weight, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, inside_weight, outside_weight, out)
     return _operator.call((x, y, inside_weight, outside_weight), (sigma,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.smooth_l1_loss_grad_grad import schedule as _schedule
+from .._kernels import smooth_l1_loss_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .smooth_l1_loss_grad import _schema as _forward
 
 
 class SmoothL1LossGradGradResult(_t.NamedTuple):
@@ -45,58 +47,34 @@ def _infer(_shapes, sigma):
     _shapes.derive("out_grad_grad", "n 1", "n")
 
 
+_schema = _s.Schema(
+    "smooth_l1_loss_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "n *rest", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("y_grad_grad", "n *rest", doc="Gradient of y_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "n *rest", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "n *rest", doc="Gradient of y."),
+        _s.TensorSpec("out_grad_grad", "n 1", doc="Gradient of out_grad."),
+    ),
+    attrs=_forward.attrs,
+    saved=_forward.saved,
+    doc="Gradients of `smooth_l1_loss_grad`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "smooth_l1_loss_grad_grad",
-        (
-            _schema.TensorSpec("x", "n *rest", doc="Prediction.", default=0.0),
-            _schema.TensorSpec("y", "n *rest", doc="Target.", default=0.0),
-            _schema.TensorSpec(
-                "inside_weight",
-                "n *rest",
-                doc="Scales x - y.",
-                grad=False,
-                optional=True,
-                default=1.0,
-            ),
-            _schema.TensorSpec(
-                "outside_weight",
-                "n *rest",
-                doc="Scales the loss.",
-                grad=False,
-                optional=True,
-                default=1.0,
-            ),
-            _schema.TensorSpec("diff", "n *rest", doc="Weighted error.", grad=False),
-            _schema.TensorSpec("out_grad", "n 1", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec("x_grad_grad", "n *rest", doc="Gradient of x_grad.", optional=True),
-            _schema.TensorSpec("y_grad_grad", "n *rest", doc="Gradient of y_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "n *rest", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "n *rest", doc="Gradient of y."),
-            _schema.TensorSpec("out_grad_grad", "n 1", doc="Gradient of out_grad."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "sigma", float, default=3.0, doc="The loss is quadratic below 1 / sigma**2."
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "n 1", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `smooth_l1_loss_grad`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SmoothL1LossGradGradResult,
     declared_inputs=4,
-    everything=SmoothL1LossGradGradResult,
-    results=SmoothL1LossGradGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad", "y_grad_grad"),
+    free=("sigma",),
+    varying=_kernels.varying,
+    results=SmoothL1LossGradGradResult,
 )
 
 

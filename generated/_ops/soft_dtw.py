@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.soft_dtw import schedule as _schedule
+from .._kernels import soft_dtw as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -32,32 +33,31 @@ def _infer(_shapes, gamma):
     _shapes.derive("out", "b", "b")
 
 
+_schema = _s.Schema(
+    "soft_dtw",
+    (
+        _s.TensorSpec("x", "b n d", doc="Sequences."),
+        _s.TensorSpec("y", "b m d", doc="The sequences to align them with."),
+    ),
+    (
+        _s.TensorSpec("table", "b n m", doc="Cost of all prefixes.", grad=False, intermediate=True),
+        _s.TensorSpec("out", "b", doc="Cost of each pair."),
+    ),
+    attrs=(
+        _s.AttrSpec(
+            "gamma", float, default=1.0, doc="Smoothing of the minimum.", check="must be > 0"
+        ),
+    ),
+    doc="Soft dynamic time warping (Cuturi and Blondel 2017, arXiv:1703.01541).\n\nA smooth minimum, over all alignments of two sequences, of their summed squared distances.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "soft_dtw",
-        (
-            _schema.TensorSpec("x", "b n d", doc="Sequences.", default=0.0),
-            _schema.TensorSpec("y", "b m d", doc="The sequences to align them with.", default=0.0),
-        ),
-        (
-            _schema.TensorSpec(
-                "table", "b n m", doc="Cost of all prefixes.", grad=False, intermediate=True
-            ),
-            _schema.TensorSpec("out", "b", doc="Cost of each pair."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "gamma", float, default=1.0, doc="Smoothing of the minimum.", check="must be > 0"
-            ),
-        ),
-        doc="Soft dynamic time warping (Cuturi and Blondel 2017, arXiv:1703.01541).\n\nA smooth minimum, over all alignments of two sequences, of their summed squared distances.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SoftDtwOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SoftDtwOutputs,
+    maker=_s.GradMaker(
         "soft_dtw_grad",
         ("x", "y", "table", "out_grad"),
         ("x_grad", "y_grad"),
@@ -65,8 +65,10 @@ _operator = _runtime.Operator(
         ("x", "y", "table", "out_grad"),
         (),
     ),
+    free=("gamma",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def soft_dtw(
@@ -197,18 +199,13 @@ def soft_dtw(
         Cost of all prefixes.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y), gamma.__class__, gamma)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y), gamma.__class__)]
+        _call, _numbers = _calls[(gamma,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (gamma,), out)
 
 

@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.soft_dtw_grad import schedule as _schedule
+from .._kernels import soft_dtw_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .soft_dtw import _schema as _forward
 
 
 class SoftDtwGradResult(_t.NamedTuple):
@@ -35,39 +37,37 @@ def _infer(_shapes, gamma):
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "soft_dtw_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("table", "b n m", doc="Cost of all prefixes.", grad=False),
+        _s.TensorSpec("out_grad", "b", doc="Gradient of out.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "b n d", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "b m d", doc="Gradient of y."),
+    ),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "b", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `soft_dtw`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "soft_dtw_grad",
-        (
-            _schema.TensorSpec("x", "b n d", doc="Sequences.", default=0.0),
-            _schema.TensorSpec("y", "b m d", doc="The sequences to align them with.", default=0.0),
-            _schema.TensorSpec("table", "b n m", doc="Cost of all prefixes.", grad=False),
-            _schema.TensorSpec("out_grad", "b", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "b n d", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "b m d", doc="Gradient of y."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "gamma", float, default=1.0, doc="Smoothing of the minimum.", check="must be > 0"
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out", "b", doc="out, to spare recomputing it.", grad=False, optional=True
-            ),
-        ),
-        doc="Gradients of `soft_dtw`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SoftDtwGradResult,
     declared_inputs=2,
-    everything=SoftDtwGradResult,
-    results=SoftDtwGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y"},
     incoming=("out_grad",),
+    free=("gamma",),
+    varying=_kernels.varying,
+    results=SoftDtwGradResult,
 )
 
 

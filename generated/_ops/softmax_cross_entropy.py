@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.softmax_cross_entropy import schedule as _schedule
+from .._kernels import softmax_cross_entropy as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -26,45 +27,41 @@ def _infer(_shapes, ignore_index):
     _shapes.bind("labels", "*n *rest")
     _shapes.derive("spread", "*n *rest", "n rest")
     _shapes.derive("out", "*n *rest", "n rest")
+    _shapes.derive("summary_1", "*n *rest", "n rest")
+    _shapes.derive("costly_1", "*n *k *rest", "n k rest")
 
 
+_schema = _s.Schema(
+    "softmax_cross_entropy",
+    (
+        _s.TensorSpec(
+            "logits", "*n k *rest", doc="Classes are dimension 1, or a vector's only one."
+        ),
+        _s.TensorSpec(
+            "labels", "*n *rest", dtype=int, doc="The class of each sample.", grad=False, default=0
+        ),
+    ),
+    (
+        _s.TensorSpec(
+            "spread", "*n *rest", doc="Loss of the likeliest class.", grad=False, intermediate=True
+        ),
+        _s.TensorSpec("out", "*n *rest", doc="Losses."),
+    ),
+    attrs=(
+        _s.AttrSpec(
+            "ignore_index", int, default=-100, doc="This label gives no loss and no gradient."
+        ),
+    ),
+    doc="Negative log-probability of each sample's class. A label out of range raises IndexError.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "softmax_cross_entropy",
-        (
-            _schema.TensorSpec(
-                "logits",
-                "*n k *rest",
-                doc="Classes are dimension 1, or a vector's only one.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "labels", "*n *rest", dtype=int, doc="The class of each sample.", grad=False
-            ),
-        ),
-        (
-            _schema.TensorSpec(
-                "spread",
-                "*n *rest",
-                doc="Loss of the likeliest class.",
-                grad=False,
-                intermediate=True,
-            ),
-            _schema.TensorSpec("out", "*n *rest", doc="Losses."),
-        ),
-        attrs=(
-            _schema.AttrSpec(
-                "ignore_index", int, default=-100, doc="This label gives no loss and no gradient."
-            ),
-        ),
-        doc="Negative log-probability of each sample's class. A label out of range raises IndexError.",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SoftmaxCrossEntropyOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SoftmaxCrossEntropyOutputs,
+    maker=_s.GradMaker(
         "softmax_cross_entropy_grad",
         ("logits", "labels", "spread", "out_grad"),
         ("logits_grad",),
@@ -72,9 +69,11 @@ _operator = _runtime.Operator(
         ("logits", "labels", "spread", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("costly_1", "function")),
+    free=("ignore_index",),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def softmax_cross_entropy(
@@ -164,18 +163,13 @@ def softmax_cross_entropy(
     In a shape, ``*a`` is any number of dimensions.
     """
     try:
-        _signature = (_layout_of(logits), _layout_of(labels), ignore_index.__class__, ignore_index)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(logits), _layout_of(labels), ignore_index.__class__)]
+        _call, _numbers = _calls[(ignore_index,)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](logits, labels, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(logits, labels)
-        if _is_clear(logits, labels, out):
-            return _run(logits, labels, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, logits, labels, out)
     return _operator.call((logits, labels), (ignore_index,), out)
 
 

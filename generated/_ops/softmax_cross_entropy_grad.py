@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.softmax_cross_entropy_grad import schedule as _schedule
+from .._kernels import softmax_cross_entropy_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .softmax_cross_entropy import _schema as _forward
 
 
 class SoftmaxCrossEntropyGradResult(_t.NamedTuple):
@@ -26,52 +28,40 @@ def _infer(_shapes, ignore_index):
     _shapes.derive("spread", "*n *rest", "n rest")
     _shapes.derive("out_grad", "*n *rest", "n rest")
     _shapes.derive("saved_out", "*n *rest", "n rest")
+    _shapes.derive("summary_1", "*n *rest", "n rest")
+    _shapes.derive("costly_1", "*n *k *rest", "n k rest")
     _shapes.copy("logits_grad", like="logits")
 
 
+_schema = _s.Schema(
+    "softmax_cross_entropy_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("spread", "*n *rest", doc="Loss of the likeliest class.", grad=False),
+        _s.TensorSpec("out_grad", "*n *rest", doc="Gradient of out.", optional=True),
+    ),
+    (_s.TensorSpec("logits_grad", "*n k *rest", doc="Gradient of logits."),),
+    attrs=_forward.attrs,
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*n *rest", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `softmax_cross_entropy`.",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "softmax_cross_entropy_grad",
-        (
-            _schema.TensorSpec(
-                "logits",
-                "*n k *rest",
-                doc="Classes are dimension 1, or a vector's only one.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "labels", "*n *rest", dtype=int, doc="The class of each sample.", grad=False
-            ),
-            _schema.TensorSpec(
-                "spread", "*n *rest", doc="Loss of the likeliest class.", grad=False
-            ),
-            _schema.TensorSpec("out_grad", "*n *rest", doc="Gradient of out.", optional=True),
-        ),
-        (_schema.TensorSpec("logits_grad", "*n k *rest", doc="Gradient of logits."),),
-        attrs=(
-            _schema.AttrSpec(
-                "ignore_index", int, default=-100, doc="This label gives no loss and no gradient."
-            ),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*n *rest",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `softmax_cross_entropy`.",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SoftmaxCrossEntropyGradResult,
     declared_inputs=2,
-    everything=SoftmaxCrossEntropyGradResult,
-    results=SoftmaxCrossEntropyGradResult,
-    gradient_of={"logits_grad": "logits"},
     incoming=("out_grad",),
+    residuals=(_s.Residual("summary_1", "summary"), _s.Residual("costly_1", "function")),
+    free=("ignore_index",),
+    varying=_kernels.varying,
+    results=SoftmaxCrossEntropyGradResult,
 )
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.softplus import schedule as _schedule
+from .._kernels import softplus as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -21,28 +22,30 @@ class SoftplusOutputs(_t.NamedTuple):
 def _infer(_shapes, beta, threshold):
     _shapes.bind("x", "*#dims")
     _shapes.derive("out", "*dims", "dims")
+    _shapes.derive("costly_1", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "softplus",
+    (_s.TensorSpec("x", "*#dims", doc="Input."),),
+    (_s.TensorSpec("out", "*dims", doc="Activation."),),
+    attrs=(
+        _s.AttrSpec("beta", float, default=1.0, doc="Sharpness of the bend."),
+        _s.AttrSpec(
+            "threshold", float, default=20.0, doc="The result is x where beta * x is above it."
+        ),
+    ),
+    doc="Smooth rectifier, log(1 + exp(beta * x)) / beta.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "softplus",
-        (_schema.TensorSpec("x", "*#dims", doc="Input.", default=0.0),),
-        (_schema.TensorSpec("out", "*dims", doc="Activation."),),
-        attrs=(
-            _schema.AttrSpec("beta", float, default=1.0, doc="Sharpness of the bend."),
-            _schema.AttrSpec(
-                "threshold", float, default=20.0, doc="The result is x where beta * x is above it."
-            ),
-        ),
-        doc="Smooth rectifier, log(1 + exp(beta * x)) / beta.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=1,
-    everything=SoftplusOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SoftplusOutputs,
+    maker=_s.GradMaker(
         "softplus_grad",
         ("x", "out_grad"),
         ("x_grad",),
@@ -50,9 +53,11 @@ _operator = _runtime.Operator(
         ("x", "out_grad"),
         (),
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "function"),),
+    free=("beta", "threshold"),
+    varying=_kernels.varying,
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def softplus(
@@ -103,18 +108,13 @@ def softplus(
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), beta.__class__, beta, threshold.__class__, threshold)
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), beta.__class__, threshold.__class__)]
+        _call, _numbers = _calls[(beta, threshold)]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x)
-        if _is_clear(x, out):
-            return _run(x, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, out)
     return _operator.call((x,), (beta, threshold), out)
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.subtract import schedule as _schedule
+from .._kernels import subtract as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -24,27 +25,28 @@ def _infer(_shapes):
     _shapes.derive("out", "*dims", "dims")
 
 
+_schema = _s.Schema(
+    "subtract",
+    (
+        _s.TensorSpec("x", "*#dims", doc="First term."),
+        _s.TensorSpec("y", "*#dims", doc="Taken from x."),
+    ),
+    (_s.TensorSpec("out", "*dims", doc="Difference."),),
+    doc="Difference of x and y, which broadcast as in NumPy.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "subtract",
-        (
-            _schema.TensorSpec("x", "*#dims", doc="First term.", default=0.0),
-            _schema.TensorSpec("y", "*#dims", doc="Taken from x.", default=0.0),
-        ),
-        (_schema.TensorSpec("out", "*dims", doc="Difference."),),
-        doc="Difference of x and y, which broadcast as in NumPy.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SubtractOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SubtractOutputs,
+    maker=_s.GradMaker(
         "subtract_grad", ("x", "y", "out_grad"), ("x_grad", "y_grad"), (), ("out_grad",), ()
     ),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def subtract(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None) -> _Array:
@@ -88,18 +90,13 @@ def subtract(x: _npt.ArrayLike, y: _npt.ArrayLike, *, out: _Array | None = None)
     NumPy.
     """
     try:
-        _signature = (_layout_of(x), _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

@@ -8,9 +8,10 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.swiglu import schedule as _schedule
+from .._kernels import swiglu as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
 
@@ -25,41 +26,36 @@ def _infer(_shapes):
     _shapes.bind("y", "*rest h")
     _shapes.divide("x")
     _shapes.derive("out", "*rest h", "rest h")
+    _shapes.derive("costly_1", "*rest *h", "rest h")
 
 
+_schema = _s.Schema(
+    "swiglu",
+    (
+        _s.TensorSpec(
+            "x", "*rest (part h)", doc="The gate; without y, the gate and then the value."
+        ),
+        _s.TensorSpec(
+            "y", "*rest h", doc="The value, if it is an array of its own.", optional=True
+        ),
+    ),
+    (_s.TensorSpec("out", "*rest h", doc="Gated value."),),
+    doc="Gated linear unit, silu(gate) * value (Shazeer 2020, arXiv:2002.05202).",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "swiglu",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*rest (part h)",
-                doc="The gate; without y, the gate and then the value.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "y",
-                "*rest h",
-                doc="The value, if it is an array of its own.",
-                optional=True,
-                default=0.0,
-            ),
-        ),
-        (_schema.TensorSpec("out", "*rest h", doc="Gated value."),),
-        doc="Gated linear unit, silu(gate) * value (Shazeer 2020, arXiv:2002.05202).",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SwigluOutputs,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SwigluOutputs,
+    maker=_s.GradMaker(
         "swiglu_grad", ("x", "y", "out_grad"), ("x_grad", "y_grad"), (), ("x", "y", "out_grad"), ()
     ),
-    has_lean_twin=True,
+    residuals=(_s.Residual("costly_1", "function"),),
 )
-_shortcuts, _fillers, _layout_of = _operator.shortcuts, _operator.fillers, _runtime.layout_of
+_cache, _layout_of = _operator.cache, _runtime.layout_of
 
 
 def swiglu(
@@ -131,18 +127,13 @@ def swiglu(
     the product of those named.
     """
     try:
-        _signature = (_layout_of(x), None if y is None else _layout_of(y))
-        if out is None:
-            _run = _shortcuts[_signature]
-        else:
-            _is_clear, _run = _fillers[_signature, _layout_of(out)]
+        _calls = _cache[(("out",), _layout_of(x), None if y is None else _layout_of(y))]
+        _call, _numbers = _calls[()]
+        _fits = out is None or _call.overlap_tests["out", _layout_of(out)](x, y, out)
     except _runtime.UNSEEN:
-        pass
-    else:
-        if out is None:
-            return _run(x, y)
-        if _is_clear(x, y, out):
-            return _run(x, y, out)
+        _fits = False
+    if _fits:
+        return _call.result(_numbers, x, y, out)
     return _operator.call((x, y), (), out)
 
 

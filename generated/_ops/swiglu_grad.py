@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.swiglu_grad import schedule as _schedule
+from .._kernels import swiglu_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .swiglu import _schema as _forward
 
 
 class SwigluGradResult(_t.NamedTuple):
@@ -27,52 +29,34 @@ def _infer(_shapes):
     _shapes.divide("x")
     _shapes.derive("out_grad", "*rest h", "rest h")
     _shapes.derive("saved_out", "*rest h", "rest h")
+    _shapes.derive("costly_1", "*rest *h", "rest h")
     _shapes.copy("x_grad", like="x")
     _shapes.copy("y_grad", like="y")
 
 
+_schema = _s.Schema(
+    "swiglu_grad",
+    (*_forward.inputs, _s.TensorSpec("out_grad", "*rest h", doc="Gradient of out.", optional=True)),
+    (
+        _s.TensorSpec("x_grad", "*rest (part h)", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*rest h", doc="Gradient of y."),
+    ),
+    saved=(
+        _s.TensorSpec(
+            "saved_out", "*rest h", doc="out, to spare recomputing it.", grad=False, optional=True
+        ),
+    ),
+    doc="Gradients of `swiglu`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "swiglu_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*rest (part h)",
-                doc="The gate; without y, the gate and then the value.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "y",
-                "*rest h",
-                doc="The value, if it is an array of its own.",
-                optional=True,
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*rest h", doc="Gradient of out.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*rest (part h)", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*rest h", doc="Gradient of y."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rest h",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `swiglu`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
-    declared_inputs=2,
-    everything=SwigluGradResult,
-    results=SwigluGradResult,
-    maker=_schema.GradMaker(
+    _kernels.schedule,
+    _cpu,
+    SwigluGradResult,
+    maker=_s.GradMaker(
         "swiglu_grad_grad",
         ("x", "y", "out_grad", "x_grad_grad", "y_grad_grad"),
         ("x_grad", "y_grad", "out_grad_grad"),
@@ -80,8 +64,10 @@ _operator = _runtime.Operator(
         ("x", "y", "out_grad", "x_grad_grad", "y_grad_grad"),
         (),
     ),
-    gradient_of={"x_grad": "x", "y_grad": "y"},
+    declared_inputs=2,
     incoming=("out_grad",),
+    residuals=(_s.Residual("costly_1", "function"),),
+    results=SwigluGradResult,
 )
 
 

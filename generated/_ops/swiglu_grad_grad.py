@@ -8,10 +8,12 @@ import typing as _t
 
 import numpy.typing as _npt
 
-from .._kernels.swiglu_grad_grad import schedule as _schedule
+from .._kernels import swiglu_grad_grad as _kernels
+from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
-from .._runtime.spec import schema as _schema
+from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
+from .swiglu_grad import _schema as _forward
 
 
 class SwigluGradGradResult(_t.NamedTuple):
@@ -35,54 +37,32 @@ def _infer(_shapes):
     _shapes.derive("out_grad_grad", "*rest h", "rest h")
 
 
+_schema = _s.Schema(
+    "swiglu_grad_grad",
+    (
+        *_forward.inputs,
+        _s.TensorSpec("x_grad_grad", "*rest (part h)", doc="Gradient of x_grad.", optional=True),
+        _s.TensorSpec("y_grad_grad", "*rest h", doc="Gradient of y_grad.", optional=True),
+    ),
+    (
+        _s.TensorSpec("x_grad", "*rest (part h)", doc="Gradient of x."),
+        _s.TensorSpec("y_grad", "*rest h", doc="Gradient of y."),
+        _s.TensorSpec("out_grad_grad", "*rest h", doc="Gradient of out_grad."),
+    ),
+    saved=_forward.saved,
+    doc="Gradients of `swiglu_grad`.",
+    autocast="promote",
+)
 _operator = _runtime.Operator(
     __name__,
-    _schema.Schema(
-        "swiglu_grad_grad",
-        (
-            _schema.TensorSpec(
-                "x",
-                "*rest (part h)",
-                doc="The gate; without y, the gate and then the value.",
-                default=0.0,
-            ),
-            _schema.TensorSpec(
-                "y",
-                "*rest h",
-                doc="The value, if it is an array of its own.",
-                optional=True,
-                default=0.0,
-            ),
-            _schema.TensorSpec("out_grad", "*rest h", doc="Gradient of out.", optional=True),
-            _schema.TensorSpec(
-                "x_grad_grad", "*rest (part h)", doc="Gradient of x_grad.", optional=True
-            ),
-            _schema.TensorSpec("y_grad_grad", "*rest h", doc="Gradient of y_grad.", optional=True),
-        ),
-        (
-            _schema.TensorSpec("x_grad", "*rest (part h)", doc="Gradient of x."),
-            _schema.TensorSpec("y_grad", "*rest h", doc="Gradient of y."),
-            _schema.TensorSpec("out_grad_grad", "*rest h", doc="Gradient of out_grad."),
-        ),
-        saved=(
-            _schema.TensorSpec(
-                "saved_out",
-                "*rest h",
-                doc="out, to spare recomputing it.",
-                grad=False,
-                optional=True,
-            ),
-        ),
-        doc="Gradients of `swiglu_grad`.",
-        autocast="promote",
-    ),
+    _schema,
     _infer,
-    _schedule,
+    _kernels.schedule,
+    _cpu,
+    SwigluGradGradResult,
     declared_inputs=2,
-    everything=SwigluGradGradResult,
-    results=SwigluGradGradResult,
-    gradient_of={"x_grad": "x", "y_grad": "y", "out_grad_grad": "out_grad"},
     incoming=("x_grad_grad", "y_grad_grad"),
+    results=SwigluGradGradResult,
 )
 
 

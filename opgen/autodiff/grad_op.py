@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -41,18 +40,6 @@ def with_grad_ops(operator: Operator) -> list[Operator]:
     return members
 
 
-def grad_op_restoring(
-    operator: Operator, outputs: Sequence[Tensor], formulas: Mapping[str, Node]
-) -> Operator:
-    """The grad op with some more outputs, which it too makes from what the operator keeps."""
-    grad_op = plain_grad_op(operator)
-    more = {output.name: formulas[output.name] for output in outputs}
-    grad_op = replace(
-        grad_op, outputs=(*grad_op.outputs, *outputs), formulas={**grad_op.formulas, **more}
-    )
-    return reading_saved_outputs(grad_op, operator)
-
-
 def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]:
     """The gradient of each differentiable input, whatever the declaration says it is."""
     outputs = _differentiable(operator.outputs)
@@ -87,14 +74,6 @@ def maker_of(grad_op: Operator) -> GradMaker:
     )
 
 
-def unused_names(grad_op: Operator, stem: str) -> Iterator[str]:
-    """Names for more outputs of the operator behind a grad op."""
-    taken = {tensor.name for tensor in (*grad_op.inputs, *grad_op.outputs, *grad_op.saved)}
-    taken |= {name.removeprefix("saved_") for name in taken} | {a.name for a in grad_op.attrs}
-    names = (f"{stem}_{number}" for number in itertools.count(1))
-    return (name for name in names if name not in taken)
-
-
 def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor.spec.grad]
 
@@ -102,7 +81,7 @@ def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
 def _variant(tensor: Tensor, name: str, doc: str, **flags: Any) -> Tensor:
     """A tensor of the same shape in another role."""
     flags = {"intermediate": False, "extra": False, "optional": False, "booleans": None} | flags
-    return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0, **flags))
+    return replace(tensor, spec=replace(tensor.spec, name=name, doc=doc, default=0.0, **flags))
 
 
 def plain_grad_op(forward: Operator, final: bool = True) -> Operator:
@@ -181,7 +160,7 @@ def _unmarked(_: Node, node: Node) -> Node:
 
 
 def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
-    """Read the intermediates, and any visible outputs passed, in place of their formulas."""
+    """Read the intermediates, and any residuals and visible outputs passed, for their formulas."""
     grad_op, declared = rewritten(grad_op, _unmarked), rewritten(declared, _unmarked)
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):
@@ -197,9 +176,10 @@ def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     for output in sorted(declared.outputs, key=lambda tensor: not tensor.spec.intermediate):
         name = output.name if output.spec.intermediate else f"saved_{output.name}"
         leaf = nodes.tensor(name, output.spec.dtype, output.axes)
-        pending = [
-            (declared.formulas[output.name], TRUE if name == output.name else nodes.given(name))
-        ]
+        is_passed = nodes.given(name)
+        if output.spec.intermediate:
+            is_passed = nodes.kept(name) if output.spec.optional else TRUE
+        pending = [(declared.formulas[output.name], is_passed)]
         while pending:
             node, condition = pending.pop()
             worthwhile = cost[node] >= (1 if output.spec.intermediate else _WORTH_SAVING)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -15,21 +14,10 @@ from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, in_dtype, random_gradients
 from opgen.ir.operator import Operator
 from opgen.runtime.calls import api
-from opgen.runtime.calls.operator import Operator as Compiled
 from opgen.runtime.cpu import threads
 from opgen.runtime.spec.dtypes import Array
 
 _THREADS = 3
-
-
-@contextmanager
-def _using_threads(count: int) -> Iterator[None]:
-    before = threads.state[threads.Word.LIMIT]
-    threads.set_num_threads(count)
-    try:
-        yield
-    finally:
-        threads.set_num_threads(before)
 
 
 def _strided(values: Array) -> Array:
@@ -58,7 +46,7 @@ class KernelCheck:
             expected = interpret(member, call)
             passed = call.with_inputs({n: _strided(x) for n, x in call.inputs.items() if strided})
             remark = " on strided views" * strided
-            with _using_threads(_THREADS):
+            with threads.limited_to(_THREADS):
                 actual = self._run(member, passed)
             self._compare(member, call, actual, expected, dtype, remark)
             self._check_inference(member, call, actual)
@@ -71,7 +59,7 @@ class KernelCheck:
                 actual = self._run(member, passed.with_inputs(saved))
                 self._compare(member, call, actual, expected, dtype, f"{remark} with saved outputs")
             if member.forward is self._members[0]:
-                self._check_lean_twin(member, passed, dtype)
+                self._check_residuals(member, passed, dtype)
             if len(expected) > 1:
                 wanted = str(rng.choice(list(expected)))
                 alone = self._run(member, passed, (wanted,))
@@ -82,13 +70,15 @@ class KernelCheck:
                 return
             call = grad_call(member, call, expected, incoming)
 
-    def _run(self, member: Operator, call: Call, wanted: tuple[str, ...] | None = None) -> Arrays:
-        return self._run_as(api.operator_of(self._functions[member.name]), member, call, wanted)
-
-    def _run_as(
-        self, operator: Compiled, member: Operator, call: Call, wanted: tuple[str, ...] | None
+    def _run(
+        self,
+        member: Operator,
+        call: Call,
+        wanted: tuple[str, ...] | None = None,
+        residuals: Sequence[Any] = (),
     ) -> Arrays:
-        inputs = [call.inputs.get(spec.name) for spec in operator.tensors]
+        operator = api.operator_of(self._functions[member.name])
+        inputs = [*(call.inputs.get(spec.name) for spec in operator.tensors), *residuals]
         attrs = [call.attrs[spec.name] for spec in member.attrs]
         try:
             return operator.run(inputs, attrs, wanted, call.key)
@@ -114,25 +104,23 @@ class KernelCheck:
             problem = f"the kernel{how} differs from the formula: {problem}"
             raise Mismatch(problem, member, call, OUR_FAULT)
 
-    def _check_lean_twin(self, grad_op: Operator, call: Call, dtype: type) -> None:
-        """What `vjp` runs must agree with the operator and its grad op."""
+    def _check_residuals(self, grad_op: Operator, call: Call, dtype: type) -> None:
+        """What `vjp` may keep must change neither the results nor the gradients."""
         declared = self._members[0]
-        original = api.operator_of(self._functions[declared.name])
-        if original.lean is original:
+        operator = api.operator_of(self._functions[declared.name])
+        if not (names := [each.name for each in operator.residuals]):
             return
-        outputs, kept = (self._run_as(op, declared, call, None) for op in (original, original.lean))
-        visible = {name: outputs[name] for name in original.visible}
-        self._compare(declared, call, kept, visible, dtype, " of vjp")
-        expected = self._run_as(original.grad, grad_op, call.with_inputs(outputs), None)
-        costly = {
-            f"saved_{name}": kept[name] for name in original.lean.visible if name not in outputs
-        }
-        for passed in (kept, kept | costly) if costly else (kept,):
-            found = self._run_as(original.lean.grad, grad_op, call.with_inputs(passed), None)
+        outputs = self._run(declared, call)
+        kept = self._run(declared, call, (*outputs, *names))
+        self._compare(declared, call, kept, outputs, dtype, " of vjp")
+        passed = call.with_inputs(outputs)
+        expected = self._run(grad_op, passed)
+        for count in {sum(each.kind == "summary" for each in operator.residuals), len(names)}:
+            found = self._run(grad_op, passed, residuals=[kept[name] for name in names[:count]])
             self._compare(grad_op, call, found, expected, dtype, " of vjp")
 
     def _check_one_thread(self, member: Operator, call: Call, threaded: Arrays) -> None:
-        with _using_threads(1):
+        with threads.limited_to(1):
             serial = self._run(member, call)
         for name, values in threaded.items():
             if not np.array_equal(values, serial[name], equal_nan=True):

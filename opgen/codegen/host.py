@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, choice, number
 from opgen.codegen.literals import literal
@@ -27,10 +28,15 @@ _BUILT_IN = ("abs", "bool", "float", "int", "max", "min")
 
 
 class Host:
-    """The body of a function of `_shapes` and the attrs. Helper variables join `lines`."""
+    """The body of a function of `_shapes` and the attrs. Helper variables join `lines`.
 
-    def __init__(self, op: Operator, names: Names) -> None:
+    The conditions among the `repeated` nodes get a variable too.
+    """
+
+    def __init__(self, op: Operator, names: Names, repeated: Collection[Node] = ()) -> None:
         self.lines: list[str] = []
+        self.asked: list[Node] = []
+        self._repeated = repeated
         self._names, self._namer = names, Namer(_BUILT_IN)
         self._attrs = {attr.name: self._namer.fresh(attr.name) for attr in op.attrs}
         self._known: dict[Node, Expression] = {}
@@ -39,7 +45,18 @@ class Host:
     def parameters(self) -> list[str]:
         return list(self._attrs.values())
 
+    @property
+    def repeated(self) -> set[Node]:
+        """What it has printed more than once."""
+        uses = Counter([*self.asked, *(arg for node in self._known for arg in node.args)])
+        return {node for node, count in uses.items() if count > 1}
+
     def text(self, root: Node) -> str:
+        self.asked.append(root)
+        return self.expression(root)
+
+    def expression(self, root: Node) -> str:
+        """As `text`, but it does not count as `asked`."""
         for node in walk([root], lambda each: () if each in self._known else each.args):
             if node not in self._known:
                 self._known[node] = self._named(node) if node.args else self._leaf(node)
@@ -63,6 +80,8 @@ class Host:
         form = form.replace("np.", "_np.").replace("scalars.", "_scalars.")
         form = _ON_INTEGERS.get(node.function, form) if node.dtype is int else form
         expression = choice(*operands) if node.calls("where") else applied(form, operands)
+        if node in self._repeated and node.calls("and", "or"):
+            return self._assigned(self._names.get(node, "needed"), expression.text)
         if node not in self._names and len(expression.text) <= 2 * LONGEST_INLINE:
             return expression
         return self._assigned(self._names.get(node), expression.text)

@@ -8,6 +8,7 @@ from opgen.codegen.cpu.selection import fading
 from opgen.codegen.host import Host, host_imports
 from opgen.codegen.literals import literal
 from opgen.codegen.templating import TEMPLATES
+from opgen.codegen.varying import free_attrs, numbers_of, varying
 from opgen.ir.nodes import FALSE, TRUE, Node, TensorRef
 from opgen.ir.operator import IndexCheck, Operator
 from opgen.lowering.loops import LoopNest
@@ -31,10 +32,19 @@ def kernel_module(op: Operator, header: str) -> str:
         )
         for nest, k in printed.items()
     }
-    functions = {name: Host(op, form.names) for name, form in present.items()}
-    _ScheduleWriter(functions["schedule"], printed, titles).choose(forms)
+    functions, numbers = {}, numbers_of(op, printed.values())
     for name, form in present.items():
-        _ScheduleWriter(functions[name], printed, titles).write(form)
+        repeated: set[Node] = set()
+        for _ in range(2):  # a draft shows which values are worth a name
+            functions[name] = host = Host(op, form.names, repeated)
+            writer = _ScheduleWriter(host, printed, titles, numbers)
+            if name == "schedule":
+                writer.choose(forms)
+            writer.write(form)
+            repeated = host.repeated
+    if free_attrs(op):
+        uses = [node for host in functions.values() for node in host.asked]
+        functions["varying"] = varying(op, forms.fused.names, uses, numbers)
     words = frozenset[str]().union(*(kernel.words for kernel in printed.values()))
     facts = "".join(text for kernel in printed.values() for text in kernel.facts)
     return TEMPLATES.get_template("kernels.py.jinja").render(
@@ -49,9 +59,13 @@ def kernel_module(op: Operator, header: str) -> str:
 
 class _ScheduleWriter:
     def __init__(
-        self, host: Host, kernels: dict[LoopNest, PrintedKernel], titles: dict[LoopNest, str]
+        self,
+        host: Host,
+        kernels: dict[LoopNest, PrintedKernel],
+        titles: dict[LoopNest, str],
+        numbers: list[Node],
     ) -> None:
-        self._host, self._kernels, self._titles = host, kernels, titles
+        self._host, self._kernels, self._titles, self._numbers = host, kernels, titles, numbers
 
     def choose(self, forms: Forms) -> None:
         if forms.reuse:
@@ -109,7 +123,10 @@ class _ScheduleWriter:
             marked = [f"marked={literal(step.marked)}"] * bool(step.marked)
             self._tell("contract", tensors + marked, step.condition)
         elif isinstance(step, SortStep):
-            terms = [*map(repr, (step.terms, step.along, step.to)), self._host.text(step.descending)]
+            terms = [
+                *map(repr, (step.terms, step.along, step.to)),
+                self._host.text(step.descending),
+            ]
             results = [f"values={step.values!r}", f"positions={step.positions!r}"]
             self._tell("sort", terms + results, step.condition)
         elif isinstance(step, SearchStep):
@@ -120,8 +137,13 @@ class _ScheduleWriter:
             texts = step.check.axis, _subject(step.check), step.check.description
             self._tell("verify", [found, *map(repr, texts)])
         else:
-            scalars = map(self._host.text, self._kernels[step.nest].scalars)
+            scalars = map(self._scalar, self._kernels[step.nest].scalars)
             self._tell("launch", [self._titles[step.nest], *scalars], step.condition)
+
+    def _scalar(self, node: Node) -> str:
+        if node not in self._numbers:
+            return self._host.text(node)
+        return f"_plan.number({self._numbers.index(node)}, {self._host.expression(node)})"
 
 
 def _subject(check: IndexCheck) -> str:

@@ -126,6 +126,12 @@ class Given(Query):
     """Whether an optional input or attr was passed."""
 
 
+class Kept(Given):
+    """Whether a grad op was passed a residual. A `where` on it has the same value either way."""
+
+    kind = "given"
+
+
 class Wanted(Query):
     """Whether a call asks for an output that it may skip."""
 
@@ -179,6 +185,10 @@ def attr(name: str, dtype: type, item: int | None = None) -> Node:
 
 def given(name: str) -> Node:
     return Given((), bool, NO_AXES, name)
+
+
+def kept(name: str) -> Node:
+    return Kept((), bool, NO_AXES, name)
 
 
 def wanted(name: str) -> Node:

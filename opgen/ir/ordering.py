@@ -7,7 +7,7 @@ whichever way a sort goes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opgen.ir import build
 from opgen.ir.nodes import Node, position, walk
@@ -17,7 +17,7 @@ from opgen.ir.nodes import Node, position, walk
 class Ordering(Node):
     """It binds one axis, and its last operand is a uniform condition."""
 
-    over: tuple[str, ...]
+    over: tuple[str, ...] = field()  # or it would take Node's as a default
 
     def rebuilt(self, args: Sequence[Node]) -> Node:
         return self.renamed(args, str)

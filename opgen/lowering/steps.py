@@ -10,6 +10,7 @@ from opgen.ir.nodes import Names, Node
 from opgen.ir.operator import IndexCheck
 from opgen.lowering.indices import AffineLookup
 from opgen.lowering.loops import LoopNest
+from opgen.lowering.ordering import SearchStep, SortStep
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class CheckStep:
     found: str | Node
 
 
-Step: TypeAlias = NestStep | ProductStep | CheckStep
+Step: TypeAlias = NestStep | ProductStep | SortStep | SearchStep | CheckStep
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,8 @@ def _is_irrelevant(
 def find_triangle(roots: Sequence[Node]) -> HiddenTriangle | None:
     nodes = list(walk(roots))
     if any(
-        isinstance(node, Gather | Scatter | Recur | Ordering) or any(a != base_axis(a) for a in node.axes)
+        isinstance(node, Gather | Scatter | Recur | Ordering)
+        or any(a != base_axis(a) for a in node.axes)
         for node in nodes
     ):
         return None

@@ -54,13 +54,15 @@ def _rehearse(package: ModuleType, operator: Operator, dtypes: Sequence[str]) ->
 
 
 def _rehearse_gradient(package: ModuleType, function: Any, arguments: Mapping[str, Any]) -> None:
-    """Shapes decide whether `vjp` runs an operator or its twin, so both need their kernels."""
+    """Sizes decide which residuals `vjp` keeps, and a later call of a pullback has fewer saved."""
     runtime = importlib.import_module("._runtime.calls.pullbacks", package.__name__)
-    original, inputs, attrs = runtime.bind(function, (), arguments)
-    for keeper in dict.fromkeys([original, original.lean]):
-        outputs = keeper.run(inputs, attrs, key=0)
-        leading, saved = runtime.kept_for_backward(keeper, inputs, outputs, original)
-        incoming = [np.ones_like(outputs[n.removesuffix("_grad")]) for n in keeper.grad.incoming]
-        keeper.grad.run([*leading, *incoming, *saved], attrs, key=0)
-        if len(saved) > len(original.grad.schema.saved):  # a costly value, which may go unkept
-            keeper.grad.run([*leading, *incoming, *saved[:-1], None], attrs, key=0)
+    operator, inputs, attrs = runtime.bind(function, (), arguments)
+    grad, names = operator.grad, [each.name for each in operator.residuals]
+    summaries = [each.name for each in operator.residuals if each.kind == "summary"]
+    for kept in [], summaries, names:
+        outputs = operator.run(inputs, attrs, (*operator.everything._fields, *kept), key=0)
+        leading, saved = runtime.kept_for_backward(operator, inputs, outputs)
+        incoming = [np.ones_like(outputs[name.removesuffix("_grad")]) for name in grad.incoming]
+        for passed in saved, [None] * len(saved):
+            grad.run([*leading, *incoming, *passed, *map(outputs.get, kept)], attrs, key=0)
+    operator.backend.checksum(np.zeros(runtime.LEAST_HELD_BYTES, np.uint8))

@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from machines import AVX2
 from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
 import opgen as og
+from generated._runtime.cpu.backend import Cpu
 
 
 @og.define
@@ -71,9 +73,9 @@ SHAPE = (130, 131)
 def own():
     """A package that keeps costly values on any CPU."""
     package = og.compile(DECLARATIONS)
-    keeping = importlib.import_module(package.vjp.__module__.replace("pullbacks", "keeping"))
+    backends = importlib.import_module("._runtime.backends", package.__name__)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keeping, "_functions_are_dear", lambda: True)
+        patch.setattr(type(backends.cpu()), "repays_keeping", Cpu(AVX2).repays_keeping)
         yield package
 
 

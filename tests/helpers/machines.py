@@ -46,10 +46,10 @@ class _Scheduler(Cpu):
 def schedule_of(function, *inputs, machine=AVX2, **attrs):
     """A shape stands for a float32 array. Nothing is compiled or run."""
     arrays = [np.empty(each, np.float32) if type(each) is tuple else each for each in inputs]
-    operator, _, values = bind(function, arrays, attrs)
+    operator, arrays, values = bind(function, arrays, attrs)
     with running_on(_Scheduler(machine), function):
         try:
-            operator._program(operator.arrays(_), values, operator.visible)
+            operator.prepare(arrays, values, operator.visible)
         except _Scheduled as scheduled:
             return scheduled.args[0]
     raise AssertionError("the call had been planned before")

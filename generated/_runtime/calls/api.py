@@ -13,6 +13,7 @@ from typing import Any
 from ..spec.schema import GradMaker, Schema
 from ..spec.shapes import Shape
 from .operator import Operator
+from .prepared import picker
 
 
 def operator_of(function: Callable[..., Any]) -> Operator:
@@ -23,31 +24,32 @@ def operator_of(function: Callable[..., Any]) -> Operator:
 
 
 @lru_cache(maxsize=1024)
-def _binder(
-    function: Callable[..., Any], count: int, keywords: tuple[str, ...]
-) -> list[tuple[int | str | None, Any]]:
-    """For each input and attr: its position, its keyword, or None and its default."""
+def _binder(function: Callable[..., Any], count: int, *keywords: str) -> tuple[Any, Any, list[Any]]:
+    """What picks the inputs, and what picks the attrs, from the arguments and these defaults."""
     operator = operator_of(function)
     signature = inspect.signature(function)
     own = [p for p in signature.parameters.values() if p.name not in ("out", "wrt")]
+    named = {keyword: place for place, keyword in enumerate(keywords, count)}
     try:
-        bound = signature.replace(parameters=own).bind(*range(count), **{k: k for k in keywords})
+        bound = signature.replace(parameters=own).bind(*range(count), **named)
     except TypeError as error:
         raise TypeError(f"{operator.name}: {error}") from None
-    names = [spec.name for spec in operator.tensors] + [spec.name for spec in operator.schema.attrs]
-    return [(bound.arguments.get(name), signature.parameters[name].default) for name in names]
+    places = {p.name: place for place, p in enumerate(own, count + len(named))} | bound.arguments
+    inputs, attrs = (
+        picker([places[spec.name] for spec in specs])
+        for specs in (operator.tensors, operator.schema.attrs)
+    )
+    return inputs, attrs, [p.default for p in own]
 
 
 def bind(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Operator, list[Any], list[Any]]:
+) -> tuple[Operator, Sequence[Any], Sequence[Any]]:
     """The operator, its inputs and its attrs, from arguments as its function takes them."""
     operator = operator_of(function)
-    values = [
-        default if source is None else kwargs[source] if isinstance(source, str) else args[source]
-        for source, default in _binder(function, len(args), tuple(kwargs))
-    ]
-    return operator, values[: len(operator.tensors)], values[len(operator.tensors) :]
+    inputs, attrs, defaults = _binder(function, len(args), *kwargs)
+    given = (*args, *kwargs.values(), *defaults)
+    return operator, inputs(given), attrs(given)
 
 
 def schema(op: Callable[..., Any], /) -> Schema:

@@ -38,6 +38,9 @@ def _item(spec: AttrSpec, dtype: type, value: Any) -> Any:
 
 
 def attr_value(spec: AttrSpec, value: Any) -> Any:
+    kind: Any = spec.type
+    if type(value) is kind and spec.length is None and (kind is not int or abs(value) < 2**63):
+        return value + 0.0 if kind is float else value  # the usual case, which must be quick
     if value is None and (spec.optional or spec.type is Axes):
         return None
     several = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1

@@ -4,19 +4,15 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from ..locking import compiling
+from ..spec.backend import Neighbour
 from ..spec.dtypes import Array
+from .cache import layout_of
 from .prepared import PreparedCall
-
-# Both take the inputs and then a destination: whether the second may be called, and the call.
-Filler: TypeAlias = tuple[Callable[..., bool], Callable[..., Array]]
 
 
 def _overlaps_itself(array: Array) -> bool:
@@ -44,57 +40,32 @@ def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
         )
 
 
-def _suits(program: PreparedCall, out: Array) -> bool:
-    """Whether the kernels may write into such an array, if no input is in the way."""
-    return (
-        not program.executable.writes_before_checks
-        and out.flags.c_contiguous
-        and out.dtype.isnative
-    )
-
-
-def _may_coincide(program: PreparedCall, name: str, out: Array, source: str, array: Array) -> bool:
+def _overlap_test(call: PreparedCall, name: str, out: Array) -> Callable[..., bool]:
     """An input may be overwritten only if each element is read just before its place is written."""
-    return program.executable.may_overwrite(source, name) and (
-        array.dtype,
-        array.shape,
-        array.strides,
-    ) == (out.dtype, out.shape, out.strides)
+    neighbours = []
+    for place, (spec, operand) in enumerate(call.signature.inputs.items()):
+        if operand is not None:
+            reaches = [(n - 1) * s for n, s in zip(operand.shape, operand.strides, strict=True)]
+            first = sum(each for each in reaches if each < 0)
+            end = sum(reaches) - first + operand.dtype.itemsize
+            is_alike = operand == (out.dtype, out.shape, out.strides)
+            may_coincide = is_alike and call.executable.may_overwrite(spec.name, name)
+            neighbours.append(Neighbour(place, first - out.nbytes, end, may_coincide))
+    return call.operator.backend.overlap_test(neighbours)
 
 
-def _is_safe(
-    program: PreparedCall, name: str, out: Array, inputs: Mapping[str, Array | None]
-) -> bool:
-    return _suits(program, out) and all(
-        _may_coincide(program, name, out, source, array) and array.ctypes.data == out.ctypes.data
-        for source, array in inputs.items()
-        if array is not None and np.may_share_memory(array, out)
-    )
+def _is_safe(call: PreparedCall, name: str, out: Array, inputs: Sequence[Array | None]) -> bool:
+    """Whether the kernels may write into a checked array. Generated functions reuse the test."""
+    if call.executable.writes_before_checks or not (out.flags.c_contiguous and out.dtype.isnative):
+        return False
+    if (key := (name, layout_of(out))) not in call.overlap_tests:
+        call.overlap_tests[key] = _overlap_test(call, name, out)
+    return call.overlap_tests[key](*inputs, out)
 
 
-def has_filler(program: PreparedCall, out: Any) -> bool:
-    return type(out) is np.ndarray and not program.takes_hidden and _suits(program, out)
-
-
-def filler(program: PreparedCall, inputs: Mapping[str, Array | None], out: Array) -> Filler:
-    """For later calls with the layouts of this one, which has been checked and has one output."""
-    with compiling():
-        from ..cpu.jit import loader
-        from ..cpu.routines import cpython, overlap
-    (name,), neighbours = program.slots, []
-    for place, (source, array) in enumerate(inputs.items()):
-        if array is not None:
-            first, end = (bound - array.ctypes.data for bound in byte_bounds(array))
-            coincides = _may_coincide(program, name, out, source, array)
-            neighbours.append(overlap.Neighbour(place, first - out.nbytes, end, coincides))
-    words = np.array([len(neighbours), *itertools.chain(*neighbours)], np.int64)
-    return cpython.as_builtin(loader.support_address("is_clear"), words), program.function(name)
-
-
-def _checked(
-    operator: str, program: PreparedCall, names: Sequence[str], out: Any
-) -> dict[str, Array]:
+def _checked(call: PreparedCall, names: Sequence[str], out: Any) -> dict[str, Array]:
     """The destinations by the name of their output. None in a tuple asks for a new array."""
+    operator = call.operator.name
     outs = out if isinstance(out, tuple) else (out,)
     if len(outs) != len(names):
         expected = f"a tuple with an item for each of {', '.join(names)}"
@@ -105,7 +76,7 @@ def _checked(
         if each is None:
             continue
         label = f"{operator}: out for {name}" if len(names) > 1 else f"{operator}: out"
-        _check(label, each, program.shapes[name], program.dtypes[name])
+        _check(label, each, call.shapes[name], call.signature.dtypes[name])
         if any(np.shares_memory(each, other) for other in chosen.values()):
             raise ValueError(f"{label} overlaps the destination of another output")
         chosen[name] = each
@@ -113,22 +84,18 @@ def _checked(
 
 
 def run_into(
-    operator: str,
-    program: PreparedCall,
-    inputs: Mapping[str, Array | None],
-    hidden: Sequence[Array],
+    call: PreparedCall,
+    numbers: Array,
+    inputs: Sequence[Array | None],
+    hidden: Sequence[Array | None],
     names: Sequence[str],
     out: Any,
 ) -> dict[str, Any]:
-    """Run a program with the destinations that a caller gave, and return the outputs by name."""
-    chosen = _checked(operator, program, names, out)
-    direct = {
-        program.slots[name]: np.asarray(each)
-        for name, each in chosen.items()
-        if _is_safe(program, name, each, inputs)
-    }
-    arrays = program.run(*inputs.values(), *hidden, *map(direct.get, program.slots.values()))
-    for name, each in chosen.items():
-        if program.slots[name] not in direct:
-            np.copyto(each, arrays[program.slots[name]])
-    return {name: arrays[slot] for name, slot in program.slots.items()} | chosen
+    """Run a call with the destinations that a caller gave, and return the outputs by name."""
+    chosen = _checked(call, names, out)
+    plain = {name: np.asarray(each) for name, each in chosen.items()}
+    direct = {name: each for name, each in plain.items() if _is_safe(call, name, each, inputs)}
+    arrays = call.run(numbers, *inputs, *hidden, *map(direct.get, call.slots))
+    for name in chosen.keys() - direct.keys():
+        np.copyto(chosen[name], arrays[call.slots[name]])
+    return {name: arrays[slot] for name, slot in call.slots.items()} | chosen

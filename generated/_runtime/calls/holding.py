@@ -10,11 +10,12 @@ checksum, so holds need not know of each other, whichever thread or package they
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ..cpu.checksums import checksum_of
+from ..spec.backend import Backend
 from ..spec.dtypes import Array
 
 LEAST_HELD_BYTES = 2**16  # a copy of less is as quick as a lock
@@ -43,20 +44,19 @@ def _lock(array: Array) -> bool:
 class Hold:
     """The arrays of one backward pass. Its locks end with `release`, or when it is dropped."""
 
-    __slots__ = ("_locked", "_probed", "_summed")
+    __slots__ = ("_checksum", "_locked", "_probed", "_summed")
 
-    def __init__(self) -> None:
+    def __init__(self, backend: Backend) -> None:
+        self._checksum = backend.checksum
         self._locked: list[Array] = []
-        self._probed: dict[int, tuple[Array, Array, str, Array, bytes, bool]] = {}
+        self._probed: dict[int, tuple[Array, Array, str, Array, bytes]] = {}
         self._summed: list[tuple[str, Array, object]] = []
 
-    def keep(self, value: Any, label: str, is_read_again: bool = False) -> Any:
-        """What to read in place of a value. `is_read_again` is for after the first `check`."""
+    def keep(self, value: Any, label: str) -> Any:
+        """What to read in place of a value."""
         if type(value) is not np.ndarray:
             is_packed = getattr(value, "_opgen_level", None) == 0  # a LoD tensor of any package
-            return (
-                value._around(self.keep(value.data, label, is_read_again)) if is_packed else value
-            )
+            return value._around(self.keep(value.data, label)) if is_packed else value
         if value.nbytes < LEAST_HELD_BYTES:
             return value.copy()
         if known := self._probed.get(id(value)):
@@ -64,11 +64,11 @@ class Hold:
         is_lockable = value.flags.forc and _has_own_memory(value)
         view = value.view()  # even a read-only array can be given another shape
         if not (is_lockable and self._take(value)):
-            self._summed.append((label, view, checksum_of(view)))
+            self._summed.append((label, view, self._checksum(view)))
             return view
         # NumPy cannot lock the views that exist already. A few elements show a sweep through one.
         probe = view.ravel("K")[:: view.size // _PROBES | 1]
-        self._probed[id(value)] = view, value, label, probe, probe.tobytes(), is_read_again
+        self._probed[id(value)] = view, value, label, probe, probe.tobytes()
         return view
 
     def _take(self, array: Array) -> bool:
@@ -82,21 +82,28 @@ class Hold:
         return True
 
     def check(self) -> None:
-        """Raise if an array has changed. Then end the locks, and go by checksums from now on."""
+        """Raise if an array has changed."""
         for label, view, checksum in self._summed:
-            if checksum_of(view) != checksum:
+            if self._checksum(view) != checksum:
                 _refuse(label, _CHANGED)
-        if probed := self._probed:
-            summed = []
-            for view, array, label, probe, sample, is_read_again in probed.values():
-                if probe.tobytes() != sample:
-                    _refuse(label, _CHANGED)
-                if array.flags.writeable and self._probed:  # else another thread has just checked
-                    _refuse(label, "was made writable after the forward call")
-                if is_read_again:
-                    summed.append((label, view, checksum_of(view)))
-            self._summed, self._probed = self._summed + summed, {}
-            self.release()
+        for _, array, label, probe, sample in self._probed.values():
+            if probe.tobytes() != sample:
+                _refuse(label, _CHANGED)
+            if array.flags.writeable and self._probed:  # else another thread has just unlocked it
+                _refuse(label, "was made writable after the forward call")
+
+    def unlock(self, spent: Collection[str]) -> None:
+        """Go by checksums from now on, but for the arrays with these labels, which are done with.
+
+        It is cheapest right after a kernel has read the arrays. One that nobody else can reach
+        needs no checksum.
+        """
+        views = [(each[2], each[0]) for each in self._probed.values() if each[2] not in spent]
+        self._probed = {}
+        self.release()
+        for label, view in views:
+            if not _has_own_memory(view):
+                self._summed.append((label, view, self._checksum(view)))
 
     def release(self) -> None:
         try:

@@ -6,8 +6,9 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
-from operator import attrgetter
+from contextlib import suppress
+from functools import lru_cache, partial
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,13 @@ from ..locking import cached_property, compiling
 from ..spec.backend import Backend, Operand, Signature
 from ..spec.dtypes import FLOATS, Array, common_float, computed_in
 from ..spec.plan import Plan
-from ..spec.schema import GradMaker, Schema
+from ..spec.schema import GradMaker, Residual, Schema, TensorSpec
 from ..spec.shapes import Shape, Shapes
 from . import arguments, destinations, streams
-from .prepared import PreparedCall
+from .cache import UNSEEN, Cache, Calls, kind_of, layout_of
+from .prepared import PreparedCall, picker
 
-layout_of = attrgetter("__class__", "dtype", "shape", "strides")
-# What looking up a signature may raise.
-UNSEEN = (KeyError, AttributeError, TypeError, RuntimeError)
-LEAN_PREFIX = "_lean_"
-KEPT_PRODUCT = "kept_product"  # starts the name of a twin's output that is a sum of many terms
-_MOST_SIGNATURES = 512
-_ZERO = np.array(0, np.int64)
+__all__ = ["UNSEEN", "Operator", "is_taken_over", "kind_of", "layout_of", "level_of"]
 
 
 def level_of(value: object) -> int:
@@ -35,25 +31,8 @@ def level_of(value: object) -> int:
     return getattr(value, "_opgen_level", -1)
 
 
-def _imported(module: str) -> Operator:
-    with compiling():
-        return importlib.import_module(module)._operator  # type: ignore[no-any-return]
-
-
-def remember(cache: dict[Any, Any], key: object, value: object) -> None:
-    if len(cache) >= _MOST_SIGNATURES:
-        cache.clear()
-    cache[key] = value
-
-
-def _with_hidden_inputs(program: PreparedCall) -> Callable[..., Array]:
-    """A program's shortcut, as a function of the visible inputs."""
-    shortcut = program.function(*program.slots)
-    if not program.takes_hidden:
-        return shortcut
-    if program.draws:
-        return lambda *inputs: shortcut(*inputs, np.array(streams.next_key()), _ZERO)
-    return lambda *inputs: shortcut(*inputs, _ZERO, _ZERO)
+def is_taken_over(inputs: Sequence[Any]) -> bool:
+    return any(hasattr(each, "_opgen_call") for each in inputs)
 
 
 class Operator:
@@ -70,37 +49,48 @@ class Operator:
         schema: Schema,
         infer: Callable[..., None],
         schedule: Callable[..., None],
+        backend: Callable[[], Backend],
+        everything: Any,
         *,
         results: Any = None,
-        everything: Any,
         maker: GradMaker | None = None,
-        gradient_of: Mapping[str, str] | None = None,
+        declared_inputs: int | None = None,
         incoming: tuple[str, ...] = (),
-        declared_inputs: int,
         random: bool = False,
-        has_lean_twin: bool = False,
+        residuals: tuple[Residual, ...] = (),
+        free: tuple[str, ...] = (),
+        varying: Callable[..., Any] = lambda *_: ([], [], []),
     ) -> None:
         self.schema, self.name, self.maker, self.random = schema, schema.name, maker, random
         self._module, self._infer, self._schedule = module, infer, schedule
+        self._backend, self._varying = backend, np.errstate(all="ignore")(varying)
         self.results, self.everything = results, everything  # the named tuples, if any
-        self.gradient_of = gradient_of or {}  # for a grad op: the input behind each output
-        self.incoming = incoming  # for a grad op: the gradients that come in
-        self._has_lean_twin = has_lean_twin
         self._declared_inputs = declared_inputs  # how many; they set the float type
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
-        self.shortcuts: dict[Any, Callable[..., Any]] = {}  # the function looks here first
-        self.fillers: dict[Any, destinations.Filler] = {}  # or, with `out=`, here
-        self.repeats: dict[Any, Callable[..., tuple[Any, Any]]] = {}  # and `vjp` here
-        self._holds_several = [spec.holds_several for spec in schema.attrs]
-        self._outputs_for = lru_cache(_MOST_SIGNATURES)(self._checked_outputs_for)
-        self._programs: dict[Any, PreparedCall] = {}
+        self.incoming = incoming  # for a grad op: the gradients that come in
+        # For a grad op: the input behind each output.
+        self.gradient_of = {name: name.removesuffix("_grad") for name in self.visible if incoming}
+        # An operator gives its residuals if they are wanted. They may follow its grad op's inputs.
+        self.residuals = () if incoming else residuals
+        taken = (TensorSpec(each.name, "", optional=True) for each in residuals if incoming)
+        self._operands = (*self.tensors, *taken)
+        self._residual_names = {each.name for each in residuals}
+        self._free = {n: spec for n, spec in enumerate(schema.attrs) if spec.name in free}
+        self.free_values = picker([*self._free])
+        self._fixed_values = picker([n for n in range(len(schema.attrs)) if n not in self._free])
+        self._kind_of = kind_of if any(spec.holds_several for spec in schema.attrs) else type
+        self._outputs_for = lru_cache(self._checked_outputs_for)
+        self.cache = Cache()
 
-    @cached_property
+    @property
     def backend(self) -> Backend:
-        with compiling():
-            from ..cpu.backend import Cpu
-        return Cpu()
+        return self._backend()
+
+    @backend.setter
+    def backend(self, backend: Backend) -> None:
+        self._backend = lambda: backend
+        self.cache.clear()
 
     @cached_property
     def grad(self) -> Operator:
@@ -114,13 +104,9 @@ class Operator:
             if self.name.endswith("_grad_grad"):
                 reason = "derivatives go no further than the second"
             raise ValueError(f"{self.name}: no gradient was generated; {reason}")
-        return _imported(f"{self._module}_grad")
-
-    @cached_property
-    def lean(self) -> Operator:
-        """A twin with the same results that keeps other things for its grad op, or else itself."""
-        package, _, name = self._module.rpartition(".")
-        return _imported(f"{package}.{LEAN_PREFIX}{name}") if self._has_lean_twin else self
+        with compiling():
+            module = importlib.import_module(f"{self._module}_grad")
+        return module._operator  # type: ignore[no-any-return]
 
     def checked_attrs(self, attrs: Sequence[Any]) -> tuple[Any, ...]:
         try:
@@ -172,9 +158,8 @@ class Operator:
     def infer(self, shapes: Sequence[Shape | None], attrs: Sequence[Any]) -> Shapes:
         """Check shapes and checked attrs; the outputs' shapes are then in `.derived`."""
         named = {spec.name: value for spec, value in zip(self.schema.attrs, attrs, strict=True)}
-        known = Shapes(
-            self.name, {spec.name: s for spec, s in zip(self.tensors, shapes, strict=True)}, named
-        )
+        given = {spec.name: shape for spec, shape in zip(self._operands, shapes, strict=False)}
+        known = Shapes(self.name, given, named)
         with np.errstate(all="ignore"):
             self._infer(known, *self._filled(attrs))
         return known
@@ -192,60 +177,56 @@ class Operator:
     ) -> Plan:
         known = self.infer(shapes, attrs)
         plan = self.backend.plan(known, [name for name in wanted if name in known.derived])
-        is_zero = self.gradient_of.keys() >= {*plan.outputs} and not any(
-            map(known.given, self.incoming)
-        )
+        is_zero = self.incoming and not any(map(known.given, self.incoming))
         if plan.outputs and not is_zero:
             with np.errstate(all="ignore"):
                 self._schedule(plan, known, *self._filled(attrs))
+        for name in self._residual_names.difference(plan.needed, known.shapes):
+            del known.derived[name]  # or it would have a say in how the others are laid out
         return plan
 
     def draws(self, shapes: Sequence[Shape | None], attrs: Sequence[Any]) -> bool:
         """Whether a call with these shapes and checked attrs needs a random key."""
         return self.random and self._plan(shapes, attrs, self.everything._fields).draws
 
-    def _program(
-        self, arrays: Sequence[Array | None], attrs: Sequence[Any], wanted: tuple[str, ...]
-    ) -> PreparedCall:
-        attrs = self.checked_attrs(attrs)
-        key = (wanted, attrs, *[array is not None and layout_of(array) for array in arrays])
-        program = self._programs.get(key)
-        if program is None:
-            plan = self._plan([None if a is None else a.shape for a in arrays], attrs, wanted)
-            operands = (a if a is None else Operand(a.dtype, a.shape, a.strides) for a in arrays)
-            inputs = dict(zip(self.tensors, operands, strict=True))
-            signature = Signature(inputs, self.output_dtypes(arrays), self.float_type(arrays))
-            program = PreparedCall(plan, signature, self.backend)
-            remember(self._programs, key, program)
-        return program
+    def key(self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: object) -> object:
+        """Into `cache`. Generated functions build the same."""
+        layouts = [None if each is None else layout_of(each) for each in inputs]
+        return wanted, *layouts, *map(self._kind_of, attrs), *self._fixed_values(attrs)
 
-    def _signature(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> tuple[Any, ...]:
-        """The key of `shortcuts`, as generated functions build it. 1 == True, hence the types."""
-        key: list[Any] = [None if each is None else layout_of(each) for each in inputs]
-        for number, value in enumerate(attrs):
-            key += (value.__class__, repr(value) if self._holds_several[number] else value)
-        return tuple(key)
+    def prepare(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any = None
+    ) -> tuple[PreparedCall, Array, list[Array | None]]:
+        """Check a call. Give it prepared, with its table of numbers and its inputs as arrays.
 
-    def _resolve(
-        self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...]
-    ) -> tuple[PreparedCall, Sequence[Any]] | None:
-        """The program for a call and its arrays, or None if an input takes the call over."""
+        If the inputs were arrays already, the `key` will find it in `cache`.
+        """
+        count, cache = len(self.tensors), self.cache
+        arrays, attrs = [*self.arrays(inputs[:count]), *inputs[count:]], self.checked_attrs(attrs)
+        own, values = self.key(arrays, attrs, wanted), self.free_values(attrs)
         try:
-            key = wanted, self._signature(inputs, attrs)
-            return self._programs[key], inputs
+            call, numbers = (calls := cache[own])[values]
         except UNSEEN:
-            if any(hasattr(each, "_opgen_call") for each in inputs):
-                return None
-        arrays = self.arrays(inputs)
-        program = self._program(arrays, attrs, wanted)
-        plain_attrs = all(
-            isinstance(a, int | float | str | tuple | np.generic | None) for a in attrs
-        )
-        if plain_attrs and all(array is given for array, given in zip(arrays, inputs, strict=True)):
-            remember(self._programs, key, program)
-            if wanted == self.visible and self.results is None:
-                remember(self.shortcuts, key[1], _with_hidden_inputs(program))
-        return program, arrays
+            call = None
+        if call is None:
+            plan = self._plan([None if a is None else a.shape for a in arrays], attrs, wanted)
+            call = PreparedCall(self, plan, self._signature(arrays), len(arrays))
+            cache.make_room(call.executable.nbytes)
+            varying = partial(self._varying, plan, plan.shapes)
+            calls = cache.setdefault(own, Calls(varying, self._filled(attrs), self._free))
+            _, numbers = calls.bind(values, call)
+        if key is not None and all(map(is_, arrays, inputs)):
+            cache.make_room()
+            with suppress(TypeError):  # as for an attr in a list
+                cache[key] = calls
+        return call, numbers, arrays
+
+    def _signature(self, arrays: Sequence[Array | None]) -> Signature:
+        operands = [a if a is None else Operand(a.dtype, a.shape, a.strides) for a in arrays]
+        inputs = dict.fromkeys(self._operands) | dict(zip(self._operands, operands, strict=False))
+        dtypes, floating = self.output_dtypes(arrays[: len(self.tensors)]), self.float_type(arrays)
+        dtypes |= {each.name: computed_in(floating) for each in self.residuals}
+        return Signature(inputs, dtypes, floating)
 
     def run(
         self,
@@ -261,78 +242,34 @@ class Operator:
         `key` replays a call's random draws, and `offset` is the position of its first element.
         """
         wanted = self.everything._fields if wanted is None else wanted
+        call = mark = None
         try:
-            return self._run(inputs, attrs, wanted, key, offset, out)
-        except (MemoryError, OverflowError):
-            if any(hasattr(each, "_opgen_call") for each in inputs):
-                raise
-        shapes = [None if each is None else each.shape for each in self.arrays(inputs)]
-        raise self.infer(shapes, self.checked_attrs(attrs)).too_large(wanted)
-
-    def _run(
-        self,
-        inputs: Sequence[Any],
-        attrs: Sequence[Any],
-        wanted: tuple[str, ...],
-        key: int | streams.LazyKey | None,
-        offset: int,
-        out: Any,
-    ) -> dict[str, Any]:
-        resolved = self._resolve(inputs, attrs, wanted)
-        if resolved is None:
+            mark, arrays = self.key(inputs, attrs, wanted), inputs
+            call, numbers = self.cache[mark][self.free_values((*attrs,))]
+        except UNSEEN:
+            pass
+        if call is None and is_taken_over(inputs):
             if out is not None:
                 raise TypeError(f"{self.name}: out= needs plain arrays as inputs")
-            owner = max(inputs, key=level_of)
+            owner, inputs = max(inputs, key=level_of), inputs[: len(self.tensors)]
             return owner._opgen_call(self, inputs, attrs, wanted, key)  # type: ignore[no-any-return]
-        program, arrays = resolved
-        hidden = self._hidden(program, key, offset) if program.takes_hidden else []
-        if out is None:
-            results = program.run(*arrays, *hidden)
-            return {name: results[slot] for name, slot in program.slots.items()}
-        named = dict(zip((spec.name for spec in self.tensors), arrays, strict=True))
-        outputs = destinations.run_into(self.name, program, named, hidden, wanted, out)
-        # Only a signature that needs no conversion gives the inputs back as they came.
-        if arrays is inputs and wanted == self.visible and destinations.has_filler(program, out):
-            mark = self._signature(inputs, attrs), layout_of(out)
-            if mark not in self.fillers:
-                remember(self.fillers, mark, destinations.filler(program, named, out))
-        return outputs
+        try:
+            if call is None:
+                call, numbers, arrays = self.prepare(inputs, attrs, wanted, mark)
+            hidden = call.hidden(key, offset)
+            if out is not None:
+                return destinations.run_into(call, numbers, arrays, hidden, wanted, out)
+            results = call.run(numbers, *arrays, *hidden)
+        except (MemoryError, OverflowError):
+            raise self.too_large(inputs, attrs, wanted) from None
+        return {name: results[slot] for name, slot in call.slots.items()}
 
-    def _hidden(
-        self, program: PreparedCall, key: int | streams.LazyKey | None, offset: int = 0
-    ) -> list[Array]:
-        if callable(key):
-            key = key() if program.draws else None
-        if program.draws and key is None:
-            key = self.fresh_key()
-        return [np.array(key or 0, np.int64), np.array(offset, np.int64) if offset else _ZERO]
-
-    def prepared(
-        self,
-        inputs: Sequence[Array | None],
-        attrs: Sequence[Any],
-        wanted: tuple[str, ...],
-        spends_last: bool = False,
-    ) -> tuple[Callable[..., list[Any]], Mapping[str, int]]:
-        """A function of a key and such inputs, which checks nothing, and its outputs' places.
-
-        It gives all the arrays of the call, and then None. `spends_last` lets it overwrite the
-        last saved output.
-        """
-        program = self._program(inputs, attrs, wanted)
-        run = program.run
-        heirs = [
-            spends_last and program.executable.may_overwrite(self.tensors[-1].name, n)
-            for n in program.slots
-        ]
-        if any(heirs):
-            others = [None] * heirs.index(True)
-            run = lambda *arrays: program.run(*arrays, *others, arrays[len(inputs) - 1])  # noqa: E731
-        if program.takes_hidden and not program.draws:
-            return lambda _, *arrays: run(*arrays, _ZERO, _ZERO), program.slots
-        if program.takes_hidden:
-            return lambda key, *arrays: run(*arrays, *self._hidden(program, key)), program.slots
-        return lambda _, *arrays: run(*arrays), program.slots
+    def too_large(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: Sequence[str]
+    ) -> MemoryError:
+        arrays = self.arrays(inputs[: len(self.tensors)])
+        shapes = [None if each is None else each.shape for each in arrays]
+        return self.infer(shapes, self.checked_attrs(attrs)).too_large(wanted)
 
     def fresh_key(self) -> int:
         if self.gradient_of:

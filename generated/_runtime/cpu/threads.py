@@ -7,6 +7,8 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from . import cores
@@ -58,6 +60,18 @@ def set_num_threads(count: int) -> None:
     if count < 1:
         raise ValueError(f"set_num_threads: count must be at least 1, but is {count}")
     _has_own_limit, state[_LIMIT] = True, min(operator.index(count), MOST_THREADS)
+
+
+@contextmanager
+def limited_to(count: int) -> Iterator[None]:
+    """Afterwards the limit is the former one, or follows the frameworks again."""
+    global _has_own_limit
+    before = _has_own_limit, state[_LIMIT]
+    set_num_threads(count)
+    try:
+        yield
+    finally:
+        _has_own_limit, state[_LIMIT] = before
 
 
 def follow(count: int | None) -> None:

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..backends import cpu
 from ..calls import arguments
 from ..calls.holding import Hold
 from ..calls.operator import level_of
-from ..calls.pullbacks import converted, kept_for_backward, residuals
+from ..calls.pullbacks import converted, kept_for_backward, read_by_backward
 from ..spec.dtypes import FLOATS
 from ..spec.schema import TensorSpec
 from ..spec.shapes import Shape
@@ -100,7 +101,7 @@ def _pullback(
     if operator.maker:
         leading, saved = kept_for_backward(operator, converted(operator, inputs), outputs)
         kept = [*leading, *saved]
-        for n, source, label in residuals(operator, operator):
+        for n, source, label in read_by_backward(operator):
             kept[n] = keep(kept[n], source, label)
         leading, saved = kept[: len(leading)], kept[len(leading) :]
     differentiable = [spec.name for spec in operator.schema.outputs if spec.grad]
@@ -125,7 +126,7 @@ class Tape(Recorder):
         super().__init__()
         self._entries: list[_Entry] = []
         self._numbers = itertools.count()
-        self.hold = Hold()
+        self.hold = Hold(cpu())
 
     def watch(self, value: Any) -> Watched:
         return Watched(self, value, next(self._numbers))

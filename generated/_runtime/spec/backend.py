@@ -4,13 +4,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .dtypes import Array
 from .plan import Plan
-from .schema import TensorSpec
+from .schema import Residual, TensorSpec
 from .shapes import Shapes
 
 
@@ -28,6 +29,15 @@ class Signature(NamedTuple):
     inputs: Mapping[TensorSpec, Operand | None]
     dtypes: Mapping[str, np.dtype[Any]]  # of every output, wanted or not
     floating: np.dtype[Any]
+
+
+class Neighbour(NamedTuple):
+    """An input, which overlaps a destination that starts between these distances from it."""
+
+    place: Any  # among the arguments
+    after: Any
+    before: Any
+    may_coincide: Any  # whether a distance of 0 is harmless
 
 
 class Executable(Protocol):
@@ -54,3 +64,12 @@ class Backend(Protocol):
         """An empty plan, for a generated `schedule` function to fill."""
 
     def prepare(self, plan: Plan, signature: Signature) -> Executable: ...
+
+    def repays_keeping(self, residual: Residual, nbytes: int) -> bool:
+        """Whether to read a costly value back is quicker than to compute it again."""
+
+    def overlap_test(self, neighbours: Sequence[Neighbour]) -> Callable[..., bool]:
+        """It tells whether its last argument is writable, and clear of the inputs before it."""
+
+    def checksum(self, array: Array) -> object:
+        """Comparable with another of the same layout, in the same process."""

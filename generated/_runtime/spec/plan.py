@@ -17,7 +17,10 @@ HIDDEN_INPUTS = ("_key", "_offset")
 
 
 class Number(NamedTuple):
-    """A scalar that each call passes at this place of a table. `value` is the first call's."""
+    """A scalar that each call passes at this place of a table. `value` is the first call's.
+
+    A float of 1 or -1 is the same in all calls of a plan, so a back end may compile it in.
+    """
 
     place: int
     value: float
@@ -51,6 +54,41 @@ class Contract:
 
 
 @dataclass(frozen=True, eq=False)
+class Sort:
+    """The first `terms` in order `along` an axis, and where they were, as many as `to` has.
+
+    NaN is the largest, and ties keep their order. Either result may be left out.
+    """
+
+    terms: str
+    along: str
+    to: str
+    descending: bool
+    values: str | None
+    positions: str | None
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        results = filter(None, [self.values, self.positions])
+        return Use(self.terms), *(Use(name, "write") for name in results)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """`result` counts the `edges` that are less than `values`, or with `right` no greater."""
+
+    result: str
+    edges: str
+    along: str
+    values: str
+    right: bool
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        return Use(self.edges), Use(self.values), Use(self.result, "write")
+
+
+@dataclass(frozen=True, eq=False)
 class Verify:
     """Raise IndexError if an earlier step has left a bad index in a temporary."""
 
@@ -62,7 +100,7 @@ class Verify:
         return (Use(self.name),)
 
 
-Step: TypeAlias = Launch | Contract | Verify
+Step: TypeAlias = Launch | Contract | Sort | Search | Verify
 
 
 def reads(*steps: Step) -> set[str]:
@@ -139,11 +177,29 @@ class Plan:
     def skip_triangle(self, row: str, column: str, reach: int) -> None:
         self.triangle = Triangle(row, column, int(reach))
 
+    def number(self, place: int, value: float) -> Number:
+        """A scalar for `launch` that the generated `varying` gives anew for each call."""
+        return Number(place, value)
+
     def launch(self, kernel: Kernel, *scalars: Any) -> None:
         self.steps.append(Launch(kernel, scalars))
 
     def contract(self, result: str, left: str, right: str, marked: Collection[str] = ()) -> None:
         self.steps.append(Contract(result, left, right, (left in marked, right in marked)))
+
+    def sort(
+        self,
+        terms: str,
+        along: str,
+        to: str,
+        descending: object,
+        values: str | None = None,
+        positions: str | None = None,
+    ) -> None:
+        self.steps.append(Sort(terms, along, to, bool(descending), values, positions))
+
+    def search(self, result: str, edges: str, along: str, values: str, right: object) -> None:
+        self.steps.append(Search(result, edges, along, values, bool(right)))
 
     def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
         """Raise IndexError for a bad index, or for one that a step has left in a temporary."""

@@ -29,7 +29,7 @@ class TensorSpec:
     doc: str = ""
     grad: bool = True
     optional: bool = False
-    default: float = 0
+    default: float = 0.0
     intermediate: bool = False
     extra: bool = False
     booleans: tuple[float, float] | None = None
@@ -72,6 +72,18 @@ class Schema:
     saved: tuple[TensorSpec, ...] = ()
     doc: str = field(default="", repr=False)
     autocast: Autocast = field(default="float32", repr=False)
+
+
+@dataclass(frozen=True)
+class Residual:
+    """A hidden output that a pullback may keep. The grad op computes it again if it is absent.
+
+    A summary is a reduction, such as a row's norm. The last residual may be a costly value in
+    place of that: a slow function of each element, or a sum of products.
+    """
+
+    name: str
+    kind: Literal["summary", "function", "product"]
 
 
 @dataclass(frozen=True)

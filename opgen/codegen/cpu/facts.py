@@ -35,8 +35,13 @@ def _keywords(**values: object) -> list[str]:
     return [f"{name}={literal(value)}" for name, value in values.items() if value]
 
 
+def steps_and_shifts(nest: LoopNest) -> dict[Node, str]:
+    """The kinds of the integers that move an index."""
+    return _shifts(nest.body) | dict.fromkeys(_integer_factors(nest.body), "step")
+
+
 def facts_of(nest: LoopNest, scalars: Iterable[Node]) -> list[str]:
-    kinds = _shifts(nest.body) | dict.fromkeys(_integer_factors(nest.body), "step")
+    kinds = steps_and_shifts(nest)
     others = (use for use in nest.uses if all(tensor_order(use)))
     results = (each.result.node for each in flatten(nest.body) if each.result)
     return [

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from opgen.codegen.cpu.facts import facts_of, tensor_order
+from opgen.codegen.cpu.facts import facts_of, steps_and_shifts, tensor_order
 from opgen.codegen.cpu.prefetching import add_prefetches
 from opgen.codegen.cpu.selection import Invoke, Spans, select
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, number
@@ -56,6 +56,7 @@ class PrintedKernel:
     parameters: list[str]
     lines: list[str]
     scalars: tuple[Node, ...]
+    steps_and_shifts: frozenset[Node]  # the scalars that a plan may compile in, besides flags
     words: frozenset[str]
 
 
@@ -72,6 +73,7 @@ def print_kernel(nest: LoopNest, names: Names, faint: Collection[Node]) -> Print
         [*printer.tensors.values(), *printer.spans.values(), *printer.scalars.values()],
         lines,
         tuple(printer.scalars),
+        frozenset(steps_and_shifts(nest)),
         frozenset(printer.words.intersection(vocabulary.__all__)),
     )
 

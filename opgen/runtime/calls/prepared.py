@@ -2,25 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..spec.backend import Backend, Signature
+from ..locking import cached_property
+from ..spec.backend import Signature
+from ..spec.dtypes import Array
 from ..spec.plan import Plan
+from .streams import LazyKey
+
+if TYPE_CHECKING:
+    from .operator import Operator
+
+_ZERO = np.array(0, np.int64)
+
+
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """As `itemgetter`, but it gives a sequence for any number of places."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
 
 
 class PreparedCall:
-    """`run` takes the inputs, any hidden ones, and destinations in the order of `slots`."""
+    """Nothing here checks its arguments.
 
-    def __init__(self, plan: Plan, signature: Signature, backend: Backend) -> None:
-        self.executable, self.numbers = backend.prepare(plan, signature), np.zeros(1)
-        self.draws, self.takes_hidden = plan.draws, plan.takes_hidden
+    `run` takes the table of numbers, the inputs, what `hidden` gives, and then any destinations
+    in the order of `slots`. It gives all the arrays of the call, and then None.
+    """
+
+    def __init__(self, operator: Operator, plan: Plan, signature: Signature, count: int) -> None:
+        """`count` is the number of inputs that callers pass. The others are absent residuals."""
+        self.operator, self.signature, self.draws = operator, signature, plan.draws
+        self.executable = operator.backend.prepare(plan, signature)
+        self.slots, self.run = self.executable.slots, self.executable.function()
         self.shapes: Mapping[str, Any] = plan.shapes.derived
-        self.slots, self.dtypes = self.executable.slots, signature.dtypes
-        self.run = self.function()
+        self.overlap_tests: dict[object, Callable[..., bool]] = {}  # by output and its layout
+        self.backward: Any = None  # what `vjp` has worked out for such calls
+        self._absent = (None,) * (len(signature.inputs) - count)
+        self._takes_key = plan.takes_hidden
+        self._usual = self._absent + (_ZERO, _ZERO) * self._takes_key
 
-    def function(self, output: str | None = None) -> Callable[..., Any]:
-        return partial(self.executable.function(output), self.numbers)
+    def hidden(self, key: int | LazyKey | None, offset: int = 0) -> Sequence[Array | None]:
+        """The arguments that follow a caller's inputs."""
+        if not (self.draws or (offset and self._takes_key)):
+            return self._usual
+        if key is None or callable(key):
+            key = (key or self.operator.fresh_key)() if self.draws else 0
+        start = np.array(offset, np.int64) if offset else _ZERO
+        return *self._absent, np.array(key, np.int64), start
+
+    @cached_property
+    def result(self) -> Callable[..., Array]:
+        """The only output, from the table of numbers, the inputs, and a destination or None."""
+        function = self.executable.function(*self.slots)
+        if not self._usual:
+            return function
+        return lambda *given: function(*given[:-1], *self.hidden(None), given[-1])
+
+    @cached_property
+    def package(self) -> Callable[[Sequence[Any]], Any]:
+        """`Operator.package`, from what `run` gives."""
+        places = [self.slots.get(name, -1) for name in self.operator.visible]
+        if self.operator.results is None:
+            return itemgetter(places[0])
+        pick, results = picker(places), self.operator.results
+        return lambda arrays: tuple.__new__(results, pick(arrays))
+
+    @cached_property
+    def heir(self) -> int | None:
+        """The place among the destinations of an output that may overwrite the last input."""
+        *_, last = self.signature.inputs
+        may_overwrite = self.executable.may_overwrite
+        return next((n for n, o in enumerate(self.slots) if may_overwrite(last.name, o)), None)

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import itertools
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from ..spec.backend import Signature
+import numpy as np
+
+from ..spec.backend import Neighbour, Signature
+from ..spec.dtypes import Array
 from ..spec.plan import Plan
+from ..spec.schema import Residual
 from ..spec.shapes import Shapes
+from .checksums import checksum_of
 from .execute.program import Program
+from .jit import loader
 from .machine import Machine, host
+from .routines.cpython import as_builtin
 from .schedule.forms import CpuPlan
+
+_MOST_KEPT_BYTES = 2**24  # about what stays in the cache
 
 
 @dataclass(frozen=True)
@@ -24,3 +34,15 @@ class Cpu:
 
     def prepare(self, plan: Plan, signature: Signature) -> Program:
         return Program(plan, signature, self.machine)
+
+    def repays_keeping(self, residual: Residual, nbytes: int) -> bool:
+        """With 64-byte vectors, a function takes no longer than a write and a read."""
+        is_slow = residual.kind == "product" or self.machine.vector_bytes < 64
+        return is_slow and nbytes <= _MOST_KEPT_BYTES
+
+    def overlap_test(self, neighbours: Sequence[Neighbour]) -> Callable[..., bool]:
+        words = np.array([len(neighbours), *itertools.chain(*neighbours)], np.int64)
+        return as_builtin(loader.support_address("is_clear"), words)  # type: ignore[no-any-return]
+
+    def checksum(self, array: Array) -> object:
+        return checksum_of(array)

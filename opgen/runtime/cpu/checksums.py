@@ -8,8 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..locking import compiling
 from ..spec.dtypes import Array
+from .execute.jobs import jobs_of
+from .jit import loader
+from .routines import checksum
 
 _TASK_BYTES, _MOST_TASKS = 2**19, 32
 _BYTES_A_CYCLE = 16
@@ -19,10 +21,6 @@ _BUFFER_ELEMENTS = 2**15
 @lru_cache(maxsize=256)
 def _hasher(size: int) -> Callable[[Array], bytes]:
     """For contiguous arrays of so many bytes. The number of threads changes no bit."""
-    with compiling():
-        from .execute.jobs import jobs_of
-        from .jit import loader
-        from .routines import checksum
     if size < checksum.BLOCK:
         return np.ndarray.tobytes
     tasks = min(-(-size // _TASK_BYTES), _MOST_TASKS)
@@ -37,14 +35,13 @@ def _hasher(size: int) -> Callable[[Array], bytes]:
     def hasher(array: Array) -> bytes:
         hashes = np.empty(length, np.uint8)
         for job in jobs:
-            job([array, hashes])
+            job.launch(job.words, array, hashes)
         return hashes.tobytes()
 
     return hasher
 
 
 def checksum_of(array: Array) -> object:
-    """Comparable with another of the same layout, in the same process."""
     if array.flags.forc:
         return _hasher(array.nbytes)(array)
     distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]

@@ -15,7 +15,10 @@ HIDDEN_INPUTS = ("_key", "_offset")
 
 
 class Number(NamedTuple):
-    """A scalar that each call passes at this place of a table. `value` is the first call's."""
+    """A scalar that each call passes at this place of a table. `value` is the first call's.
+
+    A float of 1 or -1 is the same in all calls of a plan, so a back end may compile it in.
+    """
 
     place: int
     value: float
@@ -171,6 +174,10 @@ class Plan:
 
     def skip_triangle(self, row: str, column: str, reach: int) -> None:
         self.triangle = Triangle(row, column, int(reach))
+
+    def number(self, place: int, value: float) -> Number:
+        """A scalar for `launch` that the generated `varying` gives anew for each call."""
+        return Number(place, value)
 
     def launch(self, kernel: Kernel, *scalars: Any) -> None:
         self.steps.append(Launch(kernel, scalars))

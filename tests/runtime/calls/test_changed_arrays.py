@@ -3,7 +3,6 @@
 import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 
 import generated as ops
+from opgen.runtime.backends import cpu
 from opgen.runtime.calls.holding import Hold
 from opgen.runtime.cpu.checksums import checksum_of
 
@@ -36,7 +36,7 @@ def pullback_of(y):
 def path(request):
     """Runs a scenario on the first `vjp` of its kind, or also on two more."""
     for function in (ops.multiply, ops.softmax):
-        function._operator.repeats.clear()
+        function._operator.cache.clear()
     return range(1 if request.param == "first" else 3)
 
 
@@ -114,7 +114,7 @@ def test_pullbacks_share_an_array(order):
 
 
 def test_an_array_stays_guarded_when_another_hold_lets_go():
-    y, other = normal(), Hold()  # of another copy of the runtime
+    y, other = normal(), Hold(cpu())  # of another copy of the runtime
     other.keep(y, "y")
     pullback = pullback_of(y)
     other.release()
@@ -306,41 +306,37 @@ def test_a_destination_in_the_other_byte_order(dtype):
         assert out.tobytes() == expected.view(f"u{x.itemsize}").byteswap().tobytes()
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "pullback(g); again = pullback",
-        "again = pullback; again(g)",
-        "again = identity(pullback); again(g)",
-        "again = lambda g: pullback(g); again(g)",
-        "again = partial(pullback); again(g)",
-        "for _ in range(2): pullback(g)",
-        "[pullback(g) for _ in range(2)]",
-        "todo = [g, g]\n    while todo: pullback(todo.pop())",
-    ],
-)
-def test_a_function_may_call_its_pullback_again_in_any_way(body):
-    scope = {"ops": ops, "partial": partial, "identity": lambda each: each}
-    exec(
-        f"def f(x, g):\n    y, pullback = ops.vjp(ops.multiply, g, x)\n    again = None\n"
-        f"    {body}\n    return again",
-        scope,
-    )
-    x = normal()
-    if again := scope["f"](x, ONES):
-        assert_array_equal(again(ONES).x_grad, x)
-
-
-def test_a_single_call_needs_no_checksum_and_an_unforeseen_one_raises(monkeypatch):
+def test_a_pullback_that_its_function_calls_once_can_be_called_again():
     def step(x):
         _, pullback = ops.vjp(ops.multiply, ONES, x)
         return pullback(ONES).x_grad, locals()
 
-    monkeypatch.setattr("generated._runtime.calls.holding.checksum_of", None)
     x = normal()
     for _ in range(2):
         found, variables = step(x)
         assert_array_equal(found, x)
+        assert_array_equal(variables["pullback"](ONES).x_grad, x)
         x[5] += 1
-        with pytest.raises(ValueError, match="cannot run again"):
+        with pytest.raises(ValueError, match=CHANGED):
             variables["pullback"](ONES)
+
+
+@pytest.mark.parametrize("make", [normal, lambda: ops.relu(normal())], ids=["owner", "result"])
+def test_only_an_array_that_others_can_reach_gets_a_checksum(make, monkeypatch):
+    summed = []
+    monkeypatch.setattr("generated._runtime.cpu.backend.checksum_of", summed.append)
+    y = make()
+    private, reachable = ops.vjp(ops.leaky_relu, make())[1], ops.vjp(ops.leaky_relu, y)[1]
+    assert_array_equal(private(ONES), reachable(ONES))
+    assert [np.shares_memory(each, y) for each in summed] == [True]
+    assert_array_equal(private(ONES), reachable(ONES))
+
+
+def test_an_older_view_still_reaches_a_dropped_array():
+    y = normal()
+    view, pullback = y[5:], ops.vjp(ops.multiply, ONES, y)[1]
+    del y
+    pullback(ONES)
+    view[0] += 1
+    with pytest.raises(ValueError, match=CHANGED):
+        pullback(ONES)

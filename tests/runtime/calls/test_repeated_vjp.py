@@ -22,7 +22,7 @@ def normal(*shape, seed=0):
 @pytest.mark.parametrize("case", SMALL, ids=lambda case: case.name)
 def test_a_repeat_gives_the_bits_of_a_first_call(case):
     function, arrays = getattr(ops, case.operator), Job.of(case, 2**16).arrays
-    function._operator.repeats.clear()
+    function._operator.cache.clear()
     results = []
     for _ in range(3):
         ops.seed(1)
@@ -30,7 +30,7 @@ def test_a_repeat_gives_the_bits_of_a_first_call(case):
         outs = out if isinstance(out, tuple) else (out,)
         incoming = [normal(*outs[0].shape)] + [None] * (len(function._operator.grad.incoming) - 1)
         results.append((type(out), type(grads := pullback(*incoming)), *outs, *grads))
-    assert function._operator.repeats
+    assert function._operator.cache
     for repeat in results[1:]:
         np.testing.assert_equal(repeat, results[0])
 

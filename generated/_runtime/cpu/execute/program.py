@@ -11,18 +11,20 @@ from typing import Any
 
 from ...locking import cached_property
 from ...spec.backend import Signature
-from ...spec.plan import HIDDEN_INPUTS, Launch, Plan, Verify, reads, tensors_of
+from ...spec.plan import HIDDEN_INPUTS, Launch, Plan, Verify, tensors_of, writes
 from ..machine import Machine
 from ..schedule.call import GroupSchedule, StepSchedule, schedule_call
 from ..schedule.copies import Copy
 from ..schedule.kernels import KernelSchedule
 from ..schedule.layout import Box
+from ..schedule.ordering import SearchSchedule, SortSchedule
 from ..schedule.products import ProductSchedule
 from .actions import Action, Fill, Phases, RefuseBadIndex, RunJob
 from .combining import combine
 from .conversions import converter
 from .copies import copy_actions
 from .kernels import kernel_phases
+from .ordering import search_phases, sort_phases
 from .products import product_phases
 from .repeats import repeat_test
 from .script import Script
@@ -54,8 +56,9 @@ class Program:
         words = sum(each.words.nbytes for each in actions if isinstance(each, RunJob))
         self.nbytes = words + _BYTES_A_STEP * (len(actions) + 1)
         checks = [step for step in plan.steps if isinstance(step, Verify)]
-        self.writes_before_checks = bool(checks) and (
-            plan.steps[-1] in checks or not reads(*plan.steps).isdisjoint(signature.dtypes)
+        unchecked = plan.steps[: plan.steps.index(checks[-1])] if checks else []
+        self.writes_before_checks = any(
+            self._layout.buffers[name].array in signature.dtypes for name in writes(*unchecked)
         )
         # These go by the place of an argument, which the table of numbers comes before.
         self._conversions = {
@@ -77,6 +80,10 @@ class Program:
             return kernel_phases(step, self._slots, tiles)
         if isinstance(step, ProductSchedule):
             return product_phases(step, self._slots, self._machine)
+        if isinstance(step, SortSchedule):
+            return sort_phases(step, self._slots)
+        if isinstance(step, SearchSchedule):
+            return search_phases(step, self._slots)
         if isinstance(step, Copy):
             return Phases([], [copy_actions(step, self._slots, tile) for tile in tiles], [])
         return Phases(

@@ -42,6 +42,14 @@ def isnan(x: Value) -> Value:
     return x != x
 
 
+def isinf(x: Value) -> Value:
+    return abs(x.to(target().real)) == math.inf
+
+
+def isfinite(x: Value) -> Value:
+    return abs(x.to(target().real)) < math.inf
+
+
 def sign(x: Value) -> Value:
     one = constant(1, x.dtype)
     return where(x > 0, one, where(x < 0, -one, x))

@@ -1,10 +1,10 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""Counter-based random numbers. `scalars.uniform` is their NumPy twin."""
+"""Counter-based random numbers. `spec/scalars.py` has their NumPy twins."""
 
 from __future__ import annotations
 
-from ...spec.scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP
+from ...spec.scalars import COUNTER_ROUNDS, COUNTER_STEP, KEY_ROUNDS, KEY_STEP, scaled_words
 from ..llvm.control import unless_rare
 from ..llvm.indexing import Ramp
 from ..llvm.values import Operand, Value, fma, lift, opaque, target, where
@@ -26,8 +26,8 @@ def _scramble(bits: Value, rounds: tuple[tuple[int, int], ...]) -> Value:
     return bits
 
 
-def _steps(key: Operand, draw: Operand, position: Operand) -> Value:
-    """31 random bits as a whole float; in float64, with 21 more below them."""
+def _words(key: Operand, draw: Operand, position: Operand) -> tuple[Value, Value]:
+    """A half-mixed word, and the 32 random bits that come of it."""
     keys = _scramble(_scramble(lift(key), KEY_ROUNDS) + (lift(draw) + 1) * KEY_STEP, KEY_ROUNDS)
     counter = lift(position)
     is_far = (counter.lane(0) | counter.lane(counter.lanes - 1)) >> 32 != 0
@@ -40,7 +40,12 @@ def _steps(key: Operand, draw: Operand, position: Operand) -> Value:
     high = keys >> 32
     usual = opaque(first ^ high.to("int32"))  # or LLVM would choose the key, in many registers
     keyed = unless_rare(usual, rare, lambda: usual ^ (high ^ ((counter >> 32) + high)).to("int32"))
-    second = _scramble(keyed, COUNTER_ROUNDS[1:])
+    return first, _scramble(keyed, COUNTER_ROUNDS[1:])
+
+
+def _steps(key: Operand, draw: Operand, position: Operand) -> Value:
+    """31 random bits as a whole float; in float64, with 21 more below them."""
+    first, second = _words(key, draw, position)
     coarse = (second >> 1).to(target().real)
     if coarse.dtype == "float32":
         return coarse
@@ -72,3 +77,10 @@ def uniform_from(
     )
     usual = _spread(steps, start, width)
     return unless_rare(usual, is_narrow, lambda: fma(_spread(steps, 0.0, 1.0), width, start))
+
+
+def integers(key: Operand, draw: Operand, position: Operand, high: Operand) -> Value:
+    def word(stream: int) -> Value:
+        return _words(key, draw + stream, position)[1].to("int64")
+
+    return scaled_words(word, at_least(lift(high), 1))  # type: ignore[no-any-return]

@@ -53,3 +53,7 @@ def cos(x: Value) -> Value:
     size = abs(x)
     n, parity = round_product(size + math.pi / 2, 1 / math.pi)
     return _unless_huge(_sine_after(size, n - 0.5, parity), x, cos, "cos")
+
+
+def tan(x: Value) -> Value:
+    return sin(x) / cos(x)

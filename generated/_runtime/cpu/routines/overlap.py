@@ -4,23 +4,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 from llvmlite import ir
 
+from ...spec.backend import Neighbour
 from ..llvm.control import Variable, count_to, defining
 from ..llvm.values import target
 from ..llvm.words import read_word, read_words
 from .cpython import call, data_of, is_writable
-
-
-class Neighbour(NamedTuple):
-    """An input, which overlaps a destination that starts between these distances from it."""
-
-    place: Any  # among the arguments
-    after: Any
-    before: Any
-    may_coincide: Any  # whether a distance of 0 is harmless
 
 
 def define(module: ir.Module) -> None:

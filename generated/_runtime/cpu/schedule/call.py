@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from ...spec.backend import Signature
-from ...spec.plan import Contract, Launch, Plan, Verify
+from ...spec.plan import Contract, Launch, Plan, Search, Sort, Verify
 from ..machine import Machine
 from .copies import Copy
 from .kernels import KernelSchedule, schedule_kernel
 from .operands import Operands, lay_out
+from .ordering import SearchSchedule, SortSchedule, schedule_search, schedule_sort
 from .packing import pack_call, pack_kernel
 from .products import ProductSchedule, schedule_product
 from .tiles import Group, Scope
 from .tiling import groups
 
-StepSchedule: TypeAlias = KernelSchedule | ProductSchedule | Copy | Verify
+StepSchedule: TypeAlias = (
+    KernelSchedule | ProductSchedule | SortSchedule | SearchSchedule | Copy | Verify
+)
 
 
 class GroupSchedule(NamedTuple):
@@ -69,6 +72,10 @@ def _scheduled(group: Group, machine: Machine, ids_repeat: bool) -> Iterator[Ste
             yield schedule_kernel(step, group.layout, machine, scope)
         elif isinstance(step, Contract):
             yield schedule_product(step, group.layout, machine, corners)
+        elif isinstance(step, Sort):
+            yield schedule_sort(step, group.layout, machine, scope)
+        elif isinstance(step, Search):
+            yield schedule_search(step, group.layout, machine, scope)
         else:
             yield step
 

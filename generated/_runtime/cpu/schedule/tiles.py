@@ -22,7 +22,7 @@ from .copies import Copy
 from .layout import Box, Buffer, Layout, Sizes, Subaxis
 
 FEWEST_STRANDS = 4  # that threads may take at once, for a series to pay
-RESERVED_BYTES = 2**20  # of the scratch memory, for a matrix product's panels
+RESERVED_BYTES = 2**20  # of the scratch memory, for a matrix product's panels or a sort's items
 _MOST_STRIPS = 16  # of a triangle
 
 Position: TypeAlias = tuple[int, ...]  # of a tile, counted in tiles along each subaxis

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...spec.plan import Contract, Launch, Step, Triangle, reads, tensors_of, writes
+from ...spec.plan import Contract, Launch, Search, Sort, Step, Triangle, reads, tensors_of, writes
 from ..machine import Machine
 from .layout import Buffer, Layout, Sizes, Subaxis
+from .ordering import independent_subaxes, schedule_sort
 from .products import schedule_product
 from .tasks import MOST_TASKS, USUAL_TASKS, separates
-from .tiles import FEWEST_STRANDS, Group
+from .tiles import FEWEST_STRANDS, RESERVED_BYTES, Group, Scope
 
 _THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
 _STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
@@ -27,6 +28,8 @@ def _tileable(step: Step, layout: Layout) -> Sizes:
         return layout.subaxes(
             axis for use in step.uses for axis in layout.buffers[use.name].strides
         )
+    if isinstance(step, Sort | Search):
+        return independent_subaxes(step, layout)
     if not isinstance(step, Launch) or step.kernel.is_serial:
         return {}
     fixed = {axis for use in step.uses if use.mode != "add" for axis in use.over}
@@ -129,6 +132,13 @@ class _Tiler:
             steps, layout.with_buffers(shrunk), tile, [*shrunk], self.triangle if strips else None
         )
 
+    def suits_series(self, step: Step, group: Group) -> bool:
+        if isinstance(step, Sort):
+            scope = Scope([*group.corners.values()], tasks=group.tasks)
+            sort = schedule_sort(step, group.layout, self.machine, scope)
+            return sort.scratch_bytes <= RESERVED_BYTES
+        return not isinstance(step, Contract) or self.is_efficient(step, group)
+
     def is_efficient(self, step: Contract, group: Group) -> bool:
         """Whether a tile's product is our own, not thin, and has operands that stay cached."""
         tiled = schedule_product(step, group.layout, self.machine, [*group.corners.values()])
@@ -141,10 +151,10 @@ class _Tiler:
         return sides[0] >= min(uncut[0], _THINNEST_SIDE) and sides[1] * sides[2] <= _LARGEST_OPERAND
 
     def series(self, pending: list[Step], large: set[str]) -> Group | None:
-        """The first steps in tiles for one core each, if they have products and enough tiles."""
+        """The first steps in tiles for one core each, if they multiply or sort, in enough tiles."""
         (steps, earlier), layout = _joined_to_first(pending, large), self.layout
-        products, local = [s for s in steps if isinstance(s, Contract)], large & tensors_of(*steps)
-        if not (local and products):
+        local = large & tensors_of(*steps)
+        if not (local and any(isinstance(step, Contract | Sort) for step in steps)):
             return None
         tile = self.tile_for(
             steps, local, self.machine.core_bytes // np.dtype(layout.real).itemsize
@@ -168,7 +178,7 @@ class _Tiler:
         wanted = min(max(USUAL_TASKS, group.count(group.tile) // _TILES_A_TASK), MOST_TASKS)
         group = replace(group, apart=apart, tasks=min(group.count(apart), wanted))
         is_shared = group.tasks >= FEWEST_STRANDS and group.scratch is not None
-        return group if is_shared and all(self.is_efficient(s, group) for s in products) else None
+        return group if is_shared and all(self.suits_series(s, group) for s in steps) else None
 
     def first_group(
         self, pending: list[Step], sizes: dict[str, int], operand: Buffer

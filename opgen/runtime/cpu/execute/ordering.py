@@ -53,7 +53,9 @@ def sort_phases(schedule: SortSchedule, slots: Slots) -> Phases:
 def search_phases(schedule: SearchSchedule, slots: Slots) -> Phases:
     edges, values, _ = schedule.tiles[0].buffers
     side = "right" if schedule.step.right else "left"
-    address = loader.routine_address(searching, "float32", edges.dtype.name, values.dtype.name, side)
+    address = loader.routine_address(
+        searching, "float32", edges.dtype.name, values.dtype.name, side
+    )
 
     def actions(lines: Lines) -> list[Action]:
         (tasks, cycles), table = schedule.round(lines), _table(lines, slots)

@@ -18,7 +18,9 @@ from .products import ProductSchedule, schedule_product
 from .tiles import Group, Scope
 from .tiling import groups
 
-StepSchedule: TypeAlias = KernelSchedule | ProductSchedule | SortSchedule | SearchSchedule | Copy | Verify
+StepSchedule: TypeAlias = (
+    KernelSchedule | ProductSchedule | SortSchedule | SearchSchedule | Copy | Verify
+)
 
 
 class GroupSchedule(NamedTuple):
