@@ -231,7 +231,7 @@ class _Evaluator:
         axes = sorted([*others, along])
         return np.moveaxis(self._spread(node, axes), axes.index(along), -1)
 
-    def _search(self, node: Node) -> Array:
+    def _searchsorted(self, node: Node) -> Array:
         """It bisects as the back ends do, so that they agree even on edges that are not sorted."""
         (along,), axes = node.over, sorted(node.axes)
         edges = self._rows(node.args[0], [axis for axis in axes if axis != along], along)

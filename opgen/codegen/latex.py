@@ -19,7 +19,7 @@ from opgen.ir.build import Gather, Recur, Reduce, Scatter
 from opgen.ir.functions import FUNCTIONS, Map
 from opgen.ir.nodes import AttrRef, Const, Node, Position, Query, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor
-from opgen.ir.ordering import Ordering, Search, Sorted, Sorting
+from opgen.ir.ordering import Ordering, SearchSorted, Sorted, Sorting
 from opgen.rewrite.stable import Stabilised
 
 _LONGEST_REPEATED = 3  # in symbols, as is the next
@@ -305,7 +305,7 @@ class _Writer:
 def _ordering(node: Ordering, operands: list[str]) -> str:
     """A condition that attrs decide is shown as a last argument, and a constant one as a mark."""
     flag, place = node.args[-1], ""
-    if isinstance(node, Search):
+    if isinstance(node, SearchSorted):
         name, keyword, marks = "searchsorted", "right", ("", r"^{\mathrm{right}}")
     else:
         assert isinstance(node, Sorting)

@@ -72,7 +72,7 @@ def sorted_values(terms: Node, descending: Node, along: str, to: str) -> Node:
     return Sorted((terms, descending), terms.dtype, terms.axes - {along} | {to}, (along,), to)
 
 
-class Search(Ordering):
+class SearchSorted(Ordering):
     """How many of some ascending edges are less than a value, or with `right` no greater.
 
     Its operands are the edges, the value, and `right`.
@@ -83,7 +83,7 @@ class Search(Ordering):
 
 
 def search(edges: Node, value: Node, right: Node, along: str) -> Node:
-    return Search((edges, value, right), int, edges.axes - {along} | value.axes, (along,))
+    return SearchSorted((edges, value, right), int, edges.axes - {along} | value.axes, (along,))
 
 
 def computed_where_picked(roots: Iterable[Node]) -> dict[Node, Node]:

@@ -67,7 +67,7 @@ class Compute(Statement):
 
 
 @dataclass(frozen=True, eq=False)
-class Locate(Statement):
+class TakePosition(Statement):
     """Take a loop's position as an integer."""
 
     result: Local

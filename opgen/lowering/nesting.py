@@ -31,7 +31,6 @@ from opgen.lowering.loops import (
     For,
     Load,
     Local,
-    Locate,
     LoopIndex,
     LoopNest,
     Scalar,
@@ -41,6 +40,7 @@ from opgen.lowering.loops import (
     StartScan,
     Statement,
     Store,
+    TakePosition,
 )
 from opgen.lowering.recurrences import lags_of, scan_operands
 from opgen.lowering.sinks import Include, Sink, Write, write_for
@@ -382,7 +382,7 @@ class _Scope:
         operands = tuple(map(self._value, self._operands(node)))
         result = self._local(node)
         if isinstance(node, Position):
-            return Locate(result, LoopIndex(node.axis))
+            return TakePosition(result, LoopIndex(node.axis))
         if isinstance(node, Recur) and self.kernel.scan:
             return ScanStep(result, self.kernel.carry, operands, LoopIndex(self.path[-1]))
         is_passed_on = isinstance(node, Recur) or (node.calls("and") and len(operands) == 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgen.ir.nodes import Node
-from opgen.ir.ordering import Order, Search, Sorted, Sorting
+from opgen.ir.ordering import Order, SearchSorted, Sorted, Sorting
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ def ordering_step(
     if isinstance(node, Sorting):
         values, positions = tensors.get(Sorted), tensors.get(Order)
         return SortStep(operands[0], along, node.to, node.args[-1], values, positions, condition)
-    return SearchStep(tensors[Search], operands[0], along, operands[1], node.args[-1], condition)
+    return SearchStep(
+        tensors[SearchSorted], operands[0], along, operands[1], node.args[-1], condition
+    )
 
 
 def with_fellow_sorts(nodes: Iterable[Node], among: Iterable[Node]) -> list[Node]:

@@ -29,8 +29,8 @@ from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, with_one
 from opgen.ir import build
 from opgen.ir.functions import apply, where
-from opgen.lowering.contractions import is_contraction, mark_of
-from opgen.lowering.simplify import simplify
+from opgen.rewrite.contractions import is_contraction, mark_of
+from opgen.rewrite.simplify import simplify
 
 TIERS = ("derived", "lowered", "compiled")
 DTYPES = (np.float32, np.float16, np.float32, np.float64, ml_dtypes.bfloat16)

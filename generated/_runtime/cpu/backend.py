@@ -16,7 +16,7 @@ from ..spec.plan import Plan
 from ..spec.schema import Residual
 from ..spec.shapes import Shapes
 from .checksums import checksum_of
-from .execute.program import Program
+from .execute.executable import CpuExecutable
 from .jit import loader
 from .machine import Machine, host
 from .routines.cpython import as_builtin
@@ -34,8 +34,8 @@ class Cpu:
     def plan(self, shapes: Shapes, wanted: Collection[str]) -> Plan:
         return CpuPlan(shapes, wanted)
 
-    def prepare(self, plan: Plan, signature: Signature) -> Program:
-        return Program(plan, signature, self.machine)
+    def prepare(self, plan: Plan, signature: Signature) -> CpuExecutable:
+        return CpuExecutable(plan, signature, self.machine)
 
     def repays_keeping(self, residual: Residual, nbytes: int) -> bool:
         """With 64-byte vectors, a function takes no longer than a write and a read."""

@@ -28,7 +28,7 @@ from .torch_types import converted, rounded
 _BATCHABLE = SimpleNamespace(moveaxis=torch.movedim, broadcast_to=Tensor.expand)
 
 
-class Call:
+class Invocation:
     """All of a call but its tensors. It is no tuple, which transforms would take apart."""
 
     __slots__ = ("attrs", "binding", "wanted", "watched")
@@ -80,7 +80,7 @@ class CustomOp:
             self.definition._lib.impl(name, self._autocast, "AutocastCPU")  # type: ignore[no-untyped-call]
 
     def __call__(
-        self, call: Call, inputs: Sequence[Tensor | None], key: Tensor | None
+        self, call: Invocation, inputs: Sequence[Tensor | None], key: Tensor | None
     ) -> dict[str, Tensor]:
         operator = self._binding.operator
         attrs = [
@@ -95,7 +95,7 @@ class CustomOp:
         )
         return {name: outputs[name] for name in call.wanted}
 
-    def parse(self, args: Sequence[Any]) -> tuple[Call, Sequence[Any], Any]:
+    def parse(self, args: Sequence[Any]) -> tuple[Invocation, Sequence[Any], Any]:
         """The call, the inputs and the key among the custom op's arguments."""
         binding, operator = self._binding, self._binding.operator
         count = len(operator.tensors)
@@ -103,7 +103,7 @@ class CustomOp:
         wanted = binding.outputs
         if operator.incoming:
             wanted = tuple(name for name, flag in zip(wanted, args[-1], strict=True) if flag)
-        call = Call(binding, operator.checked_attrs(attrs), wanted)
+        call = Invocation(binding, operator.checked_attrs(attrs), wanted)
         return call, args[:count], args[count] if operator.random else None
 
     def named(self, returned: Any) -> dict[str, Tensor]:
@@ -157,7 +157,7 @@ class CustomOp:
     def _one_by_one(
         self, args: Sequence[Any], batched: Sequence[bool], count: int
     ) -> dict[str, Tensor]:
-        def sample(pick: Callable[[Tensor], Tensor]) -> tuple[Call, Sequence[Any], Any]:
+        def sample(pick: Callable[[Tensor], Tensor]) -> tuple[Invocation, Sequence[Any], Any]:
             return self.parse([pick(a) if b else a for a, b in zip(args, batched, strict=True)])
 
         if not count:
@@ -167,7 +167,9 @@ class CustomOp:
         return {name: torch.stack([each[name] for each in samples]) for name in samples[0]}
 
 
-def _blank(call: Call, inputs: Sequence[Any], like: Tensor, *leading: int) -> dict[str, Tensor]:
+def _blank(
+    call: Invocation, inputs: Sequence[Any], like: Tensor, *leading: int
+) -> dict[str, Tensor]:
     """The outputs of a call, with nothing written to them."""
     return {
         name: like.new_empty((*leading, *shape), dtype=torch_dtype(dtype))

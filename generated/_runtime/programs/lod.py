@@ -17,7 +17,7 @@ from ..spec.schema import TensorSpec
 from ..spec.shapes import Shapes
 from . import primitives
 from .trees import map_leaves
-from .values import Tensor, as_tensor
+from .values import ArrayMethods, as_tensor
 
 _DATA = TensorSpec("LoDTensor: data", "")
 _ARITHMETIC = {
@@ -65,7 +65,7 @@ def _first_axis(shapes: Shapes, name: str) -> tuple[tuple[str, int], ...]:
     return ()
 
 
-class LoDTensor(Tensor, NDArrayOperatorsMixin):
+class LoDTensor(ArrayMethods, NDArrayOperatorsMixin):
     """An array whose rows are packed sequences. `[[0, 2, 5]]` is two, of 2 and 3 rows.
 
     `lod` has a list of offsets for each level of nesting. The last level counts rows, and each

@@ -19,7 +19,6 @@ from opgen.lowering.loops import (
     Element,
     EndReduction,
     Local,
-    Locate,
     LoopIndex,
     Scalar,
     ScanStep,
@@ -27,6 +26,7 @@ from opgen.lowering.loops import (
     StartReduction,
     StartScan,
     Statement,
+    TakePosition,
     flatten,
     operands_of,
     transformed,
@@ -118,7 +118,7 @@ class _Selector:
         match statement:
             case Compute():
                 return self.computed(statement)
-            case Locate(result, index):
+            case TakePosition(result, index):
                 return Invoke(result, "position", (index,))
             case AddTo(element, value, loops):
                 return Invoke(None, "add_to", (element, value, *map(LoopIndex, loops)), 0)

@@ -16,8 +16,8 @@ from torch.autograd import Function, forward_ad
 from torch.overrides import has_torch_function
 
 from .binding import Binding, binding_of, draws
-from .torch_keys import LazyKey, traced_key
-from .torch_library import Call, CustomOp
+from .torch_keys import LazyTensorKey, traced_key
+from .torch_library import CustomOp, Invocation
 from .torch_sizes import example_shapes, named_results
 from .torch_tensors import NUMPY_TYPES, check_inputs, run_kernels, write_out
 from .torch_types import converted, rounded
@@ -49,7 +49,7 @@ def call(
     # A grad op replays draws, so without a key it is refused as in NumPy.
     if operator.random and not operator.incoming:
         if direct:
-            key = LazyKey()
+            key = LazyTensorKey()
         else:
             shapes = example_shapes(inputs)
             if shapes is None or draws(binding, shapes, operator.checked_attrs(attrs)):
@@ -75,7 +75,7 @@ def _custom_op(binding: Binding) -> CustomOp:
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         this, tensors, key = op.parse(inputs)
         outputs = op.named(output)
-        _save(ctx, Call(binding, this.attrs, tuple(outputs)), tensors, key, outputs)
+        _save(ctx, Invocation(binding, this.attrs, tuple(outputs)), tensors, key, outputs)
         ctx.computed = this.wanted
 
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
@@ -143,7 +143,7 @@ def _apply_directly(
         return run_kernels(binding, inputs, attrs, wanted, key)
     if attrs and not _is_immutable(attrs):  # an array or a list could change before `backward`
         attrs = binding.operator.checked_attrs(attrs)
-    this = Call(binding, attrs, binding.with_kept(wanted) if binding.kept else wanted)
+    this = Invocation(binding, attrs, binding.with_kept(wanted) if binding.kept else wanted)
     outputs = _apply_direct_function(*inputs, key, this)
     return dict(zip(this.wanted, outputs, strict=True))
 
@@ -153,7 +153,7 @@ def _apply(
 ) -> dict[str, Tensor]:
     attrs = binding.operator.checked_attrs(attrs)
     results = named_results(binding, inputs, attrs)
-    this = Call(binding, attrs, binding.with_kept(tuple(n for n in wanted if n in results)))
+    this = Invocation(binding, attrs, binding.with_kept(tuple(n for n in wanted if n in results)))
     if _is_tracing():  # TorchScript cannot store a Python function
         return _custom_op(binding)(this, inputs, key)
     outputs = _Transformable.apply(*inputs, key, this)  # type: ignore[no-untyped-call]
@@ -162,7 +162,7 @@ def _apply(
 
 def _save(
     ctx: Any,
-    this: Call,
+    this: Invocation,
     inputs: Sequence[Tensor | None],
     key: Tensor | None,
     outputs: Mapping[str, Tensor],
@@ -224,7 +224,7 @@ class _Direct(Function):
         for name in this.binding.spare:
             this.watched += ((name, _version_of(outputs[name])),)
             aliases[name] = outputs[name].data
-        _save(ctx, this, inputs, key.drawn if type(key) is LazyKey else key, outputs, aliases)
+        _save(ctx, this, inputs, key.drawn if type(key) is LazyTensorKey else key, outputs, aliases)
         return tuple(outputs.values())
 
     backward = staticmethod(_backward)

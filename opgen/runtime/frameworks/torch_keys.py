@@ -14,7 +14,7 @@ def _new_key() -> Tensor:
     return torch.randint(2**62, (), generator=None, device="cpu")
 
 
-class LazyKey:
+class LazyTensorKey:
     """Leaves PyTorch's generator alone unless the call draws."""
 
     drawn: Tensor | None = None

@@ -57,7 +57,7 @@ def _index_item(item: Any) -> Any:
     return int(item)
 
 
-class Tensor:
+class ArrayMethods:
     """The arithmetic and the views of an array, for a value that takes over calls."""
 
     @property
@@ -166,7 +166,7 @@ def _refusal(use: str) -> str:
     )
 
 
-class Traced(Tensor):
+class Traced(ArrayMethods):
     """A recorder's value. Nothing can read its data, so no step escapes the record."""
 
     __array_priority__ = 100  # `array * traced` comes to __rmul__

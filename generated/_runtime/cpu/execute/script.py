@@ -14,7 +14,7 @@ import numpy as np
 from .. import threads
 from ..jit import loader
 from ..routines.cpython import as_builtin
-from ..routines.runner import PAGE, Allocation, Call, Order, Step
+from ..routines.runner import PAGE, ActionWords, Allocation, CallWords, JobOrder
 from ..schedule.layout import Layout
 from .actions import Action, ByThreads, RefuseBadIndex, RunJob
 from .slots import Slots
@@ -47,7 +47,7 @@ class Script:
             *(slot in large for slot in range(slots.first_new)),
             *(each.padded_size >= _WORTH_ALIGNING for each in allocations),
         ]
-        self._words = Call(
+        self._words = CallWords(
             ctypes.addressof(threads.state), id(None), id(np.ndarray), self._address(_BYTE),
             len(constants), self._table([*map(self._address, constants)]),
             slots.first_new - len(constants), len(allocations), self._table(allocations),
@@ -72,10 +72,10 @@ class Script:
         padded = min(size + PAGE, _BEYOND_MEMORY) if size >= self._least_aligned else 0
         return Allocation(self._address(dtype), len(shape), self._table(shape), padded)
 
-    def _step(self, action: Action) -> Step:
-        order = Order(action.words.ctypes.data if isinstance(action, RunJob) else 0, 0)
+    def _step(self, action: Action) -> ActionWords:
+        order = JobOrder(action.words.ctypes.data if isinstance(action, RunJob) else 0, 0)
         watched = action.slot if isinstance(action, RefuseBadIndex) else -1
-        return Step(
+        return ActionWords(
             self._address(action),
             self._table(action.order if isinstance(action, ByThreads) else order),
             watched,

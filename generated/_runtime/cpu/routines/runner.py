@@ -25,7 +25,7 @@ from .cpython import WRITEABLE, call, data_of
 PAGE = 4096
 
 
-class Call(NamedTuple):
+class CallWords(NamedTuple):
     """The words of a call. Objects stand as their addresses, and so do tables of further words.
 
     Its arrays are the constants, the inputs, the new arrays, and a final None.
@@ -53,20 +53,20 @@ class Allocation(NamedTuple):
     padded_size: Any  # the bytes of a buffer in which to align the array, or 0 for not to
 
 
-class Step(NamedTuple):
+class ActionWords(NamedTuple):
     action: Any  # a Python function of the list of arrays
-    order: Any  # the words of `Order`
+    order: Any  # the words of `JobOrder`
     watched: Any  # a slot whose `NO_BAD_INDEX` makes the action needless, or -1
 
 
-class Order(NamedTuple):
+class JobOrder(NamedTuple):
     """A job to run in place of an action, or 0."""
 
     job: Any
     threads: Any  # the limit on threads for which it holds, or 0 for any
 
 
-def _new_array(words: Call, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
+def _new_array(words: CallWords, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
     call("Py_IncRef", dtype)
     flags = where(lift(data) != 0, WRITEABLE, 0)
     return call("PyArray_NewFromDescr", words.array_type, dtype, rank, shape, 0, data, flags, 0)
@@ -88,7 +88,7 @@ def _far_from(lines: Value) -> Value:
     return lowest_bit(~near.get()) * LINE
 
 
-def _allocate(words: Call, wanted: Allocation, busy_lines: Value) -> Value:
+def _allocate(words: CallWords, wanted: Allocation, busy_lines: Value) -> Value:
     """An array, or 0 with an exception set."""
     array, size = Variable(lift(0)), Variable(wanted.padded_size)
     with branch(wanted.padded_size == 0) as (plain, aligned):
@@ -110,7 +110,7 @@ def _allocate(words: Call, wanted: Allocation, busy_lines: Value) -> Value:
 class _Arrays:
     """The list that actions get, and the table of addresses that jobs get."""
 
-    def __init__(self, words: Call) -> None:
+    def __init__(self, words: CallWords) -> None:
         count = words.constant_count + words.input_count + words.allocation_count + 1
         self._script, self._filled = words, Variable(lift(0))
         self.busy_lines = Variable(lift(0))  # of a page, where the large arrays start
@@ -138,8 +138,8 @@ class _Arrays:
         self.take(array)
 
 
-def _carry_out(words: Call, step: Step, arrays: _Arrays) -> None:
-    job, threads = read_words(Order, step.order)
+def _carry_out(words: CallWords, step: ActionWords, arrays: _Arrays) -> None:
+    job, threads = read_words(JobOrder, step.order)
     is_ordered = (job != 0) & ((threads == 0) | (threads == read_word(words.state, Word.LIMIT)))
     with branch(is_ordered) as (ordered, asked):
         with ordered:
@@ -158,12 +158,12 @@ def _carry_out(words: Call, step: Step, arrays: _Arrays) -> None:
 
 
 def define(module: ir.Module) -> None:
-    """Emit `run(self, arguments, count)`, where `self[0]` is an array that starts with a `Call`.
+    """Emit `run(self, arguments, count)`, where `self[0]` is an array that starts with a `CallWords`.
 
     Arguments after the inputs take the place of the new arrays, unless they are None.
     """
     with defining(module, "run", 3) as (held, arguments, count):
-        words = read_words(Call, data_of(call("PyTuple_GetItem", held, 0)))
+        words = read_words(CallWords, data_of(call("PyTuple_GetItem", held, 0)))
         arrays = _Arrays(words)
         with count_to(words.constant_count) as number:
             arrays.share(read_word(words.constants, number))
@@ -185,7 +185,7 @@ def define(module: ir.Module) -> None:
         with count_to(words.step_count) as number:
             with when(number > 0):
                 arrays.stop_if(call("PyErr_CheckSignals").to("int32") != 0)
-            _carry_out(words, read_words(Step, words.steps, number), arrays)
+            _carry_out(words, read_words(ActionWords, words.steps, number), arrays)
         with when(words.result < 0):
             target().builder.ret(arrays.list.ir)
         result = call("PySequence_GetItem", arrays.list, words.result)

@@ -1,4 +1,4 @@
-"""The instructions of a program. Each works on the call's list of arrays."""
+"""The instructions of an executable. Each works on the call's list of arrays."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from ...spec.dtypes import Array
 from ...spec.plan import refuse_bad_index
 from .. import threads
-from ..routines.runner import Order
+from ..routines.runner import JobOrder
 
 Action: TypeAlias = Callable[[list[Any]], object]
 
@@ -21,7 +21,7 @@ _without_warnings.run(np.seterr, all="ignore")
 
 
 def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
+    """CallWords NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
     return _without_warnings.copy().run(function, *arguments)
 
 
@@ -54,7 +54,7 @@ class ByThreads:
     """
 
     def __init__(self, cut: Callable[[int], list[RunJob]]) -> None:
-        self.order, self._cut = np.zeros(len(Order._fields), np.int64), cut
+        self.order, self._cut = np.zeros(len(JobOrder._fields), np.int64), cut
         self._jobs: dict[int, list[RunJob]] = {}
 
     def jobs_for(self, count: int) -> list[RunJob]:
@@ -65,7 +65,7 @@ class ByThreads:
         count = threads.state[threads.Word.LIMIT]
         jobs = self.jobs_for(count)
         if len(jobs) == 1:
-            self.order[:] = Order(jobs[0].words.ctypes.data, count)
+            self.order[:] = JobOrder(jobs[0].words.ctypes.data, count)
         for job in jobs:
             job(arrays)
 

@@ -1,3 +1,5 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
 """A scheduled call, ready to repeat: conversions, allocations and actions."""
 
 from __future__ import annotations
@@ -33,7 +35,7 @@ _BEYOND_MEMORY = 2**56  # elements; the words of such a plan could overflow
 _BYTES_A_STEP = 2**13  # of Python objects, roughly
 
 
-class Program:
+class CpuExecutable:
     """An `Executable` of the CPU."""
 
     def __init__(
@@ -118,8 +120,8 @@ class Program:
                 yield from combine("sum", draft, 1, result, self._slots)
 
     @cached_property
-    def _for_repeated_ids(self) -> Program:
-        return Program(self._plan, self._signature, self._machine, ids_repeat=True)
+    def _for_repeated_ids(self) -> CpuExecutable:
+        return CpuExecutable(self._plan, self._signature, self._machine, ids_repeat=True)
 
     def function(self, output: str | None = None) -> Callable[..., Any]:
         native = self._script.function(-1 if output is None else self.slots[output])
