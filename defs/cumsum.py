@@ -6,5 +6,4 @@ def cumsum(op: og.Op) -> None:
     """Running sum along a dimension."""
     x = op.input("x", "*pre k *post", doc="Input.")
     op.locate("k", at=op.attr("axis", -1, doc="The dimension to sum along."))
-    total = og.recur("*pre k *post", lambda total: total.at(k=op.axis("k") - 1, fill=0) + x)
-    op.output("out", total, "*pre k *post", doc="Sum of each element and those before it.")
+    op.output("out", og.cumsum(x, "k"), doc="Sum of each element and those before it.")

@@ -16,13 +16,3 @@ def gather(op: og.Op) -> None:
     index = op.input("index", "*pre j *post", dtype=int, doc="Positions along that dimension.")
     op.locate("k", at=op.attr("axis", -1, doc="The dimension to pick along."))
     op.output("out", x.at(k=index), "*pre j *post", doc="An element for each index.")
-
-
-@og.define(autocast="promote")
-def segment_sum(op: og.Op) -> None:
-    """Sum the rows that share an id, in any order. An id out of range raises IndexError."""
-    x = op.input("x", "n *rest", doc="Rows.")
-    ids = op.input("ids", "n", dtype=int, doc="The segment of each row.")
-    count = op.attr("num_segments", type=int, check=og.ge(0), doc="Number of segments.")
-    op.axis("s", size=count)
-    op.output("out", og.scatter_add(x, "n", s=ids), "s *rest", doc="Sum of each segment.")

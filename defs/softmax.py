@@ -3,35 +3,22 @@ import math
 import opgen as og
 
 
-def logits_along_k(op: og.Op) -> tuple[og.Formula, og.Formula]:
-    """The input and its largest value, less which its exponential cannot overflow."""
+def logits_along_k(op: og.Op) -> og.Formula:
     x = op.input("x", "*pre k *post", doc="Logits; -inf masks one out.")
     op.locate("k", at=op.attr("axis", -1, doc="The dimension to normalise."))
-    return x, og.stop_grad(og.max(x, "k"))
-
-
-def log_total(x: og.Formula, peak: og.Formula) -> og.Formula:
-    """log(sum(exp(x - peak))). The peak's 1 is left out, or it would swamp the rest."""
-    peaks = og.where(x == peak, 1.0, 0.0)
-    others = og.where(peak == math.inf, 0, og.sum(og.exp(x - peak) - peaks, "k"))
-    return og.log1p(others + (og.sum(peaks, "k") - 1))
+    return x
 
 
 @og.define(order=2, autocast="promote")
 def softmax(op: og.Op) -> None:
     """Probabilities in proportion to exp(x). A row that is all -inf gives NaN."""
-    x, peak = logits_along_k(op)
-    e = og.exp(x - peak)
-    op.output("out", e / og.sum(e, "k"), "*pre k *post", doc="Probabilities.")
+    op.output("out", og.softmax(logits_along_k(op), "k"), doc="Probabilities.")
 
 
 @og.define(order=2, autocast="promote")
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
-    x, peak = logits_along_k(op)
-    z = og.where(x == math.inf, 0, x - peak)
-    out = op.output("out", z - log_total(x, peak), "*pre k *post", doc="Log-probabilities.")
-    op.grad(x, out.grad - og.exp(out) * og.sum(out.grad, "k"))
+    op.output("out", og.log_softmax(logits_along_k(op), "k"), doc="Log-probabilities.")
 
 
 @og.define
@@ -45,7 +32,9 @@ def softmax_cross_entropy(op: og.Op) -> None:
     op.locate("k", at=og.where(logits.rank >= 2, 1, 0))
 
     peak = og.stop_grad(og.max(logits, "k"))
-    spread = log_total(logits, peak)
+    peaks = og.where(logits == peak, 1.0, 0.0)  # left out of the sum, which a 1 would swamp
+    others = og.where(peak == math.inf, 0, og.sum(og.exp(logits - peak) - peaks, "k"))
+    spread = og.log1p(others + (og.sum(peaks, "k") - 1))
     op.output("spread", spread, "*n *rest", intermediate=True, doc="Loss of the likeliest class.")
     ignored = labels == ignore_index
     chosen = logits.at(k=labels)

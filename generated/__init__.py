@@ -56,6 +56,7 @@ _MODULES = {
     "group_norm_grad": "._ops.group_norm_grad",
     "group_norm_grad_grad": "._ops.group_norm_grad_grad",
     "infer_shape": "._runtime.calls.api",
+    "jvp": "._runtime.calls.tangents",
     "layer_norm": "._ops.layer_norm",
     "layer_norm_grad": "._ops.layer_norm_grad",
     "layer_norm_grad_grad": "._ops.layer_norm_grad_grad",
@@ -112,8 +113,17 @@ _MODULES = {
     "rrelu_grad_grad": "._ops.rrelu_grad_grad",
     "schema": "._runtime.calls.api",
     "seed": "._runtime.calls.streams",
+    "segment_max": "._ops.segment_max",
+    "segment_max_grad": "._ops.segment_max_grad",
+    "segment_max_grad_grad": "._ops.segment_max_grad_grad",
+    "segment_softmax": "._ops.segment_softmax",
+    "segment_softmax_grad": "._ops.segment_softmax_grad",
+    "segment_softmax_grad_grad": "._ops.segment_softmax_grad_grad",
     "segment_sum": "._ops.segment_sum",
     "segment_sum_grad": "._ops.segment_sum_grad",
+    "sequence_pool": "._ops.sequence_pool",
+    "sequence_pool_grad": "._ops.sequence_pool_grad",
+    "sequence_pool_grad_grad": "._ops.sequence_pool_grad_grad",
     "set_num_threads": "._runtime.cpu.threads",
     "sigmoid": "._ops.sigmoid",
     "sigmoid_focal_loss": "._ops.sigmoid_focal_loss",
@@ -207,6 +217,7 @@ __all__ = [
     "group_norm_grad",
     "group_norm_grad_grad",
     "infer_shape",
+    "jvp",
     "layer_norm",
     "layer_norm_grad",
     "layer_norm_grad_grad",
@@ -263,8 +274,17 @@ __all__ = [
     "rrelu_grad_grad",
     "schema",
     "seed",
+    "segment_max",
+    "segment_max_grad",
+    "segment_max_grad_grad",
+    "segment_softmax",
+    "segment_softmax_grad",
+    "segment_softmax_grad_grad",
     "segment_sum",
     "segment_sum_grad",
+    "sequence_pool",
+    "sequence_pool_grad",
+    "sequence_pool_grad_grad",
     "set_num_threads",
     "sigmoid",
     "sigmoid_focal_loss",
@@ -356,6 +376,7 @@ if _t.TYPE_CHECKING:
     from ._ops.group_norm_grad import group_norm_grad
     from ._ops.group_norm_grad_grad import group_norm_grad_grad
     from ._runtime.calls.api import infer_shape
+    from ._runtime.calls.tangents import jvp
     from ._ops.layer_norm import layer_norm
     from ._ops.layer_norm_grad import layer_norm_grad
     from ._ops.layer_norm_grad_grad import layer_norm_grad_grad
@@ -412,8 +433,17 @@ if _t.TYPE_CHECKING:
     from ._ops.rrelu_grad_grad import rrelu_grad_grad
     from ._runtime.calls.api import schema
     from ._runtime.calls.streams import seed
+    from ._ops.segment_max import segment_max
+    from ._ops.segment_max_grad import segment_max_grad
+    from ._ops.segment_max_grad_grad import segment_max_grad_grad
+    from ._ops.segment_softmax import segment_softmax
+    from ._ops.segment_softmax_grad import segment_softmax_grad
+    from ._ops.segment_softmax_grad_grad import segment_softmax_grad_grad
     from ._ops.segment_sum import segment_sum
     from ._ops.segment_sum_grad import segment_sum_grad
+    from ._ops.sequence_pool import sequence_pool
+    from ._ops.sequence_pool_grad import sequence_pool_grad
+    from ._ops.sequence_pool_grad_grad import sequence_pool_grad_grad
     from ._runtime.cpu.threads import set_num_threads
     from ._ops.sigmoid import sigmoid
     from ._ops.sigmoid_focal_loss import sigmoid_focal_loss

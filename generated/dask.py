@@ -114,8 +114,17 @@ __all__ = [
     "rrelu",
     "rrelu_grad",
     "rrelu_grad_grad",
+    "segment_max",
+    "segment_max_grad",
+    "segment_max_grad_grad",
+    "segment_softmax",
+    "segment_softmax_grad",
+    "segment_softmax_grad_grad",
     "segment_sum",
     "segment_sum_grad",
+    "sequence_pool",
+    "sequence_pool_grad",
+    "sequence_pool_grad_grad",
     "sigmoid",
     "sigmoid_focal_loss",
     "sigmoid_focal_loss_grad",
@@ -1503,6 +1512,88 @@ def rrelu_grad_grad(
     )
 
 
+def segment_max(x: _t.Any, ids: _t.Any, *, num_segments: int, out: _t.Any | None = None) -> _Array:
+    """Maximum of the rows that share an id; -inf if none has it. The first gets the gradient."""
+    return _call(_PACKAGE, "segment_max", (x, ids), (num_segments,), out)
+
+
+def segment_max_grad(
+    x: _t.Any,
+    ids: _t.Any,
+    out_grad: _t.Any | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `segment_max`."""
+    return _call(
+        _PACKAGE, "segment_max_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def segment_max_grad_grad(
+    x: _t.Any,
+    ids: _t.Any,
+    out_grad: _t.Any | None,
+    x_grad_grad: _t.Any | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `segment_max_grad`."""
+    return _call(
+        _PACKAGE,
+        "segment_max_grad_grad",
+        (x, ids, out_grad, x_grad_grad, saved_out),
+        (num_segments,),
+        wrt=wrt,
+    )
+
+
+def segment_softmax(
+    x: _t.Any, ids: _t.Any, *, num_segments: int, out: _t.Any | None = None
+) -> _Array:
+    """Softmax among the rows that share an id, as over the edges into a node of a graph."""
+    return _call(_PACKAGE, "segment_softmax", (x, ids), (num_segments,), out)
+
+
+def segment_softmax_grad(
+    x: _t.Any,
+    ids: _t.Any,
+    out_grad: _t.Any | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `segment_softmax`."""
+    return _call(
+        _PACKAGE, "segment_softmax_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def segment_softmax_grad_grad(
+    x: _t.Any,
+    ids: _t.Any,
+    out_grad: _t.Any | None,
+    x_grad_grad: _t.Any | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `segment_softmax_grad`."""
+    return _call(
+        _PACKAGE,
+        "segment_softmax_grad_grad",
+        (x, ids, out_grad, x_grad_grad, saved_out),
+        (num_segments,),
+        wrt=wrt,
+    )
+
+
 def segment_sum(x: _t.Any, ids: _t.Any, *, num_segments: int, out: _t.Any | None = None) -> _Array:
     """Sum the rows that share an id, in any order. An id out of range raises IndexError."""
     return _call(_PACKAGE, "segment_sum", (x, ids), (num_segments,), out)
@@ -1520,6 +1611,59 @@ def segment_sum_grad(
     """Gradients of `segment_sum`."""
     return _call(
         _PACKAGE, "segment_sum_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def sequence_pool(
+    x: _t.Any,
+    offsets: _t.Any | None = None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    out: _t.Any | None = None,
+) -> _Array:
+    """Reduce each sequence of a LoDTensor to one row."""
+    return _call(_PACKAGE, "sequence_pool", (x, offsets), (pool_type, pad_value), out)
+
+
+def sequence_pool_grad(
+    x: _t.Any,
+    offsets: _t.Any | None,
+    out_grad: _t.Any | None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `sequence_pool`."""
+    return _call(
+        _PACKAGE,
+        "sequence_pool_grad",
+        (x, offsets, out_grad, saved_out),
+        (pool_type, pad_value),
+        wrt=wrt,
+    )
+
+
+def sequence_pool_grad_grad(
+    x: _t.Any,
+    offsets: _t.Any | None,
+    out_grad: _t.Any | None,
+    x_grad_grad: _t.Any | None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _t.Any | None = None,
+) -> _t.Any:
+    """Gradients of `sequence_pool_grad`."""
+    return _call(
+        _PACKAGE,
+        "sequence_pool_grad_grad",
+        (x, offsets, out_grad, x_grad_grad, saved_out),
+        (pool_type, pad_value),
+        wrt=wrt,
     )
 
 

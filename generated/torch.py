@@ -111,8 +111,17 @@ __all__ = [
     "rrelu",
     "rrelu_grad",
     "rrelu_grad_grad",
+    "segment_max",
+    "segment_max_grad",
+    "segment_max_grad_grad",
+    "segment_softmax",
+    "segment_softmax_grad",
+    "segment_softmax_grad_grad",
     "segment_sum",
     "segment_sum_grad",
+    "sequence_pool",
+    "sequence_pool_grad",
+    "sequence_pool_grad_grad",
     "sigmoid",
     "sigmoid_focal_loss",
     "sigmoid_focal_loss_grad",
@@ -1511,6 +1520,90 @@ def rrelu_grad_grad(
     )
 
 
+def segment_max(
+    x: _Array | float, ids: _Array | float, *, num_segments: int, out: _t.Any | None = None
+) -> _Array:
+    """Maximum of the rows that share an id; -inf if none has it. The first gets the gradient."""
+    return _call(_PACKAGE, "segment_max", (x, ids), (num_segments,), out)
+
+
+def segment_max_grad(
+    x: _Array | float,
+    ids: _Array | float,
+    out_grad: _Array | float | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `segment_max`."""
+    return _call(
+        _PACKAGE, "segment_max_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def segment_max_grad_grad(
+    x: _Array | float,
+    ids: _Array | float,
+    out_grad: _Array | float | None,
+    x_grad_grad: _Array | float | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `segment_max_grad`."""
+    return _call(
+        _PACKAGE,
+        "segment_max_grad_grad",
+        (x, ids, out_grad, x_grad_grad, saved_out),
+        (num_segments,),
+        wrt=wrt,
+    )
+
+
+def segment_softmax(
+    x: _Array | float, ids: _Array | float, *, num_segments: int, out: _t.Any | None = None
+) -> _Array:
+    """Softmax among the rows that share an id, as over the edges into a node of a graph."""
+    return _call(_PACKAGE, "segment_softmax", (x, ids), (num_segments,), out)
+
+
+def segment_softmax_grad(
+    x: _Array | float,
+    ids: _Array | float,
+    out_grad: _Array | float | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `segment_softmax`."""
+    return _call(
+        _PACKAGE, "segment_softmax_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def segment_softmax_grad_grad(
+    x: _Array | float,
+    ids: _Array | float,
+    out_grad: _Array | float | None,
+    x_grad_grad: _Array | float | None,
+    *,
+    num_segments: int,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `segment_softmax_grad`."""
+    return _call(
+        _PACKAGE,
+        "segment_softmax_grad_grad",
+        (x, ids, out_grad, x_grad_grad, saved_out),
+        (num_segments,),
+        wrt=wrt,
+    )
+
+
 def segment_sum(
     x: _Array | float, ids: _Array | float, *, num_segments: int, out: _t.Any | None = None
 ) -> _Array:
@@ -1530,6 +1623,59 @@ def segment_sum_grad(
     """Gradients of `segment_sum`."""
     return _call(
         _PACKAGE, "segment_sum_grad", (x, ids, out_grad, saved_out), (num_segments,), wrt=wrt
+    )
+
+
+def sequence_pool(
+    x: _Array | float,
+    offsets: _Array | float | None = None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    out: _t.Any | None = None,
+) -> _Array:
+    """Reduce each sequence of a LoDTensor to one row."""
+    return _call(_PACKAGE, "sequence_pool", (x, offsets), (pool_type, pad_value), out)
+
+
+def sequence_pool_grad(
+    x: _Array | float,
+    offsets: _Array | float | None,
+    out_grad: _Array | float | None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `sequence_pool`."""
+    return _call(
+        _PACKAGE,
+        "sequence_pool_grad",
+        (x, offsets, out_grad, saved_out),
+        (pool_type, pad_value),
+        wrt=wrt,
+    )
+
+
+def sequence_pool_grad_grad(
+    x: _Array | float,
+    offsets: _Array | float | None,
+    out_grad: _Array | float | None,
+    x_grad_grad: _Array | float | None,
+    *,
+    pool_type: str = "average",
+    pad_value: float = 0.0,
+    wrt: _t.Collection[str] | None = None,
+    saved_out: _Array | float | None = None,
+) -> _t.Any:
+    """Gradients of `sequence_pool_grad`."""
+    return _call(
+        _PACKAGE,
+        "sequence_pool_grad_grad",
+        (x, offsets, out_grad, x_grad_grad, saved_out),
+        (pool_type, pad_value),
+        wrt=wrt,
     )
 
 

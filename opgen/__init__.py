@@ -1,30 +1,50 @@
 """Declare a tensor operator once; `opgen build` writes its kernels, gradient, shapes and docs."""
 
+import builtins as _builtins
 from collections.abc import Callable as _Callable
 from collections.abc import Sequence as _Sequence
 from types import ModuleType as _ModuleType
 from typing import Any as _Any
 from typing import overload as _overload
 
+from opgen import stock
 from opgen.dsl.checkers import ge, gt, le, lt, one_of, satisfies
 from opgen.dsl.define import Declaration as _Declaration
 from opgen.dsl.define import define
 from opgen.dsl.formula import Formula
 from opgen.dsl.functions import SCALAR_FUNCTIONS as _SCALAR_FUNCTIONS
-from opgen.dsl.functions import argmax, cast, logsumexp, max, mean, min, recur, scatter_add, sum
+from opgen.dsl.functions import cast
 from opgen.dsl.op import Op
 from opgen.dsl.ordering import argsort, searchsorted, sort, topk
+from opgen.dsl.recurrences import cumsum, recur
+from opgen.dsl.reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    log_softmax,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    scatter_add,
+    scatter_max,
+    scatter_min,
+    softmax,
+    sum,
+)
 from opgen.errors import DeclarationError
 from opgen.runtime.spec.schema import Axes
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "Axes", "DeclarationError", "Formula", "Op", "argmax", "cast", "check", "compile", "define",
-    "ge", "gt", "le", "logsumexp", "lt", "max", "mean", "min", "one_of", "recur", "satisfies",
-    "scatter_add", "sum",
+    "Axes", "DeclarationError", "Formula", "Op", "all", "any", "argmax", "argmin", "argsort",
+    "cast", "check", "compile", "cumsum", "define", "ge", "gt", "le", "log_softmax", "logsumexp",
+    "lt", "max", "mean", "min", "one_of", "prod", "recur", "satisfies", "scatter_add",
+    "scatter_max", "scatter_min", "searchsorted", "softmax", "sort", "stock", "sum", "topk",
 ]  # fmt: skip
-__all__ += ["argsort", "searchsorted", "sort", "topk"]
 __all__ += list(_SCALAR_FUNCTIONS)
 
 
@@ -41,7 +61,9 @@ def compile(declared: _Declaration | _Sequence[_Declaration], /) -> _Any:
 
     if isinstance(declared, _Declaration):
         return getattr(build_in_memory([declared]), declared.name)
-    if isinstance(declared, list | tuple) and all(isinstance(d, _Declaration) for d in declared):
+    if isinstance(declared, list | tuple) and _builtins.all(
+        isinstance(d, _Declaration) for d in declared
+    ):
         return build_in_memory(declared)
     raise TypeError(
         "og.compile needs a function decorated with @og.define, or a list of them,"

@@ -36,7 +36,7 @@ class Cotangent:
     def summed(self, axes: Axes) -> Cotangent:
         if not axes:
             return self
-        outside, inside = guards.split(self.guard, lambda c: c.axes.isdisjoint(axes))
+        outside, inside = guards.apart_from(self.guard, axes)
         total = reduce("sum", guards.masked(inside, self.value), axes)
         return Cotangent(total, outside, guards.anywhere(inside & self.support, axes))
 

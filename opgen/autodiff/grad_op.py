@@ -11,7 +11,9 @@ from opgen.autodiff.cotangent import Cotangent
 from opgen.autodiff.reverse import Differentiator
 from opgen.autodiff.simplify import simplified
 from opgen.ir import build, nodes
-from opgen.ir.build import Gather
+from opgen.ir.build import Gather, Reduce, Scatter
+from opgen.ir.combiners import MAX, MIN
+from opgen.ir.declared import WithGradient, walk_with_rules
 from opgen.ir.functions import FUNCTIONS, Map, where
 from opgen.ir.nodes import TRUE, Const, Node, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
@@ -72,6 +74,15 @@ def maker_of(grad_op: Operator) -> GradMaker:
         tuple(tensor.name for tensor in grad_op.inputs if tensor.name in read),
         tuple(t.name.removeprefix("saved_") for t in grad_op.saved if t.name in read),
     )
+
+
+def is_lopsided(operator: Operator) -> bool:
+    """Whether its gradient may be no function's, so that the Hessian need not be symmetric."""
+    declared = operator.gradients.values()
+    every = list(walk_with_rules([*operator.formulas.values(), *(g.formula for g in declared)]))
+    inlined = (node.is_surrogate for node in every if isinstance(node, WithGradient))
+    mixes = _differentiable(operator.inputs)[1:] or any(n.over or n.keys for n in every)
+    return bool(mixes) and (any(each.surrogate for each in declared) or any(inlined))
 
 
 def _differentiable(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -135,7 +146,8 @@ def plain_grad_op(forward: Operator, final: bool = True) -> Operator:
 
 def _rounds(node: Node) -> bool:
     """Whether this is a max, min or sort that, once stored, might equal none of its terms."""
-    if not (node.reduces("max", "min") or isinstance(node, Sorted)):
+    is_extreme = isinstance(node, Reduce | Scatter) and node.combiner in (MAX, MIN)
+    if not (is_extreme or isinstance(node, Sorted)):
         return False
     terms = walk(node.args, lambda each: each.args if each.dtype is float else ())
     return not all(
@@ -156,7 +168,7 @@ def rewritten(operator: Operator, rule: Callable[[Node, Node], Node]) -> Operato
 
 def _unmarked(_: Node, node: Node) -> Node:
     """Once differentiated, a gate is the same value as an output that has its formula."""
-    return node.args[0] if node.calls("saturating") else node
+    return node.args[0] if node.calls("saturating") or isinstance(node, WithGradient) else node
 
 
 def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:

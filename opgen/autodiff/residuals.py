@@ -16,6 +16,7 @@ from opgen.autodiff.grad_op import plain_grad_op, reading_saved_outputs, rewritt
 from opgen.ir import nodes
 from opgen.ir.build import Reduce, rewrite
 from opgen.ir.costs import HEAVY, slow_cost
+from opgen.ir.declared import is_only_for_gradients
 from opgen.ir.functions import Map, where
 from opgen.ir.nodes import FALSE, Axes, Node, walk
 from opgen.ir.operator import Operator, Tensor
@@ -70,7 +71,7 @@ def _keepable(operator: Operator) -> list[Node]:
 
 
 def _by_identity(_: Node, node: Node) -> Node:
-    if node.calls("stop_grad", "saturating"):
+    if is_only_for_gradients(node) or node.calls("saturating"):
         return node.args[0]
     applies = node.calls("exp", "expm1", "tanh") and not node.uniform
     return (applies and IDENTITIES[node.function](*node.args)) or node

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
 from opgen.autodiff.cotangent import Cotangent, total
 from opgen.ir import affine, build, guards, nodes
-from opgen.ir.build import Reduce
-from opgen.ir.functions import FUNCTIONS, Map, Only, apply
+from opgen.ir.build import Reduce, Scatter
+from opgen.ir.combiners import MIN, SUM
+from opgen.ir.declared import WithGradient
+from opgen.ir.functions import FUNCTIONS, Map, Only, apply, where
 from opgen.ir.nodes import (
+    LARGEST_INT,
     TRUE,
     Node,
     State,
@@ -19,6 +23,7 @@ from opgen.ir.nodes import (
     walk,
 )
 from opgen.ir.ordering import Sorted
+from opgen.ir.recurrences import Recur, recur, state_reads
 
 Flow = Iterator[tuple[Node, Cotangent]]
 
@@ -63,8 +68,14 @@ class Differentiator:
 
         send((root, each.summed(each.value.axes - root.axes)) for root, each in seeds)
         order = list(walk([root for root, _ in seeds], lambda n: n.args if opens(n) else ()))
-        for node in reversed(order):
-            if node in arriving and opens(node):
+        # The states of a recurrence are taken together, once the readers of all have been.
+        firsts = {node.args: node for node in reversed(order) if isinstance(node, Recur)}
+        for node in filter(opens, reversed(order)):
+            if isinstance(node, Recur):
+                siblings = node.siblings if firsts[node.args] is node else ()
+                if arrived := {n: total(arriving.pop(n)) for n in siblings if n in arriving}:
+                    send(self._recurrence(arrived))
+            elif node in arriving:
                 send(getattr(self, f"_{node.kind}")(node, total(arriving.pop(node))))
         return {node: total(cotangents) for node, cotangents in arriving.items()}
 
@@ -80,7 +91,9 @@ class Differentiator:
 
     def _reduce(self, node: Reduce, incoming: Cotangent) -> Flow:
         operand, over = node.args[0], sorted(node.bound, key=self._axis_rank)
-        if not node.reduces("sum"):
+        if node.reduces("prod"):
+            incoming = incoming.through(incoming.value * _product_of_others(node), _shown(node))
+        elif not node.reduces("sum"):
             first = build.first_extreme(node, over, among=_shown(node))
             incoming = incoming.through(
                 incoming.value, apply("eq", build.flat_position(over), first)
@@ -95,13 +108,25 @@ class Differentiator:
     def _sorted(self, node: Sorted, incoming: Cotangent) -> Flow:
         return self._gather(node.lookup, incoming)
 
-    def _scatter(self, node: Node, incoming: Cotangent) -> Flow:
+    def _withgradient(self, node: WithGradient, incoming: Cotangent) -> Flow:
+        yield node.args[1], incoming.summed(node.axes - node.args[1].axes)
+        for parameter, rule in node.rules:
+            if (operand := node.args[parameter.number]) in self._active:
+                mixed, guard = node.mixed_by(rule), incoming.guard & incoming.support
+                outside, inside = guards.apart_from(guard, mixed)
+                value = node.applied(rule, guards.masked(inside, incoming.value))
+                gradient = Cotangent(value, outside & guards.anywhere(inside, mixed))
+                yield operand, gradient.summed((rule.axes | parameter.axes) - operand.axes)
+
+    def _scatter(self, node: Scatter, incoming: Cotangent) -> Flow:
         source, indices = node.args[0], node.indices
         domain = axes_of(node.args) | node.bound
-        outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(indices))
+        outside, inside = guards.apart_from(incoming.guard, indices)
         value = build.gather(guards.masked(inside, incoming.value), indices)
         arrived = inside & incoming.support
         support = TRUE if arrived is TRUE else build.gather(arrived, indices)
+        if node.combiner is not SUM:
+            outside &= _is_first_extreme(node, sorted(node.over, key=self._axis_rank))
         yield source, Cotangent(value, outside, support).summed(domain - source.axes)
 
     def _scattered(
@@ -109,7 +134,7 @@ class Differentiator:
     ) -> Cotangent:
         """The transpose of a lookup. Where positions can be solved for, it is a lookup too."""
         involved = over.union(indices)
-        outside, inside = guards.split(incoming.guard, lambda c: c.axes.isdisjoint(involved))
+        outside, inside = guards.apart_from(incoming.guard, involved)
         value = incoming.value
         solved, unsolved = _solve(indices, over)
         if unsolved and not value.states and over.difference(solved):
@@ -135,39 +160,45 @@ class Differentiator:
         """Where a guarded gradient has arrived, after it was spread over other positions."""
         return apply("ne", gradient, 0) if self._final and not guard.uniform else TRUE
 
-    def _recur(self, node: Node, incoming: Cotangent) -> Flow:
-        """The gradient is a recurrence that runs the other way."""
-        state, step = node.args
+    def _adjoint(self, state: Node) -> Node:
         adjoint = state
         while adjoint in self._states:
             adjoint = nodes.state((*adjoint.payload, "adjoint"), float, state.axes)
         self._states.add(adjoint)
-        outside, inside = guards.split(incoming.guard, lambda condition: condition.uniform)
-        sparse = inside & incoming.support
+        return adjoint
+
+    def _recurrence(self, arrived: Mapping[Recur, Cotangent]) -> Flow:
+        """The gradient is a recurrence that runs the other way."""
+        first = next(iter(arrived))
+        members, own, reads = first.siblings, set(first.own_states), state_reads(first)
+        adjoints = {each: self._adjoint(each.state) for each in members if each.dtype is float}
+        parts = {n: guards.split(each.guard, lambda c: c.uniform) for n, each in arrived.items()}
+        outside = reduce(guards.union, (uniform for uniform, _ in parts.values()))
+        sparse = build.all_of(parts[n][1] & each.support for n, each in arrived.items())
+        results: dict[Node, Node] = {each.state: each for each in members}
         # A maximum is found by comparing it with its terms, so both must be computed alike.
-        reusable = step.axes == state.axes and not isinstance(step, Reduce)
-        finished = {state: node, step: node} if reusable else {state: node}
+        finished = results | {
+            each.step: each
+            for each in members
+            if each.step.axes == each.axes and not isinstance(each.step, Reduce)
+        }
 
-        def through_step(seed: Cotangent, stops: Collection[Node] = ()) -> dict[Node, Cotangent]:
-            def opens(each: Node) -> bool:
-                return state in each.states and each is not state and each not in stops
-
-            reached = self._propagate([(step, seed.summed(state.axes - step.axes))], opens)
+        def through_steps(seeds: Mapping[Recur, Cotangent]) -> dict[Node, Cotangent]:
+            reached = self._propagate(
+                [(n.step, each.summed(n.axes - n.step.axes)) for n, each in seeds.items()],
+                lambda n: not (own.isdisjoint(n.states) or n in own or n in reads),
+            )
             return {
                 end: Cotangent(*(build.replace(part, finished) for part in vars(each).values()))
                 for end, each in reached.items()
             }
 
-        reads = affine.state_reads(node)
-        elementwise = all(
-            not isinstance(each, Reduce) and each.axes == state.axes
-            for each in walk([step], lambda n: n.args if n.states else ())
-            if each.states
-        )
-        carried = [Cotangent(incoming.value, inside)]
-        if elementwise:
+        def seeds_of(gradients: Mapping[Recur, Node], guard: Node) -> dict[Recur, Cotangent]:
+            return {n: Cotangent(g, guard, self._nonzero(g, sparse)) for n, g in gradients.items()}
+
+        if _is_elementwise(first):
             # Weights that do not involve the adjoint can be computed ahead of the sweep.
-            weights = through_step(Cotangent(const(1.0)), reads)
+            adjoint, weights = adjoints[first], through_steps({first: Cotangent(const(1.0))})
             flows = {
                 read: weight.unbounded(read.indices).through(
                     adjoint * weight.value,
@@ -177,26 +208,61 @@ class Differentiator:
                 if (weight := weights.get(read))
             }
         else:
-            flows = through_step(Cotangent(adjoint, self._nonzero(adjoint, sparse)), reads)
-        for read in reads:
-            if read in flows:
-                lookup = build.replace(read, {state: node})
-                carried += [each for _, each in self._gather(lookup, flows.pop(read))]
-        backward = sum((each.formula for each in carried), const(0.0))
-        gradient = build.recur(adjoint, backward) if adjoint in backward.states else backward
-        ends = through_step(Cotangent(gradient, outside, self._nonzero(gradient, sparse)), reads)
-        yield from ((end, each) for end, each in ends.items() if state not in end.states)
+            flows = through_steps(seeds_of(adjoints, TRUE))
+        backward: dict[Node, Node] = dict.fromkeys(adjoints, const(0.0))
+        for node, each in arrived.items():
+            uniform, varying = parts[node]
+            backward[node] = guards.masked(
+                varying if uniform is outside else each.guard, each.value
+            )
+        for read in filter(flows.__contains__, reads):
+            for node, each in self._gather(build.replace(read, results), flows[read]):
+                backward[node] += each.formula
+        solved = recur({adjoint: backward[node] for node, adjoint in adjoints.items()})
+        gradients = {node: solved[adjoint] for node, adjoint in adjoints.items()}
+        ends = through_steps(seeds_of(gradients, outside))
+        yield from ((end, each) for end, each in ends.items() if own.isdisjoint(end.states))
 
 
-def _shown(extreme: Reduce) -> Node:
-    """Where the terms of a max or min are not hidden behind its identity, as padding is."""
-    term, identity = extreme.args[0], extreme.combiner.identity[float]
+def _is_elementwise(recurrence: Recur) -> bool:
+    return not recurrence.steps[1:] and all(
+        not isinstance(each, Reduce | WithGradient) and each.axes == recurrence.axes
+        for each in recurrence.body()
+    )
+
+
+def _shown(reduction: Reduce | Scatter) -> Node:
+    """Where the terms are not hidden behind the identity, as padding is."""
+    term, identity = reduction.args[0], reduction.identity
     shown = TRUE
     while term.calls("where") and any(side.equals(identity) for side in term.args[1:]):
         condition, then, otherwise = term.args
         condition, term = (~condition, otherwise) if then.equals(identity) else (condition, then)
         shown &= condition
     return shown
+
+
+def _is_first_extreme(extreme: Scatter, over: Sequence[str]) -> Node:
+    """For each term, whether it is the first to reach the max or min of its target."""
+    indices, place = extreme.indices, build.flat_position(over)
+    reached = build.reaches(extreme.args[0], build.gather(extreme, indices)) & _shown(extreme)
+    first = build.scatter(where(reached, place, LARGEST_INT), over, indices, MIN)
+    return reached & apply("eq", place, build.gather(first, indices))
+
+
+def _product_of_others(product: Reduce) -> Node:
+    """For each factor. Zeros are set apart, in such a way that this has the right slope too."""
+    factor, shown, over = product.args[0], _shown(product), product.over
+    is_zero = shown & apply("eq", factor, 0)
+    zeros = build.reduce("sum", where(is_zero, 1, 0), over)
+    other_zeros = zeros - where(is_zero, 1, 0)
+    other_zero = build.reduce("sum", where(is_zero, factor, 0.0), over) - where(
+        is_zero, factor, 0.0
+    )
+    nonzero = build.reduce("prod", where(shown & ~is_zero, factor, 1.0), over)
+    others = nonzero / where(is_zero, 1.0, factor)
+    vanishing = where(apply("eq", other_zeros, 1), others * other_zero, 0.0)
+    return where(apply("eq", other_zeros, 0), others, vanishing)
 
 
 def _solve(

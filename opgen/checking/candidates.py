@@ -32,7 +32,7 @@ SPREADS: dict[str, Spread] = {
     "negative": lambda rng, shape: rng.uniform(-3, -0.1, shape),
     "small": lambda rng, shape: rng.normal(0, 0.05, shape),
 }
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "within")
 
 
 class NoSampleError(Exception):
@@ -104,7 +104,8 @@ class InputDrawer:
 
     def __init__(self, operator: Operator, tensor: Tensor) -> None:
         self._tensor, self._checker = tensor, operator.samples.get(tensor.name)
-        order = list(walk(operator.formulas.values()))
+        required = [check.reached for check in operator.index_checks if check.axis is None]
+        order = list(walk([*operator.formulas.values(), *required]))
         uses = _depending_on(lambda node: node is tensor.leaf, order)
         tests = [node for node in order if node in uses and node.calls(*_COMPARISONS)]
         indexed = [
@@ -122,6 +123,7 @@ class InputDrawer:
         ]
         # An integer input is taken for an index into these axes, or else for a length along them.
         self._axes = [nodes.base_axis(axis) for axis in indexed or counted]
+        self._may_be_offsets = bool(tensor.spec.offsets_of) or not uses.isdisjoint(required)
         self._markers = [
             side
             for test in tests
@@ -150,6 +152,11 @@ class InputDrawer:
         ranges = [(-1, limit + 1), (0, limit), (0, limit - 1), (1, limit - 1), (0, limit // 2)]
         low, high = [*ranges, (0, 1), (1, 1), (0, 0)][min(caution, len(ranges) + 2)]
         values = rng.integers(low, max(low, high), shape, endpoint=True)
+        if self._may_be_offsets and caution % 2 and math.prod(shape) and shape:
+            values = np.sort(rng.integers(0, limit, shape, endpoint=True))
+            if caution > 1:
+                values[..., -1], values[..., 0] = limit, 0
+            return values
         for marker in self._markers if caution < 3 else ():
             values = np.where(rng.random(shape) < 0.25, uniform_value(marker, shapes), values)
         return values

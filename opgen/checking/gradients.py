@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opgen.autodiff.grad_op import family
+from opgen.autodiff.grad_op import family, rewritten
 from opgen.checking.findings import Mismatch, at_element
 from opgen.checking.interpreter import Arrays, Call, Hook, interpret
 from opgen.checking.rounding import first_difference
 from opgen.checking.samples import grad_call, random_gradients
-from opgen.ir.nodes import Node, walk
+from opgen.ir.declared import WithGradient
+from opgen.ir.functions import apply, where
+from opgen.ir.nodes import Node, TensorRef, walk
 from opgen.ir.operator import Operator, gradient_name
 from opgen.runtime.spec.dtypes import Array
 
@@ -51,6 +53,24 @@ def _slope(loss: Loss, direction: Array, step: float = _STEP) -> _Slope:
     return _Slope(float((d - b).sum()) / (2 * step), error if np.isfinite(error) else np.inf)
 
 
+def _moving_as_its_proxy(_: Node, node: Node) -> Node:
+    """With each `stop_grad` held, a surrogate then has the slope that it claims."""
+    if not node.calls("surrogate"):
+        return node
+    value, proxy = node.args
+    change = where(apply("isfinite", proxy), proxy - apply("stop_grad", proxy), 0.0)
+    return apply("stop_grad", value) + change
+
+
+def _behind_surrogates(operator: Operator) -> set[str]:
+    """The inputs of an operator inside this one whose gradient differs on purpose."""
+    nodes = walk(operator.formulas.values())
+    inside = (node for node in nodes if isinstance(node, WithGradient) and node.is_surrogate)
+    return {
+        node.name for node in walk(inside) if isinstance(node, TensorRef) and node.dtype is float
+    }
+
+
 class GradientCheck:
     """Checks the formulas of an operator's grad ops, in the interpreter.
 
@@ -61,14 +81,18 @@ class GradientCheck:
         self._members = members
         declared = members[0]
         self.surrogates = {name for name, g in declared.gradients.items() if g.surrogate}
+        self._smoothed = [rewritten(each, _moving_as_its_proxy) for each in members]
         self._declared = sorted(declared.gradients.keys() - self.surrogates)
         underived = replace(declared, gradients={}, order=1)
         self._derived = family(underived)[-1] if self._declared else declared
         # In the exact gradient of a formula that has none, a `stop_grad` excuses nothing.
-        surrogates = (declared.gradients[name].formula for name in self.surrogates)
+        surrogates = [declared.gradients[name].formula for name in self.surrogates]
         self._stops = any(
-            node.calls("stop_grad") for node in walk([*declared.formulas.values(), *surrogates])
+            node.calls("stop_grad", "surrogate")
+            for node in walk([*declared.formulas.values(), *surrogates])
         )
+        self._unverifiable = _behind_surrogates(declared)
+        self.surrogates |= self._unverifiable
         self.tried: set[str] = set()
         self.finite: set[str] = set()
         self.confirmed: set[str] = set()
@@ -99,7 +123,7 @@ class GradientCheck:
                 gradient = gradients.get(gradient_name(name))
                 if gradient is None or not gradient.size:
                     continue
-                if order == 1 and name in self.surrogates:
+                if name in (self.surrogates if order == 1 else self._unverifiable):
                     self._note(gradient_name(name), np.isfinite(gradient).any(), confirmed=True)
                     continue
                 loss = self._loss(order - 1, call, name, results, incoming)
@@ -124,12 +148,12 @@ class GradientCheck:
 
     def _results(self, order: int, call: Call, constants: Hook | None) -> Arrays:
         """Intermediates are computed anew, because a second derivative reaches through them."""
-        declared = self._members[0]
+        declared = self._smoothed[0]
         if order and any(tensor.spec.intermediate for tensor in declared.outputs):
             own = {t.name: call.inputs[t.name] for t in declared.inputs if t.name in call.inputs}
             results = interpret(declared, replace(call, inputs=own), constants)
             call = grad_call(declared, call, results, {})
-        return interpret(self._members[order], call, constants)
+        return interpret(self._smoothed[order], call, constants)
 
     def _loss(self, order: int, call: Call, name: str, results: Arrays, incoming: Arrays) -> Loss:
         """The terms of the loss whose gradient is `incoming`, given a step in one input."""

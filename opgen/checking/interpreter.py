@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opgen.checking.inference import element_numbers, infer, known_value, sizes_of, uniform_value
-from opgen.ir import affine
 from opgen.ir.build import Reduce, Scatter
+from opgen.ir.declared import WithGradient
 from opgen.ir.functions import numpy_form
 from opgen.ir.nodes import (
     RANDOM_KEY,
@@ -30,6 +30,7 @@ from opgen.ir.nodes import (
 )
 from opgen.ir.operator import IndexCheck, Operator, Tensor
 from opgen.ir.ordering import Sorted, Sorting
+from opgen.ir.recurrences import Recur, sweep_of
 from opgen.runtime.spec.dtypes import Array
 from opgen.runtime.spec.shapes import Shapes
 
@@ -67,7 +68,7 @@ def interpret(operator: Operator, call: Call, hook: Hook | None = None) -> Array
 
 
 def check_indices(operator: Operator, call: Call) -> None:
-    """Raise IndexError if the call would."""
+    """Raise IndexError if the call would be refused for its data."""
     interpret(replace(operator, outputs=(), index_checks=operator.gradient_checks), call)
 
 
@@ -94,9 +95,10 @@ class _Evaluator:
         self._evaluate([check.index, check.reached])
         axes = sorted(check.index.axes | check.reached.axes)
         index, reached = (self._spread(node, axes) for node in (check.index, check.reached))
-        outside = index[reached & ((index < 0) | (index >= self._size(check.axis)))]
-        if outside.size:
-            raise IndexError(f"{self.shapes.operator}: {outside[0]} is outside {check.axis}")
+        limit = uniform_value(check.limit, self.shapes)
+        if (outside := index[reached & ((index < 0) | (index >= limit))]).size:
+            problem = f"{outside[0]} is outside {check.axis}" if check.axis else check.description
+            raise IndexError(f"{self.shapes.operator}: {problem}")
 
     def output(self, tensor: Tensor, formula: Node) -> Array:
         self._evaluate([formula])
@@ -115,6 +117,8 @@ class _Evaluator:
 
     def _operands(self, node: Node) -> Sequence[Node]:
         """A `where` on attrs and shapes has only the operand that it takes."""
+        if isinstance(node, WithGradient):
+            return node.args[:1]
         if not (node.calls("where") and node.args[0].uniform):
             return node.args
         condition = node.args[0]
@@ -173,6 +177,9 @@ class _Evaluator:
             numpy_form(node.function)(*operands) if len(operands) == len(node.args) else operands[0]
         )
 
+    def _withgradient(self, node: Node) -> Array:
+        return self._aligned(node.args[0], sorted(node.axes))
+
     def _reduce(self, node: Reduce) -> Any:
         axes = sorted(node.axes | node.bound)
         terms = self._spread(node.args[0], axes)
@@ -206,8 +213,7 @@ class _Evaluator:
         places, inside = self._places(node, node.axes, axes)
         terms = self._spread(node.args[0], axes)
         kept = np.broadcast_to(inside, terms.shape)
-        identity = node.combiner.identity[node.dtype]
-        result: Array = np.full(self._extent(sorted(node.axes)), identity, node.dtype)
+        result: Array = np.full(self._extent(sorted(node.axes)), node.identity, node.dtype)
         node.combiner.numpy.at(
             result, tuple(np.broadcast_to(p, kept.shape)[kept] for p in places), terms[kept]
         )
@@ -244,18 +250,21 @@ class _Evaluator:
             candidates -= half
         return passed[..., 0]
 
-    def _recur(self, node: Node) -> Array:
-        state, step = node.args
-        axes, steps = sorted(state.axes), affine.sweep_of(node).steps
-        body = walk([step], lambda each: self._operands(each) if each.states else ())
-        varying = [each for each in body if each.states and each is not state]
-        # NaN shows up any read of an element that is not yet written.
-        unwritten = math.nan if state.dtype is float else 0
-        result = self._values[state] = np.full(self._extent(axes), unwritten, state.dtype)
+    def _recur(self, node: Recur) -> Array:
+        members, steps = node.siblings, sweep_of(node).steps
+        body = walk(node.steps, lambda each: self._operands(each) if each.states else ())
+        varying = [each for each in body if each.states and each not in node.own_states]
+        for member in members:
+            # NaN shows up any read of an element that is not yet written.
+            unwritten = math.nan if member.dtype is float else 0
+            result = np.full(self._extent(sorted(member.axes)), unwritten, member.dtype)
+            self._values[member.state] = self._values[member] = result
         for here in itertools.product(*(range(self._size(a))[::way] for a, way in steps.items())):
             self._here = dict(zip(steps, here, strict=True))
             for each in varying:
                 self._compute(each)
-            result[tuple(self._window(axis) for axis in axes)] = self._aligned(step, axes)
+            for member in members:
+                axes = sorted(member.axes)
+                self._values[member][*map(self._window, axes)] = self._aligned(member.step, axes)
         self._here = {}
-        return result
+        return self._values[node]

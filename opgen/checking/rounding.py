@@ -8,25 +8,39 @@ from typing import Any
 import numpy as np
 
 from opgen.checking.interpreter import Arrays, Call, Hook, interpret
-from opgen.ir.build import Recur, Scatter
+from opgen.ir.build import Reduce, Scatter
+from opgen.ir.combiners import SUM
 from opgen.ir.functions import Map
 from opgen.ir.nodes import Node, TensorRef, walk
 from opgen.ir.operator import Operator
+from opgen.ir.recurrences import Recur
 from opgen.runtime.spec.dtypes import FLOATS, Array
 
 _ULPS = 8  # the noise put on each operation
 _TRIALS = 16
 _MARGIN = 8
 # These pass a value on unchanged, and a gradient finds a maximum by comparing it with its terms.
-_EXACT = ("where", "neg", "abs", "stop_grad", "maximum", "minimum", "clip", "relu", "sign")
+_EXACT = (
+    "where",
+    "neg",
+    "abs",
+    "stop_grad",
+    "surrogate",
+    "maximum",
+    "minimum",
+    "clip",
+    "relu",
+    "sign",
+)
 
 
 def is_sum(node: Node) -> bool:
-    return isinstance(node, Scatter) or node.reduces("sum")
+    return isinstance(node, Reduce | Scatter) and node.combiner is SUM
 
 
 def _rounds(node: Node) -> bool:
-    inexact = is_sum(node) or (isinstance(node, Map | TensorRef) and not node.calls(*_EXACT))
+    inexact = is_sum(node) or node.reduces("prod")
+    inexact |= isinstance(node, Map | TensorRef) and not node.calls(*_EXACT)
     return inexact and node.dtype is float and not node.uniform
 
 

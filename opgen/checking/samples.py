@@ -15,10 +15,10 @@ from opgen.checking.inference import sizes_of
 from opgen.checking.interpreter import Arrays, Call, check_indices, interpret
 from opgen.checking.rounding import is_chaotic, is_sum
 from opgen.checking.shape_search import Draft, ShapeSearch
-from opgen.ir import affine
-from opgen.ir.build import Recur, Scatter
+from opgen.ir.build import Scatter
 from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, base_axis, walk
 from opgen.ir.operator import Operator
+from opgen.ir.recurrences import Recur, sweep_of
 from opgen.runtime.spec.shapes import Shapes
 
 # A large call grows until it reaches one of these, which bound the interpreter's time and memory.
@@ -150,8 +150,8 @@ class Sampler:
         def values(nodes: list[Any]) -> int:
             total = sum(count(spanned(node) | node.bound) for node in nodes)
             for node in (each for each in nodes if isinstance(each, Recur)):
-                body = sum(node.args[0] in each.states for each in nodes)
-                total += count(affine.sweep_of(node).steps) * body * _VALUES_PER_STEP * 8
+                body = sum(node.state in each.states for each in nodes)
+                total += count(sweep_of(node).steps) * body * _VALUES_PER_STEP * 8
             return total
 
         tensors = (*self._operator.inputs, *self._operator.outputs)
@@ -188,7 +188,7 @@ class Sampler:
             mixed = attempt >= 2 * len(fallbacks)
             spreads = {n: pick(self.rng, list(SPREADS)) if mixed else common for n in spreads}
         if best is None:
-            raise _OutOfRangeError(f"found no inputs that keep its indices in range: {problem}")
+            raise _OutOfRangeError(f"found no data that it accepts: {problem}")
         return best[1]
 
 

@@ -71,7 +71,7 @@ class ShapeSearch:
         roots = [*formulas, *operator.formulas.values()]
         self._landmarks = {a.name: candidates.attr_landmarks(a, roots) for a in operator.attrs}
         items = [i for t in operator.inputs for p in patterns.parse(t.spec.pattern) for i in p]
-        self.axes = patterns.axes_in(tuple(items))
+        self.axes = tuple(a for a in patterns.axes_in(tuple(items)) if not a.isdecimal())
         self._runs = {item.axes[0] for item in items if item.run}
 
     def find(
@@ -151,7 +151,7 @@ class ShapeSearch:
         shrinks = style is not None and tensor.repeats and rng.random() < 0.6
         shape: list[int] = []
         for item in alternatives[0] if style is None else pick(rng, alternatives):
-            dims = [length for axis in item.axes for length in extents[axis]]
+            dims = [length for axis in item.axes for length in extents.get(axis) or _fixed(axis)]
             if item.broadcasts and shrinks:
                 dims = [length if rng.random() < 0.6 else 1 for length in dims]
                 dims = dims[1:] if item.run and rng.random() < 0.4 else dims
@@ -223,6 +223,10 @@ class ShapeSearch:
         elif name in self._runs and rng.random() < 0.3:
             extent = (*draft.extents[name], 2)[:6]
         return replace(draft, extents={**draft.extents, name: extent})
+
+
+def _fixed(axis: str) -> Sizes:
+    return (int(axis),) if axis.isdecimal() else ()
 
 
 def _on_attrs_alone(rule: ShapeRule) -> bool:

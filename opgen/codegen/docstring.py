@@ -111,10 +111,11 @@ def _keyword_entries(op: Operator) -> list[str]:
 def _refusal_entries(op: Operator) -> list[str]:
     checks = {f"{attr.name} {attr.check}" for attr in op.attrs}
     messages = dict.fromkeys(rule.message for rule in op.shape_rules if isinstance(rule, Require))
+    messages |= dict.fromkeys(each.description for each in op.index_checks if each.axis is None)
     listed = "\n".join(f"- {message}" for message in messages if message not in checks)
     cause = "If a shape does not fit its pattern, or an attr fails its check."
     entries = [_entry("ValueError", f"{cause} Also required:\n\n{listed}" if listed else cause)]
-    if op.index_checks:
+    if any(each.axis for each in op.index_checks):
         entries.append(_entry("IndexError", "If an index is out of range."))
     return entries
 

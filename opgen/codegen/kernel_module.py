@@ -50,7 +50,9 @@ def kernel_module(op: Operator, header: str) -> str:
     return TEMPLATES.get_template("kernels.py.jinja").render(
         header=header,
         kernels={titles[nest]: kernel for nest, kernel in printed.items()},
-        makers=sorted(["kernel", *(n for n in ("Access", "Use", "loop") if f"{n}(" in facts)]),
+        makers=sorted(
+            ["kernel", *(n for n in ("Access", "Ragged", "Use", "loop") if f"{n}(" in facts)]
+        ),
         words=sorted(words),
         functions=functions,
         **host_imports(line for host in functions.values() for line in host.lines),
@@ -135,7 +137,10 @@ class _ScheduleWriter:
         elif isinstance(step, CheckStep):
             found = repr(step.found) if isinstance(step.found, str) else self._host.text(step.found)
             texts = step.check.axis, _subject(step.check), step.check.description
-            self._tell("verify", [found, *map(repr, texts)])
+            if step.check.axis is None:
+                self._tell("require", [found, repr(step.check.description)])
+            else:
+                self._tell("verify", [found, *map(repr, texts)])
         else:
             scalars = map(self._scalar, self._kernels[step.nest].scalars)
             self._tell("launch", [self._titles[step.nest], *scalars], step.condition)
@@ -147,4 +152,6 @@ class _ScheduleWriter:
 
 
 def _subject(check: IndexCheck) -> str:
-    return f"{check.index.name} has" if isinstance(check.index, TensorRef) else "the position is"
+    if isinstance(check.index, TensorRef):
+        return f"{check.index.name} has"
+    return "a bound is" if check.is_bound else "the position is"

@@ -15,11 +15,14 @@ from typing import NamedTuple
 from opgen.autodiff.grad_op import with_grad_ops
 from opgen.codegen.symbols import constant, symbol
 from opgen.ir import build, nodes
-from opgen.ir.build import Gather, Recur, Reduce, Scatter
+from opgen.ir.build import Gather, Reduce, Scatter
+from opgen.ir.declared import WithGradient
 from opgen.ir.functions import FUNCTIONS, Map
 from opgen.ir.nodes import AttrRef, Const, Node, Position, Query, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.ir.ordering import Ordering, SearchSorted, Sorted, Sorting
+from opgen.ir.ranges import Range, range_of
+from opgen.ir.recurrences import Recur, recur
 from opgen.rewrite.stable import Stabilised
 
 _LONGEST_REPEATED = 3  # in symbols, as is the next
@@ -54,6 +57,7 @@ _BINDINGS = {
     "xor": (_B.LOGIC, _B.COMPARISON, _B.COMPARISON),
     "not": (_B.PRODUCT, _B.ATOM),
     **dict.fromkeys(["lt", "le", "gt", "ge", "eq", "ne"], (_B.COMPARISON, _B.SUM, _B.SUM)),
+    "within": (_B.COMPARISON, _B.SUM, _B.SUM, _B.SUM),
 }
 
 
@@ -98,15 +102,18 @@ def _without_plumbing(members: list[Operator], names: dict[Node, str]) -> dict[N
     fixed: dict[Node, Node] = {nodes.given(tensor.name): nodes.FALSE for tensor in last.saved}
     fixed |= {nodes.given(t.name): nodes.TRUE for t in last.inputs if t.name.endswith("_grad")}
     fixed |= {t.leaf: op.formulas[t.name] for t in op.outputs if t.spec.intermediate}
-    owners: dict[Node, Node] = {}
+    owners: dict[Node, Sequence[Node]] = {}
 
     def tidy(_: Node, new: Node) -> Node:
         if isinstance(new, Scatter):
             new = _with_distinct_axes(new)
-        if isinstance(new, Recur) and owners.setdefault(new.args[0], new) is not new:
+        if isinstance(new, WithGradient):
+            return new.args[0]
+        if isinstance(new, Recur) and owners.setdefault(new.args[0], new.args) != new.args:
             # A state is written with the name of its recurrence, so two cannot share one.
-            state = nodes.state(new, new.dtype, new.axes)
-            return build.recur(state, build.replace(new.args[1], {new.args[0]: state}))
+            fresh = {n.state: nodes.state(n, n.dtype, n.axes) for n in new.siblings}
+            steps = {fresh[n.state]: build.replace(n.step, fresh) for n in new.siblings}
+            return recur(steps)[fresh[new.state]]
         return nodes.TRUE if _goes_without_saying(new) else new
 
     formulas = [formula for member in members for formula in member.formulas.values()]
@@ -129,7 +136,7 @@ def _goes_without_saying(node: Node) -> bool:
 
 
 def _with_distinct_axes(scatter: Scatter) -> Node:
-    """Put a prime on each axis that a scatter both sums over and writes along."""
+    """Put a prime on each axis that a scatter both combines over and writes along."""
     over, indices = scatter.bound, scatter.indices
     taken = nodes.axes_of(scatter.args).union(over, indices)
     primed = {axis: build.unused_prime(axis, taken) for axis in over.intersection(indices)}
@@ -151,13 +158,31 @@ def _extreme_located_by(node: Node) -> Reduce | None:
     return extreme if isinstance(extreme, Reduce) and is_own else None
 
 
+def _limits(node: Node) -> Range | None:
+    """The range of a ragged reduction."""
+    if not (isinstance(node, Reduce) and (term := node.args[0]).calls("where")):
+        return None
+    found = range_of(term.args[0]) if term.args[2].equals(node.identity) else None
+    return found if found and node.over == (found.axis,) else None
+
+
 def _shown_operands(node: Node) -> Sequence[Node]:
+    if isinstance(node, Recur):
+        return node.state, node.step
+    if limits := _limits(node):
+        return node.args[0].args[1], limits.start, limits.stop
     if isinstance(node, Map):
         form = FUNCTIONS[node.function].latex
         return [arg for number, arg in enumerate(node.args) if f"{{{number}}}" in form]
     if isinstance(node, Ordering) and isinstance(node.args[-1], Const):
         return node.args[:-1]
     return (_extreme_located_by(node) or node).args
+
+
+def _with_other_states(roots: list[Node]) -> list[Node]:
+    """Each state of a recurrence has an equation, even if only the others read it."""
+    several = [node for node in walk(roots) if isinstance(node, Recur) and node.steps[1:]]
+    return [*(each for node in several for each in node.siblings), *roots]
 
 
 class _Writer:
@@ -176,10 +201,10 @@ class _Writer:
             for tensor, node in reversed(results)
             if node.args and node.axes == frozenset(tensor.axes)
         }
-        every = list(walk((node for _, node in results), _shown_operands))
+        every = list(walk(_with_other_states([node for _, node in results]), _shown_operands))
         self._uses = Counter(operand for node in every for operand in _shown_operands(node))
         self._uses.update(node for _, node in results)
-        self._recurrences = {node.args[0]: node for node in every if isinstance(node, Recur)}
+        self._recurrences = {node.state: node for node in every if isinstance(node, Recur)}
         self._needs_name = {node.args[0] for node in every if isinstance(node, Gather)}
         self._needs_name.update(self._recurrences.values())
         # A sort binds the very axis that it may be indexed by.
@@ -196,7 +221,8 @@ class _Writer:
     def write(self, results: list[tuple[Tensor, Node]]) -> list[str]:
         rows = []
         for tensor, root in results:
-            for node in walk([root], lambda n: () if n in self._terms else _shown_operands(n)):
+            roots = _with_other_states([root])
+            for node in walk(roots, lambda n: () if n in self._terms else _shown_operands(n)):
                 if node in self._terms:
                     continue
                 term = self._term(node)
@@ -294,6 +320,9 @@ class _Writer:
                 for axis, index in node.indices.items()
             ]
             sign = rf"{node.combiner.latex}_{{{','.join(limits)} \,:\, {', '.join(lands)}}}"
+        elif ragged := _limits(node):
+            start, stop = (self._terms[n].within(_Binding.SUM) for n in (ragged.start, ragged.stop))
+            sign = rf"{node.combiner.latex}_{{{start} \le {limits[0]} \lt {stop}}}"
         elif extreme := _extreme_located_by(node):
             sign = rf"\arg{extreme.combiner.latex}{_subscript(limits)}"
         else:

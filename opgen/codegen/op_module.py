@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from opgen.autodiff.grad_op import maker_of
+from opgen.autodiff.grad_op import is_lopsided, maker_of
 from opgen.codegen.docstring import docstring
 from opgen.codegen.host import host_imports
 from opgen.codegen.literals import docstring_literal, literal, tuple_of
@@ -43,6 +43,7 @@ def op_module(
         "free": (free := free_attrs(op)),
     }
     keywords = [f"{name}={literal(fact, classes='_s.')}" for name, fact in facts.items() if fact]
+    keywords += ["symmetric=False"] * bool(order == 1 and grad_op and is_lopsided(family[0]))
     keywords += ["varying=_kernels.varying"] * bool(free) + [f"results={results}"] * bool(results)
     inference, schema = shape_inference(compiled), _schema(op)
     inputs = [tensor.name for tensor in (*op.inputs, *op.saved)]

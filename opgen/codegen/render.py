@@ -23,6 +23,7 @@ HELPERS = {
     "grad": "programs.gradients",
     "grad_op": "calls.api",
     "infer_shape": "calls.api",
+    "jvp": "calls.tangents",
     "schema": "calls.api",
     "seed": "calls.streams",
     "set_num_threads": "cpu.threads",

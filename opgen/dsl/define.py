@@ -6,11 +6,13 @@ import inspect
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from dataclasses import replace
-from typing import NoReturn, get_args, overload
+from typing import Any, get_args, overload
 
 from opgen.dsl.hints import fix_for
+from opgen.dsl.inlining import inline
 from opgen.dsl.naming import check_name
 from opgen.dsl.op import Op, declaring
+from opgen.dsl.record import Record
 from opgen.dsl.tracing import Watcher, watching
 from opgen.errors import DeclarationError, caller_location, explain
 from opgen.ir.operator import Operator
@@ -29,6 +31,7 @@ class Declaration:
         self.name = name
         self._function, self._order, self._autocast = function, order, autocast
         self._location = caller_location()
+        self._record, self._is_tracing = Record(), False
         # Traced at once, so that a declaration in a loop sees that turn's variables.
         self._traced = copy_context().run(self._trace)
 
@@ -36,6 +39,7 @@ class Declaration:
         op, watcher = Op(), Watcher()
         declaring.set(op)
         watching.set(watcher)
+        self._record, self._is_tracing = op._record, True
         try:
             self._check_heading()
             self._function(op)
@@ -45,6 +49,8 @@ class Declaration:
             return replace(operator, autocast=self._autocast)
         except Exception as error:
             return error
+        finally:
+            self._is_tracing = False
 
     def _check_heading(self) -> None:
         check_name(self.name, "operator")
@@ -69,15 +75,23 @@ class Declaration:
         if isinstance(self._traced, Operator):
             return self._traced
         mistake = explain(self._traced, self._location, fix_for(self._traced))
-        mistake.operator = self.name
+        mistake.operator = mistake.operator or self.name
         raise mistake from None
 
-    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise DeclarationError(
-            f"{self.name} is a declaration, which cannot be called",
-            "Share a formula through a plain function. To call the operator, import it from the"
-            f" generated package, or use og.compile({self.name}).",
-        )
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        """Use this operator inside another declaration, and give its visible outputs.
+
+        If it has patterns, a signature such as "b t d, d -> b t d" comes before the inputs.
+        """
+        if (op := declaring.get(None)) is None:
+            raise DeclarationError(
+                f"{self.name} is a declaration, which only another declaration can call",
+                "To run the operator, import it from the generated package, or use"
+                f" og.compile({self.name}).",
+            )
+        if self._is_tracing:
+            raise DeclarationError(f"{self.name} calls itself", "Write a loop with og.recur.")
+        return inline(op, self._operator(), self._record, args, keywords)
 
     def __repr__(self) -> str:
         try:

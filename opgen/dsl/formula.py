@@ -20,7 +20,10 @@ from opgen.runtime.spec import schema
 Operand: TypeAlias = "Formula | float | str"
 
 IMPLICIT_RUN = "dims"  # the axis of the inputs that have no pattern
-REDUCTIONS = ("sum", "mean", "max", "min", "argmax", "logsumexp")
+REDUCTIONS = (
+    "sum", "prod", "mean", "max", "min", "any", "all", "argmax", "argmin", "logsumexp", "softmax",
+    "log_softmax", "cumsum", "sort", "argsort",
+)  # fmt: skip
 
 _OPERATOR_UFUNCS = {
     "add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "power": "power",
@@ -30,6 +33,7 @@ _OPERATOR_UFUNCS = {
 # What the line holds, when Python asks whether a formula is true, and what to write there.
 _TRUTH_MISTAKES = [
     (r"(?<![.\w])(max|min)\(", "Python's `{0}`", "Use og.{0}imum(a, b), or og.{0}(x, axis)."),
+    (r"(?<![.\w])(any|all)\(", "Python's `{0}`", "Use | and &, or og.{0}(condition, axis)."),
     (r"\b(and|or|not)\b", "`{0}`", "Use &, | and ~, with parentheses around each comparison."),
     (r"\b(assert)\b", "`{0}`", "Use op.require(condition, message)."),
     (r"\b(if|elif|while)\b", "`{0}`", "Use og.where(condition, then, otherwise)."),
@@ -44,7 +48,7 @@ _OTHER_SPELLINGS = {
 def opgen_equivalent(name: str) -> str:
     """The fix for a function of another library."""
     name = _OTHER_SPELLINGS.get(name, re.sub("^arc", "a", name))
-    if name in (*REDUCTIONS, "sort", "argsort"):
+    if name in REDUCTIONS:
         return f"Use og.{name}(x, axis)."
     if name in FUNCTIONS and FUNCTIONS[name].public:
         return f"Use og.{name}."

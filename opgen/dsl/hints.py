@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.dsl import functions, ordering
+from opgen.dsl import functions, ordering, recurrences, reductions
 from opgen.dsl.formula import REDUCTIONS, Formula, TupleAttr, opgen_equivalent
 from opgen.dsl.op import Op
 
@@ -26,7 +26,13 @@ _ARRAY_HABITS = {
 }
 _ABSENT = {
     **dict.fromkeys(["pi", "e", "inf", "nan"], "Use Python's own numbers, such as math.pi."),
-    **dict.fromkeys(["prod", "cumprod", "cumsum"], "Write it as a recurrence, with og.recur."),
+    **dict.fromkeys(["cumprod", "cummax", "cummin"], "Write it as a recurrence, with og.recur."),
+}
+_OTHER_FUNCTIONS = {
+    name: function
+    for module in (functions, ordering, recurrences, reductions)
+    for name, function in inspect.getmembers(module, inspect.isfunction)
+    if function.__module__ == module.__name__ and not name.startswith("_")
 }
 _BAD_CALL = re.compile(r"([\w.]+)\(\) (?:got|missing|takes) ")
 _NAMES_A_FORMULA = re.compile(r"\b(Formula|Input|Attr|Output)\b|<formula")
@@ -53,7 +59,7 @@ def _for_attribute(owner: object, name: str) -> str | None:
     if isinstance(owner, TupleAttr):
         return f"Pick an item, as in {owner.name}[0]."
     if isinstance(owner, Op):
-        if name in functions.SCALAR_FUNCTIONS or name in functions.OTHER_FUNCTIONS:
+        if name in functions.SCALAR_FUNCTIONS or name in _OTHER_FUNCTIONS:
             return f"Use og.{name}."
         return f"Use one of {', '.join(f'op.{each}' for each in vars(Op) if each[0] != '_')}."
     if getattr(owner, "__name__", None) == "opgen":
@@ -77,13 +83,10 @@ def _for_call(qualified_name: str) -> str | None:
         return "Name each axis, as in x.at(t=position, fill=0)."
     if qualified_name in functions.SCALAR_FUNCTIONS:
         return f"Pass the operands of og.{name} by position."
-    if qualified_name in REDUCTIONS:
-        return f'Name the axes as the pattern does: og.{name}(x, "k"). The result broadcasts back.'
-    if qualified_name in ordering.USAGE:
-        return f"Call it as og.{qualified_name}{_parameters(getattr(ordering, qualified_name))}."
-    if qualified_name in functions.OTHER_FUNCTIONS:
-        return f"Call it as og.{name}{_parameters(getattr(functions, name))}."
-    return None
+    if name not in _OTHER_FUNCTIONS or owner:
+        return None
+    usage = f"Call it as og.{name}{_parameters(_OTHER_FUNCTIONS[name])}."
+    return usage + f' Name axes as the pattern does: og.{name}(x, "k").' * (name in REDUCTIONS)
 
 
 def _parameters(function: Callable[..., Any]) -> str:

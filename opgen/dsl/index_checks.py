@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgen.ir import guards
-from opgen.ir.build import Gather, Recur, Scatter, replace, rewrite
+from opgen.ir.build import Gather, Scatter, replace, rewrite
 from opgen.ir.nodes import TRUE, Node, Position, size, walk
 from opgen.ir.operator import IndexCheck
 from opgen.ir.ordering import Order, Ordering
+from opgen.ir.ranges import ranges_of
+from opgen.ir.recurrences import Recur
 
 
 @dataclass(eq=False, repr=False)
@@ -18,13 +20,16 @@ class Checked(Node):
 
     axis: str
     description: str
+    is_bound: bool
 
     def rebuilt(self, args: Sequence[Node]) -> Node:
-        return checked(args[0], self.axis, self.description)
+        return checked(args[0], self.axis, self.description, self.is_bound)
 
 
-def checked(index: Node, axis: str, description: str) -> Node:
-    return Checked((index,), int, index.axes, axis, description)
+def checked(index: Node, axis: str, description: str, is_bound: bool = False) -> Node:
+    if is_bound and (index.equals(0) or index is size(axis)):
+        return index
+    return Checked((index,), int, index.axes, axis, description, is_bound)
 
 
 def drop_check(_: Node, node: Node) -> Node:
@@ -39,13 +44,13 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
     for node in order:
         if isinstance(node, Checked) or not relevant.isdisjoint(node.args):
             relevant.add(node)
-    states = {node.args[0]: node for node in order if isinstance(node, Recur)}
+    states = {s.state: s for node in order if isinstance(node, Recur) for s in node.siblings}
     checks = []
     for node in filter(relevant.__contains__, reversed(order)):
         for number, operand in enumerate(node.args):
             if operand not in relevant:
                 continue
-            guard = reached[node]
+            guard = guards.anywhere(reached[node], reached[node].axes & node.bound - node.axes)
             if node.calls("where") and number:
                 guard &= node.args[0] if number == 1 else ~node.args[0]
             elif isinstance(node, Scatter | Recur | Ordering) or (
@@ -53,12 +58,15 @@ def index_checks(roots: Iterable[Node], sizes: Mapping[str, Node]) -> list[Index
             ):
                 # Positions differ on the two sides, so a condition on them says nothing here.
                 guard = guards.split(guard, lambda condition: not condition.axes)[0]
-            guard = guards.anywhere(guard, guard.axes - operand.axes)
+            # To go over each row's range is cheaper than to find the elements that are in any.
+            rows = (each.rows for each in ranges_of(guard, False) if each.axis in operand.axes)
+            guard = guards.anywhere(guard, guard.axes.difference(operand.axes, *rows))
             reached[operand] = guards.union(reached.get(operand, guard), guard)
         if isinstance(node, Checked) and not _surely_inside(node.args[0], node.axis, sizes):
             index, guard = (replace(part, states) for part in (node.args[0], reached[node]))
             plain = rewrite([index, guard], drop_check)
-            checks.append(IndexCheck(plain[index], plain[guard], node.axis, node.description))
+            facts = node.axis, node.description, node.is_bound
+            checks.append(IndexCheck(plain[index], plain[guard], *facts))
     return checks[::-1]
 
 

@@ -100,11 +100,13 @@ class Op:
         optional: bool = False,
         grad: bool = True,
         booleans: tuple[float, float] | None = None,
+        offsets_of: Formula | None = None,
         sample: Checker | None = None,
     ) -> Input:
         """Declare a tensor argument. With a default, which then stands for it, it is optional.
 
-        `booleans` are the numbers that False and True stand for in a float input.
+        `booleans` are the numbers that False and True stand for in a float input. With
+        `offsets_of`, a call may leave it out if that input is a `LoDTensor`, which then supplies it.
         """
         self._claim(name, "input", doc)
         if not is_element_type(dtype):
@@ -112,7 +114,7 @@ class Op:
         text = _pattern_text(pattern)
         alternatives = parse_pattern(text)
         self._record.note_runs(alternatives, text)
-        optional = optional or default is not REQUIRED
+        optional = optional or default is not REQUIRED or offsets_of is not None
         stand_in = as_formula(0 if default is REQUIRED or default is None else default)
         value = stand_in.node.value if isinstance(stand_in.node, Const) else None
         constant = value is not None and stand_in.node.dtype is not str
@@ -129,11 +131,16 @@ class Op:
             optional,
             number,
             booleans=_booleans(name, dtype, booleans),
+            offsets_of=_owner_of_offsets(name, dtype, alternatives, offsets_of),
         )
         tensor = Tensor(spec, patterns.axes_in(*alternatives), nodes.const(text))
         self._record.inputs[name] = tensor
         self._note_sample(name, sample)
         formula = Input(name, tensor.leaf, optional)
+        if spec.offsets_of:
+            self.require(
+                formula.given, f"{spec.offsets_of} must be a LoDTensor, or {name} be passed"
+            )
         if constant:
             return formula
         return Input(name, call("where", formula.given, formula, stand_in).node, optional)
@@ -164,14 +171,20 @@ class Op:
         return value
 
     def require(self, condition: Formula | bool, message: str) -> None:
-        """Refuse a call unless a condition on attrs and shapes holds."""
-        node = _known_before_the_call(condition, "the condition of op.require", bool)
+        """Refuse a call unless a condition holds. One on data must hold for every element."""
+        node = _finished(condition).node
+        if node.dtype is not bool:
+            cause = f"the condition of op.require must be bool, not {node.dtype.__name__}"
+            raise DeclarationError(cause, "Use a comparison.")
         if node is nodes.FALSE:
             raise DeclarationError(
                 "the condition of op.require is always false",
                 "Compare formulas with == and <, and test for None with `.given`.",
             )
-        self._record.add_rule(Require(node, str(message)))
+        if node.uniform:
+            self._record.add_rule(Require(node, str(message)))
+        else:
+            self._record.data_rules.setdefault(node, str(message))
 
     def locate(self, axis: str, *, at: Operand | None = None, dims: Any = None) -> None:
         """Say at which dimension an axis starts, or which dimensions a run takes."""
@@ -366,6 +379,20 @@ def _booleans(name: str, dtype: type, pair: Any) -> tuple[float, float] | None:
             "Give a float input two numbers, for False and True: booleans=(-math.inf, 0).",
         )
     return float(pair[0]), float(pair[1])
+
+
+def _owner_of_offsets(
+    name: str, dtype: type, alternatives: tuple[patterns.Pattern, ...], owner: object
+) -> str:
+    if owner is None:
+        return ""
+    is_list = all(len(pattern) == 1 and not pattern[0].run for pattern in alternatives)
+    if not (isinstance(owner, Input) and dtype is int and is_list):
+        raise DeclarationError(
+            f"{name} cannot hold offsets, which are a list of integers that belongs to an input",
+            f'Write op.input("{name}", "p", dtype=int, offsets_of=x).',
+        )
+    return owner.name
 
 
 def _axis_name(name: object) -> str:

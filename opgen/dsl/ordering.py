@@ -9,7 +9,7 @@ from opgen.errors import DeclarationError
 from opgen.ir import ordering
 from opgen.ir.nodes import FALSE, Const, Node, size
 
-USAGE = {
+_USAGE = {
     "sort": 'og.sort(x, "k")',
     "argsort": 'og.argsort(x, "k")',
     "topk": 'og.topk(x, "k", "j")',
@@ -21,7 +21,7 @@ def _operand(function: str, value: Operand) -> Formula:
     note_operation()
     formula = as_formula(value)
     if formula.node.dtype is str:
-        raise DeclarationError(f"og.{function} cannot take a string", f"Write {USAGE[function]}.")
+        raise DeclarationError(f"og.{function} cannot take a string", f"Write {_USAGE[function]}.")
     if formula.node.states:
         raise DeclarationError(
             f"the step of a recurrence cannot pass its state to og.{function}",
@@ -30,24 +30,28 @@ def _operand(function: str, value: Operand) -> Formula:
     return formula
 
 
-def _one_dimension(function: str, axis: object) -> str:
-    if not isinstance(axis, str) or len(axis.split()) != 1:
-        raise DeclarationError(
-            f"og.{function} takes the name of one axis",
-            f'Name it in the input\'s pattern, as "*rest k", and write {USAGE[function]}.',
-        )
+def one_dimension(subject: str, axis: str) -> str:
     name, record = axis.strip().removeprefix("*"), current_op()._record
     if record.runs.get(name):
         raise DeclarationError(
-            f"og.{function} goes along one dimension, but {name} is a run",
+            f"{subject} goes along one dimension, but {name} is a run",
             f'Flatten it first: x.at({name}=op.axis("i", size=op.size("{name}"))).',
         )
     record.grouped_only.discard(name)  # so no later pattern can make it a run
     return name
 
 
+def _one_axis(function: str, axis: object) -> str:
+    if not isinstance(axis, str) or len(axis.split()) != 1:
+        raise DeclarationError(
+            f"og.{function} takes the name of one axis",
+            f'Name it in the input\'s pattern, as "*rest k", and write {_USAGE[function]}.',
+        )
+    return one_dimension(f"og.{function}", axis)
+
+
 def _axis_of(function: str, formula: Formula, axis: object) -> str:
-    name = _one_dimension(function, axis)
+    name = _one_axis(function, axis)
     check_axes(formula, [name])
     return name
 
@@ -98,7 +102,7 @@ def topk(
             "og.topk takes the name of an axis for its results, not their number",
             f'Declare op.axis("j", size=count), and write og.topk(x, "{along}", "j").',
         )
-    to = _one_dimension("topk", result_axis)
+    to = _one_axis("topk", result_axis)
     op.axis(to)
     if to in terms.axes - {along}:
         cause = f"og.topk puts its results along {to!r}, which its operand already has"

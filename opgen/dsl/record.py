@@ -14,7 +14,16 @@ from opgen.errors import DeclarationError, caller_location
 from opgen.ir import demand, nodes
 from opgen.ir.build import rewrite
 from opgen.ir.nodes import AttrRef, Node, TensorRef
-from opgen.ir.operator import Declare, Gradient, Locate, Location, Operator, Require, Tensor
+from opgen.ir.operator import (
+    Declare,
+    Gradient,
+    IndexCheck,
+    Locate,
+    Location,
+    Operator,
+    Require,
+    Tensor,
+)
 from opgen.runtime.spec import patterns
 from opgen.runtime.spec.schema import AttrSpec
 
@@ -33,6 +42,9 @@ class Record:
     grouped_only: set[str] = field(default_factory=set)  # these may yet turn out to be runs
     locations: dict[str, Location] = field(default_factory=dict)
     names: dict[Node, str] = field(default_factory=dict)
+    suggested_names: dict[Node, str] = field(default_factory=dict)  # by the functions it calls
+    data_rules: dict[Node, str] = field(default_factory=dict)  # conditions, and their messages
+    inherited: dict[str, AttrSpec] = field(default_factory=dict)  # from operators that it calls
 
     def add_rule(self, rule: Statement) -> None:
         self.rules.setdefault(rule, caller_location())
@@ -41,6 +53,7 @@ class Record:
         for name, value in variables:
             if isinstance(value, Formula) and value.node.args:
                 self.names.setdefault(value.node, name)
+        self.names |= {n: name for n, name in self.suggested_names.items() if n not in self.names}
 
     def check_axis(self, name: str) -> None:
         if name not in self.runs:
@@ -55,8 +68,8 @@ class Record:
         """Learn the axes of a pattern, and see that each is always a run or never one."""
         for item in (item for pattern in alternatives for item in pattern):
             for axis in item.axes:
-                if item.size is not None:
-                    self.add_rule(Declare(axis, nodes.const(item.size)))
+                if axis.isdecimal():
+                    self.add_rule(Declare(axis, nodes.const(int(axis))))
                 elif not introduces:
                     self.check_axis(axis)
                 if axis not in self.runs or (axis in self.grouped_only and not item.group):
@@ -102,12 +115,16 @@ class Record:
         return (*order, *(axis for axis in self.runs if axis not in order))
 
     def finish(self, name: str, doc: str, location: Location, order: int) -> Operator:
+        self._inherit_attrs()
         self._check_outputs(location)
         self._check_arguments()
         self._check_scattered_axes()
         roots = [*self.formulas.values(), *(each.formula for each in self.gradients.values())]
         sizes = {rule.axis: rule.size for rule in self.rules if isinstance(rule, Declare)}
-        plain = rewrite(roots, drop_check, self.names)
+        plain = rewrite([*roots, *self.data_rules], drop_check, self.names)
+        required = [
+            IndexCheck(nodes.const(0), ~plain[c], None, m) for c, m in self.data_rules.items()
+        ]
         self._require_optional_attrs(location)
         return Operator(
             name,
@@ -118,15 +135,23 @@ class Record:
             tuple(self.attrs.values()),
             {output: plain[node] for output, node in self.formulas.items()},
             order_shape_rules(self.inputs, self.rules, self.locations),
-            tuple(index_checks(self.formulas.values(), sizes)),
+            (*required, *index_checks([*self.formulas.values(), *self.data_rules], sizes)),
             self.axis_order(),
             self.names,
             order,
             {name: replace(g, formula=plain[g.formula]) for name, g in self.gradients.items()},
             self.checkers,
             self.samples,
-            gradient_checks=tuple(index_checks(roots, sizes)),
+            gradient_checks=(*required, *index_checks([*roots, *self.data_rules], sizes)),
         )
+
+    def _inherit_attrs(self) -> None:
+        for name, spec in self.inherited.items():
+            own = self.attrs.setdefault(name, spec)
+            forms = {(each.type, each.length, each.optional) for each in (own, spec)}
+            if len(forms) > 1 or name in self.inputs or name in self.outputs:
+                cause = f"an operator that this one calls has the attr {name}, of another type"
+                raise DeclarationError(cause, f"Pass {name}= in that call.", self.locations[name])
 
     def _check_outputs(self, location: Location) -> None:
         if all(tensor.spec.intermediate for tensor in self.outputs.values()):
@@ -168,7 +193,7 @@ class Record:
     def _require_optional_attrs(self, location: Location) -> None:
         """Refuse None for an optional attr wherever a formula would go on to use it."""
         sizes = [rule.size for rule in self.rules if isinstance(rule, Declare)]
-        roots = [*self.formulas.values(), *sizes]
+        roots = [*self.formulas.values(), *sizes, *self.data_rules]
         order = {node: number for number, node in enumerate(nodes.walk(roots))}
         demands = demand.demands_of((root, demand.ALWAYS) for root in roots)
         for node, needed in demands.items():

@@ -70,11 +70,11 @@ class Reduce(Node):
 
 
 def reduce(how: str, operand: Node, axes: Iterable[str]) -> Node:
-    """The sum, max or min over axes. The operand repeats along those that it lacks."""
+    """The sum, product, max or min over axes. The operand repeats along those that it lacks."""
     over = frozenset(axes)
     if not over:
         return operand
-    if how == "sum" and operand.dtype is bool:
+    if how in ("sum", "prod") and operand.dtype is bool:
         operand = cast(operand, int)
     free = operand.axes - over
     return Reduce((operand,), operand.dtype, free, COMBINERS[how], tuple(sorted(over)))
@@ -89,13 +89,14 @@ def first_where(condition: Node, axes: Sequence[str]) -> Node:
     return reduce("min", where(condition, flat_position(axes), LARGEST_INT), axes)
 
 
+def reaches(term: Node, extreme: Node) -> Node:
+    """Whether a term is the max or min that it is part of. As in NumPy, NaN beats every number."""
+    reached = apply("eq", term, extreme)
+    return reached | apply("isnan", term) if term.dtype is float else reached
+
+
 def first_extreme(extreme: Node, axes: Sequence[str], among: Node = TRUE) -> Node:
-    """Where a max or min is first reached. As in NumPy, NaN beats every number."""
-    operand = extreme.args[0]
-    reached = apply("eq", operand, extreme)
-    if operand.dtype is float:
-        reached |= apply("isnan", operand)
-    return first_where(reached & among, axes)
+    return first_where(reaches(extreme.args[0], extreme) & among, axes)
 
 
 @dataclass(eq=False, repr=False)
@@ -129,6 +130,10 @@ class Scatter(Node):
         indices = dict(zip(self.keys, args[1:], strict=True))
         return scatter(args[0], self.over, indices, self.combiner)
 
+    @property
+    def identity(self) -> float:
+        return self.combiner.identity[self.dtype]
+
 
 def scatter(
     source: Node, over: Iterable[str], indices: Mapping[str, Node], combiner: Combiner = SUM
@@ -138,21 +143,6 @@ def scatter(
     args = (source, *(indices[key] for key in keys))
     axes = (axes_of(args) - summed).union(keys)
     return Scatter(args, source.dtype, axes, combiner, tuple(sorted(summed)), tuple(keys))
-
-
-class Recur(Node):
-    """Its operands are a state and the step that gives it."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.states -= {self.args[0]}
-
-    def rebuilt(self, args: Sequence[Node]) -> Node:
-        return recur(*args)
-
-
-def recur(state: Node, step: Node) -> Node:
-    return Recur((state, step), state.dtype, state.axes)
 
 
 def with_args(node: Node, args: Sequence[Node]) -> Node:
@@ -181,7 +171,7 @@ def replace(root: Node, replacements: Mapping[Node, Node]) -> Node:
     new: dict[Node, Node] = {}
 
     def operands(node: Node) -> Sequence[Node]:
-        closed = isinstance(node, Recur) and node.args[0] in replacements
+        closed = any(state in replacements for state in node.own_states)
         return () if closed or node in replacements else node.args
 
     for node in walk([root], operands):

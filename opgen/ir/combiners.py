@@ -24,4 +24,5 @@ class Combiner:
 SUM = Combiner("sum", {float: 0.0, int: 0, bool: 0}, np.add, r"\sum")
 MAX = Combiner("max", {float: -math.inf, int: -LARGEST_INT - 1, bool: False}, np.maximum, r"\max")
 MIN = Combiner("min", {float: math.inf, int: LARGEST_INT, bool: True}, np.minimum, r"\min")
-COMBINERS = {each.name: each for each in (SUM, MAX, MIN)}
+PROD = Combiner("prod", {float: 1.0, int: 1, bool: 1}, np.multiply, r"\prod")
+COMBINERS = {each.name: each for each in (SUM, MAX, MIN, PROD)}

@@ -228,6 +228,8 @@ def _infix(
     return Function(name, signature, 2, form, f"{{0}} {latex} {{1}}", derivative)
 
 
+_WITHIN = "((({1}) <= ({0})) & (({0}) < ({2})))"
+
 # fmt: off
 _ROWS = [
     _infix("add", "number", "+", "+", lambda g, y, a, b: (g, g)),
@@ -260,6 +262,9 @@ _ROWS = [
            latex=r"\mathrm{{int}}\left({0}\right)"),
     _named("stop_grad", signature="special", numpy="({0})",
            latex=r"\mathrm{{const}}\left({0}\right)"),
+    _named("surrogate", lambda g, y, value, proxy: (None, g), 0, arity=2, numpy="({0})"),
+    _named("within", None, 2, signature="compare", arity=3, public=False, numpy=_WITHIN,
+           latex=r"{1} \le {0} \lt {2}"),
     # Operands: the key, the number of the draw within its operator, and the element's position.
     _named("uniform", None, 12, signature="special", arity=3, public=False,
            numpy="scalars.uniform({0}, {1}, {2})", latex=r"\mathcal{{U}}_{{{1}}}(0, 1)"),
@@ -382,6 +387,8 @@ INTERNAL = {
         _named(
             "reaches", cost=2, signature="compare", arity=2, numpy="({0} == {1}) | np.isnan({0})"
         ),
+        # Its last operand is the work of all rows so far, by which tasks share them.
+        _named("within_weighed", cost=2, signature="compare", arity=4, numpy=_WITHIN),
         # Whether a term is the first extreme of the search around it, which alone can tell.
         *(_named(f"leads_{how}", signature="compare") for how in ("max", "min")),
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from opgen.ir.build import all_of, any_over
 from opgen.ir.functions import where, zero
@@ -24,6 +24,11 @@ def split(guard: Node, test: Callable[[Node], bool]) -> tuple[Node, Node]:
             conditions.append(condition)
     passing = list(dict.fromkeys(filter(test, conditions)))
     return all_of(passing), all_of(c for c in dict.fromkeys(conditions) if c not in passing)
+
+
+def apart_from(guard: Node, axes: Iterable[str]) -> tuple[Node, Node]:
+    """The conditions of a guard that involve none of these axes, and the others."""
+    return split(guard, lambda condition: condition.axes.isdisjoint(axes))
 
 
 def masked(guard: Node, value: Node) -> Node:
@@ -53,5 +58,5 @@ def union(a: Node, b: Node) -> Node:
 
 def anywhere(guard: Node, axes: Axes) -> Node:
     """Whether the guard holds at some position along these axes."""
-    outside, inside = split(guard, lambda condition: condition.axes.isdisjoint(axes))
+    outside, inside = apart_from(guard, axes)
     return outside & any_over(inside, axes)

@@ -65,7 +65,7 @@ def independence(op: Operator) -> Independence:
 def _candidates(op: Operator) -> list[str]:
     """The axes that have dimensions of their own, of a size that the inputs choose."""
     fixed = {rule.axis for rule in op.shape_rules if isinstance(rule, Declare)}
-    fixed |= {base_axis(check.axis) for check in op.index_checks}
+    fixed |= {base_axis(check.axis) for check in op.index_checks if check.axis}
     for tensor in (*op.inputs, *op.outputs):
         items = [item for pattern in parse(tensor.spec.pattern) for item in pattern]
         fixed |= {axis for item in items if item.group for axis in item.axes}
@@ -120,7 +120,5 @@ def _is_linear(node: Node, args: list[_Part]) -> bool:
         return args[0] is _Part.WHOLE and all(terms[1:])
     if node.calls("mul"):
         return _Part.WHOLE in args
-    linear_in_first = (
-        node.calls("div") or isinstance(node, Gather | Scatter) or (node.reduces("sum"))
-    )
-    return linear_in_first and _Part.TERM not in args[1:]
+    adds = isinstance(node, Reduce | Scatter) and node.combiner is SUM
+    return (adds or node.calls("div") or isinstance(node, Gather)) and _Part.TERM not in args[1:]

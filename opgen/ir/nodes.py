@@ -3,8 +3,8 @@
 A node is a function of its free axes. An axis is a name, and a primed name such as `k'` is a
 second index over the same range as `k`. A run of dimensions is one axis, counted in C order.
 
-The leaves are here. `Map` is beside the table of functions, and the nodes that bind or move axes
-are in `build`, each beside its constructor.
+The leaves are here. `Map` is beside the table of functions, and every other kind of node is beside
+its constructor.
 """
 
 from __future__ import annotations
@@ -51,6 +51,7 @@ class Node(metaclass=_Interned):
     function = ""  # the name of the scalar function that it applies
     over = tuple[str, ...]()  # the axes that it binds, sorted
     keys = tuple[str, ...]()  # the axes that its last operands index, sorted
+    own_states = tuple["Node", ...]()  # the states that it binds
 
     def __post_init__(self) -> None:
         # Whether it depends on attrs and shapes alone.

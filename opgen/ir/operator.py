@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from opgen.ir.nodes import Names, Node, TensorRef, base_axis, tensor
+from opgen.ir.nodes import Names, Node, TensorRef, base_axis, const, size, tensor
 from opgen.runtime.spec.schema import AttrSpec, Autocast, Schema, TensorSpec
 
 
@@ -80,12 +80,21 @@ ShapeRule: TypeAlias = Require | Declare | Bind | Divide
 
 @dataclass(frozen=True)
 class IndexCheck:
-    """`index` must lie within `axis` wherever `reached` holds."""
+    """`index` must lie within `axis` wherever `reached` holds. A bound may also be at its end.
+
+    Without an axis it is a requirement on data, which fails wherever it is reached.
+    """
 
     index: Node
     reached: Node
-    axis: str
+    axis: str | None
     description: str
+    is_bound: bool = False
+
+    @property
+    def limit(self) -> Node:
+        """The least index that is too large."""
+        return const(0) if self.axis is None else size(self.axis) + int(self.is_bound)
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,13 @@ class Fusion:
 
     def admit(self, task: Task) -> bool:
         first = self.leaders[0]
-        if first.is_ordering or task.is_ordering:
-            joins = first.defines and task.defines and is_same_sort(first.node, task.node)
+        if any(each.is_ordering or each.is_recurrence for each in (first, task)):
+            are_siblings = task.is_recurrence and first.node.args == task.node.args
+            joins = are_siblings or is_same_sort(first.node, task.node)
+            joins &= first.defines and task.defines
             self.leaders += [task] * joins
             return joins
-        if any(each.is_contraction or each.is_recurrence for each in (first, task)):
+        if first.is_contraction or task.is_contraction:
             return False
         shared = [node for node in task.nodes if node in self.nodes]
         if self._can_follow(task, shared):

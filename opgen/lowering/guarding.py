@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from opgen.ir.build import Recur
 from opgen.ir.costs import WORTH_SKIPPING, WORTH_SKIPPING_USUAL
 from opgen.ir.demand import Demand, as_condition, implies
 from opgen.ir.nodes import Node
+from opgen.ir.recurrences import Recur
 from opgen.lowering.loops import If, Statement, cost_of
 
 # The sides of the `where`s that alone need a node, from the outermost in.

@@ -52,7 +52,7 @@ def bad_index(check: IndexCheck) -> Node:
         reached &= build.count(index.axes) > 0
         low, high = _extremes(index)
         index = where(low < 0, low, high)
-    outside = reached & ~((index >= 0) & (index < size(check.axis)))
+    outside = reached & ~((index >= 0) & (index < check.limit))
     found = where(outside, apply("maximum", index, NO_BAD_INDEX + 1), NO_BAD_INDEX)
     return build.reduce("max", found, found.axes)
 

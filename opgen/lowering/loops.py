@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from opgen.ir.combiners import Combiner
 from opgen.ir.costs import own_cost
 from opgen.ir.nodes import Node
-from opgen.runtime.spec.kernel import Role, Use
+from opgen.runtime.spec.kernel import Ragged, Role, Use
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +91,15 @@ class Store(Statement):
 
 @dataclass(frozen=True, eq=False)
 class AddTo(Statement):
-    """Add a term to a tensor that starts as zero. Turns of the `loops` may meet in one element."""
+    """Add a term to a tensor that starts as the identity of the `combiner`.
+
+    Turns of the `loops` may meet in one element.
+    """
 
     element: Element
     value: Scalar
     loops: tuple[str, ...]
+    combiner: Combiner
     result, instructions = None, 0
 
 
@@ -146,12 +151,19 @@ class Compound(Statement):
 @dataclass(frozen=True, eq=False)
 class For(Compound):
     """A serial loop has a lag for each read of its recurrence's state, in the same order in all
-    loops: how many turns back that looks along this axis, or None if it varies."""
+    loops: how many turns back that looks along this axis, or None if it varies.
+
+    A ragged loop goes only between its two `bounds`. A loop over the rows of such a one may have
+    `weights`: a tensor with the work of all rows so far.
+    """
 
     axis: str
     role: Role
     backwards: bool = False
     lags: tuple[Node | None, ...] = ()
+    bounds: tuple[Scalar, ...] = ()
+    ragged: Ragged | None = None
+    weights: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

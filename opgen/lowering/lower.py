@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import TypeAlias
 
 from opgen.ir import build, nodes
-from opgen.ir.build import Recur, Reduce
+from opgen.ir.build import Reduce, Scatter
+from opgen.ir.combiners import SUM
 from opgen.ir.demand import ALWAYS, NEVER, Demand, as_condition, demands_of, either, provided
 from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.ir.ranges import Sparsity
+from opgen.ir.recurrences import Recur, with_siblings
 from opgen.lowering.fusion import Fusion, fuse
 from opgen.lowering.indices import bad_index, window_of
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
@@ -31,7 +34,8 @@ def lower(op: Operator, rule: Rule | None = None, splits_reductions: bool = Fals
     With `splits_reductions`, each reduction is stored, so that tasks can share its terms.
     """
     problem = _Problem(op, rule)
-    reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce) and not n.states}
+    reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce)}
+    reductions = set(filter(problem.can_store, reductions))
     return problem.solve(reductions if splits_reductions else set())
 
 
@@ -51,7 +55,8 @@ class _Problem:
         self.formulas = {output: simple[op.formulas[output.name]] for output in op.outputs}
         self.roots = [*self.checks, *self.formulas.values()]
         every = list(walk(self.roots, sources))
-        self.nodes = with_fellow_sorts(every, every)
+        self.nodes = with_siblings(with_fellow_sorts(every, every))
+        self.sparsity = Sparsity(self.roots)
         flags = [nodes.wanted(output.name) for output in op.outputs]
         self.order = {node: number for number, node in enumerate([*flags, *self.nodes])}
         self.wanted = {
@@ -60,14 +65,20 @@ class _Problem:
         }
         asked = [(node, self.wanted[output]) for output, node in self.formulas.items()]
         self.demands = demands_of([*((node, ALWAYS) for node in self.checks), *asked], sources)
+        for node in (each for each in every if isinstance(each, Recur)):
+            needed = either(*(self.demands.get(each, NEVER) for each in node.siblings))
+            self.demands |= dict.fromkeys(node.siblings, needed)
         self.readers = readers_of(self.roots)
+
+    def can_store(self, node: Node) -> bool:
+        return not (node.states or self.sparsity.spans(node.axes))
 
     def condition(self, demand: Demand) -> Node:
         return as_condition(demand, self.order)
 
     def solve(self, sealed: set[Node]) -> Lowered:
         """Store more nodes until no costly one is computed twice."""
-        stored, cuts = unavoidable(self.roots)
+        stored, cuts = unavoidable(self.roots, self.sparsity)
         stored |= {node for node in self.checks if not node.uniform}
         sealed = sealed | cuts
         while True:
@@ -125,6 +136,8 @@ class _Attempt:
             t.name == output.like and t.spec.optional for t in self.problem.op.inputs
         )
         read_back = self.problem.readers[node] > 1 or isinstance(node, Recur)
+        if output.repeats and isinstance(node, Scatter) and node.combiner is not SUM:
+            return False
         return not (read_back and (output.repeats or may_be_absent))
 
     def _temporary(self, node: Node, demand: Demand, host: str | None = None) -> Place:
@@ -165,7 +178,9 @@ class _Attempt:
 
     def lowered(self) -> Lowered:
         problem = self.problem
-        checking = set(with_fellow_sorts(walk(problem.checks, sources), problem.nodes))
+        checking = set(
+            with_siblings(with_fellow_sorts(walk(problem.checks, sources), problem.nodes))
+        )
         first = [task for task in self.tasks if task.defines and task.node in checking]
         work = fuse([task for task in self.tasks if task not in first], self.sealed)
         # A lookup is safe with any index, so a lone kernel may be refused after it has run.
@@ -184,7 +199,12 @@ class _Attempt:
     def _steps(self, groups: list[Fusion]) -> list[Step]:
         problem = self.problem
         context = Context(
-            self.places, problem.names, problem.order, problem.op.axis_rank, self._borrow
+            self.places,
+            problem.names,
+            problem.order,
+            problem.op.axis_rank,
+            self._borrow,
+            problem.sparsity,
         )
         steps: list[Step] = []
         misplaced: list[Node] = []
@@ -207,18 +227,18 @@ class _Attempt:
                 steps.append(NestStep(nest_of(group, context), condition))
             except MisplacedError as error:
                 misplaced += error.nodes
-        if misplaced := misplaced or _repeated_reductions(groups, problem.order):
+        if misplaced := misplaced or _repeated_reductions(groups, problem):
             raise MisplacedError(misplaced)
         return steps
 
 
-def _repeated_reductions(groups: list[Fusion], order: Mapping[Node, int]) -> list[Node]:
+def _repeated_reductions(groups: list[Fusion], problem: _Problem) -> list[Node]:
     """The topmost reductions that more than one kernel would compute."""
     homes: dict[Node, set[int]] = {}
     for number, group in enumerate(groups):
         for task in group.tasks:
             for node in task.reductions:
                 homes.setdefault(node, set()).add(number)
-    repeated = {n for n, each in homes.items() if len(each) > 1 and not n.states}
+    repeated = {n for n, each in homes.items() if len(each) > 1 and problem.can_store(n)}
     repeated = {node for node in repeated if not is_contraction(node)}
-    return sorted(repeated, key=order.__getitem__)
+    return sorted(repeated, key=problem.order.__getitem__)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from opgen.ir import affine
-from opgen.ir.build import Gather, Recur, Reduce
+from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import WORTH_HOISTING, is_heavy, slow_cost
 from opgen.ir.demand import Demand, demands_of, either
 from opgen.ir.functions import Map, zero
 from opgen.ir.nodes import (
+    TRUE,
     Node,
     Position,
     TensorRef,
@@ -19,6 +19,8 @@ from opgen.ir.nodes import (
     position,
     walk,
 )
+from opgen.ir.ranges import Range, Sparsity
+from opgen.ir.recurrences import Recur, Sweep, sweep_of
 from opgen.lowering import indices
 from opgen.lowering.fusion import Fusion
 from opgen.lowering.guarding import Branch, Demanded, branches_of, guarded, is_worth_skipping
@@ -44,7 +46,7 @@ from opgen.lowering.loops import (
 )
 from opgen.lowering.recurrences import lags_of, scan_operands
 from opgen.lowering.sinks import Include, Sink, Write, write_for
-from opgen.runtime.spec.kernel import Role, Use
+from opgen.runtime.spec.kernel import Ragged, Role, Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
 
@@ -65,14 +67,16 @@ class Context:
     order: Mapping[Node, int]
     axis_rank: Callable[[str], tuple[int, str]]
     borrow: Callable[[Node, str, Demand], Place | None]
+    sparsity: Sparsity
 
 
 def nest_of(group: Fusion, context: Context) -> LoopNest:
-    kernel = _Kernel(context, {n: context.places[n] for n in group.nodes if n in context.places})
+    places = {node: context.places[node] for node in group.nodes if node in context.places}
+    kernel = _Kernel(context, group.nodes, places)
     for task in group.tasks:
         if task.defines:
             kernel.places.pop(task.node, None)  # a uniform value has none
-        if task.is_recurrence:
+        if task.defines and isinstance(task.node, Recur):
             kernel.follow(task.node, (task.tensor, task.axes))
     sinks = [write_for(task, task in group.followers) for task in group.tasks]
     demand = either(*(sink.demand for sink in sinks))
@@ -85,25 +89,41 @@ class _Kernel:
     """What the scopes of one kernel share."""
 
     context: Context
+    nodes: set[Node]
     places: dict[Node, Place]  # the nodes that are read from memory
     uses: dict[str, Use] = field(default_factory=dict)
     outer: list[str] = field(default_factory=list)
+    bounded: list[Range] = field(default_factory=list)  # by its loops so far
     loop_order: list[str] = field(default_factory=list)  # if a recurrence dictates one
-    sweep: affine.Sweep | None = None
+    sweep: Sweep | None = None
     scan: tuple[Node, ...] | None = None
+    recurrence: Recur = field(init=False)
     carry: Local = field(init=False)  # it stands for the recurrence
 
-    def follow(self, recurrence: Node, place: Place) -> None:
-        sweep = affine.sweep_of(recurrence, self.context.axis_rank)
+    def follow(self, recurrence: Recur, place: Place) -> None:
+        sweep = sweep_of(recurrence, self.context.axis_rank)
         if sweep.assumes:  # calls are checked against the assumptions of the usual order only
-            sweep = affine.sweep_of(recurrence)
-        self.sweep, self.carry = sweep, Local(recurrence, "carry")
+            sweep = sweep_of(recurrence)
+        self.sweep, self.recurrence, self.carry = sweep, recurrence, Local(recurrence, "carry")
         self.scan = scan_operands(recurrence)
-        axes = sorted(recurrence.axes.difference(sweep.steps), key=self.context.axis_rank)
+        axes = sorted(recurrence.shared_axes.difference(sweep.steps), key=self.context.axis_rank)
         apart = [axis for axis in axes if axis not in sweep.coupled]
         self.loop_order = [*apart, *sweep.steps, *(axis for axis in axes if axis not in apart)]
         if self.scan is None:
-            self.places[recurrence.args[0]] = place
+            self.places[recurrence.state] = place
+
+    def ranges(self, sink: Sink) -> list[Range]:
+        """Those whose bounds it can work out."""
+        return [each for each in sink.ranges if each.mask in self.nodes]
+
+    def weights(self, ragged: Sequence[Range], row: str) -> str | None:
+        """The tensor by which tasks share the rows of some ranges, if there is one."""
+        totals = (total for each in ragged for total in each.mask.args[3:])
+        for name, axes in (self.context.places[each] for each in totals):
+            if axes == (row,):
+                self.uses[name] = Use(name, moved=axes)
+                return name
+        return None
 
     def element(self, use: Use, axes: Sequence[str], at: Sequence[Node], value: _Values) -> Element:
         moved = {axis: i for axis, i in zip(axes, at, strict=True) if i is not position(axis)}
@@ -165,10 +185,12 @@ class _Scope:
         self.splits = False  # whether tasks may share the reductions here among themselves
 
     def _needs(self, sink: Sink) -> tuple[Node, ...]:
+        ahead = (each for each in self.kernel.ranges(sink) if each.axis not in self.axes)
+        bounds = [bound for each in ahead for bound in (each.start, each.stop)]
         if isinstance(sink, Include):
-            return (sink.term,)
+            return sink.term, *bounds
         pairs = zip(sink.axes, sink.subscripts, strict=True)
-        return sink.term, *(index for axis, index in pairs if not _is_bare(axis, index))
+        return sink.term, *bounds, *(index for axis, index in pairs if not _is_bare(axis, index))
 
     def _operands(self, node: Node) -> Sequence[Node]:
         if node.uniform or node in self.known or node in self.kernel.places:
@@ -176,10 +198,15 @@ class _Scope:
         if isinstance(node, Gather):
             return [index for axis, index in node.indices.items() if not _is_bare(axis, index)]
         if isinstance(node, Recur):
-            return self.kernel.scan or node.args[1:]
+            return self.kernel.scan or [node.step]
         if node.calls("and"):
-            return [each for each in node.args if not indices.always_holds(each)] or node.args
-        return node.args
+            return [each for each in node.args if not self._holds(each)] or node.args[:1]
+        if node.calls("where") and self._holds(node.args[0]) and node.args[0] in self.known:
+            return node.args[1:2]
+        return node.args[:3] if node.calls("within_weighed") else node.args
+
+    def _holds(self, condition: Node) -> bool:
+        return self.known.get(condition) is TRUE or indices.always_holds(condition)
 
     def _is_reduced(self, node: Node) -> bool:
         return isinstance(node, Reduce) and node not in self.kernel.places
@@ -190,8 +217,11 @@ class _Scope:
             before = max((costs.get(each, 0) for each in self._operands(node)), default=0)
             costs[node] = slow_cost(node) + before
 
+        def can_store(node: Node) -> bool:
+            return not (node.states or self.kernel.context.sparsity.spans(node.axes))
+
         def misplaced(node: Node) -> bool:
-            if node not in self.here or node in self.kernel.places or node.states:
+            if node not in self.here or node in self.kernel.places or not can_store(node):
                 return False
             # A sweep would keep a reduction from using the lanes in its own way.
             hinders = self.kernel.sweep is not None and isinstance(node, Reduce)
@@ -207,7 +237,7 @@ class _Scope:
             if (
                 isinstance(node, Map)
                 and node.axes != self.axes
-                and not node.states
+                and can_store(node)
                 and node.dtype is float
                 and any(
                     each in found and readers[each] == 1 and each.axes == node.axes
@@ -239,8 +269,8 @@ class _Scope:
             body += self._batch(steps[level], ())
             for node in (node for node in self.reductions if self.here[node] == level + 1):
                 body.append((StartReduction(accumulators[node], self.path), self.demand))
-            for axis, sinks in loops_by_level.get(level, ()):
-                body += self._loop(axis, sinks)
+            for loop in loops_by_level.get(level, ()):
+                body += self._loop(*loop)
             self.kernel.places |= stashes.get(level, {})
         return guarded(body, self.demand, self.kernel.context.order)
 
@@ -272,7 +302,7 @@ class _Scope:
                         return {level: {node: place}}
         return {}
 
-    def _by_next_axis(self, sinks: list[Sink]) -> Iterator[tuple[str, list[Sink]]]:
+    def _by_next_axis(self, sinks: list[Sink]) -> Iterator[tuple[str, Range | None, list[Sink]]]:
         """Share loops where sinks can, and keep the free axes of reductions outside."""
         while sinks:
             roots = [node for sink in sinks for node in self._needs(sink)]
@@ -284,8 +314,11 @@ class _Scope:
             dictated = [axis for axis in self.kernel.loop_order if axis in left]
             stored = [a for sink in sinks if isinstance(sink, Write) for a in sink.axes]
             own_order = stored if len(sinks) == 1 and left.issubset(stored) else []
+            ranges = {sink: self.kernel.ranges(sink) for sink in sinks}
+            # The bounds of a loop must be known before it starts.
+            waiting = {r.axis for each in ranges.values() for r in each if not r.rows <= self.axes}
             axis = min(
-                dictated[:1] or left,
+                dictated[:1] or left - waiting or left,
                 key=lambda axis: (
                     -sum(axis in sink.loops for sink in sinks),
                     -sum(axis in node.axes for node in reductions),
@@ -293,7 +326,11 @@ class _Scope:
                     self.kernel.context.axis_rank(axis),
                 ),
             )
-            yield axis, [sink for sink in sinks if axis in sink.loops]
+            by_range: dict[Range | None, list[Sink]] = defaultdict(list)
+            for sink in (sink for sink in sinks if axis in sink.loops):
+                own = (r for r in ranges[sink] if r.axis == axis and r.rows <= self.axes)
+                by_range[None if dictated else next(own, None)].append(sink)
+            yield from ((axis, ragged, each) for ragged, each in by_range.items())
             sinks = [sink for sink in sinks if axis not in sink.loops]
 
     def _settle_division(self, local: list[Sink], loops: int) -> None:
@@ -307,7 +344,7 @@ class _Scope:
         self.divisible = self.divisible and loops == 1 and only_totals
         self.splits = self.divisible and bool(totals)
 
-    def _loop(self, axis: str, sinks: list[Sink]) -> Iterator[Demanded]:
+    def _loop(self, axis: str, ragged: Range | None, sinks: list[Sink]) -> Iterator[Demanded]:
         kernel, demand = self.kernel, either(*(sink.demand for sink in sinks))
         step = kernel.sweep.steps.get(axis) if kernel.sweep else None
         sums = any(isinstance(s, Include) and axis in s.accumulator.node.bound for s in sinks)
@@ -319,9 +356,20 @@ class _Scope:
         divisible = self.divisible and not step
         if divisible:
             kernel.outer.append(axis)
-        inner = _Scope(kernel, (*self.path, axis), sinks, self.known, demand, divisible)
-        lags = tuple(lags_of(kernel.carry.node, axis, step)) if step else ()
-        yield For(inner.statements(), axis, role, step == -1, lags), demand
+        known, earlier = (
+            self.known.new_child({ragged.mask: TRUE} if ragged else {}),
+            len(kernel.bounded),
+        )
+        body = _Scope(kernel, (*self.path, axis), sinks, known, demand, divisible).statements()
+        lags = tuple(lags_of(kernel.recurrence, axis, step)) if step else ()
+        weights = kernel.weights(kernel.bounded[earlier:], axis) if divisible else None
+        loop = For(body, axis, role, step == -1, lags, weights=weights)
+        if ragged:
+            kernel.bounded.append(ragged)
+            rows = (ragged.rows, kernel.context.sparsity.thin_rows(ragged))
+            bounds = self._value(ragged.start), self._value(ragged.stop)
+            loop = replace(loop, bounds=bounds, ragged=Ragged(*(tuple(sorted(r)) for r in rows)))
+        yield loop, demand
 
     def _steps(self, local: list[Sink]) -> dict[int, dict[Branch, list[Node | Sink]]]:
         """What to do at each level and in each branch; a value is stored as soon as it exists."""
@@ -385,14 +433,18 @@ class _Scope:
             return TakePosition(result, LoopIndex(node.axis))
         if isinstance(node, Recur) and self.kernel.scan:
             return ScanStep(result, self.kernel.carry, operands, LoopIndex(self.path[-1]))
-        is_passed_on = isinstance(node, Recur) or (node.calls("and") and len(operands) == 1)
-        return Compute(result, "itself" if is_passed_on else node.function, operands)
+        if len(operands) == 1 and len(node.args) > 1:
+            return Compute(result, "itself", operands)
+        return Compute(result, node.function.removesuffix("_weighed"), operands)
 
     def _finish(self, sink: Sink) -> Statement:
         if isinstance(sink, Include):
             return Accumulate(sink.accumulator, self._value(sink.term))
         adds = sink.adds or sink.loops != frozenset(sink.axes)
-        use = Use(sink.tensor, "add", self.path) if adds else Use(sink.tensor, "write")
+        use = Use(sink.tensor, "write")
+        if adds:
+            skips = any(each is TRUE for each in self.known.values())
+            use = Use(sink.tensor, "add", self.path, sink.combiner.name, skips=skips)
         if self.splits:
             assert isinstance(sink.term, Reduce)
             use = Use(sink.tensor, "reduce", sink.term.over, sink.term.combiner.name)
@@ -401,4 +453,4 @@ class _Scope:
             use = use._replace(ids=moved[0].name)
         element = self.kernel.element(use, sink.axes, sink.subscripts, self._value)
         value = self._value(sink.term)
-        return AddTo(element, value, self.path) if adds else Store(element, value)
+        return AddTo(element, value, self.path, sink.combiner) if adds else Store(element, value)

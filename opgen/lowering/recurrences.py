@@ -9,6 +9,7 @@ from opgen.ir import affine
 from opgen.ir.build import in_range
 from opgen.ir.functions import Map, apply, where
 from opgen.ir.nodes import FALSE, TRUE, Node, const, position, walk
+from opgen.ir.recurrences import Recur, state_reads
 
 _ZERO, _ONE = const(0.0), const(1.0)
 
@@ -22,11 +23,10 @@ class _Linear(NamedTuple):
     otherwise: Node
 
 
-def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
+def scan_operands(recurrence: Recur) -> tuple[Node, ...] | None:
     """(term,) for a running sum, (gain, term, continues, otherwise) for a scan, or else None."""
-    state, step = recurrence.args
-    read, *others = dict.fromkeys(affine.state_reads(recurrence))
-    if others or state.dtype is not float or len(read.keys) != 1:
+    (read, *others), step = state_reads(recurrence), recurrence.step
+    if others or recurrence.dtype is not float or len(read.keys) != 1:
         return None
     ((axis, index),) = read.indices.items()
     if affine.shift_along(axis, index) not in ({affine.ONE: 1}, {affine.ONE: -1}):
@@ -45,9 +45,9 @@ def scan_operands(recurrence: Node) -> tuple[Node, ...] | None:
     return gain, term, continues, otherwise
 
 
-def lags_of(recurrence: Node, axis: str, step: int) -> Iterator[Node | None]:
+def lags_of(recurrence: Recur, axis: str, step: int) -> Iterator[Node | None]:
     """For each read of the state, how far back along an axis it looks, if that is uniform."""
-    for read in dict.fromkeys(affine.state_reads(recurrence)):
+    for read in state_reads(recurrence):
         shift = affine.shift_along(axis, read.indices.get(axis, position(axis)))
         if shift is None or not all(term.uniform for term in shift):
             yield None

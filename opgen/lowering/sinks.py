@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
-from opgen.ir.build import reduce
+from opgen.ir.build import Reduce, Scatter, reduce
+from opgen.ir.combiners import SUM, Combiner
 from opgen.ir.demand import Demand
 from opgen.ir.nodes import Axes, Node, axes_of, position
+from opgen.ir.ranges import Range, ranges_of
 from opgen.lowering.loops import Local
 from opgen.lowering.tasks import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """Sum `term` over those `loops` that the subscripts do not use, and put it in a tensor."""
+    """Combine `term` over those `loops` that the subscripts do not use, and put it in a tensor."""
 
     tensor: str
     axes: tuple[str, ...]
@@ -23,12 +26,20 @@ class Write:
     loops: Axes
     demand: Demand
     adds: bool
+    combiner: Combiner = SUM
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        """Those outside of which it does nothing. A plain store must fill its whole tensor."""
+        found = ranges_of(self.term, self.combiner.identity[self.term.dtype])
+        return [each for each in found if self.adds or each.axis not in self.axes]
 
     def within(self, path: Axes) -> Write:
-        """Once its place is known, what is left to sum becomes a reduction."""
+        """Once its place is known, what is left to combine becomes a reduction."""
         if self.loops == path or not axes_of(self.subscripts) <= path:
             return self
-        return replace(self, term=reduce("sum", self.term, self.loops - path), loops=path)
+        term = reduce(self.combiner.name, self.term, self.loops - path)
+        return replace(self, term=term, loops=path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,11 @@ class Include:
     def term(self) -> Node:
         return self.accumulator.node.args[0]
 
+    @cached_property
+    def ranges(self) -> list[Range]:
+        assert isinstance(self.accumulator.node, Reduce)
+        return ranges_of(self.term, self.accumulator.node.identity)
+
     def within(self, path: Axes) -> Include:
         return self
 
@@ -49,13 +65,13 @@ Sink: TypeAlias = Write | Include
 
 
 def write_for(task: Task, follows: bool) -> Write:
-    term, loops = task.node, task.loops
+    term, loops, combiner = task.node, task.loops, SUM
     moved = term.indices if task.is_scatter else {}
-    if task.is_scatter:
-        term = term.args[0]
+    if task.defines and isinstance(term, Scatter):
+        term, combiner = term.args[0], term.combiner
     elif follows:
         assert task.as_sum is not None
         term, loops = task.as_sum.args[0], loops | task.as_sum.bound
     subscripts = tuple(moved.get(axis) or position(axis) for axis in task.axes)
     adds = task.repeats or task.is_scatter
-    return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds)
+    return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds, combiner)

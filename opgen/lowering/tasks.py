@@ -7,12 +7,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from opgen.ir.build import Gather, Recur, Reduce, Scatter, reduce
+from opgen.ir.build import Gather, Reduce, Scatter, reduce
 from opgen.ir.costs import is_heavy
 from opgen.ir.demand import Demand
 from opgen.ir.functions import where
 from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, walk
 from opgen.ir.ordering import Ordering
+from opgen.ir.ranges import Sparsity
+from opgen.ir.recurrences import Recur
 from opgen.rewrite.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
@@ -24,7 +26,7 @@ def sources(node: Node) -> tuple[Node, ...]:
     return node.args[0].args if is_contraction(node) else node.args
 
 
-def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
+def unavoidable(roots: Collection[Node], sparsity: Sparsity) -> tuple[set[Node], set[Node]]:
     """The nodes that cannot, or should not, be computed in the loops of their readers.
 
     The second set holds those among them at which a long chain of passes is cut.
@@ -49,10 +51,12 @@ def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
             stored.update([node, *node.args[:-1]])
         elif isinstance(node, Gather):
             stored.add(node.args[0])
-        elif isinstance(node, Scatter | Recur) or (isinstance(node, Reduce) and not node.axes):
+        elif isinstance(node, Recur):
+            stored.update(node.siblings)
+        elif isinstance(node, Scatter) or (isinstance(node, Reduce) and not node.axes):
             stored.add(node)
         elif isinstance(node, Reduce) and passes[node] > _MOST_PASSES and not node.states:
-            widest = _widest_values(node.args[0], stored, passes)
+            widest = _widest_values(node.args[0], stored, passes, sparsity)
             stored.update(widest)
             cuts.update(widest)
             passes[node] = 1
@@ -60,12 +64,15 @@ def unavoidable(roots: Collection[Node]) -> tuple[set[Node], set[Node]]:
     return stored, cuts & stored
 
 
-def _widest_values(term: Node, stored: set[Node], passes: Mapping[Node, int]) -> list[Node]:
+def _widest_values(
+    term: Node, stored: set[Node], passes: Mapping[Node, int], sparsity: Sparsity
+) -> list[Node]:
     """The first values below a term that have waited for all the passes so far."""
     deep = [
         node
         for node in walk([term], lambda node: () if node in stored else node.args)
         if node not in stored and passes.get(node, 0) >= _MOST_PASSES
+        if not sparsity.spans(node.axes)
     ]
     wide = [node for node in deep if node.axes == term.axes]
     return wide[:1] or [node for node in deep if isinstance(node, Reduce)]
@@ -155,4 +162,7 @@ class Task:
 
 def readers_of(roots: Collection[Node]) -> Counter[Node]:
     """How many nodes, and outputs, use each node."""
-    return Counter([*roots, *(each for node in walk(roots, sources) for each in sources(node))])
+    nodes = list(walk(roots, sources))
+    readers = Counter([*roots, *(each for node in nodes for each in sources(node))])
+    readers.update(n for n in nodes if isinstance(n, Recur) and n.steps[1:])  # by its siblings
+    return readers

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgen.ir import affine
-from opgen.ir.build import Gather, Recur, Reduce, Scatter
+from opgen.ir.build import Gather, Reduce, Scatter
 from opgen.ir.functions import Map, apply
 from opgen.ir.nodes import TRUE, Const, Node, Position, base_axis, walk
 from opgen.ir.ordering import Ordering
+from opgen.ir.recurrences import Recur
 
 _MOST_TRIALS = 32
 

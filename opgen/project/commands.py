@@ -90,7 +90,7 @@ def init(folders: Folders) -> bool:
 
 
 def add(folders: Folders, names: Sequence[str]) -> bool:
-    """Copy the stock files that declare these operators into the project, to use or to edit."""
+    """Copy the stock or gallery files that declare these operators into the project."""
     for file, declared, is_new in starting.add_stock(folders.defs, names):
         contents = f" ({', '.join(declared)})" if declared else ""
         print(f"{'Added' if is_new else 'Already there:'} {shown(file)}{contents}")

@@ -49,9 +49,13 @@ def settings_table(folders: Folders) -> str:
     return f"[tool.opgen]\ndefs = {defs}\nout = {out}\n"
 
 
-def _stock_folder() -> Path:
-    """A wheel has the stock declarations inside the package, and a checkout has them beside it."""
-    return _OPGEN / "stock" if (_OPGEN / "stock").is_dir() else _OPGEN.parent / "defs"
+def _shipped(inside: str, beside: str) -> Path:
+    """A wheel has declarations inside the package, and a checkout has them beside it."""
+    return _OPGEN / inside if (_OPGEN / inside).is_dir() else _OPGEN.parent / beside
+
+
+def stock_folder() -> Path:
+    return _shipped("_stock", "defs")
 
 
 def _declared_names(folder: Path) -> tuple[Importer, dict[Path, list[str]]]:
@@ -61,20 +65,27 @@ def _declared_names(folder: Path) -> tuple[Importer, dict[Path, list[str]]]:
 
 
 def add_stock(defs: Path, names: Sequence[str]) -> list[tuple[Path, list[str], bool]]:
-    """Copy the stock files that declare these names, and those that they import, or else none.
+    """Copy the stock or gallery files that declare these names, with their imports, or none.
 
     Returns each file with the names that it declares, and whether it is new.
     """
-    stock, declared = _declared_names(_stock_folder())
+    declared: dict[Path, list[str]] = {}
+    importers: dict[Path, Importer] = {}
+    for folder in (stock_folder(), _shipped("_gallery", "examples/gallery")):
+        importer, by_file = _declared_names(folder)
+        declared |= by_file
+        importers |= dict.fromkeys(by_file, importer)
     known = sorted(name for each in declared.values() for name in each)
     try:
         loading.require_known(names, known, "stock operator")
     except BuildError as error:
-        raise BuildError(*error.problems, f"The stock operators are: {', '.join(known)}") from None
+        raise BuildError(*error.problems, f"You can add: {', '.join(known)}") from None
     sources = [file for file, each in declared.items() if set(each) & set(names)]
     for source in sources:  # the list grows while it is read
-        sources += sorted(file for file in stock.imports[source] - {*sources} if file.is_file())
-    copies = {source: defs / source.relative_to(stock.root) for source in sources}
+        sources += sorted(
+            file for file in importers[source].imports[source] - {*sources} if file.is_file()
+        )
+    copies = {source: defs / source.relative_to(importers[source].root) for source in sources}
     _refuse_conflicts(copies, declared, defs)
     added = [(copy, declared[source], not copy.exists()) for source, copy in copies.items()]
     for source, copy in copies.items():

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
 from opgen.ir import build
-from opgen.ir.build import Reduce
+from opgen.ir.build import Reduce, Scatter
+from opgen.ir.combiners import MAX, MIN
 from opgen.ir.functions import apply, where
 from opgen.ir.nodes import Axes, Const, Node, const, walk
+from opgen.ir.ranges import masked_like
 
 _MOST_TERMS = 64
 
@@ -21,6 +23,11 @@ def logsumexp(value: Node, over: Axes) -> Node:
     return where(apply("eq", others, -1), -math.inf, apply("log1p", others) + shift)
 
 
+def log_softmax(value: Node, over: Axes) -> Node:
+    gap = value - _shift(build.reduce("max", value, over))
+    return gap - apply("log1p", _less_one(gap, over))
+
+
 def logarithm(node: Node) -> Node | None:
     """The logarithm of a sum or mean of exponentials, or of an exponential over such a sum."""
     if not node.calls("div"):
@@ -29,7 +36,7 @@ def logarithm(node: Node) -> Node | None:
     top, bottom = node.args
     if bottom.uniform and _is_sum(top) and (value := _unshifted_exponent(top.args[0])):
         shift = _shift(build.reduce("max", value, top.bound))
-        return apply("log", build.with_args(top, [apply("exp", value - shift)]) / bottom) + shift
+        return apply("log", _sum(apply("exp", value - shift), top.bound, value) / bottom) + shift
     if not (exponent := _exponent(top)):
         return None
     if _is_sum(bottom) and (gap := _exponent(bottom.args[0])):
@@ -45,7 +52,7 @@ def quotient(top: Node, bottom: Node) -> Node | None:
         return None
     if _is_sum(bottom) and (value := _unshifted_exponent(bottom.args[0])):
         shift = _shift(build.reduce("max", value, bottom.bound))
-        total = build.with_args(bottom, [apply("exp", value - shift)])
+        total = _sum(apply("exp", value - shift), bottom.bound, value)
         return apply("exp", exponent - shift) / total
     if not (bottom.calls("add") and (logs := _logs_of_terms(bottom))):
         return None
@@ -64,8 +71,13 @@ def _shift(peak: Node) -> Node:
 def _less_one(gap: Node, over: Axes) -> Node:
     """sum(exp(gap)) - 1. The peak's own term, which is 1, would swallow small ones in the sum."""
     peaks = where(apply("eq", gap, 0), 1.0, 0.0)
-    others = build.reduce("sum", apply("exp", gap) - peaks, over)
-    return others + (build.reduce("sum", peaks, over) - 1)
+    value = gap.args[0] if gap.calls("sub") else gap
+    return _sum(apply("exp", gap) - peaks, over, value) + (_sum(peaks, over, value) - 1)
+
+
+def _sum(term: Node, over: Axes, exponent: Node) -> Node:
+    """It stays ragged if the exponent is."""
+    return build.reduce("sum", masked_like(exponent, -math.inf, term), over)
 
 
 def _add_logs(a: Node, b: Node) -> Node:
@@ -76,6 +88,10 @@ def _add_logs(a: Node, b: Node) -> Node:
 
 def _is_sum(node: Node) -> bool:
     return node.reduces("sum")
+
+
+def _is_extreme(node: Node) -> bool:
+    return isinstance(node, Reduce | Scatter) and node.combiner in (MAX, MIN)
 
 
 def _exponent(term: Node) -> Node | None:
@@ -109,7 +125,7 @@ def _extremes(shifts: Iterable[Node]) -> list[Node]:
     return [
         node
         for node in walk(shifts, inside)
-        if node.calls("maximum", "minimum") or (isinstance(node, Reduce) and not _is_sum(node))
+        if node.calls("maximum", "minimum") or _is_extreme(node)
     ]
 
 

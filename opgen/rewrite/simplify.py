@@ -9,15 +9,23 @@ from opgen.errors import DeclarationError
 from opgen.ir import build
 from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import HEAVY, own_cost
+from opgen.ir.declared import is_only_for_gradients
 from opgen.ir.functions import Map, where, zero
 from opgen.ir.nodes import Node, Position, walk
+from opgen.ir.ranges import Sparsity
 from opgen.rewrite.contractions import as_contractions
 from opgen.rewrite.identities import IDENTITIES
+from opgen.rewrite.ragged import ragged_form, weighed_masks
 from opgen.rewrite.sharing import from_exponential, shared_arguments
 
 
 def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
-    simple = build.rewrite(roots, _simplified, names)
+    roots = list(roots)
+    sparsity = Sparsity(roots)
+    simple = build.rewrite(roots, partial(_simplified, sparsity), names)
+    if masks := weighed_masks(map(simple.__getitem__, roots), sparsity):
+        weighed = build.rewrite(simple.values(), masks.get, names)
+        simple = {node: weighed[each] for node, each in simple.items()}
     both = shared_arguments(simple.values())
     if not both:
         return simple
@@ -25,8 +33,8 @@ def simplify(roots: Iterable[Node], names: dict[Node, str]) -> dict[Node, Node]:
     return {node: shared[each] for node, each in simple.items()}
 
 
-def _simplified(_: Node, node: Node) -> Node:
-    if node.calls("stop_grad"):
+def _simplified(sparsity: Sparsity, _: Node, node: Node) -> Node:
+    if is_only_for_gradients(node):
         return node.args[0]
     if node.uniform:
         return node
@@ -36,13 +44,13 @@ def _simplified(_: Node, node: Node) -> Node:
         return IDENTITIES[node.function](*node.args) or node
     if isinstance(node, Gather):
         return _lookup(node)
-    return _reduction(node) if isinstance(node, Reduce) else node
+    return _reduction(node, sparsity) if isinstance(node, Reduce) else node
 
 
 def _lookup(node: Node) -> Node:
     """Compute a formula at the positions looked up, unless storing it whole is cheaper."""
     source, indices = node.args[0], node.indices
-    if not isinstance(source, Map | Gather | Position):
+    if not isinstance(source, Map | Gather | Position) and not (source.states and source.args):
         return node
     picks = node.axes < source.axes
     if not (picks or source.states or _is_cheap(source, frozenset(indices))):
@@ -67,10 +75,12 @@ def _is_cheap(source: Node, moved: frozenset[str]) -> bool:
     return True
 
 
-def _reduction(node: Reduce) -> Node:
+def _reduction(node: Reduce, sparsity: Sparsity) -> Node:
     if node.states:
         # It cannot be computed ahead, so it may have to run inside loops over its own axes.
         return build.rename_bound(node, frozenset().union(*(s.axes for s in node.states)))
+    if ragged := ragged_form(node, sparsity):
+        return ragged
     if not node.reduces("sum"):
         return node
     term, over = node.args[0], node.bound & node.args[0].axes

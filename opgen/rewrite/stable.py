@@ -132,6 +132,10 @@ def _stable(_: Node, node: Node) -> Node:
     return (applies and STABLE_FORMS[node.function](*node.args)) or node
 
 
+def stable_form(formula: Node) -> Node:
+    return build.rewrite([formula], _stable)[formula]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stabilised(Operator):
     """An operator whose formulas are no longer the `declared` ones, or a grad op of one."""

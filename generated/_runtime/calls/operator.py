@@ -57,6 +57,7 @@ class Operator:
         declared_inputs: int | None = None,
         incoming: tuple[str, ...] = (),
         random: bool = False,
+        symmetric: bool = True,
         residuals: tuple[Residual, ...] = (),
         free: tuple[str, ...] = (),
         varying: Callable[..., Any] = lambda *_: ([], [], []),
@@ -69,6 +70,7 @@ class Operator:
         self.tensors = (*schema.inputs, *schema.saved)
         self.visible = tuple(spec.name for spec in schema.outputs if not spec.intermediate)
         self.incoming = incoming  # for a grad op: the gradients that come in
+        self.symmetric = symmetric  # for a grad op: whether its derivative is a true Hessian
         # For a grad op: the input behind each output.
         self.gradient_of = {name: name.removesuffix("_grad") for name in self.visible if incoming}
         # An operator gives its residuals if they are wanted. They may follow its grad op's inputs.

@@ -35,6 +35,7 @@ class Binding:
         self.differentiable = tuple(
             spec.name for spec in schema.outputs if spec.grad and any(i.grad for i in schema.inputs)
         )
+        self.is_second_grad = name.endswith("_grad_grad")
         self.constant = tuple(name for name in self.outputs if name not in self.differentiable)
         self._intermediates = tuple(spec.name for spec in schema.outputs if spec.intermediate)
         # The outputs that the backward pass takes. It can recompute the spare ones.

@@ -21,6 +21,8 @@ from ..cpu.subnormals import keeping_subnormals
 from ..spec.dtypes import Array
 from .batching import run_folded
 from .binding import Binding, binding_of, draws, shapes_of
+from .derivatives import Apply, gradients_of_tangents, has_forward_mode, tangents
+from .jax_linear import linear_call
 
 Outputs: TypeAlias = dict[str, Any]
 
@@ -189,7 +191,7 @@ def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
         for spec, each in zip(binding.operator.tensors, inputs, strict=True)
     ]
     if not jax.sharding.get_abstract_mesh().manual_axes:
-        return _differentiable(this, inputs, key)
+        return _with_rules(this, inputs, key)
     # The transpose of this cast sums a replicated input's gradient over the devices.
     return _compiled(this, _varying(_mesh_axes(inputs, key), inputs), key)  # type: ignore[no-any-return]
 
@@ -239,25 +241,69 @@ def _forward(this: _Call, primals: Sequence[Any], key: Any) -> tuple[Outputs, An
     return {n: outputs[n] for n in this.wanted if n in outputs}, (inputs, kept, key, moving)
 
 
+def _applier(this: _Call, key: Any) -> Apply:
+    def apply(binding: Binding, inputs: list[Any], wanted: tuple[str, ...]) -> Outputs:
+        return _apply(_Call(binding, this.attrs, wanted, this.weak), inputs, key)
+
+    return apply
+
+
 def _backward(this: _Call, residuals: Any, gradients: Mapping[str, Any]) -> tuple[Any, None]:
     binding = this.binding
     inputs, kept, key, moving = residuals
-    found: list[Any] = [None] * len(inputs)
+    found, apply = {}, _applier(this, key)
     incoming = {
         name: each
         for name, each in gradients.items()
-        if name in binding.differentiable and not isinstance(each, SymbolicZero)
+        if name in binding.differentiable and not isinstance(each, SymbolicZero | None)
     }
-    if incoming:
+    if incoming and binding.is_second_grad:
+        found = gradients_of_tangents(binding, apply, inputs, incoming, moving)
+    elif incoming:
         positions = binding.gradient_positions
         wanted = tuple(name for name, position in positions.items() if position in moving)
-        grad = _Call(binding.grad, this.attrs, wanted, this.weak)
-        for name, each in _apply(grad, binding.grad_inputs(inputs, kept, incoming), key).items():
-            found[positions[name]] = each.astype(inputs[positions[name]].dtype)
-    return found, None
+        results = apply(binding.grad, binding.grad_inputs(inputs, kept, incoming), wanted)
+        found = {positions[name]: each for name, each in results.items()}
+    return [found[n].astype(x.dtype) if n in found else None for n, x in enumerate(inputs)], None
 
 
-_differentiable = jax.custom_vjp(_evaluate, nondiff_argnums=(0,))
-_differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
+def _jvp(this: _Call, primals: Sequence[Any], given: Sequence[Any]) -> tuple[Outputs, Outputs]:
+    binding, (inputs, key) = this.binding, primals
+    every = _apply(replace(this, wanted=binding.with_kept(this.wanted)), inputs, key)
+    outputs = {name: every[name] for name in this.wanted if name in every}
+    moving = {n: t for n, t in enumerate(given[0]) if not isinstance(t, SymbolicZero | None)}
+    names, positions = [name for name in outputs if name in binding.differentiable], list(moving)
+    types = {name: (outputs[name].shape, outputs[name].dtype) for name in names}
+    residuals, tree = jax.tree.flatten((inputs, {name: every[name] for name in binding.kept}, key))
+
+    def forward(residuals: Sequence[Any], changes: Sequence[Any]) -> list[Any]:
+        inputs, kept, key = tree.unflatten(residuals)
+        zeros = {name: jnp.zeros(*types[name]) for name in names}
+        along = dict(zip(positions, changes, strict=True))
+        found = tangents(binding, _applier(this, key), inputs, kept, zeros, along)
+        return [found[name].astype(types[name][1]) for name in names]
+
+    def transpose(residuals: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+        named = dict(zip(names, gradients, strict=True))
+        found, _ = _backward(this, (*tree.unflatten(residuals), positions), named)
+        return [found[position] for position in positions]
+
+    changes = {name: SymbolicZero(jax.typeof(x).to_tangent_aval()) for name, x in outputs.items()}
+    if names and moving:
+        like = [outputs[name] for name in names]
+        found = linear_call(forward, transpose, like, residuals, [*moving.values()])
+        changes |= zip(names, found, strict=True)
+    return outputs, changes
+
+
+def _with_rules(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
+    function = _both_modes if has_forward_mode(this.binding) else _reverse_mode
+    return function(this, inputs, key)
+
+
+_reverse_mode = jax.custom_vjp(_evaluate, nondiff_argnums=(0,))
+_reverse_mode.defvjp(_forward, _backward, symbolic_zeros=True)
+_both_modes = jax.custom_jvp(_evaluate, nondiff_argnums=(0,))
+_both_modes.defjvp(_jvp, symbolic_zeros=True)
 # An eager `shard_map` cannot run a rule that takes symbolic zeros.
-_compiled = jax.jit(_differentiable, static_argnums=0)
+_compiled = jax.jit(_with_rules, static_argnums=0)

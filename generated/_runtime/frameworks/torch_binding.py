@@ -18,6 +18,7 @@ from torch.autograd import Function, forward_ad
 from torch.overrides import has_torch_function
 
 from .binding import Binding, binding_of, draws
+from .derivatives import Apply, gradients_of_tangents, tangents
 from .torch_keys import LazyTensorKey, traced_key
 from .torch_library import CustomOp, Invocation
 from .torch_sizes import example_shapes, named_results
@@ -190,6 +191,13 @@ def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
     binding = this.binding
     found: list[Tensor | None] = [None] * len(needed)
     incoming = {n: g for n, g in zip(this.wanted, gradients, strict=True) if g is not None}
+    if incoming and binding.is_second_grad:
+        key, *inputs = ctx.saved_tensors
+        positions = [position for position, flag in enumerate(needed) if flag]
+        by_position = gradients_of_tangents(
+            binding, _applier(this, key), inputs, incoming, positions
+        )
+        return tuple(map(by_position.get, range(len(needed))))
     if incoming and (wanted := _gradients_for(binding, needed)):
         key, *saved = ctx.saved_tensors
         count = len(binding.operator.tensors)
@@ -203,6 +211,10 @@ def _backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         for name, gradient in apply(binding.grad, inputs, this.attrs, wanted, key).items():
             found[binding.gradient_positions[name]] = gradient
     return tuple(found)
+
+
+def _applier(this: Invocation, key: Tensor | None) -> Apply:
+    return lambda binding, inputs, wanted: _apply(binding, inputs, this.attrs, wanted, key)
 
 
 def _version_of(tensor: Tensor) -> Tensor:
@@ -250,12 +262,22 @@ class _Transformable(Function):
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
         *tensors, key, this = inputs
         _save(ctx, this, tensors, key, dict(zip(this.wanted, output, strict=True)))
+        ctx.save_for_forward(*ctx.to_save)
+        ctx.results = [(each.shape, each.dtype, each.device) for each in output]
 
     backward = staticmethod(_backward)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Any:
-        raise NotImplementedError(
-            f"{ctx.call.binding.name}: forward-mode derivatives are not generated;"
-            " use reverse mode, such as torch.func.vjp or torch.func.jacrev"
-        )
+    def jvp(ctx: Any, *given: Tensor | None) -> Any:
+        this, (key, *saved) = ctx.call, ctx.saved_tensors
+        binding, count = this.binding, len(this.binding.operator.tensors)
+        zeros = {
+            name: torch.zeros((), dtype=dtype, device=device).expand(shape)
+            for name, (shape, dtype, device) in zip(this.wanted, ctx.results, strict=True)
+            if name in binding.differentiable
+        }
+        kept = dict(zip(binding.kept, saved[count:], strict=True))
+        moving = {position: each for position, each in enumerate(given) if each is not None}
+        apply = _applier(this, key)
+        found = tangents(binding, apply, saved[:count], kept, zeros, moving) if zeros else {}
+        return tuple(map(found.get, this.wanted))

@@ -65,12 +65,19 @@ def _first_axis(shapes: Shapes, name: str) -> tuple[tuple[str, int], ...]:
     return ()
 
 
+def _has_own_rows(shapes: Shapes, output: str) -> bool:
+    """Whether its first axis is one that no input has."""
+    rows = {axis for axis, _ in _first_axis(shapes, output)}
+    return all(rows.isdisjoint(shapes.axes[name]) for name in shapes.shapes)
+
+
 class LoDTensor(ArrayMethods, NDArrayOperatorsMixin):
     """An array whose rows are packed sequences. `[[0, 2, 5]]` is two, of 2 and 3 rows.
 
     `lod` has a list of offsets for each level of nesting. The last level counts rows, and each
     other one counts the sequences of the next. An output or gradient whose first axis is this
-    tensor's first axis keeps the offsets. `data` is not copied.
+    tensor's first axis keeps the offsets, and one with a row for each sequence keeps the upper
+    levels. `data` is not copied.
     """
 
     _opgen_level = 0
@@ -124,12 +131,17 @@ class LoDTensor(ArrayMethods, NDArrayOperatorsMixin):
     ) -> Any:
         # isinstance would miss the LoD tensors of another package.
         plain = [each.data if hasattr(each, "_opgen_call") else each for each in inputs]
-        outputs = operator.run(plain, attrs, wanted, key)
         packed = {
             spec.name: each
             for spec, each in zip(operator.tensors, inputs, strict=True)
             if hasattr(each, "_opgen_call") and each._levels
         }
+        owners = []
+        for place, spec in enumerate(operator.tensors):
+            if plain[place] is None and spec.offsets_of in packed:
+                owners.append(packed[spec.offsets_of])
+                plain[place] = np.array(owners[-1]._levels[-1])
+        outputs = operator.run(plain, attrs, wanted, key)
         if hasattr(operator, "keeps_rows"):
 
             def shares_rows(source: str, output: str) -> Any:
@@ -150,4 +162,9 @@ class LoDTensor(ArrayMethods, NDArrayOperatorsMixin):
                 if tensor.shape[:1] == data.shape[:1] and shares_rows(source, name):
                     outputs[name] = tensor._around(data)
                     break
+            else:
+                for *upper, offsets in (each._levels for each in owners):
+                    is_pooled = data.shape[:1] == (len(offsets) - 1,)
+                    if upper and is_pooled and _has_own_rows(shapes, name):
+                        outputs[name] = LoDTensor(data, upper)
         return outputs

@@ -24,10 +24,10 @@ class Use(NamedTuple):
     """A tensor parameter.
 
     `mode` is "read", "write", "update" (written and read back), "add" (terms are added for each
-    element of the loops `over`), or "reduce" (it is a reduction over `over`, by `combiner`).
+    element of the loops `over`), or "reduce" (it is a reduction over `over`), both by `combiner`.
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
     `ids` is the input that alone says where terms are added, if there is one. `fetched` says
-    that the kernel asks for its next row.
+    that the kernel asks for its next row. `skips` says that a ragged loop leaves terms out.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Use(NamedTuple):
     lookup: bool = False
     ids: str = ""
     fetched: bool = False
+    skips: bool = False
 
 
 class Access(NamedTuple):
@@ -49,6 +50,17 @@ class Access(NamedTuple):
     moves: Mapping[str, str | None] | None = None
 
 
+class Ragged(NamedTuple):
+    """The bounds of a loop vary along `rows`.
+
+    No tensor has both its axis and one of `thin_rows`, so each such row is taken to have its share
+    of the elements. Tasks may then swap rows at their borders, to even out their work.
+    """
+
+    rows: tuple[str, ...]
+    thin_rows: tuple[str, ...]
+
+
 class Loop(NamedTuple):
     """`cost` counts the instructions of one turn, inner loops aside."""
 
@@ -58,6 +70,7 @@ class Loop(NamedTuple):
     inner: tuple[Loop, ...] = ()
     role: Role = "map"
     backwards: bool = False
+    ragged: Ragged | None = None
 
     @property
     def reduces(self) -> bool:
@@ -99,6 +112,20 @@ class Kernel:
     def accesses_of(self, tensor: str) -> list[tuple[Nest, Access]]:
         return [(nest, a) for nest in self.nests for a in nest[-1].accesses if a.tensor == tensor]
 
+    @cached_property
+    def ragged(self) -> dict[str, Ragged]:
+        """For each axis that has ragged loops, the rows of all of them."""
+        found: dict[str, Ragged] = {}
+        for *_, loop in self.nests:
+            if loop.ragged:
+                pairs = zip(found.get(loop.axis, loop.ragged), loop.ragged, strict=True)
+                found[loop.axis] = Ragged(*(tuple(dict.fromkeys(a + b)) for a, b in pairs))
+        return found
+
+    @cached_property
+    def thin_rows(self) -> set[str]:
+        return {axis for each in self.ragged.values() for axis in each.thin_rows}
+
     @property
     def is_serial(self) -> bool:
         return any(nest[-1].role == "serial" for nest in self.nests)
@@ -115,11 +142,12 @@ def loop(
     writes: str = "",
     others: Sequence[Access] = (),
     backwards: bool = False,
+    ragged: Ragged | None = None,
 ) -> _Placed:
     """The loop over the last of these axes, within those over the others."""
     *around, axis = axes.split()
     accesses = *map(Access, reads.split()), *others, *(Access(n, True) for n in writes.split())
-    return len(around), Loop(axis, cost, accesses, (), role, backwards)
+    return len(around), Loop(axis, cost, accesses, (), role, backwards, ragged)
 
 
 def _tree(pending: list[_Placed], depth: int) -> Iterator[Loop]:

@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -90,10 +90,10 @@ class Search:
 
 @dataclass(frozen=True, eq=False)
 class Verify:
-    """Raise IndexError if an earlier step has left a bad index in a temporary."""
+    """Raise an error if an earlier step has left a bad index in a temporary."""
 
     name: str
-    message: str
+    error: Callable[[int], Exception]
 
     @property
     def uses(self) -> tuple[Use, ...]:
@@ -115,9 +115,9 @@ def tensors_of(*steps: Step) -> set[str]:
     return {use.name for step in steps for use in step.uses}
 
 
-def refuse_bad_index(index: int, message: str) -> None:
+def refuse_bad_index(index: int, error: Callable[[int], Exception]) -> None:
     if index != NO_BAD_INDEX:
-        raise IndexError(message.replace("{index}", str(index), 1))
+        raise error(index)
 
 
 class Temporary(NamedTuple):
@@ -203,15 +203,20 @@ class Plan:
 
     def verify(self, found: str | int, axis: str, subject: str, source: str) -> None:
         """Raise IndexError for a bad index, or for one that a step has left in a temporary."""
-        size = self.shapes.size(axis)
-        message = (
-            f"{self.shapes.operator}: {subject} {{index}}, which is out of range for {source},"
-            f" whose axis {axis} has size {size}"
-        )
+        operator, size = self.shapes.operator, self.shapes.size(axis)
+        reason = f"which is out of range for {source}, whose axis {axis} has size {size}"
+        self._refuse(found, lambda index: IndexError(f"{operator}: {subject} {index}, {reason}"))
+
+    def require(self, found: str | int, message: str) -> None:
+        """Raise ValueError if a condition on data has failed, which shows as a bad index."""
+        operator = self.shapes.operator
+        self._refuse(found, lambda _: ValueError(f"{operator}: {message}"))
+
+    def _refuse(self, found: str | int, error: Callable[[int], Exception]) -> None:
         if isinstance(found, str):
-            self.steps.append(Verify(found, message))
+            self.steps.append(Verify(found, error))
         else:
-            refuse_bad_index(found, message)
+            refuse_bad_index(found, error)
 
     @property
     def takes_hidden(self) -> bool:

@@ -21,6 +21,7 @@ class TensorSpec:
     """An input or an output. An absent optional input reads as `default` everywhere.
 
     `booleans` are the numbers that False and True stand for, if those are not 0 and 1.
+    `offsets_of` names the input whose LoD tensor supplies this one, unless it is passed.
     """
 
     name: str
@@ -33,6 +34,7 @@ class TensorSpec:
     intermediate: bool = False
     extra: bool = False
     booleans: tuple[float, float] | None = None
+    offsets_of: str = ""
 
 
 @dataclass(frozen=True)

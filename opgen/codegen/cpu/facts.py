@@ -98,6 +98,7 @@ def _loops(body: Sequence[Statement], path: tuple[str, ...]) -> Iterator[str]:
             writes=" ".join(access.tensor for access in plain if access.writes),
             others=tuple(access for access in accesses if access.moves is not None),
             backwards=loop.backwards,
+            ragged=loop.ragged,
         )
         yield f"loop({', '.join(arguments)})"
         yield from _loops(loop.body, inner)

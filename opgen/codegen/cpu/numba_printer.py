@@ -147,6 +147,10 @@ class _Printer:
         if isinstance(statement, For):
             span = self.spans[statement.axis]
             span = self._call("backwards", [span]) if statement.backwards else span
+            if statement.weights:
+                span = self._call("balanced", [span, self.tensors[statement.weights]])
+            if statement.bounds:
+                span = self._call("between", [span, *self._texts(statement.bounds)])
             return f"for {self._indices[statement.axis]} in {span}:"
         # A mask counts as true if it holds in any lane.
         assert isinstance(statement, If | Skippable)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opgen.codegen.cpu.leaders import contest_of
-from opgen.ir import affine
-from opgen.ir.build import Recur, Reduce, flat_position
+from opgen.ir.build import Reduce, flat_position
+from opgen.ir.combiners import SUM
 from opgen.ir.nodes import LARGEST_INT, Node, const, walk
+from opgen.ir.recurrences import Recur, state_reads
 from opgen.lowering.loops import (
     Accumulate,
     AddTo,
@@ -59,7 +60,7 @@ def fading(roots: Iterable[Node]) -> set[Node]:
     found: set[Node] = set()
     for node in walk(roots):
         if isinstance(node, Recur) and node.dtype is float and scan_operands(node) is None:
-            found.update([node, *affine.state_reads(node)])
+            found.update([node, *state_reads(node)])
     return found
 
 
@@ -101,7 +102,9 @@ class _Selector:
         """Searches, for a first place or for a bad index, do nothing until they find something."""
         assert isinstance(reduction, Reduce)
         how, formula = reduction.combiner.name, reduction.args[0]
-        if formula.calls("where") and term in self.operands:
+        if how == "prod":
+            return _Accumulation("start_prod", "include_factor", (term,), "product_of")
+        if formula.calls("where") and len(self.operands.get(term, ())) == 3:
             condition, then, otherwise = self.operands[term]
             if extreme := contest_of(reduction):
                 operands = *self.operands[condition], then
@@ -120,8 +123,9 @@ class _Selector:
                 return self.computed(statement)
             case TakePosition(result, index):
                 return Invoke(result, "position", (index,))
-            case AddTo(element, value, loops):
-                return Invoke(None, "add_to", (element, value, *map(LoopIndex, loops)), 0)
+            case AddTo(element, value, loops, combiner):
+                word = "add_to" if combiner is SUM else f"{combiner.name}_into"
+                return Invoke(None, word, (element, value, *map(LoopIndex, loops)), 0)
             case StartReduction(result, loops):
                 assert isinstance(result.node, Reduce)
                 start = const(result.node.identity), Spans(loops), Spans(result.node.over)
@@ -142,7 +146,7 @@ class _Selector:
         result, node, operands = statement.result, statement.result.node, statement.operands
         if statement in self.patches:
             return Invoke(result, "patch", (operands[2], *operands[:2]))
-        if node.calls("mul") and any(each in self.faint for each in node.args):
+        if statement.function == "mul" and any(each in self.faint for each in node.args):
             order = 1 if node.args[0] in self.faint else -1
             return Invoke(result, "faint_product", operands[::order])
         return Invoke(result, "share", operands, statement.cost) if is_share(node) else statement

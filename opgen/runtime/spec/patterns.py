@@ -15,6 +15,7 @@ class Item:
     """A fixed `size`, an axis or run of them, or one dimension that a group of axes shares.
 
     Elements vary along a fixed size other than 1, so that is an axis too, named by its digits.
+    It may be part of a group.
     """
 
     text: str
@@ -34,8 +35,10 @@ def _parse_item(token: str) -> Item:
         return Item(token, () if size == 1 else (str(size),), size)
     if token.startswith("(") and token.endswith(")"):
         members = tuple(name.removeprefix("*") for name in token[1:-1].split())
-        if members and all(map(str.isidentifier, members)):
-            return Item(token, members, group=True)
+        if members and all(each.isidentifier() or each.isdecimal() for each in members):
+            names = (str(int(each)) if each.isdecimal() else each for each in members)
+            axes = tuple(each for each in names if each != "1")
+            return Item(token, axes, group=True) if axes else Item(token, size=1)
     elif (match := _AXIS.fullmatch(token)) and match[2].isidentifier():
         return Item(token, (match[2],), run="*" in match[1], broadcasts="#" in match[1])
     raise ValueError(f"{token!r} is not a dimension")

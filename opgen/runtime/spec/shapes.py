@@ -285,7 +285,7 @@ class Shapes:
         return all(isinstance(self._size(use[1:]), int) for use in uses if use.startswith("#"))
 
     def _sizes(self, axes: Iterable[str]) -> str:
-        return ", ".join(f"{axis}={self._size(axis)}" for axis in axes)
+        return ", ".join(a if a.isdecimal() else f"{a}={self._size(a)}" for a in axes)
 
     def _values(self, uses: Sequence[str]) -> str:
         return ", ".join(map(self._value, uses))

@@ -75,15 +75,16 @@ class ByThreads:
 @dataclass(frozen=True, slots=True)
 class Fill:
     slot: int
+    value: float = 0
 
     def __call__(self, arrays: list[Any]) -> None:
-        arrays[self.slot].fill(0)
+        arrays[self.slot].fill(self.value)
 
 
 @dataclass(frozen=True, slots=True)
 class RefuseBadIndex:
     slot: int
-    message: str
+    error: Callable[[int], Exception]
 
     def __call__(self, arrays: list[Any]) -> None:
-        refuse_bad_index(arrays[self.slot].item(), self.message)
+        refuse_bad_index(arrays[self.slot].item(), self.error)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Total:
     split: tuple[Subaxis, ...]
     clearing: Literal["none", "before", "by task"]  # a task's own part is then in its cache
     most_repeats: float | None
+    identity: float = 0  # what clearing fills it with
 
     def __str__(self) -> str:
         copies = f"in {self.copies} {self.buffer.dtype} copies" if self.combiner else "in place"
@@ -67,6 +68,13 @@ def owned(
     return first, count, reach
 
 
+def _identity(combiner: str, dtype: np.dtype[Any]) -> float:
+    if combiner not in ("max", "min"):
+        return 0
+    ends = {"b": (False, True), "i": (-(2**63), 2**63 - 1)}.get(dtype.kind, (-math.inf, math.inf))
+    return ends[combiner == "min"]
+
+
 def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: Scope) -> Total:
     result, domain, sums = layout.buffers[use.name], domain_of(use, layout), is_summed(use, layout)
     split = tuple(each for each in division.chunks if not separates(use, result, each))
@@ -75,7 +83,9 @@ def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: 
         copies = scope.tasks
     terms, most_repeats = math.prod(domain.values()) / max(result.size, 1) / copies, None
     at_worst = meeting_terms(use, layout) / max(copies, _spread(step, use, layout))
-    if at_worst > _MOST_TERMS and terms <= _USUAL_TERMS:
+    if use.combiner != "sum":
+        terms = 1  # an extreme does not drift
+    elif at_worst > _MOST_TERMS and terms <= _USUAL_TERMS:
         # Summing every scatter in float64 would triple the cost of an embedding's gradient.
         if use.ids and not scope.ids_repeat:
             ids = layout.buffers[use.ids]
@@ -104,6 +114,9 @@ def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: 
         combiner = use.combiner
     _, count, reach = owned(use, result, layout, division, next(division.tasks()))
     is_dense = result.size == math.prod(layout.spanned(result).values())
-    is_stretch = not scope.tile and is_dense and 0 < count == reach
-    clearing: Literal["before", "by task"] = "by task" if is_stretch else "before"
-    return Total(buffer, sums, combiner, copies, split, clearing if sums else "none", most_repeats)
+    is_stretch = not (scope.tile or step.kernel.thin_rows) and is_dense and 0 < count == reach
+    identity = _identity(use.combiner, buffer.dtype)
+    clearing: Literal["before", "by task"] = "by task" if is_stretch and not identity else "before"
+    return Total(
+        buffer, sums, combiner, copies, split, clearing if sums else "none", most_repeats, identity
+    )

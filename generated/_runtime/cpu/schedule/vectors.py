@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...spec.kernel import Access, Kernel, Nest, base_axis
+from ...spec.kernel import Access, Kernel, Loop, Nest, base_axis
 from ..machine import Machine
 from .layout import Layout, Sizes, Subaxis
 
@@ -72,6 +72,8 @@ class _Costs:
             for *_, loop in nests
             if loop.role == "serial" or (loop.role == "scan" and len(sizes(loop.axis)) > 1)
         }
+        # The bounds of a ragged loop are the same in all lanes.
+        serial.update(axis for each in self.kernel.ragged.values() for axis in each.rows)
         axes = [
             n[-1].axis for n in sorted(nests, key=len, reverse=True) if n[-1].axis not in serial
         ]
@@ -122,11 +124,23 @@ class _Costs:
             cycles += self.of_access(access, lane, lanes, size) * (_REREADING if rereads else 1)
         return cycles
 
+    def length_of(self, loop: Loop, size_of: Callable[[Subaxis, int], int]) -> int:
+        """A guess at the turns of a ragged loop."""
+        assert loop.ragged is not None
+        along = Subaxis(loop.axis, 0)
+        size, rows = (
+            size_of(along, self.layout.size(along)),
+            self.layout.count(loop.ragged.thin_rows),
+        )
+        return max(size // max(rows, 1), min(size, _FEWEST_LANES))
+
     def of_kernel(self, vectors: Vectors, size_of: Callable[[Subaxis, int], int]) -> float:
         total = 0.0
         for nest in self.kernel.nests:
             lane, whole = vectors.lane_of(nest), self.layout.subaxes(loop.axis for loop in nest)
             sizes = {each: size_of(each, size) for each, size in whole.items()}
+            for loop in (each for each in nest if each.ragged):
+                sizes[Subaxis(loop.axis, 0)] = self.length_of(loop, size_of)
             turns = math.prod(
                 math.ceil(n / vectors.lanes) if s == lane else n for s, n in sizes.items()
             )

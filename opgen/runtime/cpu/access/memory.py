@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ..llvm import halves
@@ -9,7 +10,7 @@ from ..llvm.indexing import Index, live_count
 from ..llvm.values import Operand, Value, lift, target
 from ..math.draws import Draw
 from .places import Place, View
-from .reductions import across_lanes, keep_live
+from .reductions import COMBINE, across_lanes, keep_live
 from .subscripts import place_of
 
 
@@ -33,8 +34,8 @@ def store(view: View, subscripts: Any, value: Operand) -> None:
     place.write(stored.to(place.element))
 
 
-def add_to(view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
-    """Add a term for each element of the loops `indices`; several lanes may meet in one place."""
+def _combine_into(how: str, view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
+    """Take in a term for each element of the loops `indices`. Lanes may meet in one place."""
     if not view.sums:
         store(view, subscripts, term)
         return
@@ -42,8 +43,16 @@ def add_to(view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
     place = place_of(view, subscripts, count)
     value = lift(term).spread(1 if count is None else target().lanes)
     if type(place) is Place:  # all lanes share one element
-        value = across_lanes("sum", keep_live(value, 0, count))
-    place.add(value.to(place.element))
+        value = across_lanes(how, keep_live(value, 0 if how == "sum" else value.lane(0), count))
+    if how == "sum":
+        place.add(value.to(place.element))
+    else:
+        place.combine(value.to(place.element), COMBINE[how])
+
+
+add_to = partial(_combine_into, "sum")
+max_into = partial(_combine_into, "max")
+min_into = partial(_combine_into, "min")
 
 
 def fetch_next(view: View, subscripts: Any) -> None:

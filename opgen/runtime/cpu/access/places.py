@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -101,6 +102,9 @@ class Place:
 
     def add(self, value: Value) -> None:
         self.write(self.read() + value)
+
+    def combine(self, value: Value, how: Callable[[Value, Value], Value]) -> None:
+        self.write(how(self.read(), value))
 
     def prefetch(self) -> None:
         """Only a run gains by it."""

@@ -32,7 +32,7 @@ from ..math.arithmetic import isnan, maximum, minimum, quick_extreme
 
 # A lane adds this many terms in the kernel's float type, then hands them to a float64 total.
 _BLOCK = 32
-_COMBINE: dict[str, Callable[[Value, Value], Value]] = {
+COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "sum": fused_sum,
     "max": maximum,
     "min": minimum,
@@ -69,7 +69,7 @@ def across_lanes(how: str, value: Value) -> Value:
     is_float_extreme, folded = _is_float_extreme(how, value), value
     while folded.lanes > 1:
         low, high = halves(folded)
-        folded = quick_extreme(how, low, high) if is_float_extreme else _COMBINE[how](low, high)
+        folded = quick_extreme(how, low, high) if is_float_extreme else COMBINE[how](low, high)
     return where(has_nan(value), math.nan, folded) if is_float_extreme else folded
 
 
@@ -147,10 +147,10 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
         _note_nan(accumulator.spoilt, value)
     elif accumulator.across and _is_float_extreme(how, value):
         quick = quick_extreme(how, part, value)
-        accumulator.part.set(unless_rare(quick, has_nan(value), lambda: _COMBINE[how](part, value)))
+        accumulator.part.set(unless_rare(quick, has_nan(value), lambda: COMBINE[how](part, value)))
     else:
         value = reduce(fused_sum, pieces(value, part.lanes)) if value.lanes > part.lanes else value
-        accumulator.part.set(_COMBINE[how](part, value))
+        accumulator.part.set(COMBINE[how](part, value))
     if accumulator.carries_total:
         terms = accumulator.terms.get() + 1
         accumulator.terms.set(terms)

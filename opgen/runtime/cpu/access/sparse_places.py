@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..llvm import caching
@@ -65,12 +67,16 @@ class Scattered(Place):
         self.transfer("write", Variable(value.spread(self.lanes)))
 
     def add(self, value: Value) -> None:
+        self.combine(value, operator.add)
+
+    def combine(self, value: Value, how: Callable[[Value, Value], Value]) -> None:
+        """Lane by lane, since several may have the same place."""
         bits, terms = self.valid_bits(), Variable(value)
         offsets = Variable(self.offset.spread(self.lanes))
         with count_to(self.lanes) as lane, when(((bits >> lane) & 1) != 0, likely=True):
             address = self.view.address + read_word(offsets.location(), lane) * self.width
             own = read_memory(terms.location() + lane * self.width, self.element)
-            write_memory(address, read_memory(address, self.element) + own)
+            write_memory(address, how(read_memory(address, self.element), own))
 
 
 @dataclass(eq=False)

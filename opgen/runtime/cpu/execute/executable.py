@@ -86,7 +86,7 @@ class CpuExecutable:
             return Phases([], [copy_actions(step, self._slots, tile) for tile in tiles], [])
         return Phases(
             [],
-            [[RefuseBadIndex(self._slots.of(self._layout.buffers[step.name]), step.message)]],
+            [[RefuseBadIndex(self._slots.of(self._layout.buffers[step.name]), step.error)]],
             [],
         )
 

@@ -64,7 +64,7 @@ class _Classes:
             if self.vectors.lane_of(nest[:-1]) or not self.vectors.along
             if nest[-1].role in ("map", "reduce")
         }
-        inner.difference_update(map(base_axis, self.vectors.along))
+        inner.difference_update(map(base_axis, [*self.vectors.along, *self.kernel.ragged]))
         return {axis for axis in inner if self.layout.sizes(axis) == (1,)}
 
     def subaxes(self, axis: str) -> list[Subaxis]:
@@ -207,7 +207,7 @@ def kernel_phases(schedule: KernelSchedule, slots: Slots, tiles: Sequence[Box]) 
     for name, total in schedule.totals.items():
         slot, result = slots.of(total.buffer, total.copies), schedule.layout.buffers[name]
         if total.clearing == "before":
-            phases.before.append(Fill(slot))
+            phases.before.append(Fill(slot, total.identity))
         if total.combiner:
             phases.after.extend(combine(total.combiner, total.buffer, total.copies, result, slots))
     return phases

@@ -12,7 +12,7 @@ from ..llvm.values import Value, lift, read_memory, target, write_memory
 from ..llvm.words import read_word, read_words
 from ..math.arithmetic import maximum, minimum
 
-_REDUCE = {"sum": operator.add, "max": maximum, "min": minimum}
+_REDUCE = {"sum": operator.add, "max": maximum, "min": minimum, "prod": operator.mul}
 _REGISTERS = 8
 
 

@@ -156,7 +156,7 @@ def _carry_out(words: CallWords, step: ActionWords, arrays: _Arrays) -> None:
 
 
 def define(module: ir.Module) -> None:
-    """Emit `run(self, arguments, count)`, where `self[0]` is an array that starts with a `CallWords`.
+    """Emit `run(self, arguments, count)`, where the array `self[0]` starts with `CallWords`.
 
     Arguments after the inputs take the place of the new arrays, unless they are None.
     """

@@ -116,14 +116,15 @@ class _Packer:
         """That may take tiles along a subaxis through all the steps, or 0 if tiles would not do."""
         most, layout = USUAL_TASKS, self.layout
         for step in self.steps:
-            if inner.axis not in step.kernel.outer or not has_one_span(step.kernel, inner):
+            is_free = inner.axis in step.kernel.outer and not step.kernel.ragged
+            if not (is_free and has_one_span(step.kernel, inner)):
                 return 0
             for use in (use for use in step.uses if use.name in layout.active):
                 if use.name in names and (inner.axis in use.moved or is_summed(use, layout)):
                     return 0
                 if use.mode != "read" and not separates(use, layout.buffers[use.name], inner):
                     is_final = use.mode == "add" and len(self.steps) == 1
-                    most = min(most, most_copies(use, layout, True) if is_final else 0)
+                    most = min(most, most_copies(step.kernel, use, layout, True) if is_final else 0)
         return most
 
     def in_tiles(self, inner: Subaxis, names: Sequence[str], length: int) -> Group | None:
@@ -198,7 +199,8 @@ class _Packer:
         nest = max(kernel.nests, key=len, default=())
         sizes = {s: n for s, n in layout.subaxes(loop.axis for loop in nest).items() if n > 1}
         is_map = all(
-            each.role == "map" and all(a.moves is None for a in each.accesses) for each in nest
+            each.role == "map" and not each.ragged and all(a.moves is None for a in each.accesses)
+            for each in nest
         )
         if not is_map or len(nest) != len(kernel.nests) or kernel.reads_positions or len(sizes) < 2:
             return None

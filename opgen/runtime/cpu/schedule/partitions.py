@@ -46,6 +46,8 @@ def partition_of(
     use, *others = (use for use in kernel.tensors if use.mode != "read")
     if others or len(kernel.accesses_of(use.name)) != 1 or not layout.active >= {use.ids, use.name}:
         return None
+    if use.combiner != "sum" or kernel.ragged:
+        return None
     ids, result, (moved,) = layout.buffers[use.ids], layout.buffers[use.name], use.moved
     axis, rows = next(iter(ids.strides), ""), layout.count([moved])
     is_outer = axis in kernel.outer and axis not in vectors.along

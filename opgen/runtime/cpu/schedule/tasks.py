@@ -21,6 +21,7 @@ TALL_COLUMN, _BAND = 128, 32
 _PAGE, _NARROW_BAND = 4096, 8
 _FAR = 1024  # bytes between rows that makes each a stream of its own
 _FEWEST_NEAR = 4
+_TURNS_A_ROW = 4  # of a ragged loop, which repay finding its bounds
 _SHORTEST_STRETCH = 256  # elements that a task streams through, at least
 
 Task: TypeAlias = Mapping[Subaxis, int]  # by its number along each subaxis that is divided
@@ -73,16 +74,17 @@ def meeting_terms(use: Use, layout: Layout) -> int:
 
 
 def is_summed(use: Use, layout: Layout) -> bool:
-    """Whether the kernel adds to a result, which must then start as zero."""
-    return use.mode == "add" and (bool(use.moved) or meeting_terms(use, layout) != 1)
+    """Whether the kernel adds to a result, which must then be cleared first."""
+    return use.mode == "add" and (bool(use.moved) or use.skips or meeting_terms(use, layout) != 1)
 
 
-def most_copies(use: Use, layout: Layout, is_tiled: bool) -> int:
+def most_copies(kernel: Kernel, use: Use, layout: Layout, is_tiled: bool) -> int:
     """Tasks that write the same elements need a copy each; all stay small beside the work."""
     # A reduction's result may be read within its tile, before parts could be combined.
     if use.mode not in REDUCTIONS or (is_tiled and use.mode != "add"):
         return 1
     held, work = max(layout.buffers[use.name].size, 1), math.prod(domain_of(use, layout).values())
+    work //= max(layout.count(kernel.thin_rows), 1)
     return max(work // ((8 if use.lookup else 32) * held), 4096 // held)
 
 
@@ -129,8 +131,8 @@ def divide(
     if wanted < 2:
         return Division(sizes, {})
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
-    bands = _bands(kernel, layout, vectors)
-    near = {} if bands else _near_chunks(kernel, layout, machine, vectors, sizes)
+    bands = {} if kernel.ragged else _bands(kernel, layout, vectors)
+    near = {} if bands or kernel.ragged else _near_chunks(kernel, layout, machine, vectors, sizes)
     chunks: dict[Subaxis, int] = {}
     copies, room = 1, float(MOST_TASKS)
     for each in sorted(layout.subaxes(kernel.outer), key=lambda s: s not in {**bands, **near}):
@@ -139,8 +141,11 @@ def divide(
             most = max(wanted, min(size / bands[each], room))
         elif each in near:
             most = min(math.ceil(size / near[each]), MOST_TASKS)
+        elif ragged := kernel.ragged.get(each.axis):  # each part goes over all the rows
+            most = min(most, max(size / max(layout.count(ragged.thin_rows), 1) / _TURNS_A_ROW, 2))
         colliding = [use for use in writes if not separates(use, layout.buffers[use.name], each)]
-        parts = min([int(most), *(most_copies(u, layout, bool(tile)) // copies for u in colliding)])
+        affordable = (most_copies(kernel, use, layout, bool(tile)) // copies for use in colliding)
+        parts = min([int(most), *affordable])
         if parts < 2 or size < 2:
             continue
         chunk = math.ceil(size / parts / step) * step

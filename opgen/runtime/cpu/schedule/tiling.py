@@ -31,6 +31,7 @@ def _tileable(step: Step, layout: Layout) -> Sizes:
     if not isinstance(step, Launch) or step.kernel.is_serial:
         return {}
     fixed = {axis for use in step.uses if use.mode != "add" for axis in use.over}
+    fixed |= step.kernel.thin_rows
     return layout.subaxes(axis for axis in step.kernel.outer if axis not in fixed)
 
 

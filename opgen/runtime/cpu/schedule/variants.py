@@ -43,7 +43,7 @@ def _short_axes(
         size, *more = layout.sizes(axis)
         loops = [nest[-1] for nest in kernel.nests if nest[-1].axis == axis]
         inner = {each.axis for loop in loops for each in loop.inner} - turns.keys()
-        if more or Subaxis(axis, 0) in divided or layout.count(inner) != 1:
+        if more or axis in kernel.ragged or Subaxis(axis, 0) in divided or layout.count(inner) != 1:
             continue
         # Only whole vectors count, or rows whose length varies would compile at every call.
         is_short = (
@@ -108,6 +108,7 @@ def constants_of(
     even = [
         lane.axis
         for lane in map(Subaxis._make, vectors.along.items())
+        if lane.axis not in kernel.ragged
         if all(len(tile.get(lane, range(layout.size(lane)))) % vectors.lanes == 0 for tile in tiles)
     ]
 
