@@ -10,9 +10,8 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from opgen import __version__
+from opgen import __version__, commands
 from opgen.errors import BuildError, DeclarationError
-from opgen.project import commands
 from opgen.project.settings import find_folders
 
 

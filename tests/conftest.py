@@ -44,10 +44,10 @@ def pytest_collection_finish():
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--installs", action="store_true", help="also install opgen into clean environments"
+        "--slow", action="store_true", help="also run the long tests, and those that install"
     )
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("installs") and not item.config.getoption("--installs"):
-        pytest.skip("needs a package index; run with --installs")
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("run with --slow")

@@ -55,7 +55,7 @@ def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]
         )
         for output in outputs
     ]
-    leaves = {tensor.leaf: tensor.name for tensor in _differentiable(operator.inputs)}
+    leaves: dict[Node, str] = {t.leaf: t.name for t in _differentiable(operator.inputs)}
     found = Differentiator(operator.axis_rank, final).gradients(seeds, leaves)
     named = {leaves[leaf]: gradient for leaf, gradient in found.items()}
     return simplified(named, operator.formulas.values())

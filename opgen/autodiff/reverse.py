@@ -216,8 +216,8 @@ class Differentiator:
                 varying if uniform is outside else each.guard, each.value
             )
         for read in filter(flows.__contains__, reads):
-            for node, each in self._gather(build.replace(read, results), flows[read]):
-                backward[node] += each.formula
+            for source, each in self._gather(build.replace(read, results), flows[read]):
+                backward[source] += each.formula
         solved = recur({adjoint: backward[node] for node, adjoint in adjoints.items()})
         gradients = {node: solved[adjoint] for node, adjoint in adjoints.items()}
         ends = through_steps(seeds_of(gradients, outside))

@@ -257,7 +257,7 @@ class _Evaluator:
         for member in members:
             # NaN shows up any read of an element that is not yet written.
             unwritten = math.nan if member.dtype is float else 0
-            result = np.full(self._extent(sorted(member.axes)), unwritten, member.dtype)
+            result: Any = np.full(self._extent(sorted(member.axes)), unwritten, member.dtype)
             self._values[member.state] = self._values[member] = result
         for here in itertools.product(*(range(self._size(a))[::way] for a, way in steps.items())):
             self._here = dict(zip(steps, here, strict=True))

@@ -70,7 +70,8 @@ class Arguments:
         is_widened = spec.dtype is float and node.dtype is not str
         if node.dtype is not spec.dtype and not is_widened:
             raise DeclarationError(
-                f"{self._name}: {spec.name} must be {spec.dtype.__name__}, not {node.dtype.__name__}",
+                f"{self._name}: {spec.name} must be {spec.dtype.__name__},"
+                f" not {node.dtype.__name__}",
                 f"Use og.cast(v, {spec.dtype.__name__}).",
             )
         return Formula.of(cast(node, spec.dtype), value)

@@ -32,7 +32,7 @@ def inline(
     results = _Inlining(op, callee, record, arguments, signature).results()
     if len(results) == 1:
         return results.popitem()[1]
-    return namedtuple("Results", results)(**results)  # type: ignore[misc]
+    return namedtuple("Results", results)(**results)
 
 
 class _Inlining:
@@ -56,13 +56,16 @@ class _Inlining:
             self._axes.settle(
                 self._axes(rule.axis), self._translate(rule.size, {}), f"its {rule.axis}"
             )
-        self._tensors = {tensor.leaf: self._input(tensor) for tensor in callee.inputs}
+        self._tensors: dict[Node, Node] = {t.leaf: self._input(t) for t in callee.inputs}
 
     def _by_name(self) -> dict[str, list[Dim]]:
         if self._record.runs.keys() - {IMPLICIT_RUN}:
             ins, outs = (
                 ", ".join(each.spec.pattern.split(" | ")[0] for each in tensors)
-                for tensors in (map(self._record.inputs.get, self._arguments.inputs), self._visible)
+                for tensors in (
+                    map(self._record.inputs.__getitem__, self._arguments.inputs),
+                    self._visible,
+                )
             )
             raise DeclarationError(
                 f"{self._callee.name} has patterns, so the call needs a signature",
@@ -80,7 +83,8 @@ class _Inlining:
         for (role, tensors), patterns in zip(sides, parse_signature(signature), strict=True):
             if len(patterns) != len(tensors):
                 raise DeclarationError(
-                    f"{name}: the signature has {len(patterns)} {role}, but the call has {len(tensors)}",
+                    f"{name}: the signature has {len(patterns)} {role},"
+                    f" but the call has {len(tensors)}",
                     f"Give a pattern for each of {', '.join(tensors)}.",
                 )
             dims |= zip(tensors, patterns, strict=True)
@@ -178,9 +182,13 @@ class _Inlining:
             return value
         rest = const(0.0)
         if any(each.spec.grad and each not in declared for each in moving):
-            held = {each.leaf: apply("stop_grad", self._tensors[each.leaf]) for each in declared}
+            held: dict[Node, Node] = {
+                t.leaf: apply("stop_grad", self._tensors[t.leaf]) for t in declared
+            }
             rest = self._translate(formula, self._tensors | held)
-        parameters = {t.leaf: self._parameter(t, n) for n, t in enumerate(moving, 2)}
+        parameters: dict[Node, Parameter] = {
+            t.leaf: self._parameter(t, n) for n, t in enumerate(moving, 2)
+        }
         rules = [(parameters[t.leaf], self._rule(t, output, parameters)) for t in declared]
         args = (value, rest, *(self._tensors[each.leaf] for each in moving))
         if any(node.keys or node.own_states for node in walk(rule for _, rule in rules if rule)):
@@ -203,6 +211,7 @@ class _Inlining:
         used = [node for node in walk([formula]) if node in incoming] or incoming[:1]
         if incoming_gradient(output) not in used:
             return None
-        leaves = {**self._tensors, **parameters, **dict.fromkeys(incoming, const(0.0))}
+        leaves = {**self._tensors, **parameters}
+        leaves.update(dict.fromkeys(incoming, const(0.0)))
         leaves[incoming_gradient(output)] = self._parameter(output, 0)
         return stable_form(self._translate(build.rewrite([formula], drop_check)[formula], leaves))

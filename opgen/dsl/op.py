@@ -106,7 +106,7 @@ class Op:
         """Declare a tensor argument. With a default, which then stands for it, it is optional.
 
         `booleans` are the numbers that False and True stand for in a float input. With
-        `offsets_of`, a call may leave it out if that input is a `LoDTensor`, which then supplies it.
+        `offsets_of`, a call may leave it out if that input is a `LoDTensor`, which supplies it.
         """
         self._claim(name, "input", doc)
         if not is_element_type(dtype):

@@ -1,4 +1,4 @@
-"""Ragged reductions. Their terms are hidden by a mask, `within`, which a loop can take as bounds."""
+"""Ragged reductions. Their terms are hidden by a mask, `within`, which a loop takes as bounds."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from opgen.ir.nodes import Axes, Const, Node, Position, walk
 
 @dataclass(eq=False, repr=False)
 class Recur(Node):
-    """One of some states that all depend on each other. Its operands are those, then their steps."""
+    """One of some states that depend on each other. Its operands are those, then their steps."""
 
     which: int
 

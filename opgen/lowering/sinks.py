@@ -68,7 +68,8 @@ def write_for(task: Task, follows: bool) -> Write:
     term, loops, combiner = task.node, task.loops, SUM
     moved = term.indices if task.is_scatter else {}
     if task.defines and isinstance(term, Scatter):
-        term, combiner = term.args[0], term.combiner
+        combiner = term.combiner
+        term = term.args[0]
     elif follows:
         assert task.as_sum is not None
         term, loops = task.as_sum.args[0], loops | task.as_sum.bound

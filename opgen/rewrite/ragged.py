@@ -35,7 +35,7 @@ def weighed_masks(roots: Iterable[Node], sparsity: Sparsity) -> dict[Node, Node]
         for each in ranges_of(node.args[0], node.identity) if isinstance(node, Reduce) else ():
             rows = sparsity.thin_rows(each)
             if len(rows) == 1 and rows <= node.axes and not (node.states or each.mask in found):
-                work = _work_so_far(each, *rows, len(found))
+                work = _work_so_far(each, min(rows), len(found))
                 found[each.mask] = apply("within_weighed", *each.mask.args, work)
     return found
 

@@ -126,8 +126,9 @@ def misdifferentiate(monkeypatch):
     return plant
 
 
-@each_of(STOCK)
-def test_the_stock_library_passes(declaration):
+@pytest.mark.slow
+@each_of([*STOCK, *loading.load(ROOT / "examples" / "gallery")])
+def test_the_stock_library_and_the_gallery_pass(declaration):
     lines = []
     assert checking.run([declaration], lines.append), "\n".join(lines)
     assert "too rough" not in lines[-2]
@@ -201,8 +202,13 @@ def test_a_hidden_term_that_reaches_the_result(miscompile):
     assert re.search(r"(?s)is nan, but should be -?\d.*v=np.array.*np.(nan|inf)", report)
 
 
-def test_a_nan_that_vanishes(corrupt):
-    corrupt(lambda x, out: np.where(np.isnan(out), out.dtype.type(0), out))
+def test_a_nan_that_vanishes(miscompile):
+    @og.define(name="wave")
+    def quiet(op):
+        sine = og.sin(op.input("x", "n k"))
+        op.output("out", og.where(og.isnan(sine), 0, sine), "n k")
+
+    miscompile(quiet)
     assert "is 0, but should be nan" in failure(wave())
 
 

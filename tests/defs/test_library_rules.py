@@ -44,7 +44,9 @@ REFUSALS = [
 @pytest.mark.parametrize(("name", "shapes", "attrs", "cause"), REFUSALS)
 def test_a_bad_call_is_refused_with_its_cause(name, shapes, attrs, cause):
     with pytest.raises(ValueError, match=f"^{name}: ") as refusal:
-        getattr(ops, name)(*(np.zeros(shape, int) for shape in shapes), **attrs)
+        operator = getattr(ops, name)
+        pairs = zip(shapes, ops.schema(operator).inputs, strict=False)
+        operator(*(np.zeros(shape, spec.dtype) for shape, spec in pairs), **attrs)
     assert cause in str(refusal.value)
 
 

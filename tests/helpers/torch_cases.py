@@ -304,5 +304,47 @@ LARGE = [
     case("soft_dtw", soft_dtw, normal(67, 21, 17) / 4, normal(67, 23, 17) / 4),
 ]
 
-TWICE_DIFFERENTIABLE = [*ACTIVATIONS, *ARITHMETIC, *NORMS, *FOUNDING_LAYERS]
+
+def segment_max(x, ids):
+    blank = x.new_full((7, 19), -math.inf)
+    return blank.scatter_reduce(0, ids[:, None].expand_as(x), x, "amax")
+
+
+def segment_softmax(x, ids):
+    return x.exp() / x.new_zeros(7, 19).index_add(0, ids, x.exp())[ids]
+
+
+def pooled(reduce):
+    def reference(x, offsets):
+        parts = x.split(offsets.diff().tolist())
+        return torch.stack([reduce(each, 0) if len(each) else 0 * x[0] for each in parts])
+
+    return reference
+
+
+_IDS, _OFFSETS = _rng.permutation(23) % 7, np.array([0, 3, 3, 4, 23])
+ORDERED_AND_RAGGED = [
+    case("sort", lambda x: tuple(x.sort(stable=True)), np.round(normal(5, 71))),
+    case(
+        "sort",
+        lambda x: tuple(x.sort(dim=0, descending=True, stable=True)),
+        np.round(normal(41, 19)),
+        axis=0,
+        descending=True,
+    ),
+    case("topk", lambda x: tuple(x.topk(4)), (5, 71), k=4),
+    case("topk", lambda x: tuple(x.topk(9, 1, False)), (2, 19, 5), k=9, axis=1, largest=False),
+    case("segment_max", segment_max, (23, 19), _IDS, num_segments=7),
+    case("segment_softmax", segment_softmax, (23, 19), _IDS, num_segments=7),
+    case("sequence_pool", pooled(torch.mean), (23, 19), _OFFSETS),
+    case("sequence_pool", pooled(torch.sum), (23,), _OFFSETS, pool_type="sum"),
+    case("sequence_pool", pooled(torch.amax), (23, 2, 3), _OFFSETS, pool_type="max"),
+]
+LARGE += [
+    case("sort", lambda x: tuple(x.sort(stable=True)), np.round(normal(*LONG), 2)),
+    case("topk", lambda x: tuple(x.topk(10)), LONG, k=10),
+    case("sequence_pool", pooled(torch.mean), TALL, np.array([0, 1, 49_000, 49_000, 50_001])),
+]
+
+TWICE_DIFFERENTIABLE = [*ACTIVATIONS, *ARITHMETIC, *NORMS, *FOUNDING_LAYERS, *ORDERED_AND_RAGGED]
 ALL = [*TWICE_DIFFERENTIABLE, *OTHERS]

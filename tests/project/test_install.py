@@ -9,7 +9,7 @@ import pytest
 import sample_calls
 from projects import ROOT, environment, finish, output_of, start
 
-pytestmark = pytest.mark.installs
+pytestmark = pytest.mark.slow
 
 USE = """
 import numpy as np, generated as ops

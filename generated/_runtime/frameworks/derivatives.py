@@ -81,7 +81,7 @@ def gradients_of_tangents(
     seeds = {name: incoming.get(f"{name}_grad") for name in first.operator.incoming}
     if any(name.removesuffix("_grad") not in seeds for name in incoming):
         _ = binding.grad  # it raises: this would be a third derivative
-    given, found = dict(zip(names, inputs, strict=True)) | seeds, {}
+    given, found = dict(zip(names, inputs, strict=True)) | seeds, dict[int, Any]()
     of_inputs = first.operator.gradient_of
     for each, sources in ((binding, of_inputs), (first, {n: f"{n}_grad" for n in of_inputs})):
         if wanted := tuple(n for n, source in sources.items() if names.index(source) in needed):

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..locking import cached_property
-from ..spec.backend import Signature
+from ..spec.backend import Backend, Signature
 from ..spec.dtypes import Array
 from ..spec.plan import Plan
 from .streams import LazyKey
-
-if TYPE_CHECKING:
-    from .operator import Operator
 
 _ZERO = np.array(0, np.int64)
 
@@ -27,6 +24,19 @@ def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
 
 
+class Called(Protocol):
+    """What a prepared call needs of its operator."""
+
+    name: str
+    visible: tuple[str, ...]
+    results: Any
+
+    @property
+    def backend(self) -> Backend: ...
+
+    def fresh_key(self) -> int: ...
+
+
 class PreparedCall:
     """Nothing here checks its arguments.
 
@@ -34,7 +44,7 @@ class PreparedCall:
     in the order of `slots`. It gives all the arrays of the call, and then None.
     """
 
-    def __init__(self, operator: Operator, plan: Plan, signature: Signature, count: int) -> None:
+    def __init__(self, operator: Called, plan: Plan, signature: Signature, count: int) -> None:
         """`count` is the number of inputs that callers pass. The others are absent residuals."""
         self.operator, self.signature, self.draws = operator, signature, plan.draws
         self.executable = operator.backend.prepare(plan, signature)

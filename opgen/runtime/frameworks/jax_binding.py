@@ -275,7 +275,7 @@ def _jvp(this: _Call, primals: Sequence[Any], given: Sequence[Any]) -> tuple[Out
     residuals, tree = jax.tree.flatten((inputs, {name: every[name] for name in binding.kept}, key))
 
     def forward(residuals: Sequence[Any], changes: Sequence[Any]) -> list[Any]:
-        inputs, kept, key = tree.unflatten(residuals)
+        inputs, kept, key = jax.tree.unflatten(tree, residuals)
         zeros = {name: jnp.zeros(*types[name]) for name in names}
         along = dict(zip(positions, changes, strict=True))
         found = tangents(binding, _applier(this, key), inputs, kept, zeros, along)
@@ -283,7 +283,7 @@ def _jvp(this: _Call, primals: Sequence[Any], given: Sequence[Any]) -> tuple[Out
 
     def transpose(residuals: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
         named = dict(zip(names, gradients, strict=True))
-        found, _ = _backward(this, (*tree.unflatten(residuals), positions), named)
+        found, _ = _backward(this, (*jax.tree.unflatten(tree, residuals), positions), named)
         return [found[position] for position in positions]
 
     changes = {name: SymbolicZero(jax.typeof(x).to_tangent_aval()) for name, x in outputs.items()}

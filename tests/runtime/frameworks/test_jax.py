@@ -123,7 +123,7 @@ def test_what_was_not_generated_raises():
     with pytest.raises(ValueError, match=r"cumsum_grad: no gradient .*order=2"):
         jax.jacrev(jax.grad(lambda x: ops.cumsum(x).prod()))(x)
     with pytest.raises(TypeError, match="forward-mode"):
-        jax.jvp(ops.mish, (x,), (x,))
+        jax.jvp(ops.cumsum, (x,), (x,))
 
 
 @WRAPPERS

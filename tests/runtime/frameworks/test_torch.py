@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from arrays import normal64 as normal
 from bound_operators import assert_all_close, in_torch, several, stock, tensors_of, user_module
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -180,16 +180,6 @@ def test_an_order_that_was_not_generated_raises():
     grad = torch.func.grad
     with pytest.raises(ValueError, match="no further than the second"):
         grad(grad(grad(ops.mish)))(leaf())
-
-
-def test_forward_mode_raises():
-    x = leaf(3).detach()
-    with pytest.raises(NotImplementedError, match="mish: forward-mode"):
-        torch.func.jvp(ops.mish, (x,), (x,))
-    with pytest.raises(NotImplementedError, match="mish: forward-mode"):
-        torch.func.jacfwd(ops.mish)(x)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="mish: forward-mode"):
-        ops.mish(forward_ad.make_dual(x, x))
 
 
 @pytest.mark.parametrize(

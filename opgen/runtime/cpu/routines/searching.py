@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from ..llvm.control import Variable, count_to, loop_while, stretches
 from ..llvm.values import Value, least, lift, unanalysed, where
 from ..llvm.words import read_words
+from ..schedule.ordering import ABREAST, STRETCH
 from .lines import lines_at
-
-ABREAST, STRETCH = 8, 256
 
 
 class Frame(NamedTuple):

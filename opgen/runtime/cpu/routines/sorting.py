@@ -26,9 +26,8 @@ from ..llvm.values import (
     write_memory,
 )
 from ..llvm.words import read_word, read_words, write_word
+from ..schedule.ordering import BLOCK, scratch_items
 from .lines import Line, lines_at
-
-BLOCK = 32  # items that are ranked by counting, and terms that are tested at once
 
 
 class Frame(NamedTuple):
@@ -54,14 +53,9 @@ class Frame(NamedTuple):
     stop: Any
 
 
-def scratch_items(room: Any) -> Any:
-    """Of each of the two buffers. A block is added past the room, and read past its last item."""
-    return room + 2 * BLOCK
-
-
 class _Run(NamedTuple):
     address: Value
-    count: Value
+    length: Value
 
 
 class _Items:
@@ -86,7 +80,7 @@ class _Items:
         write_memory(target, read_memory(source, "int64", self.words))
 
     def copy(self, target: Value, run: _Run) -> None:
-        with count_to(run.count) as number:
+        with count_to(run.length) as number:
             self.move(target + number * self.width, run.address + number * self.width)
 
     def part(self, run: _Run, start: Operand, stop: Operand) -> _Run:
@@ -97,13 +91,13 @@ class _Items:
         words = read_memory(block.address, "int64", BLOCK * self.words)
         keys = words.shuffle(range(0, words.lanes, self.words))
         smaller = Variable(lift(0).spread(BLOCK))
-        with count_to(block.count) as number:
+        with count_to(block.length) as number:
             is_after = _first(block.address + number * self.width) < keys
             smaller.set(smaller.get() + is_after.to("int64"))
         ranks, equals = stack_memory(8 * BLOCK), stack_memory(BLOCK)
         write_memory(ranks, smaller.get())
         write_memory(equals, constant(0, "int8").spread(BLOCK))
-        with count_to(block.count) as number:
+        with count_to(block.length) as number:
             place = read_word(ranks, number)
             if self.words > 1:  # packed items all differ
                 earlier = read_memory(equals + place, "int8")
@@ -113,9 +107,9 @@ class _Items:
 
     def merge(self, target: Value, left: _Run, right: _Run) -> None:
         """Work from both ends at once, for as many steps as can exhaust neither run."""
-        width, whole = self.width, _Run(target, left.count + right.count)
+        width, whole = self.width, _Run(target, left.length + right.length)
         fronts = [Variable(run.address) for run in (left, right, whole)]
-        backs = [Variable(run.address + (run.count - 1) * width) for run in (left, right, whole)]
+        backs = [Variable(run.address + (run.length - 1) * width) for run in (left, right, whole)]
 
         def rest(side: int) -> _Run:
             front = fronts[side].get()
@@ -127,11 +121,12 @@ class _Items:
             # LLVM would turn a plain choice into a branch, which no CPU can predict.
             mask = unanalysed(-takes_b.to("int64"))
             self.move(out, a + ((b - a) & mask))
-            for end, moved in zip(ends, [~mask & step, mask & step, step], strict=True):
+            moves: list[Operand] = [~mask & step, mask & step, step]
+            for end, moved in zip(ends, moves, strict=True):
                 end.set(end.get() + moved)
 
         def steps() -> Value:
-            return least(rest(0).count, rest(1).count)
+            return least(rest(0).length, rest(1).length)
 
         with loop_while(lambda: steps() > 0), count_to(steps()):
             take(fronts, width)
@@ -163,8 +158,8 @@ class _Items:
 
     def share_of_left(self, left: _Run, right: _Run, count: Value) -> Value:
         """How many of the first `count` items of a merge come from the left run."""
-        low = Variable(intrinsic("smax", count - right.count, 0))
-        high = Variable(least(count, left.count))
+        low = Variable(intrinsic("smax", count - right.length, 0))
+        high = Variable(least(count, left.length))
         with loop_while(lambda: low.get() < high.get()):
             middle = (low.get() + high.get()) >> 1
             rival = _first(right.address + (count - middle - 1) * self.width)
@@ -229,7 +224,7 @@ def _merge_share(f: Frame, items: _Items, row: Value, piece: Value, target: Valu
         return _Run(row + start * f.kept * items.width, least(terms, f.wanted))
 
     left, right = run_at(first), run_at(first + span)
-    total = least(left.count + right.count, f.wanted)
+    total = least(left.length + right.length, f.wanted)
     start, stop = (least((piece - first + end) * f.kept, total) for end in (0, 1))
     low, high = (items.share_of_left(left, right, each) for each in (start, stop))
     items.merge(target, items.part(left, low, high), items.part(right, start - low, stop - high))
@@ -252,11 +247,13 @@ def emit_task(
             with selecting:
                 run = _select(f, items, terms, piece, scratch)
                 address.set(run.address)
-                count.set(run.count)
+                count.set(run.length)
                 with when(f.levels > 0):
                     items.copy(own, run)
             with merging:
-                count.set(_merge_share(f, items, read + (number - piece) * place, piece, own).count)
+                count.set(
+                    _merge_share(f, items, read + (number - piece) * place, piece, own).length
+                )
         with when(f.level == f.levels), count_to(count.get()) as rank:
             position = items.position(address.get() + rank * items.width)
             with when(f.writes_positions != 0):

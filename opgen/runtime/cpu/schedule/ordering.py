@@ -5,23 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...spec.plan import Search, Sort
 from ..machine import SCRATCH_BYTES, Machine
-from ..routines.searching import ABREAST, STRETCH
-from ..routines.sorting import BLOCK, scratch_items
 from .layout import NOWHERE, Box, Buffer, Layout, Sizes, Subaxis, even_cuts
 from .matrices import UNIT, Dim, merged
 from .tasks import MOST_TASKS, USUAL_TASKS
 from .tiles import Scope
 
+BLOCK = 32  # items that are ranked by counting, and terms that are tested at once
+ABREAST, STRETCH = 8, 256  # values that are sought side by side, and that make a unit of work
 _FEWEST_ROWS = 8  # to keep threads busy without cutting any
 _CYCLES_A_LEVEL, _CYCLES_A_ROW = 5, 60
 _LONGEST_TASK_CYCLES = 4e6
 _ABSENT = Buffer(NOWHERE, np.dtype(np.int64), {})
+
+
+def scratch_items(room: Any) -> Any:
+    """Of each of the two buffers. A block is added past the room, and read past its last item."""
+    return room + 2 * BLOCK
 
 
 class Lines(NamedTuple):
@@ -33,7 +38,7 @@ class Lines(NamedTuple):
     across: Sequence[Dim]
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return math.prod(dim.size for dim in self.across)
 
 
@@ -79,7 +84,7 @@ class SortSchedule:
 
     @property
     def rows(self) -> int:
-        return max(lines.count for lines in self.tiles)
+        return max(lines.number for lines in self.tiles)
 
     @property
     def is_packed(self) -> bool:
@@ -119,7 +124,7 @@ class SortSchedule:
 
     def rounds(self, lines: Lines) -> list[Round]:
         """One for each level."""
-        pieces = lines.count << self.levels
+        pieces = lines.number << self.levels
         if not (pieces and self.wanted):
             return []
         merge_cycles = _CYCLES_A_ROW + 2 * _CYCLES_A_LEVEL * self.kept
@@ -177,8 +182,8 @@ class SearchSchedule:
     in_series: bool
 
     def round(self, lines: Lines) -> Round:
-        cycles = lines.count * lines.along.size * _CYCLES_A_LEVEL * (self.edges + 1).bit_length()
-        stretches = lines.count * -(-lines.along.size // STRETCH)
+        cycles = lines.number * lines.along.size * _CYCLES_A_LEVEL * (self.edges + 1).bit_length()
+        stretches = lines.number * -(-lines.along.size // STRETCH)
         return Round(_tasks(stretches, cycles, self.machine, self.in_series), cycles)
 
     def __str__(self) -> str:

@@ -100,8 +100,8 @@ def add(folders: Folders, names: Sequence[str]) -> bool:
 
 def compile_ahead(folders: Folders, names: Sequence[str], dtypes: Sequence[str] | None) -> bool:
     """Build, then compile operators and their gradients for this CPU, as for a deployment image."""
+    from opgen import precompiling
     from opgen.checking.candidates import NoSampleError  # slow to import
-    from opgen.project import precompiling
 
     declarations, changes = building.build(folders)
     _report(folders, declarations, changes)
