@@ -81,7 +81,8 @@ def test_second_derivatives(case):
     call = Call(case, "float64")
     maker = ops.grad_op(call.operator)
     names = [spec.name for spec in ops.schema(call.operator).inputs]
-    tensors = dict(zip(names, call.arrays, strict=False)) | {"out_grad": call.incoming}
+    seed = maker.inputs[-1]
+    tensors = dict(zip(names, call.arrays, strict=False)) | {seed: call.incoming}
     tensors |= ops.forward(call.operator, *call.arrays, **case.attrs)._asdict()
     first, pullback = ops.vjp(
         getattr(ops, maker.type), *map(tensors.get, maker.inputs), **case.attrs
@@ -100,7 +101,7 @@ def test_second_derivatives(case):
         for name, gradient in zip(call.leaves, gradients, strict=True)
     )
     expected = torch.autograd.grad(total, [*leaves, incoming], materialize_grads=True)
-    for name, each in zip([*call.leaves, "out_grad"], expected, strict=True):
+    for name, each in zip([*call.leaves, seed], expected, strict=True):
         assert_matches(getattr(second, f"{name}_grad"), each, "float64", f"{name}_grad")
 
 

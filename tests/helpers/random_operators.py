@@ -280,6 +280,66 @@ class Writer:
         self.stepped |= {self.declared.get(a, a) for a in re.findall(r"\b(\w\d*)=", step)}
         self.assign(f'og.recur("{self.pattern(axes)}", lambda h: {step})', axes)
 
+    def along_an_axis(self, u):
+        if not (k := self.dimension_of(u)):
+            return
+        axes, rest, v = self.axes[u], self.axes[u] - {k}, self.rng.choice(list(self.axes))
+        signature = " ".join(order := sorted(axes))
+        forms = [
+            (f'og.prod(1 + og.sin({u}) / op.size("{k}"), "{k}")', rest),
+            (f'og.softmax({u}, "{k}")', axes), (f'og.log_softmax({u}, "{k}")', axes),
+            (f'og.cumsum({u}, "{k}")', axes), (f'{u}.at({k}=og.argmin({u}, "{k}"))', rest),
+            (f'og.where(og.any({u} > 1, "{k}"), {u}, -{u})', axes),
+            (f'og.where(og.all({u} > -1, "{k}"), {u}, 0)', axes),
+            (f'og.sort({u}, "{k}", descending=flag)', axes),
+            (f'{u}.at({k}=og.argsort({u}, "{k}"))', axes),
+            (f'{v} * og.cos(og.searchsorted(og.sort({u}, "{k}"), "{k}", {v} + 0.3))',
+             rest | self.axes[v]),
+            (f"og.stock.gelu({u})", axes), (f"og.surrogate(og.tanh({u}), og.sin({u}))", axes),
+            *((f'og.stock.{name}("{signature} -> {signature}", {u}, axis={order.index(k)})', axes)
+              for name in ("softmax", "cumsum")),
+        ]  # fmt: skip
+        self.assign(*self.rng.choice(forms))
+
+    def largest(self, u):
+        if k := self.dimension_of(u):
+            j = self.new_axis(f'op.size("{k}") // 2 + 1')
+            self.assign(f'og.topk({u}, "{k}", "{j}", largest=flag)[0]', self.axes[u] - {k} | {j})
+
+    def ragged(self, u):
+        if not (k := self.dimension_of(u)):
+            return
+        size, rest = f'op.size("{k}")', self.axes[u] - {k}
+        if k in self.id_axes or self.rng.random() < 0.5:
+            row = self.new_axis("step + 2")
+            first, rows = f'op.axis("{row}") * 2', {row}
+        else:
+            first, rows = "(ids + 1)", self.id_axes
+        start, stop = (f"{place} % ({size} + 1)" for place in (first, f"({first} + step)"))
+        how, v = self.rng.choice(REDUCTIONS), self.rng.choice(list(self.axes))
+        term, axes = self.rng.choice([(u, rest), (f"{u} * {v}", rest | self.axes[v] - {k})])
+        text = f'og.{how}({term}, "{k}", start={start}, stop={stop})'
+        self.assign(f"og.where({start} < {stop}, {text}, 0)", axes | rows)
+
+    def scattered_extreme(self, u):
+        target, over = self.new_axis("step + 2"), self.some(self.id_axes)
+        index, how = f'{target}=ids % op.size("{target}")', self.rng.choice(["max", "min"])
+        text = f'og.tanh(og.scatter_{how}({u}, "{" ".join(sorted(over))}", {index}))'
+        self.assign(text, (self.axes[u] | self.id_axes) - over | {target})
+
+    def two_states(self, u):
+        if not (t := self.dimension_of(u)):
+            return
+        v = self.rng.choice(list(self.axes))
+        axes, back = self.axes[u] | self.axes[v], f'{t}=op.axis("{t}") {self.rng.choice("-+")} 1'
+        h, c = f"h.at({back}, fill=0.5)", f"c.at({back}, fill={v})"
+        first = self.rng.choice([f"og.tanh({c}) * {u}", f"og.sin(c) + {h} / 2", f"{h} / 2 + {u}"])
+        second = self.rng.choice([f"{c} * og.sigmoid({h}) + {v}", f"og.cos({h} + {u})"])
+        self.stepped.add(self.declared.get(t, t))
+        patterns = self.pattern(axes), self.pattern(axes)
+        text = f"og.recur({patterns}, lambda h, c: ({first}, {second}))"
+        self.assign(f"{text}[{self.rng.randrange(2)}]", axes)
+
     def output(self, name, u, flags=""):
         self.lines.append(f'op.output("{name}", {u}, "{self.pattern(self.axes[u])}"{flags})')
 
@@ -295,8 +355,11 @@ class RandomOperator:
         moves += [writer.binary, writer.product, writer.chain, writer.shift, writer.window]
         moves += [writer.lookup, writer.scatter, *[writer.recurrence, writer.layer] * 2]
         length = 3 + rng.randint(2, 7)
+        rare = [writer.largest, writer.scattered_extreme, writer.two_states]
+        rare += [writer.ragged] * 2 + [writer.along_an_axis] * 4
         while len(writer.axes) < length:
-            rng.choice(moves if len(writer.known) <= MOST_AXES else moves[:3])(writer.operand())
+            has_room = len(writer.known) <= MOST_AXES
+            (writer.form(moves, rare) if has_room else rng.choice(moves[:3]))(writer.operand())
         *earlier, last = list(writer.axes)[3:]
         writer.output("out", last)
         if writer.last_masked in earlier and rng.random() < 0.5:

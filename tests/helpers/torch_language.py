@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 RANK = 14
+BLANKS = {torch.amax: -math.inf, torch.amin: math.inf, torch.logsumexp: -1e300}
 
 
 class Named(torch.Tensor):
@@ -36,6 +37,10 @@ def in_domain(function):
     return lambda x: function(where(x > 0, x, 1.0))
 
 
+def ranked(part):
+    return lambda x, dim, descending=False: x.sort(dim=dim, descending=descending, stable=True)[part]
+
+
 class Eager:
     """Stands for both `og` and `op`. It keeps the call that it made up, and the results."""
 
@@ -48,10 +53,21 @@ class Eager:
         plain += ["tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"]
         plain += ["exp2", "log2", "log10", "hypot", "lgamma", "digamma", "isinf", "isfinite"]
         reductions = {"sum": torch.sum, "mean": torch.mean, "logsumexp": torch.logsumexp}
-        reductions |= {"max": torch.amax, "min": torch.amin}
+        reductions |= {"max": torch.amax, "min": torch.amin, "any": torch.any, "all": torch.all}
+        along = {name: getattr(torch, name) for name in ("softmax", "log_softmax", "cumsum")}
+        along |= {name: partial(getattr(torch, name), keepdim=True) for name in ("prod", "argmin")}
+        along |= {"sort": ranked(0), "argsort": ranked(1)}
+        stock = {name: partial(self.stock, along[name]) for name in ("softmax", "cumsum")}
         self.og = SimpleNamespace(
             **{name: getattr(torch, name) for name in plain},
             **{name: partial(self.reduce, how) for name, how in reductions.items()},
+            **{name: partial(self.along, how) for name, how in along.items()},
+            stock=SimpleNamespace(gelu=torch.nn.functional.gelu, **stock),
+            surrogate=lambda value, smooth: value.detach() + (smooth - smooth.detach()),
+            topk=self.topk,
+            searchsorted=self.searchsorted,
+            scatter_max=partial(self.scatter, torch.amax),
+            scatter_min=partial(self.scatter, torch.amin),
             sin=lambda x: x.double().sin(),
             cos=lambda x: x.double().cos(),
             softplus=partial(torch.nn.functional.softplus, threshold=700),
@@ -62,7 +78,7 @@ class Eager:
             minimum=lambda a, b: where(a <= b, a, b),
             argmax=lambda x, axis: x.argmax(self.dim(axis), keepdim=True),
             where=where,
-            scatter_add=self.scatter_add,
+            scatter_add=partial(self.scatter, torch.sum),
             recur=self.recur,
             ge=lambda bound: 0,
             le=lambda bound: 0,
@@ -132,8 +148,28 @@ class Eager:
             shape = [n for axis in axes for n in self.extents[axis]]
             self.outputs[name] = full.reshape(shape).as_subclass(torch.Tensor)
 
-    def reduce(self, how, value, axes):
-        return how(self.spread(value, axes.split()), list(map(self.dim, axes.split())), True)
+    def reduce(self, how, value, axes, start=None, stop=None):
+        if start is None:
+            return how(self.spread(value, axes.split()), list(map(self.dim, axes.split())), True)
+        inside = (start <= self.axis(axes)) & (self.axis(axes) < stop)
+        terms = where(inside, value, BLANKS.get(how, 0))
+        if how is torch.mean:
+            return self.reduce(torch.sum, terms, axes) / (stop - start).clamp(min=1)
+        return self.reduce(how, terms, axes)
+
+    def along(self, how, value, axis, **options):
+        return how(self.spread(value, [axis]), self.dim(axis), **options)
+
+    def stock(self, how, signature, value, axis):
+        return self.along(how, value, signature.split()[axis])
+
+    def topk(self, value, axis, to, largest):
+        values = self.along(ranked(0), value, axis, descending=largest)
+        return [self.look_up(values, 0, {axis: self.axis(to)})]
+
+    def searchsorted(self, edges, axis, value):
+        spare = RANK - 1
+        return (edges.transpose(self.dim(axis), spare) < value).sum(spare, keepdim=True)
 
     def look_up(self, source, fill, indices):
         self.looked_up |= indices.keys()
@@ -148,17 +184,19 @@ class Eager:
                 places[self.dim(axis)] = place.clamp(0, length - 1)
         return where(inside, source[tuple(places)], fill)
 
-    def scatter_add(self, value, axes, **target):
+    def scatter(self, how, value, axes, **target):
         ((axis, index),) = target.items()
-        return self.reduce(torch.sum, where(index == self.axis(axis), value, 0), axes)
+        return self.reduce(how, where(index == self.axis(axis), value, BLANKS.get(how, 0)), axes)
 
-    def recur(self, pattern, step):
+    def recur(self, patterns, step):
         """Each round settles at least one more diagonal, whichever way the recurrence runs."""
+        if isinstance(patterns, str):
+            return self.recur([patterns], lambda state: [step(state)])[0]
         self.looked_up = set()
-        state = step(named(0.0))
-        for _ in range(sum(map(self.size, self.looked_up))):
-            state = step(state)
-        return state
+        states = step(*[named(0.0)] * len(patterns))
+        for _ in range(len(patterns) * sum(map(self.size, self.looked_up))):
+            states = step(*states)
+        return states
 
 
 def run(operator, lengths):

@@ -13,7 +13,7 @@ from scipy import stats
 import generated as ops
 import opgen as og
 from generated._runtime.cpu.backend import Cpu
-from opgen.project.precompiling import import_package
+from opgen.precompiling import import_package
 
 
 def normal(*shape, seed=0):
