@@ -181,7 +181,9 @@ def as_contractions(term: Node, over: Axes, depth: int = 0) -> Node | None:
         return None
     if whole := _factorised(term):
         # Zero times a factor that is not finite is NaN.
-        zeros = replace(term, dict.fromkeys(whole.exposed, const(0.0)))
+        # The other parts stay whole, even if they were made from the same choice.
+        parts = {each: each for each in (*whole.parts, *(~c for c in whole.conditions))}
+        zeros = replace(term, parts | dict.fromkeys(whole.exposed, const(0.0)))
         spoilt = where(all_of(whole.conditions), 0.0, zeros)
         total = _contracted(whole, over)
         if total is None or not whole.exposed:

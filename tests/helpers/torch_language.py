@@ -38,7 +38,9 @@ def in_domain(function):
 
 
 def ranked(part):
-    return lambda x, dim, descending=False: x.sort(dim=dim, descending=descending, stable=True)[part]
+    return lambda x, dim, descending=False: x.sort(dim=dim, descending=descending, stable=True)[
+        part
+    ]
 
 
 class Eager:

@@ -165,3 +165,17 @@ def test_a_factor_beside_a_choice_is_not_hidden_by_it():
     u, ones = np.float32([[1, np.nan], [1, 1]]), np.ones((2, 2), np.float32)
     out = og.compile(gated_mix)(u, ones, np.float32([[1, 1], [np.inf, 1]]), np.eye(2, 2) > [0, 1])
     assert_array_equal(out, [[np.nan, np.nan], [0, 0]])
+
+
+def test_a_choice_that_a_gradient_is_made_from_stays_whole_in_a_product():
+    @og.define
+    def root_of_product(op):
+        x, w = op.input("x", "n k"), op.input("w", "k m")
+        total = og.sum(w * og.where(op.axis("m") < 1, w * x, 0), "k")
+        op.output("out", og.log(total + og.sum(total, "m")), "n m")
+
+    x, w = np.array([[1.0, 2], [3, 4]]), np.array([[1.0, 5], [2, 6]])
+    _, pullback = ops.vjp(og.compile(root_of_product), x, w)
+    totals = x @ w[:, 0] ** 2
+    expected = np.stack([4 * w[:, 0] * (x / totals[:, None]).sum(0), [0, 0]], 1)
+    np.testing.assert_allclose(pullback(np.ones((2, 2))).w_grad, expected)

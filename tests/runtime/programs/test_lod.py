@@ -168,3 +168,40 @@ def test_the_operators_and_lod_tensors_of_two_packages_mix():
 
     result = second_package().polar(packed(5), LoDTensor(normal(5), SECOND))
     assert list(map(offsets, result)) == [FIRST] * 3
+
+
+@pytest.mark.parametrize(
+    ("pool_type", "expected", "slopes"),
+    [
+        ("sum", [4, -1, 15], [1, 1, 3, 3, 3]),
+        ("average", [2, -1, 5], [0.5, 0.5, 1, 1, 1]),
+        ("max", [3, -1, 7], [0, 1, 3, 0, 0]),
+    ],
+)
+def test_pooling_reads_the_offsets(pool_type, expected, slopes):
+    x = ops.LoDTensor(np.array([1.0, 3, 7, 7, 1]), [[0, 2, 2, 5]])
+    out, pullback = ops.vjp(ops.sequence_pool, x, pool_type=pool_type, pad_value=-1)
+    assert type(out) is np.ndarray
+    assert out.tolist() == expected
+    gradient = pullback(np.array([1.0, 2, 3])).x_grad
+    assert (gradient.data.tolist(), gradient.lod) == (slopes, x.lod)
+
+
+def test_pooling_twice_goes_up_the_levels():
+    def total(x):
+        return ops.reduce_sum(ops.sequence_pool(ops.sequence_pool(x), pool_type="max"))
+
+    x = ops.LoDTensor(np.array([[1.0], [3], [7], [4], [6]]), [[0, 2, 3], [0, 2, 3, 5]])
+    assert ops.sequence_pool(x).lod == [[0, 2, 3]]
+    value, gradient = ops.value_and_grad(total)(x)
+    assert (value, np.ravel(gradient).tolist()) == (12, [0, 0, 1, 0.5, 0.5])
+    assert ops.trace(total, x)(x) == 12
+
+
+def test_pooling_needs_offsets():
+    with pytest.raises(ValueError, match="x must be a LoDTensor, or offsets be passed"):
+        ops.sequence_pool(np.ones(3))
+    with pytest.raises(ValueError, match="offsets must not decrease"):
+        ops.sequence_pool(np.ones(3), [0, 2, 1])
+    with pytest.raises(IndexError, match="sequence_pool"):
+        ops.sequence_pool(np.ones(3), [0, 4])
