@@ -40,8 +40,13 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     command("init", commands.init, "start a project in this folder")
-    command("add", commands.add, "copy stock declarations into the project").add_argument(
-        "names", nargs="+", metavar="NAME", help="a stock operator; an unknown name lists them all"
+    command(
+        "add", commands.add, "copy stock or gallery declarations into the project"
+    ).add_argument(
+        "names",
+        nargs="+",
+        metavar="NAME",
+        help="a stock or gallery operator; an unknown name lists them all",
     )
     command("build", commands.build, "generate the package").add_argument(
         "--check", action="store_true", help="write nothing, and fail if the package is stale"

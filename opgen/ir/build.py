@@ -225,7 +225,7 @@ def substitute(
     return new[root]
 
 
-def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Node:
+def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Reduce:
     """The same reduction, with primes on those of its own axes that are in `avoid`."""
     operand, over = reduction.args[0], reduction.bound
     fresh: dict[str, str] = {}
@@ -234,4 +234,5 @@ def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Node:
     if not fresh:
         return reduction
     operand = substitute(operand, {axis: position(name) for axis, name in fresh.items()})
-    return reduce(reduction.combiner.name, operand, (fresh.get(axis, axis) for axis in over))
+    renamed = tuple(sorted(fresh.get(axis, axis) for axis in over))
+    return Reduce((operand,), reduction.dtype, reduction.axes, reduction.combiner, renamed)

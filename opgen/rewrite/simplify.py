@@ -79,6 +79,9 @@ def _reduction(node: Reduce, sparsity: Sparsity) -> Node:
     if node.states:
         # It cannot be computed ahead, so it may have to run inside loops over its own axes.
         return build.rename_bound(node, frozenset().union(*(s.axes for s in node.states)))
+    if sparsity.spans(node.axes):  # nor can this
+        own = frozenset(axis for each in walk([node]) for axis in each.over)
+        node = build.rename_bound(node, own)
     if ragged := ragged_form(node, sparsity):
         return ragged
     if not node.reduces("sum"):

@@ -115,7 +115,7 @@ def differentiable(case):
 
     schema = generated.schema(getattr(generated, case.operator))
     given = schema.inputs[: len(case.inputs)]
-    return [n for n, spec in enumerate(given) if spec.grad and schema.outputs[-1].dtype is float]
+    return [n for n, spec in enumerate(given) if spec.grad and any(o.grad for o in schema.outputs)]
 
 
 def tensors_of(case):

@@ -38,9 +38,7 @@ def in_domain(function):
 
 
 def ranked(part):
-    return lambda x, dim, descending=False: x.sort(dim=dim, descending=descending, stable=True)[
-        part
-    ]
+    return lambda x, dim, **order: x.sort(dim=dim, stable=True, **order)[part]
 
 
 class Eager:

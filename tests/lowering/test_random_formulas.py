@@ -13,7 +13,7 @@ def test_derived_and_lowered_formulas(first):
         try_seed(seed, "lowered")
 
 
-@pytest.mark.parametrize("seed", range(400, 412))
+@pytest.mark.parametrize("seed", [*range(400, 412), 1071])
 def test_compiled_kernels(seed):
     try_seed(seed, "compiled")
 

@@ -112,6 +112,9 @@ class _Builder(Recorder):
             if each is not None or not spec.optional
         }
         shapes = [self.shapes.get(variables.get(spec.name, "")) for spec in operator.tensors]
+        # Offsets come with the LoD tensor that the program is run on.
+        pairs = zip(operator.tensors, shapes, strict=True)
+        shapes = [(None,) if spec.offsets_of and each is None else each for spec, each in pairs]
         derived = operator.infer(shapes, attrs).derived
         label = f"{operator.name.removeprefix('numpy.')}_"
         self._counts[label] += 1

@@ -31,6 +31,11 @@ def tangents(
 ) -> dict[str, Any]:
     """The tangent of each output in `zeros`, from those of the inputs at some positions."""
     along = {_names(binding)[position]: each for position, each in moving.items()}
+    if binding.is_second_grad:
+        raise ValueError(
+            f"{binding.name}: forward mode goes through one derivative at most, and only a"
+            " gradient; for a Hessian, use jacfwd(jacrev(f))"
+        )
     if binding.operator.incoming:
         return _tangents_of_gradients(binding, apply, inputs, zeros, along)
     require_forward_mode(binding.operator)

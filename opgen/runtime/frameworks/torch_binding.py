@@ -259,8 +259,9 @@ class _Transformable(Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
         *tensors, key, this = inputs
-        _save(ctx, this, tensors, key, dict(zip(this.wanted, output, strict=True)))
-        ctx.save_for_forward(*ctx.to_save)
+        outputs = dict(zip(this.wanted, output, strict=True))
+        _save(ctx, this, tensors, key, outputs)
+        ctx.save_for_forward(key, *tensors, *map(outputs.__getitem__, this.binding.kept))
         ctx.results = [(each.shape, each.dtype, each.device) for each in output]
 
     backward = staticmethod(_backward)

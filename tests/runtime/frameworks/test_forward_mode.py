@@ -60,9 +60,8 @@ def test_second_derivatives_in_each_order(outer, inner):
 
     arrays = normal(2, 3), normal(3)
     tensors = tuple(map(torch.tensor, arrays))
-    expected = [
-        b.numpy() for row in torch.autograd.functional.hessian(reference, tensors) for b in row
-    ]
+    rows = torch.autograd.functional.hessian(reference, tensors)
+    expected = [b.numpy() for row in rows for b in row]
     for library, module, inputs in (func, ops.torch, tensors), (jax, ops.jax, arrays):
         slope = getattr(library, inner)(partial(loss, module), (0, 1))
         hessian = getattr(library, outer)(slope, (0, 1))

@@ -195,7 +195,7 @@ def test_pooling_twice_goes_up_the_levels():
     assert ops.sequence_pool(x).lod == [[0, 2, 3]]
     value, gradient = ops.value_and_grad(total)(x)
     assert (value, np.ravel(gradient).tolist()) == (12, [0, 0, 1, 0.5, 0.5])
-    assert ops.trace(total, x)(x) == 12
+    assert ops.trace(total, (None, 1))(x) == 12
 
 
 def test_pooling_needs_offsets():
