@@ -40,13 +40,11 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     command("init", commands.init, "start a project in this folder")
-    command(
-        "add", commands.add, "copy stock or gallery declarations into the project"
-    ).add_argument(
+    command("add", commands.add, "copy stock or gallery declarations").add_argument(
         "names",
         nargs="+",
         metavar="NAME",
-        help="a stock or gallery operator; an unknown name lists them all",
+        help="an operator; an unknown name lists them all",
     )
     command("build", commands.build, "generate the package").add_argument(
         "--check", action="store_true", help="write nothing, and fail if the package is stale"

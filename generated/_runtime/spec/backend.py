@@ -29,6 +29,7 @@ class Signature(NamedTuple):
     inputs: Mapping[TensorSpec, Operand | None]
     dtypes: Mapping[str, np.dtype[Any]]  # of every output, wanted or not
     floating: np.dtype[Any]
+    visible: Collection[str] = ()
 
 
 class Neighbour(NamedTuple):

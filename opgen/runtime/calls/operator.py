@@ -226,7 +226,7 @@ class Operator:
         inputs = dict.fromkeys(self._operands) | dict(zip(self._operands, operands, strict=False))
         dtypes, floating = self.output_dtypes(arrays[: len(self.tensors)]), self.float_type(arrays)
         dtypes |= {each.name: computed_in(floating) for each in self.residuals}
-        return Signature(inputs, dtypes, floating)
+        return Signature(inputs, dtypes, floating, self.visible)
 
     def run(
         self,

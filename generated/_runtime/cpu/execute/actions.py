@@ -23,7 +23,7 @@ _without_warnings.run(np.seterr, all="ignore")
 
 
 def quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-    """CallWords NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
+    """Call NumPy without floating-point warnings, at a tenth of the cost of `np.errstate`."""
     return _without_warnings.copy().run(function, *arguments)
 
 
@@ -49,14 +49,19 @@ class RunJob:
         self.launch(words, *arrays)
 
 
-class ByThreads:
-    """Jobs that are cut for the number of threads at the time. The cut must change no bit.
+class Ordering:
+    """An action that may leave a job in `order`, which the native runner then starts by itself."""
 
-    A lone job is left in `order`, and the native runner then starts it by itself.
-    """
+    def __init__(self) -> None:
+        self.order = np.zeros(len(JobOrder._fields), np.int64)
+
+
+class ByThreads(Ordering):
+    """Jobs that are cut for the number of threads at the time. The cut must change no bit."""
 
     def __init__(self, cut: Callable[[int], list[RunJob]]) -> None:
-        self.order, self._cut = np.zeros(len(JobOrder._fields), np.int64), cut
+        super().__init__()
+        self._cut = cut
         self._jobs: dict[int, list[RunJob]] = {}
 
     def jobs_for(self, count: int) -> list[RunJob]:

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,10 +32,11 @@ from ..schedule.layout import Box, Subaxis
 from ..schedule.partitions import Partition
 from ..schedule.tasks import Task
 from ..schedule.totals import owned
-from ..schedule.traffic import streams
+from ..schedule.traffic import Hints, streams
 from ..schedule.variants import Constants
 from ..schedule.vectors import crossed
 from .actions import Action, ByThreads, Fill, Phases, RunJob
+from .autotune import FasterOf
 from .combining import combine
 from .jobs import jobs_of
 from .slots import NUMBERS, Slots
@@ -146,7 +147,7 @@ class _Frames:
         slot = self.slots.of(buffer, total.copies if total else 1)
         return slot, (buffer.origin(tile) + copy * buffer.size) * buffer.dtype.itemsize
 
-    def tensors(self, tile: Box, task: Task, fetches: bool = True) -> Iterator[TensorWords]:
+    def tensors(self, tile: Box, task: Task, hints: Mapping[str, Hints]) -> Iterator[TensorWords]:
         for use in self.kernel.tensors:
             buffer, is_active = self.schedule.buffer(use.name), use.name in self.layout.active
             steps = tuple(
@@ -155,8 +156,8 @@ class _Frames:
                 )
                 for subaxes in map(self.classes.subaxes, buffer.strides)
             )
-            hints = HintWords(*(self.schedule.hints if fetches else {}).get(use.name, (0, 0, 0)))
-            yield TensorWords(*self.origin(use.name, tile, task), hints, steps)
+            own = HintWords(*hints.get(use.name, Hints())[:3])
+            yield TensorWords(*self.origin(use.name, tile, task), own, steps)
 
     def spans(self, tile: Box, task: Task, ids: range = _ALL_IDS) -> Iterator[SpanWords]:
         for axis in self.kernel.axes:
@@ -177,9 +178,18 @@ class _Frames:
         return slot, start + first * buffer.dtype.itemsize, count * buffer.dtype.itemsize
 
     def jobs(self, tile: Box) -> list[Action]:
-        totals, frames = self.schedule.totals, list[list[int]]()
         if self.schedule.partition and self.schedule.partition.pays:
             return [ByThreads(partial(self.partitioned, self.schedule.partition))]
+        hints = self.schedule.hints
+        bypasses = {name: Hints(bypass=True) for name, each in hints.items() if each.is_tuned}
+        if tile or not bypasses:
+            return [*self.divided(tile, hints)]
+        return [
+            *map(FasterOf, self.divided(tile, hints), self.divided(tile, {**hints, **bypasses}))
+        ]
+
+    def divided(self, tile: Box, hints: Mapping[str, Hints]) -> list[RunJob]:
+        totals, frames = self.schedule.totals, list[list[int]]()
         cleared = [
             u
             for u in self.kernel.tensors
@@ -187,7 +197,7 @@ class _Frames:
         ]
         for task in self.schedule.division.tasks():
             if not frames or any(each.split for each in totals.values()):
-                tensors = flatten(self.tensors(tile, task))
+                tensors = flatten(self.tensors(tile, task, hints))
             clearings = flatten(self.clearing(use, task) for use in cleared)
             frames.append([*tensors, *flatten(self.spans(tile, task)), *self.scalars, *clearings])
         return [*jobs_of(self.address, frames, self.schedule.cycles, clears=len(cleared))]
@@ -196,7 +206,10 @@ class _Frames:
         parts, (slot, _) = partition.parts(threads), self.origin(partition.result, {}, {})
         row = partition.row * self.schedule.buffer(partition.result).dtype.itemsize
         # What lies ahead of a task's row is mostly other tasks'.
-        tensors, frames = flatten(self.tensors({}, {}, fetches=not parts[1:])), []
+        tensors, frames = (
+            flatten(self.tensors({}, {}, {} if parts[1:] else self.schedule.hints)),
+            [],
+        )
         for ids in parts:
             spans = flatten(self.spans({}, {}, ids if parts[1:] else _ALL_IDS))
             frames.append([*tensors, *spans, *self.scalars, slot, ids.start * row, len(ids) * row])

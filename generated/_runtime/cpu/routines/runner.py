@@ -63,7 +63,8 @@ class JobOrder(NamedTuple):
     """A job to run in place of an action, or 0."""
 
     job: Any
-    threads: Any  # the limit on threads for which it holds, or 0 for any
+    threads: Any = 0  # the limit on threads for which it holds, or 0 for any
+    calls: Any = 2**62  # for which it holds, counted down
 
 
 def _new_array(words: CallWords, dtype: Value, rank: Operand, shape: Value, data: Operand) -> Value:
@@ -139,10 +140,11 @@ class _Arrays:
 
 
 def _carry_out(words: CallWords, step: ActionWords, arrays: _Arrays) -> None:
-    job, threads = read_words(JobOrder, step.order)
+    job, threads, calls = read_words(JobOrder, step.order)
     is_ordered = (job != 0) & ((threads == 0) | (threads == read_word(words.state, Word.LIMIT)))
-    with branch(is_ordered) as (ordered, asked):
+    with branch(is_ordered & (calls > 0)) as (ordered, asked):
         with ordered:
+            write_word(step.order, JobOrder._fields.index("calls"), calls - 1)
             arrays.stop_if(~launcher.start(job, arrays.addresses))
         with asked:
             is_needed = Variable(lift(True))

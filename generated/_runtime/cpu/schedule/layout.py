@@ -91,6 +91,7 @@ class Layout:
     active: frozenset[str]  # the tensors that this call computes or reads
     inputs: frozenset[str] = frozenset()
     stashes: frozenset[str] = frozenset()  # temporaries that one kernel writes and reads back
+    final: frozenset[str] = frozenset()  # visible outputs that no step reads
 
     def sizes(self, axis: str) -> tuple[int, ...]:
         return self.extents.get(base_axis(axis)) or (1,)

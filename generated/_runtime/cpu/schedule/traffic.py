@@ -22,14 +22,19 @@ _SHORT_WALK, _ROWS_AHEAD = 64, 8
 
 
 class Hints(NamedTuple):
-    """Bytes ahead at which to fetch, or 0 for not at all; and whether to store past the cache."""
+    """Bytes ahead at which to fetch, or 0 for not at all; and whether to store past the cache.
+
+    With `is_tuned`, calls are timed to see whether a bypass is better than these hints.
+    """
 
     next_row: int = 0
     lead: int = 0
     bypass: bool = False
+    is_tuned: bool = False
 
     def __str__(self) -> str:
         words = ["fetched a row ahead", f"fetched {self.lead} bytes ahead", "stored past the cache"]
+        words.append("autotuned")
         return ", ".join(word for word, hint in zip(words, self, strict=True) if hint)
 
 
@@ -100,8 +105,8 @@ def _row_distance(
     return vectors.step(outer[-1]) * stride * buffer.dtype.itemsize
 
 
-def _bypasses(kernel: Kernel, use: Use, layout: Layout, vectors: Vectors) -> bool:
-    """Whether it is a result that no cache could hold, whose lines then need not be read first.
+def _may_bypass(kernel: Kernel, use: Use, layout: Layout, vectors: Vectors) -> bool:
+    """Whether it is a result whose lines need not be read before they are written.
 
     The end of a row goes through the cache, and a line that is stored both ways is very slow.
     """
@@ -112,18 +117,19 @@ def _bypasses(kernel: Kernel, use: Use, layout: Layout, vectors: Vectors) -> boo
     )
     is_stored = use.mode in ("write", "add") and not is_summed(use, layout)
     is_lent = sum(each.array == buffer.array for each in layout.buffers.values()) > 1
-    return is_stored and buffer.nbytes >= _BEYOND_CACHES and not (is_ragged or is_lent)
+    return is_stored and not (is_ragged or is_lent)
 
 
 def hints_of(
     kernel: Kernel, use: Use, layout: Layout, machine: Machine, vectors: Vectors, division: Division
 ) -> Hints:
-    bypass = _bypasses(kernel, use, layout, vectors)
+    buffer = layout.buffers[use.name]
+    may_bypass = buffer.nbytes >= 2 * _LARGE and _may_bypass(kernel, use, layout, vectors)
+    if may_bypass and buffer.nbytes >= _BEYOND_CACHES:
+        return Hints(bypass=True)
+    is_tuned = may_bypass and use.name in layout.final
     if use.fetched:
-        buffer = layout.buffers[use.name]
         return Hints(
-            0 if bypass else _row_distance(kernel, layout, vectors, buffer, division.sizes),
-            0,
-            bypass,
+            _row_distance(kernel, layout, vectors, buffer, division.sizes), is_tuned=is_tuned
         )
-    return Hints(0, 0 if bypass else _lead(kernel, use, layout, machine, vectors, division), bypass)
+    return Hints(lead=_lead(kernel, use, layout, machine, vectors, division), is_tuned=is_tuned)

@@ -14,7 +14,7 @@ from ..jit import loader
 from ..routines.cpython import as_builtin
 from ..routines.runner import PAGE, ActionWords, Allocation, CallWords, JobOrder
 from ..schedule.layout import Layout
-from .actions import Action, ByThreads, RefuseBadIndex, RunJob
+from .actions import Action, Ordering, RefuseBadIndex, RunJob
 from .slots import Slots
 
 _WORTH_ALIGNING, _FEW_LINES = 2**17, 2**9  # bytes
@@ -71,10 +71,10 @@ class Script:
         return Allocation(self._address(dtype), len(shape), self._table(shape), padded)
 
     def _step(self, action: Action) -> ActionWords:
-        order = JobOrder(action.words.ctypes.data if isinstance(action, RunJob) else 0, 0)
+        order = JobOrder(action.words.ctypes.data if isinstance(action, RunJob) else 0)
         watched = action.slot if isinstance(action, RefuseBadIndex) else -1
         return ActionWords(
             self._address(action),
-            self._table(action.order if isinstance(action, ByThreads) else order),
+            self._table(action.order if isinstance(action, Ordering) else order),
             watched,
         )

@@ -235,7 +235,8 @@ def lay_out(plan: Plan, signature: Signature, machine: Machine) -> Operands:
         for name in plan.temporaries
         if [use.mode for step in plan.steps for use in step.uses if use.name == name] == ["update"]
     )
-    layout = Layout(extents, placer.real.name, buffers, given | plan.needed, inputs, stashes)
+    final = frozenset(signature.visible) - placer.read
+    layout = Layout(extents, placer.real.name, buffers, given | plan.needed, inputs, stashes, final)
     temporaries, steps = {n: placer.temporary(n, layout) for n in plan.temporaries}, [*plan.steps]
     for name, window in plan.windows.items():
         copier = next((step for step in steps if writes(step) == {name}), None)

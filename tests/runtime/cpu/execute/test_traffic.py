@@ -32,6 +32,12 @@ def test_an_input_may_be_overwritten_past_the_cache():
         assert_array_equal(ops.add(x, np.float32(1), out=x), count)
 
 
+def test_both_ways_of_an_autotuned_store_give_the_same_bits():
+    x, y = normal(2**19 + 3), normal(2**19 + 3, seed=1)
+    for _ in range(60):  # both have had their turn by then
+        assert_array_equal(ops.subtract(x, y), x - y)
+
+
 def test_fetching_ahead_touches_nothing():
     x = between_guard_pages(np.ones(2**23 + 5, np.float32), at_end=True)
     assert ops.reduce_sum(x) == x.size

@@ -63,9 +63,10 @@ def test_only_hardware_that_loses_a_stream_is_helped_to_fetch_it():
 
 @every_machine
 @pytest.mark.parametrize(("size", "bypass"), [(2**20 + 64, False), (2**23 + 64, True)])
-def test_only_a_result_beyond_the_caches_bypasses_them(machine, size, bypass):
+def test_a_result_beyond_the_caches_bypasses_them_and_a_smaller_is_autotuned(machine, size, bypass):
     (kernel,) = schedule_of(ops.relu, (size,), machine=machine).kernels
     assert kernel.hints["out"].bypass == bypass and not kernel.hints["x"].bypass
+    assert kernel.hints["out"].is_tuned != bypass and not kernel.hints["x"].is_tuned
 
 
 @wide_machines
