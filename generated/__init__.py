@@ -167,6 +167,7 @@ _MODULES = {
     "torch": ".torch",
     "jax": ".jax",
     "dask": ".dask",
+    "cuda": ".cuda",
 }
 __all__ = [
     "LoDTensor",

@@ -18,7 +18,7 @@ from opgen.project.settings import find_folders
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="opgen",
-        description="Turn the operator declarations in defs/ into a Python package of fast CPU"
+        description="Turn the operator declarations in defs/ into a Python package of fast"
         " kernels, with gradients, shape inference and docs.",
         epilog="Start with `opgen init`. Exit status: 0 success, 1 failure, 2 wrong usage.",
     )
@@ -57,12 +57,19 @@ def _parser() -> argparse.ArgumentParser:
     ahead = command("compile", commands.compile_ahead, "compile kernels ahead of time")
     for each in (check, ahead):
         each.add_argument("names", nargs="*", metavar="NAME", help="an operator (default: all)")
+        each.add_argument("--target", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+    ahead.add_argument(
+        "--arch", help="with --target cuda, a GPU such as sm_90 (default: the first)"
+    )
     ahead.add_argument(
         "--dtype",
         action="append",
         dest="dtypes",
         choices=("float16", "float32", "float64"),
         help="a float type to compile for; may be repeated (default: float32 and float64)",
+    )
+    command("cache", commands.cache, "show or clear the compiled kernels").add_argument(
+        "--clear", action="store_true", help="remove them; they are compiled again when needed"
     )
     return parser
 

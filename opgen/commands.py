@@ -11,6 +11,7 @@ from opgen.project import building, describing, loading, starting
 from opgen.project.progress import counted
 from opgen.project.settings import Folders, find_folders, shown
 from opgen.project.writing import EDITED, Changes
+from opgen.runtime import kernel_cache
 
 
 def _count(things: Sized, noun: str) -> str:
@@ -60,14 +61,14 @@ def show(folders: Folders, name: str) -> bool:
     return True
 
 
-def check(folders: Folders, names: Sequence[str]) -> bool:
+def check(folders: Folders, names: Sequence[str], target: str) -> bool:
     """Test operators on drawn inputs: values, gradients and shapes. It needs no build."""
     from opgen import checking  # slow to import
 
     declarations = loading.select(loading.load(folders.defs), names)
     if not declarations:
         raise BuildError(f"{shown(folders.defs)}/ declares no operator, so nothing was checked")
-    return checking.run(declarations, print)
+    return checking.run(declarations, print, target)
 
 
 def init(folders: Folders) -> bool:
@@ -98,24 +99,71 @@ def add(folders: Folders, names: Sequence[str]) -> bool:
     return True
 
 
-def compile_ahead(folders: Folders, names: Sequence[str], dtypes: Sequence[str] | None) -> bool:
-    """Build, then compile operators and their gradients for this CPU, as for a deployment image."""
-    from opgen import precompiling
-    from opgen.checking.candidates import NoSampleError  # slow to import
+def _architecture(folders: Folders, arch: str | None) -> str:
+    from opgen.runtime.cuda import driver, nvrtc
 
+    if "cuda" not in folders.targets:
+        raise BuildError('this project leaves CUDA out\nAdd "cuda" to targets in [tool.opgen].')
+    try:
+        arch = arch or driver.driver_of(0).arch
+        nvrtc.compile_program("", arch)
+    except (ImportError, RuntimeError) as error:
+        raise BuildError(f"{error}\nWithout a GPU, name one, as in --arch sm_90.") from None
+    return arch
+
+
+def compile_ahead(
+    folders: Folders,
+    names: Sequence[str],
+    dtypes: Sequence[str] | None,
+    target: str,
+    arch: str | None,
+) -> bool:
+    """Build, then compile operators and their gradients, as for a deployment image."""
+    from opgen import precompiling  # slow to import
+    from opgen.checking.candidates import NoSampleError
+
+    if arch and target != "cuda":
+        raise BuildError("--arch names a GPU\nAdd --target cuda.")
+    arch = _architecture(folders, arch) if target == "cuda" else None
     declarations, changes = building.build(folders)
     _report(folders, declarations, changes)
     package, compiled = precompiling.import_package(folders.out), []
     if not (cache := precompiling.cache_folder(package)):
         raise BuildError("there is no folder to store kernels in\nName one in NUMBA_CACHE_DIR.")
-    chosen, problems = loading.select(declarations, names), []
+    chosen, problems, seen = loading.select(declarations, names), [], set[str]()
     for each in counted("Compiling", chosen, lambda each: each.name):
+        arguments = package, each._operator(), dtypes or ("float32", "float64")
         try:
-            precompiling.precompile(package, each._operator(), dtypes or ("float32", "float64"))
+            if not arch:
+                precompiling.precompile(*arguments)
+            elif new := precompiling.cuda_programs(*arguments) - seen:
+                seen |= new
+                kernels = precompiling.compile_for_gpu(package, new, arch)
+                print(
+                    f"{each.name}: {_count(kernels, 'kernel')},"
+                    f" up to {max(k.registers for k in kernels)} registers,"
+                    f" {sum(k.spilled_bytes for k in kernels)} bytes spilled"
+                )
             compiled.append(each)
         except NoSampleError as error:
             problems.append(f"{each.name} was not compiled: {error}")
     print(f"Compiled {_count(compiled, 'operator')} into {shown(cache)}/")
     if problems:
         raise BuildError(*problems)
+    return True
+
+
+def cache(folders: Folders, clear: bool) -> bool:
+    """Show each folder of compiled kernels that this project uses, or empty them."""
+    places = [*kernel_cache.folders(folders.out), *kernel_cache.folders()]
+    found = {folder: kernel_cache.entries(folder) for folder in places if folder.is_dir()}
+    for folder, entries in found.items():
+        for file, _ in entries if clear else ():
+            file.unlink(missing_ok=True)
+        size = f"{_count(entries, 'kernel')}, {sum(size for _, size in entries) / 2**20:.1f} MiB"
+        limit = f" of at most {kernel_cache.MOST_BYTES // 2**20}"
+        print(f"{shown(folder)}/: {f'removed {size}' if clear else size + limit}")
+    if not found:
+        print("Nothing has been compiled yet")
     return True

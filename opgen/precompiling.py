@@ -6,16 +6,22 @@ import contextvars
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from opgen.autodiff.grad_op import family
+from opgen.checking import devices
+from opgen.checking.emulator import Emulator
 from opgen.checking.samples import example_calls
 from opgen.ir.operator import Operator
 from opgen.project import manifest
+from opgen.runtime.cuda import nvrtc
+from opgen.runtime.cuda.backend import Cuda
 
 
 def import_package(folder: Path) -> ModuleType:
@@ -30,7 +36,7 @@ def import_package(folder: Path) -> ModuleType:
 
 def cache_folder(package: ModuleType) -> Path | None:
     """Where the package stores the kernels that it compiles, if anywhere."""
-    cache = importlib.import_module("._runtime.cpu.jit.cache", package.__name__)
+    cache = importlib.import_module("._runtime.kernel_cache", package.__name__)
     return cache.writable_folder()  # type: ignore[no-any-return]
 
 
@@ -40,6 +46,40 @@ def precompile(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -
     context = contextvars.copy_context()
     context.run(loader.compiling_ahead.set, True)
     context.run(_rehearse, package, operator, dtypes)
+
+
+class _Collector(Emulator):
+    """A driver that notes each program, and runs none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.programs: set[str] = set()
+
+    def launch(self, program: str, *_: Any) -> None:  # type: ignore[override]
+        self.programs.add(program)
+
+
+def cuda_programs(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> set[str]:
+    """Those that the same calls would launch. The package's operator is left on that back end."""
+    collector, names = _Collector(), [member.name for member in family(operator)]
+    devices.retarget(package, names, Cuda(lambda: collector))
+    _rehearse(package, operator, dtypes)
+    return collector.programs
+
+
+def compile_for_gpu(
+    package: ModuleType, programs: Iterable[str], arch: str
+) -> list[nvrtc.Compiled]:
+    """Compile them on all cores, into the package's cache."""
+    cache = importlib.import_module("._runtime.kernel_cache", package.__name__)
+
+    def stored(program: str) -> nvrtc.Compiled:
+        compiled = nvrtc.compile_program(program, arch)
+        cache.store(nvrtc.key_of(program, arch), compiled.cubin)
+        return compiled
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(stored, programs))
 
 
 def _rehearse(package: ModuleType, operator: Operator, dtypes: Sequence[str]) -> None:

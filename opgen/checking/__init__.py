@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Sequence
 
+from opgen.checking import devices
 from opgen.checking.candidates import NoSampleError
 from opgen.checking.examination import Examination
 from opgen.checking.findings import Mismatch
@@ -17,14 +18,16 @@ _QUIET_SECONDS = 10
 Report = Callable[[str], None]
 
 
-def run(declarations: Iterable[Declaration], report: Report) -> bool:
+def run(declarations: Iterable[Declaration], report: Report, target: str = "cpu") -> bool:
     """Check each operator, and say whether all passed. `report` gets the output line by line."""
     pending = list(declarations)
     width = max((len(each.name) for each in pending), default=0)
     failed = []
+    if target == "cuda":
+        report(f"Checking on {devices.driver().title}")
     for number, declaration in enumerate(pending, 1):
         counter = f"{number}/{len(pending)}".rjust(2 * len(str(len(pending))) + 1)
-        if not _examine(declaration, f"[{counter}] {declaration.name:{width}}", report):
+        if not _examine(declaration, f"[{counter}] {declaration.name:{width}}", report, target):
             failed.append(declaration.name)
     names = f": {', '.join(failed)}" if failed else ""
     report(f"{len(pending) - len(failed)} passed, {len(failed)} failed{names}")
@@ -47,7 +50,7 @@ def require_sound(operators: Sequence[Declaration | str]) -> None:
         raise AssertionError("\n".join(["opgen check failed", *lines]))
 
 
-def _examine(declaration: Declaration, heading: str, report: Report) -> bool:
+def _examine(declaration: Declaration, heading: str, report: Report, target: str) -> bool:
     from opgen.project.scratch import build_in_memory
 
     start = last_line = time.monotonic()
@@ -61,7 +64,8 @@ def _examine(declaration: Declaration, heading: str, report: Report) -> bool:
     try:
         examination = Examination(declaration._operator(), progress)
         examination.formulas()
-        examination.kernels(build_in_memory([declaration]))
+        package = build_in_memory([declaration], target == "cuda")
+        examination.kernels(devices.on_cuda(package) if target == "cuda" else package)
     except Mismatch as fault:
         details = fault.lines()
     except NoSampleError as error:

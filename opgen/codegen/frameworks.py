@@ -1,4 +1,4 @@
-"""The package's modules for PyTorch, JAX and Dask: a function for each operator."""
+"""The package's modules for PyTorch, JAX, Dask and CuPy: a function for each operator."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ FRAMEWORKS = (
     _Framework("torch", "PyTorch", "from torch import Tensor", "_Array | float"),
     _Framework("jax", "JAX", "from jax import Array", "_t.Any", takes_key=True),
     _Framework("dask", "Dask", "from dask.array import Array", "_t.Any", ("forward", "vjp")),
+    _Framework("cuda", "CuPy", "from cupy import ndarray", "_Array | float", ("forward", "vjp")),
 )
 
 
@@ -37,10 +38,12 @@ class _Function(NamedTuple):
     arguments: list[str]
 
 
-def render_frameworks(families: Sequence[Sequence[Operator]]) -> dict[str, str]:
+def render_frameworks(
+    families: Sequence[Sequence[Operator]], frameworks: Sequence[_Framework]
+) -> dict[str, str]:
     operators = [op for family in families for op in family]
     files = {}
-    for framework in FRAMEWORKS:
+    for framework in frameworks:
         functions = [_function(op, framework) for op in operators]
         files[f"{framework.module}.py"] = TEMPLATES.get_template("framework.py.jinja").render(
             framework=framework,

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol
 
-from opgen.codegen.cpu.numba_printer import PrintedKernel
 from opgen.codegen.host import Host
 from opgen.ir.nodes import AttrRef, Names, Node, walk
 from opgen.ir.operator import Bind, Declare, Operator, Require
+
+
+class TakesScalars(Protocol):
+    """A printed kernel. A plan may compile its `steps_and_shifts` in."""
+
+    @property
+    def scalars(self) -> Sequence[Node]: ...
+    @property
+    def steps_and_shifts(self) -> Collection[Node]: ...
 
 
 def free_attrs(op: Operator) -> tuple[str, ...]:
@@ -29,7 +38,7 @@ def _that_vary(op: Operator, nodes: Iterable[Node]) -> list[Node]:
     ]
 
 
-def numbers_of(op: Operator, kernels: Collection[PrintedKernel]) -> list[Node]:
+def numbers_of(op: Operator, kernels: Collection[TakesScalars]) -> list[Node]:
     """The scalars that each call passes in a table: the floats, and then the integers."""
     planned = {node for kernel in kernels for node in kernel.steps_and_shifts}
     scalars = _that_vary(op, (n for kernel in kernels for n in kernel.scalars if n not in planned))

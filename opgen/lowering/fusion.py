@@ -27,7 +27,7 @@ class Fusion:
     def tasks(self) -> list[Task]:
         return [*self.leaders, *self.followers]
 
-    def admit(self, task: Task) -> bool:
+    def admit(self, task: Task, may_follow: bool) -> bool:
         first = self.leaders[0]
         if any(each.is_ordering or each.is_recurrence for each in (first, task)):
             are_siblings = task.is_recurrence and first.node.args == task.node.args
@@ -38,7 +38,7 @@ class Fusion:
         if first.is_contraction or task.is_contraction:
             return False
         shared = [node for node in task.nodes if node in self.nodes]
-        if self._can_follow(task, shared):
+        if may_follow and self._can_follow(task, shared):
             self.followers.append(task)
         elif self._can_lead(task, shared):
             self.leaders.append(task)
@@ -84,7 +84,7 @@ class Fusion:
         return nested and bool(smallest) and saves
 
 
-def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Fusion]:
+def fuse(tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool) -> list[Fusion]:
     """Fusions in an order to run them in. No task joins the kernel that makes a `sealed` input."""
     groups: list[Fusion] = []
     made_in: dict[Node, int] = {}
@@ -98,7 +98,9 @@ def fuse(tasks: Iterable[Task], sealed: Collection[Node]) -> list[Fusion]:
                 and node not in task.looks_up
             )
             earliest = max(earliest, made_in[node] + (not in_passing))
-        place = next((n for n in range(earliest, len(groups)) if groups[n].admit(task)), None)
+        place = next(
+            (n for n in range(earliest, len(groups)) if groups[n].admit(task, may_follow)), None
+        )
         if place is None:
             place = len(groups)
             groups.append(Fusion([task], nodes=set(task.nodes)))

@@ -220,3 +220,10 @@ def transformed(
 def cost_of(body: Iterable[Statement]) -> int:
     """The instructions of one turn, inner loops aside."""
     return sum(each.cost for each in flatten(body, into_loops=False))
+
+
+def has_whole_rows(nest: LoopNest) -> bool:
+    """Whether one task must finish a whole reduction."""
+    loops = (each for each in flatten(nest.body) if isinstance(each, For))
+    roles = {loop.role for loop in loops if loop.axis not in nest.outer}
+    return "reduce" in roles and roles <= {"reduce", "map"}

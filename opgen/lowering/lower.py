@@ -28,12 +28,16 @@ from opgen.rewrite.simplify import simplify
 Rule: TypeAlias = Callable[[Node], Node]
 
 
-def lower(op: Operator, rule: Rule | None = None, splits_reductions: bool = False) -> Lowered:
+def lower(
+    op: Operator, rule: Rule | None = None, splits_reductions: bool = False, in_order: bool = True
+) -> Lowered:
     """A target's `rule` rewrites each node once the formulas are simplified.
 
     With `splits_reductions`, each reduction is stored, so that tasks can share its terms.
+    Unless a target takes a task's elements `in_order`, no kernel reuses memory that it reads, or
+    adds to a sum along the way.
     """
-    problem = _Problem(op, rule)
+    problem = _Problem(op, rule, in_order)
     reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce)}
     reductions = set(filter(problem.can_store, reductions))
     return problem.solve(reductions if splits_reductions else set())
@@ -42,8 +46,8 @@ def lower(op: Operator, rule: Rule | None = None, splits_reductions: bool = Fals
 class _Problem:
     """An operator's simplified formulas, and when each of their nodes is needed."""
 
-    def __init__(self, op: Operator, rule: Rule | None) -> None:
-        self.op, self.names = op, dict(op.names)
+    def __init__(self, op: Operator, rule: Rule | None, in_order: bool) -> None:
+        self.op, self.names, self.in_order = op, dict(op.names), in_order
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
         if rule:
@@ -100,7 +104,8 @@ class _Attempt:
             each.name for each in op.attrs
         }
         self.storage: dict[str, Storage] = {}
-        self.hosts = {output.name: output for output in op.outputs}  # those not yet borrowed
+        # The outputs that are not yet borrowed.
+        self.hosts = {output.name: output for output in op.outputs if problem.in_order}
         self.tasks = list(self._tasks())
 
     def _tasks(self) -> Iterator[Task]:
@@ -182,10 +187,12 @@ class _Attempt:
             with_siblings(with_fellow_sorts(walk(problem.checks, sources), problem.nodes))
         )
         first = [task for task in self.tasks if task.defines and task.node in checking]
-        work = fuse([task for task in self.tasks if task not in first], self.sealed)
+        work = fuse(
+            [task for task in self.tasks if task not in first], self.sealed, problem.in_order
+        )
         # A lookup is safe with any index, so a lone kernel may be refused after it has run.
         is_late = len(first) == len(work) == 1 and work[0].admit_check(first[0])
-        checks = [] if is_late else fuse(first, self.sealed)
+        checks = [] if is_late else fuse(first, self.sealed, problem.in_order)
         self._share_memory([*checks, *work])
         steps = self._steps([*checks, *work])
         place = len(checks) + is_late

@@ -28,6 +28,7 @@ def render_files(
     defs: Path | None = None,
     mistakes: Sequence[object] = (),
     memo: Memo | None = None,
+    cuda: bool = True,
 ) -> dict[str, str]:
     """The unformatted text of a package. Raises `BuildError` with these mistakes and its own."""
     render_operator = memo.rendered if memo else render.render_operator
@@ -36,13 +37,13 @@ def render_files(
     for declaration in declarations:
         operators.append(loading.portable(declaration._operator(), defs))
         try:
-            files |= render_operator(operators[-1])
+            files |= render_operator(operators[-1], cuda)
         except DeclarationError as mistake:
             mistake.location, mistake.operator = declaration._location, declaration.name
             problems.append(mistake)
     if problems:
         raise BuildError(*problems)
-    return files | render.render_package(operators)
+    return files | render.render_package(operators, cuda)
 
 
 def _attributes(package: Path) -> dict[str, str]:
@@ -56,9 +57,8 @@ def _attributes(package: Path) -> dict[str, str]:
 def _render_folder(folders: Folders, memo: Memo | None) -> tuple[list[Declaration], dict[str, str]]:
     declarations, mistakes = loading.load_leniently(folders.defs)
     in_turn = counted("Generating", declarations, lambda each: each.name)
-    return declarations, render_files(in_turn, folders.defs, mistakes, memo) | _attributes(
-        folders.out
-    )
+    files = render_files(in_turn, folders.defs, mistakes, memo, "cuda" in folders.targets)
+    return declarations, files | _attributes(folders.out)
 
 
 def compare(folders: Folders) -> tuple[list[Declaration], writing.Changes]:

@@ -70,9 +70,9 @@ class Memo:
             if checksum == _checksum(stored):
                 self._old = json.loads(stored)
 
-    def rendered(self, operator: Operator) -> dict[str, str]:
-        key = fingerprint(operator)
-        self._new[key] = self._old.get(key) or render.render_operator(operator)
+    def rendered(self, operator: Operator, cuda: bool) -> dict[str, str]:
+        key = f"{fingerprint(operator)} {cuda}"
+        self._new[key] = self._old.get(key) or render.render_operator(operator, cuda)
         return self._new[key]
 
     def save(self) -> None:

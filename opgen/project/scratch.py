@@ -19,15 +19,16 @@ from types import ModuleType
 from opgen.dsl.define import Declaration
 from opgen.errors import BuildError, DeclarationError
 from opgen.project import building, loading
-from opgen.runtime.cpu.jit import cache
+from opgen.runtime import kernel_cache
 
 __path__: list[str] = []
 _PREFIX = f"{__name__}._"
 
 
 def _split(module_name: str) -> list[str]:
-    """The key of a module's package, then the parts of its path."""
-    return module_name.removeprefix(_PREFIX).split(".")
+    """The key of a module's package, then the parts of its path. After a dash, it is a copy's."""
+    key, *parts = module_name.removeprefix(_PREFIX).split(".")
+    return [key.partition("-")[0], *parts]
 
 
 class _MemoryImporter(MetaPathFinder, Loader):
@@ -41,7 +42,7 @@ class _MemoryImporter(MetaPathFinder, Loader):
             return None
         key, *parts = _split(fullname)
         if key not in self.packages:
-            if (stored := cache.load(key)) is None:
+            if (stored := kernel_cache.load(key)) is None:
                 return None
             self.packages[key] = json.loads(stored)
         if parts[:1] == ["_runtime"]:
@@ -51,6 +52,10 @@ class _MemoryImporter(MetaPathFinder, Loader):
             return ModuleSpec(fullname, self, origin=f"{folder}__init__.py", is_package=True)
         file = "/".join(parts) + ".py"
         return ModuleSpec(fullname, self, origin=file) if file in files else None
+
+    def get_data(self, path: str) -> bytes:
+        key, _, origin = path.removeprefix("<opgen ").partition(">/")
+        return self.packages[key][origin].encode()
 
     def exec_module(self, module: ModuleType) -> None:
         name, origin = module.__name__, module.__spec__ and module.__spec__.origin
@@ -69,17 +74,17 @@ _importer = _MemoryImporter()
 sys.meta_path.insert(0, _importer)
 
 
-def build_in_memory(declarations: Iterable[Declaration]) -> ModuleType:
+def build_in_memory(declarations: Iterable[Declaration], cuda: bool = True) -> ModuleType:
     """Build declarations into a package and import it. A lone mistake is raised as it is."""
     sound, mistakes = loading.sift(declarations)
     try:
-        rendered = building.render_files(sound, mistakes=mistakes)
+        rendered = building.render_files(sound, mistakes=mistakes, cuda=cuda)
     except BuildError as error:
         if len(error.problems) == 1 and isinstance(error.problems[0], DeclarationError):
             raise error.problems[0] from None
         raise
     files = {path: text for path, text in rendered.items() if not path.startswith("_runtime/")}
-    key = cache.key_of(sorted(files.items()))
-    cache.cached(key, lambda: json.dumps(files).encode())
+    key = kernel_cache.digest(sorted(files.items()))
+    kernel_cache.store(key, json.dumps(files).encode())
     _importer.packages[key] = files
     return importlib.import_module(_PREFIX + key)

@@ -8,6 +8,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from opgen.codegen.render import TARGETS
 from opgen.errors import BuildError
 
 _DEFAULTS = {"defs": "defs", "out": "generated"}
@@ -17,6 +18,7 @@ _DEFAULTS = {"defs": "defs", "out": "generated"}
 class Folders:
     defs: Path
     out: Path
+    targets: tuple[str, ...] = TARGETS
 
 
 def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool = True) -> Folders:
@@ -28,9 +30,8 @@ def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool 
     here = Path.cwd()
     candidates = (here, *here.parents) if climb and defs is None else ()
     root = next(filter(_is_project, candidates), here)
-    chosen = {
-        key: root / value for key, value in (_DEFAULTS | _read(root / "pyproject.toml")).items()
-    }
+    named, targets = _read(root / "pyproject.toml")
+    chosen = {key: root / value for key, value in (_DEFAULTS | named).items()}
     defs, out = (Path(os.path.abspath(p)) for p in (defs or chosen["defs"], out or chosen["out"]))
     for folder in (defs, out):
         if folder.exists() and not folder.is_dir():
@@ -45,7 +46,7 @@ def find_folders(defs: Path | None = None, out: Path | None = None, climb: bool 
             f"the package would fill the project's own folder, {root}\n"
             "Name a folder inside it, such as generated."
         )
-    return Folders(defs, out)
+    return Folders(defs, out, targets)
 
 
 def shown(path: Path) -> str:
@@ -57,9 +58,10 @@ def _is_project(folder: Path) -> bool:
     return (folder / _DEFAULTS["defs"]).is_dir() or (folder / "pyproject.toml").is_file()
 
 
-def _read(file: Path) -> dict[str, str]:
+def _read(file: Path) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The folders that a file names, and its targets."""
     if not file.is_file():
-        return {}
+        return {}, TARGETS
     try:
         tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
     except ValueError as error:
@@ -67,10 +69,22 @@ def _read(file: Path) -> dict[str, str]:
     table = tools.get("opgen", {}) if isinstance(tools, dict) else None
     if not isinstance(table, dict):
         raise BuildError(f"{file}: tool.opgen must be a table")
+    targets = table.pop("targets", [*TARGETS])
+    if (
+        not isinstance(targets, list)
+        or "cpu" not in targets
+        or any(t not in TARGETS for t in targets)
+    ):
+        raise BuildError(
+            f'{file}: tool.opgen.targets must be ["cpu"] or ["cpu", "cuda"], but is {targets!r}'
+        )
     for key, value in table.items():
         if key not in _DEFAULTS:
-            raise BuildError(f"{file}: [tool.opgen] has no setting {key!r}, only 'defs' and 'out'")
+            raise BuildError(
+                f"{file}: [tool.opgen] has no setting {key!r}, only 'defs', 'out' and 'targets'"
+            )
         # In TOML, "src\new" holds a line break.
         if not isinstance(value, str) or not value or re.search("[\0-\x1f]", value):
             raise BuildError(f"{file}: tool.opgen.{key} must name a folder, but is {value!r}")
-    return {key: os.path.expanduser(value.replace("\\", "/")) for key, value in table.items()}
+    folders = {key: os.path.expanduser(value.replace("\\", "/")) for key, value in table.items()}
+    return folders, tuple(targets)

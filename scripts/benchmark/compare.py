@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from opgen.project.precompiling import import_package
+from opgen.precompiling import import_package
 
 from .case import Job
 from .cases import AWKWARD, LIBRARY

@@ -14,7 +14,6 @@ from ..locking import cached_property
 from ..spec.backend import Backend, Signature
 from ..spec.dtypes import Array
 from ..spec.plan import Plan
-from .streams import LazyKey
 
 _ZERO = np.array(0, np.int64)
 
@@ -58,14 +57,15 @@ class PreparedCall:
         self._takes_key = plan.takes_hidden
         self._usual = self._absent + (_ZERO, _ZERO) * self._takes_key
 
-    def hidden(self, key: int | LazyKey | None, offset: int = 0) -> Sequence[Array | None]:
-        """The arguments that follow a caller's inputs."""
+    def hidden(self, key: Any, offset: int = 0) -> Sequence[Any]:
+        """The arguments that follow a caller's inputs. `key` may be a function that gives one."""
         if not (self.draws or (offset and self._takes_key)):
             return self._usual
         if key is None or callable(key):
             key = (key or self.operator.fresh_key)() if self.draws else 0
         start = np.array(offset, np.int64) if offset else _ZERO
-        return *self._absent, np.array(key, np.int64), start
+        # A key may also be an array on a GPU, which the host cannot read.
+        return *self._absent, key if isinstance(key, tuple) else np.array(key, np.int64), start
 
     @cached_property
     def result(self) -> Callable[..., Array]:

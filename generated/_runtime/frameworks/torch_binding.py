@@ -19,10 +19,11 @@ from torch.overrides import has_torch_function
 
 from .binding import Binding, binding_of, draws
 from .derivatives import Apply, gradients_of_tangents, tangents
+from .torch_devices import run_kernels
 from .torch_keys import LazyTensorKey, traced_key
 from .torch_library import CustomOp, Invocation
 from .torch_sizes import example_shapes, named_results
-from .torch_tensors import NUMPY_TYPES, check_inputs, run_kernels, write_out
+from .torch_tensors import NUMPY_TYPES, check_inputs, gpu_of, write_out
 from .torch_types import converted, rounded
 
 _is_tracing: Any = torch.jit.is_tracing  # type: ignore[attr-defined]
@@ -44,7 +45,7 @@ def call(
     binding = _registered(package, name)
     operator = binding.operator
     direct, types = _is_direct(inputs), None
-    if not direct or torch.is_autocast_enabled("cpu"):
+    if not direct or torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda"):
         check_inputs(binding, inputs)
         (inputs, types), attrs = converted(binding, inputs), _concrete(attrs)
         direct = _is_direct(inputs)
@@ -56,7 +57,7 @@ def call(
         else:
             shapes = example_shapes(inputs)
             if shapes is None or draws(binding, shapes, operator.checked_attrs(attrs)):
-                key = traced_key()
+                key = traced_key(gpu_of(binding, inputs))
     wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
     outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
     if types:
@@ -97,7 +98,7 @@ def _concrete(value: Any) -> Any:
 
 
 def _is_direct(inputs: Sequence[Any]) -> bool:
-    """Whether the inputs are memory that NumPy can read, and nothing but autograd is watching."""
+    """Whether the inputs are memory that kernels can read, and nothing but autograd is watching."""
     # PyTorch has no public test for the last three.
     if (
         has_torch_function(inputs)
@@ -110,7 +111,7 @@ def _is_direct(inputs: Sequence[Any]) -> bool:
     for each in inputs:
         if each is not None and not (
             type(each) in _PLAIN_TYPES
-            and each.is_cpu
+            and (each.is_cpu or each.is_cuda)
             and each.dtype in NUMPY_TYPES
             and not (each.is_neg() or each.is_nested)
             and _has_memory(each)

@@ -20,8 +20,9 @@ from torch import Tensor
 from ..spec.schema import AttrSpec, Axes
 from .batching import run_folded
 from .binding import Binding
+from .torch_devices import run_kernels
 from .torch_sizes import results_of
-from .torch_tensors import run_kernels, torch_dtype
+from .torch_tensors import gpu_of, torch_dtype
 from .torch_types import converted, rounded
 
 # `torch.moveaxis` has no batching rule, which a `vmap` inside another needs.
@@ -70,14 +71,14 @@ class CustomOp:
             f"{_ascii(binding.package.replace('.', '__'))}::{name}",
             lambda *args: self._kernel(*args),
             mutates_args=(),
-            device_types="cpu",
+            device_types=("cpu", "cuda"),
             schema=f"({', '.join(parameters)}) -> ({returns})",
         )
         self.definition.register_fake(partial(CustomOp._fake, self))
         self.definition.register_vmap(self._vmap)
-        if not operator.incoming:
-            # `register_autocast` only casts to one fixed type.
-            self.definition._lib.impl(name, self._autocast, "AutocastCPU")  # type: ignore[no-untyped-call]
+        # `register_autocast` only casts to one fixed type.
+        for mode in () if operator.incoming else ("AutocastCPU", "AutocastCUDA"):
+            self.definition._lib.impl(name, self._autocast, mode)  # type: ignore[no-untyped-call]
 
     def __call__(
         self, call: Invocation, inputs: Sequence[Tensor | None], key: Tensor | None
@@ -110,28 +111,39 @@ class CustomOp:
         tensors = [returned] if isinstance(returned, Tensor) else returned
         return dict(zip(self._order, tensors, strict=True))
 
-    def _returned(self, outputs: Mapping[str, Any], absent: Callable[[], Any]) -> Any:
+    def _returned(self, outputs: Mapping[str, Any], inputs: Sequence[Any] | None) -> Any:
+        """An output that was not computed is empty, or without `inputs` None."""
+
+        def absent() -> Tensor | None:
+            return None if inputs is None else self._model(inputs).new_empty(0, dtype=torch.float32)
+
         every = tuple(outputs[n] if n in outputs else absent() for n in self._order)
         return every if every[1:] else every[0]
+
+    def _model(self, inputs: Sequence[Any]) -> Any:
+        """An input on the device of the results."""
+        device = gpu_of(self._binding, inputs)
+        return next(x for x in inputs if x is not None and device in (None, x.device))
 
     def _kernel(self, *args: Any) -> Any:
         call, inputs, key = self.parse(args)
         with torch.no_grad():
             outputs = run_kernels(call.binding, inputs, call.attrs, call.wanted, key)
-        return self._returned(outputs, _nothing)
+        return self._returned(outputs, inputs)
 
     def _autocast(self, *args: Any) -> Any:
         """For a graph that was traced without autocast, and runs under it."""
         call, inputs, key = self.parse(args)
         inputs, types = converted(call.binding, inputs)
-        with torch.autocast("cpu", enabled=False):
-            return self._returned(rounded(self(call, inputs, key), types), _nothing)
+        with (
+            torch.autocast("cpu", enabled=False),
+            torch.autocast(self._model(inputs).device.type, enabled=False),
+        ):
+            return self._returned(rounded(self(call, inputs, key), types), inputs)
 
     def _fake(self, *args: Any) -> Any:
         call, inputs, _ = self.parse(args)
-        like = next(each for each in inputs if each is not None)
-        absent = partial(like.new_empty, 0, dtype=torch.float32)
-        return self._returned(_blank(call, inputs, like), absent)
+        return self._returned(_blank(call, inputs, self._model(inputs)), inputs)
 
     def _vmap(self, info: Any, in_dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
         batched = [isinstance(dim, int) for dim in in_dims]
@@ -151,8 +163,8 @@ class CustomOp:
         )
         if outputs is None:
             outputs = self._one_by_one(args, batched, info.batch_size)
-        dims = self._returned(dict.fromkeys(outputs, 0), lambda: None)
-        return self._returned(outputs, _nothing), dims
+        dims = self._returned(dict.fromkeys(outputs, 0), None)
+        return self._returned(outputs, inputs), dims
 
     def _one_by_one(
         self, args: Sequence[Any], batched: Sequence[bool], count: int
@@ -162,7 +174,7 @@ class CustomOp:
 
         if not count:
             call, inputs, _ = sample(lambda each: each.new_empty(each.shape[1:]))
-            return _blank(call, inputs, _nothing(), 0)
+            return _blank(call, inputs, self._model(inputs), 0)
         samples = [self(*sample(partial(torch.select, dim=0, index=n))) for n in range(count)]
         return {name: torch.stack([each[name] for each in samples]) for name in samples[0]}
 
@@ -176,7 +188,3 @@ def _blank(
         for name, (shape, dtype) in results_of(call.binding, inputs, call.attrs).items()
         if name in call.wanted
     }
-
-
-def _nothing() -> Tensor:
-    return torch.empty(0, dtype=torch.float32, device="cpu")

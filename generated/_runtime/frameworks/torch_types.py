@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from .binding import Binding
-from .torch_tensors import NUMPY_TYPES, torch_dtype
+from .torch_tensors import NUMPY_TYPES, gpu_of, torch_dtype
 
 
 class _Types(NamedTuple):
@@ -30,11 +30,12 @@ def converted(
     binding: Binding, inputs: Sequence[Any]
 ) -> tuple[list[Tensor | None], Mapping[str, torch.dtype]]:
     """Checked inputs as tensors for the kernels, and the types that the results must be given."""
+    kind = "cuda" if gpu_of(binding, inputs) else "cpu"
     types = _types(
         binding,
         tuple([each.dtype if isinstance(each, Tensor) else None for each in inputs]),
         tuple([isinstance(each, Tensor) and not each.ndim for each in inputs]),
-        torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
+        torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None,
     )
     tensors = []
     for spec, each, dtype in zip(binding.operator.tensors, inputs, types.inputs, strict=True):

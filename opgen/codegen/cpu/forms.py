@@ -9,7 +9,7 @@ from opgen.codegen.cpu.direct import Reuse, reuse_of, without_thin_products
 from opgen.codegen.cpu.leaders import with_leaders, with_whole_rows
 from opgen.ir.nodes import walk
 from opgen.ir.operator import Operator
-from opgen.lowering.loops import For, LoopNest, flatten
+from opgen.lowering.loops import has_whole_rows
 from opgen.lowering.lower import lower
 from opgen.lowering.steps import Lowered, NestStep, ProductStep
 from opgen.lowering.triangles import HiddenTriangle, find_triangle
@@ -27,13 +27,6 @@ class Forms:
     direct: Lowered | None
     reuse: Reuse | None
     triangle: HiddenTriangle | None
-
-
-def has_whole_rows(nest: LoopNest) -> bool:
-    """Whether one task must finish a whole reduction."""
-    loops = (each for each in flatten(nest.body) if isinstance(each, For))
-    roles = {loop.role for loop in loops if loop.axis not in nest.outer}
-    return "reduce" in roles and roles <= {"reduce", "map"}
 
 
 def forms_of(op: Operator) -> Forms:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,8 +10,9 @@ from opgen.codegen.cpu.prefetching import add_prefetches
 from opgen.codegen.cpu.selection import Invoke, Spans, select
 from opgen.codegen.expressions import LONGEST_INLINE, Expression, Namer, applied, number
 from opgen.codegen.literals import literal, tuple_of
+from opgen.codegen.variables import Lifetimes, scalar_title
 from opgen.ir.functions import FUNCTIONS
-from opgen.ir.nodes import AttrRef, Const, Names, Node, Query
+from opgen.ir.nodes import Const, Names, Node
 from opgen.lowering.loops import (
     Compound,
     Compute,
@@ -28,7 +28,6 @@ from opgen.lowering.loops import (
     Statement,
     Store,
     flatten,
-    operands_of,
 )
 from opgen.runtime.cpu import vocabulary
 
@@ -78,48 +77,10 @@ def print_kernel(nest: LoopNest, names: Names, faint: Collection[Node]) -> Print
     )
 
 
-class _Lifetimes:
-    """Which variables can stand in the place of their only use, and which outlive a branch."""
-
-    def __init__(self, body: Sequence[Statement]) -> None:
-        # A stretch is a run of statements within one block that changes no memory.
-        self._stretch = 0
-        self._born: dict[Local, tuple[tuple[Statement, ...], int]] = {}
-        self._uses: dict[Local, list[int]] = defaultdict(list)
-        self._leaves: dict[Local, tuple[int, Statement]] = {}
-        self._visit(body, ())
-        self.escaping: dict[Statement, list[Local]] = defaultdict(list)
-        for variable, (_, branch) in self._leaves.items():
-            self.escaping[branch].append(variable)
-
-    def is_fleeting(self, variable: Local) -> bool:
-        return self._uses[variable] == [self._born[variable][1]]
-
-    def _visit(self, body: Sequence[Statement], path: tuple[Statement, ...]) -> None:
-        for statement in body:
-            for operand in operands_of(statement):
-                if isinstance(operand, Local):
-                    self._use(operand, path)
-            if statement.result:
-                self._born[statement.result] = path, self._stretch
-                continue
-            self._stretch += 1
-            if isinstance(statement, Compound):
-                self._visit(statement.body, (*path, statement))
-                self._stretch += 1
-
-    def _use(self, variable: Local, path: tuple[Statement, ...]) -> None:
-        self._uses[variable].append(self._stretch)
-        home = self._born[variable][0]
-        left = [depth for depth in range(len(home)) if home[depth] not in path]
-        if left and left[0] < self._leaves.get(variable, (len(home),))[0]:
-            self._leaves[variable] = left[0], home[left[0]]
-
-
 class _Printer:
     def __init__(self, nest: LoopNest, names: Names) -> None:
         self._namer, self._names = Namer(vocabulary.__all__), names
-        self._lifetimes = _Lifetimes(nest.body)
+        self._lifetimes = Lifetimes(nest.body)
         self._values: dict[Local, Expression] = {}
         axes = dict.fromkeys(each.axis for each in flatten(nest.body) if isinstance(each, For))
         self.tensors = {use.name: self._namer.fresh(use.name) for use in nest.uses}
@@ -208,16 +169,7 @@ class _Printer:
             self.words.add((text := literal(operand.value, numbers="")).lstrip("-"))
             return number(text)
         if operand not in self.scalars:
-            self.scalars[operand] = self._namer.fresh(self._names.get(operand) or _title(operand))
+            self.scalars[operand] = self._namer.fresh(
+                self._names.get(operand) or scalar_title(operand)
+            )
         return Expression(self.scalars[operand])
-
-
-def _title(scalar: Node) -> str:
-    """A name for a scalar that the declaration gave none."""
-    while scalar.calls("to_float"):
-        (scalar,) = scalar.args
-    if isinstance(scalar, AttrRef):
-        return scalar.name
-    if isinstance(scalar, Query):
-        return f"{scalar.name}_{scalar.kind}"
-    return "flag" if scalar.dtype is bool else "scalar"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from operator import is_
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ class Operator:
         varying: Callable[..., Any] = lambda *_: ([], [], []),
     ) -> None:
         self.schema, self.name, self.maker, self.random = schema, schema.name, maker, random
-        self._module, self._infer, self._schedule = module, infer, schedule
+        self.module, self._infer, self._schedule = module, infer, schedule
         self._backend, self._varying = backend, np.errstate(all="ignore")(varying)
         self.results, self.everything = results, everything  # the named tuples, if any
         self._declared_inputs = declared_inputs  # how many; they set the float type
@@ -92,6 +93,12 @@ class Operator:
         self._backend = lambda: backend
         self.cache.clear()
 
+    def retarget(self, backend: Backend, kernels: ModuleType) -> None:
+        """Run on another back end, with the module that was generated for it."""
+        self.backend, self._schedule = backend, kernels.schedule
+        if self._free:
+            self._varying = np.errstate(all="ignore")(kernels.varying)
+
     @cached_property
     def grad(self) -> Operator:
         """The grad op."""
@@ -105,7 +112,7 @@ class Operator:
                 reason = "derivatives go no further than the second"
             raise ValueError(f"{self.name}: no gradient was generated; {reason}")
         with compiling():
-            module = importlib.import_module(f"{self._module}_grad")
+            module = importlib.import_module(f"{self.module}_grad")
         return module._operator  # type: ignore[no-any-return]
 
     def checked_attrs(self, attrs: Sequence[Any]) -> tuple[Any, ...]:
@@ -233,7 +240,7 @@ class Operator:
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         wanted: tuple[str, ...] | None = None,
-        key: int | streams.LazyKey | None = None,
+        key: int | Callable[[], Any] | None = None,
         offset: int = 0,
         out: Any = None,
     ) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..calls import api
 from ..calls.arguments import unless_rounded
 from ..calls.operator import Operator
 from ..locking import cached_property, compiling
@@ -72,6 +73,15 @@ class Binding:
     def with_kept(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
         return (*wanted, *[name for name in self.kept if name not in wanted])
 
+    def incoming(self, gradients: Sequence[Any]) -> dict[str, Any]:
+        """The arguments of a pullback, by the names of their outputs."""
+        if len(gradients) != len(self.differentiable):
+            expected = ", ".join(self.grad.operator.incoming)
+            raise TypeError(
+                f"{self.grad.name}: expected the gradients {expected}, but got {len(gradients)}"
+            )
+        return dict(zip(self.differentiable, gradients, strict=True))
+
     def grad_inputs(
         self, inputs: Sequence[Any], outputs: Mapping[str, Any], gradients: Mapping[str, Any]
     ) -> list[Any]:
@@ -103,6 +113,17 @@ class Binding:
 @cache
 def binding_of(package: str, name: str) -> Binding:
     return Binding(package, name)
+
+
+def bound(
+    op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Binding, Sequence[Any], Sequence[Any]]:
+    """The inputs and attrs of a call of an operator's function, for NumPy, Dask or CuPy."""
+    package, _, module = (getattr(op, "__module__", None) or "").rpartition(".")
+    if not hasattr(op, "_operator") and module in ("dask", "cuda"):
+        op = binding_of(package, op.__name__).function
+    operator, inputs, attrs = api.bind(op, args, kwargs)
+    return binding_of(operator.module.rpartition("._ops.")[0], operator.name), inputs, attrs
 
 
 @lru_cache(maxsize=1024)

@@ -10,12 +10,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..calls import api
 from ..calls.arguments import WeakScalar
 from ..spec.dtypes import Array
 from ..spec.independence import Subaxis, dimensions_of
 from ..spec.shapes import Shapes
-from .binding import Binding, Result, binding_of, draws, shapes_of
+from .binding import Binding, Result, binding_of, bound, draws, shapes_of
 from .dask_chunks import Chunks, choose_chunks, draw_offsets
 
 _HALVES = ("float16", "bfloat16")
@@ -52,13 +51,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
     kept = {name: copy(outputs[name]) for name in binding.kept}
 
     def pullback(*gradients: Any, wrt: Collection[str] | None = None) -> Any:
-        if len(gradients) != len(binding.differentiable):
-            expected = ", ".join(grad.operator.incoming)
-            raise TypeError(
-                f"{grad.name}: expected the gradients {expected}, but got {len(gradients)}"
-            )
-        incoming = dict(zip(binding.differentiable, gradients, strict=True))
-        arrays = _as_arrays(grad, binding.grad_inputs(inputs, kept, incoming))
+        arrays = _as_arrays(grad, binding.grad_inputs(inputs, kept, binding.incoming(gradients)))
         return grad.operator.package(_apply(grad, arrays, attrs, key, grad.wanted(wrt)))
 
     return binding.operator.package(outputs), pullback
@@ -67,12 +60,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
 def _bind(
     op: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[Binding, list[Any], tuple[Any, ...], int | None]:
-    """A call of an operator's Dask function, or of its NumPy one."""
-    module = getattr(op, "__module__", None) or ""
-    if not hasattr(op, "_operator") and module.endswith(".dask"):
-        op = binding_of(module.removesuffix(".dask"), op.__name__).function
-    operator, inputs, attrs = api.bind(op, args, kwargs)
-    binding = binding_of(op.__module__.rpartition("._ops.")[0], operator.name)
+    binding, inputs, attrs = bound(op, args, kwargs)
     return binding, *_prepare(binding, inputs, attrs)
 
 

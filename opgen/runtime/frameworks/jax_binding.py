@@ -20,9 +20,11 @@ from ..spec.dtypes import Array
 from .batching import run_folded
 from .binding import Binding, binding_of, draws, shapes_of
 from .derivatives import Apply, gradients_of_tangents, has_forward_mode, tangents
+from .devices import gpu_module
 from .jax_linear import linear_call
 
 Outputs: TypeAlias = dict[str, Any]
+_DLPACK_CUDA = 2
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,12 @@ class _Call:
                     _refuse(f"{self.binding.name}: {name}", rounded[np.isin(rounded, each)], dtype)
         return narrow
 
-    def __call__(self, _: object, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
-        keeping_subnormals(self.run, inputs, key, buffers)
+    def __call__(self, context: Any, buffers: Outputs, inputs: Sequence[Any], key: Any) -> None:
+        if any(each.__dlpack_device__()[0] == _DLPACK_CUDA for each in buffers.values()):
+            run = gpu_module("jax_cuda").run_on_gpu
+            run(self.binding.operator, self.attrs, context.stream, buffers, inputs, key)
+        else:
+            keeping_subnormals(self.run, inputs, key, buffers)
 
 
 def _canonical(dtype: np.dtype[Any]) -> Any:
@@ -196,7 +202,10 @@ def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
 
 def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
     if not _is_traced(inputs, key):
-        return {name: jax.device_put(array) for name, array in this.run(inputs, key).items()}
+        devices = [device for each in inputs if each is not None for device in each.devices()]
+        if any(device.platform != "cpu" for device in devices):
+            return _jitted(this, inputs, key)  # type: ignore[no-any-return]
+        return {name: jax.device_put(x, _cpu()) for name, x in this.run(inputs, key).items()}
     dtypes = [bool if n in this.weak else getattr(x, "dtype", None) for n, x in enumerate(inputs)]
     every = this.binding.results(shapes_of(inputs), dtypes, this.attrs)
     results = {
@@ -226,6 +235,14 @@ def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
         return outputs, dict.fromkeys(outputs, True)
 
     return batchable(list(inputs))  # type: ignore[no-any-return]
+
+
+_jitted = jax.jit(_evaluate, static_argnums=0)
+
+
+def _cpu() -> Any:
+    """Where a result of the CPU goes. None leaves it free to move, as JAX's own results are."""
+    return None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]
 
 
 def _forward(this: _Call, primals: Sequence[Any], key: Any) -> tuple[Outputs, Any]:

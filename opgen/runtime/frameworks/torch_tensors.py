@@ -44,10 +44,14 @@ class _Lent:
         return to_dlpack(self.tensor)
 
 
-def to_array(tensor: Tensor) -> Array:
-    """Unlike `Tensor.numpy`, it leaves the storage resizable, as sharded parameters need."""
+def check_storage(tensor: Tensor) -> None:
     if not tensor.data_ptr() and tensor.numel():
         raise RuntimeError("a tensor has elements, but its storage has been freed")
+
+
+def to_array(tensor: Tensor) -> Array:
+    """Unlike `Tensor.numpy`, it leaves the storage resizable, as sharded parameters need."""
+    check_storage(tensor)
     if tensor.dtype is torch.bfloat16:
         return to_array(tensor.view(torch.int16)).view(NUMPY_TYPES[torch.bfloat16])
     return np.from_dlpack(_Lent(tensor))
@@ -61,10 +65,30 @@ def to_tensor(array: Array) -> Tensor:
     return torch.from_numpy(array)
 
 
-def run_kernels(
+def gpu_of(binding: Binding, inputs: Sequence[Any]) -> torch.device | None:
+    """The GPU that the inputs are on. As in PyTorch, a scalar beside them may be on the CPU."""
+    for first in inputs:
+        if getattr(first, "is_cuda", False):
+            break
+    else:
+        return None
+    pairs = [*zip(binding.operator.tensors, inputs, strict=True)]
+    for spec, each in pairs:
+        if (
+            isinstance(each, Tensor)
+            and each.device != first.device
+            and (each.ndim or not each.is_cpu)
+        ):
+            name = next(other.name for other, tensor in pairs if tensor is first)
+            raise TypeError(
+                f"{binding.name}: {spec.name} is on {each.device}, but {name} is on {first.device}"
+            )
+    return first.device  # type: ignore[no-any-return]
+
+
+def run_on_cpu(
     binding: Binding, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...], key: Any
 ) -> dict[str, Tensor]:
-    """`key` is a tensor, a function that draws one, or None."""
     arrays = [None if each is None else to_array(each) for each in inputs]
     number = key if key is None or callable(key) else int(key)
     threads.follow(torch.get_num_threads())
@@ -80,8 +104,8 @@ def run_kernels(
 def _fault(value: Any) -> str | None:
     if not isinstance(value, Tensor):
         return f"must be a tensor, but is a {type(value).__name__}"
-    if not value.is_cpu:
-        return f"must be on the CPU, but is on {value.device}"
+    if not (value.is_cpu or value.is_cuda):
+        return f"must be on the CPU or an NVIDIA GPU, but is on {value.device}"
     if value.layout != torch.strided or value.is_nested:
         return f"must be a dense tensor, but is {'nested' if value.is_nested else value.layout}"
     if value.dtype not in NUMPY_TYPES and value.dtype != torch.bfloat16:
@@ -109,8 +133,9 @@ def write_out(binding: Binding, outputs: Mapping[str, Tensor], out: Any) -> dict
     chosen = {name: each for name, each in zip(names, outs, strict=True) if each is not None}
     for name, each in chosen.items():
         label, result = f"{binding.name}: out" + f" for {name}" * (len(names) > 1), outputs[name]
-        if not isinstance(each, Tensor) or each.device.type != "cpu":
-            raise TypeError(f"{label} must be a tensor on the CPU")
+        if not isinstance(each, Tensor) or each.device != result.device:
+            place = "the CPU" if result.is_cpu else result.device
+            raise TypeError(f"{label} must be a tensor on {place}")
         if each.dtype != result.dtype:
             raise TypeError(f"{label} must have the dtype {result.dtype}, but has {each.dtype}")
         if each.shape != result.shape:

@@ -5,13 +5,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...spec.kernel import base_axis
+from ...spec.strides import Strides, dense_strides
 
 
 class Subaxis(NamedTuple):
@@ -24,17 +25,9 @@ class Subaxis(NamedTuple):
         return f"{self.axis}.{self.number}" if self.number else self.axis
 
 
-Strides: TypeAlias = Mapping[str, tuple[int, ...]]  # in elements, for each subaxis of each axis
 Sizes: TypeAlias = Mapping[Subaxis, int]
 Box: TypeAlias = Mapping[Subaxis, range]  # the subaxes that a tile does not cover whole
 NOWHERE = ""  # the array of a tensor that a call neither reads nor computes
-
-
-def dense_strides(shape: Sequence[int]) -> list[int]:
-    strides = [1] * len(shape)
-    for number in range(len(shape) - 1, 0, -1):
-        strides[number - 1] = strides[number] * max(shape[number], 1)
-    return strides
 
 
 def even_cuts(size: int, parts: float, multiple: int) -> list[range]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...spec.dtypes import Array
-from ..schedule.layout import Buffer, dense_strides
+from ...spec.strides import dense_strides
+from ..schedule.layout import Buffer
 from ..schedule.matrices import Dim, Matrices
 from .actions import Action, quietly
 

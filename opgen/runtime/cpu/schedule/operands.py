@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...spec.backend import Operand, Signature
 from ...spec.dtypes import computed_in
-from ...spec.kernel import base_axis
 from ...spec.plan import HIDDEN_INPUTS, Contract, Launch, Plan, Step, Window, tensors_of, writes
 from ...spec.schema import TensorSpec
-from ...spec.shapes import Shapes
+from ...spec.strides import by_axis, dense_strides, with_subaxes
 from ..machine import Machine
 from .copies import Copy
-from .layout import NOWHERE, Buffer, Layout, Strides, Subaxis, dense_strides
+from .layout import NOWHERE, Buffer, Layout, Subaxis
 from .vectors import shuffled_steps
 
 _LARGE_VIEW = 2**16  # a smaller one is copied, which costs less than compiling for its layout
@@ -41,36 +40,6 @@ class Operands:
     results: Mapping[str, Buffer]
 
 
-def _extent(shapes: Shapes, axis: str) -> tuple[int, ...]:
-    return cast("tuple[int, ...]", shapes.extents.get(base_axis(axis), ()))
-
-
-def _by_axis(shapes: Shapes, name: str, shape: Sequence[int], strides: Sequence[int]) -> Strides:
-    """Spread a tensor's strides over the dimensions of its axes. Where it broadcasts they are 0."""
-    found = {axis: [0] * len(_extent(shapes, axis)) for axis in shapes.axes[name]}
-    for item, taken in shapes.cuts[name] if shape else ():
-        axes = [axis for axis in item.axes if axis in found]
-        if item.group:
-            stride = strides[taken[0]]
-            for axis in reversed(axes):
-                found[axis] = [stride * each for each in dense_strides(_extent(shapes, axis))]
-                stride *= max(math.prod(_extent(shapes, axis)), 1)
-        elif axes and taken:
-            found[axes[0]][-len(taken) :] = [strides[d] if shape[d] != 1 else 0 for d in taken]
-    return {axis: tuple(each) for axis, each in found.items()}
-
-
-def _merged(extent: Sequence[int], tensors: Iterable[Sequence[int]]) -> dict[int, int]:
-    """The size of each subaxis, by the dimension whose stride it has."""
-    strides, sizes = list(tensors), dict[int, int]()
-    for number, size in enumerate(extent):
-        if size != 1:
-            last = max(sizes, default=-1)
-            joins = sizes and all(each[last] == each[number] * max(size, 1) for each in strides)
-            sizes[number] = size * (sizes.pop(last) if joins else 1)
-    return sizes
-
-
 def _is_dense(shape: Sequence[int], strides: Sequence[int], width: int) -> bool:
     steps = zip(shape, strides, dense_strides(shape), strict=True)
     return 0 in shape or all(size == 1 or own == dense * width for size, own, dense in steps)
@@ -91,8 +60,8 @@ def _suits_kernels(plan: Plan, name: str, strides: Sequence[int], machine: Machi
     shapes: dict[str, Any] = {**plan.shapes.shapes, **plan.shapes.derived}
     if strides[-1] in cheap and shapes[name][-1] > 1:
         return True
-    own = _by_axis(plan.shapes, name, shapes.pop(name), strides)
-    others = [_by_axis(plan.shapes, n, s, dense_strides(s)) for n, s in shapes.items()]
+    own = by_axis(plan.shapes, name, shapes.pop(name), strides)
+    others = [by_axis(plan.shapes, n, s, dense_strides(s)) for n, s in shapes.items()]
     return any(
         stride == 1 and all(each[axis][number] in cheap for each in others if axis in each)
         for axis, steps in own.items()
@@ -140,15 +109,15 @@ class _Placer:
         dtype = self.dtype(spec.dtype, is_exact and name not in self.in_products)
         if operand is None:
             return Buffer(
-                f"default of {name}", dtype, _by_axis(shapes, name, (), ()), default=spec.default
+                f"default of {name}", dtype, by_axis(shapes, name, (), ()), default=spec.default
             )
         dtype = dtype if operand.dtype == dtype else self.dtype(spec.dtype)
         array, shape, strides = name, operand.shape, dense_strides(operand.shape)
         if name in self.read:
             array, strides = self.reading(name, operand, dtype)
         whole = shape if array == name and strides == dense_strides(shape) else None
-        by_axis = _by_axis(shapes, name, shape, strides)
-        return Buffer(array, dtype, by_axis, math.prod(shape), optional=spec.optional, shape=whole)
+        own = by_axis(shapes, name, shape, strides)
+        return Buffer(array, dtype, own, math.prod(shape), optional=spec.optional, shape=whole)
 
     def reading(self, name: str, operand: Operand, dtype: np.dtype[Any]) -> tuple[str, list[int]]:
         """The array and the strides by which an input is read: as it lies, or from a copy."""
@@ -177,7 +146,7 @@ class _Placer:
 
     def output(self, name: str) -> Buffer:
         shape: Any = self.plan.shapes.derived.get(name)
-        strides = _by_axis(self.plan.shapes, name, shape or (), dense_strides(shape or ()))
+        strides = by_axis(self.plan.shapes, name, shape or (), dense_strides(shape or ()))
         dtype = self.signature.dtypes[name]
         return Buffer(name, dtype, strides, math.prod(shape or ()), shape=shape)
 
@@ -202,24 +171,6 @@ class _Placer:
         return own
 
 
-def _with_subaxes(
-    shapes: Shapes, tensors: Mapping[str, Buffer]
-) -> tuple[Strides, dict[str, Buffer]]:
-    """The extents and the buffers, once dimensions are merged."""
-    merged = {
-        axis: _merged(
-            _extent(shapes, axis), (t.strides[axis] for t in tensors.values() if axis in t.strides)
-        )
-        for axis in shapes.extents
-    }
-
-    def kept(strides: Strides) -> Strides:
-        return {a: tuple(own[d] for d in merged.get(a, ())) or (0,) for a, own in strides.items()}
-
-    extents = {axis: tuple(sizes.values()) for axis, sizes in merged.items()}
-    return extents, {name: replace(t, strides=kept(t.strides)) for name, t in tensors.items()}
-
-
 def lay_out(plan: Plan, signature: Signature, machine: Machine) -> Operands:
     placer = _Placer(plan, signature, machine)
     tensors = {spec.name: placer.input(spec, each) for spec, each in signature.inputs.items()}
@@ -227,7 +178,8 @@ def lay_out(plan: Plan, signature: Signature, machine: Machine) -> Operands:
     inputs = frozenset(tensors)
     given = frozenset(name for name in inputs if tensors[name].default is None)
     tensors |= {name: placer.output(name) for name in signature.dtypes}
-    extents, buffers = _with_subaxes(plan.shapes, tensors)
+    extents, strides = with_subaxes(plan.shapes, {name: t.strides for name, t in tensors.items()})
+    buffers = {name: replace(each, strides=strides[name]) for name, each in tensors.items()}
     results = {name: buffers[name] for name in signature.dtypes if plan.wanted(name)}
     buffers |= {name: placer.working(name, buffers[name]) for name in signature.dtypes}
     stashes = frozenset(

@@ -1,0 +1,3 @@
+# Copied from opgen. Do not edit.
+# mypy: ignore-errors
+"""The back end for NVIDIA GPUs. `include/` has the C++ that its kernels share."""

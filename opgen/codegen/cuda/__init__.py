@@ -1,0 +1,1 @@
+"""Print loop nests as CUDA C++."""
