@@ -15,24 +15,21 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
             real v1_ = total_.result();
             Total<Min, i64> total_2_(k_loop_2_);
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
+                    Position k_ = pack[item];
                     i64 v2_ = where(reaches(x_pack_2_[item], v1_), k_.at, 9223372036854775807LL);
                     total_2_.include(v2_);
                 }
@@ -54,12 +51,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -82,12 +77,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v1_ = max_of_x_(pre_, post_);
             Total<Min, i64> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
+                    Position k_ = pack[item];
                     i64 v2_ = where(reaches(x_pack_[item], v1_), k_.at, 9223372036854775807LL);
                     total_.include(v2_);
                 }

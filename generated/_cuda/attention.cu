@@ -20,14 +20,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             i64 v1_ = t_.at;
             Total<Max, real> total_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v2_ = mask_pack_[item];
                     bool shown_ = (v2_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v2_, -infinity());
@@ -38,16 +36,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v3_ = where(peak_ == -infinity(), real(0.0), peak_);
             bool v4_ = peak_ > v3_;
             for (Packs pack(s_loop_2_); pack.next();) {
-                Pack<real> mask_pack_2_ = {};
-                mask_pack_2_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_2_ = {};
-                product_of_query_and_key_pack_2_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_2_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_2_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 Pack<typename weight_format_::Value> weight_pack_ = {};
                 Pack<typename choice_of_shown_and_weight_format_::Value> choice_of_shown_and_weight_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v5_ = mask_pack_2_[item];
                     bool shown_2_ = (v5_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_2_ = where(shown_2_, product_of_query_and_key_pack_2_[item] * factor_ + v5_, -infinity());
@@ -75,25 +71,21 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards t_(t_loop_); t_.next();) {
             Total<Sum, real> total_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> weight_pack_ = {};
-                weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
+                Pack<real> weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
                     total_.include(weight_pack_[item]);
                 }
             }
             real total_2_ = total_.result();
             real v1_ = where(total_2_ == real(0.0), real(1.0), total_2_);
             for (Packs pack(e_loop_); pack.next();) {
-                Pack<real> product_of_shown_and_weight_pack_ = {};
-                product_of_shown_and_weight_pack_ = product_of_shown_and_weight_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_shown_and_weight_pack_ = product_of_shown_and_weight_.load_pack(pack, batch_, t_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position e_ = pack[item];
                     real out_2_ = product_of_shown_and_weight_pack_[item] / v1_;
                     out_pack_[item] = out_2_;
                 }
@@ -118,14 +110,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             i64 v1_ = t_.at;
             Total<Max, real> total_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v2_ = mask_pack_[item];
                     bool shown_ = (v2_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v2_, -infinity());
@@ -159,16 +149,14 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             bool v4_ = v2_ > v3_;
             Total<Sum, real> total_2_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 Pack<typename weight_format_::Value> weight_pack_ = {};
                 Pack<typename choice_of_shown_and_weight_format_::Value> choice_of_shown_and_weight_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v5_ = mask_pack_[item];
                     bool shown_ = (v5_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v5_, -infinity());
@@ -200,13 +188,11 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             real v1_ = total_(batch_, t_);
             real v2_ = where(v1_ == real(0.0), real(1.0), v1_);
             for (Packs pack(e_loop_); pack.next();) {
-                Pack<real> product_of_shown_and_weight_pack_ = {};
-                product_of_shown_and_weight_pack_ = product_of_shown_and_weight_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_shown_and_weight_pack_ = product_of_shown_and_weight_.load_pack(pack, batch_, t_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position e_ = pack[item];
                     real out_2_ = product_of_shown_and_weight_pack_[item] / v2_;
                     out_pack_[item] = out_2_;
                 }

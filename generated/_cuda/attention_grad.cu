@@ -22,14 +22,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             i64 v1_ = t_.at;
             Total<Max, real> total_2_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v2_ = mask_pack_[item];
                     bool shown_ = (v2_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v2_, -infinity());
@@ -41,16 +39,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             bool v4_ = peak_ > v3_;
             Total<Sum, real> total_3_(s_loop_2_);
             for (Packs pack(s_loop_2_); pack.next();) {
-                Pack<real> mask_pack_2_ = {};
-                mask_pack_2_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_2_ = {};
-                product_of_query_and_key_pack_2_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_2_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_2_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 Pack<typename weight_format_::Value> weight_pack_ = {};
                 Pack<typename choice_of_shown_and_weight_format_::Value> choice_of_shown_and_weight_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v5_ = mask_pack_2_[item];
                     bool shown_2_ = (v5_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_2_ = where(shown_2_, product_of_query_and_key_pack_2_[item] * factor_ + v5_, -infinity());
@@ -84,13 +80,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             real v1_ = total_(batch_, t_);
             real v2_ = where(v1_ == real(0.0), real(1.0), v1_);
             for (Packs pack(e_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
                 Pack<typename ratio_of_out_grad_and_total_format_::Value> ratio_of_out_grad_and_total_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position e_ = pack[item];
                     ratio_of_out_grad_and_total_pack_[item] = out_grad_pack_[item] / v2_;
                 }
                 ratio_of_out_grad_and_total_.store_pack(ratio_of_out_grad_and_total_pack_, pack, batch_, t_, pack);
@@ -129,8 +123,7 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v5_ = where(v2_, real(1.0), v1_);
             Total<Sum, real> total_2_(e_loop_);
             for (Packs pack(e_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
                 Pack<real> saved_out_pack_ = {};
                 if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, batch_, t_, pack);
                 Pack<real> product_of_shown_and_weight_pack_ = {};
@@ -138,7 +131,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position e_ = pack[item];
                     real v6_ = out_grad_pack_[item];
                     real v7_ = 0;
                     if (flag_) {
@@ -155,18 +147,15 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v8_ = total_2_.result();
             real v9_ = where(v2_, real(0.0), -v8_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_out_grad_and_total_pack_ = {};
-                product_of_out_grad_and_total_pack_ = product_of_out_grad_and_total_.load_pack(pack, batch_, t_, pack);
-                Pack<real> weight_pack_ = {};
-                weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_out_grad_and_total_pack_ = product_of_out_grad_and_total_.load_pack(pack, batch_, t_, pack);
+                Pack<real> weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
                 Pack<typename choice_of_total_and_shown_format_::Value> choice_of_total_and_shown_pack_ = {};
                 Pack<typename mask_grad_format_::Value> mask_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     bool v10_ = mask_pack_[item] != -infinity();
                     bool v11_ = flag_4_ || (s_.at <= v4_);
                     bool shown_ = v10_ && v11_;
@@ -204,14 +193,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             i64 v1_ = t_.at;
             Total<Max, real> total_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v2_ = mask_pack_[item];
                     bool shown_ = (v2_ != -infinity()) && (flag_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v2_, -infinity());
@@ -246,16 +233,14 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             bool v4_ = v2_ > v3_;
             Total<Sum, real> total_2_(s_loop_);
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_query_and_key_pack_ = {};
-                product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_query_and_key_pack_ = product_of_query_and_key_.load_pack(pack, batch_, t_, pack);
                 Pack<typename weight_format_::Value> weight_pack_ = {};
                 Pack<typename choice_of_shown_and_weight_format_::Value> choice_of_shown_and_weight_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     real v5_ = mask_pack_[item];
                     bool shown_ = (v5_ != -infinity()) && (flag_2_ || (s_.at <= v1_));
                     real score_ = where(shown_, product_of_query_and_key_pack_[item] * factor_ + v5_, -infinity());
@@ -297,8 +282,7 @@ OPGEN_INLINE void kernel_6(Thread thread) {
             real v2_ = where(v1_ == real(0.0), real(1.0), v1_);
             Total<Sum, real> total_2_(e_loop_);
             for (Packs pack(e_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, batch_, t_, pack);
                 Pack<real> saved_out_pack_ = {};
                 if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, batch_, t_, pack);
                 Pack<real> product_of_shown_and_weight_pack_ = {};
@@ -307,7 +291,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position e_ = pack[item];
                     real v3_ = out_grad_pack_[item];
                     real v4_ = 0;
                     if (flag_) {
@@ -356,18 +339,15 @@ OPGEN_INLINE void kernel_7(Thread thread) {
             i64 v3_ = t_.at;
             real v4_ = where(v1_, real(0.0), -sum_of_out_grad_and_out_(batch_, t_));
             for (Packs pack(s_loop_); pack.next();) {
-                Pack<real> mask_pack_ = {};
-                mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
-                Pack<real> product_of_out_grad_and_total_pack_ = {};
-                product_of_out_grad_and_total_pack_ = product_of_out_grad_and_total_.load_pack(pack, batch_, t_, pack);
-                Pack<real> weight_pack_ = {};
-                weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
+                Pack<real> mask_pack_ = mask_.load_pack(pack, batch_, t_, pack);
+                Pack<real> product_of_out_grad_and_total_pack_ = product_of_out_grad_and_total_.load_pack(pack, batch_, t_, pack);
+                Pack<real> weight_pack_ = weight_.load_pack(pack, batch_, t_, pack);
                 Pack<typename choice_of_total_and_shown_format_::Value> choice_of_total_and_shown_pack_ = {};
                 Pack<typename mask_grad_format_::Value> mask_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position s_ = pack[item];
+                    Position s_ = pack[item];
                     bool v5_ = mask_pack_[item] != -infinity();
                     bool v6_ = flag_2_ || (s_.at <= v3_);
                     bool shown_ = v5_ && v6_;

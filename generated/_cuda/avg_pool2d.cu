@@ -82,13 +82,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards c_(c_loop_); c_.next();) {
             for (Forwards i_(i_loop_); i_.next();) {
                 for (Packs pack(j_loop_); pack.next();) {
-                    Pack<real> sum_of_x_and_start_pack_ = {};
-                    sum_of_x_and_start_pack_ = sum_of_x_and_start_.load_pack(pack, n_, c_, i_, pack);
+                    Pack<real> sum_of_x_and_start_pack_ = sum_of_x_and_start_.load_pack(pack, n_, c_, i_, pack);
                     Pack<typename out_format_::Value> out_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position j_ = pack[item];
                         real out_2_ = sum_of_x_and_start_pack_[item] / scalar_;
                         out_pack_[item] = out_2_;
                     }

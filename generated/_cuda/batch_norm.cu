@@ -65,12 +65,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (flag_5_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -100,12 +98,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (flag_7_) {
             for (Forwards n_(n_loop_2_); n_.next();) {
                 for (Packs pack(rest_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_2_[item] - mean_;
                         total_2_.include(z_ * z_);
                     }
@@ -140,13 +136,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (out_wanted_) {
             for (Forwards n_(n_loop_3_); n_.next();) {
                 for (Packs pack(rest_loop_3_); pack.next();) {
-                    Pack<real> x_pack_3_ = {};
-                    x_pack_3_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_3_ = x_.load_pack(pack, n_, c_, pack);
                     Pack<typename out_format_::Value> out_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_2_ = x_pack_3_[item] - mean_;
                         real out_2_ = z_2_ * v12_ * v3_ + v4_;
                         out_pack_[item] = out_2_;
@@ -169,12 +163,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -234,12 +226,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         if (flag_5_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - mean_;
                         total_.include(z_ * z_);
                     }
@@ -331,13 +321,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         if (out_wanted_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                     Pack<typename out_format_::Value> out_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - mean_;
                         real out_2_ = z_ * v5_ * v6_ + v7_;
                         out_pack_[item] = out_2_;

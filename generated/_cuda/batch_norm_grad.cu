@@ -73,7 +73,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         if (flag_6_) {
                             total_.include(x_pack_[item]);
                         }
@@ -104,14 +103,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (flag_11_) {
             for (Forwards n_(n_loop_2_); n_.next();) {
                 for (Packs pack(rest_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
                     Pack<real> out_grad_pack_2_ = {};
                     if (flag_12_) out_grad_pack_2_ = out_grad_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_2_[item] - mean_;
                         if (flag_7_) {
                             total_5_.include(z_);
@@ -164,15 +161,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_6_(rest_loop_3_);
         for (Forwards n_(n_loop_3_); n_.next();) {
             for (Packs pack(rest_loop_3_); pack.next();) {
-                Pack<real> out_grad_pack_3_ = {};
-                out_grad_pack_3_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_3_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_pack_3_ = {};
                 if (flag_10_) x_pack_3_ = x_.load_pack(pack, n_, c_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v23_ = out_grad_pack_3_[item];
                     real z_2_ = 0;
                     if (flag_10_) {
@@ -215,12 +210,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     total_.include(out_grad_pack_[item]);
                 }
             }
@@ -241,12 +234,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -314,7 +305,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real z_ = 0;
                     if (flag_4_) {
                         z_ = x_pack_[item] - mean_;
@@ -473,15 +463,13 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_pack_ = {};
                 if (flag_6_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v18_ = out_grad_pack_[item];
                     real z_ = 0;
                     if (flag_6_) {

@@ -121,8 +121,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (flag_7_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                     Pack<real> x_grad_grad_pack_ = {};
                     if (flag_8_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
                     Pack<real> out_grad_pack_ = {};
@@ -130,7 +129,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                         real v7_ = 0;
                         if (flag_8_) {
@@ -191,8 +189,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (flag_16_) {
             for (Forwards n_(n_loop_2_); n_.next();) {
                 for (Packs pack(rest_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, n_, c_, pack);
                     Pack<real> out_grad_pack_2_ = {};
                     if (flag_17_) out_grad_pack_2_ = out_grad_.load_pack(pack, n_, c_, pack);
                     Pack<real> x_grad_grad_pack_2_ = {};
@@ -200,7 +197,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_2_[item] - mean_;
                         if (flag_10_) {
                             total_7_.include(z_);
@@ -327,7 +323,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v47_ = 0;
                         if (flag_37_) {
                             v47_ = out_grad_pack_3_[item];
@@ -437,7 +432,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v68_ = 0;
                         if (flag_57_) {
                             v68_ = out_grad_pack_4_[item];
@@ -498,7 +492,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             bias_grad_pack_[item] = real(0.0);
         }
         bias_grad_.store_pack(bias_grad_pack_, pack, pack);
@@ -516,12 +509,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -552,7 +543,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = running_mean_pack_[item];
@@ -611,8 +601,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         Total<Sum, real> total_7_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 Pack<real> out_grad_pack_ = {};
                 if (flag_3_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_grad_grad_pack_ = {};
@@ -620,7 +609,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real z_ = x_pack_[item] - v1_;
                     if (flag_5_) {
                         total_3_.include(z_);
@@ -705,7 +693,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = running_var_pack_[item];
@@ -732,12 +719,10 @@ OPGEN_INLINE void kernel_7(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     total_.include(x_grad_grad_pack_[item]);
                 }
             }
@@ -756,13 +741,11 @@ OPGEN_INLINE void kernel_8(Thread thread) {
     const auto scalar_ = thread.scalar<real>();
 
     for (Packs pack(c_loop_); pack.next();) {
-        Pack<real> sum_of_x_grad_grad_pack_ = {};
-        sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
         Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / scalar_;
         }
         ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, pack);
@@ -795,8 +778,7 @@ OPGEN_INLINE void kernel_9(Thread thread) {
         if (flag_) sum_of_out_grad_and_scale_pack_ = sum_of_out_grad_and_scale_.load_pack(pack, pack);
         Pack<real> rsqrt_of_var_pack_ = {};
         if (flag_) rsqrt_of_var_pack_ = rsqrt_of_var_.load_pack(pack, pack);
-        Pack<real> sum_of_z_pack_ = {};
-        sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
+        Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
         Pack<typename ratio_of_out_grad_and_scale_format_::Value> ratio_of_out_grad_and_scale_pack_ = {};
         Pack<real> ratio_of_x_grad_grad_pack_ = {};
         if (flag_2_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
@@ -808,7 +790,6 @@ OPGEN_INLINE void kernel_9(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_out_grad_and_scale_pack_[item] * (real(-0.5) * rsqrt_of_var_pack_[item]);
@@ -985,14 +966,11 @@ OPGEN_INLINE void kernel_10(Thread thread) {
                 for (Packs pack(rest_loop_); pack.next();) {
                     Pack<real> x_pack_ = {};
                     if (flag_20_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v26_ = 0;
                         if (flag_20_) {
                             real z_ = x_pack_[item] - v23_;
@@ -1092,7 +1070,6 @@ OPGEN_INLINE void kernel_11(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v12_ = 0;
                     if (flag_2_) {
                         v12_ = out_grad_pack_[item];
@@ -1151,7 +1128,6 @@ OPGEN_INLINE void kernel_12(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = -(sum_of_scale_grad_grad_and_out_grad_2_pack_[item] / scalar_);
@@ -1294,7 +1270,6 @@ OPGEN_INLINE void kernel_13(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v17_ = 0;
                     if (flag_17_) {
                         v17_ = out_grad_pack_[item];
@@ -1396,7 +1371,6 @@ OPGEN_INLINE void kernel_14(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_grad_grad_and_var_pack_[item];

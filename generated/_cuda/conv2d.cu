@@ -32,7 +32,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                                 OPGEN_UNROLL
                                 for (int item = 0; item < PACK; item++) {
                                     if (!pack.has(item)) break;
-                                    [[maybe_unused]] Position j_ = pack[item];
+                                    Position j_ = pack[item];
                                     i64 start_2_ = minus(times(j_.at, stride_2_), padding_2_);
                                     patches_pack_[item] = x_(n_, g_, c_, v3_, plus(start_2_, v2_));
                                 }
@@ -60,13 +60,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 real v1_ = bias_(g_, o_);
                 for (Forwards i_(i_loop_); i_.next();) {
                     for (Packs pack(j_loop_); pack.next();) {
-                        Pack<real> product_of_patches_and_weight_pack_ = {};
-                        product_of_patches_and_weight_pack_ = product_of_patches_and_weight_.load_pack(pack, n_, g_, o_, i_, pack);
+                        Pack<real> product_of_patches_and_weight_pack_ = product_of_patches_and_weight_.load_pack(pack, n_, g_, o_, i_, pack);
                         Pack<typename out_format_::Value> out_pack_ = {};
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position j_ = pack[item];
                             real out_2_ = product_of_patches_and_weight_pack_[item] + v1_;
                             out_pack_[item] = out_2_;
                         }

@@ -28,12 +28,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                             i64 start_ = minus(times(i_.at, stride_), padding_);
                             i64 v3_ = plus(start_, v1_);
                             for (Packs pack(j_loop_); pack.next();) {
-                                Pack<real> product_of_out_grad_and_weight_pack_ = {};
-                                product_of_out_grad_and_weight_pack_ = product_of_out_grad_and_weight_.load_pack(pack, n_, g_, c_, r_, s_, i_, pack);
+                                Pack<real> product_of_out_grad_and_weight_pack_ = product_of_out_grad_and_weight_.load_pack(pack, n_, g_, c_, r_, s_, i_, pack);
                                 OPGEN_UNROLL
                                 for (int item = 0; item < PACK; item++) {
                                     if (!pack.has(item)) break;
-                                    [[maybe_unused]] Position j_ = pack[item];
+                                    Position j_ = pack[item];
                                     i64 start_2_ = minus(times(j_.at, stride_2_), padding_2_);
                                     x_grad_.add(product_of_out_grad_and_weight_pack_[item], n_, g_, c_, v3_, plus(start_2_, v2_));
                                 }
@@ -74,7 +73,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                                 OPGEN_UNROLL
                                 for (int item = 0; item < PACK; item++) {
                                     if (!pack.has(item)) break;
-                                    [[maybe_unused]] Position j_ = pack[item];
+                                    Position j_ = pack[item];
                                     i64 start_2_ = minus(times(j_.at, stride_2_), padding_2_);
                                     patches_pack_[item] = x_(n_, g_, c_, v3_, plus(start_2_, v2_));
                                 }
@@ -101,12 +100,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Forwards i_(i_loop_); i_.next();) {
                     for (Packs pack(j_loop_); pack.next();) {
-                        Pack<real> out_grad_pack_ = {};
-                        out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, o_, i_, pack);
+                        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, o_, i_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position j_ = pack[item];
                             total_.include(out_grad_pack_[item]);
                         }
                     }

@@ -17,10 +17,8 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto y_grad_wanted_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
-        Pack<real> y_pack_ = {};
-        y_pack_ = y_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> y_pack_ = y_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         Pack<real> x_pack_ = {};
         if (y_grad_wanted_) x_pack_ = x_.load_pack(pack, pack);
@@ -28,7 +26,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = out_grad_pack_[item];
             real v2_ = y_pack_[item];
             if (x_grad_wanted_) {

@@ -41,7 +41,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
+            Position dims_ = pack[item];
             bool v4_ = 0;
             if (flag_2_) {
                 v4_ = p_ <= uniform(v3_, 0LL, plus(dims_.at, v2_));

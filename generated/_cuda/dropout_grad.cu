@@ -14,15 +14,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto scale_ = thread.scalar<real>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<bool> mask_pack_ = {};
-        mask_pack_ = mask_.load_pack(pack, pack);
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<bool> mask_pack_ = mask_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = where(mask_pack_[item], out_grad_pack_[item] * scale_, real(0.0));
             x_grad_pack_[item] = v1_;
         }

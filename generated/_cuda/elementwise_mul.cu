@@ -16,13 +16,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards mid_(mid_loop_); mid_.next();) {
             real v1_ = y_(mid_);
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, mid_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real out_2_ = x_pack_[item] * v1_;
                     out_pack_[item] = out_2_;
                 }

@@ -16,13 +16,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards mid_(mid_loop_); mid_.next();) {
             real v1_ = y_(mid_);
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     x_grad_pack_[item] = out_grad_pack_[item] * v1_;
                 }
                 x_grad_.store_pack(x_grad_pack_, pack, pre_, mid_, pack);
@@ -43,14 +41,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         Total<Sum, real> total_(post_loop_);
         for (Forwards pre_(pre_loop_); pre_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, mid_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     total_.include(out_grad_pack_[item] * x_pack_[item]);
                 }
             }

@@ -27,7 +27,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v2_ = 0;
                     if (flag_) {
                         v2_ = v1_ * out_grad_pack_[item];
@@ -75,7 +74,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v3_ = 0;
                     if (flag_) {
                         v3_ = v1_ * x_pack_[item];
@@ -115,14 +113,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         if (flag_) {
             for (Forwards pre_(pre_loop_); pre_.next();) {
                 for (Packs pack(post_loop_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, mid_, pack);
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, mid_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position post_ = pack[item];
                         total_.include(x_grad_grad_pack_[item] * out_grad_pack_[item]);
                     }
                 }
@@ -145,14 +140,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         Total<Sum, real> total_(post_loop_);
         for (Forwards pre_(pre_loop_); pre_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, mid_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, mid_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, mid_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     total_.include(x_grad_grad_pack_[item] * out_grad_pack_[item]);
                 }
             }
@@ -178,7 +170,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position mid_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_grad_grad_and_out_grad_pack_[item];

@@ -13,13 +13,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto alpha_ = thread.scalar<real>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = x_pack_[item];
             real out_2_ = where(v1_ > real(0.0), v1_, alpha_ * expm1(v1_));
             out_pack_[item] = out_2_;

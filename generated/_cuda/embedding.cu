@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     Total<Max, i64> total_(batch_loop_);
     for (Packs pack(batch_loop_); pack.next();) {
-        Pack<i64> ids_pack_ = {};
-        ids_pack_ = ids_.load_pack(pack, pack);
+        Pack<i64> ids_pack_ = ids_.load_pack(pack, pack);
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position batch_ = pack[item];
             i64 v1_ = ids_pack_[item];
             i64 v2_ = where((v1_ >= 0LL) && (v1_ < v_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
             total_.include(v2_);
@@ -40,13 +38,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         i64 v1_ = ids_(batch_);
         for (Packs pack(d_loop_); pack.next();) {
-            Pack<real> weight_pack_ = {};
-            weight_pack_ = weight_.load_pack(pack, v1_, pack);
+            Pack<real> weight_pack_ = weight_.load_pack(pack, v1_, pack);
             Pack<typename out_format_::Value> out_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position d_ = pack[item];
                 real out_2_ = weight_pack_[item];
                 out_pack_[item] = out_2_;
             }

@@ -16,13 +16,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto scale_ = thread.scalar<real>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real steps_ = round(x_pack_[item] * scalar_);
             real clipped_ = clip(steps_, scalar_2_, scalar_3_);
             real out_2_ = clipped_ * scale_;

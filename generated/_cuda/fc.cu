@@ -15,15 +15,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     for (Forwards m_(m_loop_); m_.next();) {
         for (Packs pack(n_loop_); pack.next();) {
-            Pack<real> product_of_input_and_w_pack_ = {};
-            product_of_input_and_w_pack_ = product_of_input_and_w_.load_pack(pack, m_, pack);
-            Pack<real> bias_pack_ = {};
-            bias_pack_ = bias_.load_pack(pack, pack);
+            Pack<real> product_of_input_and_w_pack_ = product_of_input_and_w_.load_pack(pack, m_, pack);
+            Pack<real> bias_pack_ = bias_.load_pack(pack, pack);
             Pack<typename out_format_::Value> out_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position n_ = pack[item];
                 real z_ = product_of_input_and_w_pack_[item] + bias_pack_[item];
                 real v1_ = 0;
                 if (rectify_) {

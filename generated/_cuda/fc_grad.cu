@@ -29,13 +29,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             if (flag_2_) product_of_input_and_w_pack_ = product_of_input_and_w_.load_pack(pack, m_, pack);
             Pack<real> bias_pack_ = {};
             if (flag_2_) bias_pack_ = bias_.load_pack(pack, pack);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, m_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, m_, pack);
             Pack<typename dz_format_::Value> dz_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position n_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = saved_out_pack_[item];
@@ -73,12 +71,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         Total<Sum, real> total_(m_loop_);
         for (Packs pack(m_loop_); pack.next();) {
-            Pack<real> dz_pack_ = {};
-            dz_pack_ = dz_.load_pack(pack, pack, n_);
+            Pack<real> dz_pack_ = dz_.load_pack(pack, pack, n_);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position m_ = pack[item];
                 total_.include(dz_pack_[item]);
             }
         }

@@ -29,13 +29,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             if (flag_2_) product_of_input_and_w_pack_ = product_of_input_and_w_.load_pack(pack, m_, pack);
             Pack<real> bias_pack_ = {};
             if (flag_2_) bias_pack_ = bias_.load_pack(pack, pack);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, m_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, m_, pack);
             Pack<typename dz_format_::Value> dz_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position n_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = saved_out_pack_[item];
@@ -80,7 +78,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = product_of_w_grad_grad_and_dz_pack_[item];
@@ -109,7 +106,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position n_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = product_of_input_grad_grad_and_dz_pack_[item];
@@ -169,7 +165,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position n_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = bias_grad_grad_pack_[item];
@@ -232,7 +227,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             bias_grad_pack_[item] = real(0.0);
         }
         bias_grad_.store_pack(bias_grad_pack_, pack, pack);

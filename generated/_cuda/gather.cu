@@ -18,13 +18,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards j_(j_loop_); j_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<i64> index_pack_ = {};
-                index_pack_ = index_.load_pack(pack, pre_, j_, pack);
+                Pack<i64> index_pack_ = index_.load_pack(pack, pre_, j_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
+                    Position post_ = pack[item];
                     i64 v1_ = index_pack_[item];
                     i64 v2_ = where((v1_ >= 0LL) && (v1_ < k_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
                     total_.include(v2_);

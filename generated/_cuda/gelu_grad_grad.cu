@@ -24,10 +24,8 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto flag_7_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> x_grad_grad_pack_ = {};
-        x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack);
         Pack<real> out_grad_pack_ = {};
         if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
@@ -35,7 +33,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = x_pack_[item];
             real v2_ = real(1.5957691216057308) * v1_;
             real v3_ = real(0.044715) * v1_;

@@ -26,12 +26,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -48,12 +46,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             if (flag_) {
                 for (Forwards c_(c_loop_2_); c_.next();) {
                     for (Packs pack(rest_loop_2_); pack.next();) {
-                        Pack<real> x_pack_2_ = {};
-                        x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real z_ = x_pack_2_[item] - v2_;
                             total_2_.include(z_ * z_);
                         }
@@ -70,13 +66,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     real v5_ = scale_(g_, c_);
                     real v6_ = bias_(g_, c_);
                     for (Packs pack(rest_loop_3_); pack.next();) {
-                        Pack<real> x_pack_3_ = {};
-                        x_pack_3_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> x_pack_3_ = x_.load_pack(pack, n_, g_, c_, pack);
                         Pack<typename out_format_::Value> out_pack_ = {};
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real z_2_ = x_pack_3_[item] - v2_;
                             real normalised_ = z_2_ * v4_;
                             real out_2_ = normalised_ * v5_ + v6_;
@@ -102,12 +96,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -133,12 +125,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         total_.include(z_ * z_);
                     }
@@ -171,13 +161,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 real v3_ = scale_(g_, c_);
                 real v4_ = bias_(g_, c_);
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<typename out_format_::Value> out_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         real normalised_ = z_ * v2_;
                         real out_2_ = normalised_ * v3_ + v4_;

@@ -26,12 +26,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             if (flag_2_) {
                 for (Forwards c_(c_loop_); c_.next();) {
                     for (Packs pack(rest_loop_); pack.next();) {
-                        Pack<real> x_pack_ = {};
-                        x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             total_.include(x_pack_[item]);
                         }
                     }
@@ -57,12 +55,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         total_.include(z_ * z_);
                     }
@@ -97,7 +93,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = summary_2_pack_[item];
@@ -154,14 +149,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             for (Forwards c_(c_loop_); c_.next();) {
                 real v7_ = scale_(g_, c_);
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v8_ = out_grad_pack_[item] * v7_;
                         if (flag_3_) {
                             total_2_.include(v8_);
@@ -187,15 +179,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             for (Forwards c_(c_loop_2_); c_.next();) {
                 real v16_ = scale_(g_, c_);
                 for (Packs pack(rest_loop_2_); pack.next();) {
-                    Pack<real> out_grad_pack_2_ = {};
-                    out_grad_pack_2_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_2_ = x_pack_2_[item] - v2_;
                         real v17_ = v12_ * z_2_;
                         x_grad_pack_[item] = out_grad_pack_2_[item] * v16_ * v1_ + v17_ + v17_ - v15_;
@@ -232,14 +221,12 @@ OPGEN_INLINE void kernel_5(Thread thread) {
                     v2_ = rsqrt_of_summary_2_and_z_(n_, g_);
                 }
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_pack_ = {};
                     if (scale_grad_wanted_) x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v3_ = out_grad_pack_[item];
                         if (bias_grad_wanted_) {
                             total_2_.include(v3_);
@@ -276,12 +263,10 @@ OPGEN_INLINE void kernel_6(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -314,7 +299,6 @@ OPGEN_INLINE void kernel_7(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = summary_1_pack_[item];
@@ -359,14 +343,12 @@ OPGEN_INLINE void kernel_8(Thread thread) {
                     v2_ = scale_(g_, c_);
                 }
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> out_grad_pack_ = {};
                     if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         if (flag_) {
                             total_4_.include(z_);
@@ -452,15 +434,12 @@ OPGEN_INLINE void kernel_9(Thread thread) {
             for (Forwards c_(c_loop_); c_.next();) {
                 real v11_ = scale_(g_, c_);
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v7_;
                         real v12_ = v6_ * z_;
                         x_grad_pack_[item] = out_grad_pack_[item] * v11_ * v1_ + v12_ + v12_ - v10_;

@@ -17,12 +17,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -54,14 +52,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_3_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_grad_grad_pack_ = {};
                     if (flag_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         if (flag_2_) {
                             total_2_.include(z_);
@@ -99,13 +95,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(g_loop_); pack.next();) {
-            Pack<real> sum_of_z_pack_ = {};
-            sum_of_z_pack_ = sum_of_z_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, n_, pack);
             Pack<typename rsqrt_of_z_format_::Value> rsqrt_of_z_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 rsqrt_of_z_pack_[item] = rsqrt(sum_of_z_pack_[item] / scalar_ + epsilon_);
             }
             rsqrt_of_z_.store_pack(rsqrt_of_z_pack_, pack, n_, pack);
@@ -126,12 +120,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_grad_grad_pack_[item]);
                     }
                 }
@@ -164,17 +156,13 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, n_, pack);
             Pack<real> sum_of_z_2_pack_ = {};
             if (flag_) sum_of_z_2_pack_ = sum_of_z_2_.load_pack(pack, n_, pack);
-            Pack<real> sum_of_x_grad_grad_and_z_pack_ = {};
-            sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, n_, pack);
-            Pack<real> sum_of_z_pack_ = {};
-            sum_of_z_pack_ = sum_of_z_.load_pack(pack, n_, pack);
-            Pack<real> rsqrt_of_z_pack_ = {};
-            rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, n_, pack);
+            Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, n_, pack);
             Pack<typename product_of_x_grad_grad_and_z_format_::Value> product_of_x_grad_grad_and_z_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     real v2_ = ratio_of_x_grad_grad_pack_[item];
@@ -334,7 +322,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real v18_ = 0;
                             if (flag_16_) {
                                 v18_ = out_grad_pack_[item];
@@ -466,7 +453,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real v45_ = 0;
                             if (flag_35_) {
                                 v45_ = out_grad_pack_2_[item];
@@ -530,7 +516,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real v59_ = 0;
                             if (flag_35_) {
                                 v59_ = out_grad_pack_3_[item];
@@ -615,16 +600,12 @@ OPGEN_INLINE void kernel_7(Thread thread) {
                     real v5_ = product_of_x_grad_grad_and_z_(n_, g_);
                     real v6_ = ratio_of_x_(n_, g_);
                     for (Packs pack(rest_loop_); pack.next();) {
-                        Pack<real> x_pack_ = {};
-                        x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
-                        Pack<real> x_grad_grad_pack_ = {};
-                        x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
-                        Pack<real> out_grad_pack_ = {};
-                        out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position rest_ = pack[item];
                             real z_ = x_pack_[item] - v6_;
                             real v7_ = where(x_grad_grad_given_, v5_ * z_ + x_grad_grad_pack_[item] * v2_, real(0.0));
                             total_.include((v4_ + v7_) * out_grad_pack_[item]);
@@ -650,7 +631,6 @@ OPGEN_INLINE void kernel_8(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position c_ = pack[item];
                 bias_grad_pack_[item] = real(0.0);
             }
             bias_grad_.store_pack(bias_grad_pack_, pack, g_, pack);
@@ -670,12 +650,10 @@ OPGEN_INLINE void kernel_9(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -696,13 +674,11 @@ OPGEN_INLINE void kernel_10(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(g_loop_); pack.next();) {
-            Pack<real> sum_of_x_pack_ = {};
-            sum_of_x_pack_ = sum_of_x_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, n_, pack);
             Pack<typename ratio_of_x_format_::Value> ratio_of_x_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 ratio_of_x_pack_[item] = sum_of_x_pack_[item] / scalar_;
             }
             ratio_of_x_.store_pack(ratio_of_x_pack_, pack, n_, pack);
@@ -755,8 +731,7 @@ OPGEN_INLINE void kernel_11(Thread thread) {
                     v3_ = scale_grad_grad_(g_, c_);
                 }
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> out_grad_pack_ = {};
                     if (flag_3_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_grad_grad_pack_ = {};
@@ -764,7 +739,6 @@ OPGEN_INLINE void kernel_11(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v1_;
                         if (flag_5_) {
                             total_3_.include(z_);
@@ -840,12 +814,10 @@ OPGEN_INLINE void kernel_12(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards c_(c_loop_); c_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         total_.include(x_grad_grad_pack_[item]);
                     }
                 }
@@ -866,13 +838,11 @@ OPGEN_INLINE void kernel_13(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(g_loop_); pack.next();) {
-            Pack<real> sum_of_x_grad_grad_pack_ = {};
-            sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, n_, pack);
             Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position g_ = pack[item];
                 ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / scalar_;
             }
             ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, n_, pack);
@@ -1039,7 +1009,6 @@ OPGEN_INLINE void kernel_14(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v28_ = 0;
                         if (flag_18_) {
                             v28_ = out_grad_pack_[item];
@@ -1115,16 +1084,12 @@ OPGEN_INLINE void kernel_15(Thread thread) {
                 real v5_ = product_of_x_grad_grad_and_z_(n_, g_);
                 real v6_ = ratio_of_x_(n_, g_);
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real z_ = x_pack_[item] - v6_;
                         real v7_ = where(x_grad_grad_given_, v5_ * z_ + x_grad_grad_pack_[item] * v2_, real(0.0));
                         total_.include((v4_ + v7_) * out_grad_pack_[item]);
@@ -1341,7 +1306,6 @@ OPGEN_INLINE void kernel_16(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v33_ = 0;
                         if (flag_26_) {
                             v33_ = out_grad_pack_[item];
@@ -1441,7 +1405,6 @@ OPGEN_INLINE void kernel_17(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position c_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = sum_of_x_grad_grad_and_z_2_pack_[item];

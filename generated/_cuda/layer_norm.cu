@@ -24,12 +24,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -44,12 +42,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_2_(k_loop_2_);
         if (flag_) {
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, rows_, pack);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, rows_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real z_ = x_pack_2_[item] - v2_;
                     total_2_.include(z_ * z_);
                 }
@@ -62,17 +58,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (out_wanted_) {
             real v4_ = rsqrt(v3_ / k_size_ + epsilon_);
             for (Packs pack(k_loop_3_); pack.next();) {
-                Pack<real> x_pack_3_ = {};
-                x_pack_3_ = x_.load_pack(pack, rows_, pack);
-                Pack<real> scale_pack_ = {};
-                scale_pack_ = scale_.load_pack(pack, pack);
-                Pack<real> bias_pack_ = {};
-                bias_pack_ = bias_.load_pack(pack, pack);
+                Pack<real> x_pack_3_ = x_.load_pack(pack, rows_, pack);
+                Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+                Pack<real> bias_pack_ = bias_.load_pack(pack, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real z_2_ = x_pack_3_[item] - v2_;
                     real normalised_ = z_2_ * v4_;
                     real out_2_ = normalised_ * scale_pack_[item] + bias_pack_[item];
@@ -94,12 +86,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -121,12 +111,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         real v1_ = summary_1_(rows_) / k_size_;
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 total_.include(z_ * z_);
             }
@@ -153,17 +141,13 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         real v1_ = summary_1_(rows_) / k_size_;
         real v2_ = rsqrt(summary_2_(rows_) / k_size_ + epsilon_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> bias_pack_ = {};
-            bias_pack_ = bias_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> bias_pack_ = bias_.load_pack(pack, pack);
             Pack<typename out_format_::Value> out_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 real normalised_ = z_ * v2_;
                 real out_2_ = normalised_ * scale_pack_[item] + bias_pack_[item];

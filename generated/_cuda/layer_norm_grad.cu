@@ -24,12 +24,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_(k_loop_);
         if (flag_2_) {
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, rows_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -51,12 +49,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         real v1_ = ratio_of_summary_1_and_x_(rows_);
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 total_.include(z_ * z_);
             }
@@ -88,7 +84,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = summary_2_pack_[item];
@@ -141,16 +136,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         Total<Sum, real> total_2_(k_loop_);
         Total<Sum, real> total_3_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v7_ = out_grad_pack_[item] * scale_pack_[item];
                 if (flag_3_) {
                     total_2_.include(v7_);
@@ -173,17 +164,13 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         }
         real v14_ = where(flag_4_, v12_, real(0.0)) / k_size_;
         for (Packs pack(k_loop_2_); pack.next();) {
-            Pack<real> out_grad_pack_2_ = {};
-            out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_2_ = {};
-            scale_pack_2_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_2_ = {};
-            x_pack_2_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_2_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_2_ = x_.load_pack(pack, rows_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_2_ = x_pack_2_[item] - v2_;
                 real v15_ = v11_ * z_2_;
                 real v16_ = out_grad_pack_2_[item] * scale_pack_2_[item] * v1_ + v15_ + v15_;
@@ -211,8 +198,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         Total<Sum, real> total_(rows_loop_);
         Total<Sum, real> total_2_(rows_loop_);
         for (Packs pack(rows_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
             Pack<real> x_pack_ = {};
             if (scale_grad_wanted_) x_pack_ = x_.load_pack(pack, pack, k_);
             Pack<real> ratio_of_summary_1_and_x_pack_ = {};
@@ -222,7 +208,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rows_ = pack[item];
                 real v1_ = out_grad_pack_[item];
                 if (bias_grad_wanted_) {
                     total_2_.include(v1_);
@@ -255,12 +240,10 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -290,7 +273,6 @@ OPGEN_INLINE void kernel_7(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = summary_1_pack_[item];
@@ -328,8 +310,7 @@ OPGEN_INLINE void kernel_8(Thread thread) {
         Total<Sum, real> total_3_(k_loop_);
         Total<Sum, real> total_4_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> out_grad_pack_ = {};
             if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
             Pack<real> scale_pack_ = {};
@@ -337,7 +318,6 @@ OPGEN_INLINE void kernel_8(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 if (flag_) {
                     total_4_.include(z_);
@@ -418,17 +398,13 @@ OPGEN_INLINE void kernel_9(Thread thread) {
         }
         real v10_ = where(flag_4_, v8_, real(0.0)) / k_size_;
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v7_;
                 real v11_ = v6_ * z_;
                 real v12_ = out_grad_pack_[item] * scale_pack_[item] * v1_ + v11_ + v11_ - v10_;

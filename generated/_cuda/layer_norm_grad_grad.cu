@@ -15,12 +15,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -48,14 +46,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         Total<Sum, real> total_2_(k_loop_);
         Total<Sum, real> total_3_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> x_grad_grad_pack_ = {};
             if (flag_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 if (flag_2_) {
                     total_2_.include(z_);
@@ -90,13 +86,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     const auto epsilon_ = thread.scalar<real>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_z_pack_ = {};
-        sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
+        Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
         Pack<typename rsqrt_of_z_format_::Value> rsqrt_of_z_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             rsqrt_of_z_pack_[item] = rsqrt(sum_of_z_pack_[item] / k_size_ + epsilon_);
         }
         rsqrt_of_z_.store_pack(rsqrt_of_z_pack_, pack, pack);
@@ -114,12 +108,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_grad_grad_pack_[item]);
             }
         }
@@ -149,17 +141,13 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
         Pack<real> sum_of_z_2_pack_ = {};
         if (flag_) sum_of_z_2_pack_ = sum_of_z_2_.load_pack(pack, pack);
-        Pack<real> sum_of_x_grad_grad_and_z_pack_ = {};
-        sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, pack);
-        Pack<real> sum_of_z_pack_ = {};
-        sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
-        Pack<real> rsqrt_of_z_pack_ = {};
-        rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, pack);
+        Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
+        Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
         Pack<typename product_of_x_grad_grad_and_z_format_::Value> product_of_x_grad_grad_and_z_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 real v2_ = ratio_of_x_grad_grad_pack_[item];
@@ -306,7 +294,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v14_ = 0;
                     if (flag_13_) {
                         v14_ = out_grad_pack_[item];
@@ -448,7 +435,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v43_ = 0;
                     if (flag_34_) {
                         v43_ = scale_grad_grad_pack_2_[item];
@@ -510,7 +496,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v56_ = 0;
                     if (flag_34_) {
                         v56_ = scale_grad_grad_pack_3_[item];
@@ -585,22 +570,15 @@ OPGEN_INLINE void kernel_7(Thread thread) {
             for (Packs pack(rows_loop_); pack.next();) {
                 Pack<real> ratio_of_x_grad_grad_pack_ = {};
                 if (flag_2_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
-                Pack<real> rsqrt_of_z_pack_ = {};
-                rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
-                Pack<real> product_of_x_grad_grad_and_z_pack_ = {};
-                product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, k_);
-                Pack<real> ratio_of_x_pack_ = {};
-                ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+                Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
+                Pack<real> product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
+                Pack<real> ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rows_ = pack[item];
                     real v1_ = 0;
                     if (flag_2_) {
                         v1_ = ratio_of_x_grad_grad_pack_[item];
@@ -633,7 +611,6 @@ OPGEN_INLINE void kernel_8(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position k_ = pack[item];
             bias_grad_pack_[item] = real(0.0);
         }
         bias_grad_.store_pack(bias_grad_pack_, pack, pack);
@@ -650,12 +627,10 @@ OPGEN_INLINE void kernel_9(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -673,13 +648,11 @@ OPGEN_INLINE void kernel_10(Thread thread) {
     const auto k_size_ = thread.scalar<real>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_x_pack_ = {};
-        sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
+        Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
         Pack<typename ratio_of_x_format_::Value> ratio_of_x_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             ratio_of_x_pack_[item] = sum_of_x_pack_[item] / k_size_;
         }
         ratio_of_x_.store_pack(ratio_of_x_pack_, pack, pack);
@@ -721,8 +694,7 @@ OPGEN_INLINE void kernel_11(Thread thread) {
         Total<Sum, real> total_6_(k_loop_);
         Total<Sum, real> total_7_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> out_grad_pack_ = {};
             if (flag_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
             Pack<real> scale_pack_ = {};
@@ -734,7 +706,6 @@ OPGEN_INLINE void kernel_11(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real z_ = x_pack_[item] - v1_;
                 if (flag_5_) {
                     total_3_.include(z_);
@@ -806,12 +777,10 @@ OPGEN_INLINE void kernel_12(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_grad_grad_pack_[item]);
             }
         }
@@ -829,13 +798,11 @@ OPGEN_INLINE void kernel_13(Thread thread) {
     const auto k_size_ = thread.scalar<real>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_x_grad_grad_pack_ = {};
-        sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
         Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / k_size_;
         }
         ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, pack);
@@ -995,7 +962,6 @@ OPGEN_INLINE void kernel_14(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v26_ = 0;
                 if (flag_17_) {
                     v26_ = scale_grad_grad_pack_[item];
@@ -1061,22 +1027,15 @@ OPGEN_INLINE void kernel_15(Thread thread) {
         for (Packs pack(rows_loop_); pack.next();) {
             Pack<real> ratio_of_x_grad_grad_pack_ = {};
             if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
-            Pack<real> rsqrt_of_z_pack_ = {};
-            rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
-            Pack<real> product_of_x_grad_grad_and_z_pack_ = {};
-            product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, pack, k_);
-            Pack<real> ratio_of_x_pack_ = {};
-            ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+            Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
+            Pack<real> product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
+            Pack<real> ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rows_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = ratio_of_x_grad_grad_pack_[item];
@@ -1289,7 +1248,6 @@ OPGEN_INLINE void kernel_16(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v29_ = 0;
                 if (flag_23_) {
                     v29_ = scale_grad_grad_pack_[item];
@@ -1406,7 +1364,6 @@ OPGEN_INLINE void kernel_17(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position k_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_grad_grad_and_z_2_pack_[item];

@@ -15,7 +15,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             x_grad_pack_[item] = real(0.0);
         }
         x_grad_.store_pack(x_grad_pack_, pack, pack);
@@ -32,15 +31,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     const auto negative_slope_ = thread.scalar<real>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> x_grad_grad_pack_ = {};
-        x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack);
         Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = x_grad_grad_pack_[item];
             out_grad_grad_pack_[item] = where(x_pack_[item] > real(0.0), v1_, v1_ * negative_slope_);
         }

@@ -64,13 +64,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         real v1_ = initial_(batch_);
         for (Packs pack(t_loop_); pack.next();) {
-            Pack<real> x_grad_pack_ = {};
-            x_grad_pack_ = x_grad_.load_pack(pack, batch_, pack);
+            Pack<real> x_grad_pack_ = x_grad_.load_pack(pack, batch_, pack);
             Pack<typename a_grad_format_::Value> a_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position t_ = pack[item];
+                Position t_ = pack[item];
                 real v2_ = x_grad_pack_[item];
                 i64 v3_ = minus(t_.at, 1LL);
                 bool v4_ = v3_ >= 0LL;
@@ -100,14 +99,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         Total<Sum, real> total_(t_loop_);
         for (Packs pack(t_loop_); pack.next();) {
-            Pack<real> x_grad_pack_ = {};
-            x_grad_pack_ = x_grad_.load_pack(pack, batch_, pack);
-            Pack<real> a_pack_ = {};
-            a_pack_ = a_.load_pack(pack, batch_, pack);
+            Pack<real> x_grad_pack_ = x_grad_.load_pack(pack, batch_, pack);
+            Pack<real> a_pack_ = a_.load_pack(pack, batch_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position t_ = pack[item];
+                Position t_ = pack[item];
                 real v1_ = where(minus(t_.at, 1LL) >= 0LL, real(0.0), x_grad_pack_[item] * a_pack_[item]);
                 total_.include(v1_);
             }

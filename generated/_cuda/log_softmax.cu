@@ -29,12 +29,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -54,13 +52,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_3_(k_loop_2_);
             if (flag_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                     Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real v4_ = x_pack_2_[item] - v2_;
                         real v5_ = 0;
                         if (flag_2_) {
@@ -94,13 +90,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             if (out_wanted_) {
                 real v9_ = log1p(v7_ + (v8_ - real(1.0)));
                 for (Packs pack(k_loop_3_); pack.next();) {
-                    Pack<real> x_pack_3_ = {};
-                    x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
                     Pack<typename out_format_::Value> out_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real out_2_ = x_pack_3_[item] - v2_ - v9_;
                         out_pack_[item] = out_2_;
                     }
@@ -122,12 +116,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -163,13 +155,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v4_ = x_pack_[item] - v2_;
                     real v5_ = 0;
                     if (flag_) {
@@ -213,15 +203,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> summary_2_pack_ = {};
-            summary_2_pack_ = summary_2_.load_pack(pack, pre_, pack);
-            Pack<real> summary_3_pack_ = {};
-            summary_3_pack_ = summary_3_.load_pack(pack, pre_, pack);
+            Pack<real> summary_2_pack_ = summary_2_.load_pack(pack, pre_, pack);
+            Pack<real> summary_3_pack_ = summary_3_.load_pack(pack, pre_, pack);
             Pack<typename log1p_of_x_format_::Value> log1p_of_x_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position post_ = pack[item];
                 real v1_ = log1p(summary_2_pack_[item] + (summary_3_pack_[item] - real(1.0)));
                 log1p_of_x_pack_[item] = v1_;
             }
@@ -242,17 +229,13 @@ OPGEN_INLINE void kernel_5(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, k_, pack);
-                Pack<real> summary_1_pack_ = {};
-                summary_1_pack_ = summary_1_.load_pack(pack, pre_, pack);
-                Pack<real> log1p_of_x_pack_ = {};
-                log1p_of_x_pack_ = log1p_of_x_.load_pack(pack, pre_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, k_, pack);
+                Pack<real> summary_1_pack_ = summary_1_.load_pack(pack, pre_, pack);
+                Pack<real> log1p_of_x_pack_ = log1p_of_x_.load_pack(pack, pre_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v1_ = summary_1_pack_[item];
                     real out_2_ = x_pack_[item] - where(abs(v1_) < infinity(), v1_, real(0.0)) - log1p_of_x_pack_[item];
                     out_pack_[item] = out_2_;

@@ -39,14 +39,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_(k_loop_);
             Total<Max, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_ = {};
                 if (flag_2_) x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(out_grad_pack_[item]);
                     if (flag_2_) {
                         total_2_.include(x_pack_[item]);
@@ -66,12 +64,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_4_(k_loop_2_);
             if (flag_2_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real v9_ = x_pack_2_[item] - v6_;
                         real v10_ = exp_of_gap(v9_, v7_);
                         real v11_ = where(v9_ == real(0.0), real(1.0), real(0.0));
@@ -85,8 +81,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v14_ = where(summary_1_given_, v1_, v12_) + (where(summary_1_given_, v3_, v13_) - real(1.0));
             real v15_ = v4_ / (real(1.0) + v14_);
             for (Packs pack(k_loop_3_); pack.next();) {
-                Pack<real> out_grad_pack_2_ = {};
-                out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> costly_1_pack_ = {};
                 if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_3_ = {};
@@ -95,7 +90,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v16_ = out_grad_pack_2_[item];
                     real v17_ = 0;
                     if (costly_1_given_) {
@@ -124,12 +118,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(out_grad_pack_[item]);
                 }
             }
@@ -150,12 +142,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -183,12 +173,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v4_ = x_pack_[item] - v2_;
                     real v5_ = exp_of_gap(v4_, v3_);
                     real v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
@@ -219,8 +207,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> sum_of_out_grad_pack_ = {};
-            sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
             Pack<real> summary_2_pack_ = {};
             if (summary_1_given_) summary_2_pack_ = summary_2_.load_pack(pack, pre_, pack);
             Pack<real> sum_of_x_and_summary_1_pack_ = {};
@@ -233,7 +220,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position post_ = pack[item];
                 real v1_ = sum_of_out_grad_pack_[item];
                 real v2_ = 0;
                 if (summary_1_given_) {
@@ -280,10 +266,8 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> ratio_of_out_grad_and_summary_2_pack_ = {};
-                ratio_of_out_grad_and_summary_2_pack_ = ratio_of_out_grad_and_summary_2_.load_pack(pack, pre_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> ratio_of_out_grad_and_summary_2_pack_ = ratio_of_out_grad_and_summary_2_.load_pack(pack, pre_, pack);
                 Pack<real> costly_1_pack_ = {};
                 if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, pre_, k_, pack);
                 Pack<real> x_pack_ = {};
@@ -296,7 +280,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v1_ = out_grad_pack_[item];
                     real v2_ = ratio_of_out_grad_and_summary_2_pack_[item];
                     real v3_ = 0;

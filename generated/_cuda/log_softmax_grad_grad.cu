@@ -23,12 +23,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             for (Packs pack(k_loop_); pack.next();) {
                 Pack<real> out_grad_pack_ = {};
                 if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     if (x_grad_wanted_) {
                         total_.include(out_grad_pack_[item]);
                     }
@@ -43,14 +41,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_4_(k_loop_2_);
             Total<Sum, real> total_5_(k_loop_2_);
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v5_ = x_pack_2_[item] - v3_;
                     real v6_ = exp_of_gap(v5_, v4_);
                     real v7_ = where(v5_ == real(0.0), real(1.0), real(0.0));
@@ -74,8 +69,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 v14_ = v10_ / v11_;
             }
             for (Packs pack(k_loop_3_); pack.next();) {
-                Pack<real> x_grad_grad_pack_2_ = {};
-                x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_3_ = {};
                 if (x_grad_wanted_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
@@ -83,7 +77,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v15_ = x_grad_grad_pack_2_[item];
                     if (x_grad_wanted_) {
                         real v16_ = (-(v15_ * v12_) + v13_) * exp_of_gap(x_pack_3_[item] - v3_, v4_);
@@ -111,12 +104,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(out_grad_pack_[item]);
                 }
             }
@@ -137,12 +128,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -172,14 +161,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             Total<Sum, real> total_2_(k_loop_);
             Total<Sum, real> total_3_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v4_ = x_pack_[item] - v2_;
                     real v5_ = exp_of_gap(v4_, v3_);
                     real v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
@@ -215,10 +201,8 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         for (Packs pack(post_loop_); pack.next();) {
             Pack<real> sum_of_out_grad_pack_ = {};
             if (x_grad_wanted_) sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_pack_ = {};
-            sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_2_pack_ = {};
-            sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
             Pack<typename ratio_of_out_grad_and_x_format_::Value> ratio_of_out_grad_and_x_pack_ = {};
             Pack<real> sum_of_x_grad_grad_and_x_pack_ = {};
             if (out_grad_grad_wanted_) sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
@@ -226,7 +210,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position post_ = pack[item];
                 real v1_ = 0;
                 if (x_grad_wanted_) {
                     v1_ = sum_of_out_grad_pack_[item];
@@ -257,19 +240,14 @@ OPGEN_INLINE void kernel_6(Thread thread) {
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> sum_of_x_grad_grad_and_x_pack_ = {};
-            sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
-            Pack<real> ratio_of_out_grad_and_x_pack_ = {};
-            ratio_of_out_grad_and_x_pack_ = ratio_of_out_grad_and_x_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_pack_ = {};
-            sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_2_pack_ = {};
-            sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
+            Pack<real> ratio_of_out_grad_and_x_pack_ = ratio_of_out_grad_and_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
             Pack<typename ratio_of_x_grad_grad_and_x_format_::Value> ratio_of_x_grad_grad_and_x_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position post_ = pack[item];
                 real v1_ = sum_of_x_grad_grad_and_x_pack_[item] * ratio_of_out_grad_and_x_pack_[item];
                 real v2_ = real(1.0) + (sum_of_x_pack_[item] + (sum_of_x_2_pack_[item] - real(1.0)));
                 ratio_of_x_grad_grad_and_x_pack_[item] = v1_ / v2_;
@@ -297,8 +275,7 @@ OPGEN_INLINE void kernel_7(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
                 Pack<real> ratio_of_out_grad_and_x_pack_ = {};
                 if (x_grad_wanted_) ratio_of_out_grad_and_x_pack_ = ratio_of_out_grad_and_x_.load_pack(pack, pre_, pack);
                 Pack<real> ratio_of_x_grad_grad_and_x_pack_ = {};
@@ -314,7 +291,6 @@ OPGEN_INLINE void kernel_7(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v1_ = x_grad_grad_pack_[item];
                     if (x_grad_wanted_) {
                         real v2_ = -(v1_ * ratio_of_out_grad_and_x_pack_[item]) + ratio_of_x_grad_grad_and_x_pack_[item];

@@ -28,12 +28,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Max, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -53,13 +51,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_3_(k_loop_2_);
         if (flag_) {
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, rest_, pack);
                 Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v4_ = x_pack_2_[item] - v2_;
                     real v5_ = 0;
                     if (flag_2_) {
@@ -108,12 +104,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Max, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -147,13 +141,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         Total<Sum, real> total_(k_loop_);
         Total<Sum, real> total_2_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v4_ = x_pack_[item] - v2_;
                 real v5_ = 0;
                 if (flag_) {
@@ -196,17 +188,13 @@ OPGEN_INLINE void kernel_4(Thread thread) {
     Loop rest_loop_(thread);
 
     for (Packs pack(rest_loop_); pack.next();) {
-        Pack<real> summary_2_pack_ = {};
-        summary_2_pack_ = summary_2_.load_pack(pack, pack);
-        Pack<real> summary_3_pack_ = {};
-        summary_3_pack_ = summary_3_.load_pack(pack, pack);
-        Pack<real> summary_1_pack_ = {};
-        summary_1_pack_ = summary_1_.load_pack(pack, pack);
+        Pack<real> summary_2_pack_ = summary_2_.load_pack(pack, pack);
+        Pack<real> summary_3_pack_ = summary_3_.load_pack(pack, pack);
+        Pack<real> summary_1_pack_ = summary_1_.load_pack(pack, pack);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rest_ = pack[item];
             real v1_ = summary_2_pack_[item] + (summary_3_pack_[item] - real(1.0));
             real v2_ = summary_1_pack_[item];
             real out_2_ = where(v1_ == real(-1.0), -infinity(), log1p(v1_) + where(abs(v2_) < infinity(), v2_, real(0.0)));

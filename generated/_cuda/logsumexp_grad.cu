@@ -39,12 +39,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Max, real> total_(k_loop_);
         if (flag_2_) {
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -61,12 +59,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_3_(k_loop_2_);
         if (flag_2_) {
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, rest_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v9_ = x_pack_2_[item] - v6_;
                     real v10_ = exp_of_gap(v9_, v7_);
                     real v11_ = where(v9_ == real(0.0), real(1.0), real(0.0));
@@ -89,7 +85,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v17_ = 0;
                 if (costly_1_given_) {
                     v17_ = costly_1_pack_[item];
@@ -116,12 +111,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Max, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -147,12 +140,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         Total<Sum, real> total_(k_loop_);
         Total<Sum, real> total_2_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v4_ = x_pack_[item] - v2_;
                 real v5_ = exp_of_gap(v4_, v3_);
                 real v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
@@ -233,7 +224,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v14_ = 0;
                 if (costly_1_given_) {
                     v14_ = costly_1_pack_[item];

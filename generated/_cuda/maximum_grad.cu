@@ -17,18 +17,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto y_grad_wanted_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> y_pack_ = {};
-        y_pack_ = y_.load_pack(pack, pack);
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> y_pack_ = y_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         Pack<typename y_grad_format_::Value> y_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = x_pack_[item];
             bool v2_ = (v1_ >= y_pack_[item]) || isnan(v1_);
             real v3_ = out_grad_pack_[item];

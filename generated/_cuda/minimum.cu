@@ -13,15 +13,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     Loop dims_loop_(thread);
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> y_pack_ = {};
-        y_pack_ = y_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> y_pack_ = y_.load_pack(pack, pack);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real out_2_ = minimum(x_pack_[item], y_pack_[item]);
             out_pack_[item] = out_2_;
         }

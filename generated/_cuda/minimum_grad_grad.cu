@@ -15,7 +15,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             x_grad_pack_[item] = real(0.0);
         }
         x_grad_.store_pack(x_grad_pack_, pack, pack);
@@ -33,7 +32,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             y_grad_pack_[item] = real(0.0);
         }
         y_grad_.store_pack(y_grad_pack_, pack, pack);
@@ -68,7 +66,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             bool v1_ = 0;
             if (flag_) {
                 real v2_ = x_pack_[item];

@@ -48,7 +48,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = y_grad_grad_pack_[item];

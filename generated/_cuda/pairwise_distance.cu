@@ -20,14 +20,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             for (Forwards m_(m_loop_); m_.next();) {
                 Total<Sum, real> total_(d_loop_);
                 for (Packs pack(d_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, batch_, m_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, batch_, m_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position d_ = pack[item];
                         real v1_ = x_pack_[item] - y_pack_[item];
                         total_.include(v1_ * v1_);
                     }
@@ -58,14 +55,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             for (Forwards m_(m_loop_); m_.next();) {
                 Total<Sum, real> total_(d_loop_);
                 for (Packs pack(d_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, batch_, m_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, batch_, m_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position d_ = pack[item];
                         real v1_ = x_pack_[item] - y_pack_[item];
                         total_.include(v1_ * v1_);
                     }
@@ -87,13 +81,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(m_loop_); pack.next();) {
-                Pack<real> costly_1_pack_ = {};
-                costly_1_pack_ = costly_1_.load_pack(pack, batch_, n_, pack);
+                Pack<real> costly_1_pack_ = costly_1_.load_pack(pack, batch_, n_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position m_ = pack[item];
                     real v1_ = costly_1_pack_[item];
                     real out_2_ = where(v1_ == real(0.0), real(0.0), sqrt(v1_));
                     out_pack_[item] = out_2_;

@@ -26,14 +26,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 Total<Sum, real> total_(d_loop_);
                 if (flag_2_) {
                     for (Packs pack(d_loop_); pack.next();) {
-                        Pack<real> x_pack_ = {};
-                        x_pack_ = x_.load_pack(pack, batch_, n_, pack);
-                        Pack<real> y_pack_ = {};
-                        y_pack_ = y_.load_pack(pack, batch_, m_, pack);
+                        Pack<real> x_pack_ = x_.load_pack(pack, batch_, n_, pack);
+                        Pack<real> y_pack_ = y_.load_pack(pack, batch_, m_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            [[maybe_unused]] Position d_ = pack[item];
                             real v2_ = x_pack_[item] - y_pack_[item];
                             total_.include(v2_ * v2_);
                         }
@@ -57,15 +54,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(m_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, batch_, n_, pack);
-                Pack<real> squared_pack_ = {};
-                squared_pack_ = squared_.load_pack(pack, batch_, n_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, batch_, n_, pack);
+                Pack<real> squared_pack_ = squared_.load_pack(pack, batch_, n_, pack);
                 Pack<typename ratio_of_out_grad_and_squared_format_::Value> ratio_of_out_grad_and_squared_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position m_ = pack[item];
                     real v1_ = out_grad_pack_[item] / (real(2.0) * sqrt(squared_pack_[item]));
                     ratio_of_out_grad_and_squared_pack_[item] = v1_;
                 }
@@ -91,16 +85,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
                 real v1_ = x_(batch_, n_, d_);
                 Total<Sum, real> total_(m_loop_);
                 for (Packs pack(m_loop_); pack.next();) {
-                    Pack<real> squared_pack_ = {};
-                    squared_pack_ = squared_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> ratio_of_out_grad_and_squared_pack_ = {};
-                    ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, batch_, pack, d_);
+                    Pack<real> squared_pack_ = squared_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, batch_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position m_ = pack[item];
                         real v2_ = ratio_of_out_grad_and_squared_pack_[item] * (real(2.0) * (v1_ - y_pack_[item]));
                         total_.include(where(squared_pack_[item] == real(0.0), real(0.0), v2_));
                     }
@@ -128,16 +118,12 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 real v1_ = y_(batch_, m_, d_);
                 Total<Sum, real> total_(n_loop_);
                 for (Packs pack(n_loop_); pack.next();) {
-                    Pack<real> squared_pack_ = {};
-                    squared_pack_ = squared_.load_pack(pack, batch_, pack, m_);
-                    Pack<real> ratio_of_out_grad_and_squared_pack_ = {};
-                    ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, pack, m_);
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, batch_, pack, d_);
+                    Pack<real> squared_pack_ = squared_.load_pack(pack, batch_, pack, m_);
+                    Pack<real> ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, pack, m_);
+                    Pack<real> x_pack_ = x_.load_pack(pack, batch_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position n_ = pack[item];
                         real v2_ = ratio_of_out_grad_and_squared_pack_[item] * (real(2.0) * (x_pack_[item] - v1_));
                         total_.include(where(squared_pack_[item] == real(0.0), real(0.0), -v2_));
                     }
@@ -162,14 +148,11 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             for (Forwards m_(m_loop_); m_.next();) {
                 Total<Sum, real> total_(d_loop_);
                 for (Packs pack(d_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, batch_, m_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, batch_, m_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position d_ = pack[item];
                         real v1_ = x_pack_[item] - y_pack_[item];
                         total_.include(v1_ * v1_);
                     }
@@ -196,8 +179,7 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     for (Forwards batch_(batch_loop_); batch_.next();) {
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(m_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, batch_, n_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, batch_, n_, pack);
                 Pack<real> costly_1_pack_ = {};
                 if (flag_) costly_1_pack_ = costly_1_.load_pack(pack, batch_, n_, pack);
                 Pack<real> squared_pack_ = {};
@@ -206,7 +188,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position m_ = pack[item];
                     real v1_ = out_grad_pack_[item];
                     real v2_ = 0;
                     if (flag_) {
@@ -249,14 +230,11 @@ OPGEN_INLINE void kernel_7(Thread thread) {
                     if (flag_) costly_1_pack_ = costly_1_.load_pack(pack, batch_, n_, pack);
                     Pack<real> squared_pack_ = {};
                     if (flag_2_) squared_pack_ = squared_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> ratio_of_out_grad_and_squared_pack_ = {};
-                    ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, batch_, pack, d_);
+                    Pack<real> ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, batch_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position m_ = pack[item];
                         real v2_ = 0;
                         if (flag_) {
                             v2_ = costly_1_pack_[item];
@@ -301,14 +279,11 @@ OPGEN_INLINE void kernel_8(Thread thread) {
                     if (flag_) costly_1_pack_ = costly_1_.load_pack(pack, batch_, pack, m_);
                     Pack<real> squared_pack_ = {};
                     if (flag_2_) squared_pack_ = squared_.load_pack(pack, batch_, pack, m_);
-                    Pack<real> ratio_of_out_grad_and_squared_pack_ = {};
-                    ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, pack, m_);
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, batch_, pack, d_);
+                    Pack<real> ratio_of_out_grad_and_squared_pack_ = ratio_of_out_grad_and_squared_.load_pack(pack, batch_, pack, m_);
+                    Pack<real> x_pack_ = x_.load_pack(pack, batch_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position n_ = pack[item];
                         real v2_ = 0;
                         if (flag_) {
                             v2_ = costly_1_pack_[item];

@@ -16,13 +16,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards c_(c_loop_); c_.next();) {
             real v1_ = weight_(c_);
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v2_ = x_pack_[item];
                     real out_2_ = where(v2_ > real(0.0), v2_, v1_ * v2_);
                     out_pack_[item] = out_2_;

@@ -17,15 +17,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards c_(c_loop_); c_.next();) {
             real v1_ = weight_(c_);
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v2_ = out_grad_pack_[item];
                     x_grad_pack_[item] = where(x_pack_[item] > real(0.0), v2_, v2_ * v1_);
                 }
@@ -47,14 +44,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v1_ = x_pack_[item];
                     real v2_ = where(v1_ > real(0.0), real(0.0), out_grad_pack_[item] * v1_);
                     total_.include(v2_);

@@ -47,7 +47,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     bool v3_ = 0;
                     real v4_ = 0;
                     if (flag_3_) {
@@ -101,16 +100,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         if (flag_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
-                    Pack<real> out_grad_pack_ = {};
-                    out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position rest_ = pack[item];
                         real v1_ = where(x_pack_[item] > real(0.0), real(0.0), x_grad_grad_pack_[item] * out_grad_pack_[item]);
                         total_.include(v1_);
                     }
@@ -135,16 +130,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v1_ = where(x_pack_[item] > real(0.0), real(0.0), x_grad_grad_pack_[item] * out_grad_pack_[item]);
                     total_.include(v1_);
                 }
@@ -171,7 +162,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position c_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_and_x_grad_grad_pack_[item];

@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Max, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }

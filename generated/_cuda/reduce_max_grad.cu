@@ -24,12 +24,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Max, real> total_(k_loop_);
         if (flag_) {
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -38,12 +36,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         real out_2_ = where(saved_out_given_, v1_, out_);
         Total<Min, i64> total_2_(k_loop_2_);
         for (Packs pack(k_loop_2_); pack.next();) {
-            Pack<real> x_pack_2_ = {};
-            x_pack_2_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_2_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
+                Position k_ = pack[item];
                 real v3_ = x_pack_2_[item];
                 i64 v4_ = where((v3_ == out_2_) || isnan(v3_), k_.at, 9223372036854775807LL);
                 total_2_.include(v4_);
@@ -55,7 +52,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
+                Position k_ = pack[item];
                 x_grad_pack_[item] = where(k_.at == v5_, v2_, real(0.0));
             }
             x_grad_.store_pack(x_grad_pack_, pack, rest_, pack);
@@ -73,12 +70,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Max, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -110,12 +105,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         real out_2_ = where(saved_out_given_, v1_, v2_);
         Total<Min, i64> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
+                Position k_ = pack[item];
                 real v3_ = x_pack_[item];
                 i64 v4_ = where((v3_ == out_2_) || isnan(v3_), k_.at, 9223372036854775807LL);
                 total_.include(v4_);
@@ -142,7 +136,7 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
+                Position k_ = pack[item];
                 x_grad_pack_[item] = where(k_.at == v1_, v2_, real(0.0));
             }
             x_grad_.store_pack(x_grad_pack_, pack, rest_, pack);

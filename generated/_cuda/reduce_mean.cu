@@ -15,12 +15,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -40,12 +38,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rest_(rest_loop_); rest_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(x_pack_[item]);
             }
         }
@@ -63,13 +59,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     const auto k_size_ = thread.scalar<real>();
 
     for (Packs pack(rest_loop_); pack.next();) {
-        Pack<real> sum_of_x_pack_ = {};
-        sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
+        Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rest_ = pack[item];
             real out_2_ = sum_of_x_pack_[item] / k_size_;
             out_pack_[item] = out_2_;
         }

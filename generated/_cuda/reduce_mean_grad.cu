@@ -19,7 +19,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 x_grad_pack_[item] = v1_;
             }
             x_grad_.store_pack(x_grad_pack_, pack, rest_, pack);

@@ -13,15 +13,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     Loop dims_loop_(thread);
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real out_ = relu(x_pack_[item]);
             x_grad_pack_[item] = where(out_ <= real(0.0), real(0.0), out_grad_pack_[item]);
         }

@@ -21,12 +21,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 total_.include(v1_ * v1_);
             }
@@ -38,17 +36,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         if (out_wanted_) {
             real v3_ = rsqrt(v2_ / k_size_ + epsilon_);
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, rows_, pack);
-                Pack<real> scale_pack_ = {};
-                scale_pack_ = scale_.load_pack(pack, pack);
-                Pack<real> bias_pack_ = {};
-                bias_pack_ = bias_.load_pack(pack, pack);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, rows_, pack);
+                Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+                Pack<real> bias_pack_ = bias_.load_pack(pack, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real normalised_ = x_pack_2_[item] * v3_;
                     real out_2_ = normalised_ * scale_pack_[item] + bias_pack_[item];
                     out_pack_[item] = out_2_;
@@ -69,12 +63,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 total_.include(v1_ * v1_);
             }
@@ -99,17 +91,13 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         real v1_ = rsqrt(summary_1_(rows_) / k_size_ + epsilon_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> bias_pack_ = {};
-            bias_pack_ = bias_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> bias_pack_ = bias_.load_pack(pack, pack);
             Pack<typename out_format_::Value> out_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real normalised_ = x_pack_[item] * v1_;
                 real out_2_ = normalised_ * scale_pack_[item] + bias_pack_[item];
                 out_pack_[item] = out_2_;

@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 total_.include(v1_ * v1_);
             }
@@ -51,7 +49,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = summary_1_pack_[item];
@@ -98,33 +95,25 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         real v5_ = where(summary_1_given_, v3_, v4_) / k_size_ + epsilon_;
         Total<Sum, real> total_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 total_.include(out_grad_pack_[item] * scale_pack_[item] * x_pack_[item]);
             }
         }
         real v6_ = total_.result();
         real v7_ = v6_ * v2_ / v5_ / k_size_;
         for (Packs pack(k_loop_2_); pack.next();) {
-            Pack<real> out_grad_pack_2_ = {};
-            out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_2_ = {};
-            scale_pack_2_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_2_ = {};
-            x_pack_2_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_2_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_2_ = x_.load_pack(pack, rows_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v8_ = v7_ * x_pack_2_[item];
                 real v9_ = out_grad_pack_2_[item] * scale_pack_2_[item] * v1_ + v8_ + v8_;
                 x_grad_pack_[item] = v9_;
@@ -150,8 +139,7 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         Total<Sum, real> total_(rows_loop_);
         Total<Sum, real> total_2_(rows_loop_);
         for (Packs pack(rows_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
             Pack<real> x_pack_ = {};
             if (scale_grad_wanted_) x_pack_ = x_.load_pack(pack, pack, k_);
             Pack<real> rsqrt_of_summary_1_and_x_pack_ = {};
@@ -159,7 +147,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rows_ = pack[item];
                 real v1_ = out_grad_pack_[item];
                 if (bias_grad_wanted_) {
                     total_2_.include(v1_);
@@ -197,8 +184,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         Total<Sum, real> total_(k_loop_);
         Total<Sum, real> total_2_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> out_grad_pack_ = {};
             if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
             Pack<real> scale_pack_ = {};
@@ -206,7 +192,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 if (flag_) {
                     total_.include(v1_ * v1_);
@@ -259,17 +244,13 @@ OPGEN_INLINE void kernel_6(Thread thread) {
         real v5_ = v2_ / (where(summary_1_given_, v3_, v4_) / k_size_ + epsilon_);
         real v6_ = v5_ / k_size_;
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
-            Pack<real> scale_pack_ = {};
-            scale_pack_ = scale_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+            Pack<real> scale_pack_ = scale_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v7_ = v6_ * x_pack_[item];
                 x_grad_pack_[item] = out_grad_pack_[item] * scale_pack_[item] * v1_ + v7_ + v7_;
             }

@@ -18,14 +18,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         Total<Sum, real> total_(k_loop_);
         Total<Sum, real> total_2_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> x_grad_grad_pack_ = {};
             if (flag_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 total_.include(v1_ * v1_);
                 if (flag_) {
@@ -53,13 +51,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     const auto epsilon_ = thread.scalar<real>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_x_pack_ = {};
-        sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
+        Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
         Pack<typename rsqrt_of_x_format_::Value> rsqrt_of_x_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             rsqrt_of_x_pack_[item] = rsqrt(sum_of_x_pack_[item] / k_size_ + epsilon_);
         }
         rsqrt_of_x_.store_pack(rsqrt_of_x_pack_, pack, pack);
@@ -78,17 +74,13 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     const auto epsilon_ = thread.scalar<real>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_x_grad_grad_and_x_pack_ = {};
-        sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pack);
-        Pack<real> sum_of_x_pack_ = {};
-        sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
-        Pack<real> rsqrt_of_x_pack_ = {};
-        rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pack);
+        Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pack);
+        Pack<real> rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
         Pack<typename product_of_x_grad_grad_and_x_format_::Value> product_of_x_grad_grad_and_x_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position rows_ = pack[item];
             real v1_ = sum_of_x_grad_grad_and_x_pack_[item] / k_size_ / (sum_of_x_pack_[item] / k_size_ + epsilon_);
             product_of_x_grad_grad_and_x_pack_[item] = v1_ * (real(-0.5) * rsqrt_of_x_pack_[item]);
         }
@@ -187,7 +179,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v7_ = 0;
                     if (flag_2_) {
                         v7_ = out_grad_pack_[item];
@@ -304,7 +295,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v30_ = 0;
                     if (flag_21_) {
                         v30_ = scale_grad_grad_pack_2_[item];
@@ -368,20 +358,14 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         Total<Sum, real> total_(rows_loop_);
         if (flag_) {
             for (Packs pack(rows_loop_); pack.next();) {
-                Pack<real> product_of_x_grad_grad_and_x_pack_ = {};
-                product_of_x_grad_grad_and_x_pack_ = product_of_x_grad_grad_and_x_.load_pack(pack, pack);
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, k_);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
-                Pack<real> rsqrt_of_x_pack_ = {};
-                rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+                Pack<real> product_of_x_grad_grad_and_x_pack_ = product_of_x_grad_grad_and_x_.load_pack(pack, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+                Pack<real> rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rows_ = pack[item];
                     real v1_ = product_of_x_grad_grad_and_x_pack_[item] * x_pack_[item] + x_grad_grad_pack_[item] * rsqrt_of_x_pack_[item];
                     total_.include(v1_ * out_grad_pack_[item]);
                 }
@@ -403,7 +387,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position k_ = pack[item];
             bias_grad_pack_[item] = real(0.0);
         }
         bias_grad_.store_pack(bias_grad_pack_, pack, pack);
@@ -437,8 +420,7 @@ OPGEN_INLINE void kernel_7(Thread thread) {
         Total<Sum, real> total_4_(k_loop_);
         Total<Sum, real> total_5_(k_loop_);
         for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rows_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<real> out_grad_pack_ = {};
             if (flag_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
             Pack<real> scale_pack_ = {};
@@ -450,7 +432,6 @@ OPGEN_INLINE void kernel_7(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v1_ = x_pack_[item];
                 total_.include(v1_ * v1_);
                 real v2_ = 0;
@@ -510,20 +491,14 @@ OPGEN_INLINE void kernel_8(Thread thread) {
     for (Forwards k_(k_loop_); k_.next();) {
         Total<Sum, real> total_(rows_loop_);
         for (Packs pack(rows_loop_); pack.next();) {
-            Pack<real> product_of_x_grad_grad_and_x_pack_ = {};
-            product_of_x_grad_grad_and_x_pack_ = product_of_x_grad_grad_and_x_.load_pack(pack, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, pack, k_);
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
-            Pack<real> rsqrt_of_x_pack_ = {};
-            rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
+            Pack<real> product_of_x_grad_grad_and_x_pack_ = product_of_x_grad_grad_and_x_.load_pack(pack, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+            Pack<real> rsqrt_of_x_pack_ = rsqrt_of_x_.load_pack(pack, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rows_ = pack[item];
                 real v1_ = product_of_x_grad_grad_and_x_pack_[item] * x_pack_[item] + x_grad_grad_pack_[item] * rsqrt_of_x_pack_[item];
                 total_.include(v1_ * out_grad_pack_[item]);
             }
@@ -660,7 +635,6 @@ OPGEN_INLINE void kernel_9(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position k_ = pack[item];
                 real v16_ = 0;
                 if (flag_10_) {
                     v16_ = scale_grad_grad_pack_[item];
@@ -772,7 +746,6 @@ OPGEN_INLINE void kernel_10(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position k_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_grad_grad_and_x_2_pack_[item];

@@ -19,19 +19,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v2_ = to_float(minus(times(2LL, v1_), 1LL));
             i64 v3_ = minus(1LL, v1_);
             for (Packs pack(h_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, rest_, half_, pack);
-                Pack<real> cos_pack_ = {};
-                cos_pack_ = cos_.load_pack(pack, rest_, pack);
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, rest_, v3_, pack);
-                Pack<real> sin_pack_ = {};
-                sin_pack_ = sin_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, rest_, half_, pack);
+                Pack<real> cos_pack_ = cos_.load_pack(pack, rest_, pack);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, rest_, v3_, pack);
+                Pack<real> sin_pack_ = sin_.load_pack(pack, rest_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position h_ = pack[item];
                     real partner_ = x_pack_2_[item];
                     real out_2_ = x_pack_[item] * cos_pack_[item] + v2_ * partner_ * sin_pack_[item];
                     out_pack_[item] = out_2_;

@@ -20,19 +20,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             bool v2_ = (v1_ >= 0LL) && (v1_ < half_size_);
             real v3_ = to_float(minus(times(2LL, v1_), 1LL));
             for (Packs pack(h_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, rest_, v1_, pack);
-                Pack<real> sin_pack_ = {};
-                sin_pack_ = sin_.load_pack(pack, rest_, pack);
-                Pack<real> out_grad_pack_2_ = {};
-                out_grad_pack_2_ = out_grad_.load_pack(pack, rest_, half_, pack);
-                Pack<real> cos_pack_ = {};
-                cos_pack_ = cos_.load_pack(pack, rest_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rest_, v1_, pack);
+                Pack<real> sin_pack_ = sin_.load_pack(pack, rest_, pack);
+                Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, rest_, half_, pack);
+                Pack<real> cos_pack_ = cos_.load_pack(pack, rest_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position h_ = pack[item];
                     real v4_ = where(v2_, out_grad_pack_[item] * sin_pack_[item] * v3_, real(0.0));
                     x_grad_pack_[item] = v4_ + out_grad_pack_2_[item] * cos_pack_[item];
                 }
@@ -58,14 +53,13 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_(half_loop_);
             Total<Sum, real> total_2_(half_loop_);
             for (Packs pack(half_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, rest_, pack, h_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, rest_, pack, h_);
                 Pack<real> x_pack_ = {};
                 if (cos_grad_wanted_) x_pack_ = x_.load_pack(pack, rest_, pack, h_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position half_ = pack[item];
+                    Position half_ = pack[item];
                     real v1_ = out_grad_pack_[item];
                     if (cos_grad_wanted_) {
                         total_.include(v1_ * x_pack_[item]);

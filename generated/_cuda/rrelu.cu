@@ -35,14 +35,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         v2_ = offset_();
     }
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
         Pack<typename noise_format_::Value> noise_pack_ = {};
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
+            Position dims_ = pack[item];
             real v4_ = x_pack_[item];
             bool v5_ = v4_ < real(0.0);
             real drawn_ = 0;

@@ -13,15 +13,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     Loop dims_loop_(thread);
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
-        Pack<real> noise_pack_ = {};
-        noise_pack_ = noise_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> noise_pack_ = noise_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             x_grad_pack_[item] = out_grad_pack_[item] * noise_pack_[item];
         }
         x_grad_.store_pack(x_grad_pack_, pack, pack);

@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     Total<Max, i64> total_(n_loop_);
     for (Packs pack(n_loop_); pack.next();) {
-        Pack<i64> ids_pack_ = {};
-        ids_pack_ = ids_.load_pack(pack, pack);
+        Pack<i64> ids_pack_ = ids_.load_pack(pack, pack);
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             i64 v1_ = ids_pack_[item];
             i64 v2_ = where((v1_ >= 0LL) && (v1_ < s_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
             total_.include(v2_);
@@ -40,12 +38,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 out_.add(x_pack_[item], v1_, rest_);
             }
         }

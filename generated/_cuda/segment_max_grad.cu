@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     Total<Max, i64> total_(n_loop_);
     for (Packs pack(n_loop_); pack.next();) {
-        Pack<i64> ids_pack_ = {};
-        ids_pack_ = ids_.load_pack(pack, pack);
+        Pack<i64> ids_pack_ = ids_.load_pack(pack, pack);
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             i64 v1_ = ids_pack_[item];
             i64 v2_ = where((v1_ >= 0LL) && (v1_ < s_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
             total_.include(v2_);
@@ -40,12 +38,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 out_.add(x_pack_[item], v1_, rest_);
             }
         }
@@ -70,8 +67,7 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         bool v2_ = (v1_ >= 0LL) && (v1_ < s_size_);
         i64 v3_ = n_.at;
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
             if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, v1_, pack);
             Pack<real> out_pack_ = {};
@@ -79,7 +75,7 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real v4_ = x_pack_[item];
                 real v5_ = 0;
                 if (saved_out_given_) {
@@ -116,21 +112,17 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         bool v2_ = (v1_ >= 0LL) && (v1_ < s_size_);
         i64 v3_ = n_.at;
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
             if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, v1_, pack);
             Pack<real> out_pack_ = {};
             if (flag_) out_pack_ = out_.load_pack(pack, v1_, pack);
-            Pack<i64> scatter_of_x_and_ids_pack_ = {};
-            scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, v1_, pack);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, v1_, pack);
+            Pack<i64> scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, v1_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, v1_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v4_ = x_pack_[item];
                 real v5_ = 0;
                 if (saved_out_given_) {

@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     Total<Max, i64> total_(n_loop_);
     for (Packs pack(n_loop_); pack.next();) {
-        Pack<i64> ids_pack_ = {};
-        ids_pack_ = ids_.load_pack(pack, pack);
+        Pack<i64> ids_pack_ = ids_.load_pack(pack, pack);
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             i64 v1_ = ids_pack_[item];
             i64 v2_ = where((v1_ >= 0LL) && (v1_ < s_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
             total_.include(v2_);
@@ -40,12 +38,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 scatter_of_x_and_ids_.add(x_pack_[item], rest_, v1_);
             }
         }
@@ -76,7 +73,7 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real v2_ = 0;
                 if (costly_1_given_) {
                     v2_ = costly_1_pack_[item];
@@ -113,8 +110,7 @@ OPGEN_INLINE void kernel_4(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
             if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, n_, pack);
             Pack<real> costly_1_pack_ = {};
@@ -123,12 +119,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             if (flag_2_) x_pack_ = x_.load_pack(pack, n_, pack);
             Pack<real> scatter_of_x_and_ids_pack_ = {};
             if (flag_2_) scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_e_and_ids_pack_ = {};
-            scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real v2_ = out_grad_pack_[item];
                 real v3_ = 0;
                 if (saved_out_given_) {
@@ -176,12 +171,9 @@ OPGEN_INLINE void kernel_5(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
-            Pack<real> scatter_of_e_and_ids_pack_ = {};
-            scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_out_grad_and_out_pack_ = {};
-            scatter_of_out_grad_and_out_pack_ = scatter_of_out_grad_and_out_.load_pack(pack, pack, v1_);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
+            Pack<real> scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_out_grad_and_out_pack_ = scatter_of_out_grad_and_out_.load_pack(pack, pack, v1_);
             Pack<real> costly_1_pack_ = {};
             if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, n_, pack);
             Pack<real> x_pack_ = {};
@@ -192,7 +184,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v2_ = out_grad_pack_[item] / scatter_of_e_and_ids_pack_[item] + scatter_of_out_grad_and_out_pack_[item];
                 real v3_ = 0;
                 if (costly_1_given_) {

@@ -14,12 +14,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     Total<Max, i64> total_(n_loop_);
     for (Packs pack(n_loop_); pack.next();) {
-        Pack<i64> ids_pack_ = {};
-        ids_pack_ = ids_.load_pack(pack, pack);
+        Pack<i64> ids_pack_ = ids_.load_pack(pack, pack);
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             i64 v1_ = ids_pack_[item];
             i64 v2_ = where((v1_ >= 0LL) && (v1_ < s_size_), LOWEST, maximum(v1_, -9223372036854775807LL));
             total_.include(v2_);
@@ -40,12 +38,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 scatter_of_x_and_ids_.add(x_pack_[item], rest_, v1_);
             }
         }
@@ -66,16 +63,13 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
-            Pack<real> scatter_of_x_and_ids_pack_ = {};
-            scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real e_ = exp(x_pack_[item] - scatter_of_x_and_ids_pack_[item]);
                 scatter_of_e_and_ids_.add(e_, rest_, v1_);
                 scatter_of_x_grad_grad_and_e_.add(x_grad_grad_pack_[item] * e_, rest_, v1_);
@@ -112,21 +106,16 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
             if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, n_, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
-            Pack<real> scatter_of_x_and_ids_pack_ = {};
-            scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_e_and_ids_pack_ = {};
-            scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_x_grad_grad_and_e_pack_ = {};
-            scatter_of_x_grad_grad_and_e_pack_ = scatter_of_x_grad_grad_and_e_.load_pack(pack, pack, v1_);
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_x_grad_grad_and_e_pack_ = scatter_of_x_grad_grad_and_e_.load_pack(pack, pack, v1_);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
             Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real v2_ = 0;
                 if (x_grad_wanted_) {
                     v2_ = out_grad_pack_[item];
@@ -185,27 +174,18 @@ OPGEN_INLINE void kernel_5(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_grad_grad_pack_ = {};
-            x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
-            Pack<real> out_grad_pack_ = {};
-            out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
-            Pack<real> scatter_of_e_and_ids_pack_ = {};
-            scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_out_grad_and_out_pack_ = {};
-            scatter_of_out_grad_and_out_pack_ = scatter_of_out_grad_and_out_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_x_grad_grad_and_e_pack_ = {};
-            scatter_of_x_grad_grad_and_e_pack_ = scatter_of_x_grad_grad_and_e_.load_pack(pack, pack, v1_);
-            Pack<real> scatter_of_x_grad_grad_and_e_2_pack_ = {};
-            scatter_of_x_grad_grad_and_e_2_pack_ = scatter_of_x_grad_grad_and_e_2_.load_pack(pack, pack, v1_);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
-            Pack<real> scatter_of_x_and_ids_pack_ = {};
-            scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
+            Pack<real> scatter_of_e_and_ids_pack_ = scatter_of_e_and_ids_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_out_grad_and_out_pack_ = scatter_of_out_grad_and_out_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_x_grad_grad_and_e_pack_ = scatter_of_x_grad_grad_and_e_.load_pack(pack, pack, v1_);
+            Pack<real> scatter_of_x_grad_grad_and_e_2_pack_ = scatter_of_x_grad_grad_and_e_2_.load_pack(pack, pack, v1_);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, pack, v1_);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v2_ = scatter_of_e_and_ids_pack_[item];
                 real v3_ = out_grad_pack_[item] / v2_;
                 real v4_ = x_grad_grad_pack_[item] * (v3_ + scatter_of_out_grad_and_out_pack_[item]);

@@ -66,12 +66,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Max, real> total_(n_loop_);
             Total<Sum, real> total_2_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     real v5_ = x_pack_[item];
                     if (flag_4_) {
                         total_.include(v5_);
@@ -109,12 +107,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Max, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -139,12 +135,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Sum, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -190,7 +184,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v5_ = 0;
                 if (flag_4_) {
                     v5_ = max_of_start_and_stop_pack_[item];

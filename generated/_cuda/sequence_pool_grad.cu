@@ -54,24 +54,21 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             real v3_ = out_grad_(s_, rest_);
             Total<Max, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
             real v4_ = total_.result();
             Total<Min, i64> total_2_(n_loop_2_);
             for (Packs pack(n_loop_2_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
+                    Position n_ = pack[item];
                     i64 v5_ = where(reaches(x_pack_2_[item], v4_), n_.at, 9223372036854775807LL);
                     total_2_.include(v5_);
                 }
@@ -107,12 +104,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards n_(n_loop_.between(start_, stop_)); n_.next();) {
             bool v5_ = v2_;
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
+                    Position rest_ = pack[item];
                     scatter_of_start_and_stop_2_.add(where(v5_, out_grad_pack_[item] / v4_, real(0.0)), n_, rest_);
                 }
             }
@@ -140,7 +136,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = scatter_of_start_and_stop_pack_[item];
@@ -171,12 +166,10 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Max, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -203,12 +196,11 @@ OPGEN_INLINE void kernel_6(Thread thread) {
             real v2_ = max_of_start_and_stop_(s_, rest_);
             Total<Min, i64> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
+                    Position n_ = pack[item];
                     i64 v3_ = where(reaches(x_pack_[item], v2_), n_.at, 9223372036854775807LL);
                     total_.include(v3_);
                 }
@@ -236,14 +228,12 @@ OPGEN_INLINE void kernel_7(Thread thread) {
         for (Forwards n_(n_loop_.between(start_, stop_)); n_.next();) {
             i64 v3_ = n_.at;
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<i64> min_of_start_and_stop_pack_ = {};
-                min_of_start_and_stop_pack_ = min_of_start_and_stop_.load_pack(pack, s_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
+                Pack<i64> min_of_start_and_stop_pack_ = min_of_start_and_stop_.load_pack(pack, s_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
+                    Position rest_ = pack[item];
                     real v4_ = where(v2_ && (v3_ == min_of_start_and_stop_pack_[item]), out_grad_pack_[item], real(0.0));
                     scatter_of_start_and_stop_.add(v4_, n_, rest_);
                 }

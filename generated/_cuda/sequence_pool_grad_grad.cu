@@ -48,7 +48,6 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 x_grad_pack_[item] = real(0.0);
             }
             x_grad_.store_pack(x_grad_pack_, pack, n_, pack);
@@ -105,7 +104,6 @@ OPGEN_INLINE void kernel_3(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     if (flag_4_) {
                         total_2_.include(x_pack_[item]);
                     }
@@ -123,12 +121,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             Total<Min, i64> total_4_(n_loop_3_);
             if (flag_4_) {
                 for (Packs pack(n_loop_3_.between(start_, stop_)); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, pack, rest_);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pack, rest_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position n_ = pack[item];
+                        Position n_ = pack[item];
                         i64 v10_ = where(reaches(x_pack_2_[item], v7_), n_.at, 9223372036854775807LL);
                         total_4_.include(v10_);
                     }
@@ -138,12 +135,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             Total<Sum, real> total_5_(n_loop_4_);
             if (flag_4_) {
                 for (Packs pack(n_loop_4_.between(start_, stop_)); pack.next();) {
-                    Pack<real> x_grad_grad_pack_2_ = {};
-                    x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pack, rest_);
+                    Pack<real> x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pack, rest_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position n_ = pack[item];
+                        Position n_ = pack[item];
                         total_5_.include(where(n_.at == v11_, x_grad_grad_pack_2_[item], real(0.0)));
                     }
                 }
@@ -173,12 +169,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Max, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -205,12 +199,11 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             real v2_ = max_of_start_and_stop_(s_, rest_);
             Total<Min, i64> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pack, rest_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
+                    Position n_ = pack[item];
                     i64 v3_ = where(reaches(x_pack_[item], v2_), n_.at, 9223372036854775807LL);
                     total_.include(v3_);
                 }
@@ -238,12 +231,11 @@ OPGEN_INLINE void kernel_6(Thread thread) {
             i64 v2_ = min_of_start_and_stop_(s_, rest_);
             Total<Sum, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, rest_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
+                    Position n_ = pack[item];
                     total_.include(where(n_.at == v2_, x_grad_grad_pack_[item], real(0.0)));
                 }
             }
@@ -288,12 +280,10 @@ OPGEN_INLINE void kernel_8(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Sum, real> total_(n_loop_);
             for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, rest_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position n_ = pack[item];
                     total_.include(x_grad_grad_pack_[item]);
                 }
             }
@@ -344,7 +334,6 @@ OPGEN_INLINE void kernel_9(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v6_ = 0;
                 if (flag_4_) {
                     v6_ = where(v2_, sum_of_start_and_stop_pack_[item], real(0.0));

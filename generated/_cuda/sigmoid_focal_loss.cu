@@ -28,16 +28,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto flag_9_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> targets_pack_ = {};
-        targets_pack_ = targets_.load_pack(pack, pack);
-        Pack<real> logits_pack_ = {};
-        logits_pack_ = logits_.load_pack(pack, pack);
+        Pack<real> targets_pack_ = targets_.load_pack(pack, pack);
+        Pack<real> logits_pack_ = logits_.load_pack(pack, pack);
         Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = targets_pack_[item];
             real v2_ = 0;
             if (flag_) {

@@ -45,12 +45,9 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto flag_22_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> logits_pack_ = {};
-        logits_pack_ = logits_.load_pack(pack, pack);
-        Pack<real> targets_pack_ = {};
-        targets_pack_ = targets_.load_pack(pack, pack);
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> logits_pack_ = logits_.load_pack(pack, pack);
+        Pack<real> targets_pack_ = targets_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<real> costly_1_pack_ = {};
         if (flag_) costly_1_pack_ = costly_1_.load_pack(pack, pack);
         Pack<typename logits_grad_format_::Value> logits_grad_pack_ = {};
@@ -58,7 +55,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = logits_pack_[item];
             bool v2_ = v1_ < real(0.0);
             real v3_ = targets_pack_[item];

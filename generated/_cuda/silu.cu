@@ -15,14 +15,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto out_wanted_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
         Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = x_pack_[item];
             real v2_ = sigmoid(v1_);
             if (costly_1_wanted_) {

@@ -15,17 +15,13 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
-            Pack<real> y_pack_ = {};
-            y_pack_ = y_.load_pack(pack, n_, pack);
-            Pack<real> inside_weight_pack_ = {};
-            inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> y_pack_ = y_.load_pack(pack, n_, pack);
+            Pack<real> inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
             Pack<typename diff_format_::Value> diff_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real diff_2_ = (x_pack_[item] - y_pack_[item]) * inside_weight_pack_[item];
                 diff_pack_[item] = diff_2_;
             }
@@ -50,18 +46,13 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         Total<Sum, real> total_(rest_loop_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> outside_weight_pack_ = {};
-            outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, n_, pack);
-            Pack<real> y_pack_ = {};
-            y_pack_ = y_.load_pack(pack, n_, pack);
-            Pack<real> inside_weight_pack_ = {};
-            inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
+            Pack<real> outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
+            Pack<real> y_pack_ = y_.load_pack(pack, n_, pack);
+            Pack<real> inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real diff_ = (x_pack_[item] - y_pack_[item]) * inside_weight_pack_[item];
                 real v1_ = abs(diff_);
                 bool near_ = v1_ < scalar_;

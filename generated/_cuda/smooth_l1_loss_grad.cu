@@ -22,18 +22,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards n_(n_loop_); n_.next();) {
         real v1_ = out_grad_(n_);
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> inside_weight_pack_ = {};
-            inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
-            Pack<real> outside_weight_pack_ = {};
-            outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
-            Pack<real> diff_pack_ = {};
-            diff_pack_ = diff_.load_pack(pack, n_, pack);
+            Pack<real> inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
+            Pack<real> outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
+            Pack<real> diff_pack_ = diff_.load_pack(pack, n_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             Pack<typename y_grad_format_::Value> y_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v2_ = diff_pack_[item];
                 bool near_ = abs(v2_) < scalar_;
                 real dx_ = v1_ * inside_weight_pack_[item] * outside_weight_pack_[item] * where(near_, sigma_ * (sigma_ * v2_), sign(v2_));

@@ -50,7 +50,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 bool near_ = 0;
                 if (flag_) {
                     near_ = abs(diff_pack_[item]) < scalar_;
@@ -121,16 +120,12 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 if (flag_2_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
                 Pack<real> y_grad_grad_pack_ = {};
                 if (flag_3_) y_grad_grad_pack_ = y_grad_grad_.load_pack(pack, n_, pack);
-                Pack<real> diff_pack_ = {};
-                diff_pack_ = diff_.load_pack(pack, n_, pack);
-                Pack<real> outside_weight_pack_ = {};
-                outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
-                Pack<real> inside_weight_pack_ = {};
-                inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
+                Pack<real> diff_pack_ = diff_.load_pack(pack, n_, pack);
+                Pack<real> outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
+                Pack<real> inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     real v1_ = 0;
                     if (flag_2_) {
                         v1_ = x_grad_grad_pack_[item];
@@ -176,16 +171,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             if (flag_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
             Pack<real> y_grad_grad_pack_ = {};
             if (flag_2_) y_grad_grad_pack_ = y_grad_grad_.load_pack(pack, n_, pack);
-            Pack<real> diff_pack_ = {};
-            diff_pack_ = diff_.load_pack(pack, n_, pack);
-            Pack<real> outside_weight_pack_ = {};
-            outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
-            Pack<real> inside_weight_pack_ = {};
-            inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
+            Pack<real> diff_pack_ = diff_.load_pack(pack, n_, pack);
+            Pack<real> outside_weight_pack_ = outside_weight_.load_pack(pack, n_, pack);
+            Pack<real> inside_weight_pack_ = inside_weight_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 real v1_ = 0;
                 if (flag_) {
                     v1_ = x_grad_grad_pack_[item];
@@ -222,7 +213,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position n_ = pack[item];
             real v1_ = 0;
             if (flag_) {
                 v1_ = sum_of_x_grad_grad_and_y_grad_grad_pack_[item];

@@ -17,14 +17,11 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             for (Forwards m_(m_loop_); m_.next();) {
                 Total<Sum, real> total_(d_loop_);
                 for (Packs pack(d_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, b_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, b_, m_, pack);
+                    Pack<real> x_pack_ = x_.load_pack(pack, b_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, b_, m_, pack);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position d_ = pack[item];
                         real v1_ = x_pack_[item] - y_pack_[item];
                         total_.include(v1_ * v1_);
                     }
@@ -85,13 +82,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     const auto scalar_2_ = thread.scalar<i64>();
 
     for (Packs pack(b_loop_); pack.next();) {
-        Pack<real> table_pack_ = {};
-        table_pack_ = table_.load_pack(pack, pack, scalar_, scalar_2_);
+        Pack<real> table_pack_ = table_.load_pack(pack, pack, scalar_, scalar_2_);
         Pack<typename out_format_::Value> out_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position b_ = pack[item];
             real out_2_ = table_pack_[item];
             out_pack_[item] = out_2_;
         }

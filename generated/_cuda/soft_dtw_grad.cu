@@ -23,8 +23,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             i64 v2_ = minus(v1_, 1LL);
             bool v3_ = v2_ >= 0LL;
             for (Packs pack(m_loop_); pack.next();) {
-                Pack<real> table_pack_ = {};
-                table_pack_ = table_.load_pack(pack, b_, v2_, pack);
+                Pack<real> table_pack_ = table_.load_pack(pack, b_, v2_, pack);
                 Pack<typename minimum_of_table_format_::Value> minimum_of_table_pack_ = {};
                 Pack<typename ratio_of_table_format_::Value> ratio_of_table_pack_ = {};
                 Pack<typename ratio_of_table_2_format_::Value> ratio_of_table_2_pack_ = {};
@@ -32,7 +31,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position m_ = pack[item];
+                    Position m_ = pack[item];
                     real v4_ = where(v3_, table_pack_[item], infinity());
                     i64 v5_ = m_.at;
                     i64 v6_ = minus(v5_, 1LL);
@@ -117,14 +116,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
                 real v1_ = x_(b_, n_, d_);
                 Total<Sum, real> total_(m_loop_);
                 for (Packs pack(m_loop_); pack.next();) {
-                    Pack<real> recurrence_of_out_grad_and_table_pack_ = {};
-                    recurrence_of_out_grad_and_table_pack_ = recurrence_of_out_grad_and_table_.load_pack(pack, b_, n_, pack);
-                    Pack<real> y_pack_ = {};
-                    y_pack_ = y_.load_pack(pack, b_, pack, d_);
+                    Pack<real> recurrence_of_out_grad_and_table_pack_ = recurrence_of_out_grad_and_table_.load_pack(pack, b_, n_, pack);
+                    Pack<real> y_pack_ = y_.load_pack(pack, b_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position m_ = pack[item];
                         real v2_ = recurrence_of_out_grad_and_table_pack_[item];
                         real v3_ = where(v2_ != real(0.0), v2_ * (real(2.0) * (v1_ - y_pack_[item])), real(0.0));
                         total_.include(v3_);
@@ -152,14 +148,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 real v1_ = y_(b_, m_, d_);
                 Total<Sum, real> total_(n_loop_);
                 for (Packs pack(n_loop_); pack.next();) {
-                    Pack<real> recurrence_of_out_grad_and_table_pack_ = {};
-                    recurrence_of_out_grad_and_table_pack_ = recurrence_of_out_grad_and_table_.load_pack(pack, b_, pack, m_);
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, b_, pack, d_);
+                    Pack<real> recurrence_of_out_grad_and_table_pack_ = recurrence_of_out_grad_and_table_.load_pack(pack, b_, pack, m_);
+                    Pack<real> x_pack_ = x_.load_pack(pack, b_, pack, d_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position n_ = pack[item];
                         real v2_ = recurrence_of_out_grad_and_table_pack_[item];
                         real v3_ = where(v2_ != real(0.0), -(v2_ * (real(2.0) * (x_pack_[item] - v1_))), real(0.0));
                         total_.include(v3_);

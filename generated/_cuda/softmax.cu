@@ -15,37 +15,31 @@ OPGEN_INLINE void kernel_1(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
             real peak_ = total_.result();
             Total<Sum, real> total_2_(k_loop_2_);
             for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = {};
-                x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real e_ = exp_nonpositive(x_pack_2_[item] - peak_);
                     total_2_.include(e_);
                 }
             }
             real v1_ = total_2_.result();
             for (Packs pack(k_loop_3_); pack.next();) {
-                Pack<real> x_pack_3_ = {};
-                x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real e_2_ = exp_nonpositive(x_pack_3_[item] - peak_);
                     real out_2_ = e_2_ / v1_;
                     out_pack_[item] = out_2_;
@@ -67,12 +61,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -95,12 +87,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v1_ = peak_(pre_, post_);
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real e_ = exp_nonpositive(x_pack_[item] - v1_);
                     total_.include(e_);
                 }
@@ -123,17 +113,13 @@ OPGEN_INLINE void kernel_4(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, k_, pack);
-                Pack<real> peak_pack_ = {};
-                peak_pack_ = peak_.load_pack(pack, pre_, pack);
-                Pack<real> sum_of_e_pack_ = {};
-                sum_of_e_pack_ = sum_of_e_.load_pack(pack, pre_, pack);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, k_, pack);
+                Pack<real> peak_pack_ = peak_.load_pack(pack, pre_, pack);
+                Pack<real> sum_of_e_pack_ = sum_of_e_.load_pack(pack, pre_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real e_ = exp_nonpositive(x_pack_[item] - peak_pack_[item]);
                     real out_2_ = e_ / sum_of_e_pack_[item];
                     out_pack_[item] = out_2_;

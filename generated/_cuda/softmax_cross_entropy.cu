@@ -16,12 +16,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     Total<Max, i64> total_(rest_loop_);
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<i64> labels_pack_ = {};
-            labels_pack_ = labels_.load_pack(pack, n_, pack);
+            Pack<i64> labels_pack_ = labels_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 i64 v1_ = labels_pack_[item];
                 bool ignored_ = v1_ == ignore_index_;
                 i64 v2_ = where(!ignored_ && !((v1_ >= 0LL) && (v1_ < k_size_)), maximum(v1_, -9223372036854775807LL), LOWEST);
@@ -64,12 +62,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             }
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> logits_pack_ = {};
-                logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
+                Pack<real> logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(logits_pack_[item]);
                 }
             }
@@ -89,13 +85,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_3_(k_loop_2_);
             if (flag_2_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> logits_pack_2_ = {};
-                    logits_pack_2_ = logits_.load_pack(pack, n_, pack, rest_);
+                    Pack<real> logits_pack_2_ = logits_.load_pack(pack, n_, pack, rest_);
                     Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real v5_ = logits_pack_2_[item];
                         real e_ = exp_nonpositive(v5_ - peak_);
                         if (costly_1_wanted_) {
@@ -140,12 +134,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> logits_pack_ = {};
-                logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
+                Pack<real> logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(logits_pack_[item]);
                 }
             }
@@ -173,13 +165,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> logits_pack_ = {};
-                logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
+                Pack<real> logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
                 Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v2_ = logits_pack_[item];
                     real e_ = exp_nonpositive(v2_ - v1_);
                     if (costly_1_wanted_) {
@@ -220,12 +210,9 @@ OPGEN_INLINE void kernel_5(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> summary_1_pack_ = {};
-            summary_1_pack_ = summary_1_.load_pack(pack, n_, pack);
-            Pack<real> sum_of_e_and_peaks_pack_ = {};
-            sum_of_e_and_peaks_pack_ = sum_of_e_and_peaks_.load_pack(pack, n_, pack);
-            Pack<real> sum_of_peaks_pack_ = {};
-            sum_of_peaks_pack_ = sum_of_peaks_.load_pack(pack, n_, pack);
+            Pack<real> summary_1_pack_ = summary_1_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_e_and_peaks_pack_ = sum_of_e_and_peaks_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_peaks_pack_ = sum_of_peaks_.load_pack(pack, n_, pack);
             Pack<typename spread_format_::Value> spread_pack_ = {};
             Pack<i64> labels_pack_ = {};
             if (out_wanted_) labels_pack_ = labels_.load_pack(pack, n_, pack);
@@ -233,7 +220,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
+                Position rest_ = pack[item];
                 real v1_ = summary_1_pack_[item];
                 real others_ = where(v1_ == infinity(), real(0.0), sum_of_e_and_peaks_pack_[item]);
                 real spread_2_ = log1p(others_ + (sum_of_peaks_pack_[item] - real(1.0)));

@@ -16,12 +16,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     Total<Max, i64> total_(rest_loop_);
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<i64> labels_pack_ = {};
-            labels_pack_ = labels_.load_pack(pack, n_, pack);
+            Pack<i64> labels_pack_ = labels_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 i64 v1_ = labels_pack_[item];
                 bool ignored_ = v1_ == ignore_index_;
                 i64 v2_ = where(!ignored_ && !((v1_ >= 0LL) && (v1_ < k_size_)), maximum(v1_, -9223372036854775807LL), LOWEST);
@@ -64,12 +62,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Max, real> total_(k_loop_);
             if (flag_2_) {
                 for (Packs pack(k_loop_); pack.next();) {
-                    Pack<real> logits_pack_ = {};
-                    logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
+                    Pack<real> logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         total_.include(logits_pack_[item]);
                     }
                 }
@@ -88,7 +84,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
+                    Position k_ = pack[item];
                     real v5_ = 0;
                     if (!ignored_) {
                         real v6_ = 0;
@@ -122,12 +118,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
         for (Forwards rest_(rest_loop_); rest_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> logits_pack_ = {};
-                logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
+                Pack<real> logits_pack_ = logits_.load_pack(pack, n_, pack, rest_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(logits_pack_[item]);
                 }
             }
@@ -146,13 +140,11 @@ OPGEN_INLINE void kernel_4(Thread thread) {
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(rest_loop_); pack.next();) {
-            Pack<real> spread_pack_ = {};
-            spread_pack_ = spread_.load_pack(pack, n_, pack);
+            Pack<real> spread_pack_ = spread_.load_pack(pack, n_, pack);
             Pack<typename exp_of_spread_format_::Value> exp_of_spread_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position rest_ = pack[item];
                 exp_of_spread_pack_[item] = exp(-spread_pack_[item]);
             }
             exp_of_spread_.store_pack(exp_of_spread_pack_, pack, n_, pack);
@@ -183,25 +175,21 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         for (Forwards k_(k_loop_); k_.next();) {
             i64 v1_ = k_.at;
             for (Packs pack(rest_loop_); pack.next();) {
-                Pack<i64> labels_pack_ = {};
-                labels_pack_ = labels_.load_pack(pack, n_, pack);
+                Pack<i64> labels_pack_ = labels_.load_pack(pack, n_, pack);
                 Pack<real> peak_pack_ = {};
                 if (flag_) peak_pack_ = peak_.load_pack(pack, n_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, pack);
                 Pack<real> costly_1_pack_ = {};
                 if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, n_, k_, pack);
                 Pack<real> logits_pack_ = {};
                 if (flag_2_) logits_pack_ = logits_.load_pack(pack, n_, k_, pack);
                 Pack<real> summary_1_pack_ = {};
                 if (flag_3_) summary_1_pack_ = summary_1_.load_pack(pack, n_, pack);
-                Pack<real> exp_of_spread_pack_ = {};
-                exp_of_spread_pack_ = exp_of_spread_.load_pack(pack, n_, pack);
+                Pack<real> exp_of_spread_pack_ = exp_of_spread_.load_pack(pack, n_, pack);
                 Pack<typename logits_grad_format_::Value> logits_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position rest_ = pack[item];
                     i64 v2_ = labels_pack_[item];
                     bool ignored_ = v2_ == ignore_index_;
                     real v3_ = 0;

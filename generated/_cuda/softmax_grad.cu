@@ -20,12 +20,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Max, real> total_(k_loop_);
             if (flag_) {
                 for (Packs pack(k_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -34,12 +32,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_2_(k_loop_2_);
             if (flag_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real e_ = exp_nonpositive(x_pack_2_[item] - peak_);
                         total_2_.include(e_);
                     }
@@ -48,8 +44,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v1_ = total_2_.result();
             Total<Sum, real> total_3_(k_loop_3_);
             for (Packs pack(k_loop_3_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> saved_out_pack_ = {};
                 if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_3_ = {};
@@ -57,7 +52,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v2_ = out_grad_pack_[item];
                     real v3_ = 0;
                     if (saved_out_given_) {
@@ -74,8 +68,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             }
             real v4_ = total_3_.result();
             for (Packs pack(k_loop_4_); pack.next();) {
-                Pack<real> out_grad_pack_2_ = {};
-                out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> saved_out_pack_2_ = {};
                 if (saved_out_given_) saved_out_pack_2_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_4_ = {};
@@ -84,7 +77,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v5_ = out_grad_pack_2_[item] - v4_;
                     real v6_ = 0;
                     if (saved_out_given_) {
@@ -115,12 +107,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -143,12 +133,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v1_ = peak_(pre_, post_);
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real e_ = exp_nonpositive(x_pack_[item] - v1_);
                     total_.include(e_);
                 }
@@ -182,8 +170,7 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             }
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> saved_out_pack_ = {};
                 if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_ = {};
@@ -191,7 +178,6 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v3_ = out_grad_pack_[item];
                     real v4_ = 0;
                     if (saved_out_given_) {
@@ -229,10 +215,8 @@ OPGEN_INLINE void kernel_5(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> sum_of_out_grad_and_out_pack_ = {};
-                sum_of_out_grad_and_out_pack_ = sum_of_out_grad_and_out_.load_pack(pack, pre_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> sum_of_out_grad_and_out_pack_ = sum_of_out_grad_and_out_.load_pack(pack, pre_, pack);
                 Pack<real> saved_out_pack_ = {};
                 if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, k_, pack);
                 Pack<real> x_pack_ = {};
@@ -245,7 +229,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v1_ = out_grad_pack_[item] - sum_of_out_grad_and_out_pack_[item];
                     real v2_ = 0;
                     if (saved_out_given_) {

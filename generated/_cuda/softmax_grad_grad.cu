@@ -27,12 +27,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Max, real> total_(k_loop_);
             if (flag_) {
                 for (Packs pack(k_loop_); pack.next();) {
-                    Pack<real> x_pack_ = {};
-                    x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         total_.include(x_pack_[item]);
                     }
                 }
@@ -41,12 +39,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             Total<Sum, real> total_2_(k_loop_2_);
             if (flag_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = {};
-                    x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real e_ = exp_nonpositive(x_pack_2_[item] - peak_);
                         total_2_.include(e_);
                     }
@@ -62,12 +58,10 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 if (flag_2_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_3_ = {};
                 if (flag_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v2_ = 0;
                     if (x_grad_wanted_) {
                         v2_ = out_grad_pack_[item];
@@ -92,8 +86,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v5_ = total_4_.result();
             Total<Sum, real> total_5_(k_loop_4_);
             for (Packs pack(k_loop_4_); pack.next();) {
-                Pack<real> x_grad_grad_pack_2_ = {};
-                x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> out_grad_pack_2_ = {};
                 if (x_grad_wanted_) out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> saved_out_pack_2_ = {};
@@ -104,7 +97,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v6_ = x_grad_grad_pack_2_[item];
                     real v7_ = 0;
                     if (x_grad_wanted_) {
@@ -133,10 +125,8 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             real v10_ = total_5_.result();
             if (x_grad_wanted_) {
                 for (Packs pack(k_loop_5_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_3_ = {};
-                    x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
-                    Pack<real> out_grad_pack_3_ = {};
-                    out_grad_pack_3_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> out_grad_pack_3_ = out_grad_.load_pack(pack, pre_, pack, post_);
                     Pack<real> saved_out_pack_3_ = {};
                     if (flag_3_) saved_out_pack_3_ = saved_out_.load_pack(pack, pre_, pack, post_);
                     Pack<real> x_pack_5_ = {};
@@ -145,7 +135,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position k_ = pack[item];
                         real v11_ = out_grad_pack_3_[item];
                         real v12_ = x_grad_grad_pack_3_[item] * (v11_ - v4_) - v5_ * v11_ - v10_;
                         real v13_ = 0;
@@ -178,12 +167,10 @@ OPGEN_INLINE void kernel_2(Thread thread) {
         for (Forwards post_(post_loop_); post_.next();) {
             Total<Max, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     total_.include(x_pack_[item]);
                 }
             }
@@ -206,12 +193,10 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             real v1_ = peak_(pre_, post_);
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_pack_ = {};
-                x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real e_ = exp_nonpositive(x_pack_[item] - v1_);
                     total_.include(e_);
                 }
@@ -256,12 +241,10 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 if (flag_2_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_ = {};
                 if (flag_) x_pack_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v3_ = 0;
                     if (x_grad_wanted_) {
                         v3_ = out_grad_pack_[item];
@@ -327,8 +310,7 @@ OPGEN_INLINE void kernel_5(Thread thread) {
             }
             Total<Sum, real> total_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> out_grad_pack_ = {};
                 if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> saved_out_pack_ = {};
@@ -339,7 +321,6 @@ OPGEN_INLINE void kernel_5(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position k_ = pack[item];
                     real v5_ = x_grad_grad_pack_[item];
                     real v6_ = 0;
                     if (x_grad_wanted_) {
@@ -394,16 +375,11 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> out_grad_pack_ = {};
-                out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> sum_of_out_grad_and_out_pack_ = {};
-                sum_of_out_grad_and_out_pack_ = sum_of_out_grad_and_out_.load_pack(pack, pre_, pack);
-                Pack<real> sum_of_x_grad_grad_and_out_pack_ = {};
-                sum_of_x_grad_grad_and_out_pack_ = sum_of_x_grad_grad_and_out_.load_pack(pack, pre_, pack);
-                Pack<real> sum_of_x_grad_grad_and_out_grad_pack_ = {};
-                sum_of_x_grad_grad_and_out_grad_pack_ = sum_of_x_grad_grad_and_out_grad_.load_pack(pack, pre_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> sum_of_out_grad_and_out_pack_ = sum_of_out_grad_and_out_.load_pack(pack, pre_, pack);
+                Pack<real> sum_of_x_grad_grad_and_out_pack_ = sum_of_x_grad_grad_and_out_.load_pack(pack, pre_, pack);
+                Pack<real> sum_of_x_grad_grad_and_out_grad_pack_ = sum_of_x_grad_grad_and_out_grad_.load_pack(pack, pre_, pack);
                 Pack<real> saved_out_pack_ = {};
                 if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, k_, pack);
                 Pack<real> x_pack_ = {};
@@ -416,7 +392,6 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     real v1_ = out_grad_pack_[item];
                     real v2_ = x_grad_grad_pack_[item] * (v1_ - sum_of_out_grad_and_out_pack_[item]);
                     real v3_ = v2_ - sum_of_x_grad_grad_and_out_pack_[item] * v1_ - sum_of_x_grad_grad_and_out_grad_pack_[item];

@@ -18,17 +18,14 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto flag_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> x_pack_ = {};
-        x_pack_ = x_.load_pack(pack, pack);
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> x_pack_ = x_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<real> costly_1_pack_ = {};
         if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real z_ = beta_ * x_pack_[item];
             bool v1_ = threshold_ < z_;
             real v2_ = out_grad_pack_[item];

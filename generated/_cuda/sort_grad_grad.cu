@@ -17,7 +17,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
                     x_grad_pack_[item] = real(0.0);
                 }
                 x_grad_.store_pack(x_grad_pack_, pack, pre_, k_, pack);
@@ -49,7 +48,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
+                    Position post_ = pack[item];
                     i64 v1_ = 0;
                     if (flag_) {
                         v1_ = saved_indices_pack_[item];

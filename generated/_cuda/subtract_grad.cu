@@ -15,14 +15,12 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     const auto y_grad_wanted_ = thread.scalar<bool>();
 
     for (Packs pack(dims_loop_); pack.next();) {
-        Pack<real> out_grad_pack_ = {};
-        out_grad_pack_ = out_grad_.load_pack(pack, pack);
+        Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack);
         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
         Pack<typename y_grad_format_::Value> y_grad_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
-            [[maybe_unused]] Position dims_ = pack[item];
             real v1_ = out_grad_pack_[item];
             if (x_grad_wanted_) {
                 x_grad_pack_[item] = v1_;

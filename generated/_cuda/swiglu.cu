@@ -20,8 +20,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
 
     for (Forwards rest_(rest_loop_); rest_.next();) {
         for (Packs pack(h_loop_); pack.next();) {
-            Pack<real> x_pack_ = {};
-            x_pack_ = x_.load_pack(pack, rest_, 0LL, pack);
+            Pack<real> x_pack_ = x_.load_pack(pack, rest_, 0LL, pack);
             Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
             Pack<real> y_pack_ = {};
             if (flag_) y_pack_ = y_.load_pack(pack, rest_, pack);
@@ -31,7 +30,6 @@ OPGEN_INLINE void kernel_1(Thread thread) {
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                [[maybe_unused]] Position h_ = pack[item];
                 real gate_ = x_pack_[item];
                 real v1_ = sigmoid(gate_);
                 if (costly_1_wanted_) {

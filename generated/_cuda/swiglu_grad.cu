@@ -73,7 +73,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position part_ = pack[item];
+                        Position part_ = pack[item];
                         i64 v11_ = part_.at;
                         real v12_ = 0;
                         if (flag_6_) {

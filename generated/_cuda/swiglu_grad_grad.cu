@@ -153,12 +153,11 @@ OPGEN_INLINE void kernel_2(Thread thread) {
             Total<Sum, real> total_2_(part_loop_);
             if (flag_6_) {
                 for (Packs pack(part_loop_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_ = {};
-                    x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rest_, pack, h_);
+                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rest_, pack, h_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position part_ = pack[item];
+                        Position part_ = pack[item];
                         i64 v20_ = part_.at;
                         real v21_ = x_grad_grad_pack_[item];
                         total_.include(where(v20_ == 0LL, v21_, real(0.0)));
@@ -250,7 +249,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position part_ = pack[item];
+                        Position part_ = pack[item];
                         i64 v43_ = part_.at;
                         real v44_ = 0;
                         if (flag_23_) {
@@ -280,12 +279,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             Total<Sum, real> total_(part_loop_);
             Total<Sum, real> total_2_(part_loop_);
             for (Packs pack(part_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = {};
-                x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rest_, pack, h_);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rest_, pack, h_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position part_ = pack[item];
+                    Position part_ = pack[item];
                     i64 v1_ = part_.at;
                     real v2_ = x_grad_grad_pack_[item];
                     total_.include(where(v1_ == 0LL, v2_, real(0.0)));
@@ -500,7 +498,7 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        [[maybe_unused]] Position part_ = pack[item];
+                        Position part_ = pack[item];
                         i64 v39_ = part_.at;
                         real v40_ = 0;
                         if (flag_23_) {

@@ -18,8 +18,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards j_(j_loop_); j_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> values_grad_pack_ = {};
-                values_grad_pack_ = values_grad_.load_pack(pack, pre_, j_, pack);
+                Pack<real> values_grad_pack_ = values_grad_.load_pack(pack, pre_, j_, pack);
                 Pack<i64> saved_indices_pack_ = {};
                 if (saved_indices_given_) saved_indices_pack_ = saved_indices_.load_pack(pack, pre_, j_, pack);
                 Pack<i64> indices_pack_ = {};
@@ -27,7 +26,7 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    [[maybe_unused]] Position post_ = pack[item];
+                    Position post_ = pack[item];
                     real v1_ = values_grad_pack_[item];
                     i64 v2_ = 0;
                     if (saved_indices_given_) {

@@ -5,6 +5,7 @@ Each tier includes those before it:
   derived   The formulas and their gradients, interpreted, against PyTorch.
   lowered   The same after lowering's rewrites, which form the matrix products.
   compiled  `vjp` in one float type, with lengths on both sides of the planner's thresholds.
+  cuda      The same on the emulator, or on a GPU if there is one, in place of the CPU.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from random_operators import RandomOperator
 
 import opgen as og
 from opgen.autodiff.grad_op import family
+from opgen.checking import devices
 from opgen.checking.examination import DRIFT
 from opgen.checking.findings import Mismatch
 from opgen.checking.interpreter import Call, interpret
@@ -32,7 +34,7 @@ from opgen.ir.functions import apply, where
 from opgen.rewrite.contractions import is_contraction, mark_of
 from opgen.rewrite.simplify import simplify
 
-TIERS = ("derived", "lowered", "compiled")
+TIERS = ("derived", "lowered", "compiled", "cuda")
 DTYPES = (np.float32, np.float16, np.float32, np.float64, ml_dtypes.bfloat16)
 
 
@@ -84,7 +86,7 @@ def assert_match(members, runs, expected, how):
 def compare(formula, tier):
     declaration = formula.declaration()
     members = family(declaration._operator())
-    eager = torch_language.run(formula, formula.lengths() if tier == "compiled" else {})
+    eager = torch_language.run(formula, formula.lengths() if tier in TIERS[2:] else {})
     incoming, expected = pytorch_results(eager)
     assert expected.keys() <= {output.name for member in members for output in member.outputs}
 
@@ -110,7 +112,9 @@ def compare(formula, tier):
         return
 
     # All calls have the same shapes and type, so each kernel is compiled once.
-    check, dtype = PullbackCheck(members, og.compile([declaration])), DTYPES[formula.seed % 5]
+    package = og.compile([declaration])
+    package = devices.on_cuda(package) if tier == "cuda" else package
+    check, dtype = PullbackCheck(members, package), DTYPES[formula.seed % 5]
     for each in (call, exposed):
         check(each, dtype, drift=0 if dtype is np.float64 else DRIFT)
 

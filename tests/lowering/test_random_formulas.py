@@ -2,6 +2,7 @@
 
 import pytest
 from fuzz import try_seed
+from marks import slow
 from random_operators import RandomOperator
 
 from opgen.checking.examination import Examination
@@ -16,6 +17,11 @@ def test_derived_and_lowered_formulas(first):
 @pytest.mark.parametrize("seed", [*range(400, 412), 1071])
 def test_compiled_kernels(seed):
     try_seed(seed, "compiled")
+
+
+@pytest.mark.parametrize("seed", [*range(500, 504), *slow(range(504, 540))])
+def test_cuda_kernels(seed):
+    try_seed(seed, "cuda")
 
 
 def test_second_derivatives_pass_finite_differences():

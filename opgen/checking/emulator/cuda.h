@@ -3,7 +3,7 @@
 #define __device__
 #define __shared__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __forceinline__ inline
 #define memcpy __builtin_memcpy
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -163,15 +164,18 @@ class _Printer:
             )
             guard = f"if ({' && '.join(map(self._text, conditions))}) " * bool(conditions)
             if isinstance(statement, ir.Load):
-                yield f"Pack<{TYPES[statement.result.dtype]}> {name} = {{}};"
-                yield f"{guard}{name} = {tensor}.load_pack({place});"
+                kind = f"Pack<{TYPES[statement.result.dtype]}> "
+                yield from [f"{kind}{name} = {{}};"] * bool(guard)
+                yield f"{guard or kind}{name} = {tensor}.load_pack({place});"
             else:
                 yield f"Pack<typename {self._formats[statement.element.tensor]}::Value> {name} = {{}};"
                 stores.append(f"{guard}{tensor}.store_pack({name}, {place});")
         yield from ["OPGEN_UNROLL", "for (int item = 0; item < PACK; item++) {"]
         yield f"{_INDENT}if (!pack.has(item)) break;"
-        yield f"{_INDENT}[[maybe_unused]] Position {self._indices[loop.axis]} = pack[item];"
-        yield from [*_indented(self._block(loop.body)), "}", *stores]
+        body, index = _indented(self._block(loop.body)), self._indices[loop.axis]
+        if re.search(rf"\b{index}\b", "\n".join(body)):
+            yield f"{_INDENT}Position {index} = pack[item];"
+        yield from [*body, "}", *stores]
 
     def _statement(self, statement: Statement) -> Iterator[str]:
         match statement:

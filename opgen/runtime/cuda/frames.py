@@ -33,7 +33,7 @@ constexpr int RANK = {rank}, PACK = {pack};
 struct Words {{
     long long at[{count}];
 }};
-extern "C" __global__ void __launch_bounds__(256) {entry}(const __grid_constant__ Words words) {{
+extern "C" __global__ void __launch_bounds__(256, 1) {entry}(const __grid_constant__ Words words) {{
     using namespace opgen;
     opgen::{name}<{arguments}>(Thread(words.at));
 }}

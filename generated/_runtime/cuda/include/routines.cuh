@@ -82,7 +82,7 @@ template <class Left, class Right, class Result> OPGEN_INLINE void dot(Thread th
 // A block of 256 threads takes a tile of 64 by 64 results, and `share` of the depth.
 template <class Left, class Right, class Result> OPGEN_INLINE void product(Thread thread) {
     constexpr int TILE = 64, SLICE = 16, OWN = 4, PITCH = TILE + 1;
-    Axis batch(thread), rows(thread), columns(thread), depth(thread);
+    Axis batch(thread), rows(thread), depth(thread), columns(thread);
     Tensor<Left, 3> left(thread, batch, rows, depth);
     Tensor<Right, 3> right(thread, batch, columns, depth);
     Tensor<Result, 3> result(thread, batch, rows, columns);
