@@ -1,5 +1,7 @@
 """`opgen check --target cuda` fails on faults that a GPU might let pass."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from opgen.project import building
 
 @pytest.fixture(autouse=True)
 def _emulated(monkeypatch):
-    monkeypatch.setattr(devices, "driver", lambda one=emulator.Emulator(): one)
+    monkeypatch.setattr(devices, "driver", cache(emulator.Emulator))
 
 
 @og.define

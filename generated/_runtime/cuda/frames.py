@@ -124,10 +124,19 @@ def launch_of(
     )
 
 
+def _format(view: View) -> str:
+    stored = _STORED[view.dtype.name]
+    if view.booleans and stored == "bool":
+        stored = "Choice<{}, {}>".format(
+            *(f"i64({as_word(x, float) % 2**64}ULL)" for x in view.booleans)
+        )
+    return f"Format<{_VALUES[view.kind]}, {stored}>"
+
+
 def _program(
     kernel: Kernel, views: Sequence[View], precision: Precision, rank: int, count: int
 ) -> str:
-    formats = [f"Format<{_VALUES[view.kind]}, {_STORED[view.dtype.name]}>" for view in views]
+    formats = list(map(_format, views))
     return _PROGRAM.format(
         real=_STORED[precision.real.name],
         rank=rank,

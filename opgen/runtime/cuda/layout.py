@@ -34,6 +34,7 @@ class View:
     origin: int = 0
     fill: float = 0
     part_stride: int = 0  # between the partial results of the blocks that share a reduction
+    booleans: tuple[float, float] | None = None  # what False and True stand for
 
     @property
     def nbytes(self) -> int:
@@ -125,7 +126,9 @@ def lay_out(plan: Plan, signature: Signature) -> tuple[Space, dict[str, View], d
                 by_axis(shapes, spec.name, operand.shape, steps),
                 math.prod(operand.shape),
             )
-            views[spec.name] = View(spec.name, spec.dtype, operand.dtype, strides, size)
+            views[spec.name] = View(
+                spec.name, spec.dtype, operand.dtype, strides, size, booleans=spec.booleans
+            )
     for name, dtype in signature.dtypes.items():
         shape: Any = shapes.derived.get(name) or ()
         strides = by_axis(shapes, name, shape, dense_strides(shape))

@@ -131,7 +131,11 @@ class _Scheduler:
         if any(map(self.is_contiguous, self.kernel.within(last))):
             low, team = 0, min(need, max(WARP_BITS, idle, need - _TURN_BITS), BLOCK_BITS)
         else:
-            low = min(self.capacity(order[0]), WARP_BITS) if order else 0
+            low = (
+                min(self.capacity(order[0]), WARP_BITS)
+                if any(map(self.is_contiguous, order))
+                else 0
+            )
             team = min(need, idle, BLOCK_BITS - low)
         counts, left = {}, BLOCK_BITS - team
         for number in order:

@@ -56,6 +56,12 @@ template <class V, class S> struct Format {
 template <class T> OPGEN_INLINE T from_word(i64 word) { return T(word); }
 template <> OPGEN_INLINE real from_word<real>(i64 word) { return bit_cast<double>(word); }
 
+// A boolean that stands for one of two floats, which are given as words.
+template <i64 NO, i64 YES> struct Choice {
+    bool is_set;
+    OPGEN_INLINE operator real() const { return from_word<real>(is_set ? YES : NO); }
+};
+
 // Unsigned words in the order of the values. NaN is the largest, and -0.0 equals 0.0.
 OPGEN_INLINE u64 key_of(i64 x) { return u64(x) ^ u64(LOWEST); }
 OPGEN_INLINE u64 key_of(bool x) { return key_of(i64(x)); }
