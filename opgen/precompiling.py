@@ -55,7 +55,7 @@ class _Collector(Emulator):
         super().__init__()
         self.programs: set[str] = set()
 
-    def launch(self, program: str, *_: Any) -> None:  # type: ignore[override]
+    def launch(self, program: str, *_: Any) -> None:
         self.programs.add(program)
 
 

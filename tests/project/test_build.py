@@ -64,7 +64,7 @@ def test_the_output_depends_on_neither_the_folder_nor_the_hash_seed(tmp_path):
 def test_only_what_changed_is_rendered_and_written(built, monkeypatch):
     before, rendered, original = stamps(built), [], render.render_operator
     monkeypatch.setattr(
-        render, "render_operator", lambda op: rendered.append(op.name) or original(op)
+        render, "render_operator", lambda op, cuda: rendered.append(op.name) or original(op, cuda)
     )
     assert "up to date" in built.build().out
     assert (stamps(built), rendered) == (before, [])

@@ -78,7 +78,7 @@ class CudaExecutable:
         ] * plan.takes_hidden
         shapes: Mapping[str, Any] = plan.shapes.derived
         self._outputs = {n: (shapes[n], t) for n, t in signature.dtypes.items() if plan.wanted(n)}
-        self.slots = {name: slot for slot, name in enumerate(self._outputs)}
+        self.slots: Mapping[str, int] = {name: slot for slot, name in enumerate(self._outputs)}
         launches = launches_of(plan, signature, most_bytes)
         self.launches, self._workspace = launches.all, launches.workspace
         self.nbytes = sum(8 * len(each.words) + 1024 for each in self.launches)

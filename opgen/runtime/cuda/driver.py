@@ -38,7 +38,7 @@ class Gpu:
             flags = cuda.CU_MEMHOSTALLOC_PORTABLE | cuda.CU_MEMHOSTALLOC_DEVICEMAP
             host = int(returned(cuda.cuMemHostAlloc(16, flags)))
             self.failure_address = int(returned(cuda.cuMemHostGetDevicePointer(host, 0)))
-        self.failure = np.frombuffer((ctypes.c_int64 * 2).from_address(host), np.int64)
+        self.failure = np.ctypeslib.as_array((ctypes.c_int64 * 2).from_address(host))
         self.failure[:] = 0
 
     @contextmanager

@@ -105,7 +105,7 @@ def launch_of(
             words += padded(view.strides.get(axis, ()), 0)
         words += tallies[number] if tallies else ()
     for span, *rest in schedule.loops:
-        words += [span.start, span.stop, *map(int, rest)]  # type: ignore[attr-defined, call-overload]
+        words += [span.start, span.stop, *map(int, rest)]
     for kind, value in zip(kernel.scalars, scalars, strict=True):
         if isinstance(value, View):
             add_address(value)

@@ -10,10 +10,12 @@ import pytest
 from llvmlite import binding, ir
 from projects import ROOT
 
+from generated._runtime import kernel_cache
 from generated._runtime.cpu.jit import cache
 from generated._runtime.cpu.llvm import control
 from generated._runtime.cpu.machine import describe
 from generated._runtime.cpu.routines import launcher
+from opgen.runtime import kernel_cache as original_cache
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
 STRANGER = 54321
@@ -25,7 +27,7 @@ def entry(tmp_path, monkeypatch):
     (tmp_path / "source.py").touch(0o644)
     monkeypatch.setattr(cache, "__file__", str(tmp_path / "source.py"))
     monkeypatch.setattr(cache, "_folders", lambda: [tmp_path / "opgen", tmp_path / "second"])
-    assert cache.cached("key", lambda: b"code") == cache.load("key") == b"code"
+    assert kernel_cache.cached("key", lambda: b"code") == kernel_cache.load("key") == b"code"
     return tmp_path / "opgen" / "key.kernel"
 
 
@@ -34,25 +36,25 @@ def entry(tmp_path, monkeypatch):
 @pytest.mark.parametrize("part", ["file", "folder"])
 def test_what_others_can_write_to_is_passed_over(entry, part, mode):
     (entry if part == "file" else entry.parent).chmod(mode)
-    assert cache.cached("key", lambda: b"anew") == cache.load("key") == b"anew"
+    assert kernel_cache.cached("key", lambda: b"anew") == kernel_cache.load("key") == b"anew"
 
 
 @posix
 def test_a_group_that_can_change_the_package_may_share_its_cache(entry):
-    for path in (entry, entry.parent, Path(cache.__file__)):
+    for path in (entry, entry.parent, Path(kernel_cache.__file__)):
         path.chmod(0o775)
-    assert cache.load("key") == b"code"
+    assert kernel_cache.load("key") == b"code"
 
 
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root gives files away")
 @pytest.mark.parametrize("part", ["file", "folder"])
 def test_only_root_and_the_packages_owner_may_supply_a_cache(entry, part, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: STRANGER + 1)
-    assert cache.load("key") == b"code"
+    assert kernel_cache.load("key") == b"code"
     os.chown(entry if part == "file" else entry.parent, STRANGER, -1)
-    assert cache.load("key") is None
-    os.chown(cache.__file__, STRANGER, -1)
-    assert cache.load("key") == b"code"
+    assert kernel_cache.load("key") is None
+    os.chown(kernel_cache.__file__, STRANGER, -1)
+    assert kernel_cache.load("key") == b"code"
 
 
 @posix
@@ -61,10 +63,10 @@ def test_our_own_entries_are_trusted_under_any_umask(entry, umask):
     shutil.rmtree(entry.parent)
     before = os.umask(umask)
     try:
-        cache.cached("key", lambda: b"anew")
+        kernel_cache.cached("key", lambda: b"anew")
     finally:
         os.umask(before)
-    assert cache.load("key") == b"anew"
+    assert kernel_cache.load("key") == b"anew"
     assert list(entry.parent.iterdir()) == [entry]
 
 
@@ -79,7 +81,7 @@ def test_a_folder_that_refuses_a_file_is_tried_once(entry, monkeypatch):
         raise PermissionError(path)
 
     monkeypatch.setattr(os, "open", refusing)
-    assert cache.writable_folder().name == "second"
+    assert kernel_cache.writable_folder().name == "second"
     assert refused
 
 
@@ -127,3 +129,23 @@ def test_the_launcher_sets_the_floating_point_mode_on_arm(monkeypatch):
     monkeypatch.setattr(control, "Target", partial(control.Target, machine=arm))
     launcher.define(module := ir.Module())
     assert "msr\tfpcr" in machine.emit_assembly(binding.parse_assembly(str(module))).lower()
+
+
+def test_the_kernels_used_longest_ago_make_room(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(kernel_cache, "MOST_BYTES", 16_000)
+    for number in range(40):
+        kernel_cache.store(str(number), bytes(1000))
+        os.utime(tmp_path / "opgen" / f"{number}.kernel", (number, 1e9 + number))
+        assert kernel_cache.load("0")
+    assert 12_000 < sum(size for _, size in kernel_cache.entries(tmp_path / "opgen")) <= 16_000
+    assert kernel_cache.load("39") and not kernel_cache.load("1")
+
+
+def test_the_command_shows_and_clears_it(project, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(project.root / "kernels"))
+    monkeypatch.setattr(original_cache, "folders", lambda *_: [project.root / "kernels" / "opgen"])
+    original_cache.store("key", bytes(2**20))
+    assert project.opgen("cache").out == "kernels/opgen/: 1 kernel, 1.0 MiB of at most 1024\n"
+    assert "removed 1 kernel" in project.opgen("cache", "--clear").out
+    assert original_cache.load("key") is None
