@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
+from ... import kernel_cache
 from ...locking import compiling, deferring_interrupts
 from ..access import scattered
 from ..access.frame import ParameterClass
@@ -102,8 +103,8 @@ def kernel_address(
     if compiling_ahead.get():
         disk.cached(mark(), bytes)
         special = general
-    elif special != general and disk.load(mark()) is not None:
-        special = special if disk.load(_key_of(function, real, lanes, special)) else general
+    elif special != general and kernel_cache.load(mark()) is not None:
+        special = special if kernel_cache.load(_key_of(function, real, lanes, special)) else general
     return _variant_address(function, real, lanes, special)
 
 
