@@ -12,8 +12,55 @@ from opgen.dsl.checkers import ge, gt, le, lt, one_of, satisfies
 from opgen.dsl.define import Declaration as _Declaration
 from opgen.dsl.define import define
 from opgen.dsl.formula import Formula
-from opgen.dsl.functions import SCALAR_FUNCTIONS as _SCALAR_FUNCTIONS
-from opgen.dsl.functions import cast
+from opgen.dsl.functions import (
+    abs,
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cast,
+    ceil,
+    clip,
+    cos,
+    cosh,
+    digamma,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    lgamma,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    maximum,
+    minimum,
+    power,
+    relu,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    softplus,
+    sqrt,
+    stop_grad,
+    surrogate,
+    tan,
+    tanh,
+    where,
+)
 from opgen.dsl.op import Op
 from opgen.dsl.ordering import argsort, searchsorted, sort, topk
 from opgen.dsl.recurrences import cumsum, recur
@@ -40,12 +87,89 @@ from opgen.runtime.spec.schema import Axes
 __version__ = "0.1.0"
 
 __all__ = [
-    "Axes", "DeclarationError", "Formula", "Op", "all", "any", "argmax", "argmin", "argsort",
-    "cast", "check", "compile", "cumsum", "define", "ge", "gt", "le", "log_softmax", "logsumexp",
-    "lt", "max", "mean", "min", "one_of", "prod", "recur", "satisfies", "scatter_add",
-    "scatter_max", "scatter_min", "searchsorted", "softmax", "sort", "stock", "sum", "topk",
+    "Axes",
+    "DeclarationError",
+    "Formula",
+    "Op",
+    "abs",
+    "acos",
+    "acosh",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "argsort",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cast",
+    "ceil",
+    "check",
+    "clip",
+    "compile",
+    "cos",
+    "cosh",
+    "cumsum",
+    "define",
+    "digamma",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "ge",
+    "gt",
+    "hypot",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "le",
+    "lgamma",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "log_softmax",
+    "logaddexp",
+    "logsumexp",
+    "lt",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "one_of",
+    "power",
+    "prod",
+    "recur",
+    "relu",
+    "round",
+    "rsqrt",
+    "satisfies",
+    "scatter_add",
+    "scatter_max",
+    "scatter_min",
+    "searchsorted",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sort",
+    "sqrt",
+    "stock",
+    "stop_grad",
+    "sum",
+    "surrogate",
+    "tan",
+    "tanh",
+    "topk",
+    "where",
 ]  # fmt: skip
-__all__ += list(_SCALAR_FUNCTIONS)
 
 
 @_overload
@@ -79,13 +203,6 @@ def check(*operators: _Declaration | str) -> None:
     from opgen.checking import require_sound
 
     require_sound(operators)
-
-
-def __getattr__(name: str) -> _Callable[..., Formula]:
-    """The scalar functions, such as `og.exp`, come straight from their table."""
-    if name not in _SCALAR_FUNCTIONS:
-        raise AttributeError(f"module 'opgen' has no attribute {name!r}")
-    return _SCALAR_FUNCTIONS[name]
 
 
 def __dir__() -> list[str]:

@@ -53,6 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     command(
         "show", commands.show, "print one operator's schema, formulas and kernels"
     ).add_argument("name", metavar="NAME", help="an operator, or its grad op NAME_grad")
+    explain = command("explain", commands.explain, "print how a call of some shapes will run")
+    explain.add_argument("name", metavar="NAME", help="an operator")
+    explain.add_argument(
+        "words",
+        nargs="*",
+        metavar="SHAPE",
+        help="such as 256,1024 for each input; then NAME=VALUE for attrs",
+    )
     check = command("check", commands.check, "test operators and their gradients")
     ahead = command("compile", commands.compile_ahead, "compile kernels ahead of time")
     for each in (check, ahead):

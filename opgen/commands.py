@@ -61,6 +61,16 @@ def show(folders: Folders, name: str) -> bool:
     return True
 
 
+def explain(folders: Folders, name: str, words: Sequence[str]) -> bool:
+    """Print the kernels, tasks and temporaries of a float32 call, and where it may be slow."""
+    from opgen.project import explaining  # slow to import
+
+    (declaration,) = loading.select(loading.load(folders.defs), [name])
+    for line in explaining.explanation(declaration, words):
+        print(line)
+    return True
+
+
 def check(folders: Folders, names: Sequence[str], target: str) -> bool:
     """Test operators on drawn inputs: values, gradients and shapes. It needs no build."""
     from opgen import checking  # slow to import

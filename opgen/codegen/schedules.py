@@ -11,7 +11,8 @@ from opgen.ir.nodes import FALSE, TRUE, Node, TensorRef
 from opgen.ir.operator import IndexCheck, Operator
 from opgen.lowering.loops import LoopNest, has_whole_rows
 from opgen.lowering.ordering import SearchStep, SortStep
-from opgen.lowering.steps import CheckStep, Lowered, ProductStep, Step, Storage
+from opgen.lowering.steps import CheckStep, Lowered, ProductStep, Step, Storage, SweepStep
+from opgen.lowering.sweeps import products_of
 
 
 def schedule_functions(
@@ -28,6 +29,8 @@ def schedule_functions(
         for _ in range(2):  # a draft shows which values are worth a name
             functions[name] = host = Host(op, form.names, repeated)
             writer = ScheduleWriter(host, kernels, titles, numbers)
+            if name == "schedule" and "_swept" in forms:
+                writer.sweep_if_large(forms["_swept"])
             if name == "schedule":
                 choose(writer)
             if name == "schedule" and "_split" in forms:
@@ -56,6 +59,12 @@ class ScheduleWriter:
         both = {self.titles[nest] for nest in split.nests}
         titles = [title for title in titles if title not in both] or titles
         self.turn_to("_split", " or ".join(f"_plan.has_few_rows({title})" for title in titles))
+
+    def sweep_if_large(self, swept: Lowered) -> None:
+        products = dict.fromkeys(
+            (axis, " ".join(sorted(own))) for axis, own in products_of(swept.roots)
+        )
+        self.turn_to("_swept", " and ".join(f"_plan.has_large_steps{each!r}" for each in products))
 
     def write(self, form: Lowered) -> None:
         if form.draws is not FALSE:
@@ -93,7 +102,12 @@ class ScheduleWriter:
         return f"{{{', '.join(f'{axis!r}: {self.host.text(v)}' for axis, v in values.items())}}}"
 
     def _step(self, step: Step) -> None:
-        if isinstance(step, ProductStep):
+        if isinstance(step, SweepStep):
+            self.tell("start_sweep", [repr(step.axis), f"backwards={step.backwards}"])
+            for each in step.steps:
+                self._step(each)
+            self.tell("end_sweep", [])
+        elif isinstance(step, ProductStep):
             tensors = [*map(repr, (step.result, step.left, step.right))]
             marked = [f"marked={literal(step.marked)}"] * bool(step.marked)
             self.tell("contract", tensors + marked, step.condition)

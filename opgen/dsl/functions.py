@@ -32,7 +32,60 @@ def _scalar(name: str) -> Callable[..., Formula]:
     return function
 
 
-SCALAR_FUNCTIONS = {name: _scalar(name) for name, row in functions.FUNCTIONS.items() if row.public}
+_unary: Callable[[str], Callable[[Operand], Formula]] = _scalar
+_binary: Callable[[str], Callable[[Operand, Operand], Formula]] = _scalar
+_ternary: Callable[[str], Callable[[Operand, Operand, Operand], Formula]] = _scalar
+
+# Each public row of the table is written out, so that editors and type checkers see it.
+abs = _unary("abs")
+acos = _unary("acos")
+acosh = _unary("acosh")
+asin = _unary("asin")
+asinh = _unary("asinh")
+atan = _unary("atan")
+atan2 = _binary("atan2")
+atanh = _unary("atanh")
+ceil = _unary("ceil")
+clip = _ternary("clip")
+cos = _unary("cos")
+cosh = _unary("cosh")
+digamma = _unary("digamma")
+erf = _unary("erf")
+erfc = _unary("erfc")
+exp = _unary("exp")
+exp2 = _unary("exp2")
+expm1 = _unary("expm1")
+floor = _unary("floor")
+hypot = _binary("hypot")
+isfinite = _unary("isfinite")
+isinf = _unary("isinf")
+isnan = _unary("isnan")
+lgamma = _unary("lgamma")
+log = _unary("log")
+log10 = _unary("log10")
+log1p = _unary("log1p")
+log2 = _unary("log2")
+logaddexp = _binary("logaddexp")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+power = _binary("power")
+relu = _unary("relu")
+round = _unary("round")
+rsqrt = _unary("rsqrt")
+sigmoid = _unary("sigmoid")
+sign = _unary("sign")
+sin = _unary("sin")
+sinh = _unary("sinh")
+softplus = _unary("softplus")
+sqrt = _unary("sqrt")
+stop_grad = _unary("stop_grad")
+surrogate = _binary("surrogate")
+tan = _unary("tan")
+tanh = _unary("tanh")
+where = _ternary("where")
+
+
+SCALAR_FUNCTIONS = {name for name, row in functions.FUNCTIONS.items() if row.public}
 
 
 def cast(value: Operand, dtype: type) -> Formula:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, groupby
 from typing import TypeAlias
 
 from opgen.ir import build, nodes
@@ -15,11 +15,13 @@ from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.ir.ranges import Sparsity
 from opgen.ir.recurrences import Recur, with_siblings
+from opgen.lowering import sweeps
 from opgen.lowering.fusion import Fusion, fuse
 from opgen.lowering.indices import bad_index, window_of
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
 from opgen.lowering.ordering import ordering_step, with_fellow_sorts
-from opgen.lowering.steps import CheckStep, Lowered, NestStep, ProductStep, Step, Storage
+from opgen.lowering.steps import CheckStep, Lowered, NestStep, ProductStep, Step, Storage, SweepStep
+from opgen.lowering.sweeps import Swept
 from opgen.lowering.tasks import Task, readers_of, sources, unavoidable
 from opgen.lowering.titles import title_of
 from opgen.rewrite.contractions import is_contraction, mark_of
@@ -29,15 +31,19 @@ Rule: TypeAlias = Callable[[Node], Node]
 
 
 def lower(
-    op: Operator, rule: Rule | None = None, splits_reductions: bool = False, in_order: bool = True
+    op: Operator,
+    rule: Rule | None = None,
+    splits_reductions: bool = False,
+    in_order: bool = True,
+    opens: bool = False,
 ) -> Lowered:
     """A target's `rule` rewrites each node once the formulas are simplified.
 
     With `splits_reductions`, each reduction is stored, so that tasks can share its terms.
     Unless a target takes a task's elements `in_order`, no kernel reuses memory that it reads, or
-    adds to a sum along the way.
+    adds to a sum along the way. With `opens`, recurrences with products become sweeps.
     """
-    problem = _Problem(op, rule, in_order)
+    problem = _Problem(op, rule, in_order, opens)
     reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce)}
     reductions = set(filter(problem.can_store, reductions))
     return problem.solve(reductions if splits_reductions else set())
@@ -46,12 +52,15 @@ def lower(
 class _Problem:
     """An operator's simplified formulas, and when each of their nodes is needed."""
 
-    def __init__(self, op: Operator, rule: Rule | None, in_order: bool) -> None:
+    def __init__(self, op: Operator, rule: Rule | None, in_order: bool, opens: bool) -> None:
         self.op, self.names, self.in_order = op, dict(op.names), in_order
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
         if rule:
             own = build.rewrite(simple.values(), lambda _, node: rule(node), self.names)
+            simple = {node: own[each] for node, each in simple.items()}
+        if opens:
+            own = sweeps.opened(simple.values(), self.names)
             simple = {node: own[each] for node, each in simple.items()}
         self.checks = {
             simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
@@ -59,7 +68,8 @@ class _Problem:
         self.formulas = {output: simple[op.formulas[output.name]] for output in op.outputs}
         self.roots = [*self.checks, *self.formulas.values()]
         every = list(walk(self.roots, sources))
-        self.nodes = with_siblings(with_fellow_sorts(every, every))
+        self.sweeps = sweeps.members(every)
+        self.nodes = sweeps.gathered(with_siblings(with_fellow_sorts(every, every)), self.sweeps)
         self.sparsity = Sparsity(self.roots)
         flags = [nodes.wanted(output.name) for output in op.outputs]
         self.order = {node: number for number, node in enumerate([*flags, *self.nodes])}
@@ -69,7 +79,7 @@ class _Problem:
         }
         asked = [(node, self.wanted[output]) for output, node in self.formulas.items()]
         self.demands = demands_of([*((node, ALWAYS) for node in self.checks), *asked], sources)
-        for node in (each for each in every if isinstance(each, Recur)):
+        for node in (each for each in every if isinstance(each, Recur | Swept)):
             needed = either(*(self.demands.get(each, NEVER) for each in node.siblings))
             self.demands |= dict.fromkeys(node.siblings, needed)
         self.readers = readers_of(self.roots)
@@ -105,8 +115,13 @@ class _Attempt:
         }
         self.storage: dict[str, Storage] = {}
         # The outputs that are not yet borrowed.
-        self.hosts = {output.name: output for output in op.outputs if problem.in_order}
+        lends = problem.in_order and not problem.sweeps
+        self.hosts = {output.name: output for output in op.outputs if lends}
         self.tasks = list(self._tasks())
+        for first in set(problem.sweeps.values()):
+            self.places |= zip(
+                first.tensors, map(self.places.__getitem__, first.siblings), strict=True
+            )
 
     def _tasks(self) -> Iterator[Task]:
         problem = self.problem
@@ -151,7 +166,8 @@ class _Attempt:
         name = next(wish for wish in wishes if wish not in self.taken)
         self.taken.add(name)
         axes = tuple(sorted(node.axes, key=self.problem.op.axis_rank))
-        self.storage[name] = Storage(name, node.dtype, axes, self.problem.condition(demand), host)
+        needed = self.problem.condition(demand)
+        self.storage[name] = Storage(name, node.dtype, axes, needed, host, node=node)
         return name, axes
 
     def _is_free(self, output: str, node: Node) -> bool:
@@ -186,22 +202,40 @@ class _Attempt:
         checking = set(
             with_siblings(with_fellow_sorts(walk(problem.checks, sources), problem.nodes))
         )
-        first = [task for task in self.tasks if task.defines and task.node in checking]
-        work = fuse(
-            [task for task in self.tasks if task not in first], self.sealed, problem.in_order
+        checking.update(
+            n for n, sweep in problem.sweeps.items() if not checking.isdisjoint(sweep.siblings)
         )
+        first = [task for task in self.tasks if task.defines and task.node in checking]
+        work = self._fused([task for task in self.tasks if task not in first])
         # A lookup is safe with any index, so a lone kernel may be refused after it has run.
         is_late = len(first) == len(work) == 1 and work[0].admit_check(first[0])
-        checks = [] if is_late else fuse(first, self.sealed, problem.in_order)
+        checks = [] if is_late else self._fused(first)
         self._share_memory([*checks, *work])
         steps = self._steps([*checks, *work])
-        place = len(checks) + is_late
+        before, after = self._swept(checks, steps), self._swept(work, steps[len(checks) :])
+        steps, place = before + after, len(before) + is_late
         steps[place:place] = [
             CheckStep(check, node if node.uniform else self.places[node][0])
             for node, check in problem.checks.items()
         ]
         draws = problem.condition(problem.demands.get(nodes.RANDOM_KEY, NEVER))
         return Lowered([*self.storage.values()], steps, draws, problem.roots, problem.names)
+
+    def _sweep_of(self, task: Task) -> Swept | None:
+        return self.problem.sweeps.get(task.node) if task.defines else None
+
+    def _fused(self, tasks: list[Task]) -> list[Fusion]:
+        runs = (run for _, run in groupby(tasks, self._sweep_of))
+        return [each for run in runs for each in fuse(run, self.sealed, self.problem.in_order)]
+
+    def _swept(self, groups: list[Fusion], steps: list[Step]) -> list[Step]:
+        """The steps of these groups, with those of each sweep in one."""
+        found: list[Step] = []
+        pairs = zip(groups, steps, strict=False)
+        for first, run in groupby(pairs, lambda pair: self._sweep_of(pair[0].leaders[0])):
+            own = [step for _, step in run]
+            found += [SweepStep(first.along, first.backwards, own)] if first else own
+        return found
 
     def _steps(self, groups: list[Fusion]) -> list[Step]:
         problem = self.problem
@@ -249,3 +283,14 @@ def _repeated_reductions(groups: list[Fusion], problem: _Problem) -> list[Node]:
     repeated = {n for n, each in homes.items() if len(each) > 1 and problem.can_store(n)}
     repeated = {node for node in repeated if not is_contraction(node)}
     return sorted(repeated, key=problem.order.__getitem__)
+
+
+def swept_form(
+    op: Operator, fused: Lowered, rule: Rule | None = None, in_order: bool = True
+) -> Lowered | None:
+    """The operator with sweeps, if it has a use for any."""
+    recurrences = (node for node in walk(fused.roots) if isinstance(node, Recur))
+    if not any(isinstance(node, Reduce) for each in recurrences for node in each.body()):
+        return None
+    form = lower(op, rule, in_order=in_order, opens=True)
+    return form if any(isinstance(step, SweepStep) for step in form.steps) else None

@@ -46,6 +46,7 @@ from opgen.lowering.loops import (
 )
 from opgen.lowering.recurrences import lags_of, scan_operands
 from opgen.lowering.sinks import Include, Sink, Write, write_for
+from opgen.lowering.sweeps import Swept
 from opgen.runtime.spec.kernel import Ragged, Role, Use
 
 Place = tuple[str, tuple[str, ...]]  # a tensor's name and axes
@@ -199,6 +200,8 @@ class _Scope:
             return [index for axis, index in node.indices.items() if not _is_bare(axis, index)]
         if isinstance(node, Recur):
             return self.kernel.scan or [node.step]
+        if isinstance(node, Swept):
+            return [node.step]
         if node.calls("and"):
             return [each for each in node.args if not self._holds(each)] or node.args[:1]
         if node.calls("where") and self._holds(node.args[0]) and node.args[0] in self.known:

@@ -24,6 +24,7 @@ class Storage:
     host: str | None = None
     is_output: bool = False
     window: AffineLookup | None = None
+    node: Node | None = None  # what a temporary holds
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,16 @@ class CheckStep:
     found: str | Node
 
 
-Step: TypeAlias = NestStep | ProductStep | SortStep | SearchStep | CheckStep
+@dataclass(frozen=True)
+class SweepStep:
+    """Run all its steps for one position along an axis, and then for the next."""
+
+    axis: str
+    backwards: bool
+    steps: Sequence[Step]
+
+
+Step: TypeAlias = NestStep | ProductStep | SortStep | SearchStep | CheckStep | SweepStep
 
 
 @dataclass(frozen=True)
@@ -66,4 +76,9 @@ class Lowered:
 
     @property
     def nests(self) -> list[LoopNest]:
-        return [step.nest for step in self.steps if isinstance(step, NestStep)]
+        flat = (
+            s
+            for each in self.steps
+            for s in (each.steps if isinstance(each, SweepStep) else [each])
+        )
+        return [step.nest for step in flat if isinstance(step, NestStep)]

@@ -15,6 +15,7 @@ from opgen.ir.nodes import Axes, Node, TensorRef, axes_of, walk
 from opgen.ir.ordering import Ordering
 from opgen.ir.ranges import Sparsity
 from opgen.ir.recurrences import Recur
+from opgen.lowering.sweeps import Swept
 from opgen.rewrite.contractions import is_contraction, mark_of
 
 # Each pass over a row recomputes what the passes before it did, so a chain of them is cut.
@@ -51,7 +52,7 @@ def unavoidable(roots: Collection[Node], sparsity: Sparsity) -> tuple[set[Node],
             stored.update([node, *node.args[:-1]])
         elif isinstance(node, Gather):
             stored.add(node.args[0])
-        elif isinstance(node, Recur):
+        elif isinstance(node, Recur | Swept):
             stored.update(node.siblings)
         elif isinstance(node, Scatter) or (isinstance(node, Reduce) and not node.axes):
             stored.add(node)
@@ -96,6 +97,8 @@ class Task:
 
     def _operands(self, node: Node) -> tuple[Node, ...]:
         own = node is self.node and self.defines
+        if own and isinstance(node, Swept):
+            return (node.step,)
         return () if node.uniform or (node in self.stored and not own) else sources(node)
 
     @cached_property
@@ -165,4 +168,5 @@ def readers_of(roots: Collection[Node]) -> Counter[Node]:
     nodes = list(walk(roots, sources))
     readers = Counter([*roots, *(each for node in nodes for each in sources(node))])
     readers.update(n for n in nodes if isinstance(n, Recur) and n.steps[1:])  # by its siblings
+    readers.update(each for n in nodes if isinstance(n, Swept) for each in 2 * n.siblings)
     return readers

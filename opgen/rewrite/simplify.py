@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from functools import partial
 
 from opgen.errors import DeclarationError
-from opgen.ir import build
-from opgen.ir.build import Gather, Reduce
+from opgen.ir import affine, build
+from opgen.ir.build import Gather, Reduce, Scatter
 from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.declared import is_only_for_gradients
-from opgen.ir.functions import Map, where, zero
-from opgen.ir.nodes import Node, Position, walk
+from opgen.ir.functions import Map, apply, where, zero
+from opgen.ir.nodes import Node, Position, position, size, walk
 from opgen.ir.ranges import Sparsity
 from opgen.rewrite.contractions import as_contractions
 from opgen.rewrite.identities import IDENTITIES
@@ -44,6 +44,8 @@ def _simplified(sparsity: Sparsity, _: Node, node: Node) -> Node:
         return IDENTITIES[node.function](*node.args) or node
     if isinstance(node, Gather):
         return _lookup(node)
+    if isinstance(node, Scatter):
+        return _rotation(node) or node
     return _reduction(node, sparsity) if isinstance(node, Reduce) else node
 
 
@@ -59,6 +61,22 @@ def _lookup(node: Node) -> Node:
         source, indices, lambda each: isinstance(each, Map) or bool(each.states)
     )
     return where(build.in_range(indices), moved, zero(node.dtype))
+
+
+def _rotation(node: Scatter) -> Node | None:
+    """A scatter that only rotates its axes is a lookup in the other direction."""
+    back = {}
+    for axis, index in node.indices.items():
+        wraps = index.calls("remainder") and index.args[1] is size(axis)
+        shift = affine.shift_along(axis, index.args[0]) if wraps else None
+        if shift is None or not all(term.uniform for term in shift):
+            return None
+        back[axis] = apply("remainder", position(axis) - affine.from_terms(shift), size(axis))
+    term = node.args[0]
+    if node.bound != back.keys() or not node.bound <= term.axes:
+        return None
+    moved = build.gather(term, back)
+    return _lookup(moved) if isinstance(moved, Gather) else moved
 
 
 def _is_cheap(source: Node, moved: frozenset[str]) -> bool:

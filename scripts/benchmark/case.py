@@ -38,7 +38,20 @@ class Indices:
         return rng.integers(self.below, size=self.shape)
 
 
-Inputs = Sequence[Floats | Indices]
+@dataclass(frozen=True)
+class Made:
+    """Values with a structure, such as offsets or boxes."""
+
+    make: Callable[[np.random.Generator], Array]
+    grad: bool = False
+    shape: Shape = ()
+
+    def draw(self, rng: np.random.Generator, dtype: Any) -> Array:
+        values = self.make(rng)
+        return values.astype(dtype) if values.dtype.kind == "f" else values
+
+
+Inputs = Sequence[Floats | Indices | Made]
 
 
 @dataclass(frozen=True)
@@ -49,13 +62,16 @@ class Case:
     inputs: Callable[[int], Inputs]  # for a number of elements
     torch: Function
     jax: Function
-    numpy: Function
+    numpy: Function | None = None  # or SciPy
     attrs: Mapping[str, Any] = field(default_factory=dict)
     variant: str = ""
     compiled: Function | None = None  # where users would not compile `torch` as it stands
     blas: bool = False
     random: bool = False  # then `jax` also takes `key=`
     differentiable: bool = True
+    compiles: bool = True  # false where torch.compile would unroll a long loop, or cannot trace it
+    numba: Function | None = None  # a hand-written forward pass
+    in_gallery: bool = False
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .case import Case, Job
 from .options import Options
-from .results import FORWARD, Row
+from .results import BOTH, FORWARD, Row
 from .sides import Call, opgen_side
 from .speed import passes
 from .timing import race
@@ -30,6 +30,17 @@ def memory(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Ro
         peak, outputs = _bytes(opgen_side(job, None))
         values: dict[str, float] = {"peak bytes": peak, "output bytes": outputs}
         yield Row(section, case.name, FORWARD, options.threads, values, job.shape)
+
+
+def backward_memory(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:
+    """The peak of a call with its backward pass, beside all its inputs, results and gradients."""
+    for case in options.chosen(cases):
+        job = Job.of(case, 2**20)
+        for mode, incoming in passes(job, replace(options, modes=[BOTH])):
+            peak, results = _bytes(opgen_side(job, incoming))
+            given = sum(each.nbytes for each in [*job.arrays, incoming] if each is not None)
+            values: dict[str, float] = {"peak bytes": peak + given, "array bytes": results + given}
+            yield Row(section, case.name, mode, options.threads, values, job.shape)
 
 
 def growth(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:

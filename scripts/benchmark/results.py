@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import Any
 
 FORWARD, BOTH = "forward", "with backward"
-PEERS = {"torch": "PyTorch", "compile": "torch.compile", "jax": "jax.jit", "numpy": "NumPy"}
-PEER_SECTIONS = ("library", "awkward", "float64", "small", "large")
+PEERS = {
+    "torch": "PyTorch",
+    "compile": "torch.compile",
+    "jax": "jax.jit",
+    "numpy": "NumPy or SciPy",
+    "numba": "Numba by hand",
+}
+PEER_SECTIONS = ("gallery", "library", "awkward", "float64", "small", "large")
 
 
 @dataclass(frozen=True)

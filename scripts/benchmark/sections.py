@@ -9,6 +9,7 @@ from functools import partial
 from . import footprint, processes, speed
 from .case import Floats
 from .cases import AWKWARD, LIBRARY, LONG_ROWS, PER_ELEMENT_OR_ROW, pick
+from .cases.gallery import GALLERY
 from .options import Options
 from .results import Row
 
@@ -35,6 +36,8 @@ GROWING = [
 ]
 
 MEASURES: dict[str, Callable[[str, Options], Iterator[Row]]] = {
+    "gallery": partial(speed.against_peers, cases=GALLERY, elements=2**20),
+    "gallery-memory": partial(footprint.backward_memory, cases=GALLERY),
     "library": partial(speed.against_peers, cases=LIBRARY, elements=2**20),
     "awkward": partial(speed.against_peers, cases=AWKWARD, elements=2**20),
     "float64": partial(speed.against_peers, cases=SAMPLE, elements=2**20, dtype="float64"),

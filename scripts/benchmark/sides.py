@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 import torch
 
-from .case import Array, Function, Job
+import opgen as og
+from opgen.project import loading
+
+from .case import Array, Case, Function, Job
+from .options import ROOT
 
 Call = Callable[[], Sequence[Any]]
 
@@ -23,27 +27,39 @@ def library(binding: str = "") -> Any:
     return importlib.import_module(f"generated.{binding}" if binding else "generated")
 
 
+@cache
+def _gallery(operator: str) -> Any:
+    return og.compile(loading.select(loading.load(ROOT / "examples" / "gallery"), [operator]))
+
+
+def package_of(case: Case) -> Any:
+    return _gallery(case.operator) if case.in_gallery else library()
+
+
 def first(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
 def opgen_side(job: Job, incoming: Array | None, package: Any = None) -> Call:
-    ops, arrays, attrs = package or library(), job.arrays, job.case.attrs
+    ops, arrays, attrs = package or package_of(job.case), job.arrays, job.case.attrs
     operator = getattr(ops, job.case.operator)
     if incoming is None:
         return lambda: [first(operator(*arrays, **attrs))]
     wrt = tuple(ops.schema(operator).inputs[n].name for n in job.differentiated)
+    others = [None] * (sum(each.grad for each in ops.schema(operator).outputs) - 1)
 
     def call() -> Sequence[Any]:
         out, pullback = ops.vjp(operator, *arrays, **attrs)
-        return [first(out), *(each for each in pullback(incoming, wrt=wrt) if each is not None)]
+        gradients = pullback(incoming, *others, wrt=wrt)
+        return [first(out), *(each for each in gradients if each is not None)]
 
     return call
 
 
-def numpy_side(job: Job, incoming: Array | None) -> Call | None:
-    function, arrays, attrs = job.case.numpy, job.arrays, job.case.attrs
-    return (lambda: [first(function(*arrays, **attrs))]) if incoming is None else None
+def _forward_only(field: str, job: Job, incoming: Array | None) -> Call | None:
+    function, arrays, attrs = getattr(job.case, field), job.arrays, job.case.attrs
+    is_offered = function and incoming is None
+    return (lambda: [first(function(*arrays, **attrs))]) if is_offered else None
 
 
 def torch_call(function: Function, job: Job, incoming: Array | None) -> Call:
@@ -68,7 +84,9 @@ def torch_side(job: Job, incoming: Array | None) -> Call:
     return torch_call(job.case.torch, job, incoming)
 
 
-def compile_side(job: Job, incoming: Array | None) -> Call:
+def compile_side(job: Job, incoming: Array | None) -> Call | None:
+    if not job.case.compiles:
+        return None
     # Otherwise each call would first try the guards of earlier jobs.
     torch.compiler.reset()
     compiled = job.case.compiled or torch.compile(job.case.torch, fullgraph=True, dynamic=False)
@@ -81,7 +99,11 @@ def jax_call(function: Function, job: Job, incoming: Array | None) -> Call:
     function = partial(function, **job.case.attrs)
 
     def forward(arrays: list[Any], key: dict[str, Any]) -> Any:
-        return [first(function(*arrays, **key))]
+        results = function(*arrays, **key)
+        # Or else XLA would leave out the work for the other results.
+        return (
+            [*results] if isinstance(results, tuple) and job.case.in_gallery else [first(results)]
+        )
 
     def both(arrays: list[Any], key: dict[str, Any], gradient: Any) -> Any:
         def of_leaves(*leaves: Any) -> Any:
@@ -97,7 +119,9 @@ def jax_call(function: Function, job: Job, incoming: Array | None) -> Call:
         *([] if incoming is None else [jax.numpy.array(incoming)]),
     ]
     jitted: Function = jax.jit(forward) if incoming is None else jax.jit(both)
-    return lambda: [each.block_until_ready() for each in jitted(*arguments)]
+    return lambda: [each.block_until_ready() for each in jitted(*arguments)][
+        : 1 if incoming is None else None
+    ]
 
 
 def jax_side(job: Job, incoming: Array | None) -> Call:
@@ -109,5 +133,6 @@ SIDES: dict[str, Callable[[Job, Array | None], Call | None]] = {
     "torch": torch_side,
     "compile": compile_side,
     "jax": jax_side,
-    "numpy": numpy_side,
+    "numpy": partial(_forward_only, "numpy"),
+    "numba": partial(_forward_only, "numba"),
 }

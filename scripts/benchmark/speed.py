@@ -67,6 +67,7 @@ def chains(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Ro
     for case in options.chosen(cases):
         job = Job.of(case, 2**20)
         (x,) = job.arrays
+        assert case.numpy
         ours, eager, jitted, plain = (
             partial(function, **case.attrs)
             for function in (getattr(library(), case.operator), case.torch, case.jax, case.numpy)
@@ -133,7 +134,7 @@ def binding_cost(section: str, options: Options) -> Iterator[Row]:
                 "generated.jax": jax_call(library("jax").mish, job, incoming),
                 "jax.jit": jax_call(case.jax, job, incoming),
             }
-            if incoming is None:
+            if incoming is None and case.numpy:
                 calls["generated.dask"] = _dask_call(library("dask").mish, job)
                 calls["Dask"] = _dask_call(case.numpy, job)
             yield _timed(section, job, mode, calls, options)

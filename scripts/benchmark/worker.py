@@ -11,12 +11,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
+import numba
 import torch
 import torch._inductor.config
 from llvmlite.binding import get_host_cpu_name
 from threadpoolctl import threadpool_info
 
+from opgen.runtime.cpu import threads
+
 from .cases import LIBRARY
+from .cases.gallery import GALLERY
 from .options import Options
 from .results import PEER_SECTIONS, PEERS, Results, Row, duration
 from .sections import MEASURES
@@ -77,9 +81,11 @@ def _run_section(section: str, options: Options) -> None:
 
 def run(options: Options) -> None:
     """A section that fails does not stop the others, but sets the exit status."""
-    if unknown := set(options.operators or ()) - {case.operator for case in LIBRARY}:
-        raise SystemExit(f"not in the stock library: {', '.join(sorted(unknown))}")
+    if unknown := set(options.operators or ()) - {case.operator for case in [*LIBRARY, *GALLERY]}:
+        raise SystemExit(f"not in the benchmark: {', '.join(sorted(unknown))}")
     library().set_num_threads(options.threads)
+    threads.set_num_threads(options.threads)  # the gallery runs on opgen's own runtime
+    numba.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
     torch._inductor.config.cpp.threads = options.threads
     # Each result is awaited at once, so that handing it to another thread would only cost time.

@@ -1,6 +1,7 @@
 """Operators that the stock library lacks, against plain loops in PyTorch and NumPy."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -391,3 +392,16 @@ def test_logsumexp_keeps_small_terms_and_infinities():
     assert_allclose(result, [2.0611537e-9, 3 + math.log(2), np.inf, -np.inf, 1000], rtol=1e-6)
     slopes = pullback(np.ones_like(result)).x_grad[[0, 1, 3, 4]]
     assert_allclose(slopes, [[1, 2.0611537e-9], [0.5, 0.5], [0, 0], [0, 1]], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_type_checkers_see_every_function_and_no_other(tmp_path):
+    from mypy import api
+
+    from opgen.dsl.functions import SCALAR_FUNCTIONS
+
+    assert set(og.__all__) >= SCALAR_FUNCTIONS and not hasattr(og, "__getattr__")
+    program = "import opgen as og\nog.exp(1.0).at(k=0)\nog.expp(1.0)\nog.hypot(1.0)"
+    options = ["--follow-imports=silent", "--cache-dir", str(tmp_path), "--config-file="]
+    report = api.run([*options, "-c", program])[0]
+    assert re.findall(r"<string>:(\d): error", report) == ["3", "4"]

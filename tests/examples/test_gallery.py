@@ -34,10 +34,9 @@ def test_values_and_gradients(case, dtype):
 
     arrays = [x.astype(dtype) if x.dtype == float else x for x in case.inputs]
     tensors = [
-        torch.tensor(x, dtype=torch.float64, requires_grad=True) if x.dtype == dtype
-        else torch.tensor(x)
-        for x in arrays
-    ]  # fmt: skip
+        torch.tensor(x.astype(float) if spec.dtype is float else x, requires_grad=spec.grad)
+        for x, spec in zip(arrays, ops.schema(compiled(case.operator)).inputs, strict=True)
+    ]
     results, pullback = ops.vjp(compiled(case.operator), *arrays, **case.attrs)
     expected = as_tuple(case.reference(*tensors))
     for pair in zip(as_tuple(results), expected, strict=True):

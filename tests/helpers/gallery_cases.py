@@ -134,6 +134,53 @@ def haversine(lat1, lon1, lat2, lon2):
     return 6371 * (lat1.sin() * lat2.sin() + lat1.cos() * lat2.cos() * (lon2 - lon1).cos()).acos()
 
 
+def wkv(key, value, decay, bonus):
+    gap = torch.arange(key.shape[1])[:, None, None] - torch.arange(key.shape[1])[:, None]
+    scores = key[:, None] + torch.where(gap == 0, bonus, (1 - gap) * decay)
+    return (scores.masked_fill(gap < 0, -np.inf).softmax(2) * value[:, None]).sum(2)
+
+
+def advantage(reward, value, goes_on):
+    totals, after, goes_on = [0], 0, goes_on.detach()
+    for t in reversed(range(len(reward))):
+        totals.append(reward[t] + 0.99 * goes_on[t] * (after + 0.95 * totals[-1]) - value[t])
+        after = value[t]
+    return torch.stack(totals[:0:-1])
+
+
+def bilateral(image):
+    near = F.pad(image, (2, 2, 2, 2), "replicate").unfold(1, 5, 1).unfold(2, 5, 1)
+    squares = (torch.arange(5) - 2) ** 2
+    weight = (-(squares + squares[:, None] + (near - image[..., None, None]) ** 2) / 2).exp()
+    return (weight * near).sum((3, 4)) / weight.sum((3, 4))
+
+
+def cost_volume(a, b):
+    shifted = F.unfold(b, 7, padding=3).unflatten(1, (-1, 49)).unflatten(3, a.shape[2:])
+    return (a[:, :, None] * shifted).mean(1)
+
+
+def box_iou(a, b):
+    a = a[:, None]
+    shared = (a[..., 2:].minimum(b[:, 2:]) - a[..., :2].maximum(b[:, :2])).relu().prod(-1)
+    return shared / (sum((box[..., 2:] - box[..., :2]).prod(-1) for box in (a, b)) - shared)
+
+
+def black_scholes(spot, strike, years, volatility):
+    spread, cdf = volatility * years.sqrt(), torch.special.ndtr
+    d = ((spot / strike).log() + (0.02 + volatility**2 / 2) * years) / spread
+    return spot * cdf(d) - strike * (-0.02 * years).exp() * cdf(d - spread)
+
+
+def distillation(student, teacher):
+    logs = (each.div(2).log_softmax(-1) for each in (student, teacher.detach()))
+    return F.kl_div(*logs, reduction="none", log_target=True).sum(-1)
+
+
+def boxes(count):
+    return between(0, 1, count, 2, 2).cumsum(1).reshape(count, 4)
+
+
 _LATTICE = np.indices((3, 2, 3)).reshape(3, -1).T * 1.2
 _LOG_PROBS = torch.tensor(normal(12, 4, 5)).log_softmax(-1).numpy()
 _SPARSE = ((23,), below(9, 23), np.array([0, 3, 3, 4, 21, 23, 23]))
@@ -184,5 +231,34 @@ GALLERY = [
     case("periodic_stencil", periodic_stencil, (2, 5, 19)),
     case("csr_product", csr_product, *_SPARSE, (9,)),
     case("csr_product", csr_product, *_SPARSE, (9, 19)),
+    case(
+        "gru",
+        lambda x, *w: torch.gru(x, x.new_zeros(1, 3, 5), w, False, 1, 0.0, False, False, False)[0],
+        *((6, 3, 4), (15, 4), (15, 5)),
+    ),
+    case("wkv", wkv, (2, 9, 19), (2, 9, 19), between(0, 1, 19), (19,)),
+    case("advantage", advantage, (9, 19), (9, 19), (below(5, 9, 19) > 0) * 1.0),
+    case(
+        "kernel_sum",
+        lambda x, y, w: (-squared_distances(x, y) / 2).exp() @ w,
+        (19, 3),
+        (41, 3),
+        (41,),
+    ),
+    case(
+        "causal_conv",
+        lambda x, w, bias: F.silu(F.conv1d(F.pad(x, (3, 0)), w[:, None], bias, groups=5)),
+        *((2, 5, 41), (5, 4), (5,)),
+    ),
+    case("bilateral", bilateral, (2, 7, 41)),
+    case("cost_volume", cost_volume, (2, 3, 5, 19), (2, 3, 5, 19)),
+    case("box_iou", box_iou, boxes(7), boxes(41)),
+    case("black_scholes", black_scholes, *(between(0.5, 2, 41) for _ in range(4))),
+    case("distillation", distillation, (5, 41), (5, 41)),
+    case(
+        "gated_block",
+        lambda gate, x, rest, w: F.rms_norm(F.silu(gate) * x + rest, w.shape, w, 1e-5),
+        *((5, 19), (5, 19), (5, 19), (19,)),
+    ),
     case("haversine", haversine, *(between(-1.5, 1.5, *s) for s in 2 * [(5, 1)] + 2 * [(19,)])),
 ]

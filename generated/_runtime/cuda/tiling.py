@@ -36,10 +36,25 @@ def _can_slice(step: Step, axis: str, made: set[str], views: Mapping[str, View])
 
 
 def groups(plan: Plan, space: Space, views: Mapping[str, View], most_bytes: int) -> Iterator[Group]:
-    steps = plan.steps
+    for sweep, steps in plan.stretches():
+        if sweep is None:
+            yield from _tiled(steps, plan.private_to(steps), space, views, most_bytes)
+        else:
+            order = space.span(sweep.axis)[:: -1 if sweep.backwards else 1]
+            tiles = [{sweep.axis: range(at, at + 1)} for at in order]
+            yield Group(steps, tiles, frozenset(plan.of_one_step(sweep, steps)))
+
+
+def _tiled(
+    steps: Sequence[Step],
+    private: set[str],
+    space: Space,
+    views: Mapping[str, View],
+    most_bytes: int,
+) -> Iterator[Group]:
     lives = {
         name: [number for number, step in enumerate(steps) if name in tensors_of(step)]
-        for name in plan.temporaries
+        for name in private
         if views[name].array and views[name].nbytes > most_bytes
     }
     start = 0

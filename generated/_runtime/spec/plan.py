@@ -4,16 +4,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from .kernel import Kernel, Use
+from .kernel import Kernel, Use, base_axis
 from .scalars import NO_BAD_INDEX
 from .shapes import Shapes
 
 # A call's random key and the position of its first element reach the kernels as hidden inputs.
 HIDDEN_INPUTS = ("_key", "_offset")
+_LEAST_STEP_TERMS = 2**15
 
 
 class Number(NamedTuple):
@@ -141,6 +144,14 @@ class Triangle(NamedTuple):
     reach: int
 
 
+class Sweep(NamedTuple):
+    """These steps all run for one position along an axis, and then for the next."""
+
+    axis: str
+    backwards: bool
+    steps: range
+
+
 class Plan:
     """A back end adds the questions by which its `schedule` functions choose between forms."""
 
@@ -150,6 +161,7 @@ class Plan:
         self.windows: dict[str, Window] = {}
         self.needed: set[str] = set(wanted)
         self.steps: list[Step] = []
+        self.sweeps: list[Sweep] = []
         self.draws = False
         self.triangle: Triangle | None = None
 
@@ -176,6 +188,33 @@ class Plan:
 
     def skip_triangle(self, row: str, column: str, reach: int) -> None:
         self.triangle = Triangle(row, column, int(reach))
+
+    def has_large_steps(self, along: str, axes: str) -> bool:
+        """Whether a product over these axes repays starting it anew at each position `along`."""
+        terms = math.prod(map(self.shapes.size, map(base_axis, axes.split())))
+        return len(self.shapes.extents[along]) == 1 and terms >= _LEAST_STEP_TERMS
+
+    def start_sweep(self, axis: str, backwards: bool) -> None:
+        self.sweeps.append(Sweep(axis, backwards, range(len(self.steps), 0)))
+
+    def end_sweep(self) -> None:
+        last = self.sweeps.pop()
+        steps = range(last.steps.start, len(self.steps))
+        self.sweeps += [last._replace(steps=steps)] if steps else []
+
+    def stretches(self) -> Iterator[tuple[Sweep | None, list[Step]]]:
+        """The steps of each sweep, and those between them."""
+        sweeps = {
+            step: each
+            for each in self.sweeps
+            for step in self.steps[each.steps.start : each.steps.stop]
+        }
+        return ((sweep, [*steps]) for sweep, steps in itertools.groupby(self.steps, sweeps.get))
+
+    def private_to(self, steps: Sequence[Step]) -> set[str]:
+        """The temporaries that no other steps touch."""
+        others = tensors_of(*(step for step in self.steps if step not in steps))
+        return (self.temporaries.keys() & tensors_of(*steps)) - others
 
     def number(self, place: int, value: float) -> Number:
         """A scalar for `launch` that the generated `varying` gives anew for each call."""
@@ -221,3 +260,8 @@ class Plan:
     @property
     def takes_hidden(self) -> bool:
         return not reads(*self.steps).isdisjoint(HIDDEN_INPUTS)
+
+    def of_one_step(self, sweep: Sweep, steps: Sequence[Step]) -> list[str]:
+        """The temporaries of a sweep that need hold only one position."""
+        looked_up = {use.name for step in steps for use in step.uses if sweep.axis in use.moved}
+        return sorted(self.private_to(steps) & self.needed - looked_up)

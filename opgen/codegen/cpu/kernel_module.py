@@ -12,11 +12,13 @@ from opgen.codegen.schedules import ScheduleWriter, schedule_functions
 from opgen.codegen.templating import TEMPLATES
 from opgen.ir.operator import Operator
 from opgen.lowering.loops import LoopNest
+from opgen.lowering.lower import swept_form
 
 
 def kernel_module(op: Operator, header: str) -> str:
     forms = forms_of(op)
     every = {"schedule": forms.fused, "_split": forms.split, "_direct": forms.direct}
+    every["_swept"] = swept_form(op, forms.fused)
     present = {name: each for name, each in every.items() if each}
     printed: dict[LoopNest, PrintedKernel] = {}
     for form in present.values():

@@ -12,7 +12,7 @@ from opgen.ir.functions import apply
 from opgen.ir.nodes import RANDOM_KEY, RANDOM_OFFSET, Node
 from opgen.ir.operator import Operator
 from opgen.lowering.loops import LoopNest, has_whole_rows
-from opgen.lowering.lower import lower
+from opgen.lowering.lower import lower, swept_form
 
 
 def _unweighed(node: Node) -> Node:
@@ -26,6 +26,8 @@ def cuda_modules(op: Operator, header: str) -> tuple[str, str]:
     forms = {"schedule": lowered()}
     if any(map(has_whole_rows, forms["schedule"].nests)):
         forms["_split"] = lowered(splits_reductions=True)
+    if swept := swept_form(op, forms["schedule"], _unweighed, in_order=False):
+        forms["_swept"] = swept
     printed: dict[LoopNest, PrintedKernel] = {}
     for form in forms.values():
         axes = {each.name: each.axes for each in form.storage}

@@ -228,6 +228,14 @@ class Operator:
                 cache[key] = calls
         return call, numbers, arrays
 
+    def planned(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...]
+    ) -> tuple[Plan, Signature]:
+        """What a back end would get of a call."""
+        arrays = self.arrays(inputs)
+        shapes = [None if each is None else each.shape for each in arrays]
+        return self._plan(shapes, self.checked_attrs(attrs), wanted), self._signature(arrays)
+
     def _signature(self, arrays: Sequence[Array | None]) -> Signature:
         operands = [a if a is None else Operand(a.dtype, a.shape, a.strides) for a in arrays]
         inputs = dict.fromkeys(self._operands) | dict(zip(self._operands, operands, strict=False))

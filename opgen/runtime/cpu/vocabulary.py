@@ -37,7 +37,7 @@ from .access.reductions import (
     include, include_first, include_unless, result, start_first, start_max, start_min, start_sum,
 )  # fmt: skip
 from .access.scans import running_sum, scan, start_scan
-from .llvm.values import where
+from .llvm.choices import where
 
 __all__ = [
     "abs", "acos", "acosh", "add_to", "asin", "asinh", "atan", "atan2", "atan2_slope", "atanh",

@@ -20,8 +20,14 @@ from .kernel import Kernel
 from .layout import Space
 from .schedule import has_few_rows
 
+_MOST_STEPS = 1024
+
 
 class CudaPlan(Plan):
+    def has_large_steps(self, along: str, axes: str) -> bool:
+        """Each step of a sweep has launches of its own in the plan."""
+        return super().has_large_steps(along, axes) and self.shapes.size(along) <= _MOST_STEPS
+
     def has_few_rows(self, kernel: Kernel) -> bool:
         return has_few_rows(kernel, Space(self.shapes.extents))  # type: ignore[arg-type]
 

@@ -57,6 +57,14 @@ class Binding:
         return self._module("_independence").OPERATORS[self.name]  # type: ignore[no-any-return]
 
     @cached_property
+    def is_map(self) -> bool:
+        """Whether each element of a result depends only on the inputs' at the same place."""
+        schema, facts = self.operator.schema, self.independence
+        patterns = {spec.pattern.replace("#", "") for spec in (*schema.inputs, *schema.outputs)}
+        is_apart = patterns == {f"*{axis}" for axis in facts.summed} and len(patterns) == 1
+        return is_apart and not (self.operator.random or facts.reads_rank)
+
+    @cached_property
     def grad(self) -> Binding:
         return binding_of(self.package, self.operator.grad.name)
 

@@ -57,6 +57,10 @@ def call(
             if shapes is None or draws(binding, shapes, operator.checked_attrs(attrs)):
                 key = traced_key(gpu_of(binding, inputs))
     wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
+    if direct and out is None and (order := _memory_order(binding, inputs)):
+        return operator.package(
+            rounded(_in_order(order, binding, inputs, attrs, wanted), types or {})
+        )
     outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
     if types:
         outputs = rounded(outputs, types)
@@ -148,6 +152,43 @@ def _apply_directly(
     this = Invocation(binding, attrs, binding.with_kept(wanted) if binding.kept else wanted)
     outputs = _apply_direct_function(*inputs, key, this)
     return dict(zip(this.wanted, outputs, strict=True))
+
+
+def _memory_order(binding: Binding, inputs: Sequence[Any]) -> list[int] | None:
+    """For a map whose largest input is transposed or channels-last: its dimensions in memory."""
+    for each in inputs:
+        if each is not None and not each.is_contiguous():
+            break
+    else:
+        return None
+    given = [each for each in inputs if each is not None]
+    model = max(given, key=torch.numel)
+    if not binding.is_map or any(each.ndim > model.ndim for each in given):
+        return None
+    order = sorted(range(model.ndim), key=lambda dim: -model.stride(dim))
+    return order if not model.is_contiguous() and model.permute(order).is_contiguous() else None
+
+
+def _in_order(
+    order: list[int],
+    binding: Binding,
+    inputs: Sequence[Any],
+    attrs: Sequence[Any],
+    wanted: tuple[str, ...],
+) -> dict[str, Tensor]:
+    """Run a map along memory. Its results then keep the layout, as PyTorch's own do."""
+    permuted = [
+        each[(None,) * (len(order) - each.ndim)].permute(order)
+        if each is not None and each.ndim
+        else each
+        for each in inputs
+    ]
+    back = sorted(range(len(order)), key=order.__getitem__)
+    try:
+        outputs = _apply_directly(binding, permuted, attrs, wanted, None)
+    except ValueError:  # it would name the shapes in the wrong order
+        return _apply_directly(binding, inputs, attrs, wanted, None)
+    return {name: each.permute(back) for name, each in outputs.items()}
 
 
 def _apply(

@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from ..llvm.choices import Choice
 from ..llvm.control import Unset, Variable
 from ..llvm.indexing import Found, Listed, Ramp
 from ..llvm.values import Value, llvm_type
@@ -16,7 +17,7 @@ from ..math.draws import Draw
 
 Description = tuple[Any, ...]
 _PLAIN = (Value, Draw)
-_COMPOSITES = (Ramp, Listed, Found)
+_COMPOSITES = (Ramp, Listed, Found, Choice)
 
 
 def pack(item: Any, leaves: list[ir.Value]) -> Description:
@@ -26,6 +27,8 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
         return Listed, pack((item.like(item.ir), item.address), leaves)
     if isinstance(item, Found):
         return Found, pack((item.narrow, item.nowhere), leaves)
+    if isinstance(item, Choice):
+        return Choice, pack((item.mask, *item.sides), leaves)
     if isinstance(item, Value | Variable):
         leaves.append(item.ir if isinstance(item, Value) else item.address)
         return type(item), item.dtype, item.lanes

@@ -9,6 +9,7 @@ import math
 import operator
 from functools import partial
 
+from ..llvm import choices
 from ..llvm.control import Variable, branch, each_lane, unless_rare
 from ..llvm.indexing import Ramp
 from ..llvm.values import (
@@ -35,7 +36,7 @@ sqrt = partial(intrinsic, "sqrt")
 
 
 def abs(x: Value) -> Value:
-    return builtins.abs(x)
+    return choices.where(x < 0, -x, x) if choices.are_positions(x) else builtins.abs(x)
 
 
 def isnan(x: Value) -> Value:
@@ -109,10 +110,14 @@ def quick_extreme(how: str, a: Operand, b: Operand) -> Value:
 
 
 def maximum(a: Operand, b: Operand) -> Value:
+    if choices.are_positions(a, b):
+        return choices.where(lift(a) < b, b, a)
     return _or_nan(quick_extreme("max", a, b), b)
 
 
 def minimum(a: Operand, b: Operand) -> Value:
+    if choices.are_positions(a, b):
+        return choices.where(lift(a) > b, b, a)
     return _or_nan(quick_extreme("min", a, b), b)
 
 
@@ -179,7 +184,24 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     return unless_rare(quick, rare, lambda: each_lane(_divide_integers, x, y))
 
 
+def _wrapped(position: Ramp, size: Value) -> Value:
+    """A vector that is no longer than the axis, and near it, hangs over one end at most."""
+    start, lanes = position.start, position.lanes
+    is_near = (
+        (position.step == 1) & (size >= lanes) & (start >= -size) & (start - size <= size - lanes)
+    )
+    far = unless_rare(
+        lift(0).spread(lanes), ~is_near, lambda: remainder(Value(position.ir, "int64", lanes), size)
+    )
+    near = choices.where(
+        (position < 0) | (position >= size), position + where(start < 0, size, -size), position
+    )
+    return choices.Choice(~is_near, far, near)
+
+
 def remainder(a: Operand, b: Operand) -> Value:
+    if isinstance(a, Ramp) and lift(b).lanes == 1 and choices.are_positions(a, b):
+        return _wrapped(a, lift(b))
     x, y = align(a, b)
     if not x.is_float:
         return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from ...spec.backend import Signature
-from ...spec.plan import Contract, Launch, Plan, Search, Sort, Verify
+from ...spec.plan import Contract, Launch, Plan, Search, Sort, Step, Sweep, Verify
 from ..machine import Machine
 from .copies import Copy
 from .kernels import KernelSchedule, schedule_kernel
+from .layout import Layout, Subaxis
 from .operands import Operands, lay_out
 from .ordering import SearchSchedule, SortSchedule, schedule_search, schedule_sort
 from .packing import pack_call, pack_kernel
@@ -47,21 +48,34 @@ class CallSchedule:
         return "\n".join(lines)
 
 
+def _swept(plan: Plan, sweep: Sweep, steps: list[Step], layout: Layout) -> Group:
+    tile, local = {Subaxis(sweep.axis, 0): 1}, plan.of_one_step(sweep, steps)
+    wholes = {name: layout.buffers[name] for name in local}
+    shrunk = {name: layout.dense(name, b.strides, b.dtype, tile) for name, b in wholes.items()}
+    return Group(steps, layout.with_buffers(shrunk), tile, local, backwards=sweep.backwards)
+
+
 def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]:
-    layout, steps = operands.layout, operands.steps
+    layout = operands.layout
     yield from (Group([copy], layout) for copy in operands.copies)
-    kernels = [step for step in steps if isinstance(step, Launch)]
-    private = plan.needed - set(plan.outputs)
-    if len(kernels) == len(steps) and (packed := pack_call(kernels, layout, machine, private)):
+    kernels = [step for step in operands.steps if isinstance(step, Launch)]
+    private, is_plain = plan.needed - set(plan.outputs), len(kernels) == len(operands.steps)
+    if is_plain and not plan.sweeps and (packed := pack_call(kernels, layout, machine, private)):
         yield from packed
         return
-    own = {name for name in plan.temporaries if layout.buffers[name].array == name}
-    for group in groups(steps, own, layout, machine, plan.triangle):
-        step = group.steps[0]
-        if isinstance(step, Launch) and not group.tile:
-            yield from pack_kernel(step, layout, machine) or [group]
-        else:
-            yield group
+    for sweep, planned in plan.stretches():
+        steps = [step for step in planned if step in operands.steps]
+        if sweep:
+            yield from [_swept(plan, sweep, steps, layout)] if layout.count([sweep.axis]) else []
+            continue
+        own = {name for name in plan.temporaries if layout.buffers[name].array == name}
+        own &= plan.private_to(planned) if plan.sweeps else own
+        for group in groups(steps, own, layout, machine, plan.triangle):
+            step = group.steps[0]
+            if isinstance(step, Launch) and not group.tile:
+                yield from pack_kernel(step, layout, machine) or [group]
+            else:
+                yield group
 
 
 def _scheduled(group: Group, machine: Machine, ids_repeat: bool) -> Iterator[StepSchedule]:

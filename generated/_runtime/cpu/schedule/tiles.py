@@ -57,6 +57,7 @@ class Group:
     triangle: Triangle | None = None
     apart: tuple[Subaxis, ...] = ()
     tasks: int = 0
+    backwards: bool = False
 
     @cached_property
     def edges(self) -> dict[Subaxis, list[int]]:

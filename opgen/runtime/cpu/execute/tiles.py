@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -59,7 +60,8 @@ class SharedTiles:
         count, cuts = threads.state[threads.Word.LIMIT], self._group.edges.values()
         if count not in self._blocks:
             self._blocks[count] = _blocks(self._group, self._by_corner, count)
-        for position in np.ndindex(*(edges[-1] for edges in cuts)):
+        order = -1 if self._group.backwards else 1
+        for position in itertools.product(*(range(edges[-1])[::order] for edges in cuts)):
             number = 0
             for at, edges in zip(position, cuts, strict=True):
                 number = number * (len(edges) - 1) + bisect.bisect(edges, at) - 1

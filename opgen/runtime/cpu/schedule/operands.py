@@ -194,6 +194,7 @@ def lay_out(plan: Plan, signature: Signature, machine: Machine) -> Operands:
         copier = next((step for step in steps if writes(step) == {name}), None)
         if (
             copier
+            and not plan.sweeps
             and temporaries[name].array == name
             and _repeats_source(window, temporaries[name], layout)
         ):
