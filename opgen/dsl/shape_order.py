@@ -52,7 +52,14 @@ class _Resolver:
         )
 
     def _computable(self, node: Node) -> bool:
-        return all(self._settled(each.name) for each in walk([node]) if isinstance(each, Size))
+        axes = (each.name for each in walk([node]) if isinstance(each, Size))
+        return all(self._settled(axis) and not self._awaits_division(axis) for axis in axes)
+
+    def _awaits_division(self, axis: str) -> bool:
+        """Whether a split dimension will tell its size, which an absent input would leave at 1."""
+        bound = (name for name in self.undivided if name not in self.unbound)
+        groups = (item.axes for name in bound for item in self._items(name) if item.group)
+        return any(set(group) - self.exact == {axis} for group in groups)
 
     def _cut(self, pattern: Pattern, trust_broadcasts: bool) -> list[Locate] | None:
         """The locates that it takes to tell a pattern's runs apart, or None if nothing can."""

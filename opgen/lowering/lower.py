@@ -165,7 +165,13 @@ class _Attempt:
         wishes = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
         name = next(wish for wish in wishes if wish not in self.taken)
         self.taken.add(name)
-        axes = tuple(sorted(node.axes, key=self.problem.op.axis_rank))
+        # Each step reads the weights of a sweep again, and is quickest with their rows summed.
+        products = (each for each in self.problem.sweeps if is_contraction(each))
+        is_fixed = node not in self.problem.sweeps
+        summed = next((each.bound for each in products if is_fixed and node in sources(each)), ())
+        axes = tuple(
+            sorted(node.axes, key=lambda a: (a not in summed, self.problem.op.axis_rank(a)))
+        )
         needed = self.problem.condition(demand)
         self.storage[name] = Storage(name, node.dtype, axes, needed, host, node=node)
         return name, axes

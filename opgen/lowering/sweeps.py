@@ -55,7 +55,7 @@ def _opened(node: Recur, number: int, names: dict[Node, str]) -> Node:
     if len(sweep.steps) != 1 or node.states or not any(isinstance(n, Reduce) for n in node.body()):
         return node
     tensors = {
-        state: TensorRef((), state.dtype, state.axes, f"_state {number} {which}")
+        state: TensorRef((), state.dtype, state.axes, f"_state_{number}_{which}")
         for which, state in enumerate(node.own_states)
     }
     steps = [build.replace(step, tensors) for step in node.steps]

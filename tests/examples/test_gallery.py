@@ -2,11 +2,14 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 import scipy
 import torch
 from arrays import normal
+from emulated import on_cuda
 from gallery_cases import DECLARATIONS, GALLERY, compiled
+from marks import slow
 from numpy.testing import assert_allclose, assert_array_equal
 from projects import ROOT
 
@@ -92,3 +95,27 @@ def test_add_fetches_a_recipe(project):
     project.build()
     assert project.value("haversine(0.0, 0.0, 0.0, 1.0)") == pytest.approx(6371)
     assert not (project.package / "_ops" / "gelu.py").exists()
+
+
+def test_a_size_comes_from_a_split_dimension_when_its_other_inputs_are_absent():
+    x, bias, w_ih, w_hh, *states = GALLERY[0].inputs
+    zeros = map(np.zeros_like, states)
+    expected = compiled("lstm")(x, bias, w_ih, w_hh, *zeros).out
+    assert_allclose(compiled("lstm")(x, bias, w_ih, w_hh).out, expected)
+
+
+@pytest.mark.parametrize("target", ["cpu", *slow(["cuda"])])
+def test_a_large_product_in_a_step_runs_as_a_sweep(target):
+    reference = GALLERY[0].reference
+    shapes = (5, 17, 4), (200,), (200, 4), (200, 50), (17, 50), (17, 50)
+    arrays = [normal(*shape, seed=n, dtype=float) / 4 for n, shape in enumerate(shapes)]
+    lstm = on_cuda("lstm").lstm if target == "cuda" else compiled("lstm")
+    assert lstm._operator.planned(arrays, (), ("out",))[0].sweeps
+    (out, cell), pullback = ops.vjp(lstm, *arrays)
+    tensors = [torch.tensor(each, requires_grad=True) for each in arrays]
+    expected = reference(*tensors)
+    gradients = torch.autograd.grad(expected, tensors, [each.detach() for each in expected])
+    for actual, right in zip(
+        [out, cell, *pullback(out, cell)], [*expected, *gradients], strict=True
+    ):
+        assert_allclose(actual, right.detach(), atol=1e-12)
