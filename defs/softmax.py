@@ -18,7 +18,9 @@ def softmax(op: og.Op) -> None:
 @og.define(order=2, autocast="promote")
 def log_softmax(op: og.Op) -> None:
     """Logarithm of softmax, accurate also where the probability rounds to 0 or to 1."""
-    op.output("out", og.log_softmax(logits_along_k(op), "k"), doc="Log-probabilities.")
+    x = logits_along_k(op)
+    out = op.output("out", og.log_softmax(x, "k"), doc="Log-probabilities.")
+    op.grad(x, out.grad - og.exp(out) * og.sum(out.grad, "k"))
 
 
 @og.define

@@ -4,26 +4,12 @@
 
 namespace opgen {
 
-template <class x_format_, class summary_1_format_, class costly_1_format_, class summary_2_format_, class summary_3_format_, class out_format_>
+template <class x_format_, class out_format_>
 OPGEN_INLINE void kernel_1(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
-    Tensor<costly_1_format_, 3> costly_1_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_2_format_, 2> summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<summary_3_format_, 2> summary_3_(thread, pre_axis_, post_axis_);
     Tensor<out_format_, 3> out_(thread, pre_axis_, k_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread), k_loop_2_(thread), k_loop_3_(thread);
-    const auto summary_1_wanted_ = thread.scalar<bool>();
-    const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto costly_1_wanted_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
-    const auto flag_4_ = thread.scalar<bool>();
-    const auto flag_5_ = thread.scalar<bool>();
-    const auto summary_2_wanted_ = thread.scalar<bool>();
-    const auto summary_3_wanted_ = thread.scalar<bool>();
-    const auto out_wanted_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
@@ -37,79 +23,45 @@ OPGEN_INLINE void kernel_1(Thread thread) {
                 }
             }
             real v1_ = total_.result();
-            if (summary_1_wanted_) {
-                summary_1_.store(v1_, pre_, post_);
-            }
-            real v2_ = 0;
-            if (flag_) {
-                v2_ = where(abs(v1_) < infinity(), v1_, real(0.0));
-            }
-            bool v3_ = 0;
-            if (flag_2_) {
-                v3_ = v1_ > v2_;
-            }
+            bool v2_ = v1_ == infinity();
             Total<Sum, real> total_2_(k_loop_2_);
             Total<Sum, real> total_3_(k_loop_2_);
-            if (flag_) {
-                for (Packs pack(k_loop_2_); pack.next();) {
-                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
-                    Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
-                    OPGEN_UNROLL
-                    for (int item = 0; item < PACK; item++) {
-                        if (!pack.has(item)) break;
-                        real v4_ = x_pack_2_[item] - v2_;
-                        real v5_ = 0;
-                        if (flag_2_) {
-                            v5_ = exp_of_gap(v4_, v3_);
-                        }
-                        if (costly_1_wanted_) {
-                            costly_1_pack_[item] = v5_;
-                        }
-                        real v6_ = 0;
-                        if (flag_3_) {
-                            v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
-                        }
-                        if (flag_4_) {
-                            total_3_.include(v6_);
-                        }
-                        if (flag_5_) {
-                            total_2_.include(v5_ - v6_);
-                        }
-                    }
-                    if (costly_1_wanted_) costly_1_.store_pack(costly_1_pack_, pack, pre_, pack, post_);
+            for (Packs pack(k_loop_2_); pack.next();) {
+                Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                OPGEN_UNROLL
+                for (int item = 0; item < PACK; item++) {
+                    if (!pack.has(item)) break;
+                    real v3_ = x_pack_2_[item];
+                    real v4_ = exp_nonpositive(v3_ - v1_);
+                    real v5_ = where(v3_ == v1_, real(1.0), real(0.0));
+                    total_3_.include(v5_);
+                    total_2_.include(v4_ - v5_);
                 }
             }
-            real v7_ = total_2_.result();
-            real v8_ = total_3_.result();
-            if (summary_2_wanted_) {
-                summary_2_.store(v7_, pre_, post_);
-            }
-            if (summary_3_wanted_) {
-                summary_3_.store(v8_, pre_, post_);
-            }
-            if (out_wanted_) {
-                real v9_ = log1p(v7_ + (v8_ - real(1.0)));
-                for (Packs pack(k_loop_3_); pack.next();) {
-                    Pack<real> x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
-                    Pack<typename out_format_::Value> out_pack_ = {};
-                    OPGEN_UNROLL
-                    for (int item = 0; item < PACK; item++) {
-                        if (!pack.has(item)) break;
-                        real out_2_ = x_pack_3_[item] - v2_ - v9_;
-                        out_pack_[item] = out_2_;
-                    }
-                    out_.store_pack(out_pack_, pack, pre_, pack, post_);
+            real v6_ = total_2_.result();
+            real v7_ = total_3_.result();
+            real v8_ = log1p(where(v2_, real(0.0), v6_) + (v7_ - real(1.0)));
+            for (Packs pack(k_loop_3_); pack.next();) {
+                Pack<real> x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<typename out_format_::Value> out_pack_ = {};
+                OPGEN_UNROLL
+                for (int item = 0; item < PACK; item++) {
+                    if (!pack.has(item)) break;
+                    real v9_ = x_pack_3_[item];
+                    real out_2_ = where(v9_ == infinity(), real(0.0), v9_ - v1_) - v8_;
+                    out_pack_[item] = out_2_;
                 }
+                out_.store_pack(out_pack_, pack, pre_, pack, post_);
             }
         }
     }
 }
 
-template <class x_format_, class summary_1_format_>
+template <class x_format_, class max_of_x_format_>
 OPGEN_INLINE void kernel_2(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
@@ -124,104 +76,76 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 }
             }
             real v1_ = total_.result();
-            summary_1_.store(v1_, pre_, post_);
+            max_of_x_.store(v1_, pre_, post_);
         }
     }
 }
 
-template <class summary_1_format_, class x_format_, class costly_1_format_, class summary_2_format_, class summary_3_format_>
+template <class max_of_x_format_, class x_format_, class sum_of_x_format_, class sum_of_x_2_format_>
 OPGEN_INLINE void kernel_3(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<costly_1_format_, 3> costly_1_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_2_format_, 2> summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<summary_3_format_, 2> summary_3_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
-    const auto flag_ = thread.scalar<bool>();
-    const auto costly_1_wanted_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
-    const auto flag_4_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
-            real v1_ = summary_1_(pre_, post_);
-            real v2_ = where(abs(v1_) < infinity(), v1_, real(0.0));
-            bool v3_ = 0;
-            if (flag_) {
-                v3_ = v1_ > v2_;
-            }
+            real v1_ = max_of_x_(pre_, post_);
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
                 Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<typename costly_1_format_::Value> costly_1_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v4_ = x_pack_[item] - v2_;
-                    real v5_ = 0;
-                    if (flag_) {
-                        v5_ = exp_of_gap(v4_, v3_);
-                    }
-                    if (costly_1_wanted_) {
-                        costly_1_pack_[item] = v5_;
-                    }
-                    real v6_ = 0;
-                    if (flag_2_) {
-                        v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
-                    }
-                    if (flag_3_) {
-                        total_2_.include(v6_);
-                    }
-                    if (flag_4_) {
-                        total_.include(v5_ - v6_);
-                    }
+                    real v2_ = x_pack_[item];
+                    real v3_ = exp_nonpositive(v2_ - v1_);
+                    real v4_ = where(v2_ == v1_, real(1.0), real(0.0));
+                    total_2_.include(v4_);
+                    total_.include(v3_ - v4_);
                 }
-                if (costly_1_wanted_) costly_1_.store_pack(costly_1_pack_, pack, pre_, pack, post_);
             }
-            real v7_ = total_.result();
-            real v8_ = total_2_.result();
-            if (flag_4_) {
-                summary_2_.store(v7_, pre_, post_);
-            }
-            if (flag_3_) {
-                summary_3_.store(v8_, pre_, post_);
-            }
+            real v5_ = total_.result();
+            real v6_ = total_2_.result();
+            sum_of_x_.store(v5_, pre_, post_);
+            sum_of_x_2_.store(v6_, pre_, post_);
         }
     }
 }
 
-template <class summary_2_format_, class summary_3_format_, class log1p_of_x_format_>
+template <class max_of_x_format_, class sum_of_x_format_, class sum_of_x_2_format_, class log1p_of_x_format_>
 OPGEN_INLINE void kernel_4(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread);
-    Tensor<summary_2_format_, 2> summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<summary_3_format_, 2> summary_3_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
     Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread);
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> summary_2_pack_ = summary_2_.load_pack(pack, pre_, pack);
-            Pack<real> summary_3_pack_ = summary_3_.load_pack(pack, pre_, pack);
+            Pack<real> max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
             Pack<typename log1p_of_x_format_::Value> log1p_of_x_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                real v1_ = log1p(summary_2_pack_[item] + (summary_3_pack_[item] - real(1.0)));
-                log1p_of_x_pack_[item] = v1_;
+                real v1_ = where(max_of_x_pack_[item] == infinity(), real(0.0), sum_of_x_pack_[item]);
+                log1p_of_x_pack_[item] = log1p(v1_ + (sum_of_x_2_pack_[item] - real(1.0)));
             }
             log1p_of_x_.store_pack(log1p_of_x_pack_, pack, pre_, pack);
         }
     }
 }
 
-template <class x_format_, class summary_1_format_, class log1p_of_x_format_, class out_format_>
+template <class x_format_, class max_of_x_format_, class log1p_of_x_format_, class out_format_>
 OPGEN_INLINE void kernel_5(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
     Tensor<out_format_, 3> out_(thread, pre_axis_, k_axis_, post_axis_);
     Loop pre_loop_(thread), k_loop_(thread), post_loop_(thread);
@@ -230,14 +154,15 @@ OPGEN_INLINE void kernel_5(Thread thread) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
                 Pack<real> x_pack_ = x_.load_pack(pack, pre_, k_, pack);
-                Pack<real> summary_1_pack_ = summary_1_.load_pack(pack, pre_, pack);
+                Pack<real> max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
                 Pack<real> log1p_of_x_pack_ = log1p_of_x_.load_pack(pack, pre_, pack);
                 Pack<typename out_format_::Value> out_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v1_ = summary_1_pack_[item];
-                    real out_2_ = x_pack_[item] - where(abs(v1_) < infinity(), v1_, real(0.0)) - log1p_of_x_pack_[item];
+                    real v1_ = x_pack_[item];
+                    real v2_ = where(v1_ == infinity(), real(0.0), v1_ - max_of_x_pack_[item]);
+                    real out_2_ = v2_ - log1p_of_x_pack_[item];
                     out_pack_[item] = out_2_;
                 }
                 out_.store_pack(out_pack_, pack, pre_, k_, pack);

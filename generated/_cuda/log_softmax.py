@@ -9,15 +9,8 @@ _source = source_beside(globals())
 _kernel_1 = Kernel(
     _source,
     "kernel_1",
-    (
-        Use("x"),
-        Use("summary_1", mode="write"),
-        Use("costly_1", mode="write"),
-        Use("summary_2", mode="write"),
-        Use("summary_3", mode="write"),
-        Use("out", mode="write"),
-    ),
-    ("pre k post", "pre post", "pre k post", "pre post", "pre post", "pre k post"),
+    (Use("x"), Use("out", mode="write")),
+    ("pre k post", "pre k post"),
     (
         Loop("pre"),
         Loop("pre post"),
@@ -26,12 +19,12 @@ _kernel_1 = Kernel(
         Loop("pre post k", packed=True),
     ),
     outer=2,
-    scalars=(bool, bool, bool, bool, bool, bool, bool, bool, bool, bool),
+    scalars=(),
 )
 _kernel_2 = Kernel(
     _source,
     "kernel_2",
-    (Use("x"), Use("summary_1", mode="reduce", combiner="max")),
+    (Use("x"), Use("max_of_x", mode="reduce", combiner="max")),
     ("pre k post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
@@ -40,23 +33,17 @@ _kernel_2 = Kernel(
 _kernel_3 = Kernel(
     _source,
     "kernel_3",
-    (
-        Use("summary_1"),
-        Use("x"),
-        Use("costly_1", mode="write"),
-        Use("summary_2", mode="reduce"),
-        Use("summary_3", mode="reduce"),
-    ),
-    ("pre post", "pre k post", "pre k post", "pre post", "pre post"),
+    (Use("max_of_x"), Use("x"), Use("sum_of_x", mode="reduce"), Use("sum_of_x_2", mode="reduce")),
+    ("pre post", "pre k post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
-    scalars=(bool, bool, bool, bool, bool),
+    scalars=(),
 )
 _kernel_4 = Kernel(
     _source,
     "kernel_4",
-    (Use("summary_2"), Use("summary_3"), Use("log1p_of_x", mode="write")),
-    ("pre post", "pre post", "pre post"),
+    (Use("max_of_x"), Use("sum_of_x"), Use("sum_of_x_2"), Use("log1p_of_x", mode="write")),
+    ("pre post", "pre post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post", packed=True)),
     outer=2,
     scalars=(),
@@ -64,7 +51,7 @@ _kernel_4 = Kernel(
 _kernel_5 = Kernel(
     _source,
     "kernel_5",
-    (Use("x"), Use("summary_1"), Use("log1p_of_x"), Use("out", mode="write")),
+    (Use("x"), Use("max_of_x"), Use("log1p_of_x"), Use("out", mode="write")),
     ("pre k post", "pre post", "pre post", "pre k post"),
     (Loop("pre"), Loop("pre k"), Loop("pre k post", packed=True)),
     outer=3,
@@ -75,52 +62,15 @@ _kernel_5 = Kernel(
 def schedule(_plan, _shapes, axis):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis)
-    summary_1_wanted = _plan.wanted("summary_1")
-    out_wanted = _plan.wanted("out")
-    summary_2_wanted = _plan.wanted("summary_2")
-    needed = out_wanted or summary_2_wanted
-    summary_3_wanted = _plan.wanted("summary_3")
-    needed_2 = needed or summary_3_wanted
-    costly_1_wanted = _plan.wanted("costly_1")
-    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
-        _plan.launch(
-            _kernel_1,
-            summary_1_wanted,
-            needed_2 or costly_1_wanted,
-            needed or costly_1_wanted,
-            costly_1_wanted,
-            needed_2,
-            out_wanted or summary_3_wanted,
-            needed,
-            summary_2_wanted,
-            summary_3_wanted,
-            out_wanted,
-        )
+    _plan.launch(_kernel_1)
 
 
 def _split(_plan, _shapes, axis):
-    out_wanted = _plan.wanted("out")
-    summary_1_wanted = _plan.wanted("summary_1")
-    summary_2_wanted = _plan.wanted("summary_2")
-    summary_3_wanted = _plan.wanted("summary_3")
-    costly_1_wanted = _plan.wanted("costly_1")
-    needed = (
-        out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted
-    )
-    _plan.keep("summary_1", needed)
-    needed_2 = out_wanted or summary_2_wanted
-    _plan.keep("summary_2", needed_2)
-    needed_3 = out_wanted or summary_3_wanted
-    _plan.keep("summary_3", needed_3)
-    _plan.temporary("log1p_of_x", float, "pre post", needed=out_wanted)
-    if needed:
-        _plan.launch(_kernel_2)
-    needed_4 = needed_2 or summary_3_wanted
-    if needed_4 or costly_1_wanted:
-        _plan.launch(
-            _kernel_3, needed_2 or costly_1_wanted, costly_1_wanted, needed_4, needed_3, needed_2
-        )
-    if out_wanted:
-        _plan.launch(_kernel_4)
-    if out_wanted:
-        _plan.launch(_kernel_5)
+    _plan.temporary("max_of_x", float, "pre post")
+    _plan.temporary("sum_of_x", float, "pre post")
+    _plan.temporary("sum_of_x_2", float, "pre post")
+    _plan.temporary("log1p_of_x", float, "pre post")
+    _plan.launch(_kernel_2)
+    _plan.launch(_kernel_3)
+    _plan.launch(_kernel_4)
+    _plan.launch(_kernel_5)

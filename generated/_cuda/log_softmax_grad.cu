@@ -4,102 +4,84 @@
 
 namespace opgen {
 
-template <class summary_2_format_, class summary_1_format_, class summary_3_format_, class out_grad_format_, class x_format_, class costly_1_format_, class x_grad_format_>
+template <class x_format_, class out_grad_format_, class saved_out_format_, class x_grad_format_>
 OPGEN_INLINE void kernel_1(Thread thread) {
-    Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
-    Tensor<summary_2_format_, 2> summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
-    Tensor<summary_3_format_, 2> summary_3_(thread, pre_axis_, post_axis_);
-    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<costly_1_format_, 3> costly_1_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<saved_out_format_, 3> saved_out_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<x_grad_format_, 3> x_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread), k_loop_2_(thread), k_loop_3_(thread);
-    const auto summary_1_given_ = thread.scalar<bool>();
     const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
-    const auto costly_1_given_ = thread.scalar<bool>();
-    const auto flag_4_ = thread.scalar<bool>();
+    const auto saved_out_given_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
-            real v1_ = 0;
-            if (summary_1_given_) {
-                v1_ = summary_2_(pre_, post_);
-            }
-            real v2_ = 0;
-            if (flag_) {
-                v2_ = summary_1_(pre_, post_);
-            }
-            real v3_ = 0;
-            if (summary_1_given_) {
-                v3_ = summary_3_(pre_, post_);
-            }
-            Total<Sum, real> total_(k_loop_);
-            Total<Max, real> total_2_(k_loop_);
+            Total<Max, real> total_(k_loop_);
+            Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_ = {};
-                if (flag_2_) x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                if (flag_) x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    total_.include(out_grad_pack_[item]);
-                    if (flag_2_) {
-                        total_2_.include(x_pack_[item]);
+                    if (flag_) {
+                        total_.include(x_pack_[item]);
                     }
+                    total_2_.include(out_grad_pack_[item]);
                 }
             }
-            real v4_ = total_.result();
-            real v5_ = total_2_.result();
-            real v6_ = 0;
-            bool v7_ = 0;
-            if (flag_3_) {
-                real v8_ = where(summary_1_given_, v2_, v5_);
-                v6_ = where(abs(v8_) < infinity(), v8_, real(0.0));
-                v7_ = v8_ > v6_;
+            real v1_ = total_.result();
+            real v2_ = total_2_.result();
+            bool v3_ = 0;
+            if (flag_) {
+                v3_ = v1_ == infinity();
             }
             Total<Sum, real> total_3_(k_loop_2_);
             Total<Sum, real> total_4_(k_loop_2_);
-            if (flag_2_) {
+            if (flag_) {
                 for (Packs pack(k_loop_2_); pack.next();) {
                     Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        real v9_ = x_pack_2_[item] - v6_;
-                        real v10_ = exp_of_gap(v9_, v7_);
-                        real v11_ = where(v9_ == real(0.0), real(1.0), real(0.0));
-                        total_4_.include(v11_);
-                        total_3_.include(v10_ - v11_);
+                        real v4_ = x_pack_2_[item];
+                        real v5_ = exp_nonpositive(v4_ - v1_);
+                        real v6_ = where(v4_ == v1_, real(1.0), real(0.0));
+                        total_4_.include(v6_);
+                        total_3_.include(v5_ - v6_);
                     }
                 }
             }
-            real v12_ = total_3_.result();
-            real v13_ = total_4_.result();
-            real v14_ = where(summary_1_given_, v1_, v12_) + (where(summary_1_given_, v3_, v13_) - real(1.0));
-            real v15_ = v4_ / (real(1.0) + v14_);
+            real v7_ = total_3_.result();
+            real v8_ = total_4_.result();
+            real v9_ = 0;
+            if (flag_) {
+                v9_ = log1p(where(v3_, real(0.0), v7_) + (v8_ - real(1.0)));
+            }
             for (Packs pack(k_loop_3_); pack.next();) {
                 Pack<real> out_grad_pack_2_ = out_grad_.load_pack(pack, pre_, pack, post_);
-                Pack<real> costly_1_pack_ = {};
-                if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, pre_, pack, post_);
+                Pack<real> saved_out_pack_ = {};
+                if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_pack_3_ = {};
-                if (flag_4_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
+                if (flag_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v16_ = out_grad_pack_2_[item];
-                    real v17_ = 0;
-                    if (costly_1_given_) {
-                        v17_ = costly_1_pack_[item];
+                    real v10_ = out_grad_pack_2_[item];
+                    real v11_ = 0;
+                    if (saved_out_given_) {
+                        v11_ = saved_out_pack_[item];
                     }
-                    real v18_ = 0;
-                    if (flag_4_) {
-                        v18_ = exp_of_gap(x_pack_3_[item] - v6_, v7_);
+                    real out_ = 0;
+                    if (flag_) {
+                        real v12_ = x_pack_3_[item];
+                        out_ = where(v12_ == infinity(), real(0.0), v12_ - v1_) - v9_;
                     }
-                    x_grad_pack_[item] = v16_ - v15_ * where(costly_1_given_, v17_, v18_);
+                    real out_2_ = where(saved_out_given_, v11_, out_);
+                    x_grad_pack_[item] = v10_ - exp(out_2_) * v2_;
                 }
                 x_grad_.store_pack(x_grad_pack_, pack, pre_, pack, post_);
             }
@@ -107,32 +89,8 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     }
 }
 
-template <class out_grad_format_, class sum_of_out_grad_format_>
-OPGEN_INLINE void kernel_2(Thread thread) {
-    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
-    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
-    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
-
-    for (Forwards pre_(pre_loop_); pre_.next();) {
-        for (Forwards post_(post_loop_); post_.next();) {
-            Total<Sum, real> total_(k_loop_);
-            for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
-                OPGEN_UNROLL
-                for (int item = 0; item < PACK; item++) {
-                    if (!pack.has(item)) break;
-                    total_.include(out_grad_pack_[item]);
-                }
-            }
-            real v1_ = total_.result();
-            sum_of_out_grad_.store(v1_, pre_, post_);
-        }
-    }
-}
-
 template <class x_format_, class max_of_x_format_>
-OPGEN_INLINE void kernel_3(Thread thread) {
+OPGEN_INLINE void kernel_2(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
@@ -155,21 +113,18 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     }
 }
 
-template <class max_of_x_format_, class x_format_, class sum_of_x_and_summary_1_format_, class sum_of_x_and_summary_1_2_format_>
-OPGEN_INLINE void kernel_4(Thread thread) {
+template <class max_of_x_format_, class x_format_, class sum_of_x_format_, class sum_of_x_2_format_>
+OPGEN_INLINE void kernel_3(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<sum_of_x_and_summary_1_format_, 2> sum_of_x_and_summary_1_(thread, pre_axis_, post_axis_);
-    Tensor<sum_of_x_and_summary_1_2_format_, 2> sum_of_x_and_summary_1_2_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
-    const auto summary_1_given_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
-            real v1_ = where(summary_1_given_, real(0.0), max_of_x_(pre_, post_));
-            real v2_ = where(abs(v1_) < infinity(), v1_, real(0.0));
-            bool v3_ = v1_ > v2_;
+            real v1_ = max_of_x_(pre_, post_);
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
@@ -177,134 +132,115 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v4_ = x_pack_[item] - v2_;
-                    real v5_ = exp_of_gap(v4_, v3_);
-                    real v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
-                    total_2_.include(v6_);
-                    total_.include(v5_ - v6_);
+                    real v2_ = x_pack_[item];
+                    real v3_ = exp_nonpositive(v2_ - v1_);
+                    real v4_ = where(v2_ == v1_, real(1.0), real(0.0));
+                    total_2_.include(v4_);
+                    total_.include(v3_ - v4_);
                 }
             }
-            real v7_ = total_.result();
-            real v8_ = total_2_.result();
-            sum_of_x_and_summary_1_.store(v7_, pre_, post_);
-            sum_of_x_and_summary_1_2_.store(v8_, pre_, post_);
+            real v5_ = total_.result();
+            real v6_ = total_2_.result();
+            sum_of_x_.store(v5_, pre_, post_);
+            sum_of_x_2_.store(v6_, pre_, post_);
         }
     }
 }
 
-template <class sum_of_out_grad_format_, class summary_2_format_, class sum_of_x_and_summary_1_format_, class summary_3_format_, class sum_of_x_and_summary_1_2_format_, class ratio_of_out_grad_and_summary_2_format_>
-OPGEN_INLINE void kernel_5(Thread thread) {
+template <class max_of_x_format_, class sum_of_x_format_, class sum_of_x_2_format_, class log1p_of_x_format_>
+OPGEN_INLINE void kernel_4(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread);
-    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
-    Tensor<summary_2_format_, 2> summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<sum_of_x_and_summary_1_format_, 2> sum_of_x_and_summary_1_(thread, pre_axis_, post_axis_);
-    Tensor<summary_3_format_, 2> summary_3_(thread, pre_axis_, post_axis_);
-    Tensor<sum_of_x_and_summary_1_2_format_, 2> sum_of_x_and_summary_1_2_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_out_grad_and_summary_2_format_, 2> ratio_of_out_grad_and_summary_2_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
+    Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread);
-    const auto summary_1_given_ = thread.scalar<bool>();
-    const auto flag_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
-            Pack<real> summary_2_pack_ = {};
-            if (summary_1_given_) summary_2_pack_ = summary_2_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_and_summary_1_pack_ = {};
-            if (flag_) sum_of_x_and_summary_1_pack_ = sum_of_x_and_summary_1_.load_pack(pack, pre_, pack);
-            Pack<real> summary_3_pack_ = {};
-            if (summary_1_given_) summary_3_pack_ = summary_3_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_and_summary_1_2_pack_ = {};
-            if (flag_) sum_of_x_and_summary_1_2_pack_ = sum_of_x_and_summary_1_2_.load_pack(pack, pre_, pack);
-            Pack<typename ratio_of_out_grad_and_summary_2_format_::Value> ratio_of_out_grad_and_summary_2_pack_ = {};
+            Pack<real> max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
+            Pack<typename log1p_of_x_format_::Value> log1p_of_x_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                real v1_ = sum_of_out_grad_pack_[item];
-                real v2_ = 0;
-                if (summary_1_given_) {
-                    v2_ = summary_2_pack_[item];
-                }
-                real v3_ = 0;
-                if (flag_) {
-                    v3_ = sum_of_x_and_summary_1_pack_[item];
-                }
-                real v4_ = where(summary_1_given_, v2_, v3_);
-                real v5_ = 0;
-                if (summary_1_given_) {
-                    v5_ = summary_3_pack_[item];
-                }
-                real v6_ = 0;
-                if (flag_) {
-                    v6_ = sum_of_x_and_summary_1_2_pack_[item];
-                }
-                real v7_ = real(1.0) + (v4_ + (where(summary_1_given_, v5_, v6_) - real(1.0)));
-                ratio_of_out_grad_and_summary_2_pack_[item] = v1_ / v7_;
+                real v1_ = where(max_of_x_pack_[item] == infinity(), real(0.0), sum_of_x_pack_[item]);
+                log1p_of_x_pack_[item] = log1p(v1_ + (sum_of_x_2_pack_[item] - real(1.0)));
             }
-            ratio_of_out_grad_and_summary_2_.store_pack(ratio_of_out_grad_and_summary_2_pack_, pack, pre_, pack);
+            log1p_of_x_.store_pack(log1p_of_x_pack_, pack, pre_, pack);
         }
     }
 }
 
-template <class out_grad_format_, class ratio_of_out_grad_and_summary_2_format_, class costly_1_format_, class x_format_, class summary_1_format_, class max_of_x_format_, class x_grad_format_>
+template <class out_grad_format_, class sum_of_out_grad_format_>
+OPGEN_INLINE void kernel_5(Thread thread) {
+    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
+    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
+    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
+
+    for (Forwards pre_(pre_loop_); pre_.next();) {
+        for (Forwards post_(post_loop_); post_.next();) {
+            Total<Sum, real> total_(k_loop_);
+            for (Packs pack(k_loop_); pack.next();) {
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                OPGEN_UNROLL
+                for (int item = 0; item < PACK; item++) {
+                    if (!pack.has(item)) break;
+                    total_.include(out_grad_pack_[item]);
+                }
+            }
+            real v1_ = total_.result();
+            sum_of_out_grad_.store(v1_, pre_, post_);
+        }
+    }
+}
+
+template <class out_grad_format_, class saved_out_format_, class x_format_, class max_of_x_format_, class log1p_of_x_format_, class sum_of_out_grad_format_, class x_grad_format_>
 OPGEN_INLINE void kernel_6(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<ratio_of_out_grad_and_summary_2_format_, 2> ratio_of_out_grad_and_summary_2_(thread, pre_axis_, post_axis_);
-    Tensor<costly_1_format_, 3> costly_1_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<saved_out_format_, 3> saved_out_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<summary_1_format_, 2> summary_1_(thread, pre_axis_, post_axis_);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
     Tensor<x_grad_format_, 3> x_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Loop pre_loop_(thread), k_loop_(thread), post_loop_(thread);
-    const auto costly_1_given_ = thread.scalar<bool>();
+    const auto saved_out_given_ = thread.scalar<bool>();
     const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
-    const auto summary_1_given_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
                 Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> ratio_of_out_grad_and_summary_2_pack_ = ratio_of_out_grad_and_summary_2_.load_pack(pack, pre_, pack);
-                Pack<real> costly_1_pack_ = {};
-                if (costly_1_given_) costly_1_pack_ = costly_1_.load_pack(pack, pre_, k_, pack);
+                Pack<real> saved_out_pack_ = {};
+                if (saved_out_given_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, k_, pack);
                 Pack<real> x_pack_ = {};
                 if (flag_) x_pack_ = x_.load_pack(pack, pre_, k_, pack);
-                Pack<real> summary_1_pack_ = {};
-                if (flag_2_) summary_1_pack_ = summary_1_.load_pack(pack, pre_, pack);
                 Pack<real> max_of_x_pack_ = {};
-                if (flag_3_) max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+                if (flag_) max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+                Pack<real> log1p_of_x_pack_ = {};
+                if (flag_) log1p_of_x_pack_ = log1p_of_x_.load_pack(pack, pre_, pack);
+                Pack<real> sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
                     real v1_ = out_grad_pack_[item];
-                    real v2_ = ratio_of_out_grad_and_summary_2_pack_[item];
-                    real v3_ = 0;
-                    if (costly_1_given_) {
-                        v3_ = costly_1_pack_[item];
+                    real v2_ = 0;
+                    if (saved_out_given_) {
+                        v2_ = saved_out_pack_[item];
                     }
-                    real v4_ = 0;
+                    real out_ = 0;
                     if (flag_) {
-                        v4_ = x_pack_[item];
+                        real v3_ = x_pack_[item];
+                        real v4_ = where(v3_ == infinity(), real(0.0), v3_ - max_of_x_pack_[item]);
+                        out_ = v4_ - log1p_of_x_pack_[item];
                     }
-                    real v5_ = 0;
-                    if (flag_2_) {
-                        v5_ = summary_1_pack_[item];
-                    }
-                    real v6_ = 0;
-                    if (flag_3_) {
-                        v6_ = max_of_x_pack_[item];
-                    }
-                    real v7_ = 0;
-                    if (flag_) {
-                        real v8_ = where(summary_1_given_, v5_, v6_);
-                        real v9_ = where(abs(v8_) < infinity(), v8_, real(0.0));
-                        v7_ = exp_of_gap(v4_ - v9_, v8_ > v9_);
-                    }
-                    x_grad_pack_[item] = v1_ - v2_ * where(costly_1_given_, v3_, v7_);
+                    real out_2_ = where(saved_out_given_, v2_, out_);
+                    x_grad_pack_[item] = v1_ - exp(out_2_) * sum_of_out_grad_pack_[item];
                 }
                 x_grad_.store_pack(x_grad_pack_, pack, pre_, k_, pack);
             }

@@ -9,16 +9,8 @@ _source = source_beside(globals())
 _kernel_1 = Kernel(
     _source,
     "kernel_1",
-    (
-        Use("summary_2"),
-        Use("summary_1"),
-        Use("summary_3"),
-        Use("out_grad"),
-        Use("x"),
-        Use("costly_1"),
-        Use("x_grad", mode="write"),
-    ),
-    ("pre post", "pre post", "pre post", "pre k post", "pre k post", "pre k post", "pre k post"),
+    (Use("x"), Use("out_grad"), Use("saved_out"), Use("x_grad", mode="write")),
+    ("pre k post", "pre k post", "pre k post", "pre k post"),
     (
         Loop("pre"),
         Loop("pre post"),
@@ -27,12 +19,12 @@ _kernel_1 = Kernel(
         Loop("pre post k", packed=True),
     ),
     outer=2,
-    scalars=(bool, bool, bool, bool, bool, bool),
+    scalars=(bool, bool),
 )
 _kernel_2 = Kernel(
     _source,
     "kernel_2",
-    (Use("out_grad"), Use("sum_of_out_grad", mode="reduce")),
+    (Use("x"), Use("max_of_x", mode="reduce", combiner="max")),
     ("pre k post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
@@ -41,8 +33,8 @@ _kernel_2 = Kernel(
 _kernel_3 = Kernel(
     _source,
     "kernel_3",
-    (Use("x"), Use("max_of_x", mode="reduce", combiner="max")),
-    ("pre k post", "pre post"),
+    (Use("max_of_x"), Use("x"), Use("sum_of_x", mode="reduce"), Use("sum_of_x_2", mode="reduce")),
+    ("pre post", "pre k post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
     scalars=(),
@@ -50,87 +42,59 @@ _kernel_3 = Kernel(
 _kernel_4 = Kernel(
     _source,
     "kernel_4",
-    (
-        Use("max_of_x"),
-        Use("x"),
-        Use("sum_of_x_and_summary_1", mode="reduce"),
-        Use("sum_of_x_and_summary_1_2", mode="reduce"),
-    ),
-    ("pre post", "pre k post", "pre post", "pre post"),
-    (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
-    outer=3,
-    scalars=(bool,),
+    (Use("max_of_x"), Use("sum_of_x"), Use("sum_of_x_2"), Use("log1p_of_x", mode="write")),
+    ("pre post", "pre post", "pre post", "pre post"),
+    (Loop("pre"), Loop("pre post", packed=True)),
+    outer=2,
+    scalars=(),
 )
 _kernel_5 = Kernel(
     _source,
     "kernel_5",
-    (
-        Use("sum_of_out_grad"),
-        Use("summary_2"),
-        Use("sum_of_x_and_summary_1"),
-        Use("summary_3"),
-        Use("sum_of_x_and_summary_1_2"),
-        Use("ratio_of_out_grad_and_summary_2", mode="write"),
-    ),
-    ("pre post", "pre post", "pre post", "pre post", "pre post", "pre post"),
-    (Loop("pre"), Loop("pre post", packed=True)),
-    outer=2,
-    scalars=(bool, bool),
+    (Use("out_grad"), Use("sum_of_out_grad", mode="reduce")),
+    ("pre k post", "pre post"),
+    (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
+    outer=3,
+    scalars=(),
 )
 _kernel_6 = Kernel(
     _source,
     "kernel_6",
     (
         Use("out_grad"),
-        Use("ratio_of_out_grad_and_summary_2"),
-        Use("costly_1"),
+        Use("saved_out"),
         Use("x"),
-        Use("summary_1"),
         Use("max_of_x"),
+        Use("log1p_of_x"),
+        Use("sum_of_out_grad"),
         Use("x_grad", mode="write"),
     ),
-    ("pre k post", "pre post", "pre k post", "pre k post", "pre post", "pre post", "pre k post"),
+    ("pre k post", "pre k post", "pre k post", "pre post", "pre post", "pre post", "pre k post"),
     (Loop("pre"), Loop("pre k"), Loop("pre k post", packed=True)),
     outer=3,
-    scalars=(bool, bool, bool, bool, bool),
+    scalars=(bool, bool),
 )
 
 
 def schedule(_plan, _shapes, axis):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis)
-    summary_1_given = _shapes.given("summary_1")
-    costly_1_given = _shapes.given("costly_1")
-    _plan.launch(
-        _kernel_1,
-        summary_1_given,
-        summary_1_given and not costly_1_given,
-        not summary_1_given,
-        not summary_1_given or not costly_1_given,
-        costly_1_given,
-        not costly_1_given,
-    )
+    saved_out_given = _shapes.given("saved_out")
+    _plan.launch(_kernel_1, not saved_out_given, saved_out_given)
 
 
 def _split(_plan, _shapes, axis):
+    saved_out_given = _shapes.given("saved_out")
+    _plan.temporary("max_of_x", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_x", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_x_2", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("log1p_of_x", float, "pre post", needed=not saved_out_given)
     _plan.temporary("sum_of_out_grad", float, "pre post")
-    summary_1_given = _shapes.given("summary_1")
-    _plan.temporary("max_of_x", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("sum_of_x_and_summary_1", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("sum_of_x_and_summary_1_2", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("ratio_of_out_grad_and_summary_2", float, "pre post")
-    _plan.launch(_kernel_2)
-    if not summary_1_given:
+    if not saved_out_given:
+        _plan.launch(_kernel_2)
+    if not saved_out_given:
         _plan.launch(_kernel_3)
-    if not summary_1_given:
-        _plan.launch(_kernel_4, summary_1_given)
-    _plan.launch(_kernel_5, summary_1_given, not summary_1_given)
-    costly_1_given = _shapes.given("costly_1")
-    _plan.launch(
-        _kernel_6,
-        costly_1_given,
-        not costly_1_given,
-        summary_1_given and not costly_1_given,
-        not summary_1_given and not costly_1_given,
-        summary_1_given,
-    )
+    if not saved_out_given:
+        _plan.launch(_kernel_4)
+    _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6, saved_out_given, not saved_out_given)

@@ -4,86 +4,160 @@
 
 namespace opgen {
 
-template <class out_grad_format_, class x_format_, class x_grad_grad_format_, class x_grad_format_, class out_grad_grad_format_>
+template <class x_format_, class out_grad_format_, class x_grad_grad_format_, class saved_out_format_, class x_grad_format_, class out_grad_grad_format_>
 OPGEN_INLINE void kernel_1(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
-    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<saved_out_format_, 3> saved_out_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<x_grad_format_, 3> x_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<out_grad_grad_format_, 3> out_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread), k_loop_2_(thread), k_loop_3_(thread);
+    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread), k_loop_2_(thread), k_loop_3_(thread), k_loop_4_(thread);
+    const auto flag_ = thread.scalar<bool>();
     const auto x_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_2_ = thread.scalar<bool>();
+    const auto flag_3_ = thread.scalar<bool>();
+    const auto saved_out_given_ = thread.scalar<bool>();
     const auto out_grad_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_4_ = thread.scalar<bool>();
+    const auto flag_5_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
-            Total<Sum, real> total_(k_loop_);
-            Total<Max, real> total_2_(k_loop_);
-            for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = {};
-                if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
-                OPGEN_UNROLL
-                for (int item = 0; item < PACK; item++) {
-                    if (!pack.has(item)) break;
-                    if (x_grad_wanted_) {
-                        total_.include(out_grad_pack_[item]);
+            Total<Max, real> total_(k_loop_);
+            Total<Sum, real> total_2_(k_loop_);
+            if (flag_) {
+                for (Packs pack(k_loop_); pack.next();) {
+                    Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                    Pack<real> out_grad_pack_ = {};
+                    if (x_grad_wanted_) out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                    OPGEN_UNROLL
+                    for (int item = 0; item < PACK; item++) {
+                        if (!pack.has(item)) break;
+                        total_.include(x_pack_[item]);
+                        if (x_grad_wanted_) {
+                            total_2_.include(out_grad_pack_[item]);
+                        }
                     }
-                    total_2_.include(x_pack_[item]);
                 }
             }
             real v1_ = total_.result();
             real v2_ = total_2_.result();
-            real v3_ = where(abs(v2_) < infinity(), v2_, real(0.0));
-            bool v4_ = v2_ > v3_;
+            bool v3_ = 0;
+            if (flag_) {
+                v3_ = v1_ == infinity();
+            }
             Total<Sum, real> total_3_(k_loop_2_);
             Total<Sum, real> total_4_(k_loop_2_);
-            Total<Sum, real> total_5_(k_loop_2_);
-            for (Packs pack(k_loop_2_); pack.next();) {
-                Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+            if (flag_) {
+                for (Packs pack(k_loop_2_); pack.next();) {
+                    Pack<real> x_pack_2_ = x_.load_pack(pack, pre_, pack, post_);
+                    OPGEN_UNROLL
+                    for (int item = 0; item < PACK; item++) {
+                        if (!pack.has(item)) break;
+                        real v4_ = x_pack_2_[item];
+                        real v5_ = exp_nonpositive(v4_ - v1_);
+                        real v6_ = where(v4_ == v1_, real(1.0), real(0.0));
+                        total_4_.include(v6_);
+                        total_3_.include(v5_ - v6_);
+                    }
+                }
+            }
+            real v7_ = total_3_.result();
+            real v8_ = total_4_.result();
+            real v9_ = 0;
+            if (flag_) {
+                v9_ = where(v3_, real(0.0), v7_) + (v8_ - real(1.0));
+            }
+            real v10_ = 0;
+            if (flag_2_) {
+                v10_ = log1p(v9_);
+            }
+            real v11_ = 0;
+            if (x_grad_wanted_) {
+                v11_ = real(1.0) + v9_;
+            }
+            Total<Sum, real> total_5_(k_loop_3_);
+            Total<Sum, real> total_6_(k_loop_3_);
+            for (Packs pack(k_loop_3_); pack.next();) {
                 Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> saved_out_pack_ = {};
+                if (flag_3_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_3_ = {};
+                if (flag_2_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v5_ = x_pack_2_[item] - v3_;
-                    real v6_ = exp_of_gap(v5_, v4_);
-                    real v7_ = where(v5_ == real(0.0), real(1.0), real(0.0));
-                    total_4_.include(v7_);
-                    total_3_.include(v6_ - v7_);
-                    total_5_.include(x_grad_grad_pack_[item] * v6_);
+                    real v12_ = x_grad_grad_pack_[item];
+                    real v13_ = 0;
+                    if (x_grad_wanted_) {
+                        v13_ = v12_ * v2_;
+                    }
+                    real v14_ = 0;
+                    if (flag_3_) {
+                        v14_ = saved_out_pack_[item];
+                    }
+                    real out_ = 0;
+                    if (flag_2_) {
+                        real v15_ = x_pack_3_[item];
+                        out_ = where(v15_ == infinity(), real(0.0), v15_ - v1_) - v10_;
+                    }
+                    real out_2_ = where(saved_out_given_, v14_, out_);
+                    real v16_ = exp(out_2_);
+                    if (x_grad_wanted_) {
+                        total_5_.include(v13_ * v16_);
+                    }
+                    if (out_grad_grad_wanted_) {
+                        total_6_.include(v12_ * v16_);
+                    }
                 }
             }
-            real v8_ = total_3_.result();
-            real v9_ = total_4_.result();
-            real v10_ = total_5_.result();
-            real v11_ = real(1.0) + (v8_ + (v9_ - real(1.0)));
-            real v12_ = 0;
-            real v13_ = 0;
+            real v17_ = total_5_.result();
+            real v18_ = total_6_.result();
+            real v19_ = 0;
             if (x_grad_wanted_) {
-                v12_ = v1_ / v11_;
-                v13_ = v10_ * v12_ / v11_;
+                v19_ = v17_ / v11_;
             }
-            real v14_ = 0;
-            if (out_grad_grad_wanted_) {
-                v14_ = v10_ / v11_;
-            }
-            for (Packs pack(k_loop_3_); pack.next();) {
+            for (Packs pack(k_loop_4_); pack.next();) {
+                Pack<real> x_pack_4_ = {};
+                if (x_grad_wanted_) x_pack_4_ = x_.load_pack(pack, pre_, pack, post_);
                 Pack<real> x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_pack_3_ = {};
-                if (x_grad_wanted_) x_pack_3_ = x_.load_pack(pack, pre_, pack, post_);
+                Pack<real> saved_out_pack_2_ = {};
+                if (flag_4_) saved_out_pack_2_ = saved_out_.load_pack(pack, pre_, pack, post_);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v15_ = x_grad_grad_pack_2_[item];
+                    bool v20_ = 0;
+                    real v21_ = 0;
+                    real v22_ = 0;
                     if (x_grad_wanted_) {
-                        real v16_ = (-(v15_ * v12_) + v13_) * exp_of_gap(x_pack_3_[item] - v3_, v4_);
-                        x_grad_pack_[item] = v16_;
+                        real v23_ = x_pack_4_[item];
+                        v21_ = v23_ - v1_;
+                        v22_ = where(v3_, real(0.0), v19_ * exp_nonpositive(v21_));
+                        v20_ = v23_ == infinity();
+                    }
+                    real v24_ = x_grad_grad_pack_2_[item];
+                    real v25_ = 0;
+                    if (x_grad_wanted_) {
+                        v25_ = v24_ * v2_;
+                    }
+                    real v26_ = 0;
+                    if (flag_4_) {
+                        v26_ = saved_out_pack_2_[item];
+                    }
+                    real out_3_ = 0;
+                    if (flag_5_) {
+                        out_3_ = where(v20_, real(0.0), v21_) - v10_;
+                    }
+                    if (x_grad_wanted_) {
+                        real out_4_ = where(saved_out_given_, v26_, out_3_);
+                        x_grad_pack_[item] = v22_ + where(v20_, real(0.0), -(v25_ * exp(out_4_)));
                     }
                     if (out_grad_grad_wanted_) {
-                        out_grad_grad_pack_[item] = v15_ - v14_;
+                        out_grad_grad_pack_[item] = v24_ - v18_;
                     }
                 }
                 if (x_grad_wanted_) x_grad_.store_pack(x_grad_pack_, pack, pre_, pack, post_);
@@ -93,32 +167,8 @@ OPGEN_INLINE void kernel_1(Thread thread) {
     }
 }
 
-template <class out_grad_format_, class sum_of_out_grad_format_>
-OPGEN_INLINE void kernel_2(Thread thread) {
-    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
-    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
-    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
-
-    for (Forwards pre_(pre_loop_); pre_.next();) {
-        for (Forwards post_(post_loop_); post_.next();) {
-            Total<Sum, real> total_(k_loop_);
-            for (Packs pack(k_loop_); pack.next();) {
-                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
-                OPGEN_UNROLL
-                for (int item = 0; item < PACK; item++) {
-                    if (!pack.has(item)) break;
-                    total_.include(out_grad_pack_[item]);
-                }
-            }
-            real v1_ = total_.result();
-            sum_of_out_grad_.store(v1_, pre_, post_);
-        }
-    }
-}
-
 template <class x_format_, class max_of_x_format_>
-OPGEN_INLINE void kernel_3(Thread thread) {
+OPGEN_INLINE void kernel_2(Thread thread) {
     Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
@@ -141,165 +191,269 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     }
 }
 
-template <class max_of_x_format_, class x_format_, class x_grad_grad_format_, class sum_of_x_format_, class sum_of_x_2_format_, class sum_of_x_grad_grad_and_x_format_>
+template <class out_grad_format_, class sum_of_out_grad_format_>
+OPGEN_INLINE void kernel_3(Thread thread) {
+    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
+    Tensor<out_grad_format_, 3> out_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
+    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
+
+    for (Forwards pre_(pre_loop_); pre_.next();) {
+        for (Forwards post_(post_loop_); post_.next();) {
+            Total<Sum, real> total_(k_loop_);
+            for (Packs pack(k_loop_); pack.next();) {
+                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pre_, pack, post_);
+                OPGEN_UNROLL
+                for (int item = 0; item < PACK; item++) {
+                    if (!pack.has(item)) break;
+                    total_.include(out_grad_pack_[item]);
+                }
+            }
+            real v1_ = total_.result();
+            sum_of_out_grad_.store(v1_, pre_, post_);
+        }
+    }
+}
+
+template <class max_of_x_format_, class x_format_, class sum_of_x_format_, class sum_of_x_2_format_>
 OPGEN_INLINE void kernel_4(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
     Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
-    Tensor<sum_of_x_grad_grad_and_x_format_, 2> sum_of_x_grad_grad_and_x_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards post_(post_loop_); post_.next();) {
             real v1_ = max_of_x_(pre_, post_);
-            real v2_ = where(abs(v1_) < infinity(), v1_, real(0.0));
-            bool v3_ = v1_ > v2_;
             Total<Sum, real> total_(k_loop_);
             Total<Sum, real> total_2_(k_loop_);
-            Total<Sum, real> total_3_(k_loop_);
             for (Packs pack(k_loop_); pack.next();) {
                 Pack<real> x_pack_ = x_.load_pack(pack, pre_, pack, post_);
-                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v4_ = x_pack_[item] - v2_;
-                    real v5_ = exp_of_gap(v4_, v3_);
-                    real v6_ = where(v4_ == real(0.0), real(1.0), real(0.0));
-                    total_2_.include(v6_);
-                    total_.include(v5_ - v6_);
-                    total_3_.include(x_grad_grad_pack_[item] * v5_);
+                    real v2_ = x_pack_[item];
+                    real v3_ = exp_nonpositive(v2_ - v1_);
+                    real v4_ = where(v2_ == v1_, real(1.0), real(0.0));
+                    total_2_.include(v4_);
+                    total_.include(v3_ - v4_);
                 }
             }
-            real v7_ = total_.result();
-            real v8_ = total_2_.result();
-            real v9_ = total_3_.result();
-            sum_of_x_.store(v7_, pre_, post_);
-            sum_of_x_2_.store(v8_, pre_, post_);
-            sum_of_x_grad_grad_and_x_.store(v9_, pre_, post_);
+            real v5_ = total_.result();
+            real v6_ = total_2_.result();
+            sum_of_x_.store(v5_, pre_, post_);
+            sum_of_x_2_.store(v6_, pre_, post_);
         }
     }
 }
 
-template <class sum_of_out_grad_format_, class sum_of_x_format_, class sum_of_x_2_format_, class ratio_of_out_grad_and_x_format_, class sum_of_x_grad_grad_and_x_format_, class ratio_of_x_grad_grad_and_x_2_format_>
+template <class max_of_x_format_, class sum_of_x_format_, class sum_of_x_2_format_, class log1p_of_x_format_>
 OPGEN_INLINE void kernel_5(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread);
-    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
     Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_out_grad_and_x_format_, 2> ratio_of_out_grad_and_x_(thread, pre_axis_, post_axis_);
-    Tensor<sum_of_x_grad_grad_and_x_format_, 2> sum_of_x_grad_grad_and_x_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_x_grad_grad_and_x_2_format_, 2> ratio_of_x_grad_grad_and_x_2_(thread, pre_axis_, post_axis_);
+    Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread);
+
+    for (Forwards pre_(pre_loop_); pre_.next();) {
+        for (Packs pack(post_loop_); pack.next();) {
+            Pack<real> max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
+            Pack<typename log1p_of_x_format_::Value> log1p_of_x_pack_ = {};
+            OPGEN_UNROLL
+            for (int item = 0; item < PACK; item++) {
+                if (!pack.has(item)) break;
+                real v1_ = where(max_of_x_pack_[item] == infinity(), real(0.0), sum_of_x_pack_[item]);
+                log1p_of_x_pack_[item] = log1p(v1_ + (sum_of_x_2_pack_[item] - real(1.0)));
+            }
+            log1p_of_x_.store_pack(log1p_of_x_pack_, pack, pre_, pack);
+        }
+    }
+}
+
+template <class sum_of_out_grad_format_, class max_of_x_format_, class log1p_of_x_format_, class x_grad_grad_format_, class saved_out_format_, class x_format_, class sum_of_x_grad_grad_and_out_grad_format_, class sum_of_x_grad_grad_and_out_format_>
+OPGEN_INLINE void kernel_6(Thread thread) {
+    Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
+    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<saved_out_format_, 3> saved_out_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<sum_of_x_grad_grad_and_out_grad_format_, 2> sum_of_x_grad_grad_and_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_grad_grad_and_out_format_, 2> sum_of_x_grad_grad_and_out_(thread, pre_axis_, post_axis_);
+    Loop pre_loop_(thread), post_loop_(thread), k_loop_(thread);
     const auto x_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_ = thread.scalar<bool>();
+    const auto flag_2_ = thread.scalar<bool>();
+    const auto saved_out_given_ = thread.scalar<bool>();
     const auto out_grad_grad_wanted_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
-        for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> sum_of_out_grad_pack_ = {};
-            if (x_grad_wanted_) sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
-            Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
-            Pack<typename ratio_of_out_grad_and_x_format_::Value> ratio_of_out_grad_and_x_pack_ = {};
-            Pack<real> sum_of_x_grad_grad_and_x_pack_ = {};
-            if (out_grad_grad_wanted_) sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
-            Pack<typename ratio_of_x_grad_grad_and_x_2_format_::Value> ratio_of_x_grad_grad_and_x_2_pack_ = {};
-            OPGEN_UNROLL
-            for (int item = 0; item < PACK; item++) {
-                if (!pack.has(item)) break;
-                real v1_ = 0;
-                if (x_grad_wanted_) {
-                    v1_ = sum_of_out_grad_pack_[item];
-                }
-                real v2_ = real(1.0) + (sum_of_x_pack_[item] + (sum_of_x_2_pack_[item] - real(1.0)));
-                if (x_grad_wanted_) {
-                    ratio_of_out_grad_and_x_pack_[item] = v1_ / v2_;
-                }
-                if (out_grad_grad_wanted_) {
-                    ratio_of_x_grad_grad_and_x_2_pack_[item] = sum_of_x_grad_grad_and_x_pack_[item] / v2_;
+        for (Forwards post_(post_loop_); post_.next();) {
+            real v1_ = 0;
+            if (x_grad_wanted_) {
+                v1_ = sum_of_out_grad_(pre_, post_);
+            }
+            real v2_ = 0;
+            real v3_ = 0;
+            if (flag_) {
+                v2_ = max_of_x_(pre_, post_);
+                v3_ = log1p_of_x_(pre_, post_);
+            }
+            Total<Sum, real> total_(k_loop_);
+            Total<Sum, real> total_2_(k_loop_);
+            for (Packs pack(k_loop_); pack.next();) {
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, pack, post_);
+                Pack<real> saved_out_pack_ = {};
+                if (flag_2_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, pack, post_);
+                Pack<real> x_pack_ = {};
+                if (flag_) x_pack_ = x_.load_pack(pack, pre_, pack, post_);
+                OPGEN_UNROLL
+                for (int item = 0; item < PACK; item++) {
+                    if (!pack.has(item)) break;
+                    real v4_ = x_grad_grad_pack_[item];
+                    real v5_ = 0;
+                    if (x_grad_wanted_) {
+                        v5_ = v4_ * v1_;
+                    }
+                    real v6_ = 0;
+                    if (flag_2_) {
+                        v6_ = saved_out_pack_[item];
+                    }
+                    real out_ = 0;
+                    if (flag_) {
+                        real v7_ = x_pack_[item];
+                        out_ = where(v7_ == infinity(), real(0.0), v7_ - v2_) - v3_;
+                    }
+                    real out_2_ = where(saved_out_given_, v6_, out_);
+                    real v8_ = exp(out_2_);
+                    if (x_grad_wanted_) {
+                        total_.include(v5_ * v8_);
+                    }
+                    if (out_grad_grad_wanted_) {
+                        total_2_.include(v4_ * v8_);
+                    }
                 }
             }
-            if (x_grad_wanted_) ratio_of_out_grad_and_x_.store_pack(ratio_of_out_grad_and_x_pack_, pack, pre_, pack);
-            if (out_grad_grad_wanted_) ratio_of_x_grad_grad_and_x_2_.store_pack(ratio_of_x_grad_grad_and_x_2_pack_, pack, pre_, pack);
+            real v9_ = total_.result();
+            real v10_ = total_2_.result();
+            if (x_grad_wanted_) {
+                sum_of_x_grad_grad_and_out_grad_.store(v9_, pre_, post_);
+            }
+            if (out_grad_grad_wanted_) {
+                sum_of_x_grad_grad_and_out_.store(v10_, pre_, post_);
+            }
         }
     }
 }
 
-template <class sum_of_x_grad_grad_and_x_format_, class ratio_of_out_grad_and_x_format_, class sum_of_x_format_, class sum_of_x_2_format_, class ratio_of_x_grad_grad_and_x_format_>
-OPGEN_INLINE void kernel_6(Thread thread) {
+template <class sum_of_x_grad_grad_and_out_grad_format_, class max_of_x_format_, class sum_of_x_format_, class sum_of_x_2_format_, class ratio_of_x_grad_grad_and_out_grad_format_>
+OPGEN_INLINE void kernel_7(Thread thread) {
     Axis pre_axis_(thread), post_axis_(thread);
-    Tensor<sum_of_x_grad_grad_and_x_format_, 2> sum_of_x_grad_grad_and_x_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_out_grad_and_x_format_, 2> ratio_of_out_grad_and_x_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_grad_grad_and_out_grad_format_, 2> sum_of_x_grad_grad_and_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
     Tensor<sum_of_x_format_, 2> sum_of_x_(thread, pre_axis_, post_axis_);
     Tensor<sum_of_x_2_format_, 2> sum_of_x_2_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_x_grad_grad_and_x_format_, 2> ratio_of_x_grad_grad_and_x_(thread, pre_axis_, post_axis_);
+    Tensor<ratio_of_x_grad_grad_and_out_grad_format_, 2> ratio_of_x_grad_grad_and_out_grad_(thread, pre_axis_, post_axis_);
     Loop pre_loop_(thread), post_loop_(thread);
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Packs pack(post_loop_); pack.next();) {
-            Pack<real> sum_of_x_grad_grad_and_x_pack_ = sum_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
-            Pack<real> ratio_of_out_grad_and_x_pack_ = ratio_of_out_grad_and_x_.load_pack(pack, pre_, pack);
+            Pack<real> sum_of_x_grad_grad_and_out_grad_pack_ = sum_of_x_grad_grad_and_out_grad_.load_pack(pack, pre_, pack);
+            Pack<real> max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
             Pack<real> sum_of_x_pack_ = sum_of_x_.load_pack(pack, pre_, pack);
             Pack<real> sum_of_x_2_pack_ = sum_of_x_2_.load_pack(pack, pre_, pack);
-            Pack<typename ratio_of_x_grad_grad_and_x_format_::Value> ratio_of_x_grad_grad_and_x_pack_ = {};
+            Pack<typename ratio_of_x_grad_grad_and_out_grad_format_::Value> ratio_of_x_grad_grad_and_out_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                real v1_ = sum_of_x_grad_grad_and_x_pack_[item] * ratio_of_out_grad_and_x_pack_[item];
-                real v2_ = real(1.0) + (sum_of_x_pack_[item] + (sum_of_x_2_pack_[item] - real(1.0)));
-                ratio_of_x_grad_grad_and_x_pack_[item] = v1_ / v2_;
+                real v1_ = where(max_of_x_pack_[item] == infinity(), real(0.0), sum_of_x_pack_[item]);
+                real v2_ = sum_of_x_grad_grad_and_out_grad_pack_[item] / (real(1.0) + (v1_ + (sum_of_x_2_pack_[item] - real(1.0))));
+                ratio_of_x_grad_grad_and_out_grad_pack_[item] = v2_;
             }
-            ratio_of_x_grad_grad_and_x_.store_pack(ratio_of_x_grad_grad_and_x_pack_, pack, pre_, pack);
+            ratio_of_x_grad_grad_and_out_grad_.store_pack(ratio_of_x_grad_grad_and_out_grad_pack_, pack, pre_, pack);
         }
     }
 }
 
-template <class x_grad_grad_format_, class ratio_of_out_grad_and_x_format_, class ratio_of_x_grad_grad_and_x_format_, class x_format_, class max_of_x_format_, class x_grad_format_, class ratio_of_x_grad_grad_and_x_2_format_, class out_grad_grad_format_>
-OPGEN_INLINE void kernel_7(Thread thread) {
-    Axis pre_axis_(thread), k_axis_(thread), post_axis_(thread);
-    Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<ratio_of_out_grad_and_x_format_, 2> ratio_of_out_grad_and_x_(thread, pre_axis_, post_axis_);
-    Tensor<ratio_of_x_grad_grad_and_x_format_, 2> ratio_of_x_grad_grad_and_x_(thread, pre_axis_, post_axis_);
-    Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
+template <class max_of_x_format_, class x_format_, class ratio_of_x_grad_grad_and_out_grad_format_, class x_grad_grad_format_, class sum_of_out_grad_format_, class saved_out_format_, class log1p_of_x_format_, class x_grad_format_, class sum_of_x_grad_grad_and_out_format_, class out_grad_grad_format_>
+OPGEN_INLINE void kernel_8(Thread thread) {
+    Axis pre_axis_(thread), post_axis_(thread), k_axis_(thread);
     Tensor<max_of_x_format_, 2> max_of_x_(thread, pre_axis_, post_axis_);
+    Tensor<x_format_, 3> x_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<ratio_of_x_grad_grad_and_out_grad_format_, 2> ratio_of_x_grad_grad_and_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<sum_of_out_grad_format_, 2> sum_of_out_grad_(thread, pre_axis_, post_axis_);
+    Tensor<saved_out_format_, 3> saved_out_(thread, pre_axis_, k_axis_, post_axis_);
+    Tensor<log1p_of_x_format_, 2> log1p_of_x_(thread, pre_axis_, post_axis_);
     Tensor<x_grad_format_, 3> x_grad_(thread, pre_axis_, k_axis_, post_axis_);
-    Tensor<ratio_of_x_grad_grad_and_x_2_format_, 2> ratio_of_x_grad_grad_and_x_2_(thread, pre_axis_, post_axis_);
+    Tensor<sum_of_x_grad_grad_and_out_format_, 2> sum_of_x_grad_grad_and_out_(thread, pre_axis_, post_axis_);
     Tensor<out_grad_grad_format_, 3> out_grad_grad_(thread, pre_axis_, k_axis_, post_axis_);
     Loop pre_loop_(thread), k_loop_(thread), post_loop_(thread);
     const auto x_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_ = thread.scalar<bool>();
+    const auto flag_2_ = thread.scalar<bool>();
     const auto out_grad_grad_wanted_ = thread.scalar<bool>();
+    const auto saved_out_given_ = thread.scalar<bool>();
 
     for (Forwards pre_(pre_loop_); pre_.next();) {
         for (Forwards k_(k_loop_); k_.next();) {
             for (Packs pack(post_loop_); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
-                Pack<real> ratio_of_out_grad_and_x_pack_ = {};
-                if (x_grad_wanted_) ratio_of_out_grad_and_x_pack_ = ratio_of_out_grad_and_x_.load_pack(pack, pre_, pack);
-                Pack<real> ratio_of_x_grad_grad_and_x_pack_ = {};
-                if (x_grad_wanted_) ratio_of_x_grad_grad_and_x_pack_ = ratio_of_x_grad_grad_and_x_.load_pack(pack, pre_, pack);
-                Pack<real> x_pack_ = {};
-                if (x_grad_wanted_) x_pack_ = x_.load_pack(pack, pre_, k_, pack);
                 Pack<real> max_of_x_pack_ = {};
                 if (x_grad_wanted_) max_of_x_pack_ = max_of_x_.load_pack(pack, pre_, pack);
+                Pack<real> x_pack_ = {};
+                if (x_grad_wanted_) x_pack_ = x_.load_pack(pack, pre_, k_, pack);
+                Pack<real> ratio_of_x_grad_grad_and_out_grad_pack_ = {};
+                if (x_grad_wanted_) ratio_of_x_grad_grad_and_out_grad_pack_ = ratio_of_x_grad_grad_and_out_grad_.load_pack(pack, pre_, pack);
+                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pre_, k_, pack);
+                Pack<real> sum_of_out_grad_pack_ = {};
+                if (x_grad_wanted_) sum_of_out_grad_pack_ = sum_of_out_grad_.load_pack(pack, pre_, pack);
+                Pack<real> saved_out_pack_ = {};
+                if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, pre_, k_, pack);
+                Pack<real> log1p_of_x_pack_ = {};
+                if (flag_2_) log1p_of_x_pack_ = log1p_of_x_.load_pack(pack, pre_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
-                Pack<real> ratio_of_x_grad_grad_and_x_2_pack_ = {};
-                if (out_grad_grad_wanted_) ratio_of_x_grad_grad_and_x_2_pack_ = ratio_of_x_grad_grad_and_x_2_.load_pack(pack, pre_, pack);
+                Pack<real> sum_of_x_grad_grad_and_out_pack_ = {};
+                if (out_grad_grad_wanted_) sum_of_x_grad_grad_and_out_pack_ = sum_of_x_grad_grad_and_out_.load_pack(pack, pre_, pack);
                 Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v1_ = x_grad_grad_pack_[item];
+                    bool v1_ = 0;
+                    real v2_ = 0;
+                    real v3_ = 0;
                     if (x_grad_wanted_) {
-                        real v2_ = -(v1_ * ratio_of_out_grad_and_x_pack_[item]) + ratio_of_x_grad_grad_and_x_pack_[item];
-                        real v3_ = max_of_x_pack_[item];
-                        real v4_ = where(abs(v3_) < infinity(), v3_, real(0.0));
-                        x_grad_pack_[item] = v2_ * exp_of_gap(x_pack_[item] - v4_, v3_ > v4_);
+                        real v4_ = max_of_x_pack_[item];
+                        real v5_ = x_pack_[item];
+                        v2_ = v5_ - v4_;
+                        real v6_ = ratio_of_x_grad_grad_and_out_grad_pack_[item] * exp_nonpositive(v2_);
+                        v3_ = where(v4_ == infinity(), real(0.0), v6_);
+                        v1_ = v5_ == infinity();
+                    }
+                    real v7_ = x_grad_grad_pack_[item];
+                    real v8_ = 0;
+                    if (x_grad_wanted_) {
+                        v8_ = v7_ * sum_of_out_grad_pack_[item];
+                    }
+                    real v9_ = 0;
+                    if (flag_) {
+                        v9_ = saved_out_pack_[item];
+                    }
+                    real out_ = 0;
+                    if (flag_2_) {
+                        out_ = where(v1_, real(0.0), v2_) - log1p_of_x_pack_[item];
+                    }
+                    if (x_grad_wanted_) {
+                        real out_2_ = where(saved_out_given_, v9_, out_);
+                        x_grad_pack_[item] = v3_ + where(v1_, real(0.0), -(v8_ * exp(out_2_)));
                     }
                     if (out_grad_grad_wanted_) {
-                        out_grad_grad_pack_[item] = v1_ - ratio_of_x_grad_grad_and_x_2_pack_[item];
+                        out_grad_grad_pack_[item] = v7_ - sum_of_x_grad_grad_and_out_pack_[item];
                     }
                 }
                 if (x_grad_wanted_) x_grad_.store_pack(x_grad_pack_, pack, pre_, k_, pack);

@@ -10,27 +10,29 @@ _kernel_1 = Kernel(
     _source,
     "kernel_1",
     (
-        Use("out_grad"),
         Use("x"),
+        Use("out_grad"),
         Use("x_grad_grad"),
+        Use("saved_out"),
         Use("x_grad", mode="write"),
         Use("out_grad_grad", mode="write"),
     ),
-    ("pre k post", "pre k post", "pre k post", "pre k post", "pre k post"),
+    ("pre k post", "pre k post", "pre k post", "pre k post", "pre k post", "pre k post"),
     (
         Loop("pre"),
         Loop("pre post"),
         Loop("pre post k", role="reduce", packed=True),
         Loop("pre post k", role="reduce", packed=True),
+        Loop("pre post k", role="reduce", packed=True),
         Loop("pre post k", packed=True),
     ),
     outer=2,
-    scalars=(bool, bool),
+    scalars=(bool, bool, bool, bool, bool, bool, bool, bool),
 )
 _kernel_2 = Kernel(
     _source,
     "kernel_2",
-    (Use("out_grad"), Use("sum_of_out_grad", mode="reduce")),
+    (Use("x"), Use("max_of_x", mode="reduce", combiner="max")),
     ("pre k post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
@@ -39,7 +41,7 @@ _kernel_2 = Kernel(
 _kernel_3 = Kernel(
     _source,
     "kernel_3",
-    (Use("x"), Use("max_of_x", mode="reduce", combiner="max")),
+    (Use("out_grad"), Use("sum_of_out_grad", mode="reduce")),
     ("pre k post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
@@ -48,15 +50,8 @@ _kernel_3 = Kernel(
 _kernel_4 = Kernel(
     _source,
     "kernel_4",
-    (
-        Use("max_of_x"),
-        Use("x"),
-        Use("x_grad_grad"),
-        Use("sum_of_x", mode="reduce"),
-        Use("sum_of_x_2", mode="reduce"),
-        Use("sum_of_x_grad_grad_and_x", mode="reduce"),
-    ),
-    ("pre post", "pre k post", "pre k post", "pre post", "pre post", "pre post"),
+    (Use("max_of_x"), Use("x"), Use("sum_of_x", mode="reduce"), Use("sum_of_x_2", mode="reduce")),
+    ("pre post", "pre k post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
     outer=3,
     scalars=(),
@@ -64,50 +59,74 @@ _kernel_4 = Kernel(
 _kernel_5 = Kernel(
     _source,
     "kernel_5",
-    (
-        Use("sum_of_out_grad"),
-        Use("sum_of_x"),
-        Use("sum_of_x_2"),
-        Use("ratio_of_out_grad_and_x", mode="write"),
-        Use("sum_of_x_grad_grad_and_x"),
-        Use("ratio_of_x_grad_grad_and_x_2", mode="write"),
-    ),
-    ("pre post", "pre post", "pre post", "pre post", "pre post", "pre post"),
+    (Use("max_of_x"), Use("sum_of_x"), Use("sum_of_x_2"), Use("log1p_of_x", mode="write")),
+    ("pre post", "pre post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post", packed=True)),
     outer=2,
-    scalars=(bool, bool),
+    scalars=(),
 )
 _kernel_6 = Kernel(
     _source,
     "kernel_6",
     (
-        Use("sum_of_x_grad_grad_and_x"),
-        Use("ratio_of_out_grad_and_x"),
+        Use("sum_of_out_grad"),
+        Use("max_of_x"),
+        Use("log1p_of_x"),
+        Use("x_grad_grad"),
+        Use("saved_out"),
+        Use("x"),
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce"),
+        Use("sum_of_x_grad_grad_and_out", mode="reduce"),
+    ),
+    (
+        "pre post",
+        "pre post",
+        "pre post",
+        "pre k post",
+        "pre k post",
+        "pre k post",
+        "pre post",
+        "pre post",
+    ),
+    (Loop("pre"), Loop("pre post"), Loop("pre post k", role="reduce", packed=True)),
+    outer=3,
+    scalars=(bool, bool, bool, bool, bool),
+)
+_kernel_7 = Kernel(
+    _source,
+    "kernel_7",
+    (
+        Use("sum_of_x_grad_grad_and_out_grad"),
+        Use("max_of_x"),
         Use("sum_of_x"),
         Use("sum_of_x_2"),
-        Use("ratio_of_x_grad_grad_and_x", mode="write"),
+        Use("ratio_of_x_grad_grad_and_out_grad", mode="write"),
     ),
     ("pre post", "pre post", "pre post", "pre post", "pre post"),
     (Loop("pre"), Loop("pre post", packed=True)),
     outer=2,
     scalars=(),
 )
-_kernel_7 = Kernel(
+_kernel_8 = Kernel(
     _source,
-    "kernel_7",
+    "kernel_8",
     (
-        Use("x_grad_grad"),
-        Use("ratio_of_out_grad_and_x"),
-        Use("ratio_of_x_grad_grad_and_x"),
-        Use("x"),
         Use("max_of_x"),
+        Use("x"),
+        Use("ratio_of_x_grad_grad_and_out_grad"),
+        Use("x_grad_grad"),
+        Use("sum_of_out_grad"),
+        Use("saved_out"),
+        Use("log1p_of_x"),
         Use("x_grad", mode="write"),
-        Use("ratio_of_x_grad_grad_and_x_2"),
+        Use("sum_of_x_grad_grad_and_out"),
         Use("out_grad_grad", mode="write"),
     ),
     (
+        "pre post",
         "pre k post",
         "pre post",
+        "pre k post",
         "pre post",
         "pre k post",
         "pre post",
@@ -117,7 +136,7 @@ _kernel_7 = Kernel(
     ),
     (Loop("pre"), Loop("pre k"), Loop("pre k post", packed=True)),
     outer=3,
-    scalars=(bool, bool),
+    scalars=(bool, bool, bool, bool, bool),
 )
 
 
@@ -126,31 +145,62 @@ def schedule(_plan, _shapes, axis):
         return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
+    saved_out_given = _shapes.given("saved_out")
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted and not saved_out_given
+    needed_3 = x_grad_wanted and saved_out_given
     if x_grad_wanted or out_grad_grad_wanted:
-        _plan.launch(_kernel_1, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(
+            _kernel_1,
+            x_grad_wanted or needed,
+            x_grad_wanted,
+            needed_2 or needed,
+            needed_3 or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+            needed_3,
+            needed_2,
+        )
 
 
 def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
-    _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    needed = x_grad_wanted or out_grad_grad_wanted
-    _plan.temporary("max_of_x", float, "pre post", needed=needed)
-    _plan.temporary("sum_of_x", float, "pre post", needed=needed)
-    _plan.temporary("sum_of_x_2", float, "pre post", needed=needed)
-    _plan.temporary("ratio_of_out_grad_and_x", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("sum_of_x_grad_grad_and_x", float, "pre post", needed=needed)
-    _plan.temporary("ratio_of_x_grad_grad_and_x", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("ratio_of_x_grad_grad_and_x_2", float, "pre post", needed=out_grad_grad_wanted)
-    if x_grad_wanted:
+    saved_out_given = _shapes.given("saved_out")
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted or needed
+    _plan.temporary("max_of_x", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_x_2", float, "pre post", needed=needed_2)
+    needed_3 = x_grad_wanted and not saved_out_given
+    needed_4 = needed_3 or needed
+    _plan.temporary("log1p_of_x", float, "pre post", needed=needed_4)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("ratio_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x_grad_grad_and_out", float, "pre post", needed=out_grad_grad_wanted)
+    if needed_2:
         _plan.launch(_kernel_2)
-    if needed:
-        _plan.launch(_kernel_3)
-    if needed:
-        _plan.launch(_kernel_4)
-    if needed:
-        _plan.launch(_kernel_5, x_grad_wanted, out_grad_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_6)
-    if needed:
-        _plan.launch(_kernel_7, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(_kernel_3)
+    if needed_2:
+        _plan.launch(_kernel_4)
+    if needed_4:
+        _plan.launch(_kernel_5)
+    needed_5 = x_grad_wanted and saved_out_given
+    needed_6 = x_grad_wanted or out_grad_grad_wanted
+    if needed_6:
+        _plan.launch(
+            _kernel_6,
+            x_grad_wanted,
+            needed_4,
+            needed_5 or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+        )
+    if x_grad_wanted:
+        _plan.launch(_kernel_7)
+    if needed_6:
+        _plan.launch(
+            _kernel_8, x_grad_wanted, needed_5, needed_3, out_grad_grad_wanted, saved_out_given
+        )

@@ -4,8 +4,7 @@
 
 from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
-    abs,
-    exp_of_gap,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
@@ -13,249 +12,136 @@ from .._runtime.cpu.vocabulary import (
     result,
     start_max,
     start_sum,
-    unset,
     where,
 )
 
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 36, writes="summary_1 summary_2 summary_3"),
+    loop("pre post", "map", 34),
     loop("pre post k", "reduce", 1, reads="x"),
-    loop("pre post k", "reduce", 18, reads="x", writes="costly_1"),
-    loop("pre post k", "map", 2, reads="x", writes="out"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    loop("pre post k", "map", 4, reads="x", writes="out"),
     reads="x",
-    writes="summary_1 costly_1 summary_2 summary_3 out",
-    fetched="x costly_1 out",
+    writes="out",
+    fetched="x out",
     outer="pre post",
-    scalars="bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_1(
-    x,
-    summary_1,
-    costly_1,
-    summary_2,
-    summary_3,
-    out,
-    pre_span,
-    post_span,
-    k_span,
-    summary_1_wanted,
-    flag,
-    flag_2,
-    out_wanted,
-    costly_1_wanted,
-    flag_3,
-    flag_4,
-    flag_5,
-    summary_2_wanted,
-    summary_3_wanted,
-):
+def _kernel_1(x, out, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
             v1 = result(total)
-            if summary_1_wanted:
-                summary_1[pre, post] = v1
-            v2 = unset()
-            if flag:
-                v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = unset()
-            if flag_2:
-                v3 = v1 > v2
+            v2 = v1 == inf
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            if flag:
-                for k in k_span:
-                    if out_wanted:
-                        fetch_next(out, (pre, k, post))
-                    if flag:
-                        if costly_1_wanted:
-                            fetch_next(costly_1, (pre, k, post))
-                    fetch_next(x, (pre, k, post))
-                    v4 = x[pre, k, post] - v2
-                    v5 = unset()
-                    if flag_2:
-                        v5 = exp_of_gap(v4, v3)
-                    if costly_1_wanted:
-                        costly_1[pre, k, post] = v5
-                    v6 = unset()
-                    if flag_3:
-                        v6 = where(v4 == 0.0, 1.0, 0.0)
-                    if flag_4:
-                        include(total_3, v6, k)
-                    if flag_5:
-                        include(total_2, v5 - v6, k)
-            v7 = result(total_2)
-            v8 = result(total_3)
-            if summary_2_wanted:
-                summary_2[pre, post] = v7
-            if summary_3_wanted:
-                summary_3[pre, post] = v8
-            if out_wanted:
-                v9 = log1p(v7 + (v8 - 1.0))
-                for k in k_span:
-                    out_2 = x[pre, k, post] - v2 - v9
-                    out[pre, k, post] = out_2
+            for k in k_span:
+                fetch_next(out, (pre, k, post))
+                fetch_next(x, (pre, k, post))
+                v3 = x[pre, k, post]
+                v4 = exp_nonpositive(v3 - v1)
+                v5 = where(v3 == v1, 1.0, 0.0)
+                include(total_3, v5, k)
+                include(total_2, v4 - v5, k)
+            v6 = log1p(where(v2, 0.0, result(total_2)) + (result(total_3) - 1.0))
+            for k in k_span:
+                v7 = x[pre, k, post]
+                out_2 = where(v7 == inf, 0.0, v7 - v1) - v6
+                out[pre, k, post] = out_2
 
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 2, writes="summary_1"),
+    loop("pre post", "map", 2, writes="max_of_x"),
     loop("pre post k", "reduce", 1, reads="x"),
     reads="x",
-    others=(Use("summary_1", mode="reduce", over=("k",), combiner="max"),),
+    others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
 )
-def _kernel_2(x, summary_1, pre_span, post_span, k_span):
+def _kernel_2(x, max_of_x, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
             for k in k_span:
                 include(total, x[pre, k, post], k)
-            summary_1[pre, post] = result(total)
+            max_of_x[pre, post] = result(total)
 
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 8, reads="summary_1", writes="summary_2 summary_3"),
-    loop("pre post k", "reduce", 18, reads="x", writes="costly_1"),
-    reads="summary_1 x",
-    writes="costly_1",
+    loop("pre post", "map", 4, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    reads="max_of_x x",
     others=(
-        Use("summary_2", mode="reduce", over=("k",)),
-        Use("summary_3", mode="reduce", over=("k",)),
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_x_2", mode="reduce", over=("k",)),
     ),
     outer="pre post k",
-    scalars="bool bool bool bool bool",
 )
-def _kernel_3(
-    summary_1,
-    x,
-    costly_1,
-    summary_2,
-    summary_3,
-    pre_span,
-    post_span,
-    k_span,
-    flag,
-    costly_1_wanted,
-    flag_2,
-    flag_3,
-    flag_4,
-):
+def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = summary_1[pre, post]
-            v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = unset()
-            if flag:
-                v3 = v1 > v2
+            v1 = max_of_x[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v4 = x[pre, k, post] - v2
-                v5 = unset()
-                if flag:
-                    v5 = exp_of_gap(v4, v3)
-                if costly_1_wanted:
-                    costly_1[pre, k, post] = v5
-                v6 = unset()
-                if flag_2:
-                    v6 = where(v4 == 0.0, 1.0, 0.0)
-                if flag_3:
-                    include(total_2, v6, k)
-                if flag_4:
-                    include(total, v5 - v6, k)
-            v7 = result(total)
-            v8 = result(total_2)
-            if flag_4:
-                summary_2[pre, post] = v7
-            if flag_3:
-                summary_3[pre, post] = v8
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - v1)
+                v4 = where(v2 == v1, 1.0, 0.0)
+                include(total_2, v4, k)
+                include(total, v3 - v4, k)
+            v5 = result(total_2)
+            sum_of_x[pre, post] = result(total)
+            sum_of_x_2[pre, post] = v5
 
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 26, reads="summary_2 summary_3", writes="log1p_of_x"),
-    reads="summary_2 summary_3",
+    loop("pre post", "map", 28, reads="max_of_x sum_of_x sum_of_x_2", writes="log1p_of_x"),
+    reads="max_of_x sum_of_x sum_of_x_2",
     writes="log1p_of_x",
     outer="pre post",
 )
-def _kernel_4(summary_2, summary_3, log1p_of_x, pre_span, post_span):
+def _kernel_4(max_of_x, sum_of_x, sum_of_x_2, log1p_of_x, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            log1p_of_x[pre, post] = log1p(summary_2[pre, post] + (summary_3[pre, post] - 1.0))
+            v1 = where(max_of_x[pre, post] == inf, 0.0, sum_of_x[pre, post]) + (
+                sum_of_x_2[pre, post] - 1.0
+            )
+            log1p_of_x[pre, post] = log1p(v1)
 
 
 @kernel(
     loop("pre", "map", 0),
     loop("pre k", "map", 0),
-    loop("pre k post", "map", 5, reads="x summary_1 log1p_of_x", writes="out"),
-    reads="x summary_1 log1p_of_x",
+    loop("pre k post", "map", 4, reads="x max_of_x log1p_of_x", writes="out"),
+    reads="x max_of_x log1p_of_x",
     writes="out",
     outer="pre k post",
 )
-def _kernel_5(x, summary_1, log1p_of_x, out, pre_span, k_span, post_span):
+def _kernel_5(x, max_of_x, log1p_of_x, out, pre_span, k_span, post_span):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = summary_1[pre, post]
-                out_2 = x[pre, k, post] - where(abs(v1) < inf, v1, 0.0) - log1p_of_x[pre, post]
+                v1 = x[pre, k, post]
+                out_2 = where(v1 == inf, 0.0, v1 - max_of_x[pre, post]) - log1p_of_x[pre, post]
                 out[pre, k, post] = out_2
 
 
 def schedule(_plan, _shapes, axis):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis)
-    summary_1_wanted = _plan.wanted("summary_1")
-    out_wanted = _plan.wanted("out")
-    summary_2_wanted = _plan.wanted("summary_2")
-    needed = out_wanted or summary_2_wanted
-    summary_3_wanted = _plan.wanted("summary_3")
-    needed_2 = needed or summary_3_wanted
-    costly_1_wanted = _plan.wanted("costly_1")
-    if out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted:
-        _plan.launch(
-            _kernel_1,
-            summary_1_wanted,
-            needed_2 or costly_1_wanted,
-            needed or costly_1_wanted,
-            out_wanted,
-            costly_1_wanted,
-            needed_2,
-            out_wanted or summary_3_wanted,
-            needed,
-            summary_2_wanted,
-            summary_3_wanted,
-        )
+    _plan.launch(_kernel_1)
 
 
 def _split(_plan, _shapes, axis):
-    out_wanted = _plan.wanted("out")
-    summary_1_wanted = _plan.wanted("summary_1")
-    summary_2_wanted = _plan.wanted("summary_2")
-    summary_3_wanted = _plan.wanted("summary_3")
-    costly_1_wanted = _plan.wanted("costly_1")
-    needed = (
-        out_wanted or summary_1_wanted or summary_2_wanted or summary_3_wanted or costly_1_wanted
-    )
-    _plan.keep("summary_1", needed)
-    needed_2 = out_wanted or summary_2_wanted
-    _plan.keep("summary_2", needed_2)
-    needed_3 = out_wanted or summary_3_wanted
-    _plan.keep("summary_3", needed_3)
-    _plan.temporary("log1p_of_x", float, "pre post", needed=out_wanted)
-    if needed:
-        _plan.launch(_kernel_2)
-    needed_4 = needed_2 or summary_3_wanted
-    if needed_4 or costly_1_wanted:
-        _plan.launch(
-            _kernel_3, needed_2 or costly_1_wanted, costly_1_wanted, needed_4, needed_3, needed_2
-        )
-    if out_wanted:
-        _plan.launch(_kernel_4)
-    if out_wanted:
-        _plan.launch(_kernel_5)
+    _plan.temporary("max_of_x", float, "pre post")
+    _plan.temporary("sum_of_x", float, "pre post")
+    _plan.temporary("sum_of_x_2", float, "pre post")
+    _plan.temporary("log1p_of_x", float, "pre post")
+    _plan.launch(_kernel_2)
+    _plan.launch(_kernel_3)
+    _plan.launch(_kernel_4)
+    _plan.launch(_kernel_5)

@@ -4,11 +4,12 @@
 
 from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
-    abs,
-    exp_of_gap,
+    exp,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
+    log1p,
     result,
     start_max,
     start_sum,
@@ -19,116 +20,61 @@ from .._runtime.cpu.vocabulary import (
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 22, reads="summary_2 summary_1 summary_3"),
-    loop("pre post k", "reduce", 2, reads="out_grad x"),
-    loop("pre post k", "reduce", 18, reads="x", writes="exp_of_gap_of_x_and_summary_1"),
-    loop(
-        "pre post k",
-        "map",
-        3,
-        reads="out_grad costly_1 exp_of_gap_of_x_and_summary_1",
-        writes="x_grad",
-    ),
-    reads="summary_2 summary_1 summary_3 out_grad x costly_1",
+    loop("pre post", "map", 36),
+    loop("pre post k", "reduce", 2, reads="x out_grad"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    loop("pre post k", "map", 21, reads="out_grad saved_out x", writes="x_grad"),
+    reads="x out_grad saved_out",
     writes="x_grad",
-    others=(Use("exp_of_gap_of_x_and_summary_1", mode="update"),),
-    fetched="out_grad x costly_1 x_grad exp_of_gap_of_x_and_summary_1",
+    fetched="x out_grad saved_out x_grad",
     outer="pre post",
-    scalars="bool bool bool bool bool bool",
+    scalars="bool bool",
 )
-def _kernel_1(
-    summary_2,
-    summary_1,
-    summary_3,
-    out_grad,
-    x,
-    costly_1,
-    x_grad,
-    exp_of_gap_of_x_and_summary_1,
-    pre_span,
-    post_span,
-    k_span,
-    summary_1_given,
-    flag,
-    costly_1_given,
-    flag_2,
-    flag_3,
-    flag_4,
-):
+def _kernel_1(x, out_grad, saved_out, x_grad, pre_span, post_span, k_span, flag, saved_out_given):
     for pre in pre_span:
         for post in post_span:
-            v1 = unset()
-            if summary_1_given:
-                v1 = summary_2[pre, post]
-            v2 = unset()
-            if flag:
-                v2 = summary_1[pre, post]
-            v3 = unset()
-            if summary_1_given:
-                v3 = summary_3[pre, post]
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                if costly_1_given:
-                    fetch_next(costly_1, (pre, k, post))
-                if flag_2:
-                    fetch_next(x, (pre, k, post))
-                include(total, out_grad[pre, k, post], k)
-                if flag_2:
-                    include(total_2, x[pre, k, post], k)
-            v4 = result(total)
-            v5 = result(total_2)
-            v6 = unset()
-            v7 = unset()
-            if flag_3:
-                v8 = where(summary_1_given, v2, v5)
-                v6 = where(abs(v8) < inf, v8, 0.0)
-                v7 = v8 > v6
+                if flag:
+                    include(total, x[pre, k, post], k)
+                include(total_2, out_grad[pre, k, post], k)
+            v1 = result(total)
+            v2 = result(total_2)
+            v3 = unset()
+            if flag:
+                v3 = v1 == inf
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            if flag_3:
+            if flag:
                 for k in k_span:
-                    v9 = x[pre, k, post] - v6
-                    v10 = exp_of_gap(v9, v7)
-                    exp_of_gap_of_x_and_summary_1[pre, k, post] = v10
-                    if flag_2:
-                        v11 = where(v9 == 0.0, 1.0, 0.0)
-                        include(total_4, v11, k)
-                        include(total_3, v10 - v11, k)
-            v12 = where(summary_1_given, v1, result(total_3)) + (
-                where(summary_1_given, v3, result(total_4)) - 1.0
-            )
-            v13 = v4 / (1.0 + v12)
+                    v4 = x[pre, k, post]
+                    v5 = exp_nonpositive(v4 - v1)
+                    v6 = where(v4 == v1, 1.0, 0.0)
+                    include(total_4, v6, k)
+                    include(total_3, v5 - v6, k)
+            v7 = result(total_3)
+            v8 = result(total_4)
+            v9 = unset()
+            if flag:
+                v9 = log1p(where(v3, 0.0, v7) + (v8 - 1.0))
             for k in k_span:
                 fetch_next(x_grad, (pre, k, post))
-                if flag_3:
-                    fetch_next(exp_of_gap_of_x_and_summary_1, (pre, k, post))
+                if saved_out_given:
+                    fetch_next(saved_out, (pre, k, post))
                 fetch_next(out_grad, (pre, k, post))
-                v14 = out_grad[pre, k, post]
-                v15 = unset()
-                if costly_1_given:
-                    v15 = costly_1[pre, k, post]
-                v16 = unset()
-                if flag_4:
-                    v16 = exp_of_gap_of_x_and_summary_1[pre, k, post]
-                x_grad[pre, k, post] = v14 - v13 * where(costly_1_given, v15, v16)
-
-
-@kernel(
-    loop("pre", "map", 0),
-    loop("pre post", "map", 2, writes="sum_of_out_grad"),
-    loop("pre post k", "reduce", 1, reads="out_grad"),
-    reads="out_grad",
-    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
-    outer="pre post k",
-)
-def _kernel_2(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                include(total, out_grad[pre, k, post], k)
-            sum_of_out_grad[pre, post] = result(total)
+                if flag:
+                    fetch_next(x, (pre, k, post))
+                v10 = out_grad[pre, k, post]
+                v11 = unset()
+                if saved_out_given:
+                    v11 = saved_out[pre, k, post]
+                out = unset()
+                if flag:
+                    v12 = x[pre, k, post]
+                    out = where(v12 == inf, 0.0, v12 - v1) - v9
+                out_2 = where(saved_out_given, v11, out)
+                x_grad[pre, k, post] = v10 - exp(out_2) * v2
 
 
 @kernel(
@@ -139,7 +85,7 @@ def _kernel_2(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
     others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
 )
-def _kernel_3(x, max_of_x, pre_span, post_span, k_span):
+def _kernel_2(x, max_of_x, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
@@ -150,95 +96,63 @@ def _kernel_3(x, max_of_x, pre_span, post_span, k_span):
 
 @kernel(
     loop("pre", "map", 0),
-    loop(
-        "pre post",
-        "map",
-        9,
-        reads="max_of_x",
-        writes="sum_of_x_and_summary_1 sum_of_x_and_summary_1_2",
-    ),
+    loop("pre post", "map", 4, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
     loop("pre post k", "reduce", 18, reads="x"),
     reads="max_of_x x",
     others=(
-        Use("sum_of_x_and_summary_1", mode="reduce", over=("k",)),
-        Use("sum_of_x_and_summary_1_2", mode="reduce", over=("k",)),
+        Use("sum_of_x", mode="reduce", over=("k",)),
+        Use("sum_of_x_2", mode="reduce", over=("k",)),
     ),
     outer="pre post k",
-    scalars="bool",
 )
-def _kernel_4(
-    max_of_x,
-    x,
-    sum_of_x_and_summary_1,
-    sum_of_x_and_summary_1_2,
-    pre_span,
-    post_span,
-    k_span,
-    summary_1_given,
-):
+def _kernel_3(max_of_x, x, sum_of_x, sum_of_x_2, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = where(summary_1_given, 0.0, max_of_x[pre, post])
-            v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = v1 > v2
+            v1 = max_of_x[pre, post]
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v4 = x[pre, k, post] - v2
-                v5 = exp_of_gap(v4, v3)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-            v7 = result(total_2)
-            sum_of_x_and_summary_1[pre, post] = result(total)
-            sum_of_x_and_summary_1_2[pre, post] = v7
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - v1)
+                v4 = where(v2 == v1, 1.0, 0.0)
+                include(total_2, v4, k)
+                include(total, v3 - v4, k)
+            v5 = result(total_2)
+            sum_of_x[pre, post] = result(total)
+            sum_of_x_2[pre, post] = v5
 
 
 @kernel(
     loop("pre", "map", 0),
-    loop(
-        "pre post",
-        "map",
-        9,
-        reads="sum_of_out_grad summary_2 sum_of_x_and_summary_1 summary_3 sum_of_x_and_summary_1_2",
-        writes="ratio_of_out_grad_and_summary_2",
-    ),
-    reads="sum_of_out_grad summary_2 sum_of_x_and_summary_1 summary_3 sum_of_x_and_summary_1_2",
-    writes="ratio_of_out_grad_and_summary_2",
+    loop("pre post", "map", 28, reads="max_of_x sum_of_x sum_of_x_2", writes="log1p_of_x"),
+    reads="max_of_x sum_of_x sum_of_x_2",
+    writes="log1p_of_x",
     outer="pre post",
-    scalars="bool bool",
 )
-def _kernel_5(
-    sum_of_out_grad,
-    summary_2,
-    sum_of_x_and_summary_1,
-    summary_3,
-    sum_of_x_and_summary_1_2,
-    ratio_of_out_grad_and_summary_2,
-    pre_span,
-    post_span,
-    summary_1_given,
-    flag,
-):
+def _kernel_4(max_of_x, sum_of_x, sum_of_x_2, log1p_of_x, pre_span, post_span):
     for pre in pre_span:
         for post in post_span:
-            v1 = sum_of_out_grad[pre, post]
-            v2 = unset()
-            if summary_1_given:
-                v2 = summary_2[pre, post]
-            v3 = unset()
-            if flag:
-                v3 = sum_of_x_and_summary_1[pre, post]
-            v4 = where(summary_1_given, v2, v3)
-            v5 = unset()
-            if summary_1_given:
-                v5 = summary_3[pre, post]
-            v6 = unset()
-            if flag:
-                v6 = sum_of_x_and_summary_1_2[pre, post]
-            ratio_of_out_grad_and_summary_2[pre, post] = v1 / (
-                1.0 + (v4 + (where(summary_1_given, v5, v6) - 1.0))
+            v1 = where(max_of_x[pre, post] == inf, 0.0, sum_of_x[pre, post]) + (
+                sum_of_x_2[pre, post] - 1.0
             )
+            log1p_of_x[pre, post] = log1p(v1)
+
+
+@kernel(
+    loop("pre", "map", 0),
+    loop("pre post", "map", 2, writes="sum_of_out_grad"),
+    loop("pre post k", "reduce", 1, reads="out_grad"),
+    reads="out_grad",
+    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
+    outer="pre post k",
+)
+def _kernel_5(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, out_grad[pre, k, post], k)
+            sum_of_out_grad[pre, post] = result(total)
 
 
 @kernel(
@@ -248,95 +162,62 @@ def _kernel_5(
         "pre k post",
         "map",
         21,
-        reads="out_grad ratio_of_out_grad_and_summary_2 costly_1 x summary_1 max_of_x",
+        reads="out_grad saved_out x max_of_x log1p_of_x sum_of_out_grad",
         writes="x_grad",
     ),
-    reads="out_grad ratio_of_out_grad_and_summary_2 costly_1 x summary_1 max_of_x",
+    reads="out_grad saved_out x max_of_x log1p_of_x sum_of_out_grad",
     writes="x_grad",
     outer="pre k post",
-    scalars="bool bool bool bool bool",
+    scalars="bool bool",
 )
 def _kernel_6(
     out_grad,
-    ratio_of_out_grad_and_summary_2,
-    costly_1,
+    saved_out,
     x,
-    summary_1,
     max_of_x,
+    log1p_of_x,
+    sum_of_out_grad,
     x_grad,
     pre_span,
     k_span,
     post_span,
-    costly_1_given,
+    saved_out_given,
     flag,
-    flag_2,
-    flag_3,
-    summary_1_given,
 ):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
                 v1 = out_grad[pre, k, post]
-                v2 = ratio_of_out_grad_and_summary_2[pre, post]
-                v3 = unset()
-                if costly_1_given:
-                    v3 = costly_1[pre, k, post]
-                v4 = unset()
+                v2 = unset()
+                if saved_out_given:
+                    v2 = saved_out[pre, k, post]
+                out = unset()
                 if flag:
-                    v4 = x[pre, k, post]
-                v5 = unset()
-                if flag_2:
-                    v5 = summary_1[pre, post]
-                v6 = unset()
-                if flag_3:
-                    v6 = max_of_x[pre, post]
-                v7 = unset()
-                if flag:
-                    v8 = where(summary_1_given, v5, v6)
-                    v9 = where(abs(v8) < inf, v8, 0.0)
-                    v7 = exp_of_gap(v4 - v9, v8 > v9)
-                x_grad[pre, k, post] = v1 - v2 * where(costly_1_given, v3, v7)
+                    v3 = x[pre, k, post]
+                    out = where(v3 == inf, 0.0, v3 - max_of_x[pre, post]) - log1p_of_x[pre, post]
+                out_2 = where(saved_out_given, v2, out)
+                x_grad[pre, k, post] = v1 - exp(out_2) * sum_of_out_grad[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
     if _plan.has_few_rows(_kernel_1):
         return _split(_plan, _shapes, axis)
-    summary_1_given = _shapes.given("summary_1")
-    costly_1_given = _shapes.given("costly_1")
-    needed = not summary_1_given or not costly_1_given
-    _plan.temporary(
-        "exp_of_gap_of_x_and_summary_1", float, "pre k post", needed=needed, host="x_grad"
-    )
-    _plan.launch(
-        _kernel_1,
-        summary_1_given,
-        summary_1_given and not costly_1_given,
-        costly_1_given,
-        not summary_1_given,
-        needed,
-        not costly_1_given,
-    )
+    saved_out_given = _shapes.given("saved_out")
+    _plan.launch(_kernel_1, not saved_out_given, saved_out_given)
 
 
 def _split(_plan, _shapes, axis):
+    saved_out_given = _shapes.given("saved_out")
+    _plan.temporary("max_of_x", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_x", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("sum_of_x_2", float, "pre post", needed=not saved_out_given)
+    _plan.temporary("log1p_of_x", float, "pre post", needed=not saved_out_given)
     _plan.temporary("sum_of_out_grad", float, "pre post")
-    summary_1_given = _shapes.given("summary_1")
-    _plan.temporary("max_of_x", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("sum_of_x_and_summary_1", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("sum_of_x_and_summary_1_2", float, "pre post", needed=not summary_1_given)
-    _plan.temporary("ratio_of_out_grad_and_summary_2", float, "pre post")
-    _plan.launch(_kernel_2)
-    if not summary_1_given:
+    if not saved_out_given:
+        _plan.launch(_kernel_2)
+    if not saved_out_given:
         _plan.launch(_kernel_3)
-    if not summary_1_given:
-        _plan.launch(_kernel_4, summary_1_given)
-    _plan.launch(_kernel_5, summary_1_given, not summary_1_given)
-    costly_1_given = _shapes.given("costly_1")
-    _plan.launch(
-        _kernel_6,
-        costly_1_given,
-        not costly_1_given,
-        summary_1_given and not costly_1_given,
-        not summary_1_given and not costly_1_given,
-        summary_1_given,
-    )
+    if not saved_out_given:
+        _plan.launch(_kernel_4)
+    _plan.launch(_kernel_5)
+    _plan.launch(_kernel_6, saved_out_given, not saved_out_given)

@@ -4,11 +4,12 @@
 
 from .._runtime.spec.kernel import Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
-    abs,
-    exp_of_gap,
+    exp,
+    exp_nonpositive,
     fetch_next,
     include,
     inf,
+    log1p,
     result,
     start_max,
     start_sum,
@@ -19,97 +20,141 @@ from .._runtime.cpu.vocabulary import (
 
 @kernel(
     loop("pre", "map", 0),
-    loop("pre post", "map", 30),
-    loop("pre post k", "reduce", 2, reads="out_grad x"),
-    loop("pre post k", "reduce", 20, reads="x x_grad_grad", writes="exp_of_gap_of_x"),
+    loop("pre post", "map", 45),
+    loop("pre post k", "reduce", 2, reads="x out_grad"),
+    loop("pre post k", "reduce", 18, reads="x", writes="exp_nonpositive_of_x"),
+    loop("pre post k", "reduce", 24, reads="x_grad_grad saved_out x"),
     loop(
-        "pre post k", "map", 5, reads="x_grad_grad exp_of_gap_of_x", writes="x_grad out_grad_grad"
+        "pre post k",
+        "map",
+        27,
+        reads="exp_nonpositive_of_x x x_grad_grad saved_out",
+        writes="x_grad out_grad_grad",
     ),
-    reads="out_grad x x_grad_grad",
+    reads="x out_grad x_grad_grad saved_out",
     writes="x_grad out_grad_grad",
-    others=(Use("exp_of_gap_of_x", mode="update"),),
-    fetched="out_grad x x_grad_grad x_grad out_grad_grad exp_of_gap_of_x",
+    others=(Use("exp_nonpositive_of_x", mode="update"),),
+    fetched="x out_grad x_grad_grad saved_out x_grad out_grad_grad exp_nonpositive_of_x",
     outer="pre post",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool bool bool bool",
 )
 def _kernel_1(
-    out_grad,
     x,
+    out_grad,
     x_grad_grad,
+    saved_out,
     x_grad,
     out_grad_grad,
-    exp_of_gap_of_x,
+    exp_nonpositive_of_x,
     pre_span,
     post_span,
     k_span,
+    flag,
     x_grad_wanted,
+    flag_2,
+    flag_3,
+    saved_out_given,
     out_grad_grad_wanted,
+    flag_4,
+    flag_5,
 ):
     for pre in pre_span:
         for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_2 = start_max(-inf, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                if x_grad_wanted:
-                    include(total, out_grad[pre, k, post], k)
-                include(total_2, x[pre, k, post], k)
+            total = start_max(-inf, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            if flag:
+                for k in k_span:
+                    include(total, x[pre, k, post], k)
+                    if x_grad_wanted:
+                        include(total_2, out_grad[pre, k, post], k)
             v1 = result(total)
             v2 = result(total_2)
-            v3 = where(abs(v2) < inf, v2, 0.0)
-            v4 = v2 > v3
+            v3 = unset()
+            if flag:
+                v3 = v1 == inf
             total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_4 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            for k in k_span:
-                if out_grad_grad_wanted:
-                    fetch_next(out_grad_grad, (pre, k, post))
-                fetch_next(x_grad_grad, (pre, k, post))
-                fetch_next(exp_of_gap_of_x, (pre, k, post))
-                fetch_next(x, (pre, k, post))
-                if x_grad_wanted:
-                    fetch_next(out_grad, (pre, k, post))
-                v5 = x[pre, k, post] - v3
-                v6 = exp_of_gap(v5, v4)
-                exp_of_gap_of_x[pre, k, post] = v6
-                v7 = where(v5 == 0.0, 1.0, 0.0)
-                include(total_4, v7, k)
-                include(total_3, v6 - v7, k)
-                include(total_5, x_grad_grad[pre, k, post] * v6, k)
-            v8 = result(total_5)
-            v9 = 1.0 + (result(total_3) + (result(total_4) - 1.0))
+            if flag:
+                for k in k_span:
+                    v4 = x[pre, k, post]
+                    v5 = exp_nonpositive(v4 - v1)
+                    exp_nonpositive_of_x[pre, k, post] = v5
+                    v6 = where(v4 == v1, 1.0, 0.0)
+                    include(total_4, v6, k)
+                    include(total_3, v5 - v6, k)
+            v7 = result(total_3)
+            v8 = result(total_4)
+            v9 = unset()
+            if flag:
+                v9 = where(v3, 0.0, v7) + (v8 - 1.0)
             v10 = unset()
+            if flag_2:
+                v10 = log1p(v9)
             v11 = unset()
             if x_grad_wanted:
-                v10 = v1 / v9
-                v11 = v8 * v10 / v9
-            v12 = unset()
-            if out_grad_grad_wanted:
-                v12 = v8 / v9
+                v11 = 1.0 + v9
+            total_5 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_6 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
                 if x_grad_wanted:
                     fetch_next(x_grad, (pre, k, post))
-                v13 = x_grad_grad[pre, k, post]
+                fetch_next(x_grad_grad, (pre, k, post))
+                if flag:
+                    if x_grad_wanted:
+                        fetch_next(out_grad, (pre, k, post))
+                v12 = x_grad_grad[pre, k, post]
+                v13 = unset()
                 if x_grad_wanted:
-                    x_grad[pre, k, post] = (-(v13 * v10) + v11) * exp_of_gap_of_x[pre, k, post]
+                    v13 = v12 * v2
+                v14 = unset()
+                if flag_3:
+                    v14 = saved_out[pre, k, post]
+                out = unset()
+                if flag_2:
+                    v15 = x[pre, k, post]
+                    out = where(v15 == inf, 0.0, v15 - v1) - v10
+                out_2 = where(saved_out_given, v14, out)
+                v16 = exp(out_2)
+                if x_grad_wanted:
+                    include(total_5, v13 * v16, k)
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v13 - v12
-
-
-@kernel(
-    loop("pre", "map", 0),
-    loop("pre post", "map", 2, writes="sum_of_out_grad"),
-    loop("pre post k", "reduce", 1, reads="out_grad"),
-    reads="out_grad",
-    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
-    outer="pre post k",
-)
-def _kernel_2(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
-    for pre in pre_span:
-        for post in post_span:
-            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+                    include(total_6, v12 * v16, k)
+            v17 = result(total_5)
+            v18 = result(total_6)
+            v19 = unset()
+            if x_grad_wanted:
+                v19 = v17 / v11
             for k in k_span:
-                include(total, out_grad[pre, k, post], k)
-            sum_of_out_grad[pre, post] = result(total)
+                if out_grad_grad_wanted:
+                    fetch_next(out_grad_grad, (pre, k, post))
+                if flag_3:
+                    fetch_next(saved_out, (pre, k, post))
+                if flag:
+                    fetch_next(exp_nonpositive_of_x, (pre, k, post))
+                if flag:
+                    fetch_next(x, (pre, k, post))
+                v20 = unset()
+                v21 = unset()
+                v22 = unset()
+                if x_grad_wanted:
+                    v22 = where(v3, 0.0, v19 * exp_nonpositive_of_x[pre, k, post])
+                    v20 = x[pre, k, post]
+                    v21 = v20 == inf
+                v23 = x_grad_grad[pre, k, post]
+                v24 = unset()
+                if x_grad_wanted:
+                    v24 = v23 * v2
+                v25 = unset()
+                if flag_4:
+                    v25 = saved_out[pre, k, post]
+                out_3 = unset()
+                if flag_5:
+                    out_3 = where(v21, 0.0, v20 - v1) - v10
+                if x_grad_wanted:
+                    out_4 = where(saved_out_given, v25, out_3)
+                    x_grad[pre, k, post] = v22 + where(v21, 0.0, -(v24 * exp(out_4)))
+                if out_grad_grad_wanted:
+                    out_grad_grad[pre, k, post] = v23 - v18
 
 
 @kernel(
@@ -120,7 +165,7 @@ def _kernel_2(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
     others=(Use("max_of_x", mode="reduce", over=("k",), combiner="max"),),
     outer="pre post k",
 )
-def _kernel_3(x, max_of_x, pre_span, post_span, k_span):
+def _kernel_2(x, max_of_x, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             total = start_max(-inf, (pre_span, post_span), (k_span,))
@@ -131,53 +176,63 @@ def _kernel_3(x, max_of_x, pre_span, post_span, k_span):
 
 @kernel(
     loop("pre", "map", 0),
-    loop(
-        "pre post",
-        "map",
-        10,
-        reads="max_of_x",
-        writes="sum_of_x sum_of_x_2 sum_of_x_grad_grad_and_x",
-    ),
-    loop("pre post k", "reduce", 20, reads="x x_grad_grad"),
-    reads="max_of_x x x_grad_grad",
+    loop("pre post", "map", 2, writes="sum_of_out_grad"),
+    loop("pre post k", "reduce", 1, reads="out_grad"),
+    reads="out_grad",
+    others=(Use("sum_of_out_grad", mode="reduce", over=("k",)),),
+    outer="pre post k",
+)
+def _kernel_3(out_grad, sum_of_out_grad, pre_span, post_span, k_span):
+    for pre in pre_span:
+        for post in post_span:
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                include(total, out_grad[pre, k, post], k)
+            sum_of_out_grad[pre, post] = result(total)
+
+
+@kernel(
+    loop("pre", "map", 0),
+    loop("pre post", "map", 4, reads="max_of_x", writes="sum_of_x sum_of_x_2"),
+    loop("pre post k", "reduce", 18, reads="x"),
+    reads="max_of_x x",
     others=(
         Use("sum_of_x", mode="reduce", over=("k",)),
         Use("sum_of_x_2", mode="reduce", over=("k",)),
-        Use("sum_of_x_grad_grad_and_x", mode="reduce", over=("k",)),
     ),
     outer="pre post k",
 )
-def _kernel_4(
-    max_of_x,
-    x,
-    x_grad_grad,
-    sum_of_x,
-    sum_of_x_2,
-    sum_of_x_grad_grad_and_x,
-    pre_span,
-    post_span,
-    k_span,
-):
+def _kernel_4(max_of_x, x, sum_of_x, sum_of_x_2, pre_span, post_span, k_span):
     for pre in pre_span:
         for post in post_span:
             v1 = max_of_x[pre, post]
-            v2 = where(abs(v1) < inf, v1, 0.0)
-            v3 = v1 > v2
             total = start_sum(0.0, (pre_span, post_span), (k_span,))
             total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
-            total_3 = start_sum(0.0, (pre_span, post_span), (k_span,))
             for k in k_span:
-                v4 = x[pre, k, post] - v2
-                v5 = exp_of_gap(v4, v3)
-                v6 = where(v4 == 0.0, 1.0, 0.0)
-                include(total_2, v6, k)
-                include(total, v5 - v6, k)
-                include(total_3, x_grad_grad[pre, k, post] * v5, k)
-            v7 = result(total_2)
-            v8 = result(total_3)
+                v2 = x[pre, k, post]
+                v3 = exp_nonpositive(v2 - v1)
+                v4 = where(v2 == v1, 1.0, 0.0)
+                include(total_2, v4, k)
+                include(total, v3 - v4, k)
+            v5 = result(total_2)
             sum_of_x[pre, post] = result(total)
-            sum_of_x_2[pre, post] = v7
-            sum_of_x_grad_grad_and_x[pre, post] = v8
+            sum_of_x_2[pre, post] = v5
+
+
+@kernel(
+    loop("pre", "map", 0),
+    loop("pre post", "map", 28, reads="max_of_x sum_of_x sum_of_x_2", writes="log1p_of_x"),
+    reads="max_of_x sum_of_x sum_of_x_2",
+    writes="log1p_of_x",
+    outer="pre post",
+)
+def _kernel_5(max_of_x, sum_of_x, sum_of_x_2, log1p_of_x, pre_span, post_span):
+    for pre in pre_span:
+        for post in post_span:
+            v1 = where(max_of_x[pre, post] == inf, 0.0, sum_of_x[pre, post]) + (
+                sum_of_x_2[pre, post] - 1.0
+            )
+            log1p_of_x[pre, post] = log1p(v1)
 
 
 @kernel(
@@ -185,25 +240,35 @@ def _kernel_4(
     loop(
         "pre post",
         "map",
-        11,
-        reads="sum_of_out_grad sum_of_x sum_of_x_2 sum_of_x_grad_grad_and_x",
-        writes="ratio_of_out_grad_and_x ratio_of_x_grad_grad_and_x_2",
+        4,
+        reads="sum_of_out_grad max_of_x log1p_of_x",
+        writes="sum_of_x_grad_grad_and_out_grad sum_of_x_grad_grad_and_out",
     ),
-    reads="sum_of_out_grad sum_of_x sum_of_x_2 sum_of_x_grad_grad_and_x",
-    writes="ratio_of_out_grad_and_x ratio_of_x_grad_grad_and_x_2",
-    outer="pre post",
-    scalars="bool bool",
+    loop("pre post k", "reduce", 24, reads="x_grad_grad saved_out x"),
+    reads="sum_of_out_grad max_of_x log1p_of_x x_grad_grad saved_out x",
+    others=(
+        Use("sum_of_x_grad_grad_and_out_grad", mode="reduce", over=("k",)),
+        Use("sum_of_x_grad_grad_and_out", mode="reduce", over=("k",)),
+    ),
+    outer="pre post k",
+    scalars="bool bool bool bool bool",
 )
-def _kernel_5(
+def _kernel_6(
     sum_of_out_grad,
-    sum_of_x,
-    sum_of_x_2,
-    sum_of_x_grad_grad_and_x,
-    ratio_of_out_grad_and_x,
-    ratio_of_x_grad_grad_and_x_2,
+    max_of_x,
+    log1p_of_x,
+    x_grad_grad,
+    saved_out,
+    x,
+    sum_of_x_grad_grad_and_out_grad,
+    sum_of_x_grad_grad_and_out,
     pre_span,
     post_span,
+    k_span,
     x_grad_wanted,
+    flag,
+    flag_2,
+    saved_out_given,
     out_grad_grad_wanted,
 ):
     for pre in pre_span:
@@ -211,11 +276,37 @@ def _kernel_5(
             v1 = unset()
             if x_grad_wanted:
                 v1 = sum_of_out_grad[pre, post]
-            v2 = 1.0 + (sum_of_x[pre, post] + (sum_of_x_2[pre, post] - 1.0))
+            v2 = unset()
+            v3 = unset()
+            if flag:
+                v2 = max_of_x[pre, post]
+                v3 = log1p_of_x[pre, post]
+            total = start_sum(0.0, (pre_span, post_span), (k_span,))
+            total_2 = start_sum(0.0, (pre_span, post_span), (k_span,))
+            for k in k_span:
+                v4 = x_grad_grad[pre, k, post]
+                v5 = unset()
+                if x_grad_wanted:
+                    v5 = v4 * v1
+                v6 = unset()
+                if flag_2:
+                    v6 = saved_out[pre, k, post]
+                out = unset()
+                if flag:
+                    v7 = x[pre, k, post]
+                    out = where(v7 == inf, 0.0, v7 - v2) - v3
+                out_2 = where(saved_out_given, v6, out)
+                v8 = exp(out_2)
+                if x_grad_wanted:
+                    include(total, v5 * v8, k)
+                if out_grad_grad_wanted:
+                    include(total_2, v4 * v8, k)
+            v9 = result(total)
+            v10 = result(total_2)
             if x_grad_wanted:
-                ratio_of_out_grad_and_x[pre, post] = v1 / v2
+                sum_of_x_grad_grad_and_out_grad[pre, post] = v9
             if out_grad_grad_wanted:
-                ratio_of_x_grad_grad_and_x_2[pre, post] = sum_of_x_grad_grad_and_x[pre, post] / v2
+                sum_of_x_grad_grad_and_out[pre, post] = v10
 
 
 @kernel(
@@ -223,28 +314,31 @@ def _kernel_5(
     loop(
         "pre post",
         "map",
-        8,
-        reads="sum_of_x_grad_grad_and_x ratio_of_out_grad_and_x sum_of_x sum_of_x_2",
-        writes="ratio_of_x_grad_grad_and_x",
+        9,
+        reads="sum_of_x_grad_grad_and_out_grad max_of_x sum_of_x sum_of_x_2",
+        writes="ratio_of_x_grad_grad_and_out_grad",
     ),
-    reads="sum_of_x_grad_grad_and_x ratio_of_out_grad_and_x sum_of_x sum_of_x_2",
-    writes="ratio_of_x_grad_grad_and_x",
+    reads="sum_of_x_grad_grad_and_out_grad max_of_x sum_of_x sum_of_x_2",
+    writes="ratio_of_x_grad_grad_and_out_grad",
     outer="pre post",
 )
-def _kernel_6(
-    sum_of_x_grad_grad_and_x,
-    ratio_of_out_grad_and_x,
+def _kernel_7(
+    sum_of_x_grad_grad_and_out_grad,
+    max_of_x,
     sum_of_x,
     sum_of_x_2,
-    ratio_of_x_grad_grad_and_x,
+    ratio_of_x_grad_grad_and_out_grad,
     pre_span,
     post_span,
 ):
     for pre in pre_span:
         for post in post_span:
-            v1 = sum_of_x_grad_grad_and_x[pre, post] * ratio_of_out_grad_and_x[pre, post]
-            v2 = v1 / (1.0 + (sum_of_x[pre, post] + (sum_of_x_2[pre, post] - 1.0)))
-            ratio_of_x_grad_grad_and_x[pre, post] = v2
+            v1 = where(max_of_x[pre, post] == inf, 0.0, sum_of_x[pre, post]) + (
+                sum_of_x_2[pre, post] - 1.0
+            )
+            ratio_of_x_grad_grad_and_out_grad[pre, post] = sum_of_x_grad_grad_and_out_grad[
+                pre, post
+            ] / (1.0 + v1)
 
 
 @kernel(
@@ -253,44 +347,63 @@ def _kernel_6(
     loop(
         "pre k post",
         "map",
-        22,
-        reads="x_grad_grad ratio_of_out_grad_and_x ratio_of_x_grad_grad_and_x x max_of_x ratio_of_x_grad_grad_and_x_2",
+        40,
+        reads="max_of_x x ratio_of_x_grad_grad_and_out_grad x_grad_grad sum_of_out_grad saved_out log1p_of_x sum_of_x_grad_grad_and_out",
         writes="x_grad out_grad_grad",
     ),
-    reads="x_grad_grad ratio_of_out_grad_and_x ratio_of_x_grad_grad_and_x x max_of_x ratio_of_x_grad_grad_and_x_2",
+    reads="max_of_x x ratio_of_x_grad_grad_and_out_grad x_grad_grad sum_of_out_grad saved_out log1p_of_x sum_of_x_grad_grad_and_out",
     writes="x_grad out_grad_grad",
     outer="pre k post",
-    scalars="bool bool",
+    scalars="bool bool bool bool bool",
 )
-def _kernel_7(
-    x_grad_grad,
-    ratio_of_out_grad_and_x,
-    ratio_of_x_grad_grad_and_x,
-    x,
+def _kernel_8(
     max_of_x,
-    ratio_of_x_grad_grad_and_x_2,
+    x,
+    ratio_of_x_grad_grad_and_out_grad,
+    x_grad_grad,
+    sum_of_out_grad,
+    saved_out,
+    log1p_of_x,
+    sum_of_x_grad_grad_and_out,
     x_grad,
     out_grad_grad,
     pre_span,
     k_span,
     post_span,
     x_grad_wanted,
+    flag,
+    flag_2,
+    saved_out_given,
     out_grad_grad_wanted,
 ):
     for pre in pre_span:
         for k in k_span:
             for post in post_span:
-                v1 = x_grad_grad[pre, k, post]
+                v1 = unset()
+                v2 = unset()
+                v3 = unset()
                 if x_grad_wanted:
-                    v2 = (
-                        -(v1 * ratio_of_out_grad_and_x[pre, post])
-                        + ratio_of_x_grad_grad_and_x[pre, post]
-                    )
-                    v3 = max_of_x[pre, post]
-                    v4 = where(abs(v3) < inf, v3, 0.0)
-                    x_grad[pre, k, post] = v2 * exp_of_gap(x[pre, k, post] - v4, v3 > v4)
+                    v4 = max_of_x[pre, post]
+                    v5 = x[pre, k, post]
+                    v2 = v5 - v4
+                    v6 = ratio_of_x_grad_grad_and_out_grad[pre, post] * exp_nonpositive(v2)
+                    v3 = where(v4 == inf, 0.0, v6)
+                    v1 = v5 == inf
+                v7 = x_grad_grad[pre, k, post]
+                v8 = unset()
+                if x_grad_wanted:
+                    v8 = v7 * sum_of_out_grad[pre, post]
+                v9 = unset()
+                if flag:
+                    v9 = saved_out[pre, k, post]
+                out = unset()
+                if flag_2:
+                    out = where(v1, 0.0, v2) - log1p_of_x[pre, post]
+                if x_grad_wanted:
+                    out_2 = where(saved_out_given, v9, out)
+                    x_grad[pre, k, post] = v3 + where(v1, 0.0, -(v8 * exp(out_2)))
                 if out_grad_grad_wanted:
-                    out_grad_grad[pre, k, post] = v1 - ratio_of_x_grad_grad_and_x_2[pre, post]
+                    out_grad_grad[pre, k, post] = v7 - sum_of_x_grad_grad_and_out[pre, post]
 
 
 def schedule(_plan, _shapes, axis):
@@ -298,33 +411,64 @@ def schedule(_plan, _shapes, axis):
         return _split(_plan, _shapes, axis)
     x_grad_wanted = _plan.wanted("x_grad")
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    needed = x_grad_wanted or out_grad_grad_wanted
-    _plan.temporary("exp_of_gap_of_x", float, "pre k post", needed=needed, host="x_grad")
-    if needed:
-        _plan.launch(_kernel_1, x_grad_wanted, out_grad_grad_wanted)
+    saved_out_given = _shapes.given("saved_out")
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted or needed
+    _plan.temporary("exp_nonpositive_of_x", float, "pre k post", needed=needed_2, host="x_grad")
+    needed_3 = x_grad_wanted and not saved_out_given
+    needed_4 = x_grad_wanted and saved_out_given
+    if x_grad_wanted or out_grad_grad_wanted:
+        _plan.launch(
+            _kernel_1,
+            needed_2,
+            x_grad_wanted,
+            needed_3 or needed,
+            needed_4 or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+            needed_4,
+            needed_3,
+        )
 
 
 def _split(_plan, _shapes, axis):
     x_grad_wanted = _plan.wanted("x_grad")
-    _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
     out_grad_grad_wanted = _plan.wanted("out_grad_grad")
-    needed = x_grad_wanted or out_grad_grad_wanted
-    _plan.temporary("max_of_x", float, "pre post", needed=needed)
-    _plan.temporary("sum_of_x", float, "pre post", needed=needed)
-    _plan.temporary("sum_of_x_2", float, "pre post", needed=needed)
-    _plan.temporary("ratio_of_out_grad_and_x", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("sum_of_x_grad_grad_and_x", float, "pre post", needed=needed)
-    _plan.temporary("ratio_of_x_grad_grad_and_x", float, "pre post", needed=x_grad_wanted)
-    _plan.temporary("ratio_of_x_grad_grad_and_x_2", float, "pre post", needed=out_grad_grad_wanted)
-    if x_grad_wanted:
+    saved_out_given = _shapes.given("saved_out")
+    needed = out_grad_grad_wanted and not saved_out_given
+    needed_2 = x_grad_wanted or needed
+    _plan.temporary("max_of_x", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x", float, "pre post", needed=needed_2)
+    _plan.temporary("sum_of_x_2", float, "pre post", needed=needed_2)
+    needed_3 = x_grad_wanted and not saved_out_given
+    needed_4 = needed_3 or needed
+    _plan.temporary("log1p_of_x", float, "pre post", needed=needed_4)
+    _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("ratio_of_x_grad_grad_and_out_grad", float, "pre post", needed=x_grad_wanted)
+    _plan.temporary("sum_of_x_grad_grad_and_out", float, "pre post", needed=out_grad_grad_wanted)
+    if needed_2:
         _plan.launch(_kernel_2)
-    if needed:
-        _plan.launch(_kernel_3)
-    if needed:
-        _plan.launch(_kernel_4)
-    if needed:
-        _plan.launch(_kernel_5, x_grad_wanted, out_grad_grad_wanted)
     if x_grad_wanted:
-        _plan.launch(_kernel_6)
-    if needed:
-        _plan.launch(_kernel_7, x_grad_wanted, out_grad_grad_wanted)
+        _plan.launch(_kernel_3)
+    if needed_2:
+        _plan.launch(_kernel_4)
+    if needed_4:
+        _plan.launch(_kernel_5)
+    needed_5 = x_grad_wanted and saved_out_given
+    needed_6 = x_grad_wanted or out_grad_grad_wanted
+    if needed_6:
+        _plan.launch(
+            _kernel_6,
+            x_grad_wanted,
+            needed_4,
+            needed_5 or out_grad_grad_wanted and saved_out_given,
+            saved_out_given,
+            out_grad_grad_wanted,
+        )
+    if x_grad_wanted:
+        _plan.launch(_kernel_7)
+    if needed_6:
+        _plan.launch(
+            _kernel_8, x_grad_wanted, needed_5, needed_3, saved_out_given, out_grad_grad_wanted
+        )

@@ -22,10 +22,6 @@ class LogSoftmaxOutputs(_t.NamedTuple):
 def _infer(_shapes, axis):
     _shapes.bind("x", "*pre k *post", at={"k": axis}, uses=("axis",))
     _shapes.derive("out", "*pre k *post", "pre k post")
-    _shapes.derive("summary_1", "*pre *post", "pre post")
-    _shapes.derive("summary_2", "*pre *post", "pre post")
-    _shapes.derive("summary_3", "*pre *post", "pre post")
-    _shapes.derive("costly_1", "*pre *k *post", "pre k post")
 
 
 _schema = _s.Schema(
@@ -44,13 +40,7 @@ _operator = _runtime.Operator(
     _cpu,
     LogSoftmaxOutputs,
     maker=_s.GradMaker(
-        "log_softmax_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("x", "out_grad"), ()
-    ),
-    residuals=(
-        _s.Residual("summary_1", "summary"),
-        _s.Residual("summary_2", "summary"),
-        _s.Residual("summary_3", "summary"),
-        _s.Residual("costly_1", "function"),
+        "log_softmax_grad", ("x", "out_grad"), ("x_grad",), ("axis",), ("x", "out_grad"), ("out",)
     ),
 )
 _cache, _layout_of = _operator.cache, _runtime.layout_of
@@ -83,34 +73,32 @@ def log_softmax(x: _npt.ArrayLike, *, axis: int = -1, out: _Array | None = None)
     .. math::
 
         \begin{aligned}
-        v_{\mathrm{pre},\mathrm{post}} &= \begin{cases} \mathrm{const}\left(\max_k
-            x_{\mathrm{pre},k,\mathrm{post}}\right) & \text{if } \left\lvert
-            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \right\rvert \lt
-            \infty \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{exp}\left(x_{\mathrm{pre},k,\mathrm{post}} -
-            v_{\mathrm{pre},\mathrm{post}}\right) \\
-        \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
-            x_{\mathrm{pre},k,\mathrm{post}} - v_{\mathrm{pre},\mathrm{post}} = 0 \\ 0 &
+        v_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \infty \\ v_{\mathrm{pre},k,\mathrm{post}} &
             \text{otherwise} \end{cases} \\
-        \mathrm{v4}_{\mathrm{pre},\mathrm{post}} &= \left(\sum_k
-            \left(\mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right)\right) + \left(\left(\sum_k
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right) \\
-        \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
-            v_{\mathrm{pre},\mathrm{post}} -
-            \mathrm{log1p}\left(\mathrm{v4}_{\mathrm{pre},\mathrm{post}}\right)
+        \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \mathrm{const}\left(\max_k
+            x_{\mathrm{pre},k,\mathrm{post}}\right) \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v4}_{\mathrm{pre},\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) = \infty \\
+            \sum_k \left(\mathrm{exp}\left(v_{\mathrm{pre},k,\mathrm{post}}\right) -
+            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right) & \text{otherwise} \end{cases} \\
+        \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &=
+            \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{log1p}\left(\mathrm{v4}_{\mathrm{pre},\mathrm{post}} + \left(\left(\sum_k
+            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right)\right)
         \end{aligned}
 
-    The gradient, `log_softmax_grad`, is derived:
+    The gradient, `log_softmax_grad`, is declared:
 
     .. math::
 
         \mathrm{x\_grad}_{\mathrm{pre},k,\mathrm{post}} =
-            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}} - \frac{\sum_k
-            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}}{1 +
-            \mathrm{v4}_{\mathrm{pre},\mathrm{post}}} \cdot
-            \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}}
+            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{exp}\left(\mathrm{out}_{\mathrm{pre},k,\mathrm{post}}\right) \cdot
+            \left(\sum_k \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}\right)
 
     In a shape, ``*a`` is any number of dimensions.
     """

@@ -101,35 +101,45 @@ def log_softmax_grad_grad(
     .. math::
 
         \begin{aligned}
-        v_{\mathrm{pre},\mathrm{post}} &= \begin{cases} \mathrm{const}\left(\max_k
-            x_{\mathrm{pre},k,\mathrm{post}}\right) & \text{if } \left\lvert
-            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \right\rvert \lt
-            \infty \\ 0 & \text{otherwise} \end{cases} \\
-        \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{exp}\left(x_{\mathrm{pre},k,\mathrm{post}} -
-            v_{\mathrm{pre},\mathrm{post}}\right) \\
-        \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
-            x_{\mathrm{pre},k,\mathrm{post}} - v_{\mathrm{pre},\mathrm{post}} = 0 \\ 0 &
+        v_{\mathrm{pre},\mathrm{post}} &= \left(\mathrm{const}\left(\max_k
+            x_{\mathrm{pre},k,\mathrm{post}}\right) = \infty\right) \\
+        \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} &= x_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{const}\left(\max_k x_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \infty \\
+            \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} & \text{otherwise} \end{cases} \\
+        \mathrm{v4}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 1 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \mathrm{const}\left(\max_k
+            x_{\mathrm{pre},k,\mathrm{post}}\right) \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v5}_{\mathrm{pre},\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            v_{\mathrm{pre},\mathrm{post}} \\ \sum_k
+            \left(\mathrm{exp}\left(\mathrm{v2}_{\mathrm{pre},k,\mathrm{post}}\right) -
+            \mathrm{v4}_{\mathrm{pre},k,\mathrm{post}}\right) & \text{otherwise} \end{cases} \\
+        \mathrm{v6}_{\mathrm{pre},\mathrm{post}} &= \mathrm{v5}_{\mathrm{pre},\mathrm{post}} +
+            \left(\left(\sum_k \mathrm{v4}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right) \\
+        \mathrm{out}_{\mathrm{pre},k,\mathrm{post}} &=
+            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}} -
+            \mathrm{log1p}\left(\mathrm{v6}_{\mathrm{pre},\mathrm{post}}\right) \\
+        \mathrm{v7}_{\mathrm{pre},k,\mathrm{post}} &=
+            \mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} \cdot \left(\sum_k
+            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}\right) \cdot
+            \mathrm{exp}\left(\mathrm{out}_{\mathrm{pre},k,\mathrm{post}}\right) \\
+        \mathrm{v8}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            v_{\mathrm{pre},\mathrm{post}} \\ \frac{\sum_k
+            \mathrm{v7}_{\mathrm{pre},k,\mathrm{post}}}{1 +
+            \mathrm{v6}_{\mathrm{pre},\mathrm{post}}} \cdot
+            \mathrm{exp}\left(\mathrm{v2}_{\mathrm{pre},k,\mathrm{post}}\right) &
             \text{otherwise} \end{cases} \\
-        \mathrm{v4}_{\mathrm{pre},\mathrm{post}} &= 1 + \left(\left(\sum_k
-            \left(\mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} -
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right)\right) + \left(\left(\sum_k
-            \mathrm{v3}_{\mathrm{pre},k,\mathrm{post}}\right) - 1\right)\right) \\
-        \mathrm{v5}_{\mathrm{pre},\mathrm{post}} &= \frac{\sum_k
-            \mathrm{out\_grad}_{\mathrm{pre},k,\mathrm{post}}}{\mathrm{v4}_{\mathrm{pre},\mathrm{post}}}
-            \\
-        \mathrm{v6}_{\mathrm{pre},\mathrm{post}} &= \sum_k
-            \mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} \cdot
-            \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} \\
+        \mathrm{v9}_{\mathrm{pre},k,\mathrm{post}} &= \begin{cases} 0 & \text{if }
+            x_{\mathrm{pre},k,\mathrm{post}} = \infty \\
+            -\mathrm{v7}_{\mathrm{pre},k,\mathrm{post}} & \text{otherwise} \end{cases} \\
         \mathrm{x\_grad}_{\mathrm{pre},k,\mathrm{post}} &=
-            \left(-\mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} \cdot
-            \mathrm{v5}_{\mathrm{pre},\mathrm{post}} +
-            \frac{\mathrm{v6}_{\mathrm{pre},\mathrm{post}} \cdot
-            \mathrm{v5}_{\mathrm{pre},\mathrm{post}}}{\mathrm{v4}_{\mathrm{pre},\mathrm{post}}}\right)
-            \cdot \mathrm{v2}_{\mathrm{pre},k,\mathrm{post}} \\
+            \mathrm{v8}_{\mathrm{pre},k,\mathrm{post}} +
+            \mathrm{v9}_{\mathrm{pre},k,\mathrm{post}} \\
         \mathrm{out\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} &=
-            \mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} -
-            \frac{\mathrm{v6}_{\mathrm{pre},\mathrm{post}}}{\mathrm{v4}_{\mathrm{pre},\mathrm{post}}}
+            \mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} - \left(\sum_k
+            \mathrm{x\_grad\_grad}_{\mathrm{pre},k,\mathrm{post}} \cdot
+            \mathrm{exp}\left(\mathrm{out}_{\mathrm{pre},k,\mathrm{post}}\right)\right)
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

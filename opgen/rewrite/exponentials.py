@@ -24,8 +24,12 @@ def logsumexp(value: Node, over: Axes) -> Node:
 
 
 def log_softmax(value: Node, over: Axes) -> Node:
-    gap = value - _shift(build.reduce("max", value, over))
-    return gap - apply("log1p", _less_one(gap, over))
+    """An infinite value takes all the probability. The peak's 1 would swamp the other terms."""
+    peak = apply("stop_grad", build.reduce("max", value, over))
+    peaks = where(apply("eq", value, peak), 1.0, 0.0)
+    others = build.reduce("sum", apply("exp", value - peak) - peaks, over)
+    total = where(apply("eq", peak, math.inf), 0.0, others) + (build.reduce("sum", peaks, over) - 1)
+    return where(apply("eq", value, math.inf), 0.0, value - peak) - apply("log1p", total)
 
 
 def logarithm(node: Node) -> Node | None:

@@ -99,7 +99,7 @@ def miscompile(monkeypatch):
     build = scratch.build_in_memory
 
     def plant(impostor):
-        monkeypatch.setattr(scratch, "build_in_memory", lambda _: build([impostor]))
+        monkeypatch.setattr(scratch, "build_in_memory", lambda _, cuda: build([impostor], cuda))
 
     return plant
 
@@ -110,8 +110,8 @@ def misdifferentiate(monkeypatch):
     build = scratch.build_in_memory
 
     def plant(change):
-        def faulty_build(declarations):
-            ops = build(declarations)
+        def faulty_build(declarations, cuda):
+            ops = build(declarations, cuda)
 
             def vjp(op, **inputs):
                 out, pullback = ops.vjp(op, **inputs)

@@ -79,10 +79,10 @@ def test_add_copies_the_stock_files_that_declare_the_names(project):
 
 
 def test_add_brings_the_files_that_a_stock_file_imports(project, monkeypatch):
-    project.write("stock/first.py", "from shared import FACTOR\n" + scaling("first", "FACTOR"))
-    project.write("stock/shared.py", "from deeper import FACTOR")
-    project.write("stock/deeper.py", "FACTOR = 2")
-    project.write("stock/second.py", scaling("second", 3))
+    project.write("_stock/first.py", "from shared import FACTOR\n" + scaling("first", "FACTOR"))
+    project.write("_stock/shared.py", "from deeper import FACTOR")
+    project.write("_stock/deeper.py", "FACTOR = 2")
+    project.write("_stock/second.py", scaling("second", 3))
     monkeypatch.setattr("opgen.project.starting._OPGEN", project.root)
     assert project.opgen("add", "first").status == 0
     assert set(project.files("defs")) == {"first.py", "shared.py", "deeper.py"}

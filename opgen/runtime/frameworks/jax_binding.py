@@ -202,10 +202,9 @@ def _apply(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
 
 def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
     if not _is_traced(inputs, key):
-        devices = [device for each in inputs if each is not None for device in each.devices()]
-        if any(device.platform != "cpu" for device in devices):
+        if jax.default_backend() != "cpu":  # XLA then tells the callback where the arrays are
             return _jitted(this, inputs, key)  # type: ignore[no-any-return]
-        return {name: jax.device_put(x, _cpu()) for name, x in this.run(inputs, key).items()}
+        return {name: jax.device_put(array) for name, array in this.run(inputs, key).items()}
     dtypes = [bool if n in this.weak else getattr(x, "dtype", None) for n, x in enumerate(inputs)]
     every = this.binding.results(shapes_of(inputs), dtypes, this.attrs)
     results = {
@@ -238,11 +237,6 @@ def _evaluate(this: _Call, inputs: Sequence[Any], key: Any) -> Outputs:
 
 
 _jitted = jax.jit(_evaluate, static_argnums=0)
-
-
-def _cpu() -> Any:
-    """Where a result of the CPU goes. None leaves it free to move, as JAX's own results are."""
-    return None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]
 
 
 def _forward(this: _Call, primals: Sequence[Any], key: Any) -> tuple[Outputs, Any]:

@@ -25,8 +25,8 @@ STRANGER = 54321
 def entry(tmp_path, monkeypatch):
     """A stored file. A private one stands in for the package's source."""
     (tmp_path / "source.py").touch(0o644)
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "source.py"))
-    monkeypatch.setattr(cache, "_folders", lambda: [tmp_path / "opgen", tmp_path / "second"])
+    monkeypatch.setattr(kernel_cache, "__file__", str(tmp_path / "source.py"))
+    monkeypatch.setattr(kernel_cache, "folders", lambda: [tmp_path / "opgen", tmp_path / "second"])
     assert kernel_cache.cached("key", lambda: b"code") == kernel_cache.load("key") == b"code"
     return tmp_path / "opgen" / "key.kernel"
 

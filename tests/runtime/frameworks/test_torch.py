@@ -185,7 +185,10 @@ def test_an_order_that_was_not_generated_raises():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: torch.ones(3, device="meta"), "x must be on the CPU, but is on meta"),
+        (
+            lambda: torch.ones(3, device="meta"),
+            "x must be on the CPU or an NVIDIA GPU, but is on meta",
+        ),
         (lambda: torch.ones(3).to_sparse(), "x must be a dense tensor"),
         (lambda: torch.ones(3, dtype=torch.complex64), "x must hold real numbers"),
         (lambda: torch.ones(3, dtype=torch.complex64).conj(), "x must hold real numbers"),
