@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from opgen.autodiff.cotangent import Cotangent
@@ -171,9 +172,17 @@ def _unmarked(_: Node, node: Node) -> Node:
     return node.args[0] if node.calls("saturating") or isinstance(node, WithGradient) else node
 
 
+def _looked_up_if_sorted(results: Collection[Node], old: Node, node: Node) -> Node:
+    is_known = isinstance(old, Sorted) and old.order in results and old not in results
+    return node.lookup if is_known and isinstance(node, Sorted) else node
+
+
 def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     """Read the intermediates, and any residuals and visible outputs passed, for their formulas."""
     grad_op, declared = rewritten(grad_op, _unmarked), rewritten(declared, _unmarked)
+    # Sorted values are a lookup away from their positions, if those are an output.
+    results = set(declared.formulas.values())
+    grad_op = rewritten(grad_op, partial(_looked_up_if_sorted, results))
     cost: dict[Node, int] = {}
     for node in walk(declared.formulas.values()):
         own = (

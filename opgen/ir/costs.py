@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from opgen.ir.affine import shift_along
 from opgen.ir.build import Reduce
 from opgen.ir.functions import FUNCTIONS, Map
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Node, Size
 
 HEAVY = 12  # about one exponential: worth a trip through memory to avoid
 WORTH_SKIPPING = 20  # enough to pay for testing the lanes, which seldom all agree
@@ -12,9 +13,18 @@ WORTH_SKIPPING_USUAL = 48  # for the second side of a `where`, which is seldom t
 WORTH_HOISTING = 10  # a square root and a division
 
 
+def is_wrap(node: Node) -> bool:
+    """Whether it takes a position modulo the size of its own axis, which seldom needs a division."""
+    if not (node.calls("remainder") and isinstance(node.args[1], Size)):
+        return False
+    return shift_along(node.args[1].name, node.args[0]) is not None
+
+
 def own_cost(node: Node) -> int:
     if node.uniform:
         return 0
+    if is_wrap(node):
+        return 2
     return FUNCTIONS[node.function].cost if isinstance(node, Map) else 1
 
 

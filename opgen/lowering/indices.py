@@ -48,6 +48,10 @@ def always_holds(test: Node) -> bool:
 def bad_index(check: IndexCheck) -> Node:
     """An index that is out of range, or `NO_BAD_INDEX`. It is uniform if no kernel is needed."""
     index, reached = check.index, check.reached
+    is_wrapped = index.calls("remainder") and index.args[1] is check.limit
+    is_clamped = index.calls("clip") and index.args[1:] == (const(0), check.limit - 1)
+    if reached.uniform and (is_wrapped or is_clamped):  # only an empty axis can fail it
+        index, reached = const(0), reached & (build.count(index.axes) > 0)
     if reached.uniform and is_affine(index, index.axes) and not reads_data(index):
         reached &= build.count(index.axes) > 0
         low, high = _extremes(index)

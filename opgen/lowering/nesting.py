@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import WORTH_HOISTING, is_heavy, slow_cost
@@ -15,6 +16,7 @@ from opgen.ir.nodes import (
     Node,
     Position,
     TensorRef,
+    axes_of,
     base_axis,
     position,
     walk,
@@ -112,6 +114,10 @@ class _Kernel:
         self.loop_order = [*apart, *sweep.steps, *(axis for axis in axes if axis not in apart)]
         if self.scan is None:
             self.places[recurrence.state] = place
+
+    @cached_property
+    def looks_up(self) -> bool:
+        return any(node.keys for node in self.nodes)
 
     def ranges(self, sink: Sink) -> list[Range]:
         """Those whose bounds it can work out."""
@@ -309,10 +315,15 @@ class _Scope:
         """Share loops where sinks can, and keep the free axes of reductions outside."""
         while sinks:
             roots = [node for sink in sinks for node in self._needs(sink)]
-            inner = walk(roots, lambda node: () if node in self.here else self._operands(node))
-            reductions = [
-                node for node in inner if self._operands(node) and isinstance(node, Reduce)
-            ]
+            below = walk(roots, lambda node: () if node in self.here else self._operands(node))
+            inner = [node for node in below if self._operands(node)]
+            reductions = [node for node in inner if isinstance(node, Reduce)]
+            # Positions that are rounded from data are worked out once for all that share them.
+            places = (
+                axes_of(node for node in inner if node.calls("to_int"))
+                if self.kernel.looks_up
+                else frozenset()
+            )
             left = frozenset().union(*(sink.loops for sink in sinks)) - self.axes
             dictated = [axis for axis in self.kernel.loop_order if axis in left]
             stored = [a for sink in sinks if isinstance(sink, Write) for a in sink.axes]
@@ -325,6 +336,7 @@ class _Scope:
                 key=lambda axis: (
                     -sum(axis in sink.loops for sink in sinks),
                     -sum(axis in node.axes for node in reductions),
+                    axis not in places,
                     own_order and own_order.index(axis),
                     self.kernel.context.axis_rank(axis),
                 ),

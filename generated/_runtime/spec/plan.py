@@ -102,6 +102,9 @@ class Verify:
     def uses(self) -> tuple[Use, ...]:
         return (Use(self.name),)
 
+    def __str__(self) -> str:
+        return f"raise if {self.name} holds an index"
+
 
 Step: TypeAlias = Launch | Contract | Sort | Search | Verify
 

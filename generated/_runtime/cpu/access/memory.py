@@ -4,13 +4,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from ..llvm import halves
 from ..llvm.choices import Choice
-from ..llvm.control import Variable, when
+from ..llvm.control import Variable, branch, when
 from ..llvm.indexing import Index, live_count
 from ..llvm.values import Operand, Value, constant, lift, target, where
 from ..math.draws import Draw
@@ -19,23 +19,41 @@ from .reductions import COMBINE, across_lanes, keep_live
 from .subscripts import place_of
 
 
-def _sides(subscripts: Any) -> Iterator[tuple[Value, tuple[Any, ...]]]:
-    """If a subscript is a choice: the lanes of each side, and the subscripts there."""
+def _choice_in(subscripts: Any) -> tuple[Choice, Callable[[Value], Any]] | None:
+    """The first subscript that is a choice, and what puts another in its place."""
     every = subscripts if type(subscripts) is tuple else (subscripts,)
     for number, each in enumerate(every):
         if isinstance(each, Choice):
-            for mask, side in zip((each.mask, ~each.mask), each.sides, strict=True):
-                yield mask, (*every[:number], side, *every[number + 1 :])
-            return
+            return each, partial(lambda n, side: (*every[:n], side, *every[n + 1 :]), number)
+    return None
+
+
+def _pieces(value: Value, mask: Value) -> Iterator[tuple[Value, Value]]:
+    if isinstance(value, Choice):
+        yield from _pieces(value.sides[0], mask & value.mask)
+        yield from _pieces(value.sides[1], mask & ~value.mask)
+    else:
+        yield mask, value
+
+
+def _by_pieces(choice: Choice, access: Callable[[Value, Value], None]) -> None:
+    """Make an access for each piece that some lanes take, with the mask of those."""
+    with branch(choice.is_plain, likely=True) as (plain, mixed):
+        with plain:
+            access(lift(True), choice.usual)
+        with mixed:
+            for mask, piece in _pieces(choice, lift(True)):
+                with when(mask):
+                    access(mask, piece)
 
 
 def load(view: View, subscripts: Any) -> Value:
-    if sides := list(_sides(subscripts)):
+    if found := _choice_in(subscripts):
         kind = "bool" if view.dtype == "bool" else "int64" if "int" in view.dtype else target().real
-        result = Variable(constant(0, kind).spread(target().lanes))
-        for number, (mask, own) in enumerate(sides):
-            with when(mask, likely=bool(number)):
-                result.set(where(mask, load(view, own), result.get()))
+        (choice, at), result = found, Variable(constant(0, kind).spread(target().lanes))
+        _by_pieces(
+            choice, lambda mask, piece: result.set(where(mask, load(view, at(piece)), result.get()))
+        )
         return result.get()
     place = place_of(view, subscripts)
     if view.is_one and not place.bounds:
@@ -61,10 +79,11 @@ def _combine_into(how: str, view: View, subscripts: Any, term: Operand, *indices
     if not view.sums:
         store(view, subscripts, term)
         return
-    if how == "sum" and (sides := list(_sides(subscripts))):
-        for number, (mask, own) in enumerate(sides):
-            with when(mask, likely=bool(number)):
-                _combine_into(how, view, own, where(mask, lift(term), 0), *indices)
+    if how == "sum" and (found := _choice_in(subscripts)):
+        choice, at = found
+        _by_pieces(
+            choice, lambda mask, piece: add_to(view, at(piece), where(mask, term, 0), *indices)
+        )
         return
     count = live_count(*indices)
     place = place_of(view, subscripts, count)

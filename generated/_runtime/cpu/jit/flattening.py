@@ -28,7 +28,7 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
     if isinstance(item, Found):
         return Found, pack((item.narrow, item.nowhere), leaves)
     if isinstance(item, Choice):
-        return Choice, pack((item.mask, *item.sides), leaves)
+        return Choice, pack((item.is_plain, item.mask, *item.sides), leaves)
     if isinstance(item, Value | Variable):
         leaves.append(item.ir if isinstance(item, Value) else item.address)
         return type(item), item.dtype, item.lanes

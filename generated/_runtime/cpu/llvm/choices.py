@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .indexing import Ramp
-from .values import Operand, Value, lift, target
+from .values import Operand, Value, any_lane, lift, target
 from .values import where as select
 
 _MOST_PIECES = 4
@@ -28,16 +28,26 @@ def _piecewise(name: str, keeps_pieces: bool) -> Callable[[Choice, Any], Value]:
             return getattr(Value, name)(self, other)  # type: ignore[no-any-return]
         function = getattr(operator, name.replace("__r", "__"))
         sides = [(side, other)[:: -1 if "__r" in name else 1] for side in self.sides]
-        return (Choice if keeps_pieces else select)(self.mask, *(function(*each) for each in sides))
+        results = [function(*each) for each in sides]
+        return (
+            Choice(self.is_plain, self.mask, *results)
+            if keeps_pieces
+            else select(self.mask, *results)
+        )
 
     return apply
 
 
 class Choice(Value):
-    """Integers: the first of `sides` in the lanes of `mask`, and the second in the others."""
+    """Integers: the first of `sides` in the lanes of `mask`, and the second in the others.
 
-    def __init__(self, mask: Value, *sides: Value) -> None:
-        self.mask, self.sides, self.dtype, self.lanes = mask, sides, "int64", target().lanes
+    Where the scalar `is_plain` holds, it is `usual` in all lanes, and no mask need be worked out.
+    """
+
+    def __init__(self, is_plain: Value, mask: Value, *sides: Value) -> None:
+        self.is_plain, self.mask, self.sides = is_plain, mask, sides
+        self.usual: Value = getattr(sides[1], "usual", sides[1])
+        self.dtype, self.lanes = "int64", target().lanes
 
     @property
     def ir(self) -> Any:
@@ -63,8 +73,26 @@ def are_positions(*operands: Operand) -> bool:
     return all(map(_is_even, values)) and any(each.lanes > 1 for each in values)
 
 
+def _choice(is_plain: Value, mask: Value, then: Value, otherwise: Value) -> Value:
+    if _pieces(then) + _pieces(otherwise) > _MOST_PIECES:
+        return select(mask, then, otherwise)
+    return Choice(is_plain & getattr(otherwise, "is_plain", True), mask, then, otherwise)
+
+
+def unless_beyond(
+    position: Value, is_beyond: Callable[[Any, Any], Value], limit: Operand, other: Value
+) -> Value:
+    """Evenly spaced lanes are all within a limit if the first and the last are."""
+    usual, bound = getattr(position, "usual", position), lift(limit)
+    if not isinstance(usual, Ramp) or bound.lanes > 1:
+        return where(is_beyond(position, bound), other, position)
+    first, last = (is_beyond(usual.lane(lane), bound) for lane in (0, usual.lanes - 1))
+    is_short = (usual.step + 2**31).is_below(lift(2**32)) & (usual.start + 2**62 >= 0)
+    return _choice(is_short & ~(first | last), is_beyond(position, bound), other, position)
+
+
 def where(condition: Value, then: Operand, otherwise: Operand) -> Value:
     sides = lift(then), lift(otherwise)
-    if are_positions(*sides) and sum(map(_pieces, sides)) <= _MOST_PIECES:
-        return Choice(lift(condition), *sides)
+    if are_positions(*sides):
+        return _choice(~any_lane(lift(condition)), lift(condition), *sides)
     return select(condition, then, otherwise)

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from ...spec.backend import Signature
@@ -50,8 +51,7 @@ class CallSchedule:
 
 def _swept(plan: Plan, sweep: Sweep, steps: list[Step], layout: Layout) -> Group:
     tile, local = {Subaxis(sweep.axis, 0): 1}, plan.of_one_step(sweep, steps)
-    wholes = {name: layout.buffers[name] for name in local}
-    shrunk = {name: layout.dense(name, b.strides, b.dtype, tile) for name, b in wholes.items()}
+    shrunk = {name: layout.shrunk(name, tile) for name in local}
     return Group(steps, layout.with_buffers(shrunk), tile, local, backwards=sweep.backwards)
 
 
@@ -61,7 +61,9 @@ def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]
     kernels = [step for step in operands.steps if isinstance(step, Launch)]
     private, is_plain = plan.needed - set(plan.outputs), len(kernels) == len(operands.steps)
     if is_plain and not plan.sweeps and (packed := pack_call(kernels, layout, machine, private)):
-        yield from packed
+        own = {name for name in plan.temporaries if layout.buffers[name].array == name}
+        for is_kernel, run in groupby(packed, lambda g: not g.tile and g.steps[0] in kernels):
+            yield from groups(kernels, own, packed[0].layout, machine, None) if is_kernel else run
         return
     for sweep, planned in plan.stretches():
         steps = [step for step in planned if step in operands.steps]

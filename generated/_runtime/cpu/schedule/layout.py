@@ -112,6 +112,13 @@ class Layout:
         }
         return replace(self, extents=extents)
 
+    def shrunk(self, name: str, tile: Sizes) -> Buffer:
+        """A tensor cut down to a tile, with its axes in the same order in memory."""
+        whole = self.buffers[name]
+        order = sorted(whole.strides, key=lambda axis: -whole.strides[axis][-1])
+        part = self.dense(name, order, whole.dtype, tile)
+        return replace(part, strides={axis: part.strides[axis] for axis in whole.strides})
+
     def dense(self, array: str, axes: Iterable[str], dtype: Any, tile: Sizes) -> Buffer:
         """A buffer in C order over some axes, cut down to a tile."""
         sizes = {each: tile.get(each, size) for each, size in self.subaxes(axes).items()}

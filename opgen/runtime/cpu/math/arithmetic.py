@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import operator
+from collections.abc import Callable
 from functools import partial
 
 from ..llvm import choices
@@ -34,7 +35,11 @@ sqrt = partial(intrinsic, "sqrt")
 
 
 def abs(x: Value) -> Value:
-    return choices.where(x < 0, -x, x) if choices.are_positions(x) else builtins.abs(x)
+    return (
+        choices.unless_beyond(x, operator.lt, 0, -x)
+        if choices.are_positions(x)
+        else builtins.abs(x)
+    )
 
 
 def isnan(x: Value) -> Value:
@@ -107,15 +112,20 @@ def quick_extreme(how: str, a: Operand, b: Operand) -> Value:
     return where(second > first if how == "max" else second < first, second, first)
 
 
+def _bounded(is_beyond: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+    position, limit = (a, b) if a.lanes > 1 else (b, a)
+    return choices.unless_beyond(position, is_beyond, limit, limit)
+
+
 def maximum(a: Operand, b: Operand) -> Value:
     if choices.are_positions(a, b):
-        return choices.where(lift(a) < b, b, a)
+        return _bounded(operator.lt, lift(a), lift(b))
     return _or_nan(quick_extreme("max", a, b), b)
 
 
 def minimum(a: Operand, b: Operand) -> Value:
     if choices.are_positions(a, b):
-        return choices.where(lift(a) > b, b, a)
+        return _bounded(operator.gt, lift(a), lift(b))
     return _or_nan(quick_extreme("min", a, b), b)
 
 
@@ -191,10 +201,10 @@ def _wrapped(position: Ramp, size: Value) -> Value:
     far = unless_rare(
         lift(0).spread(lanes), ~is_near, lambda: remainder(Value(position.ir, "int64", lanes), size)
     )
-    near = choices.where(
-        (position < 0) | (position >= size), position + where(start < 0, size, -size), position
-    )
-    return choices.Choice(~is_near, far, near)
+    is_plain = is_near & (start >= 0) & (start <= size - lanes)
+    outside, wrapped = (position < 0) | (position >= size), position + where(start < 0, size, -size)
+    near = choices.Choice(is_plain, outside, wrapped, position)
+    return choices.Choice(is_plain, ~is_near, far, near)
 
 
 def remainder(a: Operand, b: Operand) -> Value:
@@ -202,6 +212,10 @@ def remainder(a: Operand, b: Operand) -> Value:
         return _wrapped(a, lift(b))
     x, y = align(a, b)
     if not x.is_float:
-        return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)
+
+        def divided() -> Value:
+            return where(lift(b) == 0, 0, x - floor_divide(a, b) * y)
+
+        return divided() if x.lanes > 1 else unless_rare(x, (x < 0) | (x >= y), divided)
     left = each_lane(operator.mod, x, y)
     return where((left != 0) & ((left < 0) ^ (y < 0)), left + y, left)

@@ -125,8 +125,7 @@ class _Tiler:
     def group(self, steps: list[Step], local: set[str], tile: Sizes) -> Group:
         strips, layout = self.strips(steps, local, tile), self.layout
         tile = {**tile, **strips}
-        wholes = {name: layout.buffers[name] for name in sorted(local)}
-        shrunk = {name: layout.dense(name, b.strides, b.dtype, tile) for name, b in wholes.items()}
+        shrunk = {name: layout.shrunk(name, tile) for name in sorted(local)}
         return Group(
             steps, layout.with_buffers(shrunk), tile, [*shrunk], self.triangle if strips else None
         )
@@ -195,7 +194,10 @@ class _Tiler:
                 return group
         steps, _ = _joined_to_first(pending, large)
         local = large & tensors_of(*steps)
-        tile = local and self.tile_for(steps, local, elements)
+        # Each tile reads a product's other operand again, which must not dwarf it.
+        factors = tensors_of(*(step for step in steps if isinstance(step, Contract))) - local
+        reread = [self.layout.buffers[name].size for name in factors] * (operand.dtype.itemsize > 2)
+        tile = local and self.tile_for(steps, local, max([elements, *reread]))
         return self.group(steps, local, tile) if tile else None
 
 
