@@ -14,7 +14,7 @@ WORTH_HOISTING = 10  # a square root and a division
 
 
 def is_wrap(node: Node) -> bool:
-    """Whether it takes a position modulo the size of its own axis, which seldom needs a division."""
+    """Whether it takes a position modulo the size of its axis, which seldom needs a division."""
     if not (node.calls("remainder") and isinstance(node.args[1], Size)):
         return False
     return shift_along(node.args[1].name, node.args[0]) is not None

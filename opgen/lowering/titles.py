@@ -10,7 +10,7 @@ from opgen.rewrite.contractions import is_contraction
 
 _NOUNS = {
     "add": "sum", "sub": "difference", "mul": "product", "div": "ratio", "where": "choice",
-    "gather": "lookup", "recur": "recurrence",
+    "gather": "lookup", "recur": "recurrence", "swept": "recurrence",
 }  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The text of `opgen explain`: how a call of some shapes runs on this CPU, and where it may be slow."""
+"""The text of `opgen explain`: how a call of some shapes runs on this CPU, and what slows it."""
 
 from __future__ import annotations
 
@@ -78,11 +78,13 @@ class _Lines:
 
 def _nearest_names(root: Any, names: Mapping[Node, str]) -> list[str]:
     nearest = walk([root], lambda node: () if node in names else node.args)
-    return [
-        names[node] if node in names else node.name.removesuffix("_grad")
-        for node in nearest
-        if node in names or isinstance(node, TensorRef)
-    ]
+    found = []
+    for node in nearest:
+        if node in names:
+            found.append(names[node])
+        elif isinstance(node, TensorRef):
+            found.append(node.name.removesuffix("_grad"))
+    return found
 
 
 def _described(
@@ -103,7 +105,8 @@ def _described(
         yield f"temporary {name}: {_size(nbytes)}"
     for name, nbytes in sizes.items():
         if nbytes > max(_DWARFS * given, _LEAST_BYTES):
-            yield f"{lines.of(name)}: {name} is {nbytes / max(given, 1):.0f} times the size of the inputs"
+            ratio = nbytes / max(given, 1)
+            yield f"{lines.of(name)}: {name} is {ratio:.0f} times the size of the inputs"
 
 
 def explanation(declaration: Declaration, words: Sequence[str]) -> Iterator[str]:
@@ -116,7 +119,7 @@ def explanation(declaration: Declaration, words: Sequence[str]) -> Iterator[str]
         inputs = [
             shape
             if shape is None
-            else np.empty(shape, {float: np.float32}.get(spec.dtype, spec.dtype))
+            else np.empty(shape, np.float32 if spec.dtype is float else spec.dtype)
             for spec, shape in zip(operator.tensors, ordered, strict=True)
         ]
         plan, signature = operator.planned(inputs, attrs, operator.visible)

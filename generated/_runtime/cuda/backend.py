@@ -42,7 +42,7 @@ def gpu(number: int = 0) -> Driver:
 
 @dataclass(frozen=True)
 class Cuda:
-    """NumPy arrays are copied to `host_driver`'s GPU. Larger temporaries than `most_bytes` are tiled."""
+    """NumPy arrays are copied to `host_driver`'s GPU. Temporaries over `most_bytes` are tiled."""
 
     host_driver: Callable[[], Driver] = gpu
     most_bytes: int = 2**28

@@ -65,7 +65,7 @@ def launches_of(plan: Plan, signature: Signature, most_bytes: int) -> Launches:
 
 
 class CudaExecutable:
-    """It takes `DeviceArray`s and the host's scalars, or else copies NumPy arrays to a GPU and back."""
+    """It takes `DeviceArray`s and host scalars, or else copies NumPy arrays to a GPU and back."""
 
     writes_before_checks = True
 

@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) {entry}(const __grid_consta
 
 
 class Precision(NamedTuple):
-    """Kernels compute in `real`. A `pack` of a call's floats is 16 bytes, or for float64 twice that."""
+    """Kernels compute in `real`. A `pack` of a call's floats is 16 bytes, or 32 for float64."""
 
     real: np.dtype[Any]
     pack: int
@@ -83,7 +83,7 @@ def launch_of(
     second_pass: bool = True,
     shared_bytes: int | None = None,
 ) -> Launch:
-    """`tallies` has the further words of each scatter's tensor. A view among the scalars is its address."""
+    """`tallies` has each scatter's further words. A view among the scalars is its address."""
     kernel = schedule.kernel
     rank = max((len(space.sizes(axis)) for axis in kernel.axes), default=1)
     words, addresses, numbers = [int(second_pass), schedule.parts], [], []

@@ -1,6 +1,6 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""Strides by axis. A subaxis is neighbouring dimensions that each tensor crosses with one stride."""
+"""Strides by axis. A subaxis is adjacent dimensions that each tensor crosses with one stride."""
 
 from __future__ import annotations
 

@@ -168,7 +168,8 @@ class _Printer:
                 yield from [f"{kind}{name} = {{}};"] * bool(guard)
                 yield f"{guard or kind}{name} = {tensor}.load_pack({place});"
             else:
-                yield f"Pack<typename {self._formats[statement.element.tensor]}::Value> {name} = {{}};"
+                stored = self._formats[statement.element.tensor]
+                yield f"Pack<typename {stored}::Value> {name} = {{}};"
                 stores.append(f"{guard}{tensor}.store_pack({name}, {place});")
         yield from ["OPGEN_UNROLL", "for (int item = 0; item < PACK; item++) {"]
         yield f"{_INDENT}if (!pack.has(item)) break;"

@@ -1,4 +1,4 @@
-"""Strides by axis. A subaxis is neighbouring dimensions that each tensor crosses with one stride."""
+"""Strides by axis. A subaxis is adjacent dimensions that each tensor crosses with one stride."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 int cuDeviceGet(int *device, int number) { *device = number; return 0; }
 int cuDeviceGetName(char *name, int room, int device) { strcpy(name, "Stand-in"); return 0; }
-int cuDeviceGetAttribute(int *value, int which, int device) { *value = 9 * (which == 75); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int gpu) { *value = 9 * (which == 75); return 0; }
 int cuDevicePrimaryCtxRetain(long *context, int device) { *context = 11; return 0; }
 int cuCtxPushCurrent(long context) { depth += context == 11; return 0; }
 int cuCtxPopCurrent(long *context) { depth--; return 0; }
@@ -38,7 +38,8 @@ int cuModuleGetFunction(long *function, char *module, char *name) {
 int cuLaunchKernel(long function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned b,
                    unsigned c, unsigned shared, long stream, long **arguments, void *extra) {
     NEEDS_CONTEXT long *words = arguments[0];
-    printf("%ld %u %u %u %ld %g\n", function, x * y * z, threads * b * c, shared, words[2], *(float *)words[4]);
+    printf("%ld %u %u %u %ld %g\n", function, x * y * z, threads * b * c, shared, words[2],
+           *(float *)words[4]);
     return fflush(stdout);
 }
 int cuGetProcAddress_v2(char *name, void **found, int version, long flags, int *status) {

@@ -140,6 +140,9 @@ class _Frames:
     def origin(self, name: str, tile: Box, task: Task) -> tuple[int, int]:
         """The slot of a task's copy of a tensor, and the offset of position zero in bytes."""
         buffer, total, copy = self.schedule.buffer(name), self.schedule.totals.get(name), 0
+        for each in total.tiled if total else ():
+            length = self.schedule.division.sizes[each]
+            copy = copy * -(-self.layout.size(each) // length) + tile[each].start // length
         for each in total.split if total else ():
             copy = copy * self.schedule.division.parts(each) + task.get(each, 0)
         slot = self.slots.of(buffer, total.copies if total else 1)

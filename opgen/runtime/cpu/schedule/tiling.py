@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow produ
 _TILES_A_TASK = 64  # for about a hundredth of a second, so that Ctrl-C is heard
 
 
-def _tileable(step: Step, layout: Layout) -> Sizes:
+def _tileable(step: Step, layout: Layout, splits_totals: bool) -> Sizes:
     if isinstance(step, Contract):
         return layout.subaxes(
             axis for use in step.uses for axis in layout.buffers[use.name].strides
@@ -31,6 +32,7 @@ def _tileable(step: Step, layout: Layout) -> Sizes:
     if not isinstance(step, Launch) or step.kernel.is_serial:
         return {}
     fixed = {axis for use in step.uses if use.mode != "add" for axis in use.over}
+    fixed = set() if splits_totals else fixed
     fixed |= step.kernel.thin_rows
     return layout.subaxes(axis for axis in step.kernel.outer if axis not in fixed)
 
@@ -76,10 +78,10 @@ class _Tiler:
 
         return sorted(sizes, key=harm)
 
-    def can_cut(self, steps: list[Step], cut: Subaxis) -> bool:
+    def can_cut(self, steps: list[Step], cut: Subaxis, splits_totals: bool = False) -> bool:
         """Whether each tile has all that its steps pass to each other."""
         passed = (writes(*steps) & reads(*steps) | self.layout.stashes) & self.layout.active
-        return all(cut in _tileable(step, self.layout) for step in steps) and all(
+        return all(cut in _tileable(step, self.layout, splits_totals) for step in steps) and all(
             separates(use, self.layout.buffers[use.name], cut)
             and not (use.mode == "add" and use.over)  # its terms are combined after the last tile
             for step in steps
@@ -87,7 +89,17 @@ class _Tiler:
             if use.name in passed
         )
 
-    def tile_for(self, steps: list[Step], local: set[str], elements: int) -> dict[Subaxis, int]:
+    def partial_results(self, steps: list[Step], tile: Sizes) -> int:
+        """The elements that reductions take, with a copy for each tile along what they reduce."""
+        layout, total = self.layout, 0
+        for use in (u for step in steps for u in step.uses if u.mode == "reduce"):
+            cuts = (math.ceil(layout.size(s) / n) for s, n in tile.items() if s.axis in use.over)
+            total += (math.prod(cuts) - 1) * layout.buffers[use.name].size
+        return total
+
+    def tile_for(
+        self, steps: list[Step], local: set[str], elements: int, splits_totals: bool = False
+    ) -> dict[Subaxis, int]:
         largest = max(
             map(self.layout.buffers.__getitem__, sorted(local)), key=lambda each: each.size
         )
@@ -95,8 +107,11 @@ class _Tiler:
         excess = largest.size / elements
         for cut in self.cheapest_cuts(steps, largest):
             size = self.layout.size(cut)
-            if excess > 1 and size > 1 and self.can_cut(steps, cut):
-                tile[cut] = math.ceil(size / min(size, math.ceil(excess)))
+            if excess > 1 and size > 1 and self.can_cut(steps, cut, splits_totals):
+                length = math.ceil(size / min(size, math.ceil(excess)))
+                if self.partial_results(steps, {**tile, cut: length}) > elements:
+                    continue
+                tile[cut] = length
                 excess *= tile[cut] / size
                 if tile[cut] > 1:
                     break
@@ -148,6 +163,10 @@ class _Tiler:
         )
         return sides[0] >= min(uncut[0], _THINNEST_SIDE) and sides[1] * sides[2] <= _LARGEST_OPERAND
 
+    def excess(self, local: set[str], elements: int, tile: Sizes) -> int:
+        """By how many times the largest temporary is still too large, roughly."""
+        return max(self.layout.shrunk(name, tile).size for name in local) // (2 * elements)
+
     def series(self, pending: list[Step], large: set[str]) -> Group | None:
         """The first steps in tiles for one core each, if they multiply or sort, in enough tiles."""
         (steps, earlier), layout = _joined_to_first(pending, large), self.layout
@@ -197,7 +216,11 @@ class _Tiler:
         # Each tile reads a product's other operand again, which must not dwarf it.
         factors = tensors_of(*(step for step in steps if isinstance(step, Contract))) - local
         reread = [self.layout.buffers[name].size for name in factors] * (operand.dtype.itemsize > 2)
-        tile = local and self.tile_for(steps, local, max([elements, *reread]))
+        if not local:
+            return None
+        elements = max([elements, *reread])
+        ways = [self.tile_for(steps, local, elements, splits) for splits in (False, True)]
+        tile = min(ways, key=partial(self.excess, local, elements))
         return self.group(steps, local, tile) if tile else None
 
 

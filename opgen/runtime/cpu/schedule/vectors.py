@@ -15,6 +15,7 @@ from .layout import Layout, Sizes, Subaxis
 _FEWEST_LANES, _HALF_PAGE = 8, 2048
 _TYPICAL_SIZE, _SHORT_ROW, _REREADING = 256, 32, 4
 _LEAST_GAIN = 1.2  # another choice than the typical one is another compilation
+_MISS = 30  # cycles
 _CHEAP_TERM = 4  # instructions
 
 
@@ -105,11 +106,21 @@ class _Costs:
         last = (4 + 10 * is_slow_store) * bool(size % lanes) / math.ceil(size / lanes)
         return 0.5 + 0.75 * registers + last + is_window * (5 + registers)
 
+    def collides(self, access: Access, loop: Loop) -> bool:
+        """Whether a loop's turns fall in so few sets of the cache that they push each other out."""
+        buffer, last = self.layout.buffers[access.tensor], len(self.layout.sizes(loop.axis)) - 1
+        step = buffer.stride(Subaxis(loop.axis, last)) * buffer.dtype.itemsize
+        return (
+            bool(step) and step % _HALF_PAGE == 0 and self.layout.count([loop.axis]) > _FEWEST_LANES
+        )
+
     def of_turn(self, nest: Nest, lane: Subaxis | None, lanes: int, size: int) -> float:
         loop = nest[-1]
         waits = any(each.role == "serial" or (each.role == "scan" and not lane) for each in nest)
         if lane is None:
-            return 1 + (loop.cost + len(loop.accesses)) * (2 if waits else 0.5) + 3 * loop.reduces
+            misses = _MISS * sum(self.collides(each, loop) for each in loop.accesses if each.writes)
+            steps = (loop.cost + len(loop.accesses)) * (2 if waits else 0.5)
+            return 1 + steps + 3 * loop.reduces + misses
         registers = lanes / self.machine.lanes(self.layout.real)
         cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
         cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane.axis)
