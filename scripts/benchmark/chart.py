@@ -1,4 +1,4 @@
-"""A dot for each row of the library, on a scale where winning and losing look alike."""
+"""A dot for each row of a section, on a scale where winning and losing look alike."""
 
 from __future__ import annotations
 

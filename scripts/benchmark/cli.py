@@ -1,4 +1,4 @@
-"""Time the stock library against PyTorch, torch.compile, JAX and NumPy. Needs Linux."""
+"""Time the gallery and the stock library against PyTorch, torch.compile, JAX and NumPy. Needs Linux."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         "--page",
         type=Path,
         metavar="FILE",
-        help="then write all saved rows to this Markdown file, with a chart beside it",
+        help="then write all saved rows to this Markdown file, with charts beside it",
     )
     return parser
 

@@ -8,7 +8,15 @@ import jinja2
 
 from .chart import draw_chart
 from .results import PEERS, Results, duration
-from .targets import mean_speedup, memory_excess, percent, times, verdicts
+from .targets import (
+    gallery_verdicts,
+    library_verdicts,
+    mean_speedup,
+    memory_allowance,
+    memory_excess,
+    percent,
+    times,
+)
 
 
 def size(count: float) -> str:
@@ -16,20 +24,29 @@ def size(count: float) -> str:
 
 
 def write_page(results: Results, path: Path) -> None:
-    if not results.section("library"):
-        raise SystemExit(f"{results.path} has no rows of the section `library`; run that first")
+    charts = {
+        "gallery": path.with_suffix(".svg"),
+        "library": path.with_name(f"{path.stem}-library.svg"),
+    }
+    for section in charts:
+        if not results.section(section):
+            raise SystemExit(f"{results.path} has no rows of the section {section}; run that first")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    for function in (duration, mean_speedup, memory_excess, percent, size, times):
+    for function in (duration, mean_speedup, memory_allowance, memory_excess, percent, size, times):
         environment.filters[function.__name__] = function
-    chart = path.with_suffix(".svg")
     text = environment.get_template("page.md.jinja").render(
-        results=results, verdicts=list(verdicts(results)), peers=PEERS, chart=chart.name
+        results=results,
+        gallery_verdicts=list(gallery_verdicts(results)),
+        library_verdicts=list(library_verdicts(results)),
+        peers=PEERS,
+        charts=charts,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, "utf-8")
-    draw_chart(results.section("library"), chart)
+    for section, chart in charts.items():
+        draw_chart(results.section(section), chart)

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .results import FORWARD, Results, Row, duration
+from .results import BOTH, FORWARD, Results, Row, duration
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ def percent(ratio: float) -> str:
 
 def memory_excess(row: Row) -> float:
     return row.values["peak bytes"] / row.values["output bytes"] - 1
+
+
+def memory_allowance(row: Row) -> float:
+    """The share that a call takes of twice its arrays plus 16 MiB."""
+    return row.values["peak bytes"] / (2 * row.values["array bytes"] + 2**24)
 
 
 def mean_speedup(rows: Sequence[Row]) -> float:
@@ -61,7 +66,30 @@ def _each(
     return Verdict(what, target, measured, not misses)
 
 
-def verdicts(results: Results) -> Iterator[Verdict]:
+def gallery_verdicts(results: Results) -> Iterator[Verdict]:
+    rows = results.section("gallery")
+    forward = {(row.name, row.threads): row for row in rows if row.mode == FORWARD}
+    both = [row for row in rows if row.mode == BOTH and (row.name, row.threads) in forward]
+
+    def slowdown(row: Row) -> float:
+        return row.values["opgen"] / forward[row.name, row.threads].values["opgen"]
+
+    yield _mean("All rows", rows, 3)
+    yield _each("Each row", rows, 0.8)
+    yield _each("With backward, against the forward pass alone", both, 5, slowdown, at_most=True)
+    yield _each(
+        "Peak memory with backward, of twice the call's arrays plus 16 MiB",
+        results.section("gallery-memory"),
+        1,
+        memory_allowance,
+        percent,
+        at_most=True,
+    )
+    chains = [row for row in rows if row.operator in ("fused_block", "gated_block")]
+    yield _each("Chains of stock operators in one declaration", chains, 1.5)
+
+
+def library_verdicts(results: Results) -> Iterator[Verdict]:
     section = results.section
     plain = [row for row in section("library") if not row.blas]
     yield _mean("Rows not bound by BLAS", plain, 2)

@@ -119,3 +119,34 @@ def test_a_large_product_in_a_step_runs_as_a_sweep(target):
         [out, cell, *pullback(out, cell)], [*expected, *gradients], strict=True
     ):
         assert_allclose(actual, right.detach(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "most_mib"),
+    [
+        ("kernel_sum", [(3001, 3), (2999, 3), (2999,)], 20),
+        (
+            "selective_scan",
+            [(3, 301, 250), (3, 301, 250), (250, 16), *[(3, 301, 16)] * 2, (250,)],
+            40,
+        ),
+    ],
+)
+def test_a_backward_pass_holds_one_tile_of_what_it_sums(name, shapes, most_mib):
+    arrays = [normal(*shape, seed=n, dtype=float) for n, shape in enumerate(shapes)]
+    if name == "selective_scan":
+        arrays[1:3] = abs(arrays[1]), -abs(arrays[2])
+    out, pullback = ops.vjp(compiled(name), *arrays)
+    pullback(out)
+    tracemalloc.start()
+    try:
+        gradients = pullback(out)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < most_mib * 2**20
+    tensors = [torch.tensor(each, requires_grad=True) for each in arrays]
+    case = next(each for each in GALLERY if each.operator == name and not each.attrs)
+    expected = torch.autograd.grad(case.reference(*tensors), tensors, torch.tensor(out))
+    for actual, right in zip(gradients, expected, strict=True):
+        assert_allclose(actual, right, atol=1e-11 * float(right.abs().max()))

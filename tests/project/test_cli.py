@@ -12,7 +12,7 @@ from projects import ROOT, finish, manual_block, output_of, scaling
 import opgen
 from opgen.project import progress
 
-COMMANDS = ["init", "add", "build", "list", "show", "check", "compile"]
+COMMANDS = ["init", "add", "build", "list", "show", "check", "explain", "compile", "cache"]
 
 
 def test_help_version_and_exit_statuses(project):
@@ -223,3 +223,9 @@ def test_progress_shows_on_a_terminal_at_once_and_in_a_log_when_slow(monkeypatch
     shown = [line for line in stream.getvalue().split("\r\x1b[K") if line]
     every = ["Doing 1/3: a", "Doing 2/3: b", "Doing 3/3: c"]
     assert shown == (every if terminal else ["Doing 2/3: b\n"])
+
+
+def test_compile_for_a_gpu_reports_registers_and_spills(project):
+    project.write("defs/double.py", scaling("double", 2))
+    status, out, _ = project.opgen("compile", "--target", "cuda", "--arch", "sm_90")
+    assert status == 0 and "registers, 0 bytes spilled" in out

@@ -447,3 +447,15 @@ def test_several_outputs_of_which_one_is_used(ours, wrap):
 def test_names_that_mean_something_to_pytorch(ours):
     x = leaf(2, 3)
     assert_close(torch.vmap(partial(ours.name, inf=2.0))(x), 4 * x)
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 1), (3, 2, 1, 0), (0, 1, 3, 2)])
+def test_a_map_keeps_the_layout_of_its_input(order):
+    back = sorted(range(4), key=order.__getitem__)
+    x = torch.tensor(normal(2, 3, 4, 5)).permute(order).contiguous().permute(back).requires_grad_()
+    bias = leaf(3, 1, 1)
+    ours, theirs = ops.mish(ops.add(x, bias)), F.mish(x + bias)
+    assert ours.stride() == x.stride()
+    assert_close(ours, theirs)
+    assert_close(*(torch.autograd.grad(each, (x, bias), x.detach()) for each in (ours, theirs)))
+    assert_close(ops.softmax(x), x.softmax(-1))
