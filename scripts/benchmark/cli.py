@@ -1,4 +1,4 @@
-"""Time the gallery and the stock library against PyTorch, torch.compile, JAX and NumPy. Needs Linux."""
+"""Time opgen against PyTorch, torch.compile, JAX, NumPy and Numba by hand. Needs Linux."""
 
 from __future__ import annotations
 

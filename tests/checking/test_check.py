@@ -110,7 +110,7 @@ def misdifferentiate(monkeypatch):
     build = scratch.build_in_memory
 
     def plant(change):
-        def faulty_build(declarations, cuda):
+        def faulty_build(declarations, cuda=True):
             ops = build(declarations, cuda)
 
             def vjp(op, **inputs):

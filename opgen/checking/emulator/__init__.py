@@ -30,7 +30,8 @@ _HERE, _INCLUDE = Path(__file__).parent, Path(kernel.__file__).with_name("includ
 _PRELUDE = (_HERE / "cuda.h").read_text("utf-8")
 _KERNEL_FLAGS = (
     "-Og", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions",
-    "-fsanitize=thread", "-nodefaultlibs",
+    "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-nodefaultlibs",
+    "-fvisibility-inlines-hidden", "-fno-plt",
 )  # fmt: skip
 _CALLER = f'extern "C" void run(const Words *words) {{ {ENTRY}(*words); }}\n'
 _lock = threading.Lock()  # there is one set of fibers

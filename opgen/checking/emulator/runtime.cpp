@@ -217,6 +217,4 @@ HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(void *at, size_t n) { touch(at, n, READ, 1); }
 void __tsan_write_range(void *at, size_t n) { touch(at, n, WRITE, 1); }
 void __tsan_init() {}
-void __tsan_func_entry(void *) {}
-void __tsan_func_exit() {}
 }

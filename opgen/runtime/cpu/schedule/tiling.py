@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -163,9 +162,14 @@ class _Tiler:
         )
         return sides[0] >= min(uncut[0], _THINNEST_SIDE) and sides[1] * sides[2] <= _LARGEST_OPERAND
 
-    def excess(self, local: set[str], elements: int, tile: Sizes) -> int:
-        """By how many times the largest temporary is still too large, roughly."""
-        return max(self.layout.shrunk(name, tile).size for name in local) // (2 * elements)
+    def best_tile(self, steps: list[Step], local: set[str], elements: int) -> Sizes:
+        """It cuts an axis that is reduced only if the temporaries are far too large without."""
+
+        def excess(tile: Sizes) -> int:
+            return max(self.layout.shrunk(name, tile).size for name in local) // (2 * elements)
+
+        ways = (self.tile_for(steps, local, elements, splits) for splits in (False, True))
+        return min(ways, key=excess)
 
     def series(self, pending: list[Step], large: set[str]) -> Group | None:
         """The first steps in tiles for one core each, if they multiply or sort, in enough tiles."""
@@ -213,14 +217,15 @@ class _Tiler:
                 return group
         steps, _ = _joined_to_first(pending, large)
         local = large & tensors_of(*steps)
-        # Each tile reads a product's other operand again, which must not dwarf it.
-        factors = tensors_of(*(step for step in steps if isinstance(step, Contract))) - local
-        reread = [self.layout.buffers[name].size for name in factors] * (operand.dtype.itemsize > 2)
         if not local:
             return None
-        elements = max([elements, *reread])
-        ways = [self.tile_for(steps, local, elements, splits) for splits in (False, True)]
-        tile = min(ways, key=partial(self.excess, local, elements))
+        tile, layout = self.best_tile(steps, local, elements), self.layout
+        if operand.dtype.itemsize > 2:
+            # Each tile passes over the uncut operands of a product again, which must not dwarf it.
+            factors = tensors_of(*(step for step in steps if isinstance(step, Contract))) - local
+            wholes = [(layout.shrunk(n, {}).size, layout.shrunk(n, tile).size) for n in factors]
+            if (reread := max((n for n, cut in wholes if n == cut), default=0)) > elements:
+                tile = self.best_tile(steps, local, reread)
         return self.group(steps, local, tile) if tile else None
 
 
