@@ -48,7 +48,7 @@ def _arguments(words: Sequence[str]) -> tuple[list[tuple[int, ...] | None], dict
     return shapes, attrs
 
 
-def _size(nbytes: float) -> str:
+def size(nbytes: float) -> str:
     return f"{nbytes / 2**20:.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
 
 
@@ -102,7 +102,7 @@ def _described(
                 kernel = step.step.kernel.function.__name__
                 yield f"{lines.of(result)}: the loops of {kernel} stay scalar"
     for name, nbytes in sizes.items():
-        yield f"temporary {name}: {_size(nbytes)}"
+        yield f"temporary {name}: {size(nbytes)}"
     for name, nbytes in sizes.items():
         if nbytes > max(_DWARFS * given, _LEAST_BYTES):
             ratio = nbytes / max(given, 1)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jinja2
 
+from opgen.project.explaining import size
+
 from .chart import draw_chart
 from .results import PEERS, Results, duration
 from .targets import (
@@ -17,10 +19,6 @@ from .targets import (
     percent,
     times,
 )
-
-
-def size(count: float) -> str:
-    return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.1f} KiB"
 
 
 def write_page(results: Results, path: Path) -> None:

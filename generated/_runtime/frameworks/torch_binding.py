@@ -60,10 +60,9 @@ def call(
                 key = traced_key(gpu_of(binding, inputs))
     wanted = operator.visible if wrt is None else operator.wanted_for(wrt)
     if direct and out is None and (order := _memory_order(binding, inputs)):
-        return operator.package(
-            rounded(_in_order(order, binding, inputs, attrs, wanted), types or {})
-        )
-    outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
+        outputs = _in_order(order, binding, inputs, attrs, wanted)
+    else:
+        outputs = (_apply_directly if direct else _apply)(binding, inputs, attrs, wanted, key)
     if types:
         outputs = rounded(outputs, types)
     return operator.package(outputs if out is None else write_out(binding, outputs, out))

@@ -32,9 +32,9 @@ def _tileable(step: Step, layout: Layout, splits_totals: bool) -> Sizes:
         return independent_subaxes(step, layout)
     if not isinstance(step, Launch) or step.kernel.is_serial:
         return {}
-    fixed = {axis for use in step.uses if use.mode != "add" for axis in use.over}
-    fixed = set() if splits_totals else fixed
-    fixed |= step.kernel.thin_rows
+    fixed = set(step.kernel.thin_rows)
+    if not splits_totals:
+        fixed |= {axis for use in step.uses if use.mode != "add" for axis in use.over}
     return layout.subaxes(axis for axis in step.kernel.outer if axis not in fixed)
 
 
