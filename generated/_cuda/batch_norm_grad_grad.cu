@@ -732,37 +732,17 @@ OPGEN_INLINE void kernel_7(Thread thread) {
     }
 }
 
-template <class sum_of_x_grad_grad_format_, class ratio_of_x_grad_grad_format_>
+template <class sum_of_out_grad_and_scale_format_, class rsqrt_of_var_format_, class sum_of_z_format_, class ratio_of_out_grad_and_scale_format_, class sum_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_>
 OPGEN_INLINE void kernel_8(Thread thread) {
-    Axis c_axis_(thread);
-    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, c_axis_);
-    Loop c_loop_(thread);
-    const auto scalar_ = thread.scalar<real>();
-
-    for (Packs pack(c_loop_); pack.next();) {
-        Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
-        Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
-        OPGEN_UNROLL
-        for (int item = 0; item < PACK; item++) {
-            if (!pack.has(item)) break;
-            ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / scalar_;
-        }
-        ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, pack);
-    }
-}
-
-template <class sum_of_out_grad_and_scale_format_, class rsqrt_of_var_format_, class sum_of_z_format_, class ratio_of_out_grad_and_scale_format_, class ratio_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class ratio_of_x_grad_grad_and_z_format_>
-OPGEN_INLINE void kernel_9(Thread thread) {
     Axis c_axis_(thread);
     Tensor<sum_of_out_grad_and_scale_format_, 1> sum_of_out_grad_and_scale_(thread, c_axis_);
     Tensor<rsqrt_of_var_format_, 1> rsqrt_of_var_(thread, c_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, c_axis_);
     Tensor<ratio_of_out_grad_and_scale_format_, 1> ratio_of_out_grad_and_scale_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, c_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, c_axis_);
     Tensor<sum_of_z_2_format_, 1> sum_of_z_2_(thread, c_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 1> sum_of_x_grad_grad_and_z_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, c_axis_);
     Loop c_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
@@ -776,230 +756,314 @@ OPGEN_INLINE void kernel_9(Thread thread) {
     for (Packs pack(c_loop_); pack.next();) {
         Pack<real> sum_of_out_grad_and_scale_pack_ = {};
         if (flag_) sum_of_out_grad_and_scale_pack_ = sum_of_out_grad_and_scale_.load_pack(pack, pack);
-        Pack<real> rsqrt_of_var_pack_ = {};
-        if (flag_) rsqrt_of_var_pack_ = rsqrt_of_var_.load_pack(pack, pack);
+        Pack<real> rsqrt_of_var_pack_ = rsqrt_of_var_.load_pack(pack, pack);
         Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
         Pack<typename ratio_of_out_grad_and_scale_format_::Value> ratio_of_out_grad_and_scale_pack_ = {};
-        Pack<real> ratio_of_x_grad_grad_pack_ = {};
-        if (flag_2_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_pack_ = {};
+        if (flag_2_) sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
         Pack<real> sum_of_z_2_pack_ = {};
         if (flag_2_) sum_of_z_2_pack_ = sum_of_z_2_.load_pack(pack, pack);
         Pack<real> sum_of_x_grad_grad_and_z_pack_ = {};
         if (flag_3_) sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, pack);
-        Pack<typename ratio_of_x_grad_grad_and_z_format_::Value> ratio_of_x_grad_grad_and_z_pack_ = {};
+        Pack<typename product_of_x_grad_grad_and_z_format_::Value> product_of_x_grad_grad_and_z_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
             real v1_ = 0;
             if (flag_) {
-                v1_ = sum_of_out_grad_and_scale_pack_[item] * (real(-0.5) * rsqrt_of_var_pack_[item]);
+                v1_ = sum_of_out_grad_and_scale_pack_[item];
+            }
+            real v2_ = real(-0.5) * rsqrt_of_var_pack_[item];
+            real v3_ = 0;
+            if (flag_) {
+                v3_ = v1_ * v2_;
             }
             real var_ = where(frozen_, real(0.0), sum_of_z_pack_[item] / scalar_);
-            real v2_ = var_ + epsilon_;
+            real v4_ = var_ + epsilon_;
             if (flag_) {
-                ratio_of_out_grad_and_scale_pack_[item] = v1_ / v2_ / scalar_;
+                ratio_of_out_grad_and_scale_pack_[item] = v3_ / v4_ / scalar_;
             }
-            real v3_ = 0;
+            real v5_ = 0;
             if (flag_2_) {
-                real v4_ = ratio_of_x_grad_grad_pack_[item];
-                v3_ = (-v4_ - v4_) * sum_of_z_2_pack_[item];
+                real v6_ = sum_of_x_grad_grad_pack_[item] / scalar_;
+                v5_ = (-v6_ - v6_) * sum_of_z_2_pack_[item];
             }
             if (flag_3_) {
-                real v5_ = where(flag_5_, sum_of_x_grad_grad_and_z_pack_[item], real(0.0));
-                ratio_of_x_grad_grad_and_z_pack_[item] = (where(flag_4_, v3_, real(0.0)) + v5_) / scalar_ / v2_;
+                real v7_ = where(flag_5_, sum_of_x_grad_grad_and_z_pack_[item], real(0.0));
+                product_of_x_grad_grad_and_z_pack_[item] = (where(flag_4_, v5_, real(0.0)) + v7_) / scalar_ / v4_ * v2_;
             }
         }
         if (flag_) ratio_of_out_grad_and_scale_.store_pack(ratio_of_out_grad_and_scale_pack_, pack, pack);
-        if (flag_3_) ratio_of_x_grad_grad_and_z_.store_pack(ratio_of_x_grad_grad_and_z_pack_, pack, pack);
+        if (flag_3_) product_of_x_grad_grad_and_z_.store_pack(product_of_x_grad_grad_and_z_pack_, pack, pack);
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class ratio_of_out_grad_and_scale_format_, class sum_of_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class ratio_of_x_grad_grad_and_z_format_, class sum_of_out_grad_and_scale_format_, class sum_of_x_grad_grad_and_out_grad_format_, class rsqrt_of_var_format_, class ratio_of_x_grad_grad_and_z_2_format_, class mean_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class sum_of_x_grad_grad_and_var_format_>
-OPGEN_INLINE void kernel_10(Thread thread) {
+template <class sum_of_x_grad_grad_format_, class ratio_of_out_grad_and_scale_format_, class product_of_x_grad_grad_and_out_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_out_grad_and_scale_format_, class sum_of_x_grad_grad_and_out_grad_format_, class rsqrt_of_var_format_, class ratio_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_, class mean_format_, class bias_grad_grad_format_, class scale_grad_grad_format_, class scale_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class out_grad_grad_format_, class sum_of_x_grad_grad_and_var_format_>
+OPGEN_INLINE void kernel_9(Thread thread) {
     Axis c_axis_(thread), n_axis_(thread), rest_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, c_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, c_axis_);
+    Tensor<ratio_of_out_grad_and_scale_format_, 1> ratio_of_out_grad_and_scale_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_out_grad_format_, 1> product_of_x_grad_grad_and_out_grad_(thread, c_axis_);
     Tensor<sum_of_z_2_format_, 1> sum_of_z_2_(thread, c_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 1> sum_of_x_grad_grad_and_z_(thread, c_axis_);
-    Tensor<ratio_of_out_grad_and_scale_format_, 1> ratio_of_out_grad_and_scale_(thread, c_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, c_axis_);
     Tensor<sum_of_scale_grad_grad_and_out_grad_format_, 1> sum_of_scale_grad_grad_and_out_grad_(thread, c_axis_);
     Tensor<sum_of_out_grad_and_scale_2_format_, 1> sum_of_out_grad_and_scale_2_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<sum_of_out_grad_and_scale_format_, 1> sum_of_out_grad_and_scale_(thread, c_axis_);
     Tensor<sum_of_x_grad_grad_and_out_grad_format_, 1> sum_of_x_grad_grad_and_out_grad_(thread, c_axis_);
     Tensor<rsqrt_of_var_format_, 1> rsqrt_of_var_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_2_format_, 1> ratio_of_x_grad_grad_and_z_2_(thread, c_axis_);
+    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<mean_format_, 1> mean_(thread, c_axis_);
+    Tensor<bias_grad_grad_format_, 1> bias_grad_grad_(thread, c_axis_);
+    Tensor<scale_grad_grad_format_, 1> scale_grad_grad_(thread, c_axis_);
+    Tensor<scale_format_, 1> scale_(thread, c_axis_);
     Tensor<x_format_, 3> x_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<out_grad_format_, 3> out_grad_(thread, n_axis_, c_axis_, rest_axis_);
+    Tensor<out_grad_grad_format_, 3> out_grad_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<sum_of_x_grad_grad_and_var_format_, 1> sum_of_x_grad_grad_and_var_(thread, c_axis_);
     Loop c_loop_(thread), n_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
+    const auto scalar_ = thread.scalar<real>();
     const auto flag_2_ = thread.scalar<bool>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
     const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
-    const auto scalar_ = thread.scalar<real>();
-    const auto frozen_ = thread.scalar<bool>();
-    const auto epsilon_ = thread.scalar<real>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
     const auto flag_9_ = thread.scalar<bool>();
-    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
+    const auto frozen_ = thread.scalar<bool>();
+    const auto epsilon_ = thread.scalar<real>();
     const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
     const auto flag_13_ = thread.scalar<bool>();
+    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_14_ = thread.scalar<bool>();
     const auto flag_15_ = thread.scalar<bool>();
-    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_16_ = thread.scalar<bool>();
     const auto flag_17_ = thread.scalar<bool>();
     const auto flag_18_ = thread.scalar<bool>();
+    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_19_ = thread.scalar<bool>();
     const auto flag_20_ = thread.scalar<bool>();
     const auto flag_21_ = thread.scalar<bool>();
+    const auto flag_22_ = thread.scalar<bool>();
+    const auto flag_23_ = thread.scalar<bool>();
+    const auto flag_24_ = thread.scalar<bool>();
+    const auto flag_25_ = thread.scalar<bool>();
+    const auto bias_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_26_ = thread.scalar<bool>();
+    const auto flag_27_ = thread.scalar<bool>();
+    const auto flag_28_ = thread.scalar<bool>();
+    const auto flag_29_ = thread.scalar<bool>();
+    const auto flag_30_ = thread.scalar<bool>();
+    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_31_ = thread.scalar<bool>();
+    const auto flag_32_ = thread.scalar<bool>();
+    const auto flag_33_ = thread.scalar<bool>();
 
     for (Forwards c_(c_loop_); c_.next();) {
         real v1_ = 0;
         if (flag_) {
-            v1_ = ratio_of_x_grad_grad_(c_);
+            v1_ = sum_of_x_grad_grad_(c_) / scalar_;
         }
         real v2_ = 0;
         if (flag_2_) {
-            v2_ = (-v1_ - v1_) * sum_of_z_2_(c_);
+            v2_ = -v1_ - v1_;
         }
         real v3_ = 0;
         if (flag_3_) {
-            real v4_ = where(flag_4_, v2_, real(0.0)) + where(flag_5_, sum_of_x_grad_grad_and_z_(c_), real(0.0));
-            v3_ = v4_ * ratio_of_out_grad_and_scale_(c_);
+            v3_ = ratio_of_out_grad_and_scale_(c_);
+        }
+        real v4_ = 0;
+        if (flag_4_) {
+            v4_ = v2_ * v3_;
+        }
+        if (flag_5_) {
+            product_of_x_grad_grad_and_out_grad_.store(where(flag_6_, v4_, real(0.0)), c_);
         }
         real v5_ = 0;
-        if (flag_6_) {
-            real var_ = where(frozen_, real(0.0), sum_of_z_(c_) / scalar_);
-            v5_ = var_ + epsilon_;
+        if (flag_7_) {
+            v5_ = v2_ * sum_of_z_2_(c_);
         }
         real v6_ = 0;
-        if (flag_3_) {
-            v6_ = -(v3_ / v5_);
-        }
         real v7_ = 0;
-        if (flag_7_) {
-            v7_ = where(flag_5_, v6_, real(0.0));
+        if (flag_8_) {
+            v7_ = where(flag_6_, v5_, real(0.0)) + where(flag_9_, sum_of_x_grad_grad_and_z_(c_), real(0.0));
+            v6_ = v7_ * v3_;
         }
         real v8_ = 0;
-        if (flag_8_) {
-            v8_ = sum_of_scale_grad_grad_and_out_grad_(c_);
+        if (flag_10_) {
+            real var_ = where(frozen_, real(0.0), sum_of_z_(c_) / scalar_);
+            v8_ = var_ + epsilon_;
         }
         real v9_ = 0;
-        if (flag_9_) {
-            v9_ = where(scale_grad_grad_given_, v8_, real(0.0));
+        if (flag_8_) {
+            v9_ = -(v6_ / v8_);
         }
         real v10_ = 0;
-        if (flag_10_) {
-            v10_ = -(v1_ * sum_of_out_grad_and_scale_2_(c_));
+        if (flag_11_) {
+            v10_ = where(flag_9_, v9_, real(0.0));
         }
         real v11_ = 0;
-        if (flag_9_) {
-            v11_ = v9_ + where(flag_4_, v10_, real(0.0));
+        if (flag_12_) {
+            v11_ = sum_of_scale_grad_grad_and_out_grad_(c_);
         }
         real v12_ = 0;
-        if (flag_11_) {
-            v12_ = where(flag_12_, v11_, real(0.0));
+        if (flag_13_) {
+            v12_ = where(scale_grad_grad_given_, v11_, real(0.0));
         }
         real v13_ = 0;
-        if (flag_13_) {
-            v13_ = ratio_of_x_grad_grad_and_z_(c_);
+        if (flag_14_) {
+            v13_ = -(v1_ * sum_of_out_grad_and_scale_2_(c_));
         }
         real v14_ = 0;
-        if (flag_14_) {
-            v14_ = v13_ * sum_of_out_grad_and_scale_(c_) * real(-0.5);
+        if (flag_13_) {
+            v14_ = v12_ + where(flag_6_, v13_, real(0.0));
         }
         real v15_ = 0;
-        if (flag_11_) {
-            v15_ = v12_ + where(flag_5_, v14_, real(0.0));
+        if (flag_15_) {
+            v15_ = where(flag_16_, v14_, real(0.0));
         }
         real v16_ = 0;
-        if (flag_6_) {
-            v16_ = where(flag_15_, v15_, real(0.0));
+        if (flag_17_) {
+            v16_ = v7_ / scalar_ / v8_ * sum_of_out_grad_and_scale_(c_) * real(-0.5);
         }
         real v17_ = 0;
-        if (flag_3_) {
-            v17_ = sum_of_x_grad_grad_and_out_grad_(c_);
+        if (flag_15_) {
+            v17_ = v15_ + where(flag_9_, v16_, real(0.0));
         }
         real v18_ = 0;
-        if (flag_6_) {
-            v18_ = v16_ + where(x_grad_grad_given_, v17_, real(0.0));
+        if (flag_10_) {
+            v18_ = where(flag_18_, v17_, real(0.0));
         }
         real v19_ = 0;
-        if (flag_16_) {
-            v19_ = rsqrt_of_var_(c_);
+        if (flag_8_) {
+            v19_ = sum_of_x_grad_grad_and_out_grad_(c_);
         }
         real v20_ = 0;
-        if (flag_17_) {
-            v20_ = real(-0.5) * v19_;
+        if (flag_10_) {
+            v20_ = v18_ + where(x_grad_grad_given_, v19_, real(0.0));
         }
         real v21_ = 0;
-        if (flag_6_) {
-            v21_ = v18_ * v20_ / v5_;
-        }
-        if (flag_7_) {
-            ratio_of_x_grad_grad_and_z_2_.store((v7_ + where(flag_18_, v21_, real(0.0))) / scalar_, c_);
+        if (flag_19_) {
+            v21_ = rsqrt_of_var_(c_);
         }
         real v22_ = 0;
-        if (flag_19_) {
-            v22_ = -(v1_ * v19_);
+        if (flag_10_) {
+            v22_ = v20_ * (real(-0.5) * v21_) / v8_;
+        }
+        if (flag_11_) {
+            ratio_of_x_grad_grad_and_z_.store((v10_ + where(flag_20_, v22_, real(0.0))) / scalar_, c_);
         }
         real v23_ = 0;
+        if (flag_21_) {
+            v23_ = -(v1_ * v21_);
+        }
         real v24_ = 0;
         real v25_ = 0;
-        if (flag_20_) {
-            v25_ = where(flag_4_, v22_, real(0.0));
-            v24_ = v13_ * v20_;
-            v23_ = mean_(c_);
+        if (flag_22_) {
+            v25_ = where(flag_6_, v23_, real(0.0));
+            v24_ = product_of_x_grad_grad_and_z_(c_);
+        }
+        real v26_ = 0;
+        if (flag_23_) {
+            v26_ = mean_(c_);
+        }
+        real v27_ = 0;
+        if (flag_24_) {
+            v27_ = bias_grad_grad_(c_);
+        }
+        real v28_ = 0;
+        if (flag_25_) {
+            v28_ = where(bias_grad_grad_given_, v27_, real(0.0));
+        }
+        real v29_ = 0;
+        if (flag_26_) {
+            v29_ = scale_grad_grad_(c_);
+        }
+        real v30_ = 0;
+        if (flag_27_) {
+            v30_ = scale_(c_);
         }
         Total<Sum, real> total_(rest_loop_);
-        if (flag_21_) {
+        if (flag_28_) {
             for (Forwards n_(n_loop_); n_.next();) {
                 for (Packs pack(rest_loop_); pack.next();) {
                     Pack<real> x_pack_ = {};
-                    if (flag_20_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
-                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
-                    Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                    if (flag_23_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                    Pack<real> x_grad_grad_pack_ = {};
+                    if (flag_29_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<real> out_grad_pack_ = {};
+                    if (flag_30_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                    Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        real v26_ = 0;
-                        if (flag_20_) {
-                            real z_ = x_pack_[item] - v23_;
-                            v26_ = v25_ + where(flag_5_, v24_ * z_, real(0.0));
+                        real z_ = 0;
+                        if (flag_23_) {
+                            z_ = x_pack_[item] - v26_;
                         }
-                        real v27_ = where(x_grad_grad_given_, x_grad_grad_pack_[item] * v19_, real(0.0));
-                        real v28_ = (where(flag_5_, v26_, real(0.0)) + v27_) * out_grad_pack_[item];
-                        total_.include(v28_);
+                        real v31_ = 0;
+                        if (flag_22_) {
+                            v31_ = v25_ + where(flag_9_, v24_ * z_, real(0.0));
+                        }
+                        real v32_ = 0;
+                        if (flag_29_) {
+                            real v33_ = where(x_grad_grad_given_, x_grad_grad_pack_[item] * v21_, real(0.0));
+                            v32_ = where(flag_9_, v31_, real(0.0)) + v33_;
+                        }
+                        if (flag_30_) {
+                            total_.include(v32_ * out_grad_pack_[item]);
+                        }
+                        real v34_ = 0;
+                        if (flag_26_) {
+                            v34_ = v29_ * (z_ * v21_);
+                        }
+                        real v35_ = 0;
+                        if (flag_25_) {
+                            v35_ = v28_ + where(scale_grad_grad_given_, v34_, real(0.0));
+                        }
+                        real v36_ = 0;
+                        if (flag_31_) {
+                            v36_ = where(flag_32_, v35_, real(0.0));
+                        }
+                        real v37_ = 0;
+                        if (flag_27_) {
+                            v37_ = v32_ * v30_;
+                        }
+                        real v38_ = 0;
+                        if (flag_31_) {
+                            v38_ = v36_ + where(x_grad_grad_given_, v37_, real(0.0));
+                        }
+                        if (out_grad_grad_wanted_) {
+                            out_grad_grad_pack_[item] = where(flag_33_, v38_, real(0.0));
+                        }
                     }
+                    if (out_grad_grad_wanted_) out_grad_grad_.store_pack(out_grad_grad_pack_, pack, n_, c_, pack);
                 }
             }
         }
-        real v29_ = total_.result();
-        if (flag_21_) {
-            sum_of_x_grad_grad_and_var_.store(v29_, c_);
+        real v39_ = total_.result();
+        if (flag_30_) {
+            sum_of_x_grad_grad_and_var_.store(v39_, c_);
         }
     }
 }
 
-template <class scale_grad_grad_format_, class rsqrt_of_var_format_, class ratio_of_x_grad_grad_format_, class ratio_of_out_grad_and_scale_format_, class ratio_of_x_grad_grad_and_z_format_, class scale_format_, class ratio_of_x_grad_grad_and_z_2_format_, class mean_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
-OPGEN_INLINE void kernel_11(Thread thread) {
+template <class scale_grad_grad_format_, class rsqrt_of_var_format_, class product_of_x_grad_grad_and_out_grad_format_, class ratio_of_out_grad_and_scale_format_, class product_of_x_grad_grad_and_z_format_, class scale_format_, class ratio_of_x_grad_grad_and_z_format_, class mean_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
+OPGEN_INLINE void kernel_10(Thread thread) {
     Axis c_axis_(thread), n_axis_(thread), rest_axis_(thread);
     Tensor<scale_grad_grad_format_, 1> scale_grad_grad_(thread, c_axis_);
     Tensor<rsqrt_of_var_format_, 1> rsqrt_of_var_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_out_grad_format_, 1> product_of_x_grad_grad_and_out_grad_(thread, c_axis_);
     Tensor<ratio_of_out_grad_and_scale_format_, 1> ratio_of_out_grad_and_scale_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<scale_format_, 1> scale_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_2_format_, 1> ratio_of_x_grad_grad_and_z_2_(thread, c_axis_);
+    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<mean_format_, 1> mean_(thread, c_axis_);
     Tensor<out_grad_format_, 3> out_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, n_axis_, c_axis_, rest_axis_);
@@ -1011,108 +1075,93 @@ OPGEN_INLINE void kernel_11(Thread thread) {
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
     const auto flag_5_ = thread.scalar<bool>();
+    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
-    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
     const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
-    const auto flag_11_ = thread.scalar<bool>();
-    const auto flag_12_ = thread.scalar<bool>();
 
     for (Forwards c_(c_loop_); c_.next();) {
         real v1_ = 0;
+        real v2_ = 0;
         if (flag_) {
             v1_ = scale_grad_grad_(c_);
-        }
-        real v2_ = 0;
-        if (flag_2_) {
             v2_ = rsqrt_of_var_(c_);
         }
         real v3_ = 0;
-        if (flag_3_) {
-            real v4_ = ratio_of_x_grad_grad_(c_);
-            v3_ = -v4_ - v4_;
+        if (flag_2_) {
+            v3_ = product_of_x_grad_grad_and_out_grad_(c_);
         }
+        real v4_ = 0;
         real v5_ = 0;
-        if (flag_4_) {
-            v5_ = ratio_of_out_grad_and_scale_(c_);
-        }
         real v6_ = 0;
         if (flag_3_) {
-            v6_ = v3_ * v5_;
+            v4_ = ratio_of_out_grad_and_scale_(c_);
+            v6_ = product_of_x_grad_grad_and_z_(c_);
+            v5_ = scale_(c_);
         }
         real v7_ = 0;
-        if (flag_5_) {
-            v7_ = where(flag_6_, v6_, real(0.0));
-        }
         real v8_ = 0;
-        real v9_ = 0;
         if (flag_4_) {
-            v9_ = ratio_of_x_grad_grad_and_z_(c_) * (real(-0.5) * v2_);
-            v8_ = scale_(c_);
-        }
-        real v10_ = 0;
-        real v11_ = 0;
-        if (flag_7_) {
-            v11_ = ratio_of_x_grad_grad_and_z_2_(c_);
-            v10_ = mean_(c_);
+            v8_ = ratio_of_x_grad_grad_and_z_(c_);
+            v7_ = mean_(c_);
         }
         Total<Sum, real> total_(rest_loop_);
         for (Forwards n_(n_loop_); n_.next();) {
             for (Packs pack(rest_loop_); pack.next();) {
                 Pack<real> out_grad_pack_ = {};
-                if (flag_2_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                if (flag_5_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_grad_grad_pack_ = {};
-                if (flag_4_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                if (flag_3_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_pack_ = {};
-                if (flag_7_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                if (flag_4_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v12_ = 0;
+                    real v9_ = 0;
+                    if (flag_5_) {
+                        v9_ = out_grad_pack_[item];
+                    }
+                    real v10_ = 0;
+                    if (flag_) {
+                        v10_ = v1_ * v9_ * v2_;
+                    }
+                    real v11_ = 0;
                     if (flag_2_) {
-                        v12_ = out_grad_pack_[item];
+                        v11_ = where(scale_grad_grad_given_, v10_, real(0.0)) + v3_;
+                    }
+                    real v12_ = 0;
+                    if (flag_6_) {
+                        v12_ = where(flag_7_, v11_, real(0.0));
                     }
                     real v13_ = 0;
-                    if (flag_) {
-                        v13_ = v1_ * v12_ * v2_;
-                    }
-                    real v14_ = 0;
-                    if (flag_5_) {
-                        v14_ = where(scale_grad_grad_given_, v13_, real(0.0)) + v7_;
+                    if (flag_3_) {
+                        real v14_ = x_grad_grad_pack_[item];
+                        v13_ = (v14_ + v14_) * v4_ + v6_ * (v9_ * v5_);
                     }
                     real v15_ = 0;
-                    if (flag_8_) {
-                        v15_ = where(flag_9_, v14_, real(0.0));
+                    if (flag_6_) {
+                        v15_ = v12_ + where(flag_8_, v13_, real(0.0));
                     }
-                    real v16_ = 0;
+                    real v16_ = where(flag_9_, v15_, real(0.0));
+                    real v17_ = 0;
                     if (flag_4_) {
-                        real v17_ = x_grad_grad_pack_[item];
-                        v16_ = (v17_ + v17_) * v5_ + v9_ * (v12_ * v8_);
+                        real z_ = x_pack_[item] - v7_;
+                        real v18_ = v8_ * z_;
+                        v17_ = v18_ + v18_;
                     }
-                    real v18_ = 0;
-                    if (flag_8_) {
-                        v18_ = v15_ + where(flag_10_, v16_, real(0.0));
-                    }
-                    real v19_ = where(flag_11_, v18_, real(0.0));
-                    real v20_ = 0;
-                    if (flag_7_) {
-                        real z_ = x_pack_[item] - v10_;
-                        real v21_ = v11_ * z_;
-                        v20_ = v21_ + v21_;
-                    }
-                    total_.include(v19_ + where(flag_12_, v20_, real(0.0)));
+                    total_.include(v16_ + where(flag_10_, v17_, real(0.0)));
                 }
             }
         }
-        real v22_ = total_.result();
-        sum_of_scale_grad_grad_and_out_grad_2_.store(v22_, c_);
+        real v19_ = total_.result();
+        sum_of_scale_grad_grad_and_out_grad_2_.store(v19_, c_);
     }
 }
 
 template <class sum_of_scale_grad_grad_and_out_grad_2_format_, class neg_of_scale_grad_grad_and_out_grad_format_>
-OPGEN_INLINE void kernel_12(Thread thread) {
+OPGEN_INLINE void kernel_11(Thread thread) {
     Axis c_axis_(thread);
     Tensor<sum_of_scale_grad_grad_and_out_grad_2_format_, 1> sum_of_scale_grad_grad_and_out_grad_2_(thread, c_axis_);
     Tensor<neg_of_scale_grad_grad_and_out_grad_format_, 1> neg_of_scale_grad_grad_and_out_grad_(thread, c_axis_);
@@ -1138,24 +1187,22 @@ OPGEN_INLINE void kernel_12(Thread thread) {
     }
 }
 
-template <class scale_grad_grad_format_, class rsqrt_of_var_format_, class ratio_of_x_grad_grad_format_, class ratio_of_out_grad_and_scale_format_, class ratio_of_x_grad_grad_and_z_format_, class scale_format_, class ratio_of_x_grad_grad_and_z_2_format_, class mean_format_, class neg_of_scale_grad_grad_and_out_grad_format_, class bias_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class x_grad_format_, class out_grad_grad_format_>
-OPGEN_INLINE void kernel_13(Thread thread) {
+template <class scale_grad_grad_format_, class rsqrt_of_var_format_, class product_of_x_grad_grad_and_out_grad_format_, class ratio_of_out_grad_and_scale_format_, class product_of_x_grad_grad_and_z_format_, class scale_format_, class ratio_of_x_grad_grad_and_z_format_, class mean_format_, class neg_of_scale_grad_grad_and_out_grad_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class x_grad_format_>
+OPGEN_INLINE void kernel_12(Thread thread) {
     Axis c_axis_(thread), n_axis_(thread), rest_axis_(thread);
     Tensor<scale_grad_grad_format_, 1> scale_grad_grad_(thread, c_axis_);
     Tensor<rsqrt_of_var_format_, 1> rsqrt_of_var_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_out_grad_format_, 1> product_of_x_grad_grad_and_out_grad_(thread, c_axis_);
     Tensor<ratio_of_out_grad_and_scale_format_, 1> ratio_of_out_grad_and_scale_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
+    Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<scale_format_, 1> scale_(thread, c_axis_);
-    Tensor<ratio_of_x_grad_grad_and_z_2_format_, 1> ratio_of_x_grad_grad_and_z_2_(thread, c_axis_);
+    Tensor<ratio_of_x_grad_grad_and_z_format_, 1> ratio_of_x_grad_grad_and_z_(thread, c_axis_);
     Tensor<mean_format_, 1> mean_(thread, c_axis_);
     Tensor<neg_of_scale_grad_grad_and_out_grad_format_, 1> neg_of_scale_grad_grad_and_out_grad_(thread, c_axis_);
-    Tensor<bias_grad_grad_format_, 1> bias_grad_grad_(thread, c_axis_);
     Tensor<out_grad_format_, 3> out_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 3> x_grad_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<x_format_, 3> x_(thread, n_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_format_, 3> x_grad_(thread, n_axis_, c_axis_, rest_axis_);
-    Tensor<out_grad_grad_format_, 3> out_grad_grad_(thread, n_axis_, c_axis_, rest_axis_);
     Loop n_loop_(thread), c_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
@@ -1163,200 +1210,105 @@ OPGEN_INLINE void kernel_13(Thread thread) {
     const auto flag_4_ = thread.scalar<bool>();
     const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
+    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
     const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
     const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
-    const auto flag_13_ = thread.scalar<bool>();
-    const auto flag_14_ = thread.scalar<bool>();
-    const auto bias_grad_grad_given_ = thread.scalar<bool>();
-    const auto flag_15_ = thread.scalar<bool>();
-    const auto flag_16_ = thread.scalar<bool>();
-    const auto flag_17_ = thread.scalar<bool>();
-    const auto x_grad_wanted_ = thread.scalar<bool>();
-    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
-    const auto flag_18_ = thread.scalar<bool>();
-    const auto scale_grad_grad_given_ = thread.scalar<bool>();
-    const auto flag_19_ = thread.scalar<bool>();
-    const auto flag_20_ = thread.scalar<bool>();
-    const auto flag_21_ = thread.scalar<bool>();
-    const auto flag_22_ = thread.scalar<bool>();
-    const auto flag_23_ = thread.scalar<bool>();
-    const auto flag_24_ = thread.scalar<bool>();
-    const auto flag_25_ = thread.scalar<bool>();
-    const auto flag_26_ = thread.scalar<bool>();
-    const auto flag_27_ = thread.scalar<bool>();
-    const auto flag_28_ = thread.scalar<bool>();
-    const auto x_grad_grad_given_ = thread.scalar<bool>();
-    const auto flag_29_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Forwards c_(c_loop_); c_.next();) {
             real v1_ = 0;
+            real v2_ = 0;
             if (flag_) {
                 v1_ = scale_grad_grad_(c_);
-            }
-            real v2_ = 0;
-            if (flag_2_) {
                 v2_ = rsqrt_of_var_(c_);
             }
             real v3_ = 0;
-            if (flag_3_) {
-                v3_ = ratio_of_x_grad_grad_(c_);
+            if (flag_2_) {
+                v3_ = product_of_x_grad_grad_and_out_grad_(c_);
             }
             real v4_ = 0;
-            if (flag_4_) {
-                v4_ = -v3_ - v3_;
-            }
             real v5_ = 0;
-            if (flag_5_) {
-                v5_ = ratio_of_out_grad_and_scale_(c_);
-            }
             real v6_ = 0;
-            if (flag_4_) {
-                v6_ = v4_ * v5_;
+            if (flag_3_) {
+                v4_ = ratio_of_out_grad_and_scale_(c_);
+                v6_ = product_of_x_grad_grad_and_z_(c_);
+                v5_ = scale_(c_);
             }
             real v7_ = 0;
-            if (flag_6_) {
-                v7_ = where(flag_7_, v6_, real(0.0));
-            }
             real v8_ = 0;
-            if (flag_8_) {
-                v8_ = ratio_of_x_grad_grad_and_z_(c_) * (real(-0.5) * v2_);
+            if (flag_4_) {
+                v8_ = ratio_of_x_grad_grad_and_z_(c_);
+                v7_ = mean_(c_);
             }
             real v9_ = 0;
-            if (flag_9_) {
-                v9_ = scale_(c_);
-            }
-            real v10_ = 0;
-            if (flag_10_) {
-                v10_ = ratio_of_x_grad_grad_and_z_2_(c_);
-            }
-            real v11_ = 0;
-            if (flag_11_) {
-                v11_ = mean_(c_);
-            }
-            real v12_ = 0;
-            if (flag_12_) {
-                v12_ = neg_of_scale_grad_grad_and_out_grad_(c_);
-            }
-            real v13_ = 0;
-            if (flag_13_) {
-                v13_ = bias_grad_grad_(c_);
-            }
-            real v14_ = 0;
-            if (flag_14_) {
-                v14_ = where(bias_grad_grad_given_, v13_, real(0.0));
-            }
-            real v15_ = 0;
-            if (flag_15_) {
-                v15_ = -(v3_ * v2_);
-            }
-            real v16_ = 0;
-            if (flag_16_) {
-                v16_ = where(flag_7_, v15_, real(0.0));
+            if (flag_5_) {
+                v9_ = neg_of_scale_grad_grad_and_out_grad_(c_);
             }
             for (Packs pack(rest_loop_); pack.next();) {
                 Pack<real> out_grad_pack_ = {};
-                if (flag_17_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
+                if (flag_6_) out_grad_pack_ = out_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_grad_grad_pack_ = {};
-                if (flag_9_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
+                if (flag_3_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, c_, pack);
                 Pack<real> x_pack_ = {};
-                if (flag_11_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
+                if (flag_4_) x_pack_ = x_.load_pack(pack, n_, c_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
-                Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
+                    real v10_ = 0;
+                    if (flag_6_) {
+                        v10_ = out_grad_pack_[item];
+                    }
+                    real v11_ = 0;
+                    if (flag_) {
+                        v11_ = v1_ * v10_ * v2_;
+                    }
+                    real v12_ = 0;
+                    if (flag_2_) {
+                        v12_ = where(scale_grad_grad_given_, v11_, real(0.0)) + v3_;
+                    }
+                    real v13_ = 0;
+                    if (flag_7_) {
+                        v13_ = where(flag_8_, v12_, real(0.0));
+                    }
+                    real v14_ = 0;
+                    if (flag_3_) {
+                        real v15_ = x_grad_grad_pack_[item];
+                        v14_ = (v15_ + v15_) * v4_ + v6_ * (v10_ * v5_);
+                    }
+                    real v16_ = 0;
+                    if (flag_7_) {
+                        v16_ = v13_ + where(flag_9_, v14_, real(0.0));
+                    }
                     real v17_ = 0;
-                    if (flag_17_) {
-                        v17_ = out_grad_pack_[item];
+                    if (flag_5_) {
+                        v17_ = where(flag_10_, v16_, real(0.0));
                     }
                     real v18_ = 0;
-                    if (flag_18_) {
-                        v18_ = v1_ * v17_ * v2_;
-                    }
-                    real v19_ = 0;
-                    if (flag_6_) {
-                        v19_ = where(scale_grad_grad_given_, v18_, real(0.0)) + v7_;
+                    if (flag_4_) {
+                        real z_ = x_pack_[item] - v7_;
+                        real v19_ = v8_ * z_;
+                        v18_ = v19_ + v19_;
                     }
                     real v20_ = 0;
-                    if (flag_19_) {
-                        v20_ = where(flag_20_, v19_, real(0.0));
-                    }
-                    real v21_ = 0;
-                    if (flag_9_) {
-                        v21_ = x_grad_grad_pack_[item];
-                    }
-                    real v22_ = 0;
                     if (flag_5_) {
-                        v22_ = (v21_ + v21_) * v5_ + v8_ * (v17_ * v9_);
+                        real v21_ = where(flag_12_, v17_ + where(flag_11_, v18_, real(0.0)), real(0.0));
+                        v20_ = v21_ + v9_;
                     }
-                    real v23_ = 0;
-                    if (flag_19_) {
-                        v23_ = v20_ + where(flag_21_, v22_, real(0.0));
-                    }
-                    real v24_ = 0;
-                    if (flag_12_) {
-                        v24_ = where(flag_22_, v23_, real(0.0));
-                    }
-                    real z_ = 0;
-                    if (flag_11_) {
-                        z_ = x_pack_[item] - v11_;
-                    }
-                    real v25_ = 0;
-                    if (flag_10_) {
-                        real v26_ = v10_ * z_;
-                        v25_ = v26_ + v26_;
-                    }
-                    real v27_ = 0;
-                    if (flag_12_) {
-                        real v28_ = where(flag_24_, v24_ + where(flag_23_, v25_, real(0.0)), real(0.0));
-                        v27_ = v28_ + v12_;
-                    }
-                    if (x_grad_wanted_) {
-                        x_grad_pack_[item] = where(flag_24_, v27_, real(0.0));
-                    }
-                    real v29_ = 0;
-                    if (flag_25_) {
-                        v29_ = v1_ * (z_ * v2_);
-                    }
-                    real v30_ = 0;
-                    if (flag_14_) {
-                        v30_ = v14_ + where(scale_grad_grad_given_, v29_, real(0.0));
-                    }
-                    real v31_ = 0;
-                    if (flag_26_) {
-                        v31_ = where(flag_27_, v30_, real(0.0));
-                    }
-                    real v32_ = 0;
-                    if (flag_16_) {
-                        v32_ = v16_ + where(flag_21_, v8_ * z_, real(0.0));
-                    }
-                    real v33_ = 0;
-                    if (flag_28_) {
-                        real v34_ = where(flag_21_, v32_, real(0.0)) + where(x_grad_grad_given_, v21_ * v2_, real(0.0));
-                        v33_ = v34_ * v9_;
-                    }
-                    real v35_ = 0;
-                    if (flag_26_) {
-                        v35_ = v31_ + where(x_grad_grad_given_, v33_, real(0.0));
-                    }
-                    if (out_grad_grad_wanted_) {
-                        out_grad_grad_pack_[item] = where(flag_29_, v35_, real(0.0));
-                    }
+                    x_grad_pack_[item] = where(flag_12_, v20_, real(0.0));
                 }
-                if (x_grad_wanted_) x_grad_.store_pack(x_grad_pack_, pack, n_, c_, pack);
-                if (out_grad_grad_wanted_) out_grad_grad_.store_pack(out_grad_grad_pack_, pack, n_, c_, pack);
+                x_grad_.store_pack(x_grad_pack_, pack, n_, c_, pack);
             }
         }
     }
 }
 
 template <class sum_of_x_grad_grad_and_var_format_, class scale_grad_format_>
-OPGEN_INLINE void kernel_14(Thread thread) {
+OPGEN_INLINE void kernel_13(Thread thread) {
     Axis c_axis_(thread);
     Tensor<sum_of_x_grad_grad_and_var_format_, 1> sum_of_x_grad_grad_and_var_(thread, c_axis_);
     Tensor<scale_grad_format_, 1> scale_grad_(thread, c_axis_);

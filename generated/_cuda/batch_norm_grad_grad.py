@@ -180,50 +180,46 @@ _kernel_7 = Kernel(
 _kernel_8 = Kernel(
     _source,
     "kernel_8",
-    (Use("sum_of_x_grad_grad"), Use("ratio_of_x_grad_grad", mode="write")),
-    ("c", "c"),
-    (Loop("c", packed=True),),
-    outer=1,
-    scalars=(float,),
-)
-_kernel_9 = Kernel(
-    _source,
-    "kernel_9",
     (
         Use("sum_of_out_grad_and_scale"),
         Use("rsqrt_of_var"),
         Use("sum_of_z"),
         Use("ratio_of_out_grad_and_scale", mode="write"),
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
         Use("sum_of_z_2"),
         Use("sum_of_x_grad_grad_and_z"),
-        Use("ratio_of_x_grad_grad_and_z", mode="write"),
+        Use("product_of_x_grad_grad_and_z", mode="write"),
     ),
     ("c", "c", "c", "c", "c", "c", "c", "c"),
     (Loop("c", packed=True),),
     outer=1,
     scalars=(bool, bool, bool, float, bool, float, bool, bool),
 )
-_kernel_10 = Kernel(
+_kernel_9 = Kernel(
     _source,
-    "kernel_10",
+    "kernel_9",
     (
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
+        Use("ratio_of_out_grad_and_scale"),
+        Use("product_of_x_grad_grad_and_out_grad", mode="write"),
         Use("sum_of_z_2"),
         Use("sum_of_x_grad_grad_and_z"),
-        Use("ratio_of_out_grad_and_scale"),
         Use("sum_of_z"),
         Use("sum_of_scale_grad_grad_and_out_grad"),
         Use("sum_of_out_grad_and_scale_2"),
-        Use("ratio_of_x_grad_grad_and_z"),
         Use("sum_of_out_grad_and_scale"),
         Use("sum_of_x_grad_grad_and_out_grad"),
         Use("rsqrt_of_var"),
-        Use("ratio_of_x_grad_grad_and_z_2", mode="write"),
+        Use("ratio_of_x_grad_grad_and_z", mode="write"),
+        Use("product_of_x_grad_grad_and_z"),
         Use("mean"),
+        Use("bias_grad_grad"),
+        Use("scale_grad_grad"),
+        Use("scale"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
+        Use("out_grad_grad", mode="write"),
         Use("sum_of_x_grad_grad_and_var", mode="write"),
     ),
     (
@@ -240,6 +236,11 @@ _kernel_10 = Kernel(
         "c",
         "c",
         "c",
+        "c",
+        "c",
+        "c",
+        "c",
+        "n c rest",
         "n c rest",
         "n c rest",
         "n c rest",
@@ -249,6 +250,12 @@ _kernel_10 = Kernel(
     outer=1,
     scalars=(
         bool,
+        float,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
         bool,
         bool,
         bool,
@@ -256,7 +263,15 @@ _kernel_10 = Kernel(
         bool,
         float,
         bool,
-        float,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
+        bool,
         bool,
         bool,
         bool,
@@ -276,17 +291,17 @@ _kernel_10 = Kernel(
         bool,
     ),
 )
-_kernel_11 = Kernel(
+_kernel_10 = Kernel(
     _source,
-    "kernel_11",
+    "kernel_10",
     (
         Use("scale_grad_grad"),
         Use("rsqrt_of_var"),
-        Use("ratio_of_x_grad_grad"),
+        Use("product_of_x_grad_grad_and_out_grad"),
         Use("ratio_of_out_grad_and_scale"),
-        Use("ratio_of_x_grad_grad_and_z"),
+        Use("product_of_x_grad_grad_and_z"),
         Use("scale"),
-        Use("ratio_of_x_grad_grad_and_z_2"),
+        Use("ratio_of_x_grad_grad_and_z"),
         Use("mean"),
         Use("out_grad"),
         Use("x_grad_grad"),
@@ -296,11 +311,11 @@ _kernel_11 = Kernel(
     ("c", "c", "c", "c", "c", "c", "c", "c", "n c rest", "n c rest", "n c rest", "c"),
     (Loop("c"), Loop("c n", role="reduce"), Loop("c n rest", role="reduce", packed=True)),
     outer=3,
-    scalars=(bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool),
+    scalars=(bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool),
 )
-_kernel_12 = Kernel(
+_kernel_11 = Kernel(
     _source,
-    "kernel_12",
+    "kernel_11",
     (
         Use("sum_of_scale_grad_grad_and_out_grad_2"),
         Use("neg_of_scale_grad_grad_and_out_grad", mode="write"),
@@ -310,85 +325,32 @@ _kernel_12 = Kernel(
     outer=1,
     scalars=(bool, float, bool),
 )
-_kernel_13 = Kernel(
+_kernel_12 = Kernel(
     _source,
-    "kernel_13",
+    "kernel_12",
     (
         Use("scale_grad_grad"),
         Use("rsqrt_of_var"),
-        Use("ratio_of_x_grad_grad"),
+        Use("product_of_x_grad_grad_and_out_grad"),
         Use("ratio_of_out_grad_and_scale"),
-        Use("ratio_of_x_grad_grad_and_z"),
+        Use("product_of_x_grad_grad_and_z"),
         Use("scale"),
-        Use("ratio_of_x_grad_grad_and_z_2"),
+        Use("ratio_of_x_grad_grad_and_z"),
         Use("mean"),
         Use("neg_of_scale_grad_grad_and_out_grad"),
-        Use("bias_grad_grad"),
         Use("out_grad"),
         Use("x_grad_grad"),
         Use("x"),
         Use("x_grad", mode="write"),
-        Use("out_grad_grad", mode="write"),
     ),
-    (
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "c",
-        "n c rest",
-        "n c rest",
-        "n c rest",
-        "n c rest",
-        "n c rest",
-    ),
+    ("c", "c", "c", "c", "c", "c", "c", "c", "c", "n c rest", "n c rest", "n c rest", "n c rest"),
     (Loop("n"), Loop("n c"), Loop("n c rest", packed=True)),
     outer=3,
-    scalars=(
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-        bool,
-    ),
+    scalars=(bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool, bool),
 )
-_kernel_14 = Kernel(
+_kernel_13 = Kernel(
     _source,
-    "kernel_14",
+    "kernel_13",
     (Use("sum_of_x_grad_grad_and_var"), Use("scale_grad", mode="write")),
     ("c", "c"),
     (Loop("c", packed=True),),
@@ -604,22 +566,22 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
     needed_38 = needed_25 and count > 0
     needed_39 = needed_35 or needed_36 or needed_37 or needed_38
     _plan.temporary("sum_of_x_grad_grad", float, "c", needed=needed_39)
-    _plan.temporary("ratio_of_x_grad_grad", float, "c", needed=needed_39)
     needed_40 = needed_15 or needed_28
     _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=needed_40)
     _plan.temporary("ratio_of_out_grad_and_scale", float, "c", needed=needed_40)
+    needed_41 = x_grad_wanted and needed_5 and needed_6 and needed_12
+    _plan.temporary("product_of_x_grad_grad_and_out_grad", float, "c", needed=needed_41)
     _plan.temporary("sum_of_z_2", float, "c", needed=needed_39)
-    needed_41 = needed_40 or needed_20 or needed_25
-    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=needed_41)
-    needed_42 = needed_14 and needed_8 and needed_10 and needed_12
-    needed_43 = needed_15 or needed_42 or needed_20 or needed_25
-    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=needed_43)
+    needed_42 = needed_40 or needed_20 or needed_25
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=needed_42)
+    needed_43 = needed_15 or needed_20 or needed_25
+    _plan.temporary("product_of_x_grad_grad_and_z", float, "c", needed=needed_43)
     needed_44 = needed_2 and needed_7 and needed_8 and needed_10 and needed_12
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "c", needed=needed_44)
     needed_45 = needed_34 and needed_7 and needed_8 and needed_10 and needed_12
     _plan.temporary("sum_of_out_grad_and_scale_2", float, "c", needed=needed_45)
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "c", needed=needed_28)
-    _plan.temporary("ratio_of_x_grad_grad_and_z_2", float, "c", needed=needed_18)
+    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=needed_18)
     needed_46 = needed_17 and needed_12
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "c", needed=needed_46)
     needed_47 = x_grad_wanted and needed_12
@@ -637,7 +599,7 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_40,
             needed_44,
             needed_44 or needed_15 or needed_28,
-            needed_41,
+            needed_42,
             needed_39,
             needed_45,
             needed_28,
@@ -671,19 +633,11 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(_kernel_6, v2, needed_30, _np.float64(count), frozen, _plan.number(0, epsilon))
     if needed_39:
         _plan.launch(_kernel_7)
-    if needed_39:
-        _plan.launch(_kernel_8, _np.float64(count))
-    if needed_41:
+    if needed_42:
         _plan.launch(
-            _kernel_9,
+            _kernel_8,
             needed_40,
-            needed_35
-            or needed_34
-            and needed_8
-            and needed_10
-            and needed_12
-            or needed_37
-            or needed_38,
+            needed_35 or needed_37 or needed_38,
             needed_43,
             _np.float64(count),
             frozen,
@@ -691,17 +645,26 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_4,
             needed_3,
         )
-    needed_50 = needed_28 or needed_29
-    if needed_18 or needed_19:
+    needed_50 = needed_34 and needed_5 and needed_6 and needed_12
+    needed_51 = needed_50 or needed_36
+    needed_52 = needed_28 or needed_29
+    bias_grad_grad_given = _shapes.given("bias_grad_grad")
+    needed_53 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_54 = bias_grad_grad_given or scale_grad_grad_given
+    if needed_18 or needed_41 or needed_19 or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_10,
-            needed_36 or needed_37,
+            _kernel_9,
+            needed_51 or needed_37 or needed_38,
+            _np.float64(count),
+            needed_51,
+            needed_50 or needed_28,
+            needed_50,
+            needed_41,
+            needed_4,
             needed_36,
             needed_28,
-            needed_4,
             needed_3,
-            needed_50,
-            _np.float64(count),
+            needed_52,
             frozen,
             _plan.number(0, epsilon),
             needed_18,
@@ -711,28 +674,35 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_45,
             needed_29,
             needed_7,
-            needed_42 or needed_20,
-            needed_42,
+            needed_14 and needed_8 and needed_10 and needed_12,
             needed_8,
             x_grad_grad_given,
-            needed_50 or needed_19,
-            needed_50 or needed_20,
+            needed_52 or needed_19 or needed_22 or needed_24,
             needed_9,
-            needed_37,
-            needed_20,
+            needed_37 or needed_38,
+            needed_20 or needed_25,
+            needed_20 or needed_22 or needed_25,
+            needed_53,
+            needed_22 or needed_53,
+            bias_grad_grad_given,
+            needed_22,
+            needed_24,
+            needed_19 or out_grad_grad_wanted,
+            needed_19 or needed_24,
             needed_19,
+            out_grad_grad_wanted,
+            needed_22 or needed_24 or needed_53,
+            needed_54,
+            needed_54 or x_grad_grad_given,
         )
-    needed_51 = needed_34 and needed_5 and needed_6 and needed_12
     if needed_46:
         _plan.launch(
-            _kernel_11,
+            _kernel_10,
             needed_13,
-            needed_16,
-            needed_51,
-            needed_15,
             needed_17 and needed_5 and needed_6 and needed_12,
-            needed_4,
+            needed_15,
             needed_18,
+            needed_16,
             scale_grad_grad_given,
             needed_17 and needed_6 and needed_12,
             needed_5,
@@ -741,34 +711,16 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_11,
         )
     if needed_47:
-        _plan.launch(_kernel_12, needed_46, _np.float64(count), needed_12 and not frozen)
-    bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    needed_52 = out_grad_grad_wanted and bias_grad_grad_given
-    needed_53 = bias_grad_grad_given or scale_grad_grad_given
-    if x_grad_wanted or out_grad_grad_wanted:
+        _plan.launch(_kernel_11, needed_46, _np.float64(count), needed_12 and not frozen)
+    if x_grad_wanted:
         _plan.launch(
-            _kernel_13,
-            needed_31 or needed_22,
-            needed_32 or needed_22 or needed_24,
-            needed_51 or needed_38,
-            needed_51,
-            needed_15,
-            x_grad_wanted and needed_5 and needed_6 and needed_12,
-            needed_4,
-            needed_15 or needed_25,
-            needed_15 or needed_24,
-            needed_18,
-            needed_18 or needed_22 or needed_25,
-            needed_47,
-            needed_52,
-            needed_22 or needed_52,
-            bias_grad_grad_given,
-            needed_38,
-            needed_25,
-            needed_32,
-            x_grad_wanted,
-            out_grad_grad_wanted,
+            _kernel_12,
             needed_31,
+            needed_41,
+            needed_15,
+            needed_18,
+            needed_47,
+            needed_32,
             scale_grad_grad_given,
             x_grad_wanted and needed_6 and needed_12,
             needed_5,
@@ -776,15 +728,9 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_6,
             needed_11,
             needed_12,
-            needed_22,
-            needed_22 or needed_24 or needed_52,
-            needed_53,
-            needed_24,
-            x_grad_grad_given,
-            needed_53 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_14, needed_19, x_grad_grad_given)
+        _plan.launch(_kernel_13, needed_19, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -107,13 +107,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     }
 }
 
-template <class x_grad_grad_format_, class ratio_of_x_grad_grad_format_>
+template <class x_grad_grad_format_, class sum_of_x_grad_grad_format_>
 OPGEN_INLINE void kernel_4(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
     Tensor<x_grad_grad_format_, 4> x_grad_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
     Loop n_loop_(thread), g_loop_(thread), c_loop_(thread), rest_loop_(thread);
-    const auto scalar_ = thread.scalar<real>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Forwards g_(g_loop_); g_.next();) {
@@ -129,64 +128,79 @@ OPGEN_INLINE void kernel_4(Thread thread) {
                 }
             }
             real v1_ = total_.result();
-            ratio_of_x_grad_grad_.store(v1_ / scalar_, n_, g_);
+            sum_of_x_grad_grad_.store(v1_, n_, g_);
         }
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_z_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_>
+template <class sum_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_z_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class neg_of_x_grad_grad_and_z_format_>
 OPGEN_INLINE void kernel_5(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_2_format_, 2> sum_of_z_2_(thread, n_axis_, g_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 2> sum_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_format_, 2> sum_of_z_(thread, n_axis_, g_axis_);
     Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 2> neg_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Loop n_loop_(thread), g_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
-    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto scalar_ = thread.scalar<real>();
+    const auto flag_3_ = thread.scalar<bool>();
+    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_4_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Packs pack(g_loop_); pack.next();) {
-            Pack<real> ratio_of_x_grad_grad_pack_ = {};
-            if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, n_, pack);
+            Pack<real> sum_of_x_grad_grad_pack_ = {};
+            if (flag_) sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, n_, pack);
             Pack<real> sum_of_z_2_pack_ = {};
             if (flag_) sum_of_z_2_pack_ = sum_of_z_2_.load_pack(pack, n_, pack);
             Pack<real> sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, n_, pack);
             Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, n_, pack);
             Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, n_, pack);
             Pack<typename product_of_x_grad_grad_and_z_format_::Value> product_of_x_grad_grad_and_z_pack_ = {};
+            Pack<typename neg_of_x_grad_grad_and_z_format_::Value> neg_of_x_grad_grad_and_z_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
                 real v1_ = 0;
+                real v2_ = 0;
                 if (flag_) {
-                    real v2_ = ratio_of_x_grad_grad_pack_[item];
+                    v2_ = sum_of_x_grad_grad_pack_[item] / scalar_;
                     v1_ = (-v2_ - v2_) * sum_of_z_2_pack_[item];
                 }
                 real v3_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_pack_[item], real(0.0));
-                real v4_ = (where(flag_2_, v1_, real(0.0)) + v3_) / scalar_ / (sum_of_z_pack_[item] / scalar_ + epsilon_);
-                product_of_x_grad_grad_and_z_pack_[item] = v4_ * (real(-0.5) * rsqrt_of_z_pack_[item]);
+                real v4_ = (where(flag_3_, v1_, real(0.0)) + v3_) / scalar_ / (sum_of_z_pack_[item] / scalar_ + epsilon_);
+                real v5_ = rsqrt_of_z_pack_[item];
+                product_of_x_grad_grad_and_z_pack_[item] = v4_ * (real(-0.5) * v5_);
+                real v6_ = 0;
+                if (flag_4_) {
+                    v6_ = -(v2_ * v5_);
+                }
+                if (flag_2_) {
+                    neg_of_x_grad_grad_and_z_pack_[item] = where(flag_3_, v6_, real(0.0));
+                }
             }
             product_of_x_grad_grad_and_z_.store_pack(product_of_x_grad_grad_and_z_pack_, pack, n_, pack);
+            if (flag_2_) neg_of_x_grad_grad_and_z_.store_pack(neg_of_x_grad_grad_and_z_pack_, pack, n_, pack);
         }
     }
 }
 
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class ratio_of_x_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class scale_format_, class scale_grad_grad_format_, class bias_grad_grad_format_, class out_grad_format_, class x_format_, class x_grad_grad_format_, class out_grad_grad_format_, class x_grad_format_>
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class ratio_of_x_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class neg_of_x_grad_grad_and_z_format_, class scale_format_, class scale_grad_grad_format_, class bias_grad_grad_format_, class out_grad_format_, class x_format_, class x_grad_grad_format_, class out_grad_grad_format_, class x_grad_format_>
 OPGEN_INLINE void kernel_6(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
     Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
     Tensor<ratio_of_x_format_, 2> ratio_of_x_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_format_, 2> sum_of_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_2_format_, 2> sum_of_z_2_(thread, n_axis_, g_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 2> sum_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 2> neg_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<scale_format_, 2> scale_(thread, g_axis_, c_axis_);
     Tensor<scale_grad_grad_format_, 2> scale_grad_grad_(thread, g_axis_, c_axis_);
     Tensor<bias_grad_grad_format_, 2> bias_grad_grad_(thread, g_axis_, c_axis_);
@@ -198,32 +212,32 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     Loop n_loop_(thread), g_loop_(thread), c_loop_(thread), rest_loop_(thread), c_loop_2_(thread), rest_loop_2_(thread), c_loop_3_(thread), rest_loop_3_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto scalar_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto flag_5_ = thread.scalar<bool>();
-    const auto scalar_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
-    const auto flag_9_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
     const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
     const auto flag_13_ = thread.scalar<bool>();
+    const auto bias_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_14_ = thread.scalar<bool>();
     const auto flag_15_ = thread.scalar<bool>();
-    const auto bias_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_16_ = thread.scalar<bool>();
+    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
     const auto flag_17_ = thread.scalar<bool>();
     const auto flag_18_ = thread.scalar<bool>();
-    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
     const auto flag_19_ = thread.scalar<bool>();
     const auto flag_20_ = thread.scalar<bool>();
+    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_21_ = thread.scalar<bool>();
     const auto flag_22_ = thread.scalar<bool>();
-    const auto scale_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_23_ = thread.scalar<bool>();
     const auto flag_24_ = thread.scalar<bool>();
     const auto flag_25_ = thread.scalar<bool>();
@@ -237,10 +251,8 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     const auto flag_33_ = thread.scalar<bool>();
     const auto flag_34_ = thread.scalar<bool>();
     const auto flag_35_ = thread.scalar<bool>();
-    const auto flag_36_ = thread.scalar<bool>();
-    const auto flag_37_ = thread.scalar<bool>();
     const auto x_grad_wanted_ = thread.scalar<bool>();
-    const auto flag_38_ = thread.scalar<bool>();
+    const auto flag_36_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Forwards g_(g_loop_); g_.next();) {
@@ -249,313 +261,307 @@ OPGEN_INLINE void kernel_6(Thread thread) {
                 v1_ = rsqrt_of_z_(n_, g_);
             }
             real v2_ = 0;
-            if (flag_2_) {
-                v2_ = ratio_of_x_grad_grad_(n_, g_);
-            }
             real v3_ = 0;
-            if (flag_3_) {
-                v3_ = -v2_ - v2_;
+            if (flag_2_) {
+                v3_ = sum_of_x_grad_grad_(n_, g_) / scalar_;
+                v2_ = -v3_ - v3_;
             }
             real v4_ = 0;
-            if (flag_4_) {
+            if (flag_3_) {
                 v4_ = ratio_of_x_(n_, g_);
             }
             real v5_ = 0;
             real v6_ = 0;
-            if (flag_5_) {
+            if (flag_4_) {
                 v6_ = real(-0.5) * v1_;
                 v5_ = sum_of_z_(n_, g_) / scalar_ + epsilon_;
             }
             real v7_ = 0;
-            if (flag_6_) {
+            if (flag_5_) {
                 v7_ = product_of_x_grad_grad_and_z_(n_, g_);
             }
             real v8_ = 0;
-            if (flag_7_) {
-                v8_ = v3_ * sum_of_z_2_(n_, g_);
+            if (flag_6_) {
+                v8_ = v2_ * sum_of_z_2_(n_, g_);
             }
             real v9_ = 0;
             real v10_ = 0;
-            if (flag_8_) {
+            if (flag_7_) {
                 real v11_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_(n_, g_), real(0.0));
-                v9_ = where(flag_9_, v8_, real(0.0)) + v11_;
+                v9_ = where(flag_8_, v8_, real(0.0)) + v11_;
                 v10_ = v9_ / scalar_ / v5_;
             }
             real v12_ = 0;
-            if (flag_10_) {
-                v12_ = -(v2_ * v1_);
-            }
-            real v13_ = 0;
-            if (flag_11_) {
-                v13_ = where(flag_9_, v12_, real(0.0));
+            if (flag_9_) {
+                v12_ = neg_of_x_grad_grad_and_z_(n_, g_);
             }
             Total<Sum, real> total_(rest_loop_);
             Total<Sum, real> total_2_(rest_loop_);
             Total<Sum, real> total_3_(rest_loop_);
             Total<Sum, real> total_4_(rest_loop_);
-            if (flag_12_) {
+            if (flag_10_) {
                 for (Forwards c_(c_loop_); c_.next();) {
+                    real v13_ = 0;
+                    if (flag_5_) {
+                        v13_ = scale_(g_, c_);
+                    }
                     real v14_ = 0;
-                    if (flag_6_) {
-                        v14_ = scale_(g_, c_);
+                    if (flag_11_) {
+                        v14_ = scale_grad_grad_(g_, c_);
                     }
                     real v15_ = 0;
-                    if (flag_13_) {
-                        v15_ = scale_grad_grad_(g_, c_);
+                    if (flag_12_) {
+                        v15_ = bias_grad_grad_(g_, c_);
                     }
                     real v16_ = 0;
-                    if (flag_14_) {
-                        v16_ = bias_grad_grad_(g_, c_);
-                    }
-                    real v17_ = 0;
-                    if (flag_15_) {
-                        v17_ = where(bias_grad_grad_given_, v16_, real(0.0));
+                    if (flag_13_) {
+                        v16_ = where(bias_grad_grad_given_, v15_, real(0.0));
                     }
                     for (Packs pack(rest_loop_); pack.next();) {
                         Pack<real> out_grad_pack_ = {};
-                        if (flag_16_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_14_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_pack_ = {};
-                        if (flag_17_) x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_15_) x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_grad_grad_pack_ = {};
-                        if (flag_18_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_16_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
+                            real v17_ = 0;
+                            if (flag_14_) {
+                                v17_ = out_grad_pack_[item];
+                            }
                             real v18_ = 0;
-                            if (flag_16_) {
-                                v18_ = out_grad_pack_[item];
+                            if (flag_17_) {
+                                v18_ = v17_ * v13_;
                             }
-                            real v19_ = 0;
-                            if (flag_19_) {
-                                v19_ = v18_ * v14_;
-                            }
-                            if (flag_20_) {
-                                total_3_.include(v19_);
+                            if (flag_18_) {
+                                total_3_.include(v18_);
                             }
                             real z_ = 0;
-                            if (flag_17_) {
+                            if (flag_15_) {
                                 z_ = x_pack_[item] - v4_;
                             }
-                            if (flag_19_) {
-                                total_.include(v19_ * z_);
+                            if (flag_17_) {
+                                total_.include(v18_ * z_);
                             }
-                            if (flag_21_) {
-                                total_2_.include(v15_ * v18_ * z_);
+                            if (flag_19_) {
+                                total_2_.include(v14_ * v17_ * z_);
+                            }
+                            real v19_ = 0;
+                            if (flag_16_) {
+                                v19_ = x_grad_grad_pack_[item];
+                            }
+                            if (flag_7_) {
+                                total_4_.include(v19_ * v18_);
                             }
                             real v20_ = 0;
-                            if (flag_18_) {
-                                v20_ = x_grad_grad_pack_[item];
-                            }
-                            if (flag_8_) {
-                                total_4_.include(v20_ * v19_);
+                            if (flag_20_) {
+                                real normalised_ = z_ * v1_;
+                                v20_ = v14_ * normalised_;
                             }
                             real v21_ = 0;
-                            if (flag_22_) {
-                                real normalised_ = z_ * v1_;
-                                v21_ = v15_ * normalised_;
+                            if (flag_13_) {
+                                v21_ = v16_ + where(scale_grad_grad_given_, v20_, real(0.0));
                             }
                             real v22_ = 0;
-                            if (flag_15_) {
-                                v22_ = v17_ + where(scale_grad_grad_given_, v21_, real(0.0));
+                            if (flag_21_) {
+                                v22_ = where(flag_22_, v21_, real(0.0));
                             }
                             real v23_ = 0;
-                            if (flag_23_) {
-                                v23_ = where(flag_24_, v22_, real(0.0));
+                            if (flag_9_) {
+                                real v24_ = v12_ + where(x_grad_grad_given_, v7_ * z_ + v19_ * v1_, real(0.0));
+                                v23_ = v24_ * v13_;
                             }
-                            real v24_ = 0;
-                            if (flag_11_) {
-                                real v25_ = v13_ + where(x_grad_grad_given_, v7_ * z_ + v20_ * v1_, real(0.0));
-                                v24_ = v25_ * v14_;
-                            }
-                            real v26_ = 0;
-                            if (flag_23_) {
-                                v26_ = v23_ + where(x_grad_grad_given_, v24_, real(0.0));
+                            real v25_ = 0;
+                            if (flag_21_) {
+                                v25_ = v22_ + where(x_grad_grad_given_, v23_, real(0.0));
                             }
                             if (out_grad_grad_wanted_) {
-                                out_grad_grad_pack_[item] = where(flag_25_, v26_, real(0.0));
+                                out_grad_grad_pack_[item] = where(flag_23_, v25_, real(0.0));
                             }
                         }
                         if (out_grad_grad_wanted_) out_grad_grad_.store_pack(out_grad_grad_pack_, pack, n_, g_, c_, pack);
                     }
                 }
             }
-            real v27_ = total_.result();
-            real v28_ = total_2_.result();
-            real v29_ = total_3_.result();
-            real v30_ = total_4_.result();
+            real v26_ = total_.result();
+            real v27_ = total_2_.result();
+            real v28_ = total_3_.result();
+            real v29_ = total_4_.result();
+            real v30_ = 0;
+            if (flag_17_) {
+                v30_ = v26_ * v6_ / v5_ / scalar_;
+            }
             real v31_ = 0;
-            if (flag_19_) {
-                v31_ = v27_ * v6_ / v5_ / scalar_;
+            if (flag_24_) {
+                v31_ = v2_ * v30_;
             }
             real v32_ = 0;
-            if (flag_26_) {
-                v32_ = v3_ * v31_;
+            if (flag_25_) {
+                v32_ = where(flag_8_, v31_, real(0.0));
             }
             real v33_ = 0;
-            if (flag_27_) {
-                v33_ = where(flag_9_, v32_, real(0.0));
+            if (flag_7_) {
+                v33_ = -(v9_ * v30_ / v5_);
             }
             real v34_ = 0;
-            if (flag_8_) {
-                v34_ = -(v9_ * v31_ / v5_);
+            if (flag_26_) {
+                v34_ = where(x_grad_grad_given_, v33_, real(0.0));
             }
             real v35_ = 0;
-            if (flag_28_) {
-                v35_ = where(x_grad_grad_given_, v34_, real(0.0));
+            if (flag_27_) {
+                v35_ = where(scale_grad_grad_given_, v27_, real(0.0));
             }
             real v36_ = 0;
-            if (flag_29_) {
-                v36_ = where(scale_grad_grad_given_, v28_, real(0.0));
+            if (flag_18_) {
+                v36_ = -(v3_ * v28_);
             }
             real v37_ = 0;
-            if (flag_20_) {
-                v37_ = -(v2_ * v29_);
+            if (flag_27_) {
+                v37_ = v35_ + where(flag_8_, v36_, real(0.0));
             }
             real v38_ = 0;
-            if (flag_29_) {
-                v38_ = v36_ + where(flag_9_, v37_, real(0.0));
+            if (flag_28_) {
+                v38_ = where(flag_29_, v37_, real(0.0));
             }
             real v39_ = 0;
-            if (flag_30_) {
-                v39_ = where(flag_31_, v38_, real(0.0));
+            if (flag_7_) {
+                v39_ = v10_ * v26_ * real(-0.5) + v29_;
             }
             real v40_ = 0;
-            if (flag_8_) {
-                v40_ = v10_ * v27_ * real(-0.5) + v30_;
+            if (flag_28_) {
+                v40_ = (v38_ + where(x_grad_grad_given_, v39_, real(0.0))) * v6_ / v5_;
             }
             real v41_ = 0;
-            if (flag_30_) {
-                v41_ = (v39_ + where(x_grad_grad_given_, v40_, real(0.0))) * v6_ / v5_;
-            }
-            real v42_ = 0;
-            if (flag_28_) {
-                v42_ = (v35_ + where(flag_32_, v41_, real(0.0))) / scalar_;
+            if (flag_26_) {
+                v41_ = (v34_ + where(flag_30_, v40_, real(0.0))) / scalar_;
             }
             Total<Sum, real> total_5_(rest_loop_2_);
-            if (flag_33_) {
+            if (flag_31_) {
                 for (Forwards c_(c_loop_2_); c_.next();) {
-                    real v43_ = 0;
-                    if (flag_34_) {
-                        v43_ = scale_grad_grad_(g_, c_);
+                    real v42_ = 0;
+                    if (flag_32_) {
+                        v42_ = scale_grad_grad_(g_, c_);
                     }
-                    real v44_ = 0;
-                    if (flag_19_) {
-                        v44_ = scale_(g_, c_);
+                    real v43_ = 0;
+                    if (flag_17_) {
+                        v43_ = scale_(g_, c_);
                     }
                     for (Packs pack(rest_loop_2_); pack.next();) {
                         Pack<real> out_grad_pack_2_ = {};
-                        if (flag_35_) out_grad_pack_2_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_33_) out_grad_pack_2_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_grad_grad_pack_2_ = {};
-                        if (flag_19_) x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_17_) x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_pack_2_ = {};
-                        if (flag_28_) x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_26_) x_pack_2_ = x_.load_pack(pack, n_, g_, c_, pack);
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
+                            real v44_ = 0;
+                            if (flag_33_) {
+                                v44_ = out_grad_pack_2_[item];
+                            }
                             real v45_ = 0;
-                            if (flag_35_) {
-                                v45_ = out_grad_pack_2_[item];
+                            if (flag_32_) {
+                                v45_ = v42_ * v44_ * v1_;
                             }
                             real v46_ = 0;
-                            if (flag_34_) {
-                                v46_ = v43_ * v45_ * v1_;
+                            if (flag_25_) {
+                                v46_ = where(scale_grad_grad_given_, v45_, real(0.0)) + v32_;
                             }
                             real v47_ = 0;
-                            if (flag_27_) {
-                                v47_ = where(scale_grad_grad_given_, v46_, real(0.0)) + v33_;
+                            if (flag_34_) {
+                                v47_ = where(flag_29_, v46_, real(0.0));
                             }
                             real v48_ = 0;
-                            if (flag_36_) {
-                                v48_ = where(flag_31_, v47_, real(0.0));
+                            if (flag_17_) {
+                                real v49_ = x_grad_grad_pack_2_[item];
+                                v48_ = (v49_ + v49_) * v30_ + v7_ * (v44_ * v43_);
                             }
-                            real v49_ = 0;
-                            if (flag_19_) {
-                                real v50_ = x_grad_grad_pack_2_[item];
-                                v49_ = (v50_ + v50_) * v31_ + v7_ * (v45_ * v44_);
+                            real v50_ = 0;
+                            if (flag_34_) {
+                                v50_ = v47_ + where(x_grad_grad_given_, v48_, real(0.0));
                             }
-                            real v51_ = 0;
-                            if (flag_36_) {
-                                v51_ = v48_ + where(x_grad_grad_given_, v49_, real(0.0));
-                            }
-                            real v52_ = where(flag_32_, v51_, real(0.0));
-                            real v53_ = 0;
-                            if (flag_28_) {
+                            real v51_ = where(flag_30_, v50_, real(0.0));
+                            real v52_ = 0;
+                            if (flag_26_) {
                                 real z_2_ = x_pack_2_[item] - v4_;
-                                real v54_ = v42_ * z_2_;
-                                v53_ = v54_ + v54_;
+                                real v53_ = v41_ * z_2_;
+                                v52_ = v53_ + v53_;
                             }
-                            total_5_.include(v52_ + where(flag_37_, v53_, real(0.0)));
+                            total_5_.include(v51_ + where(flag_35_, v52_, real(0.0)));
                         }
                     }
                 }
             }
-            real v55_ = total_5_.result();
-            real v56_ = 0;
-            if (flag_33_) {
-                v56_ = v55_ / scalar_;
+            real v54_ = total_5_.result();
+            real v55_ = 0;
+            if (flag_31_) {
+                v55_ = v54_ / scalar_;
             }
             if (x_grad_wanted_) {
                 for (Forwards c_(c_loop_3_); c_.next();) {
-                    real v57_ = 0;
-                    if (flag_34_) {
-                        v57_ = scale_grad_grad_(g_, c_);
+                    real v56_ = 0;
+                    if (flag_32_) {
+                        v56_ = scale_grad_grad_(g_, c_);
                     }
-                    real v58_ = 0;
-                    if (flag_19_) {
-                        v58_ = scale_(g_, c_);
+                    real v57_ = 0;
+                    if (flag_17_) {
+                        v57_ = scale_(g_, c_);
                     }
                     for (Packs pack(rest_loop_3_); pack.next();) {
                         Pack<real> out_grad_pack_3_ = {};
-                        if (flag_35_) out_grad_pack_3_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_33_) out_grad_pack_3_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_grad_grad_pack_3_ = {};
-                        if (flag_19_) x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_17_) x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_pack_3_ = {};
-                        if (flag_28_) x_pack_3_ = x_.load_pack(pack, n_, g_, c_, pack);
+                        if (flag_26_) x_pack_3_ = x_.load_pack(pack, n_, g_, c_, pack);
                         Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
+                            real v58_ = 0;
+                            if (flag_33_) {
+                                v58_ = out_grad_pack_3_[item];
+                            }
                             real v59_ = 0;
-                            if (flag_35_) {
-                                v59_ = out_grad_pack_3_[item];
+                            if (flag_32_) {
+                                v59_ = v56_ * v58_ * v1_;
                             }
                             real v60_ = 0;
-                            if (flag_34_) {
-                                v60_ = v57_ * v59_ * v1_;
+                            if (flag_25_) {
+                                v60_ = where(scale_grad_grad_given_, v59_, real(0.0)) + v32_;
                             }
                             real v61_ = 0;
-                            if (flag_27_) {
-                                v61_ = where(scale_grad_grad_given_, v60_, real(0.0)) + v33_;
+                            if (flag_34_) {
+                                v61_ = where(flag_29_, v60_, real(0.0));
                             }
                             real v62_ = 0;
-                            if (flag_36_) {
-                                v62_ = where(flag_31_, v61_, real(0.0));
+                            if (flag_17_) {
+                                real v63_ = x_grad_grad_pack_3_[item];
+                                v62_ = (v63_ + v63_) * v30_ + v7_ * (v58_ * v57_);
                             }
-                            real v63_ = 0;
-                            if (flag_19_) {
-                                real v64_ = x_grad_grad_pack_3_[item];
-                                v63_ = (v64_ + v64_) * v31_ + v7_ * (v59_ * v58_);
+                            real v64_ = 0;
+                            if (flag_34_) {
+                                v64_ = v61_ + where(x_grad_grad_given_, v62_, real(0.0));
                             }
                             real v65_ = 0;
-                            if (flag_36_) {
-                                v65_ = v62_ + where(x_grad_grad_given_, v63_, real(0.0));
+                            if (flag_31_) {
+                                v65_ = where(flag_30_, v64_, real(0.0));
                             }
                             real v66_ = 0;
-                            if (flag_33_) {
-                                v66_ = where(flag_32_, v65_, real(0.0));
-                            }
-                            real v67_ = 0;
-                            if (flag_28_) {
+                            if (flag_26_) {
                                 real z_3_ = x_pack_3_[item] - v4_;
-                                real v68_ = v42_ * z_3_;
-                                v67_ = v68_ + v68_;
+                                real v67_ = v41_ * z_3_;
+                                v66_ = v67_ + v67_;
                             }
-                            real v69_ = 0;
-                            if (flag_33_) {
-                                v69_ = v66_ + where(flag_37_, v67_, real(0.0)) - v56_;
+                            real v68_ = 0;
+                            if (flag_31_) {
+                                v68_ = v65_ + where(flag_35_, v66_, real(0.0)) - v55_;
                             }
-                            x_grad_pack_[item] = where(flag_38_, v69_, real(0.0));
+                            x_grad_pack_[item] = where(flag_36_, v68_, real(0.0));
                         }
                         x_grad_.store_pack(x_grad_pack_, pack, n_, g_, c_, pack);
                     }
@@ -565,21 +571,19 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class ratio_of_x_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class scale_grad_format_>
+template <class neg_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_, class ratio_of_x_format_, class rsqrt_of_z_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class scale_grad_format_>
 OPGEN_INLINE void kernel_7(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
-    Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 2> neg_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<ratio_of_x_format_, 2> ratio_of_x_(thread, n_axis_, g_axis_);
+    Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
     Tensor<x_format_, 4> x_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 4> x_grad_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<out_grad_format_, 4> out_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<scale_grad_format_, 2> scale_grad_(thread, g_axis_, c_axis_);
     Loop g_loop_(thread), c_loop_(thread), n_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
 
     for (Forwards g_(g_loop_); g_.next();) {
@@ -587,18 +591,10 @@ OPGEN_INLINE void kernel_7(Thread thread) {
             Total<Sum, real> total_(rest_loop_);
             if (flag_) {
                 for (Forwards n_(n_loop_); n_.next();) {
-                    real v1_ = 0;
-                    if (flag_2_) {
-                        v1_ = ratio_of_x_grad_grad_(n_, g_);
-                    }
-                    real v2_ = rsqrt_of_z_(n_, g_);
-                    real v3_ = 0;
-                    if (flag_2_) {
-                        v3_ = -(v1_ * v2_);
-                    }
-                    real v4_ = where(flag_3_, v3_, real(0.0));
-                    real v5_ = product_of_x_grad_grad_and_z_(n_, g_);
-                    real v6_ = ratio_of_x_(n_, g_);
+                    real v1_ = neg_of_x_grad_grad_and_z_(n_, g_);
+                    real v2_ = product_of_x_grad_grad_and_z_(n_, g_);
+                    real v3_ = ratio_of_x_(n_, g_);
+                    real v4_ = rsqrt_of_z_(n_, g_);
                     for (Packs pack(rest_loop_); pack.next();) {
                         Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                         Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
@@ -606,15 +602,15 @@ OPGEN_INLINE void kernel_7(Thread thread) {
                         OPGEN_UNROLL
                         for (int item = 0; item < PACK; item++) {
                             if (!pack.has(item)) break;
-                            real z_ = x_pack_[item] - v6_;
-                            real v7_ = where(x_grad_grad_given_, v5_ * z_ + x_grad_grad_pack_[item] * v2_, real(0.0));
-                            total_.include((v4_ + v7_) * out_grad_pack_[item]);
+                            real z_ = x_pack_[item] - v3_;
+                            real v5_ = where(x_grad_grad_given_, v2_ * z_ + x_grad_grad_pack_[item] * v4_, real(0.0));
+                            total_.include((v1_ + v5_) * out_grad_pack_[item]);
                         }
                     }
                 }
             }
-            real v8_ = total_.result();
-            scale_grad_.store(where(x_grad_grad_given_, v8_, real(0.0)), g_, c_);
+            real v6_ = total_.result();
+            scale_grad_.store(where(x_grad_grad_given_, v6_, real(0.0)), g_, c_);
         }
     }
 }
@@ -802,59 +798,11 @@ OPGEN_INLINE void kernel_11(Thread thread) {
     }
 }
 
-template <class x_grad_grad_format_, class sum_of_x_grad_grad_format_>
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class scale_grad_grad_format_, class scale_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
 OPGEN_INLINE void kernel_12(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
-    Tensor<x_grad_grad_format_, 4> x_grad_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
-    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
-    Loop n_loop_(thread), g_loop_(thread), c_loop_(thread), rest_loop_(thread);
-
-    for (Forwards n_(n_loop_); n_.next();) {
-        for (Forwards g_(g_loop_); g_.next();) {
-            Total<Sum, real> total_(rest_loop_);
-            for (Forwards c_(c_loop_); c_.next();) {
-                for (Packs pack(rest_loop_); pack.next();) {
-                    Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
-                    OPGEN_UNROLL
-                    for (int item = 0; item < PACK; item++) {
-                        if (!pack.has(item)) break;
-                        total_.include(x_grad_grad_pack_[item]);
-                    }
-                }
-            }
-            real v1_ = total_.result();
-            sum_of_x_grad_grad_.store(v1_, n_, g_);
-        }
-    }
-}
-
-template <class sum_of_x_grad_grad_format_, class ratio_of_x_grad_grad_format_>
-OPGEN_INLINE void kernel_13(Thread thread) {
-    Axis n_axis_(thread), g_axis_(thread);
-    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
-    Loop n_loop_(thread), g_loop_(thread);
-    const auto scalar_ = thread.scalar<real>();
-
-    for (Forwards n_(n_loop_); n_.next();) {
-        for (Packs pack(g_loop_); pack.next();) {
-            Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, n_, pack);
-            Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
-            OPGEN_UNROLL
-            for (int item = 0; item < PACK; item++) {
-                if (!pack.has(item)) break;
-                ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / scalar_;
-            }
-            ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, n_, pack);
-        }
-    }
-}
-
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class scale_grad_grad_format_, class scale_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
-OPGEN_INLINE void kernel_14(Thread thread) {
-    Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
     Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
     Tensor<sum_of_out_grad_and_scale_format_, 2> sum_of_out_grad_and_scale_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_format_, 2> sum_of_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
@@ -873,9 +821,9 @@ OPGEN_INLINE void kernel_14(Thread thread) {
     Loop n_loop_(thread), g_loop_(thread), c_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto scalar_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto scalar_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
     const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
@@ -905,7 +853,7 @@ OPGEN_INLINE void kernel_14(Thread thread) {
             real v2_ = 0;
             real v3_ = 0;
             if (flag_2_) {
-                v3_ = ratio_of_x_grad_grad_(n_, g_);
+                v3_ = sum_of_x_grad_grad_(n_, g_) / scalar_;
                 v2_ = -v3_ - v3_;
             }
             real v4_ = 0;
@@ -1051,38 +999,28 @@ OPGEN_INLINE void kernel_14(Thread thread) {
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class ratio_of_x_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class sum_of_x_grad_grad_and_z_2_format_>
-OPGEN_INLINE void kernel_15(Thread thread) {
+template <class neg_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_, class ratio_of_x_format_, class rsqrt_of_z_format_, class x_format_, class x_grad_grad_format_, class out_grad_format_, class sum_of_x_grad_grad_and_z_2_format_>
+OPGEN_INLINE void kernel_13(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
-    Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 2> neg_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<ratio_of_x_format_, 2> ratio_of_x_(thread, n_axis_, g_axis_);
+    Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
     Tensor<x_format_, 4> x_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 4> x_grad_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<out_grad_format_, 4> out_grad_(thread, n_axis_, g_axis_, c_axis_, rest_axis_);
     Tensor<sum_of_x_grad_grad_and_z_2_format_, 2> sum_of_x_grad_grad_and_z_2_(thread, g_axis_, c_axis_);
     Loop g_loop_(thread), c_loop_(thread), n_loop_(thread), rest_loop_(thread);
-    const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
 
     for (Forwards g_(g_loop_); g_.next();) {
         for (Forwards c_(c_loop_); c_.next();) {
             Total<Sum, real> total_(rest_loop_);
             for (Forwards n_(n_loop_); n_.next();) {
-                real v1_ = 0;
-                if (flag_) {
-                    v1_ = ratio_of_x_grad_grad_(n_, g_);
-                }
-                real v2_ = rsqrt_of_z_(n_, g_);
-                real v3_ = 0;
-                if (flag_) {
-                    v3_ = -(v1_ * v2_);
-                }
-                real v4_ = where(flag_2_, v3_, real(0.0));
-                real v5_ = product_of_x_grad_grad_and_z_(n_, g_);
-                real v6_ = ratio_of_x_(n_, g_);
+                real v1_ = neg_of_x_grad_grad_and_z_(n_, g_);
+                real v2_ = product_of_x_grad_grad_and_z_(n_, g_);
+                real v3_ = ratio_of_x_(n_, g_);
+                real v4_ = rsqrt_of_z_(n_, g_);
                 for (Packs pack(rest_loop_); pack.next();) {
                     Pack<real> x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
@@ -1090,23 +1028,23 @@ OPGEN_INLINE void kernel_15(Thread thread) {
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
-                        real z_ = x_pack_[item] - v6_;
-                        real v7_ = where(x_grad_grad_given_, v5_ * z_ + x_grad_grad_pack_[item] * v2_, real(0.0));
-                        total_.include((v4_ + v7_) * out_grad_pack_[item]);
+                        real z_ = x_pack_[item] - v3_;
+                        real v5_ = where(x_grad_grad_given_, v2_ * z_ + x_grad_grad_pack_[item] * v4_, real(0.0));
+                        total_.include((v1_ + v5_) * out_grad_pack_[item]);
                     }
                 }
             }
-            real v8_ = total_.result();
-            sum_of_x_grad_grad_and_z_2_.store(v8_, g_, c_);
+            real v6_ = total_.result();
+            sum_of_x_grad_grad_and_z_2_.store(v6_, g_, c_);
         }
     }
 }
 
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_, class scale_grad_grad_format_, class scale_format_, class bias_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class x_grad_format_, class out_grad_grad_format_>
-OPGEN_INLINE void kernel_16(Thread thread) {
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_, class neg_of_x_grad_grad_and_z_format_, class scale_grad_grad_format_, class scale_format_, class bias_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class x_format_, class x_grad_format_, class out_grad_grad_format_>
+OPGEN_INLINE void kernel_14(Thread thread) {
     Axis n_axis_(thread), g_axis_(thread), c_axis_(thread), rest_axis_(thread);
     Tensor<rsqrt_of_z_format_, 2> rsqrt_of_z_(thread, n_axis_, g_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 2> ratio_of_x_grad_grad_(thread, n_axis_, g_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 2> sum_of_x_grad_grad_(thread, n_axis_, g_axis_);
     Tensor<sum_of_out_grad_and_scale_format_, 2> sum_of_out_grad_and_scale_(thread, n_axis_, g_axis_);
     Tensor<sum_of_z_format_, 2> sum_of_z_(thread, n_axis_, g_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 2> product_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
@@ -1117,6 +1055,7 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     Tensor<sum_of_x_grad_grad_and_out_grad_format_, 2> sum_of_x_grad_grad_and_out_grad_(thread, n_axis_, g_axis_);
     Tensor<ratio_of_x_format_, 2> ratio_of_x_(thread, n_axis_, g_axis_);
     Tensor<sum_of_scale_grad_grad_and_out_grad_2_format_, 2> sum_of_scale_grad_grad_and_out_grad_2_(thread, n_axis_, g_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 2> neg_of_x_grad_grad_and_z_(thread, n_axis_, g_axis_);
     Tensor<scale_grad_grad_format_, 2> scale_grad_grad_(thread, g_axis_, c_axis_);
     Tensor<scale_format_, 2> scale_(thread, g_axis_, c_axis_);
     Tensor<bias_grad_grad_format_, 2> bias_grad_grad_(thread, g_axis_, c_axis_);
@@ -1128,22 +1067,22 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     Loop n_loop_(thread), g_loop_(thread), c_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto scalar_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto flag_5_ = thread.scalar<bool>();
-    const auto scalar_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
     const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
-    const auto flag_11_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
     const auto flag_13_ = thread.scalar<bool>();
-    const auto flag_14_ = thread.scalar<bool>();
     const auto scale_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_14_ = thread.scalar<bool>();
     const auto flag_15_ = thread.scalar<bool>();
     const auto flag_16_ = thread.scalar<bool>();
     const auto flag_17_ = thread.scalar<bool>();
@@ -1153,20 +1092,18 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     const auto flag_21_ = thread.scalar<bool>();
     const auto flag_22_ = thread.scalar<bool>();
     const auto flag_23_ = thread.scalar<bool>();
-    const auto flag_24_ = thread.scalar<bool>();
-    const auto flag_25_ = thread.scalar<bool>();
     const auto bias_grad_grad_given_ = thread.scalar<bool>();
-    const auto flag_26_ = thread.scalar<bool>();
+    const auto flag_24_ = thread.scalar<bool>();
     const auto x_grad_wanted_ = thread.scalar<bool>();
     const auto out_grad_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_25_ = thread.scalar<bool>();
+    const auto flag_26_ = thread.scalar<bool>();
     const auto flag_27_ = thread.scalar<bool>();
     const auto flag_28_ = thread.scalar<bool>();
     const auto flag_29_ = thread.scalar<bool>();
     const auto flag_30_ = thread.scalar<bool>();
     const auto flag_31_ = thread.scalar<bool>();
     const auto flag_32_ = thread.scalar<bool>();
-    const auto flag_33_ = thread.scalar<bool>();
-    const auto flag_34_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         for (Forwards g_(g_loop_); g_.next();) {
@@ -1175,209 +1112,203 @@ OPGEN_INLINE void kernel_16(Thread thread) {
                 v1_ = rsqrt_of_z_(n_, g_);
             }
             real v2_ = 0;
-            if (flag_2_) {
-                v2_ = ratio_of_x_grad_grad_(n_, g_);
-            }
             real v3_ = 0;
-            if (flag_3_) {
-                v3_ = -v2_ - v2_;
+            if (flag_2_) {
+                v3_ = sum_of_x_grad_grad_(n_, g_) / scalar_;
+                v2_ = -v3_ - v3_;
             }
             real v4_ = 0;
-            if (flag_4_) {
+            if (flag_3_) {
                 v4_ = sum_of_out_grad_and_scale_(n_, g_);
             }
             real v5_ = 0;
-            if (flag_5_) {
+            if (flag_4_) {
                 v5_ = real(-0.5) * v1_;
             }
             real v6_ = 0;
-            if (flag_4_) {
+            if (flag_3_) {
                 v6_ = v4_ * v5_;
             }
             real v7_ = 0;
-            if (flag_5_) {
+            if (flag_4_) {
                 v7_ = sum_of_z_(n_, g_) / scalar_ + epsilon_;
             }
             real v8_ = 0;
-            if (flag_4_) {
+            if (flag_3_) {
                 v8_ = v6_ / v7_ / scalar_;
             }
             real v9_ = 0;
-            if (flag_6_) {
-                v9_ = v3_ * v8_;
+            if (flag_5_) {
+                v9_ = v2_ * v8_;
             }
             real v10_ = 0;
-            if (flag_7_) {
-                v10_ = where(flag_8_, v9_, real(0.0));
+            if (flag_6_) {
+                v10_ = where(flag_7_, v9_, real(0.0));
             }
             real v11_ = 0;
-            if (flag_9_) {
+            if (flag_8_) {
                 v11_ = product_of_x_grad_grad_and_z_(n_, g_);
             }
             real v12_ = 0;
-            if (flag_10_) {
-                v12_ = v3_ * sum_of_z_2_(n_, g_);
+            if (flag_9_) {
+                v12_ = v2_ * sum_of_z_2_(n_, g_);
             }
             real v13_ = 0;
             real v14_ = 0;
-            if (flag_11_) {
+            if (flag_10_) {
                 real v15_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_(n_, g_), real(0.0));
-                v14_ = where(flag_8_, v12_, real(0.0)) + v15_;
+                v14_ = where(flag_7_, v12_, real(0.0)) + v15_;
                 v13_ = -(v14_ * v8_ / v7_);
             }
             real v16_ = 0;
-            if (flag_12_) {
+            if (flag_11_) {
                 v16_ = where(x_grad_grad_given_, v13_, real(0.0));
             }
             real v17_ = 0;
-            if (flag_13_) {
+            if (flag_12_) {
                 v17_ = sum_of_scale_grad_grad_and_out_grad_(n_, g_);
             }
             real v18_ = 0;
-            if (flag_14_) {
+            if (flag_13_) {
                 v18_ = where(scale_grad_grad_given_, v17_, real(0.0));
             }
             real v19_ = 0;
-            if (flag_15_) {
-                v19_ = -(v2_ * sum_of_out_grad_and_scale_2_(n_, g_));
+            if (flag_14_) {
+                v19_ = -(v3_ * sum_of_out_grad_and_scale_2_(n_, g_));
             }
             real v20_ = 0;
-            if (flag_14_) {
-                v20_ = v18_ + where(flag_8_, v19_, real(0.0));
+            if (flag_13_) {
+                v20_ = v18_ + where(flag_7_, v19_, real(0.0));
             }
             real v21_ = 0;
-            if (flag_16_) {
-                v21_ = where(flag_17_, v20_, real(0.0));
+            if (flag_15_) {
+                v21_ = where(flag_16_, v20_, real(0.0));
             }
             real v22_ = 0;
-            if (flag_11_) {
+            if (flag_10_) {
                 v22_ = v14_ / scalar_ / v7_ * v4_ * real(-0.5) + sum_of_x_grad_grad_and_out_grad_(n_, g_);
             }
             real v23_ = 0;
-            if (flag_16_) {
+            if (flag_15_) {
                 v23_ = (v21_ + where(x_grad_grad_given_, v22_, real(0.0))) * v5_ / v7_;
             }
             real v24_ = 0;
-            if (flag_12_) {
-                v24_ = (v16_ + where(flag_18_, v23_, real(0.0))) / scalar_;
+            if (flag_11_) {
+                v24_ = (v16_ + where(flag_17_, v23_, real(0.0))) / scalar_;
             }
             real v25_ = 0;
-            if (flag_19_) {
+            if (flag_18_) {
                 v25_ = ratio_of_x_(n_, g_);
             }
             real v26_ = 0;
-            if (flag_20_) {
+            if (flag_19_) {
                 v26_ = sum_of_scale_grad_grad_and_out_grad_2_(n_, g_) / scalar_;
             }
             real v27_ = 0;
-            if (flag_21_) {
-                v27_ = -(v2_ * v1_);
-            }
-            real v28_ = 0;
-            if (flag_22_) {
-                v28_ = where(flag_8_, v27_, real(0.0));
+            if (flag_20_) {
+                v27_ = neg_of_x_grad_grad_and_z_(n_, g_);
             }
             for (Forwards c_(c_loop_); c_.next();) {
+                real v28_ = 0;
+                if (flag_21_) {
+                    v28_ = scale_grad_grad_(g_, c_);
+                }
                 real v29_ = 0;
-                if (flag_23_) {
-                    v29_ = scale_grad_grad_(g_, c_);
+                if (flag_8_) {
+                    v29_ = scale_(g_, c_);
                 }
                 real v30_ = 0;
-                if (flag_9_) {
-                    v30_ = scale_(g_, c_);
+                if (flag_22_) {
+                    v30_ = bias_grad_grad_(g_, c_);
                 }
                 real v31_ = 0;
-                if (flag_24_) {
-                    v31_ = bias_grad_grad_(g_, c_);
-                }
-                real v32_ = 0;
-                if (flag_25_) {
-                    v32_ = where(bias_grad_grad_given_, v31_, real(0.0));
+                if (flag_23_) {
+                    v31_ = where(bias_grad_grad_given_, v30_, real(0.0));
                 }
                 for (Packs pack(rest_loop_); pack.next();) {
                     Pack<real> out_grad_pack_ = {};
-                    if (flag_26_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
+                    if (flag_24_) out_grad_pack_ = out_grad_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_grad_grad_pack_ = {};
-                    if (flag_9_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
+                    if (flag_8_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, g_, c_, pack);
                     Pack<real> x_pack_ = {};
-                    if (flag_19_) x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
+                    if (flag_18_) x_pack_ = x_.load_pack(pack, n_, g_, c_, pack);
                     Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                     Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                     OPGEN_UNROLL
                     for (int item = 0; item < PACK; item++) {
                         if (!pack.has(item)) break;
+                        real v32_ = 0;
+                        if (flag_24_) {
+                            v32_ = out_grad_pack_[item];
+                        }
                         real v33_ = 0;
-                        if (flag_26_) {
-                            v33_ = out_grad_pack_[item];
+                        if (flag_25_) {
+                            v33_ = v28_ * v32_ * v1_;
                         }
                         real v34_ = 0;
-                        if (flag_27_) {
-                            v34_ = v29_ * v33_ * v1_;
+                        if (flag_6_) {
+                            v34_ = where(scale_grad_grad_given_, v33_, real(0.0)) + v10_;
                         }
                         real v35_ = 0;
-                        if (flag_7_) {
-                            v35_ = where(scale_grad_grad_given_, v34_, real(0.0)) + v10_;
+                        if (flag_26_) {
+                            v35_ = where(flag_16_, v34_, real(0.0));
                         }
                         real v36_ = 0;
-                        if (flag_28_) {
-                            v36_ = where(flag_17_, v35_, real(0.0));
+                        if (flag_8_) {
+                            v36_ = x_grad_grad_pack_[item];
                         }
                         real v37_ = 0;
-                        if (flag_9_) {
-                            v37_ = x_grad_grad_pack_[item];
+                        if (flag_3_) {
+                            v37_ = (v36_ + v36_) * v8_ + v11_ * (v32_ * v29_);
                         }
                         real v38_ = 0;
-                        if (flag_4_) {
-                            v38_ = (v37_ + v37_) * v8_ + v11_ * (v33_ * v30_);
+                        if (flag_26_) {
+                            v38_ = v35_ + where(x_grad_grad_given_, v37_, real(0.0));
                         }
                         real v39_ = 0;
-                        if (flag_28_) {
-                            v39_ = v36_ + where(x_grad_grad_given_, v38_, real(0.0));
-                        }
-                        real v40_ = 0;
-                        if (flag_20_) {
-                            v40_ = where(flag_18_, v39_, real(0.0));
+                        if (flag_19_) {
+                            v39_ = where(flag_17_, v38_, real(0.0));
                         }
                         real z_ = 0;
-                        if (flag_19_) {
+                        if (flag_18_) {
                             z_ = x_pack_[item] - v25_;
                         }
-                        real v41_ = 0;
-                        if (flag_12_) {
-                            real v42_ = v24_ * z_;
-                            v41_ = v42_ + v42_;
+                        real v40_ = 0;
+                        if (flag_11_) {
+                            real v41_ = v24_ * z_;
+                            v40_ = v41_ + v41_;
                         }
-                        real v43_ = 0;
-                        if (flag_20_) {
-                            v43_ = v40_ + where(flag_29_, v41_, real(0.0)) - v26_;
+                        real v42_ = 0;
+                        if (flag_19_) {
+                            v42_ = v39_ + where(flag_27_, v40_, real(0.0)) - v26_;
                         }
                         if (x_grad_wanted_) {
-                            x_grad_pack_[item] = where(flag_30_, v43_, real(0.0));
+                            x_grad_pack_[item] = where(flag_28_, v42_, real(0.0));
+                        }
+                        real v43_ = 0;
+                        if (flag_29_) {
+                            real normalised_ = z_ * v1_;
+                            v43_ = v28_ * normalised_;
                         }
                         real v44_ = 0;
-                        if (flag_31_) {
-                            real normalised_ = z_ * v1_;
-                            v44_ = v29_ * normalised_;
+                        if (flag_23_) {
+                            v44_ = v31_ + where(scale_grad_grad_given_, v43_, real(0.0));
                         }
                         real v45_ = 0;
-                        if (flag_25_) {
-                            v45_ = v32_ + where(scale_grad_grad_given_, v44_, real(0.0));
+                        if (flag_30_) {
+                            v45_ = where(flag_31_, v44_, real(0.0));
                         }
                         real v46_ = 0;
-                        if (flag_32_) {
-                            v46_ = where(flag_33_, v45_, real(0.0));
+                        if (flag_20_) {
+                            real v47_ = v27_ + where(x_grad_grad_given_, v11_ * z_ + v36_ * v1_, real(0.0));
+                            v46_ = v47_ * v29_;
                         }
-                        real v47_ = 0;
-                        if (flag_22_) {
-                            real v48_ = v28_ + where(x_grad_grad_given_, v11_ * z_ + v37_ * v1_, real(0.0));
-                            v47_ = v48_ * v30_;
-                        }
-                        real v49_ = 0;
-                        if (flag_32_) {
-                            v49_ = v46_ + where(x_grad_grad_given_, v47_, real(0.0));
+                        real v48_ = 0;
+                        if (flag_30_) {
+                            v48_ = v45_ + where(x_grad_grad_given_, v46_, real(0.0));
                         }
                         if (out_grad_grad_wanted_) {
-                            out_grad_grad_pack_[item] = where(flag_34_, v49_, real(0.0));
+                            out_grad_grad_pack_[item] = where(flag_32_, v48_, real(0.0));
                         }
                     }
                     if (x_grad_wanted_) x_grad_.store_pack(x_grad_pack_, pack, n_, g_, c_, pack);
@@ -1389,7 +1320,7 @@ OPGEN_INLINE void kernel_16(Thread thread) {
 }
 
 template <class sum_of_x_grad_grad_and_z_2_format_, class scale_grad_format_>
-OPGEN_INLINE void kernel_17(Thread thread) {
+OPGEN_INLINE void kernel_15(Thread thread) {
     Axis g_axis_(thread), c_axis_(thread);
     Tensor<sum_of_x_grad_grad_and_z_2_format_, 2> sum_of_x_grad_grad_and_z_2_(thread, g_axis_, c_axis_);
     Tensor<scale_grad_format_, 2> scale_grad_(thread, g_axis_, c_axis_);

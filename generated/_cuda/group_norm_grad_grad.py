@@ -55,7 +55,7 @@ _kernel_3 = Kernel(
 _kernel_4 = Kernel(
     _source,
     "kernel_4",
-    (Use("x_grad_grad"), Use("ratio_of_x_grad_grad", mode="write")),
+    (Use("x_grad_grad"), Use("sum_of_x_grad_grad", mode="reduce")),
     ("n g c rest", "n g"),
     (
         Loop("n"),
@@ -63,36 +63,38 @@ _kernel_4 = Kernel(
         Loop("n g c", role="reduce"),
         Loop("n g c rest", role="reduce", packed=True),
     ),
-    outer=2,
-    scalars=(float,),
+    outer=4,
+    scalars=(),
 )
 _kernel_5 = Kernel(
     _source,
     "kernel_5",
     (
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
         Use("sum_of_z_2"),
         Use("sum_of_x_grad_grad_and_z"),
         Use("sum_of_z"),
         Use("rsqrt_of_z"),
         Use("product_of_x_grad_grad_and_z", mode="write"),
+        Use("neg_of_x_grad_grad_and_z", mode="write"),
     ),
-    ("n g", "n g", "n g", "n g", "n g", "n g"),
+    ("n g", "n g", "n g", "n g", "n g", "n g", "n g"),
     (Loop("n"), Loop("n g", packed=True)),
     outer=2,
-    scalars=(bool, bool, bool, float, float),
+    scalars=(bool, bool, float, bool, bool, float, bool),
 )
 _kernel_6 = Kernel(
     _source,
     "kernel_6",
     (
         Use("rsqrt_of_z"),
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
         Use("ratio_of_x"),
         Use("sum_of_z"),
         Use("product_of_x_grad_grad_and_z"),
         Use("sum_of_z_2"),
         Use("sum_of_x_grad_grad_and_z"),
+        Use("neg_of_x_grad_grad_and_z"),
         Use("scale"),
         Use("scale_grad_grad"),
         Use("bias_grad_grad"),
@@ -103,6 +105,7 @@ _kernel_6 = Kernel(
         Use("x_grad", mode="write"),
     ),
     (
+        "n g",
         "n g",
         "n g",
         "n g",
@@ -133,12 +136,10 @@ _kernel_6 = Kernel(
     scalars=(
         bool,
         bool,
-        bool,
+        float,
         bool,
         bool,
         float,
-        float,
-        bool,
         bool,
         bool,
         bool,
@@ -182,10 +183,10 @@ _kernel_7 = Kernel(
     _source,
     "kernel_7",
     (
-        Use("ratio_of_x_grad_grad"),
-        Use("rsqrt_of_z"),
+        Use("neg_of_x_grad_grad_and_z"),
         Use("product_of_x_grad_grad_and_z"),
         Use("ratio_of_x"),
+        Use("rsqrt_of_z"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
@@ -199,7 +200,7 @@ _kernel_7 = Kernel(
         Loop("g c n rest", role="reduce", packed=True),
     ),
     outer=2,
-    scalars=(bool, bool, bool, bool),
+    scalars=(bool, bool),
 )
 _kernel_8 = Kernel(
     _source,
@@ -278,32 +279,9 @@ _kernel_11 = Kernel(
 _kernel_12 = Kernel(
     _source,
     "kernel_12",
-    (Use("x_grad_grad"), Use("sum_of_x_grad_grad", mode="reduce")),
-    ("n g c rest", "n g"),
-    (
-        Loop("n"),
-        Loop("n g"),
-        Loop("n g c", role="reduce"),
-        Loop("n g c rest", role="reduce", packed=True),
-    ),
-    outer=4,
-    scalars=(),
-)
-_kernel_13 = Kernel(
-    _source,
-    "kernel_13",
-    (Use("sum_of_x_grad_grad"), Use("ratio_of_x_grad_grad", mode="write")),
-    ("n g", "n g"),
-    (Loop("n"), Loop("n g", packed=True)),
-    outer=2,
-    scalars=(float,),
-)
-_kernel_14 = Kernel(
-    _source,
-    "kernel_14",
     (
         Use("rsqrt_of_z"),
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
         Use("sum_of_out_grad_and_scale"),
         Use("sum_of_z"),
         Use("product_of_x_grad_grad_and_z"),
@@ -349,9 +327,9 @@ _kernel_14 = Kernel(
     scalars=(
         bool,
         bool,
-        bool,
-        bool,
         float,
+        bool,
+        bool,
         float,
         bool,
         bool,
@@ -373,14 +351,14 @@ _kernel_14 = Kernel(
         bool,
     ),
 )
-_kernel_15 = Kernel(
+_kernel_13 = Kernel(
     _source,
-    "kernel_15",
+    "kernel_13",
     (
-        Use("ratio_of_x_grad_grad"),
-        Use("rsqrt_of_z"),
+        Use("neg_of_x_grad_grad_and_z"),
         Use("product_of_x_grad_grad_and_z"),
         Use("ratio_of_x"),
+        Use("rsqrt_of_z"),
         Use("x"),
         Use("x_grad_grad"),
         Use("out_grad"),
@@ -394,14 +372,14 @@ _kernel_15 = Kernel(
         Loop("g c n rest", role="reduce", packed=True),
     ),
     outer=4,
-    scalars=(bool, bool, bool),
+    scalars=(bool,),
 )
-_kernel_16 = Kernel(
+_kernel_14 = Kernel(
     _source,
-    "kernel_16",
+    "kernel_14",
     (
         Use("rsqrt_of_z"),
-        Use("ratio_of_x_grad_grad"),
+        Use("sum_of_x_grad_grad"),
         Use("sum_of_out_grad_and_scale"),
         Use("sum_of_z"),
         Use("product_of_x_grad_grad_and_z"),
@@ -412,6 +390,7 @@ _kernel_16 = Kernel(
         Use("sum_of_x_grad_grad_and_out_grad"),
         Use("ratio_of_x"),
         Use("sum_of_scale_grad_grad_and_out_grad_2"),
+        Use("neg_of_x_grad_grad_and_z"),
         Use("scale_grad_grad"),
         Use("scale"),
         Use("bias_grad_grad"),
@@ -422,6 +401,7 @@ _kernel_16 = Kernel(
         Use("out_grad_grad", mode="write"),
     ),
     (
+        "n g",
         "n g",
         "n g",
         "n g",
@@ -448,12 +428,10 @@ _kernel_16 = Kernel(
     scalars=(
         bool,
         bool,
-        bool,
+        float,
         bool,
         bool,
         float,
-        float,
-        bool,
         bool,
         bool,
         bool,
@@ -489,9 +467,9 @@ _kernel_16 = Kernel(
         bool,
     ),
 )
-_kernel_17 = Kernel(
+_kernel_15 = Kernel(
     _source,
-    "kernel_17",
+    "kernel_15",
     (Use("sum_of_x_grad_grad_and_z_2"), Use("scale_grad", mode="write")),
     ("g c", "g c"),
     (Loop("g"), Loop("g c", packed=True)),
@@ -503,7 +481,6 @@ _kernel_17 = Kernel(
 def schedule(_plan, _shapes, num_groups, epsilon):
     if (
         _plan.has_few_rows(_kernel_1)
-        or _plan.has_few_rows(_kernel_4)
         or _plan.has_few_rows(_kernel_6)
         or _plan.has_few_rows(_kernel_7)
     ):
@@ -539,11 +516,13 @@ def schedule(_plan, _shapes, num_groups, epsilon):
     needed_21 = needed_12 and _shapes.size("c") * _shapes.size("rest") > 0
     needed_22 = needed_14 and _shapes.size("c") * _shapes.size("rest") > 0
     needed_23 = needed_20 and needed_6 or needed_21 or needed_22
-    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=needed_23)
+    _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=needed_23)
     _plan.temporary("sum_of_z_2", float, "n g", needed=needed_23)
     needed_24 = needed_9 or needed_12 or needed_14
     _plan.temporary("sum_of_x_grad_grad_and_z", float, "n g", needed=needed_24)
     _plan.temporary("product_of_x_grad_grad_and_z", float, "n g", needed=needed_24)
+    needed_25 = needed_12 or needed_14
+    _plan.temporary("neg_of_x_grad_grad_and_z", float, "n g", needed=needed_25)
     if needed_15:
         _plan.launch(_kernel_1, _np.float64(_shapes.size("c") * _shapes.size("rest")))
     if needed_19:
@@ -555,20 +534,21 @@ def schedule(_plan, _shapes, num_groups, epsilon):
             _plan.number(0, epsilon),
         )
     if needed_23:
-        _plan.launch(_kernel_4, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+        _plan.launch(_kernel_4)
     if needed_24:
         _plan.launch(
             _kernel_5,
             needed_23,
+            needed_25,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             needed,
             x_grad_grad_given,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             _plan.number(0, epsilon),
+            needed_21 or needed_22,
         )
-    needed_25 = needed_20 and needed_2
-    needed_26 = needed_25 and needed_6
-    needed_27 = needed_20 and needed_5 and needed_6
-    needed_28 = needed_26 or needed_27
+    needed_26 = needed_20 and needed_2
+    needed_27 = needed_26 and needed_6
+    needed_28 = needed_20 and needed_5 and needed_6
     needed_29 = needed_8 and needed_5 and needed_6
     needed_30 = needed_3 and needed_5 and needed_6
     needed_31 = needed_30 or needed_9
@@ -580,18 +560,16 @@ def schedule(_plan, _shapes, num_groups, epsilon):
         _plan.launch(
             _kernel_6,
             needed_18 or needed_13 or needed_14,
-            needed_28 or needed_22,
-            needed_28,
+            needed_27 or needed_28,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             needed_9 or needed_11 or needed_13 or needed_14,
             needed_9 or needed_17,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             _plan.number(0, epsilon),
             needed_9 or needed_14,
-            needed_27,
+            needed_28,
             needed_29,
             needed,
             x_grad_grad_given,
-            needed_22,
             needed_14,
             needed_31 or out_grad_grad_wanted,
             needed_30 or needed_13,
@@ -603,14 +581,14 @@ def schedule(_plan, _shapes, num_groups, epsilon):
             needed_29 or needed_14,
             out_grad_grad_wanted,
             needed_9,
-            needed_25 and needed_5 and needed_6,
+            needed_26 and needed_5 and needed_6,
             needed_30,
             needed_13,
             scale_grad_grad_given,
             needed_13 or needed_14 or needed_32,
             needed_33,
             needed_33 or x_grad_grad_given,
-            needed_26,
+            needed_27,
             needed_34,
             needed_11,
             needed_17,
@@ -626,7 +604,7 @@ def schedule(_plan, _shapes, num_groups, epsilon):
             needed_6,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_7, needed_12, needed_21, needed, x_grad_grad_given)
+        _plan.launch(_kernel_7, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_8)
@@ -666,7 +644,6 @@ def _split(_plan, _shapes, num_groups, epsilon):
     needed_22 = needed_14 and _shapes.size("c") * _shapes.size("rest") > 0
     needed_23 = needed_20 and needed_6 or needed_21 or needed_22
     _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=needed_23)
-    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=needed_23)
     _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=needed_9)
     _plan.temporary("sum_of_z_2", float, "n g", needed=needed_23)
     needed_24 = needed_9 or needed_12 or needed_14
@@ -681,6 +658,8 @@ def _split(_plan, _shapes, num_groups, epsilon):
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "n g", needed=needed_28)
     needed_29 = x_grad_wanted and needed_6
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "n g", needed=needed_29)
+    needed_30 = needed_12 or needed_14
+    _plan.temporary("neg_of_x_grad_grad_and_z", float, "n g", needed=needed_30)
     _plan.temporary("sum_of_x_grad_grad_and_z_2", float, "g c", needed=needed_12)
     if needed_15:
         _plan.launch(_kernel_9)
@@ -704,38 +683,38 @@ def _split(_plan, _shapes, num_groups, epsilon):
             _plan.number(0, epsilon),
         )
     if needed_23:
-        _plan.launch(_kernel_12)
-    if needed_23:
-        _plan.launch(_kernel_13, _np.float64(_shapes.size("c") * _shapes.size("rest")))
+        _plan.launch(_kernel_4)
     if needed_24:
         _plan.launch(
             _kernel_5,
             needed_23,
+            needed_30,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             needed,
             x_grad_grad_given,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             _plan.number(0, epsilon),
+            needed_21 or needed_22,
         )
-    needed_30 = needed_26 and needed_6
-    needed_31 = needed_20 and needed_5 and needed_6
-    needed_32 = needed_30 or needed_31
-    needed_33 = needed_9 or needed_17
-    needed_34 = needed_16 and needed_6
-    needed_35 = needed_28 or needed_17
-    needed_36 = needed_9 or needed_34
+    needed_31 = needed_26 and needed_6
+    needed_32 = needed_20 and needed_5 and needed_6
+    needed_33 = needed_31 or needed_32
+    needed_34 = needed_9 or needed_17
+    needed_35 = needed_16 and needed_6
+    needed_36 = needed_28 or needed_17
+    needed_37 = needed_9 or needed_35
     if needed_29:
         _plan.launch(
-            _kernel_14,
+            _kernel_12,
             needed_18,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
-            needed,
+            _plan.number(0, epsilon),
             needed_31,
+            needed_35,
+            needed,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -743,34 +722,33 @@ def _split(_plan, _shapes, num_groups, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_7,
             needed_10,
-            needed_36,
+            needed_37,
             needed_5,
         )
     if needed_12:
-        _plan.launch(_kernel_15, needed_21, needed, x_grad_grad_given)
+        _plan.launch(_kernel_13, x_grad_grad_given)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    needed_37 = out_grad_grad_wanted and bias_grad_grad_given
-    needed_38 = bias_grad_grad_given or scale_grad_grad_given
+    needed_38 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_39 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_16,
+            _kernel_14,
             needed_18 or needed_13 or needed_14,
-            needed_32 or needed_22,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
+            _plan.number(0, epsilon),
+            needed_31,
+            needed_35,
             needed,
             needed_9 or needed_14,
-            needed_31,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -778,31 +756,30 @@ def _split(_plan, _shapes, num_groups, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_11 or needed_13 or needed_14,
             needed_29,
-            needed_22,
             needed_14,
             needed_7 or needed_13,
-            needed_37,
-            needed_13 or needed_37,
+            needed_38,
+            needed_13 or needed_38,
             bias_grad_grad_given,
             needed_10,
             x_grad_wanted,
             out_grad_grad_wanted,
             needed_7,
-            needed_36,
+            needed_37,
             needed_5,
             needed_6,
             needed_13,
-            needed_13 or needed_14 or needed_37,
-            needed_38,
-            needed_38 or x_grad_grad_given,
+            needed_13 or needed_14 or needed_38,
+            needed_39,
+            needed_39 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_17, needed_12, x_grad_grad_given)
+        _plan.launch(_kernel_15, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_8)

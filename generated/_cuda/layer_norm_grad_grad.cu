@@ -97,13 +97,12 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     }
 }
 
-template <class x_grad_grad_format_, class ratio_of_x_grad_grad_format_>
+template <class x_grad_grad_format_, class sum_of_x_grad_grad_format_>
 OPGEN_INLINE void kernel_4(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, rows_axis_, k_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
     Loop rows_loop_(thread), k_loop_(thread);
-    const auto k_size_ = thread.scalar<real>();
 
     for (Forwards rows_(rows_loop_); rows_.next();) {
         Total<Sum, real> total_(k_loop_);
@@ -116,61 +115,76 @@ OPGEN_INLINE void kernel_4(Thread thread) {
             }
         }
         real v1_ = total_.result();
-        ratio_of_x_grad_grad_.store(v1_ / k_size_, rows_);
+        sum_of_x_grad_grad_.store(v1_, rows_);
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_z_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_>
+template <class sum_of_x_grad_grad_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_z_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class neg_of_x_grad_grad_and_z_format_>
 OPGEN_INLINE void kernel_5(Thread thread) {
     Axis rows_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
     Tensor<sum_of_z_2_format_, 1> sum_of_z_2_(thread, rows_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 1> sum_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, rows_axis_);
     Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 1> neg_of_x_grad_grad_and_z_(thread, rows_axis_);
     Loop rows_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
-    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto k_size_ = thread.scalar<real>();
+    const auto flag_3_ = thread.scalar<bool>();
+    const auto x_grad_grad_given_ = thread.scalar<bool>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_4_ = thread.scalar<bool>();
 
     for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> ratio_of_x_grad_grad_pack_ = {};
-        if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
+        Pack<real> sum_of_x_grad_grad_pack_ = {};
+        if (flag_) sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
         Pack<real> sum_of_z_2_pack_ = {};
         if (flag_) sum_of_z_2_pack_ = sum_of_z_2_.load_pack(pack, pack);
         Pack<real> sum_of_x_grad_grad_and_z_pack_ = sum_of_x_grad_grad_and_z_.load_pack(pack, pack);
         Pack<real> sum_of_z_pack_ = sum_of_z_.load_pack(pack, pack);
         Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
         Pack<typename product_of_x_grad_grad_and_z_format_::Value> product_of_x_grad_grad_and_z_pack_ = {};
+        Pack<typename neg_of_x_grad_grad_and_z_format_::Value> neg_of_x_grad_grad_and_z_pack_ = {};
         OPGEN_UNROLL
         for (int item = 0; item < PACK; item++) {
             if (!pack.has(item)) break;
             real v1_ = 0;
+            real v2_ = 0;
             if (flag_) {
-                real v2_ = ratio_of_x_grad_grad_pack_[item];
+                v2_ = sum_of_x_grad_grad_pack_[item] / k_size_;
                 v1_ = (-v2_ - v2_) * sum_of_z_2_pack_[item];
             }
             real v3_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_pack_[item], real(0.0));
-            real v4_ = (where(flag_2_, v1_, real(0.0)) + v3_) / k_size_ / (sum_of_z_pack_[item] / k_size_ + epsilon_);
-            product_of_x_grad_grad_and_z_pack_[item] = v4_ * (real(-0.5) * rsqrt_of_z_pack_[item]);
+            real v4_ = (where(flag_3_, v1_, real(0.0)) + v3_) / k_size_ / (sum_of_z_pack_[item] / k_size_ + epsilon_);
+            real v5_ = rsqrt_of_z_pack_[item];
+            product_of_x_grad_grad_and_z_pack_[item] = v4_ * (real(-0.5) * v5_);
+            real v6_ = 0;
+            if (flag_4_) {
+                v6_ = -(v2_ * v5_);
+            }
+            if (flag_2_) {
+                neg_of_x_grad_grad_and_z_pack_[item] = where(flag_3_, v6_, real(0.0));
+            }
         }
         product_of_x_grad_grad_and_z_.store_pack(product_of_x_grad_grad_and_z_pack_, pack, pack);
+        if (flag_2_) neg_of_x_grad_grad_and_z_.store_pack(neg_of_x_grad_grad_and_z_pack_, pack, pack);
     }
 }
 
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class ratio_of_x_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class out_grad_format_, class scale_format_, class x_format_, class scale_grad_grad_format_, class x_grad_grad_format_, class bias_grad_grad_format_, class out_grad_grad_format_, class x_grad_format_>
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class ratio_of_x_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class neg_of_x_grad_grad_and_z_format_, class out_grad_format_, class scale_format_, class x_format_, class scale_grad_grad_format_, class x_grad_grad_format_, class bias_grad_grad_format_, class out_grad_grad_format_, class x_grad_format_>
 OPGEN_INLINE void kernel_6(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
     Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
     Tensor<ratio_of_x_format_, 1> ratio_of_x_(thread, rows_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<sum_of_z_2_format_, 1> sum_of_z_2_(thread, rows_axis_);
     Tensor<sum_of_x_grad_grad_and_z_format_, 1> sum_of_x_grad_grad_and_z_(thread, rows_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 1> neg_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<out_grad_format_, 2> out_grad_(thread, rows_axis_, k_axis_);
     Tensor<scale_format_, 1> scale_(thread, k_axis_);
     Tensor<x_format_, 2> x_(thread, rows_axis_, k_axis_);
@@ -182,32 +196,32 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     Loop rows_loop_(thread), k_loop_(thread), k_loop_2_(thread), k_loop_3_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto k_size_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto flag_5_ = thread.scalar<bool>();
-    const auto k_size_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
-    const auto flag_9_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
     const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
     const auto flag_13_ = thread.scalar<bool>();
     const auto flag_14_ = thread.scalar<bool>();
     const auto flag_15_ = thread.scalar<bool>();
+    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
     const auto flag_16_ = thread.scalar<bool>();
     const auto flag_17_ = thread.scalar<bool>();
-    const auto out_grad_grad_wanted_ = thread.scalar<bool>();
     const auto flag_18_ = thread.scalar<bool>();
     const auto flag_19_ = thread.scalar<bool>();
-    const auto flag_20_ = thread.scalar<bool>();
-    const auto flag_21_ = thread.scalar<bool>();
     const auto bias_grad_grad_given_ = thread.scalar<bool>();
-    const auto flag_22_ = thread.scalar<bool>();
+    const auto flag_20_ = thread.scalar<bool>();
     const auto scale_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_21_ = thread.scalar<bool>();
+    const auto flag_22_ = thread.scalar<bool>();
     const auto flag_23_ = thread.scalar<bool>();
     const auto flag_24_ = thread.scalar<bool>();
     const auto flag_25_ = thread.scalar<bool>();
@@ -221,10 +235,8 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     const auto flag_33_ = thread.scalar<bool>();
     const auto flag_34_ = thread.scalar<bool>();
     const auto flag_35_ = thread.scalar<bool>();
-    const auto flag_36_ = thread.scalar<bool>();
-    const auto flag_37_ = thread.scalar<bool>();
     const auto x_grad_wanted_ = thread.scalar<bool>();
-    const auto flag_38_ = thread.scalar<bool>();
+    const auto flag_36_ = thread.scalar<bool>();
 
     for (Forwards rows_(rows_loop_); rows_.next();) {
         real v1_ = 0;
@@ -232,314 +244,308 @@ OPGEN_INLINE void kernel_6(Thread thread) {
             v1_ = rsqrt_of_z_(rows_);
         }
         real v2_ = 0;
-        if (flag_2_) {
-            v2_ = ratio_of_x_grad_grad_(rows_);
-        }
         real v3_ = 0;
-        if (flag_3_) {
-            v3_ = -v2_ - v2_;
+        if (flag_2_) {
+            v3_ = sum_of_x_grad_grad_(rows_) / k_size_;
+            v2_ = -v3_ - v3_;
         }
         real v4_ = 0;
-        if (flag_4_) {
+        if (flag_3_) {
             v4_ = ratio_of_x_(rows_);
         }
         real v5_ = 0;
         real v6_ = 0;
-        if (flag_5_) {
+        if (flag_4_) {
             v6_ = real(-0.5) * v1_;
             v5_ = sum_of_z_(rows_) / k_size_ + epsilon_;
         }
         real v7_ = 0;
-        if (flag_6_) {
+        if (flag_5_) {
             v7_ = product_of_x_grad_grad_and_z_(rows_);
         }
         real v8_ = 0;
-        if (flag_7_) {
-            v8_ = v3_ * sum_of_z_2_(rows_);
+        if (flag_6_) {
+            v8_ = v2_ * sum_of_z_2_(rows_);
         }
         real v9_ = 0;
         real v10_ = 0;
-        if (flag_8_) {
+        if (flag_7_) {
             real v11_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_(rows_), real(0.0));
-            v9_ = where(flag_9_, v8_, real(0.0)) + v11_;
+            v9_ = where(flag_8_, v8_, real(0.0)) + v11_;
             v10_ = v9_ / k_size_ / v5_;
         }
         real v12_ = 0;
-        if (flag_10_) {
-            v12_ = -(v2_ * v1_);
-        }
-        real v13_ = 0;
-        if (flag_11_) {
-            v13_ = where(flag_9_, v12_, real(0.0));
+        if (flag_9_) {
+            v12_ = neg_of_x_grad_grad_and_z_(rows_);
         }
         Total<Sum, real> total_(k_loop_);
         Total<Sum, real> total_2_(k_loop_);
         Total<Sum, real> total_3_(k_loop_);
         Total<Sum, real> total_4_(k_loop_);
-        if (flag_12_) {
+        if (flag_10_) {
             for (Packs pack(k_loop_); pack.next();) {
                 Pack<real> out_grad_pack_ = {};
-                if (flag_13_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+                if (flag_11_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
                 Pack<real> scale_pack_ = {};
-                if (flag_6_) scale_pack_ = scale_.load_pack(pack, pack);
+                if (flag_5_) scale_pack_ = scale_.load_pack(pack, pack);
                 Pack<real> x_pack_ = {};
-                if (flag_14_) x_pack_ = x_.load_pack(pack, rows_, pack);
+                if (flag_12_) x_pack_ = x_.load_pack(pack, rows_, pack);
                 Pack<real> scale_grad_grad_pack_ = {};
-                if (flag_15_) scale_grad_grad_pack_ = scale_grad_grad_.load_pack(pack, pack);
+                if (flag_13_) scale_grad_grad_pack_ = scale_grad_grad_.load_pack(pack, pack);
                 Pack<real> x_grad_grad_pack_ = {};
-                if (flag_16_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
+                if (flag_14_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
                 Pack<real> bias_grad_grad_pack_ = {};
-                if (flag_17_) bias_grad_grad_pack_ = bias_grad_grad_.load_pack(pack, pack);
+                if (flag_15_) bias_grad_grad_pack_ = bias_grad_grad_.load_pack(pack, pack);
                 Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
+                    real v13_ = 0;
+                    if (flag_11_) {
+                        v13_ = out_grad_pack_[item];
+                    }
                     real v14_ = 0;
-                    if (flag_13_) {
-                        v14_ = out_grad_pack_[item];
+                    if (flag_5_) {
+                        v14_ = scale_pack_[item];
                     }
                     real v15_ = 0;
-                    if (flag_6_) {
-                        v15_ = scale_pack_[item];
+                    if (flag_16_) {
+                        v15_ = v13_ * v14_;
                     }
-                    real v16_ = 0;
-                    if (flag_18_) {
-                        v16_ = v14_ * v15_;
-                    }
-                    if (flag_19_) {
-                        total_3_.include(v16_);
+                    if (flag_17_) {
+                        total_3_.include(v15_);
                     }
                     real z_ = 0;
-                    if (flag_14_) {
+                    if (flag_12_) {
                         z_ = x_pack_[item] - v4_;
                     }
+                    if (flag_16_) {
+                        total_.include(v15_ * z_);
+                    }
+                    real v16_ = 0;
+                    if (flag_13_) {
+                        v16_ = scale_grad_grad_pack_[item];
+                    }
                     if (flag_18_) {
-                        total_.include(v16_ * z_);
+                        total_2_.include(v16_ * v13_ * z_);
                     }
                     real v17_ = 0;
-                    if (flag_15_) {
-                        v17_ = scale_grad_grad_pack_[item];
+                    if (flag_14_) {
+                        v17_ = x_grad_grad_pack_[item];
                     }
-                    if (flag_20_) {
-                        total_2_.include(v17_ * v14_ * z_);
+                    if (flag_7_) {
+                        total_4_.include(v17_ * v15_);
                     }
                     real v18_ = 0;
-                    if (flag_16_) {
-                        v18_ = x_grad_grad_pack_[item];
-                    }
-                    if (flag_8_) {
-                        total_4_.include(v18_ * v16_);
+                    if (flag_15_) {
+                        v18_ = bias_grad_grad_pack_[item];
                     }
                     real v19_ = 0;
-                    if (flag_17_) {
-                        v19_ = bias_grad_grad_pack_[item];
+                    if (flag_19_) {
+                        v19_ = where(bias_grad_grad_given_, v18_, real(0.0));
                     }
                     real v20_ = 0;
-                    if (flag_21_) {
-                        v20_ = where(bias_grad_grad_given_, v19_, real(0.0));
+                    if (flag_20_) {
+                        real normalised_ = z_ * v1_;
+                        v20_ = v16_ * normalised_;
                     }
                     real v21_ = 0;
-                    if (flag_22_) {
-                        real normalised_ = z_ * v1_;
-                        v21_ = v17_ * normalised_;
+                    if (flag_19_) {
+                        v21_ = v19_ + where(scale_grad_grad_given_, v20_, real(0.0));
                     }
                     real v22_ = 0;
                     if (flag_21_) {
-                        v22_ = v20_ + where(scale_grad_grad_given_, v21_, real(0.0));
+                        v22_ = where(flag_22_, v21_, real(0.0));
                     }
                     real v23_ = 0;
-                    if (flag_23_) {
-                        v23_ = where(flag_24_, v22_, real(0.0));
+                    if (flag_9_) {
+                        real v24_ = v12_ + where(x_grad_grad_given_, v7_ * z_ + v17_ * v1_, real(0.0));
+                        v23_ = v24_ * v14_;
                     }
-                    real v24_ = 0;
-                    if (flag_11_) {
-                        real v25_ = v13_ + where(x_grad_grad_given_, v7_ * z_ + v18_ * v1_, real(0.0));
-                        v24_ = v25_ * v15_;
-                    }
-                    real v26_ = 0;
-                    if (flag_23_) {
-                        v26_ = v23_ + where(x_grad_grad_given_, v24_, real(0.0));
+                    real v25_ = 0;
+                    if (flag_21_) {
+                        v25_ = v22_ + where(x_grad_grad_given_, v23_, real(0.0));
                     }
                     if (out_grad_grad_wanted_) {
-                        out_grad_grad_pack_[item] = where(flag_25_, v26_, real(0.0));
+                        out_grad_grad_pack_[item] = where(flag_23_, v25_, real(0.0));
                     }
                 }
                 if (out_grad_grad_wanted_) out_grad_grad_.store_pack(out_grad_grad_pack_, pack, rows_, pack);
             }
         }
-        real v27_ = total_.result();
-        real v28_ = total_2_.result();
-        real v29_ = total_3_.result();
-        real v30_ = total_4_.result();
+        real v26_ = total_.result();
+        real v27_ = total_2_.result();
+        real v28_ = total_3_.result();
+        real v29_ = total_4_.result();
+        real v30_ = 0;
+        if (flag_16_) {
+            v30_ = v26_ * v6_ / v5_ / k_size_;
+        }
         real v31_ = 0;
-        if (flag_18_) {
-            v31_ = v27_ * v6_ / v5_ / k_size_;
+        if (flag_24_) {
+            v31_ = v2_ * v30_;
         }
         real v32_ = 0;
-        if (flag_26_) {
-            v32_ = v3_ * v31_;
+        if (flag_25_) {
+            v32_ = where(flag_8_, v31_, real(0.0));
         }
         real v33_ = 0;
-        if (flag_27_) {
-            v33_ = where(flag_9_, v32_, real(0.0));
+        if (flag_7_) {
+            v33_ = -(v9_ * v30_ / v5_);
         }
         real v34_ = 0;
-        if (flag_8_) {
-            v34_ = -(v9_ * v31_ / v5_);
+        if (flag_26_) {
+            v34_ = where(x_grad_grad_given_, v33_, real(0.0));
         }
         real v35_ = 0;
-        if (flag_28_) {
-            v35_ = where(x_grad_grad_given_, v34_, real(0.0));
+        if (flag_27_) {
+            v35_ = where(scale_grad_grad_given_, v27_, real(0.0));
         }
         real v36_ = 0;
-        if (flag_29_) {
-            v36_ = where(scale_grad_grad_given_, v28_, real(0.0));
+        if (flag_17_) {
+            v36_ = -(v3_ * v28_);
         }
         real v37_ = 0;
-        if (flag_19_) {
-            v37_ = -(v2_ * v29_);
+        if (flag_27_) {
+            v37_ = v35_ + where(flag_8_, v36_, real(0.0));
         }
         real v38_ = 0;
-        if (flag_29_) {
-            v38_ = v36_ + where(flag_9_, v37_, real(0.0));
+        if (flag_28_) {
+            v38_ = where(flag_29_, v37_, real(0.0));
         }
         real v39_ = 0;
-        if (flag_30_) {
-            v39_ = where(flag_31_, v38_, real(0.0));
+        if (flag_7_) {
+            v39_ = v10_ * v26_ * real(-0.5) + v29_;
         }
         real v40_ = 0;
-        if (flag_8_) {
-            v40_ = v10_ * v27_ * real(-0.5) + v30_;
+        if (flag_28_) {
+            v40_ = (v38_ + where(x_grad_grad_given_, v39_, real(0.0))) * v6_ / v5_;
         }
         real v41_ = 0;
-        if (flag_30_) {
-            v41_ = (v39_ + where(x_grad_grad_given_, v40_, real(0.0))) * v6_ / v5_;
-        }
-        real v42_ = 0;
-        if (flag_28_) {
-            v42_ = (v35_ + where(flag_32_, v41_, real(0.0))) / k_size_;
+        if (flag_26_) {
+            v41_ = (v34_ + where(flag_30_, v40_, real(0.0))) / k_size_;
         }
         Total<Sum, real> total_5_(k_loop_2_);
-        if (flag_33_) {
+        if (flag_31_) {
             for (Packs pack(k_loop_2_); pack.next();) {
                 Pack<real> scale_grad_grad_pack_2_ = {};
-                if (flag_34_) scale_grad_grad_pack_2_ = scale_grad_grad_.load_pack(pack, pack);
+                if (flag_32_) scale_grad_grad_pack_2_ = scale_grad_grad_.load_pack(pack, pack);
                 Pack<real> out_grad_pack_2_ = {};
-                if (flag_35_) out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
+                if (flag_33_) out_grad_pack_2_ = out_grad_.load_pack(pack, rows_, pack);
                 Pack<real> x_grad_grad_pack_2_ = {};
-                if (flag_18_) x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, rows_, pack);
+                if (flag_16_) x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, rows_, pack);
                 Pack<real> scale_pack_2_ = {};
-                if (flag_18_) scale_pack_2_ = scale_.load_pack(pack, pack);
+                if (flag_16_) scale_pack_2_ = scale_.load_pack(pack, pack);
                 Pack<real> x_pack_2_ = {};
-                if (flag_28_) x_pack_2_ = x_.load_pack(pack, rows_, pack);
+                if (flag_26_) x_pack_2_ = x_.load_pack(pack, rows_, pack);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
+                    real v42_ = 0;
+                    if (flag_32_) {
+                        v42_ = scale_grad_grad_pack_2_[item];
+                    }
                     real v43_ = 0;
-                    if (flag_34_) {
-                        v43_ = scale_grad_grad_pack_2_[item];
+                    if (flag_33_) {
+                        v43_ = out_grad_pack_2_[item];
                     }
                     real v44_ = 0;
-                    if (flag_35_) {
-                        v44_ = out_grad_pack_2_[item];
+                    if (flag_32_) {
+                        v44_ = v42_ * v43_ * v1_;
                     }
                     real v45_ = 0;
-                    if (flag_34_) {
-                        v45_ = v43_ * v44_ * v1_;
+                    if (flag_25_) {
+                        v45_ = where(scale_grad_grad_given_, v44_, real(0.0)) + v32_;
                     }
                     real v46_ = 0;
-                    if (flag_27_) {
-                        v46_ = where(scale_grad_grad_given_, v45_, real(0.0)) + v33_;
+                    if (flag_34_) {
+                        v46_ = where(flag_29_, v45_, real(0.0));
                     }
                     real v47_ = 0;
-                    if (flag_36_) {
-                        v47_ = where(flag_31_, v46_, real(0.0));
+                    if (flag_16_) {
+                        real v48_ = x_grad_grad_pack_2_[item];
+                        v47_ = (v48_ + v48_) * v30_ + v7_ * (v43_ * scale_pack_2_[item]);
                     }
-                    real v48_ = 0;
-                    if (flag_18_) {
-                        real v49_ = x_grad_grad_pack_2_[item];
-                        v48_ = (v49_ + v49_) * v31_ + v7_ * (v44_ * scale_pack_2_[item]);
+                    real v49_ = 0;
+                    if (flag_34_) {
+                        v49_ = v46_ + where(x_grad_grad_given_, v47_, real(0.0));
                     }
-                    real v50_ = 0;
-                    if (flag_36_) {
-                        v50_ = v47_ + where(x_grad_grad_given_, v48_, real(0.0));
-                    }
-                    real v51_ = where(flag_32_, v50_, real(0.0));
-                    real v52_ = 0;
-                    if (flag_28_) {
+                    real v50_ = where(flag_30_, v49_, real(0.0));
+                    real v51_ = 0;
+                    if (flag_26_) {
                         real z_2_ = x_pack_2_[item] - v4_;
-                        real v53_ = v42_ * z_2_;
-                        v52_ = v53_ + v53_;
+                        real v52_ = v41_ * z_2_;
+                        v51_ = v52_ + v52_;
                     }
-                    total_5_.include(v51_ + where(flag_37_, v52_, real(0.0)));
+                    total_5_.include(v50_ + where(flag_35_, v51_, real(0.0)));
                 }
             }
         }
-        real v54_ = total_5_.result();
-        real v55_ = 0;
-        if (flag_33_) {
-            v55_ = v54_ / k_size_;
+        real v53_ = total_5_.result();
+        real v54_ = 0;
+        if (flag_31_) {
+            v54_ = v53_ / k_size_;
         }
         if (x_grad_wanted_) {
             for (Packs pack(k_loop_3_); pack.next();) {
                 Pack<real> scale_grad_grad_pack_3_ = {};
-                if (flag_34_) scale_grad_grad_pack_3_ = scale_grad_grad_.load_pack(pack, pack);
+                if (flag_32_) scale_grad_grad_pack_3_ = scale_grad_grad_.load_pack(pack, pack);
                 Pack<real> out_grad_pack_3_ = {};
-                if (flag_35_) out_grad_pack_3_ = out_grad_.load_pack(pack, rows_, pack);
+                if (flag_33_) out_grad_pack_3_ = out_grad_.load_pack(pack, rows_, pack);
                 Pack<real> x_grad_grad_pack_3_ = {};
-                if (flag_18_) x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, rows_, pack);
+                if (flag_16_) x_grad_grad_pack_3_ = x_grad_grad_.load_pack(pack, rows_, pack);
                 Pack<real> scale_pack_3_ = {};
-                if (flag_18_) scale_pack_3_ = scale_.load_pack(pack, pack);
+                if (flag_16_) scale_pack_3_ = scale_.load_pack(pack, pack);
                 Pack<real> x_pack_3_ = {};
-                if (flag_28_) x_pack_3_ = x_.load_pack(pack, rows_, pack);
+                if (flag_26_) x_pack_3_ = x_.load_pack(pack, rows_, pack);
                 Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
+                    real v55_ = 0;
+                    if (flag_32_) {
+                        v55_ = scale_grad_grad_pack_3_[item];
+                    }
                     real v56_ = 0;
-                    if (flag_34_) {
-                        v56_ = scale_grad_grad_pack_3_[item];
+                    if (flag_33_) {
+                        v56_ = out_grad_pack_3_[item];
                     }
                     real v57_ = 0;
-                    if (flag_35_) {
-                        v57_ = out_grad_pack_3_[item];
+                    if (flag_32_) {
+                        v57_ = v55_ * v56_ * v1_;
                     }
                     real v58_ = 0;
-                    if (flag_34_) {
-                        v58_ = v56_ * v57_ * v1_;
+                    if (flag_25_) {
+                        v58_ = where(scale_grad_grad_given_, v57_, real(0.0)) + v32_;
                     }
                     real v59_ = 0;
-                    if (flag_27_) {
-                        v59_ = where(scale_grad_grad_given_, v58_, real(0.0)) + v33_;
+                    if (flag_34_) {
+                        v59_ = where(flag_29_, v58_, real(0.0));
                     }
                     real v60_ = 0;
-                    if (flag_36_) {
-                        v60_ = where(flag_31_, v59_, real(0.0));
+                    if (flag_16_) {
+                        real v61_ = x_grad_grad_pack_3_[item];
+                        v60_ = (v61_ + v61_) * v30_ + v7_ * (v56_ * scale_pack_3_[item]);
                     }
-                    real v61_ = 0;
-                    if (flag_18_) {
-                        real v62_ = x_grad_grad_pack_3_[item];
-                        v61_ = (v62_ + v62_) * v31_ + v7_ * (v57_ * scale_pack_3_[item]);
+                    real v62_ = 0;
+                    if (flag_34_) {
+                        v62_ = v59_ + where(x_grad_grad_given_, v60_, real(0.0));
                     }
                     real v63_ = 0;
-                    if (flag_36_) {
-                        v63_ = v60_ + where(x_grad_grad_given_, v61_, real(0.0));
+                    if (flag_31_) {
+                        v63_ = where(flag_30_, v62_, real(0.0));
                     }
                     real v64_ = 0;
-                    if (flag_33_) {
-                        v64_ = where(flag_32_, v63_, real(0.0));
-                    }
-                    real v65_ = 0;
-                    if (flag_28_) {
+                    if (flag_26_) {
                         real z_3_ = x_pack_3_[item] - v4_;
-                        real v66_ = v42_ * z_3_;
-                        v65_ = v66_ + v66_;
+                        real v65_ = v41_ * z_3_;
+                        v64_ = v65_ + v65_;
                     }
-                    real v67_ = 0;
-                    if (flag_33_) {
-                        v67_ = v64_ + where(flag_37_, v65_, real(0.0)) - v55_;
+                    real v66_ = 0;
+                    if (flag_31_) {
+                        v66_ = v63_ + where(flag_35_, v64_, real(0.0)) - v54_;
                     }
-                    x_grad_pack_[item] = where(flag_38_, v67_, real(0.0));
+                    x_grad_pack_[item] = where(flag_36_, v66_, real(0.0));
                 }
                 x_grad_.store_pack(x_grad_pack_, pack, rows_, pack);
             }
@@ -547,56 +553,44 @@ OPGEN_INLINE void kernel_6(Thread thread) {
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class x_format_, class ratio_of_x_format_, class x_grad_grad_format_, class out_grad_format_, class scale_grad_format_>
+template <class neg_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_, class x_format_, class ratio_of_x_format_, class x_grad_grad_format_, class rsqrt_of_z_format_, class out_grad_format_, class scale_grad_format_>
 OPGEN_INLINE void kernel_7(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
-    Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 1> neg_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<x_format_, 2> x_(thread, rows_axis_, k_axis_);
     Tensor<ratio_of_x_format_, 1> ratio_of_x_(thread, rows_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, rows_axis_, k_axis_);
+    Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
     Tensor<out_grad_format_, 2> out_grad_(thread, rows_axis_, k_axis_);
     Tensor<scale_grad_format_, 1> scale_grad_(thread, k_axis_);
     Loop k_loop_(thread), rows_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
-    const auto flag_3_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
 
     for (Forwards k_(k_loop_); k_.next();) {
         Total<Sum, real> total_(rows_loop_);
         if (flag_) {
             for (Packs pack(rows_loop_); pack.next();) {
-                Pack<real> ratio_of_x_grad_grad_pack_ = {};
-                if (flag_2_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
-                Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
+                Pack<real> neg_of_x_grad_grad_and_z_pack_ = neg_of_x_grad_grad_and_z_.load_pack(pack, pack);
                 Pack<real> product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
                 Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
                 Pack<real> ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
                 Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+                Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
                 Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
                 OPGEN_UNROLL
                 for (int item = 0; item < PACK; item++) {
                     if (!pack.has(item)) break;
-                    real v1_ = 0;
-                    if (flag_2_) {
-                        v1_ = ratio_of_x_grad_grad_pack_[item];
-                    }
-                    real v2_ = rsqrt_of_z_pack_[item];
-                    real v3_ = 0;
-                    if (flag_2_) {
-                        v3_ = -(v1_ * v2_);
-                    }
                     real z_ = x_pack_[item] - ratio_of_x_pack_[item];
-                    real v4_ = product_of_x_grad_grad_and_z_pack_[item] * z_ + x_grad_grad_pack_[item] * v2_;
-                    real v5_ = where(flag_3_, v3_, real(0.0)) + where(x_grad_grad_given_, v4_, real(0.0));
-                    total_.include(v5_ * out_grad_pack_[item]);
+                    real v1_ = product_of_x_grad_grad_and_z_pack_[item] * z_ + x_grad_grad_pack_[item] * rsqrt_of_z_pack_[item];
+                    real v2_ = neg_of_x_grad_grad_and_z_pack_[item] + where(x_grad_grad_given_, v1_, real(0.0));
+                    total_.include(v2_ * out_grad_pack_[item]);
                 }
             }
         }
-        real v6_ = total_.result();
-        scale_grad_.store(where(x_grad_grad_given_, v6_, real(0.0)), k_);
+        real v3_ = total_.result();
+        scale_grad_.store(where(x_grad_grad_given_, v3_, real(0.0)), k_);
     }
 }
 
@@ -767,53 +761,11 @@ OPGEN_INLINE void kernel_11(Thread thread) {
     }
 }
 
-template <class x_grad_grad_format_, class sum_of_x_grad_grad_format_>
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class scale_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class scale_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
 OPGEN_INLINE void kernel_12(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
-    Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, rows_axis_, k_axis_);
-    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
-    Loop rows_loop_(thread), k_loop_(thread);
-
-    for (Forwards rows_(rows_loop_); rows_.next();) {
-        Total<Sum, real> total_(k_loop_);
-        for (Packs pack(k_loop_); pack.next();) {
-            Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
-            OPGEN_UNROLL
-            for (int item = 0; item < PACK; item++) {
-                if (!pack.has(item)) break;
-                total_.include(x_grad_grad_pack_[item]);
-            }
-        }
-        real v1_ = total_.result();
-        sum_of_x_grad_grad_.store(v1_, rows_);
-    }
-}
-
-template <class sum_of_x_grad_grad_format_, class ratio_of_x_grad_grad_format_>
-OPGEN_INLINE void kernel_13(Thread thread) {
-    Axis rows_axis_(thread);
-    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
-    Loop rows_loop_(thread);
-    const auto k_size_ = thread.scalar<real>();
-
-    for (Packs pack(rows_loop_); pack.next();) {
-        Pack<real> sum_of_x_grad_grad_pack_ = sum_of_x_grad_grad_.load_pack(pack, pack);
-        Pack<typename ratio_of_x_grad_grad_format_::Value> ratio_of_x_grad_grad_pack_ = {};
-        OPGEN_UNROLL
-        for (int item = 0; item < PACK; item++) {
-            if (!pack.has(item)) break;
-            ratio_of_x_grad_grad_pack_[item] = sum_of_x_grad_grad_pack_[item] / k_size_;
-        }
-        ratio_of_x_grad_grad_.store_pack(ratio_of_x_grad_grad_pack_, pack, pack);
-    }
-}
-
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class scale_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class scale_format_, class x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_>
-OPGEN_INLINE void kernel_14(Thread thread) {
-    Axis rows_axis_(thread), k_axis_(thread);
     Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
     Tensor<sum_of_out_grad_and_scale_format_, 1> sum_of_out_grad_and_scale_(thread, rows_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
@@ -832,9 +784,9 @@ OPGEN_INLINE void kernel_14(Thread thread) {
     Loop rows_loop_(thread), k_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto k_size_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto k_size_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
     const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
@@ -863,7 +815,7 @@ OPGEN_INLINE void kernel_14(Thread thread) {
         real v2_ = 0;
         real v3_ = 0;
         if (flag_2_) {
-            v3_ = ratio_of_x_grad_grad_(rows_);
+            v3_ = sum_of_x_grad_grad_(rows_) / k_size_;
             v2_ = -v3_ - v3_;
         }
         real v4_ = 0;
@@ -1006,61 +958,49 @@ OPGEN_INLINE void kernel_14(Thread thread) {
     }
 }
 
-template <class ratio_of_x_grad_grad_format_, class rsqrt_of_z_format_, class product_of_x_grad_grad_and_z_format_, class x_format_, class ratio_of_x_format_, class x_grad_grad_format_, class out_grad_format_, class sum_of_x_grad_grad_and_z_2_format_>
-OPGEN_INLINE void kernel_15(Thread thread) {
+template <class neg_of_x_grad_grad_and_z_format_, class product_of_x_grad_grad_and_z_format_, class x_format_, class ratio_of_x_format_, class x_grad_grad_format_, class rsqrt_of_z_format_, class out_grad_format_, class sum_of_x_grad_grad_and_z_2_format_>
+OPGEN_INLINE void kernel_13(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
-    Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 1> neg_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<x_format_, 2> x_(thread, rows_axis_, k_axis_);
     Tensor<ratio_of_x_format_, 1> ratio_of_x_(thread, rows_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, rows_axis_, k_axis_);
+    Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
     Tensor<out_grad_format_, 2> out_grad_(thread, rows_axis_, k_axis_);
     Tensor<sum_of_x_grad_grad_and_z_2_format_, 1> sum_of_x_grad_grad_and_z_2_(thread, k_axis_);
     Loop k_loop_(thread), rows_loop_(thread);
-    const auto flag_ = thread.scalar<bool>();
-    const auto flag_2_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
 
     for (Forwards k_(k_loop_); k_.next();) {
         Total<Sum, real> total_(rows_loop_);
         for (Packs pack(rows_loop_); pack.next();) {
-            Pack<real> ratio_of_x_grad_grad_pack_ = {};
-            if (flag_) ratio_of_x_grad_grad_pack_ = ratio_of_x_grad_grad_.load_pack(pack, pack);
-            Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
+            Pack<real> neg_of_x_grad_grad_and_z_pack_ = neg_of_x_grad_grad_and_z_.load_pack(pack, pack);
             Pack<real> product_of_x_grad_grad_and_z_pack_ = product_of_x_grad_grad_and_z_.load_pack(pack, pack);
             Pack<real> x_pack_ = x_.load_pack(pack, pack, k_);
             Pack<real> ratio_of_x_pack_ = ratio_of_x_.load_pack(pack, pack);
             Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, k_);
+            Pack<real> rsqrt_of_z_pack_ = rsqrt_of_z_.load_pack(pack, pack);
             Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, pack, k_);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
-                real v1_ = 0;
-                if (flag_) {
-                    v1_ = ratio_of_x_grad_grad_pack_[item];
-                }
-                real v2_ = rsqrt_of_z_pack_[item];
-                real v3_ = 0;
-                if (flag_) {
-                    v3_ = -(v1_ * v2_);
-                }
                 real z_ = x_pack_[item] - ratio_of_x_pack_[item];
-                real v4_ = product_of_x_grad_grad_and_z_pack_[item] * z_ + x_grad_grad_pack_[item] * v2_;
-                real v5_ = where(flag_2_, v3_, real(0.0)) + where(x_grad_grad_given_, v4_, real(0.0));
-                total_.include(v5_ * out_grad_pack_[item]);
+                real v1_ = product_of_x_grad_grad_and_z_pack_[item] * z_ + x_grad_grad_pack_[item] * rsqrt_of_z_pack_[item];
+                real v2_ = neg_of_x_grad_grad_and_z_pack_[item] + where(x_grad_grad_given_, v1_, real(0.0));
+                total_.include(v2_ * out_grad_pack_[item]);
             }
         }
-        real v6_ = total_.result();
-        sum_of_x_grad_grad_and_z_2_.store(v6_, k_);
+        real v3_ = total_.result();
+        sum_of_x_grad_grad_and_z_2_.store(v3_, k_);
     }
 }
 
-template <class rsqrt_of_z_format_, class ratio_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_, class scale_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class scale_format_, class x_format_, class x_grad_format_, class bias_grad_grad_format_, class out_grad_grad_format_>
-OPGEN_INLINE void kernel_16(Thread thread) {
+template <class rsqrt_of_z_format_, class sum_of_x_grad_grad_format_, class sum_of_out_grad_and_scale_format_, class sum_of_z_format_, class product_of_x_grad_grad_and_z_format_, class sum_of_z_2_format_, class sum_of_x_grad_grad_and_z_format_, class sum_of_scale_grad_grad_and_out_grad_format_, class sum_of_out_grad_and_scale_2_format_, class sum_of_x_grad_grad_and_out_grad_format_, class ratio_of_x_format_, class sum_of_scale_grad_grad_and_out_grad_2_format_, class neg_of_x_grad_grad_and_z_format_, class scale_grad_grad_format_, class out_grad_format_, class x_grad_grad_format_, class scale_format_, class x_format_, class x_grad_format_, class bias_grad_grad_format_, class out_grad_grad_format_>
+OPGEN_INLINE void kernel_14(Thread thread) {
     Axis rows_axis_(thread), k_axis_(thread);
     Tensor<rsqrt_of_z_format_, 1> rsqrt_of_z_(thread, rows_axis_);
-    Tensor<ratio_of_x_grad_grad_format_, 1> ratio_of_x_grad_grad_(thread, rows_axis_);
+    Tensor<sum_of_x_grad_grad_format_, 1> sum_of_x_grad_grad_(thread, rows_axis_);
     Tensor<sum_of_out_grad_and_scale_format_, 1> sum_of_out_grad_and_scale_(thread, rows_axis_);
     Tensor<sum_of_z_format_, 1> sum_of_z_(thread, rows_axis_);
     Tensor<product_of_x_grad_grad_and_z_format_, 1> product_of_x_grad_grad_and_z_(thread, rows_axis_);
@@ -1071,6 +1011,7 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     Tensor<sum_of_x_grad_grad_and_out_grad_format_, 1> sum_of_x_grad_grad_and_out_grad_(thread, rows_axis_);
     Tensor<ratio_of_x_format_, 1> ratio_of_x_(thread, rows_axis_);
     Tensor<sum_of_scale_grad_grad_and_out_grad_2_format_, 1> sum_of_scale_grad_grad_and_out_grad_2_(thread, rows_axis_);
+    Tensor<neg_of_x_grad_grad_and_z_format_, 1> neg_of_x_grad_grad_and_z_(thread, rows_axis_);
     Tensor<scale_grad_grad_format_, 1> scale_grad_grad_(thread, k_axis_);
     Tensor<out_grad_format_, 2> out_grad_(thread, rows_axis_, k_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, rows_axis_, k_axis_);
@@ -1082,22 +1023,22 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     Loop rows_loop_(thread), k_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
+    const auto k_size_ = thread.scalar<real>();
     const auto flag_3_ = thread.scalar<bool>();
     const auto flag_4_ = thread.scalar<bool>();
-    const auto flag_5_ = thread.scalar<bool>();
-    const auto k_size_ = thread.scalar<real>();
     const auto epsilon_ = thread.scalar<real>();
+    const auto flag_5_ = thread.scalar<bool>();
     const auto flag_6_ = thread.scalar<bool>();
     const auto flag_7_ = thread.scalar<bool>();
     const auto flag_8_ = thread.scalar<bool>();
     const auto flag_9_ = thread.scalar<bool>();
     const auto flag_10_ = thread.scalar<bool>();
-    const auto flag_11_ = thread.scalar<bool>();
     const auto x_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_11_ = thread.scalar<bool>();
     const auto flag_12_ = thread.scalar<bool>();
     const auto flag_13_ = thread.scalar<bool>();
-    const auto flag_14_ = thread.scalar<bool>();
     const auto scale_grad_grad_given_ = thread.scalar<bool>();
+    const auto flag_14_ = thread.scalar<bool>();
     const auto flag_15_ = thread.scalar<bool>();
     const auto flag_16_ = thread.scalar<bool>();
     const auto flag_17_ = thread.scalar<bool>();
@@ -1106,21 +1047,19 @@ OPGEN_INLINE void kernel_16(Thread thread) {
     const auto flag_20_ = thread.scalar<bool>();
     const auto flag_21_ = thread.scalar<bool>();
     const auto flag_22_ = thread.scalar<bool>();
-    const auto flag_23_ = thread.scalar<bool>();
-    const auto flag_24_ = thread.scalar<bool>();
     const auto x_grad_wanted_ = thread.scalar<bool>();
-    const auto flag_25_ = thread.scalar<bool>();
+    const auto flag_23_ = thread.scalar<bool>();
     const auto out_grad_grad_wanted_ = thread.scalar<bool>();
+    const auto flag_24_ = thread.scalar<bool>();
+    const auto flag_25_ = thread.scalar<bool>();
     const auto flag_26_ = thread.scalar<bool>();
     const auto flag_27_ = thread.scalar<bool>();
     const auto flag_28_ = thread.scalar<bool>();
+    const auto bias_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_29_ = thread.scalar<bool>();
     const auto flag_30_ = thread.scalar<bool>();
-    const auto bias_grad_grad_given_ = thread.scalar<bool>();
     const auto flag_31_ = thread.scalar<bool>();
     const auto flag_32_ = thread.scalar<bool>();
-    const auto flag_33_ = thread.scalar<bool>();
-    const auto flag_34_ = thread.scalar<bool>();
 
     for (Forwards rows_(rows_loop_); rows_.next();) {
         real v1_ = 0;
@@ -1128,218 +1067,212 @@ OPGEN_INLINE void kernel_16(Thread thread) {
             v1_ = rsqrt_of_z_(rows_);
         }
         real v2_ = 0;
-        if (flag_2_) {
-            v2_ = ratio_of_x_grad_grad_(rows_);
-        }
         real v3_ = 0;
-        if (flag_3_) {
-            v3_ = -v2_ - v2_;
+        if (flag_2_) {
+            v3_ = sum_of_x_grad_grad_(rows_) / k_size_;
+            v2_ = -v3_ - v3_;
         }
         real v4_ = 0;
-        if (flag_4_) {
+        if (flag_3_) {
             v4_ = sum_of_out_grad_and_scale_(rows_);
         }
         real v5_ = 0;
-        if (flag_5_) {
+        if (flag_4_) {
             v5_ = real(-0.5) * v1_;
         }
         real v6_ = 0;
-        if (flag_4_) {
+        if (flag_3_) {
             v6_ = v4_ * v5_;
         }
         real v7_ = 0;
-        if (flag_5_) {
+        if (flag_4_) {
             v7_ = sum_of_z_(rows_) / k_size_ + epsilon_;
         }
         real v8_ = 0;
-        if (flag_4_) {
+        if (flag_3_) {
             v8_ = v6_ / v7_ / k_size_;
         }
         real v9_ = 0;
-        if (flag_6_) {
-            v9_ = v3_ * v8_;
+        if (flag_5_) {
+            v9_ = v2_ * v8_;
         }
         real v10_ = 0;
-        if (flag_7_) {
-            v10_ = where(flag_8_, v9_, real(0.0));
+        if (flag_6_) {
+            v10_ = where(flag_7_, v9_, real(0.0));
         }
         real v11_ = 0;
-        if (flag_9_) {
+        if (flag_8_) {
             v11_ = product_of_x_grad_grad_and_z_(rows_);
         }
         real v12_ = 0;
-        if (flag_10_) {
-            v12_ = v3_ * sum_of_z_2_(rows_);
+        if (flag_9_) {
+            v12_ = v2_ * sum_of_z_2_(rows_);
         }
         real v13_ = 0;
         real v14_ = 0;
-        if (flag_11_) {
+        if (flag_10_) {
             real v15_ = where(x_grad_grad_given_, sum_of_x_grad_grad_and_z_(rows_), real(0.0));
-            v14_ = where(flag_8_, v12_, real(0.0)) + v15_;
+            v14_ = where(flag_7_, v12_, real(0.0)) + v15_;
             v13_ = -(v14_ * v8_ / v7_);
         }
         real v16_ = 0;
-        if (flag_12_) {
+        if (flag_11_) {
             v16_ = where(x_grad_grad_given_, v13_, real(0.0));
         }
         real v17_ = 0;
-        if (flag_13_) {
+        if (flag_12_) {
             v17_ = sum_of_scale_grad_grad_and_out_grad_(rows_);
         }
         real v18_ = 0;
-        if (flag_14_) {
+        if (flag_13_) {
             v18_ = where(scale_grad_grad_given_, v17_, real(0.0));
         }
         real v19_ = 0;
-        if (flag_15_) {
-            v19_ = -(v2_ * sum_of_out_grad_and_scale_2_(rows_));
+        if (flag_14_) {
+            v19_ = -(v3_ * sum_of_out_grad_and_scale_2_(rows_));
         }
         real v20_ = 0;
-        if (flag_14_) {
-            v20_ = v18_ + where(flag_8_, v19_, real(0.0));
+        if (flag_13_) {
+            v20_ = v18_ + where(flag_7_, v19_, real(0.0));
         }
         real v21_ = 0;
-        if (flag_16_) {
-            v21_ = where(flag_17_, v20_, real(0.0));
+        if (flag_15_) {
+            v21_ = where(flag_16_, v20_, real(0.0));
         }
         real v22_ = 0;
-        if (flag_11_) {
+        if (flag_10_) {
             v22_ = v14_ / k_size_ / v7_ * v4_ * real(-0.5) + sum_of_x_grad_grad_and_out_grad_(rows_);
         }
         real v23_ = 0;
-        if (flag_16_) {
+        if (flag_15_) {
             v23_ = (v21_ + where(x_grad_grad_given_, v22_, real(0.0))) * v5_ / v7_;
         }
         real v24_ = 0;
-        if (flag_12_) {
-            v24_ = (v16_ + where(flag_18_, v23_, real(0.0))) / k_size_;
+        if (flag_11_) {
+            v24_ = (v16_ + where(flag_17_, v23_, real(0.0))) / k_size_;
         }
         real v25_ = 0;
-        if (flag_19_) {
+        if (flag_18_) {
             v25_ = ratio_of_x_(rows_);
         }
         real v26_ = 0;
-        if (flag_20_) {
+        if (flag_19_) {
             v26_ = sum_of_scale_grad_grad_and_out_grad_2_(rows_) / k_size_;
         }
         real v27_ = 0;
-        if (flag_21_) {
-            v27_ = -(v2_ * v1_);
-        }
-        real v28_ = 0;
-        if (flag_22_) {
-            v28_ = where(flag_8_, v27_, real(0.0));
+        if (flag_20_) {
+            v27_ = neg_of_x_grad_grad_and_z_(rows_);
         }
         for (Packs pack(k_loop_); pack.next();) {
             Pack<real> scale_grad_grad_pack_ = {};
-            if (flag_23_) scale_grad_grad_pack_ = scale_grad_grad_.load_pack(pack, pack);
+            if (flag_21_) scale_grad_grad_pack_ = scale_grad_grad_.load_pack(pack, pack);
             Pack<real> out_grad_pack_ = {};
-            if (flag_24_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
+            if (flag_22_) out_grad_pack_ = out_grad_.load_pack(pack, rows_, pack);
             Pack<real> x_grad_grad_pack_ = {};
-            if (flag_9_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
+            if (flag_8_) x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, rows_, pack);
             Pack<real> scale_pack_ = {};
-            if (flag_9_) scale_pack_ = scale_.load_pack(pack, pack);
+            if (flag_8_) scale_pack_ = scale_.load_pack(pack, pack);
             Pack<real> x_pack_ = {};
-            if (flag_19_) x_pack_ = x_.load_pack(pack, rows_, pack);
+            if (flag_18_) x_pack_ = x_.load_pack(pack, rows_, pack);
             Pack<typename x_grad_format_::Value> x_grad_pack_ = {};
             Pack<real> bias_grad_grad_pack_ = {};
-            if (flag_25_) bias_grad_grad_pack_ = bias_grad_grad_.load_pack(pack, pack);
+            if (flag_23_) bias_grad_grad_pack_ = bias_grad_grad_.load_pack(pack, pack);
             Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
+                real v28_ = 0;
+                if (flag_21_) {
+                    v28_ = scale_grad_grad_pack_[item];
+                }
                 real v29_ = 0;
-                if (flag_23_) {
-                    v29_ = scale_grad_grad_pack_[item];
+                if (flag_22_) {
+                    v29_ = out_grad_pack_[item];
                 }
                 real v30_ = 0;
                 if (flag_24_) {
-                    v30_ = out_grad_pack_[item];
+                    v30_ = v28_ * v29_ * v1_;
                 }
                 real v31_ = 0;
-                if (flag_26_) {
-                    v31_ = v29_ * v30_ * v1_;
+                if (flag_6_) {
+                    v31_ = where(scale_grad_grad_given_, v30_, real(0.0)) + v10_;
                 }
                 real v32_ = 0;
-                if (flag_7_) {
-                    v32_ = where(scale_grad_grad_given_, v31_, real(0.0)) + v10_;
+                if (flag_25_) {
+                    v32_ = where(flag_16_, v31_, real(0.0));
                 }
                 real v33_ = 0;
-                if (flag_27_) {
-                    v33_ = where(flag_17_, v32_, real(0.0));
+                if (flag_8_) {
+                    v33_ = x_grad_grad_pack_[item];
                 }
                 real v34_ = 0;
-                if (flag_9_) {
-                    v34_ = x_grad_grad_pack_[item];
+                if (flag_3_) {
+                    v34_ = (v33_ + v33_) * v8_;
                 }
                 real v35_ = 0;
-                if (flag_4_) {
-                    v35_ = (v34_ + v34_) * v8_;
+                if (flag_8_) {
+                    v35_ = scale_pack_[item];
                 }
                 real v36_ = 0;
-                if (flag_9_) {
-                    v36_ = scale_pack_[item];
+                if (flag_3_) {
+                    v36_ = v34_ + v11_ * (v29_ * v35_);
                 }
                 real v37_ = 0;
-                if (flag_4_) {
-                    v37_ = v35_ + v11_ * (v30_ * v36_);
+                if (flag_25_) {
+                    v37_ = v32_ + where(x_grad_grad_given_, v36_, real(0.0));
                 }
                 real v38_ = 0;
-                if (flag_27_) {
-                    v38_ = v33_ + where(x_grad_grad_given_, v37_, real(0.0));
-                }
-                real v39_ = 0;
-                if (flag_20_) {
-                    v39_ = where(flag_18_, v38_, real(0.0));
+                if (flag_19_) {
+                    v38_ = where(flag_17_, v37_, real(0.0));
                 }
                 real z_ = 0;
-                if (flag_19_) {
+                if (flag_18_) {
                     z_ = x_pack_[item] - v25_;
                 }
-                real v40_ = 0;
-                if (flag_12_) {
-                    real v41_ = v24_ * z_;
-                    v40_ = v41_ + v41_;
+                real v39_ = 0;
+                if (flag_11_) {
+                    real v40_ = v24_ * z_;
+                    v39_ = v40_ + v40_;
                 }
-                real v42_ = 0;
-                if (flag_20_) {
-                    v42_ = v39_ + where(flag_28_, v40_, real(0.0)) - v26_;
+                real v41_ = 0;
+                if (flag_19_) {
+                    v41_ = v38_ + where(flag_26_, v39_, real(0.0)) - v26_;
                 }
                 if (x_grad_wanted_) {
-                    x_grad_pack_[item] = where(flag_29_, v42_, real(0.0));
+                    x_grad_pack_[item] = where(flag_27_, v41_, real(0.0));
+                }
+                real v42_ = 0;
+                if (flag_23_) {
+                    v42_ = bias_grad_grad_pack_[item];
                 }
                 real v43_ = 0;
-                if (flag_25_) {
-                    v43_ = bias_grad_grad_pack_[item];
+                if (flag_28_) {
+                    v43_ = where(bias_grad_grad_given_, v42_, real(0.0));
                 }
                 real v44_ = 0;
-                if (flag_30_) {
-                    v44_ = where(bias_grad_grad_given_, v43_, real(0.0));
+                if (flag_29_) {
+                    real normalised_ = z_ * v1_;
+                    v44_ = v28_ * normalised_;
                 }
                 real v45_ = 0;
-                if (flag_31_) {
-                    real normalised_ = z_ * v1_;
-                    v45_ = v29_ * normalised_;
+                if (flag_28_) {
+                    v45_ = v43_ + where(scale_grad_grad_given_, v44_, real(0.0));
                 }
                 real v46_ = 0;
                 if (flag_30_) {
-                    v46_ = v44_ + where(scale_grad_grad_given_, v45_, real(0.0));
+                    v46_ = where(flag_31_, v45_, real(0.0));
                 }
                 real v47_ = 0;
-                if (flag_32_) {
-                    v47_ = where(flag_33_, v46_, real(0.0));
+                if (flag_20_) {
+                    real v48_ = v27_ + where(x_grad_grad_given_, v11_ * z_ + v33_ * v1_, real(0.0));
+                    v47_ = v48_ * v35_;
                 }
-                real v48_ = 0;
-                if (flag_22_) {
-                    real v49_ = v28_ + where(x_grad_grad_given_, v11_ * z_ + v34_ * v1_, real(0.0));
-                    v48_ = v49_ * v36_;
-                }
-                real v50_ = 0;
-                if (flag_32_) {
-                    v50_ = v47_ + where(x_grad_grad_given_, v48_, real(0.0));
+                real v49_ = 0;
+                if (flag_30_) {
+                    v49_ = v46_ + where(x_grad_grad_given_, v47_, real(0.0));
                 }
                 if (out_grad_grad_wanted_) {
-                    out_grad_grad_pack_[item] = where(flag_34_, v50_, real(0.0));
+                    out_grad_grad_pack_[item] = where(flag_32_, v49_, real(0.0));
                 }
             }
             if (x_grad_wanted_) x_grad_.store_pack(x_grad_pack_, pack, rows_, pack);
@@ -1349,7 +1282,7 @@ OPGEN_INLINE void kernel_16(Thread thread) {
 }
 
 template <class sum_of_x_grad_grad_and_z_2_format_, class scale_grad_format_>
-OPGEN_INLINE void kernel_17(Thread thread) {
+OPGEN_INLINE void kernel_15(Thread thread) {
     Axis k_axis_(thread);
     Tensor<sum_of_x_grad_grad_and_z_2_format_, 1> sum_of_x_grad_grad_and_z_2_(thread, k_axis_);
     Tensor<scale_grad_format_, 1> scale_grad_(thread, k_axis_);

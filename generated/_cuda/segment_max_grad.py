@@ -36,12 +36,18 @@ _kernel_3 = Kernel(
         Use("x"),
         Use("saved_out", moved=("s",)),
         Use("out", moved=("s",)),
-        Use("scatter_of_x_and_ids", mode="add", over=("n", "rest"), combiner="min", moved=("s",)),
+        Use(
+            "scatter_of_x_and_saved_out",
+            mode="add",
+            over=("n", "rest"),
+            combiner="min",
+            moved=("s",),
+        ),
     ),
     ("n", "n rest", "s rest", "s rest", "s rest"),
     (Loop("n"), Loop("n rest", packed=True)),
     outer=2,
-    scalars=(int, bool, bool),
+    scalars=(bool, bool),
 )
 _kernel_4 = Kernel(
     _source,
@@ -51,14 +57,14 @@ _kernel_4 = Kernel(
         Use("x"),
         Use("saved_out", moved=("s",)),
         Use("out", moved=("s",)),
-        Use("scatter_of_x_and_ids", moved=("s",)),
+        Use("scatter_of_x_and_saved_out", moved=("s",)),
         Use("out_grad", moved=("s",)),
         Use("x_grad", mode="write"),
     ),
     ("n", "n rest", "s rest", "s rest", "s rest", "s rest", "n rest"),
     (Loop("n"), Loop("n rest", packed=True)),
     outer=2,
-    scalars=(int, bool, bool),
+    scalars=(bool, bool),
 )
 
 
@@ -66,10 +72,10 @@ def schedule(_plan, _shapes, num_segments):
     _plan.temporary("bad_index", int, "")
     saved_out_given = _shapes.given("saved_out")
     _plan.temporary("out", float, "s rest", needed=not saved_out_given)
-    _plan.temporary("scatter_of_x_and_ids", int, "s rest")
+    _plan.temporary("scatter_of_x_and_saved_out", int, "s rest")
     _plan.launch(_kernel_1, _shapes.size("s"))
     _plan.verify("bad_index", "s", "ids has", "a scatter_max")
     if not saved_out_given:
         _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3, _shapes.size("s"), saved_out_given, not saved_out_given)
-    _plan.launch(_kernel_4, _shapes.size("s"), saved_out_given, not saved_out_given)
+    _plan.launch(_kernel_3, saved_out_given, not saved_out_given)
+    _plan.launch(_kernel_4, saved_out_given, not saved_out_given)

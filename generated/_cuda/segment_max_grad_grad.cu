@@ -49,24 +49,22 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     }
 }
 
-template <class ids_format_, class x_format_, class saved_out_format_, class out_format_, class scatter_of_x_and_ids_format_>
+template <class ids_format_, class x_format_, class saved_out_format_, class out_format_, class scatter_of_x_and_saved_out_format_>
 OPGEN_INLINE void kernel_3(Thread thread) {
     Axis n_axis_(thread), rest_axis_(thread), s_axis_(thread);
     Tensor<ids_format_, 1> ids_(thread, n_axis_);
     Tensor<x_format_, 2> x_(thread, n_axis_, rest_axis_);
     Tensor<saved_out_format_, 2> saved_out_(thread, s_axis_, rest_axis_);
     Tensor<out_format_, 2> out_(thread, s_axis_, rest_axis_);
-    Scatter<Min, scatter_of_x_and_ids_format_, 2> scatter_of_x_and_ids_(thread, s_axis_, rest_axis_);
+    Scatter<Min, scatter_of_x_and_saved_out_format_, 2> scatter_of_x_and_saved_out_(thread, s_axis_, rest_axis_);
     Loop n_loop_(thread), rest_loop_(thread);
-    const auto s_size_ = thread.scalar<i64>();
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
     const auto saved_out_given_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
-        bool v2_ = (v1_ >= 0LL) && (v1_ < s_size_);
-        i64 v3_ = n_.at;
+        i64 v2_ = n_.at;
         for (Packs pack(rest_loop_); pack.next();) {
             Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
@@ -77,66 +75,63 @@ OPGEN_INLINE void kernel_3(Thread thread) {
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
                 Position rest_ = pack[item];
-                real v4_ = x_pack_[item];
-                real v5_ = 0;
+                real v3_ = x_pack_[item];
+                real v4_ = 0;
                 if (flag_) {
-                    v5_ = saved_out_pack_[item];
+                    v4_ = saved_out_pack_[item];
                 }
-                real v6_ = 0;
+                real v5_ = 0;
                 if (flag_2_) {
-                    v6_ = out_pack_[item];
+                    v5_ = out_pack_[item];
                 }
-                bool v7_ = v4_ == where(v2_, where(saved_out_given_, v5_, v6_), real(0.0));
-                scatter_of_x_and_ids_.add(where(v7_ || isnan(v4_), v3_, 9223372036854775807LL), v1_, rest_);
+                i64 v6_ = where((v3_ == where(saved_out_given_, v4_, v5_)) || isnan(v3_), v2_, 9223372036854775807LL);
+                scatter_of_x_and_saved_out_.add(v6_, v1_, rest_);
             }
         }
     }
 }
 
-template <class ids_format_, class x_format_, class saved_out_format_, class out_format_, class scatter_of_x_and_ids_format_, class x_grad_grad_format_, class out_grad_grad_format_>
+template <class ids_format_, class x_format_, class saved_out_format_, class out_format_, class scatter_of_x_and_saved_out_format_, class x_grad_grad_format_, class out_grad_grad_format_>
 OPGEN_INLINE void kernel_4(Thread thread) {
     Axis n_axis_(thread), rest_axis_(thread), s_axis_(thread);
     Tensor<ids_format_, 1> ids_(thread, n_axis_);
     Tensor<x_format_, 2> x_(thread, n_axis_, rest_axis_);
     Tensor<saved_out_format_, 2> saved_out_(thread, s_axis_, rest_axis_);
     Tensor<out_format_, 2> out_(thread, s_axis_, rest_axis_);
-    Tensor<scatter_of_x_and_ids_format_, 2> scatter_of_x_and_ids_(thread, s_axis_, rest_axis_);
+    Tensor<scatter_of_x_and_saved_out_format_, 2> scatter_of_x_and_saved_out_(thread, s_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, n_axis_, rest_axis_);
     Scatter<Sum, out_grad_grad_format_, 2> out_grad_grad_(thread, s_axis_, rest_axis_);
     Loop n_loop_(thread), rest_loop_(thread);
-    const auto s_size_ = thread.scalar<i64>();
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
     const auto saved_out_given_ = thread.scalar<bool>();
 
     for (Forwards n_(n_loop_); n_.next();) {
         i64 v1_ = ids_(n_);
-        bool v2_ = (v1_ >= 0LL) && (v1_ < s_size_);
-        i64 v3_ = n_.at;
+        i64 v2_ = n_.at;
         for (Packs pack(rest_loop_); pack.next();) {
             Pack<real> x_pack_ = x_.load_pack(pack, n_, pack);
             Pack<real> saved_out_pack_ = {};
             if (flag_) saved_out_pack_ = saved_out_.load_pack(pack, v1_, pack);
             Pack<real> out_pack_ = {};
             if (flag_2_) out_pack_ = out_.load_pack(pack, v1_, pack);
-            Pack<i64> scatter_of_x_and_ids_pack_ = scatter_of_x_and_ids_.load_pack(pack, v1_, pack);
+            Pack<i64> scatter_of_x_and_saved_out_pack_ = scatter_of_x_and_saved_out_.load_pack(pack, v1_, pack);
             Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, n_, pack);
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
                 Position rest_ = pack[item];
-                real v4_ = x_pack_[item];
-                real v5_ = 0;
+                real v3_ = x_pack_[item];
+                real v4_ = 0;
                 if (flag_) {
-                    v5_ = saved_out_pack_[item];
+                    v4_ = saved_out_pack_[item];
                 }
-                real v6_ = 0;
+                real v5_ = 0;
                 if (flag_2_) {
-                    v6_ = out_pack_[item];
+                    v5_ = out_pack_[item];
                 }
-                bool v7_ = v4_ == where(v2_, where(saved_out_given_, v5_, v6_), real(0.0));
-                bool v8_ = (v7_ || isnan(v4_)) && (v3_ == scatter_of_x_and_ids_pack_[item]);
-                out_grad_grad_.add(where(v8_, x_grad_grad_pack_[item], real(0.0)), v1_, rest_);
+                bool v6_ = ((v3_ == where(saved_out_given_, v4_, v5_)) || isnan(v3_)) && (v2_ == scatter_of_x_and_saved_out_pack_[item]);
+                out_grad_grad_.add(where(v6_, x_grad_grad_pack_[item], real(0.0)), v1_, rest_);
             }
         }
     }

@@ -36,12 +36,18 @@ _kernel_3 = Kernel(
         Use("x"),
         Use("saved_out", moved=("s",)),
         Use("out", moved=("s",)),
-        Use("scatter_of_x_and_ids", mode="add", over=("n", "rest"), combiner="min", moved=("s",)),
+        Use(
+            "scatter_of_x_and_saved_out",
+            mode="add",
+            over=("n", "rest"),
+            combiner="min",
+            moved=("s",),
+        ),
     ),
     ("n", "n rest", "s rest", "s rest", "s rest"),
     (Loop("n"), Loop("n rest", packed=True)),
     outer=2,
-    scalars=(int, bool, bool, bool),
+    scalars=(bool, bool, bool),
 )
 _kernel_4 = Kernel(
     _source,
@@ -51,14 +57,14 @@ _kernel_4 = Kernel(
         Use("x"),
         Use("saved_out", moved=("s",)),
         Use("out", moved=("s",)),
-        Use("scatter_of_x_and_ids", moved=("s",)),
+        Use("scatter_of_x_and_saved_out", moved=("s",)),
         Use("x_grad_grad"),
         Use("out_grad_grad", mode="add", over=("n", "rest"), moved=("s",)),
     ),
     ("n", "n rest", "s rest", "s rest", "s rest", "n rest", "s rest"),
     (Loop("n"), Loop("n rest", packed=True)),
     outer=2,
-    scalars=(int, bool, bool, bool),
+    scalars=(bool, bool, bool),
 )
 _kernel_5 = Kernel(
     _source,
@@ -77,16 +83,16 @@ def schedule(_plan, _shapes, num_segments):
     saved_out_given = _shapes.given("saved_out")
     needed = out_grad_grad_wanted and not saved_out_given
     _plan.temporary("out", float, "s rest", needed=needed)
-    _plan.temporary("scatter_of_x_and_ids", int, "s rest", needed=out_grad_grad_wanted)
+    _plan.temporary("scatter_of_x_and_saved_out", int, "s rest", needed=out_grad_grad_wanted)
     _plan.launch(_kernel_1, _shapes.size("s"))
     _plan.verify("bad_index", "s", "ids has", "a scatter_max")
     if needed:
         _plan.launch(_kernel_2)
     needed_2 = out_grad_grad_wanted and saved_out_given
     if out_grad_grad_wanted:
-        _plan.launch(_kernel_3, _shapes.size("s"), needed_2, needed, saved_out_given)
+        _plan.launch(_kernel_3, needed_2, needed, saved_out_given)
     if out_grad_grad_wanted:
-        _plan.launch(_kernel_4, _shapes.size("s"), needed_2, needed, saved_out_given)
+        _plan.launch(_kernel_4, needed_2, needed, saved_out_given)
     x_grad_wanted = _plan.wanted("x_grad")
     if x_grad_wanted:
         _plan.launch(_kernel_5)

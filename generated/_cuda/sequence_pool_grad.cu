@@ -43,7 +43,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
     Tensor<out_grad_format_, 2> out_grad_(thread, s_axis_, rest_axis_);
     Tensor<x_format_, 2> x_(thread, n_axis_, rest_axis_);
     Scatter<Sum, scatter_of_start_and_stop_format_, 2> scatter_of_start_and_stop_(thread, n_axis_, rest_axis_);
-    Loop s_loop_(thread), rest_loop_(thread), n_loop_(thread), n_loop_2_(thread), n_loop_3_(thread);
+    Loop s_loop_(thread), rest_loop_(thread), n_loop_(thread), n_loop_2_(thread);
 
     for (Forwards s_(s_loop_); s_.next();) {
         i64 v1_ = s_.at;
@@ -74,9 +74,7 @@ OPGEN_INLINE void kernel_2(Thread thread) {
                 }
             }
             i64 v6_ = total_2_.result();
-            for (Forwards n_(n_loop_3_.between(start_, stop_)); n_.next();) {
-                scatter_of_start_and_stop_.add(where(v2_ && (n_.at == v6_), v3_, real(0.0)), n_, rest_);
-            }
+            scatter_of_start_and_stop_.add(where(v2_ && within(v6_, start_, stop_), v3_, real(0.0)), v6_, rest_);
         }
     }
 }
@@ -218,25 +216,23 @@ OPGEN_INLINE void kernel_7(Thread thread) {
     Tensor<min_of_start_and_stop_format_, 2> min_of_start_and_stop_(thread, s_axis_, rest_axis_);
     Tensor<out_grad_format_, 2> out_grad_(thread, s_axis_, rest_axis_);
     Scatter<Sum, scatter_of_start_and_stop_format_, 2> scatter_of_start_and_stop_(thread, n_axis_, rest_axis_);
-    Loop s_loop_(thread), n_loop_(thread), rest_loop_(thread);
+    Loop s_loop_(thread), rest_loop_(thread);
 
     for (Forwards s_(s_loop_); s_.next();) {
         i64 v1_ = s_.at;
         i64 start_ = offsets_(v1_);
         i64 stop_ = offsets_(plus(v1_, 1LL));
         bool v2_ = start_ < stop_;
-        for (Forwards n_(n_loop_.between(start_, stop_)); n_.next();) {
-            i64 v3_ = n_.at;
-            for (Packs pack(rest_loop_); pack.next();) {
-                Pack<i64> min_of_start_and_stop_pack_ = min_of_start_and_stop_.load_pack(pack, s_, pack);
-                Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
-                OPGEN_UNROLL
-                for (int item = 0; item < PACK; item++) {
-                    if (!pack.has(item)) break;
-                    Position rest_ = pack[item];
-                    real v4_ = where(v2_ && (v3_ == min_of_start_and_stop_pack_[item]), out_grad_pack_[item], real(0.0));
-                    scatter_of_start_and_stop_.add(v4_, n_, rest_);
-                }
+        for (Packs pack(rest_loop_); pack.next();) {
+            Pack<i64> min_of_start_and_stop_pack_ = min_of_start_and_stop_.load_pack(pack, s_, pack);
+            Pack<real> out_grad_pack_ = out_grad_.load_pack(pack, s_, pack);
+            OPGEN_UNROLL
+            for (int item = 0; item < PACK; item++) {
+                if (!pack.has(item)) break;
+                Position rest_ = pack[item];
+                i64 v3_ = min_of_start_and_stop_pack_[item];
+                real v4_ = where(v2_ && within(v3_, start_, stop_), out_grad_pack_[item], real(0.0));
+                scatter_of_start_and_stop_.add(v4_, v3_, rest_);
             }
         }
     }

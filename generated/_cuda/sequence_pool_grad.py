@@ -27,7 +27,7 @@ _kernel_2 = Kernel(
         Use("offsets", moved=("p",)),
         Use("out_grad"),
         Use("x"),
-        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest", "n"), skips=True),
+        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest"), moved=("n",)),
     ),
     ("p", "s rest", "n rest", "n rest"),
     (
@@ -35,7 +35,6 @@ _kernel_2 = Kernel(
         Loop("s rest"),
         Loop("s rest n", role="reduce", packed=True, thin_rows=("s",)),
         Loop("s rest n", role="reduce", packed=True, thin_rows=("s",)),
-        Loop("s rest n", thin_rows=("s",)),
     ),
     outer=2,
     scalars=(),
@@ -100,11 +99,11 @@ _kernel_7 = Kernel(
         Use("offsets", moved=("p",)),
         Use("min_of_start_and_stop"),
         Use("out_grad"),
-        Use("scatter_of_start_and_stop", mode="add", over=("s", "n", "rest"), skips=True),
+        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest"), moved=("n",)),
     ),
     ("p", "s rest", "s rest", "n rest"),
-    (Loop("s"), Loop("s n", thin_rows=("s",)), Loop("s n rest", packed=True)),
-    outer=3,
+    (Loop("s"), Loop("s rest", packed=True)),
+    outer=2,
     scalars=(),
 )
 

@@ -62,7 +62,7 @@ OPGEN_INLINE void kernel_3(Thread thread) {
     Tensor<x_format_, 2> x_(thread, n_axis_, rest_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, n_axis_, rest_axis_);
     Tensor<out_grad_grad_format_, 2> out_grad_grad_(thread, s_axis_, rest_axis_);
-    Loop s_loop_(thread), n_loop_(thread), rest_loop_(thread), n_loop_2_(thread), n_loop_3_(thread), n_loop_4_(thread);
+    Loop s_loop_(thread), n_loop_(thread), rest_loop_(thread), n_loop_2_(thread), n_loop_3_(thread);
     const auto flag_ = thread.scalar<bool>();
     const auto flag_2_ = thread.scalar<bool>();
     const auto flag_3_ = thread.scalar<bool>();
@@ -132,24 +132,11 @@ OPGEN_INLINE void kernel_3(Thread thread) {
                 }
             }
             i64 v11_ = total_4_.result();
-            Total<Sum, real> total_5_(n_loop_4_);
+            real v12_ = 0;
             if (flag_4_) {
-                for (Packs pack(n_loop_4_.between(start_, stop_)); pack.next();) {
-                    Pack<real> x_grad_grad_pack_2_ = x_grad_grad_.load_pack(pack, pack, rest_);
-                    OPGEN_UNROLL
-                    for (int item = 0; item < PACK; item++) {
-                        if (!pack.has(item)) break;
-                        Position n_ = pack[item];
-                        total_5_.include(where(n_.at == v11_, x_grad_grad_pack_2_[item], real(0.0)));
-                    }
-                }
+                v12_ = where(v2_ && within(v11_, start_, stop_), x_grad_grad_(v11_, rest_), real(0.0));
             }
-            real v12_ = total_5_.result();
-            real v13_ = 0;
-            if (flag_4_) {
-                v13_ = where(v2_, v12_, real(0.0));
-            }
-            out_grad_grad_.store(where(flag_5_, v13_, v9_), s_, rest_);
+            out_grad_grad_.store(where(flag_5_, v12_, v9_), s_, rest_);
         }
     }
 }
@@ -214,39 +201,8 @@ OPGEN_INLINE void kernel_5(Thread thread) {
     }
 }
 
-template <class offsets_format_, class min_of_start_and_stop_format_, class x_grad_grad_format_, class sum_of_start_and_stop_format_>
-OPGEN_INLINE void kernel_6(Thread thread) {
-    Axis p_axis_(thread), s_axis_(thread), rest_axis_(thread), n_axis_(thread);
-    Tensor<offsets_format_, 1> offsets_(thread, p_axis_);
-    Tensor<min_of_start_and_stop_format_, 2> min_of_start_and_stop_(thread, s_axis_, rest_axis_);
-    Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, n_axis_, rest_axis_);
-    Tensor<sum_of_start_and_stop_format_, 2> sum_of_start_and_stop_(thread, s_axis_, rest_axis_);
-    Loop s_loop_(thread), rest_loop_(thread), n_loop_(thread);
-
-    for (Forwards s_(s_loop_); s_.next();) {
-        i64 v1_ = s_.at;
-        i64 start_ = offsets_(v1_);
-        i64 stop_ = offsets_(plus(v1_, 1LL));
-        for (Forwards rest_(rest_loop_); rest_.next();) {
-            i64 v2_ = min_of_start_and_stop_(s_, rest_);
-            Total<Sum, real> total_(n_loop_);
-            for (Packs pack(n_loop_.between(start_, stop_)); pack.next();) {
-                Pack<real> x_grad_grad_pack_ = x_grad_grad_.load_pack(pack, pack, rest_);
-                OPGEN_UNROLL
-                for (int item = 0; item < PACK; item++) {
-                    if (!pack.has(item)) break;
-                    Position n_ = pack[item];
-                    total_.include(where(n_.at == v2_, x_grad_grad_pack_[item], real(0.0)));
-                }
-            }
-            real v3_ = total_.result();
-            sum_of_start_and_stop_.store(v3_, s_, rest_);
-        }
-    }
-}
-
 template <class offsets_format_, class any_of_start_and_stop_format_>
-OPGEN_INLINE void kernel_7(Thread thread) {
+OPGEN_INLINE void kernel_6(Thread thread) {
     Axis p_axis_(thread), s_axis_(thread);
     Tensor<offsets_format_, 1> offsets_(thread, p_axis_);
     Tensor<any_of_start_and_stop_format_, 1> any_of_start_and_stop_(thread, s_axis_);
@@ -265,12 +221,12 @@ OPGEN_INLINE void kernel_7(Thread thread) {
     }
 }
 
-template <class offsets_format_, class x_grad_grad_format_, class sum_of_start_and_stop_2_format_>
-OPGEN_INLINE void kernel_8(Thread thread) {
+template <class offsets_format_, class x_grad_grad_format_, class sum_of_start_and_stop_format_>
+OPGEN_INLINE void kernel_7(Thread thread) {
     Axis p_axis_(thread), n_axis_(thread), rest_axis_(thread), s_axis_(thread);
     Tensor<offsets_format_, 1> offsets_(thread, p_axis_);
     Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, n_axis_, rest_axis_);
-    Tensor<sum_of_start_and_stop_2_format_, 2> sum_of_start_and_stop_2_(thread, s_axis_, rest_axis_);
+    Tensor<sum_of_start_and_stop_format_, 2> sum_of_start_and_stop_(thread, s_axis_, rest_axis_);
     Loop s_loop_(thread), rest_loop_(thread), n_loop_(thread);
 
     for (Forwards s_(s_loop_); s_.next();) {
@@ -288,18 +244,19 @@ OPGEN_INLINE void kernel_8(Thread thread) {
                 }
             }
             real v2_ = total_.result();
-            sum_of_start_and_stop_2_.store(v2_, s_, rest_);
+            sum_of_start_and_stop_.store(v2_, s_, rest_);
         }
     }
 }
 
-template <class offsets_format_, class any_of_start_and_stop_format_, class sum_of_start_and_stop_format_, class sum_of_start_and_stop_2_format_, class out_grad_grad_format_>
-OPGEN_INLINE void kernel_9(Thread thread) {
-    Axis p_axis_(thread), s_axis_(thread), rest_axis_(thread);
+template <class offsets_format_, class any_of_start_and_stop_format_, class min_of_start_and_stop_format_, class x_grad_grad_format_, class sum_of_start_and_stop_format_, class out_grad_grad_format_>
+OPGEN_INLINE void kernel_8(Thread thread) {
+    Axis p_axis_(thread), s_axis_(thread), rest_axis_(thread), n_axis_(thread);
     Tensor<offsets_format_, 1> offsets_(thread, p_axis_);
     Tensor<any_of_start_and_stop_format_, 1> any_of_start_and_stop_(thread, s_axis_);
+    Tensor<min_of_start_and_stop_format_, 2> min_of_start_and_stop_(thread, s_axis_, rest_axis_);
+    Tensor<x_grad_grad_format_, 2> x_grad_grad_(thread, n_axis_, rest_axis_);
     Tensor<sum_of_start_and_stop_format_, 2> sum_of_start_and_stop_(thread, s_axis_, rest_axis_);
-    Tensor<sum_of_start_and_stop_2_format_, 2> sum_of_start_and_stop_2_(thread, s_axis_, rest_axis_);
     Tensor<out_grad_grad_format_, 2> out_grad_grad_(thread, s_axis_, rest_axis_);
     Loop s_loop_(thread), rest_loop_(thread);
     const auto flag_ = thread.scalar<bool>();
@@ -326,23 +283,25 @@ OPGEN_INLINE void kernel_9(Thread thread) {
             v5_ = to_float(where(flag_3_, 1LL, v4_));
         }
         for (Packs pack(rest_loop_); pack.next();) {
+            Pack<i64> min_of_start_and_stop_pack_ = {};
+            if (flag_4_) min_of_start_and_stop_pack_ = min_of_start_and_stop_.load_pack(pack, s_, pack);
             Pack<real> sum_of_start_and_stop_pack_ = {};
-            if (flag_4_) sum_of_start_and_stop_pack_ = sum_of_start_and_stop_.load_pack(pack, s_, pack);
-            Pack<real> sum_of_start_and_stop_2_pack_ = {};
-            if (flag_) sum_of_start_and_stop_2_pack_ = sum_of_start_and_stop_2_.load_pack(pack, s_, pack);
+            if (flag_) sum_of_start_and_stop_pack_ = sum_of_start_and_stop_.load_pack(pack, s_, pack);
             Pack<typename out_grad_grad_format_::Value> out_grad_grad_pack_ = {};
             OPGEN_UNROLL
             for (int item = 0; item < PACK; item++) {
                 if (!pack.has(item)) break;
+                Position rest_ = pack[item];
                 real v6_ = 0;
                 if (flag_4_) {
-                    v6_ = where(v2_, sum_of_start_and_stop_pack_[item], real(0.0));
+                    i64 v7_ = min_of_start_and_stop_pack_[item];
+                    v6_ = where(v2_ && within(v7_, start_, stop_), x_grad_grad_(v7_, rest_), real(0.0));
                 }
-                real v7_ = 0;
+                real v8_ = 0;
                 if (flag_) {
-                    v7_ = where(v3_, sum_of_start_and_stop_2_pack_[item] / v5_, real(0.0));
+                    v8_ = where(v3_, sum_of_start_and_stop_pack_[item] / v5_, real(0.0));
                 }
-                out_grad_grad_pack_[item] = where(flag_5_, v6_, v7_);
+                out_grad_grad_pack_[item] = where(flag_5_, v6_, v8_);
             }
             out_grad_grad_.store_pack(out_grad_grad_pack_, pack, s_, pack);
         }

@@ -35,7 +35,7 @@ _kernel_3 = Kernel(
     (
         Use("offsets", moved=("p",)),
         Use("x"),
-        Use("x_grad_grad"),
+        Use("x_grad_grad", moved=("n",)),
         Use("out_grad_grad", mode="write"),
     ),
     ("p", "n rest", "n rest", "s rest"),
@@ -43,7 +43,6 @@ _kernel_3 = Kernel(
         Loop("s"),
         Loop("s n", role="reduce", thin_rows=("s",)),
         Loop("s rest"),
-        Loop("s rest n", role="reduce", packed=True, thin_rows=("s",)),
         Loop("s rest n", role="reduce", packed=True, thin_rows=("s",)),
         Loop("s rest n", role="reduce", packed=True, thin_rows=("s",)),
     ),
@@ -80,24 +79,19 @@ _kernel_5 = Kernel(
 _kernel_6 = Kernel(
     _source,
     "kernel_6",
-    (
-        Use("offsets", moved=("p",)),
-        Use("min_of_start_and_stop"),
-        Use("x_grad_grad"),
-        Use("sum_of_start_and_stop", mode="reduce"),
-    ),
-    ("p", "s rest", "n rest", "s rest"),
-    (Loop("s"), Loop("s rest"), Loop("s rest n", role="reduce", packed=True, thin_rows=("s",))),
-    outer=3,
+    (Use("offsets", moved=("p",)), Use("any_of_start_and_stop", mode="reduce", combiner="max")),
+    ("p", "s"),
+    (Loop("s"), Loop("s n", role="reduce", thin_rows=("s",))),
+    outer=2,
     scalars=(),
 )
 _kernel_7 = Kernel(
     _source,
     "kernel_7",
-    (Use("offsets", moved=("p",)), Use("any_of_start_and_stop", mode="reduce", combiner="max")),
-    ("p", "s"),
-    (Loop("s"), Loop("s n", role="reduce", thin_rows=("s",))),
-    outer=2,
+    (Use("offsets", moved=("p",)), Use("x_grad_grad"), Use("sum_of_start_and_stop", mode="reduce")),
+    ("p", "n rest", "s rest"),
+    (Loop("s"), Loop("s rest"), Loop("s rest n", role="reduce", packed=True, thin_rows=("s",))),
+    outer=3,
     scalars=(),
 )
 _kernel_8 = Kernel(
@@ -105,25 +99,13 @@ _kernel_8 = Kernel(
     "kernel_8",
     (
         Use("offsets", moved=("p",)),
-        Use("x_grad_grad"),
-        Use("sum_of_start_and_stop_2", mode="reduce"),
-    ),
-    ("p", "n rest", "s rest"),
-    (Loop("s"), Loop("s rest"), Loop("s rest n", role="reduce", packed=True, thin_rows=("s",))),
-    outer=3,
-    scalars=(),
-)
-_kernel_9 = Kernel(
-    _source,
-    "kernel_9",
-    (
-        Use("offsets", moved=("p",)),
         Use("any_of_start_and_stop"),
+        Use("min_of_start_and_stop"),
+        Use("x_grad_grad", moved=("n",)),
         Use("sum_of_start_and_stop"),
-        Use("sum_of_start_and_stop_2"),
         Use("out_grad_grad", mode="write"),
     ),
-    ("p", "s", "s rest", "s rest", "s rest"),
+    ("p", "s", "s rest", "n rest", "s rest", "s rest"),
     (Loop("s"), Loop("s rest", packed=True)),
     outer=2,
     scalars=(bool, bool, bool, bool, bool),
@@ -203,10 +185,9 @@ def _split(_plan, _shapes, pool_type, pad_value):
     needed = out_grad_grad_wanted and pool_type == "max"
     _plan.temporary("max_of_start_and_stop", float, "s rest", needed=needed)
     _plan.temporary("min_of_start_and_stop", int, "s rest", needed=needed)
-    _plan.temporary("sum_of_start_and_stop", float, "s rest", needed=needed)
     needed_2 = out_grad_grad_wanted and not pool_type == "max"
     _plan.temporary("any_of_start_and_stop", bool, "s", needed=needed_2)
-    _plan.temporary("sum_of_start_and_stop_2", float, "s rest", needed=needed_2)
+    _plan.temporary("sum_of_start_and_stop", float, "s rest", needed=needed_2)
     _plan.launch(_kernel_1, _shapes.size("n") + 1)
     _plan.require("bad_index", "offsets must not decrease")
     v1 = (
@@ -254,18 +235,16 @@ def _split(_plan, _shapes, pool_type, pad_value):
         _plan.launch(_kernel_4)
     if needed:
         _plan.launch(_kernel_5)
-    if needed:
+    if needed_2:
         _plan.launch(_kernel_6)
     if needed_2:
         _plan.launch(_kernel_7)
-    if needed_2:
-        _plan.launch(_kernel_8)
     x_grad_wanted = _plan.wanted("x_grad")
     if x_grad_wanted:
         _plan.launch(_kernel_2)
     if out_grad_grad_wanted:
         _plan.launch(
-            _kernel_9,
+            _kernel_8,
             needed_2,
             needed_2 and not pool_type == "sum",
             pool_type == "sum",

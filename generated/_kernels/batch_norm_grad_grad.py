@@ -579,39 +579,27 @@ def _kernel_7(x_grad_grad, sum_of_x_grad_grad, c_span, n_span, rest_span):
 
 
 @kernel(
-    loop("c", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
-    reads="sum_of_x_grad_grad",
-    writes="ratio_of_x_grad_grad",
-    outer="c",
-    scalars="float",
-)
-def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, c_span, scalar):
-    for c in c_span:
-        ratio_of_x_grad_grad[c] = sum_of_x_grad_grad[c] / scalar
-
-
-@kernel(
     loop(
         "c",
         "map",
-        30,
-        reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
-        writes="ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z",
+        35,
+        reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
+        writes="ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z",
     ),
-    reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
-    writes="ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z",
+    reads="sum_of_out_grad_and_scale rsqrt_of_var sum_of_z sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z",
+    writes="ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z",
     outer="c",
     scalars="bool float bool float bool bool bool bool",
 )
-def _kernel_9(
+def _kernel_8(
     sum_of_out_grad_and_scale,
     rsqrt_of_var,
     sum_of_z,
-    ratio_of_x_grad_grad,
+    sum_of_x_grad_grad,
     sum_of_z_2,
     sum_of_x_grad_grad_and_z,
     ratio_of_out_grad_and_scale,
-    ratio_of_x_grad_grad_and_z,
+    product_of_x_grad_grad_and_z,
     c_span,
     flag,
     scalar,
@@ -625,198 +613,262 @@ def _kernel_9(
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = sum_of_out_grad_and_scale[c] * (-0.5 * rsqrt_of_var[c])
-        var = where(frozen, 0.0, sum_of_z[c] / scalar)
-        v2 = var + epsilon
-        if flag:
-            ratio_of_out_grad_and_scale[c] = v1 / v2 / scalar
+            v1 = sum_of_out_grad_and_scale[c]
+        v2 = -0.5 * rsqrt_of_var[c]
         v3 = unset()
+        if flag:
+            v3 = v1 * v2
+        var = where(frozen, 0.0, sum_of_z[c] / scalar)
+        v4 = var + epsilon
+        if flag:
+            ratio_of_out_grad_and_scale[c] = v3 / v4 / scalar
+        v5 = unset()
         if flag_2:
-            v4 = ratio_of_x_grad_grad[c]
-            v3 = (-v4 - v4) * sum_of_z_2[c]
+            v6 = sum_of_x_grad_grad[c] / scalar
+            v5 = (-v6 - v6) * sum_of_z_2[c]
         if flag_3:
-            v5 = where(flag_4, v3, 0.0) + where(flag_5, sum_of_x_grad_grad_and_z[c], 0.0)
-            ratio_of_x_grad_grad_and_z[c] = v5 / scalar / v2
+            v7 = where(flag_4, v5, 0.0) + where(flag_5, sum_of_x_grad_grad_and_z[c], 0.0)
+            product_of_x_grad_grad_and_z[c] = v7 / scalar / v4 * v2
 
 
 @kernel(
     loop(
         "c",
         "map",
-        50,
-        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z ratio_of_out_grad_and_scale sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 ratio_of_x_grad_grad_and_z sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var mean",
-        writes="ratio_of_x_grad_grad_and_z_2 sum_of_x_grad_grad_and_var",
+        64,
+        reads="sum_of_x_grad_grad ratio_of_out_grad_and_scale sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var product_of_x_grad_grad_and_z mean bias_grad_grad scale_grad_grad scale",
+        writes="product_of_x_grad_grad_and_out_grad ratio_of_x_grad_grad_and_z sum_of_x_grad_grad_and_var",
     ),
     loop("c n", "reduce", 0),
-    loop("c n rest", "reduce", 10, reads="x x_grad_grad out_grad"),
-    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z ratio_of_out_grad_and_scale sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 ratio_of_x_grad_grad_and_z sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var mean x x_grad_grad out_grad",
-    writes="ratio_of_x_grad_grad_and_z_2 sum_of_x_grad_grad_and_var",
+    loop("c n rest", "reduce", 19, reads="x x_grad_grad out_grad", writes="out_grad_grad"),
+    reads="sum_of_x_grad_grad ratio_of_out_grad_and_scale sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_out_grad_and_scale sum_of_x_grad_grad_and_out_grad rsqrt_of_var product_of_x_grad_grad_and_z mean bias_grad_grad scale_grad_grad scale x x_grad_grad out_grad",
+    writes="product_of_x_grad_grad_and_out_grad ratio_of_x_grad_grad_and_z out_grad_grad sum_of_x_grad_grad_and_var",
     outer="c",
-    scalars="bool bool bool bool bool bool float bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool float bool bool bool bool bool bool bool bool bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_10(
-    ratio_of_x_grad_grad,
+def _kernel_9(
+    sum_of_x_grad_grad,
+    ratio_of_out_grad_and_scale,
     sum_of_z_2,
     sum_of_x_grad_grad_and_z,
-    ratio_of_out_grad_and_scale,
     sum_of_z,
     sum_of_scale_grad_grad_and_out_grad,
     sum_of_out_grad_and_scale_2,
-    ratio_of_x_grad_grad_and_z,
     sum_of_out_grad_and_scale,
     sum_of_x_grad_grad_and_out_grad,
     rsqrt_of_var,
+    product_of_x_grad_grad_and_z,
     mean,
+    bias_grad_grad,
+    scale_grad_grad,
+    scale,
     x,
     x_grad_grad,
     out_grad,
-    ratio_of_x_grad_grad_and_z_2,
+    product_of_x_grad_grad_and_out_grad,
+    ratio_of_x_grad_grad_and_z,
+    out_grad_grad,
     sum_of_x_grad_grad_and_var,
     c_span,
     n_span,
     rest_span,
     flag,
+    scalar,
     flag_2,
     flag_3,
     flag_4,
     flag_5,
     flag_6,
-    scalar,
-    frozen,
-    epsilon,
     flag_7,
     flag_8,
     flag_9,
-    scale_grad_grad_given,
     flag_10,
+    frozen,
+    epsilon,
     flag_11,
     flag_12,
     flag_13,
+    scale_grad_grad_given,
     flag_14,
     flag_15,
-    x_grad_grad_given,
     flag_16,
     flag_17,
     flag_18,
+    x_grad_grad_given,
     flag_19,
     flag_20,
     flag_21,
+    flag_22,
+    flag_23,
+    flag_24,
+    flag_25,
+    bias_grad_grad_given,
+    flag_26,
+    flag_27,
+    flag_28,
+    flag_29,
+    flag_30,
+    flag_31,
+    flag_32,
+    out_grad_grad_wanted,
+    flag_33,
 ):
     for c in c_span:
         v1 = unset()
         if flag:
-            v1 = ratio_of_x_grad_grad[c]
+            v1 = sum_of_x_grad_grad[c] / scalar
         v2 = unset()
         if flag_2:
-            v2 = (-v1 - v1) * sum_of_z_2[c]
+            v2 = -v1 - v1
         v3 = unset()
         if flag_3:
-            v4 = where(flag_4, v2, 0.0) + where(flag_5, sum_of_x_grad_grad_and_z[c], 0.0)
-            v3 = v4 * ratio_of_out_grad_and_scale[c]
+            v3 = ratio_of_out_grad_and_scale[c]
+        v4 = unset()
+        if flag_4:
+            v4 = v2 * v3
+        if flag_5:
+            product_of_x_grad_grad_and_out_grad[c] = where(flag_6, v4, 0.0)
         v5 = unset()
-        if flag_6:
-            var = where(frozen, 0.0, sum_of_z[c] / scalar)
-            v5 = var + epsilon
+        if flag_7:
+            v5 = v2 * sum_of_z_2[c]
         v6 = unset()
-        if flag_3:
-            v6 = -(v3 / v5)
         v7 = unset()
-        if flag_7:
-            v7 = where(flag_5, v6, 0.0)
-        v8 = unset()
         if flag_8:
-            v8 = sum_of_scale_grad_grad_and_out_grad[c]
-        v9 = unset()
-        if flag_9:
-            v9 = where(scale_grad_grad_given, v8, 0.0)
-        v10 = unset()
+            v7 = where(flag_6, v5, 0.0) + where(flag_9, sum_of_x_grad_grad_and_z[c], 0.0)
+            v6 = v7 * v3
+        v8 = unset()
         if flag_10:
-            v10 = -(v1 * sum_of_out_grad_and_scale_2[c])
+            var = where(frozen, 0.0, sum_of_z[c] / scalar)
+            v8 = var + epsilon
+        v9 = unset()
+        if flag_8:
+            v9 = -(v6 / v8)
+        v10 = unset()
+        if flag_11:
+            v10 = where(flag_9, v9, 0.0)
         v11 = unset()
-        if flag_9:
-            v11 = v9 + where(flag_4, v10, 0.0)
+        if flag_12:
+            v11 = sum_of_scale_grad_grad_and_out_grad[c]
         v12 = unset()
-        if flag_11:
-            v12 = where(flag_12, v11, 0.0)
-        v13 = unset()
         if flag_13:
-            v13 = ratio_of_x_grad_grad_and_z[c]
-        v14 = unset()
+            v12 = where(scale_grad_grad_given, v11, 0.0)
+        v13 = unset()
         if flag_14:
-            v14 = v13 * sum_of_out_grad_and_scale[c] * -0.5
+            v13 = -(v1 * sum_of_out_grad_and_scale_2[c])
+        v14 = unset()
+        if flag_13:
+            v14 = v12 + where(flag_6, v13, 0.0)
         v15 = unset()
-        if flag_11:
-            v15 = v12 + where(flag_5, v14, 0.0)
+        if flag_15:
+            v15 = where(flag_16, v14, 0.0)
         v16 = unset()
-        if flag_6:
-            v16 = where(flag_15, v15, 0.0)
-        v17 = unset()
-        if flag_3:
-            v17 = sum_of_x_grad_grad_and_out_grad[c]
-        v18 = unset()
-        if flag_6:
-            v18 = v16 + where(x_grad_grad_given, v17, 0.0)
-        v19 = unset()
-        if flag_16:
-            v19 = rsqrt_of_var[c]
-        v20 = unset()
         if flag_17:
-            v20 = -0.5 * v19
+            v16 = v7 / scalar / v8 * sum_of_out_grad_and_scale[c] * -0.5
+        v17 = unset()
+        if flag_15:
+            v17 = v15 + where(flag_9, v16, 0.0)
+        v18 = unset()
+        if flag_10:
+            v18 = where(flag_18, v17, 0.0)
+        v19 = unset()
+        if flag_8:
+            v19 = sum_of_x_grad_grad_and_out_grad[c]
+        v20 = unset()
+        if flag_10:
+            v20 = v18 + where(x_grad_grad_given, v19, 0.0)
         v21 = unset()
-        if flag_6:
-            v21 = v18 * v20 / v5
-        if flag_7:
-            ratio_of_x_grad_grad_and_z_2[c] = (v7 + where(flag_18, v21, 0.0)) / scalar
-        v22 = unset()
         if flag_19:
-            v22 = -(v1 * v19)
+            v21 = rsqrt_of_var[c]
+        v22 = unset()
+        if flag_10:
+            v22 = v20 * (-0.5 * v21) / v8
+        if flag_11:
+            ratio_of_x_grad_grad_and_z[c] = (v10 + where(flag_20, v22, 0.0)) / scalar
         v23 = unset()
+        if flag_21:
+            v23 = -(v1 * v21)
         v24 = unset()
         v25 = unset()
-        if flag_20:
-            v25 = where(flag_4, v22, 0.0)
-            v24 = v13 * v20
-            v23 = mean[c]
+        if flag_22:
+            v25 = where(flag_6, v23, 0.0)
+            v24 = product_of_x_grad_grad_and_z[c]
+        v26 = unset()
+        if flag_23:
+            v26 = mean[c]
+        v27 = unset()
+        if flag_24:
+            v27 = bias_grad_grad[c]
+        v28 = unset()
+        if flag_25:
+            v28 = where(bias_grad_grad_given, v27, 0.0)
+        v29 = unset()
+        if flag_26:
+            v29 = scale_grad_grad[c]
+        v30 = unset()
+        if flag_27:
+            v30 = scale[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
-        if flag_21:
+        if flag_28:
             for n in n_span:
                 for rest in rest_span:
-                    v26 = unset()
-                    if flag_20:
-                        z = x[n, c, rest] - v23
-                        v26 = v25 + where(flag_5, v24 * z, 0.0)
-                    v27 = where(flag_5, v26, 0.0) + where(
-                        x_grad_grad_given, x_grad_grad[n, c, rest] * v19, 0.0
-                    )
-                    include(total, v27 * out_grad[n, c, rest], n, rest)
-        v28 = result(total)
-        if flag_21:
-            sum_of_x_grad_grad_and_var[c] = v28
+                    z = unset()
+                    if flag_23:
+                        z = x[n, c, rest] - v26
+                    v31 = unset()
+                    if flag_22:
+                        v31 = v25 + where(flag_9, v24 * z, 0.0)
+                    v32 = unset()
+                    if flag_29:
+                        v32 = where(flag_9, v31, 0.0) + where(
+                            x_grad_grad_given, x_grad_grad[n, c, rest] * v21, 0.0
+                        )
+                    if flag_30:
+                        include(total, v32 * out_grad[n, c, rest], n, rest)
+                    v33 = unset()
+                    if flag_26:
+                        v33 = v29 * (z * v21)
+                    v34 = unset()
+                    if flag_25:
+                        v34 = v28 + where(scale_grad_grad_given, v33, 0.0)
+                    v35 = unset()
+                    if flag_31:
+                        v35 = where(flag_32, v34, 0.0)
+                    v36 = unset()
+                    if flag_27:
+                        v36 = v32 * v30
+                    v37 = unset()
+                    if flag_31:
+                        v37 = v35 + where(x_grad_grad_given, v36, 0.0)
+                    if out_grad_grad_wanted:
+                        out_grad_grad[n, c, rest] = where(flag_33, v37, 0.0)
+        v38 = result(total)
+        if flag_30:
+            sum_of_x_grad_grad_and_var[c] = v38
 
 
 @kernel(
     loop(
         "c",
         "map",
-        8,
-        reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean",
+        2,
+        reads="scale_grad_grad rsqrt_of_var product_of_x_grad_grad_and_out_grad ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z mean",
         writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
     loop("c n", "reduce", 0),
     loop("c n rest", "reduce", 19, reads="out_grad x_grad_grad x"),
-    reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean out_grad x_grad_grad x",
+    reads="scale_grad_grad rsqrt_of_var product_of_x_grad_grad_and_out_grad ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z mean out_grad x_grad_grad x",
     others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("n", "rest")),),
     outer="c n rest",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_11(
+def _kernel_10(
     scale_grad_grad,
     rsqrt_of_var,
-    ratio_of_x_grad_grad,
+    product_of_x_grad_grad_and_out_grad,
     ratio_of_out_grad_and_scale,
-    ratio_of_x_grad_grad_and_z,
+    product_of_x_grad_grad_and_z,
     scale,
-    ratio_of_x_grad_grad_and_z_2,
+    ratio_of_x_grad_grad_and_z,
     mean,
     out_grad,
     x_grad_grad,
@@ -830,74 +882,63 @@ def _kernel_11(
     flag_3,
     flag_4,
     flag_5,
+    scale_grad_grad_given,
     flag_6,
     flag_7,
-    scale_grad_grad_given,
     flag_8,
     flag_9,
     flag_10,
-    flag_11,
-    flag_12,
 ):
     for c in c_span:
         v1 = unset()
+        v2 = unset()
         if flag:
             v1 = scale_grad_grad[c]
-        v2 = unset()
-        if flag_2:
             v2 = rsqrt_of_var[c]
         v3 = unset()
-        if flag_3:
-            v4 = ratio_of_x_grad_grad[c]
-            v3 = -v4 - v4
+        if flag_2:
+            v3 = product_of_x_grad_grad_and_out_grad[c]
+        v4 = unset()
         v5 = unset()
-        if flag_4:
-            v5 = ratio_of_out_grad_and_scale[c]
         v6 = unset()
         if flag_3:
-            v6 = v3 * v5
+            v4 = ratio_of_out_grad_and_scale[c]
+            v6 = product_of_x_grad_grad_and_z[c]
+            v5 = scale[c]
         v7 = unset()
-        if flag_5:
-            v7 = where(flag_6, v6, 0.0)
         v8 = unset()
-        v9 = unset()
         if flag_4:
-            v9 = ratio_of_x_grad_grad_and_z[c] * (-0.5 * v2)
-            v8 = scale[c]
-        v10 = unset()
-        v11 = unset()
-        if flag_7:
-            v11 = ratio_of_x_grad_grad_and_z_2[c]
-            v10 = mean[c]
+            v8 = ratio_of_x_grad_grad_and_z[c]
+            v7 = mean[c]
         total = start_sum(0.0, (c_span,), (n_span, rest_span))
         for n in n_span:
             for rest in rest_span:
-                v12 = unset()
-                if flag_2:
-                    v12 = out_grad[n, c, rest]
-                v13 = unset()
-                if flag:
-                    v13 = v1 * v12 * v2
-                v14 = unset()
+                v9 = unset()
                 if flag_5:
-                    v14 = where(scale_grad_grad_given, v13, 0.0) + v7
+                    v9 = out_grad[n, c, rest]
+                v10 = unset()
+                if flag:
+                    v10 = v1 * v9 * v2
+                v11 = unset()
+                if flag_2:
+                    v11 = where(scale_grad_grad_given, v10, 0.0) + v3
+                v12 = unset()
+                if flag_6:
+                    v12 = where(flag_7, v11, 0.0)
+                v13 = unset()
+                if flag_3:
+                    v14 = x_grad_grad[n, c, rest]
+                    v13 = (v14 + v14) * v4 + v6 * (v9 * v5)
                 v15 = unset()
-                if flag_8:
-                    v15 = where(flag_9, v14, 0.0)
-                v16 = unset()
+                if flag_6:
+                    v15 = v12 + where(flag_8, v13, 0.0)
+                v16 = where(flag_9, v15, 0.0)
+                v17 = unset()
                 if flag_4:
-                    v17 = x_grad_grad[n, c, rest]
-                    v16 = (v17 + v17) * v5 + v9 * (v12 * v8)
-                v18 = unset()
-                if flag_8:
-                    v18 = v15 + where(flag_10, v16, 0.0)
-                v19 = where(flag_11, v18, 0.0)
-                v20 = unset()
-                if flag_7:
-                    z = x[n, c, rest] - v10
-                    v21 = v11 * z
-                    v20 = v21 + v21
-                include(total, v19 + where(flag_12, v20, 0.0), n, rest)
+                    z = x[n, c, rest] - v7
+                    v18 = v8 * z
+                    v17 = v18 + v18
+                include(total, v16 + where(flag_10, v17, 0.0), n, rest)
         sum_of_scale_grad_grad_and_out_grad_2[c] = result(total)
 
 
@@ -914,7 +955,7 @@ def _kernel_11(
     outer="c",
     scalars="bool float bool",
 )
-def _kernel_12(
+def _kernel_11(
     sum_of_scale_grad_grad_and_out_grad_2,
     neg_of_scale_grad_grad_and_out_grad,
     c_span,
@@ -934,31 +975,29 @@ def _kernel_12(
     loop(
         "n c",
         "map",
-        10,
-        reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean neg_of_scale_grad_grad_and_out_grad bias_grad_grad",
+        0,
+        reads="scale_grad_grad rsqrt_of_var product_of_x_grad_grad_and_out_grad ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z mean neg_of_scale_grad_grad_and_out_grad",
     ),
-    loop("n c rest", "map", 37, reads="out_grad x_grad_grad x", writes="x_grad out_grad_grad"),
-    reads="scale_grad_grad rsqrt_of_var ratio_of_x_grad_grad ratio_of_out_grad_and_scale ratio_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z_2 mean neg_of_scale_grad_grad_and_out_grad bias_grad_grad out_grad x_grad_grad x",
-    writes="x_grad out_grad_grad",
+    loop("n c rest", "map", 21, reads="out_grad x_grad_grad x", writes="x_grad"),
+    reads="scale_grad_grad rsqrt_of_var product_of_x_grad_grad_and_out_grad ratio_of_out_grad_and_scale product_of_x_grad_grad_and_z scale ratio_of_x_grad_grad_and_z mean neg_of_scale_grad_grad_and_out_grad out_grad x_grad_grad x",
+    writes="x_grad",
     outer="n c rest",
-    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_13(
+def _kernel_12(
     scale_grad_grad,
     rsqrt_of_var,
-    ratio_of_x_grad_grad,
+    product_of_x_grad_grad_and_out_grad,
     ratio_of_out_grad_and_scale,
-    ratio_of_x_grad_grad_and_z,
+    product_of_x_grad_grad_and_z,
     scale,
-    ratio_of_x_grad_grad_and_z_2,
+    ratio_of_x_grad_grad_and_z,
     mean,
     neg_of_scale_grad_grad_and_out_grad,
-    bias_grad_grad,
     out_grad,
     x_grad_grad,
     x,
     x_grad,
-    out_grad_grad,
     n_span,
     c_span,
     rest_span,
@@ -968,143 +1007,71 @@ def _kernel_13(
     flag_4,
     flag_5,
     flag_6,
+    scale_grad_grad_given,
     flag_7,
     flag_8,
     flag_9,
     flag_10,
     flag_11,
     flag_12,
-    flag_13,
-    flag_14,
-    bias_grad_grad_given,
-    flag_15,
-    flag_16,
-    flag_17,
-    flag_18,
-    scale_grad_grad_given,
-    flag_19,
-    flag_20,
-    flag_21,
-    flag_22,
-    flag_23,
-    flag_24,
-    x_grad_wanted,
-    flag_25,
-    flag_26,
-    flag_27,
-    flag_28,
-    x_grad_grad_given,
-    out_grad_grad_wanted,
-    flag_29,
 ):
     for n in n_span:
         for c in c_span:
             v1 = unset()
+            v2 = unset()
             if flag:
                 v1 = scale_grad_grad[c]
-            v2 = unset()
-            if flag_2:
                 v2 = rsqrt_of_var[c]
             v3 = unset()
-            if flag_3:
-                v3 = ratio_of_x_grad_grad[c]
+            if flag_2:
+                v3 = product_of_x_grad_grad_and_out_grad[c]
             v4 = unset()
-            if flag_4:
-                v4 = -v3 - v3
             v5 = unset()
-            if flag_5:
-                v5 = ratio_of_out_grad_and_scale[c]
             v6 = unset()
-            if flag_4:
-                v6 = v4 * v5
+            if flag_3:
+                v4 = ratio_of_out_grad_and_scale[c]
+                v6 = product_of_x_grad_grad_and_z[c]
+                v5 = scale[c]
             v7 = unset()
-            if flag_6:
-                v7 = where(flag_7, v6, 0.0)
             v8 = unset()
-            if flag_8:
-                v8 = ratio_of_x_grad_grad_and_z[c] * (-0.5 * v2)
+            if flag_4:
+                v8 = ratio_of_x_grad_grad_and_z[c]
+                v7 = mean[c]
             v9 = unset()
-            if flag_9:
-                v9 = scale[c]
-            v10 = unset()
-            if flag_10:
-                v10 = ratio_of_x_grad_grad_and_z_2[c]
-            v11 = unset()
-            if flag_11:
-                v11 = mean[c]
-            v12 = unset()
-            if flag_12:
-                v12 = neg_of_scale_grad_grad_and_out_grad[c]
-            v13 = unset()
-            if flag_13:
-                v13 = bias_grad_grad[c]
-            v14 = unset()
-            if flag_14:
-                v14 = where(bias_grad_grad_given, v13, 0.0)
-            v15 = unset()
-            if flag_15:
-                v15 = -(v3 * v2)
-            v16 = unset()
-            if flag_16:
-                v16 = where(flag_7, v15, 0.0)
+            if flag_5:
+                v9 = neg_of_scale_grad_grad_and_out_grad[c]
             for rest in rest_span:
-                v17 = unset()
-                if flag_17:
-                    v17 = out_grad[n, c, rest]
-                v18 = unset()
-                if flag_18:
-                    v18 = v1 * v17 * v2
-                v19 = unset()
+                v10 = unset()
                 if flag_6:
-                    v19 = where(scale_grad_grad_given, v18, 0.0) + v7
-                v20 = unset()
-                if flag_19:
-                    v20 = where(flag_20, v19, 0.0)
-                v21 = unset()
-                if flag_9:
-                    v21 = x_grad_grad[n, c, rest]
-                v22 = unset()
+                    v10 = out_grad[n, c, rest]
+                v11 = unset()
+                if flag:
+                    v11 = v1 * v10 * v2
+                v12 = unset()
+                if flag_2:
+                    v12 = where(scale_grad_grad_given, v11, 0.0) + v3
+                v13 = unset()
+                if flag_7:
+                    v13 = where(flag_8, v12, 0.0)
+                v14 = unset()
+                if flag_3:
+                    v15 = x_grad_grad[n, c, rest]
+                    v14 = (v15 + v15) * v4 + v6 * (v10 * v5)
+                v16 = unset()
+                if flag_7:
+                    v16 = v13 + where(flag_9, v14, 0.0)
+                v17 = unset()
                 if flag_5:
-                    v22 = (v21 + v21) * v5 + v8 * (v17 * v9)
-                v23 = unset()
-                if flag_19:
-                    v23 = v20 + where(flag_21, v22, 0.0)
-                v24 = unset()
-                if flag_12:
-                    v24 = where(flag_22, v23, 0.0)
-                z = unset()
-                if flag_11:
-                    z = x[n, c, rest] - v11
-                v25 = unset()
-                if flag_10:
-                    v26 = v10 * z
-                    v25 = v26 + v26
-                v27 = unset()
-                if flag_12:
-                    v27 = where(flag_24, v24 + where(flag_23, v25, 0.0), 0.0) + v12
-                if x_grad_wanted:
-                    x_grad[n, c, rest] = where(flag_24, v27, 0.0)
-                v28 = unset()
-                if flag_25:
-                    v28 = v1 * (z * v2)
-                v29 = unset()
-                if flag_14:
-                    v29 = v14 + where(scale_grad_grad_given, v28, 0.0)
-                v30 = unset()
-                if flag_26:
-                    v30 = where(flag_27, v29, 0.0)
-                v31 = unset()
-                if flag_16:
-                    v31 = v16 + where(flag_21, v8 * z, 0.0)
-                v32 = unset()
-                if flag_28:
-                    v33 = where(flag_21, v31, 0.0) + where(x_grad_grad_given, v21 * v2, 0.0)
-                    v32 = v33 * v9
-                v34 = unset()
-                if flag_26:
-                    v34 = v30 + where(x_grad_grad_given, v32, 0.0)
-                if out_grad_grad_wanted:
-                    out_grad_grad[n, c, rest] = where(flag_29, v34, 0.0)
+                    v17 = where(flag_10, v16, 0.0)
+                v18 = unset()
+                if flag_4:
+                    z = x[n, c, rest] - v7
+                    v19 = v8 * z
+                    v18 = v19 + v19
+                v20 = unset()
+                if flag_5:
+                    v20 = where(flag_12, v17 + where(flag_11, v18, 0.0), 0.0) + v9
+                x_grad[n, c, rest] = where(flag_12, v20, 0.0)
 
 
 @kernel(
@@ -1114,7 +1081,7 @@ def _kernel_13(
     outer="c",
     scalars="bool bool",
 )
-def _kernel_14(sum_of_x_grad_grad_and_var, scale_grad, c_span, flag, x_grad_grad_given):
+def _kernel_13(sum_of_x_grad_grad_and_var, scale_grad, c_span, flag, x_grad_grad_given):
     for c in c_span:
         v1 = unset()
         if flag:
@@ -1329,22 +1296,22 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
     needed_38 = needed_25 and count > 0
     needed_39 = needed_35 or needed_36 or needed_37 or needed_38
     _plan.temporary("sum_of_x_grad_grad", float, "c", needed=needed_39)
-    _plan.temporary("ratio_of_x_grad_grad", float, "c", needed=needed_39)
     needed_40 = needed_15 or needed_28
     _plan.temporary("sum_of_out_grad_and_scale", float, "c", needed=needed_40)
     _plan.temporary("ratio_of_out_grad_and_scale", float, "c", needed=needed_40)
+    needed_41 = x_grad_wanted and needed_5 and needed_6 and needed_12
+    _plan.temporary("product_of_x_grad_grad_and_out_grad", float, "c", needed=needed_41)
     _plan.temporary("sum_of_z_2", float, "c", needed=needed_39)
-    needed_41 = needed_40 or needed_20 or needed_25
-    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=needed_41)
-    needed_42 = needed_14 and needed_8 and needed_10 and needed_12
-    needed_43 = needed_15 or needed_42 or needed_20 or needed_25
-    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=needed_43)
+    needed_42 = needed_40 or needed_20 or needed_25
+    _plan.temporary("sum_of_x_grad_grad_and_z", float, "c", needed=needed_42)
+    needed_43 = needed_15 or needed_20 or needed_25
+    _plan.temporary("product_of_x_grad_grad_and_z", float, "c", needed=needed_43)
     needed_44 = needed_2 and needed_7 and needed_8 and needed_10 and needed_12
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad", float, "c", needed=needed_44)
     needed_45 = needed_34 and needed_7 and needed_8 and needed_10 and needed_12
     _plan.temporary("sum_of_out_grad_and_scale_2", float, "c", needed=needed_45)
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "c", needed=needed_28)
-    _plan.temporary("ratio_of_x_grad_grad_and_z_2", float, "c", needed=needed_18)
+    _plan.temporary("ratio_of_x_grad_grad_and_z", float, "c", needed=needed_18)
     needed_46 = needed_17 and needed_12
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "c", needed=needed_46)
     needed_47 = x_grad_wanted and needed_12
@@ -1364,7 +1331,7 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_39,
             needed_44 or needed_15 or needed_28,
             needed_45,
-            needed_41,
+            needed_42,
             needed_28,
         )
     v1 = (
@@ -1396,37 +1363,38 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
         _plan.launch(_kernel_6, v2, needed_30, _np.float64(count), frozen, _plan.number(0, epsilon))
     if needed_39:
         _plan.launch(_kernel_7)
-    if needed_39:
-        _plan.launch(_kernel_8, _np.float64(count))
-    if needed_41:
+    if needed_42:
         _plan.launch(
-            _kernel_9,
+            _kernel_8,
             needed_40,
             _np.float64(count),
             frozen,
             _plan.number(0, epsilon),
-            needed_35
-            or needed_34
-            and needed_8
-            and needed_10
-            and needed_12
-            or needed_37
-            or needed_38,
+            needed_35 or needed_37 or needed_38,
             needed_43,
             needed_4,
             needed_3,
         )
-    needed_50 = needed_28 or needed_29
-    if needed_18 or needed_19:
+    needed_50 = needed_34 and needed_5 and needed_6 and needed_12
+    needed_51 = needed_50 or needed_36
+    needed_52 = needed_28 or needed_29
+    bias_grad_grad_given = _shapes.given("bias_grad_grad")
+    needed_53 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_54 = bias_grad_grad_given or scale_grad_grad_given
+    if needed_18 or needed_41 or needed_19 or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_10,
-            needed_36 or needed_37,
+            _kernel_9,
+            needed_51 or needed_37 or needed_38,
+            _np.float64(count),
+            needed_51,
+            needed_50 or needed_28,
+            needed_50,
+            needed_41,
+            needed_4,
             needed_36,
             needed_28,
-            needed_4,
             needed_3,
-            needed_50,
-            _np.float64(count),
+            needed_52,
             frozen,
             _plan.number(0, epsilon),
             needed_18,
@@ -1436,28 +1404,35 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_45,
             needed_29,
             needed_7,
-            needed_42 or needed_20,
-            needed_42,
+            needed_14 and needed_8 and needed_10 and needed_12,
             needed_8,
             x_grad_grad_given,
-            needed_50 or needed_19,
-            needed_50 or needed_20,
+            needed_52 or needed_19 or needed_22 or needed_24,
             needed_9,
-            needed_37,
-            needed_20,
+            needed_37 or needed_38,
+            needed_20 or needed_25,
+            needed_20 or needed_22 or needed_25,
+            needed_53,
+            needed_22 or needed_53,
+            bias_grad_grad_given,
+            needed_22,
+            needed_24,
+            needed_19 or out_grad_grad_wanted,
+            needed_19 or needed_24,
             needed_19,
+            needed_22 or needed_24 or needed_53,
+            needed_54,
+            out_grad_grad_wanted,
+            needed_54 or x_grad_grad_given,
         )
-    needed_51 = needed_34 and needed_5 and needed_6 and needed_12
     if needed_46:
         _plan.launch(
-            _kernel_11,
+            _kernel_10,
             needed_13,
-            needed_16,
-            needed_51,
-            needed_15,
             needed_17 and needed_5 and needed_6 and needed_12,
-            needed_4,
+            needed_15,
             needed_18,
+            needed_16,
             scale_grad_grad_given,
             needed_17 and needed_6 and needed_12,
             needed_5,
@@ -1466,32 +1441,16 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_11,
         )
     if needed_47:
-        _plan.launch(_kernel_12, needed_46, _np.float64(count), needed_12 and not frozen)
-    bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    needed_52 = out_grad_grad_wanted and bias_grad_grad_given
-    needed_53 = bias_grad_grad_given or scale_grad_grad_given
-    if x_grad_wanted or out_grad_grad_wanted:
+        _plan.launch(_kernel_11, needed_46, _np.float64(count), needed_12 and not frozen)
+    if x_grad_wanted:
         _plan.launch(
-            _kernel_13,
-            needed_31 or needed_22,
-            needed_32 or needed_22 or needed_24,
-            needed_51 or needed_38,
-            needed_51,
-            needed_15,
-            x_grad_wanted and needed_5 and needed_6 and needed_12,
-            needed_4,
-            needed_15 or needed_25,
-            needed_15 or needed_24,
-            needed_18,
-            needed_18 or needed_22 or needed_25,
-            needed_47,
-            needed_52,
-            needed_22 or needed_52,
-            bias_grad_grad_given,
-            needed_38,
-            needed_25,
-            needed_32,
+            _kernel_12,
             needed_31,
+            needed_41,
+            needed_15,
+            needed_18,
+            needed_47,
+            needed_32,
             scale_grad_grad_given,
             x_grad_wanted and needed_6 and needed_12,
             needed_5,
@@ -1499,17 +1458,9 @@ def _split(_plan, _shapes, is_test, momentum, epsilon):
             needed_6,
             needed_11,
             needed_12,
-            x_grad_wanted,
-            needed_22,
-            needed_22 or needed_24 or needed_52,
-            needed_53,
-            needed_24,
-            x_grad_grad_given,
-            out_grad_grad_wanted,
-            needed_53 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_14, needed_19, x_grad_grad_given)
+        _plan.launch(_kernel_13, needed_19, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import running_sum, start_scan
+from .._runtime.cpu.vocabulary import band_of, in_bands, running_sum, start_scan
 
 
 @kernel(
@@ -16,9 +16,9 @@ from .._runtime.cpu.vocabulary import running_sum, start_scan
 )
 def _kernel_1(x, out, pre_span, post_span, k_span):
     for pre in pre_span:
-        for post in post_span:
-            carry = start_scan(pre_span, post_span)
-            for k in k_span:
+        for post in in_bands(post_span, k_span):
+            carry = start_scan(pre_span, post)
+            for k in band_of(k_span, post):
                 out[pre, k, post] = running_sum(carry, x[pre, k, post], k)
 
 

@@ -3,7 +3,14 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import backwards, fetch_next, running_sum, start_scan
+from .._runtime.cpu.vocabulary import (
+    backwards,
+    band_of,
+    fetch_next,
+    in_bands,
+    running_sum,
+    start_scan,
+)
 
 
 @kernel(
@@ -17,9 +24,9 @@ from .._runtime.cpu.vocabulary import backwards, fetch_next, running_sum, start_
 )
 def _kernel_1(out_grad, x_grad, pre_span, post_span, k_span):
     for pre in pre_span:
-        for post in post_span:
-            carry = start_scan(pre_span, post_span)
-            for k in backwards(k_span):
+        for post in in_bands(post_span, k_span):
+            carry = start_scan(pre_span, post)
+            for k in band_of(backwards(k_span), post):
                 fetch_next(x_grad, (pre, k, post))
                 fetch_next(out_grad, (pre, k, post))
                 x_grad[pre, k, post] = running_sum(carry, out_grad[pre, k, post], k)

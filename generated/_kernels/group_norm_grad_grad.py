@@ -557,56 +557,52 @@ def _kernel_7(x_grad_grad, sum_of_x_grad_grad, n_span, g_span, c_span, rest_span
 
 @kernel(
     loop("n", "map", 0),
-    loop("n g", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
-    reads="sum_of_x_grad_grad",
-    writes="ratio_of_x_grad_grad",
-    outer="n g",
-    scalars="float",
-)
-def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, n_span, g_span, scalar):
-    for n in n_span:
-        for g in g_span:
-            ratio_of_x_grad_grad[n, g] = sum_of_x_grad_grad[n, g] / scalar
-
-
-@kernel(
-    loop("n", "map", 0),
     loop(
         "n g",
         "map",
-        21,
-        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
-        writes="product_of_x_grad_grad_and_z",
+        28,
+        reads="sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+        writes="product_of_x_grad_grad_and_z neg_of_x_grad_grad_and_z",
     ),
-    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
-    writes="product_of_x_grad_grad_and_z",
+    reads="sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+    writes="product_of_x_grad_grad_and_z neg_of_x_grad_grad_and_z",
     outer="n g",
-    scalars="bool bool bool float float",
+    scalars="bool float bool bool float bool bool",
 )
-def _kernel_9(
-    ratio_of_x_grad_grad,
+def _kernel_8(
+    sum_of_x_grad_grad,
     sum_of_z_2,
     sum_of_x_grad_grad_and_z,
     sum_of_z,
     rsqrt_of_z,
     product_of_x_grad_grad_and_z,
+    neg_of_x_grad_grad_and_z,
     n_span,
     g_span,
     flag,
+    scalar,
     flag_2,
     x_grad_grad_given,
-    scalar,
     epsilon,
+    flag_3,
+    flag_4,
 ):
     for n in n_span:
         for g in g_span:
             v1 = unset()
+            v2 = unset()
             if flag:
-                v2 = ratio_of_x_grad_grad[n, g]
+                v2 = sum_of_x_grad_grad[n, g] / scalar
                 v1 = (-v2 - v2) * sum_of_z_2[n, g]
             v3 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[n, g], 0.0)
             v4 = (where(flag_2, v1, 0.0) + v3) / scalar / (sum_of_z[n, g] / scalar + epsilon)
-            product_of_x_grad_grad_and_z[n, g] = v4 * (-0.5 * rsqrt_of_z[n, g])
+            v5 = rsqrt_of_z[n, g]
+            product_of_x_grad_grad_and_z[n, g] = v4 * (-0.5 * v5)
+            v6 = unset()
+            if flag_3:
+                v6 = -(v2 * v5)
+            if flag_4:
+                neg_of_x_grad_grad_and_z[n, g] = where(flag_2, v6, 0.0)
 
 
 @kernel(
@@ -614,20 +610,20 @@ def _kernel_9(
     loop(
         "n g",
         "map",
-        62,
-        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
+        66,
+        reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
         writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
     loop("n g c", "reduce", 0, reads="scale_grad_grad scale"),
     loop("n g c rest", "reduce", 19, reads="out_grad x_grad_grad x"),
-    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad scale out_grad x_grad_grad x",
+    reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad scale out_grad x_grad_grad x",
     others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("c", "rest")),),
     outer="n g c rest",
-    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_10(
+def _kernel_9(
     rsqrt_of_z,
-    ratio_of_x_grad_grad,
+    sum_of_x_grad_grad,
     sum_of_out_grad_and_scale,
     sum_of_z,
     product_of_x_grad_grad_and_z,
@@ -649,9 +645,9 @@ def _kernel_10(
     rest_span,
     flag,
     flag_2,
+    scalar,
     flag_3,
     flag_4,
-    scalar,
     epsilon,
     flag_5,
     flag_6,
@@ -680,7 +676,7 @@ def _kernel_10(
             v2 = unset()
             v3 = unset()
             if flag_2:
-                v3 = ratio_of_x_grad_grad[n, g]
+                v3 = sum_of_x_grad_grad[n, g] / scalar
                 v2 = -v3 - v3
             v4 = unset()
             if flag_3:
@@ -788,20 +784,20 @@ def _kernel_10(
     loop(
         "g c n",
         "reduce",
-        3,
-        reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z ratio_of_x",
+        0,
+        reads="neg_of_x_grad_grad_and_z product_of_x_grad_grad_and_z ratio_of_x rsqrt_of_z",
     ),
     loop("g c n rest", "reduce", 8, reads="x x_grad_grad out_grad"),
-    reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z ratio_of_x x x_grad_grad out_grad",
+    reads="neg_of_x_grad_grad_and_z product_of_x_grad_grad_and_z ratio_of_x rsqrt_of_z x x_grad_grad out_grad",
     others=(Use("sum_of_x_grad_grad_and_z_2", mode="reduce", over=("n", "rest")),),
     outer="g c n rest",
-    scalars="bool bool bool",
+    scalars="bool",
 )
-def _kernel_11(
-    ratio_of_x_grad_grad,
-    rsqrt_of_z,
+def _kernel_10(
+    neg_of_x_grad_grad_and_z,
     product_of_x_grad_grad_and_z,
     ratio_of_x,
+    rsqrt_of_z,
     x,
     x_grad_grad,
     out_grad,
@@ -810,28 +806,20 @@ def _kernel_11(
     c_span,
     n_span,
     rest_span,
-    flag,
-    flag_2,
     x_grad_grad_given,
 ):
     for g in g_span:
         for c in c_span:
             total = start_sum(0.0, (g_span, c_span), (n_span, rest_span))
             for n in n_span:
-                v1 = unset()
-                if flag:
-                    v1 = ratio_of_x_grad_grad[n, g]
-                v2 = rsqrt_of_z[n, g]
-                v3 = unset()
-                if flag:
-                    v3 = -(v1 * v2)
-                v4 = where(flag_2, v3, 0.0)
-                v5 = product_of_x_grad_grad_and_z[n, g]
-                v6 = ratio_of_x[n, g]
+                v1 = neg_of_x_grad_grad_and_z[n, g]
+                v2 = product_of_x_grad_grad_and_z[n, g]
+                v3 = ratio_of_x[n, g]
+                v4 = rsqrt_of_z[n, g]
                 for rest in rest_span:
-                    z = x[n, g, c, rest] - v6
-                    v7 = where(x_grad_grad_given, v5 * z + x_grad_grad[n, g, c, rest] * v2, 0.0)
-                    include(total, (v4 + v7) * out_grad[n, g, c, rest], n, rest)
+                    z = x[n, g, c, rest] - v3
+                    v5 = where(x_grad_grad_given, v2 * z + x_grad_grad[n, g, c, rest] * v4, 0.0)
+                    include(total, (v1 + v5) * out_grad[n, g, c, rest], n, rest)
             sum_of_x_grad_grad_and_z_2[g, c] = result(total)
 
 
@@ -840,19 +828,19 @@ def _kernel_11(
     loop(
         "n g",
         "map",
-        67,
-        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2",
+        68,
+        reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 neg_of_x_grad_grad_and_z",
     ),
     loop("n g c", "map", 1, reads="scale_grad_grad scale bias_grad_grad"),
     loop("n g c rest", "map", 34, reads="out_grad x_grad_grad x", writes="x_grad out_grad_grad"),
-    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 scale_grad_grad scale bias_grad_grad out_grad x_grad_grad x",
+    reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 neg_of_x_grad_grad_and_z scale_grad_grad scale bias_grad_grad out_grad x_grad_grad x",
     writes="x_grad out_grad_grad",
     outer="n g c rest",
-    scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_12(
+def _kernel_11(
     rsqrt_of_z,
-    ratio_of_x_grad_grad,
+    sum_of_x_grad_grad,
     sum_of_out_grad_and_scale,
     sum_of_z,
     product_of_x_grad_grad_and_z,
@@ -863,6 +851,7 @@ def _kernel_12(
     sum_of_x_grad_grad_and_out_grad,
     ratio_of_x,
     sum_of_scale_grad_grad_and_out_grad_2,
+    neg_of_x_grad_grad_and_z,
     scale_grad_grad,
     scale,
     bias_grad_grad,
@@ -877,22 +866,22 @@ def _kernel_12(
     rest_span,
     flag,
     flag_2,
+    scalar,
     flag_3,
     flag_4,
-    flag_5,
-    scalar,
     epsilon,
+    flag_5,
     flag_6,
     flag_7,
     flag_8,
     flag_9,
     flag_10,
-    flag_11,
     x_grad_grad_given,
+    flag_11,
     flag_12,
     flag_13,
-    flag_14,
     scale_grad_grad_given,
+    flag_14,
     flag_15,
     flag_16,
     flag_17,
@@ -902,20 +891,18 @@ def _kernel_12(
     flag_21,
     flag_22,
     flag_23,
+    bias_grad_grad_given,
     flag_24,
     flag_25,
-    bias_grad_grad_given,
     flag_26,
     flag_27,
+    x_grad_wanted,
     flag_28,
     flag_29,
-    x_grad_wanted,
     flag_30,
     flag_31,
-    flag_32,
-    flag_33,
     out_grad_grad_wanted,
-    flag_34,
+    flag_32,
 ):
     for n in n_span:
         for g in g_span:
@@ -923,151 +910,147 @@ def _kernel_12(
             if flag:
                 v1 = rsqrt_of_z[n, g]
             v2 = unset()
-            if flag_2:
-                v2 = ratio_of_x_grad_grad[n, g]
             v3 = unset()
-            if flag_3:
-                v3 = -v2 - v2
+            if flag_2:
+                v3 = sum_of_x_grad_grad[n, g] / scalar
+                v2 = -v3 - v3
             v4 = unset()
-            if flag_4:
+            if flag_3:
                 v4 = sum_of_out_grad_and_scale[n, g]
             v5 = unset()
-            if flag_5:
+            if flag_4:
                 v5 = -0.5 * v1
             v6 = unset()
-            if flag_4:
+            if flag_3:
                 v6 = v4 * v5
             v7 = unset()
-            if flag_5:
+            if flag_4:
                 v7 = sum_of_z[n, g] / scalar + epsilon
             v8 = unset()
-            if flag_4:
+            if flag_3:
                 v8 = v6 / v7 / scalar
             v9 = unset()
-            if flag_6:
-                v9 = v3 * v8
+            if flag_5:
+                v9 = v2 * v8
             v10 = unset()
-            if flag_7:
-                v10 = where(flag_8, v9, 0.0)
+            if flag_6:
+                v10 = where(flag_7, v9, 0.0)
             v11 = unset()
-            if flag_9:
+            if flag_8:
                 v11 = product_of_x_grad_grad_and_z[n, g]
             v12 = unset()
-            if flag_10:
-                v12 = v3 * sum_of_z_2[n, g]
+            if flag_9:
+                v12 = v2 * sum_of_z_2[n, g]
             v13 = unset()
             v14 = unset()
-            if flag_11:
+            if flag_10:
                 v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[n, g], 0.0)
-                v14 = where(flag_8, v12, 0.0) + v15
+                v14 = where(flag_7, v12, 0.0) + v15
                 v13 = -(v14 * v8 / v7)
             v16 = unset()
-            if flag_12:
+            if flag_11:
                 v16 = where(x_grad_grad_given, v13, 0.0)
             v17 = unset()
-            if flag_13:
+            if flag_12:
                 v17 = sum_of_scale_grad_grad_and_out_grad[n, g]
             v18 = unset()
-            if flag_14:
+            if flag_13:
                 v18 = where(scale_grad_grad_given, v17, 0.0)
             v19 = unset()
-            if flag_15:
-                v19 = -(v2 * sum_of_out_grad_and_scale_2[n, g])
-            v20 = unset()
             if flag_14:
-                v20 = v18 + where(flag_8, v19, 0.0)
+                v19 = -(v3 * sum_of_out_grad_and_scale_2[n, g])
+            v20 = unset()
+            if flag_13:
+                v20 = v18 + where(flag_7, v19, 0.0)
             v21 = unset()
-            if flag_16:
-                v21 = where(flag_17, v20, 0.0)
+            if flag_15:
+                v21 = where(flag_16, v20, 0.0)
             v22 = unset()
-            if flag_11:
+            if flag_10:
                 v22 = v14 / scalar / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[n, g]
             v23 = unset()
-            if flag_16:
+            if flag_15:
                 v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
             v24 = unset()
-            if flag_12:
-                v24 = (v16 + where(flag_18, v23, 0.0)) / scalar
+            if flag_11:
+                v24 = (v16 + where(flag_17, v23, 0.0)) / scalar
             v25 = unset()
-            if flag_19:
+            if flag_18:
                 v25 = ratio_of_x[n, g]
             v26 = unset()
-            if flag_20:
+            if flag_19:
                 v26 = sum_of_scale_grad_grad_and_out_grad_2[n, g] / scalar
             v27 = unset()
-            if flag_21:
-                v27 = -(v2 * v1)
-            v28 = unset()
-            if flag_22:
-                v28 = where(flag_8, v27, 0.0)
+            if flag_20:
+                v27 = neg_of_x_grad_grad_and_z[n, g]
             for c in c_span:
+                v28 = unset()
+                if flag_21:
+                    v28 = scale_grad_grad[g, c]
                 v29 = unset()
-                if flag_23:
-                    v29 = scale_grad_grad[g, c]
+                if flag_8:
+                    v29 = scale[g, c]
                 v30 = unset()
-                if flag_9:
-                    v30 = scale[g, c]
+                if flag_22:
+                    v30 = bias_grad_grad[g, c]
                 v31 = unset()
-                if flag_24:
-                    v31 = bias_grad_grad[g, c]
-                v32 = unset()
-                if flag_25:
-                    v32 = where(bias_grad_grad_given, v31, 0.0)
+                if flag_23:
+                    v31 = where(bias_grad_grad_given, v30, 0.0)
                 for rest in rest_span:
+                    v32 = unset()
+                    if flag_24:
+                        v32 = out_grad[n, g, c, rest]
                     v33 = unset()
-                    if flag_26:
-                        v33 = out_grad[n, g, c, rest]
-                    v34 = unset()
-                    if flag_27:
-                        v34 = v29 * v33 * v1
-                    v35 = unset()
-                    if flag_7:
-                        v35 = where(scale_grad_grad_given, v34, 0.0) + v10
-                    v36 = unset()
-                    if flag_28:
-                        v36 = where(flag_17, v35, 0.0)
-                    v37 = unset()
-                    if flag_9:
-                        v37 = x_grad_grad[n, g, c, rest]
-                    v38 = unset()
-                    if flag_4:
-                        v38 = (v37 + v37) * v8 + v11 * (v33 * v30)
-                    v39 = unset()
-                    if flag_28:
-                        v39 = v36 + where(x_grad_grad_given, v38, 0.0)
-                    v40 = unset()
-                    if flag_20:
-                        v40 = where(flag_18, v39, 0.0)
-                    z = unset()
-                    if flag_19:
-                        z = x[n, g, c, rest] - v25
-                    v41 = unset()
-                    if flag_12:
-                        v42 = v24 * z
-                        v41 = v42 + v42
-                    v43 = unset()
-                    if flag_20:
-                        v43 = v40 + where(flag_29, v41, 0.0) - v26
-                    if x_grad_wanted:
-                        x_grad[n, g, c, rest] = where(flag_30, v43, 0.0)
-                    v44 = unset()
-                    if flag_31:
-                        normalised = z * v1
-                        v44 = v29 * normalised
-                    v45 = unset()
                     if flag_25:
-                        v45 = v32 + where(scale_grad_grad_given, v44, 0.0)
+                        v33 = v28 * v32 * v1
+                    v34 = unset()
+                    if flag_6:
+                        v34 = where(scale_grad_grad_given, v33, 0.0) + v10
+                    v35 = unset()
+                    if flag_26:
+                        v35 = where(flag_16, v34, 0.0)
+                    v36 = unset()
+                    if flag_8:
+                        v36 = x_grad_grad[n, g, c, rest]
+                    v37 = unset()
+                    if flag_3:
+                        v37 = (v36 + v36) * v8 + v11 * (v32 * v29)
+                    v38 = unset()
+                    if flag_26:
+                        v38 = v35 + where(x_grad_grad_given, v37, 0.0)
+                    v39 = unset()
+                    if flag_19:
+                        v39 = where(flag_17, v38, 0.0)
+                    z = unset()
+                    if flag_18:
+                        z = x[n, g, c, rest] - v25
+                    v40 = unset()
+                    if flag_11:
+                        v41 = v24 * z
+                        v40 = v41 + v41
+                    v42 = unset()
+                    if flag_19:
+                        v42 = v39 + where(flag_27, v40, 0.0) - v26
+                    if x_grad_wanted:
+                        x_grad[n, g, c, rest] = where(flag_28, v42, 0.0)
+                    v43 = unset()
+                    if flag_29:
+                        normalised = z * v1
+                        v43 = v28 * normalised
+                    v44 = unset()
+                    if flag_23:
+                        v44 = v31 + where(scale_grad_grad_given, v43, 0.0)
+                    v45 = unset()
+                    if flag_30:
+                        v45 = where(flag_31, v44, 0.0)
                     v46 = unset()
-                    if flag_32:
-                        v46 = where(flag_33, v45, 0.0)
+                    if flag_20:
+                        v46 = (v27 + where(x_grad_grad_given, v11 * z + v36 * v1, 0.0)) * v29
                     v47 = unset()
-                    if flag_22:
-                        v47 = (v28 + where(x_grad_grad_given, v11 * z + v37 * v1, 0.0)) * v30
-                    v48 = unset()
-                    if flag_32:
-                        v48 = v46 + where(x_grad_grad_given, v47, 0.0)
+                    if flag_30:
+                        v47 = v45 + where(x_grad_grad_given, v46, 0.0)
                     if out_grad_grad_wanted:
-                        out_grad_grad[n, g, c, rest] = where(flag_34, v48, 0.0)
+                        out_grad_grad[n, g, c, rest] = where(flag_32, v47, 0.0)
 
 
 @kernel(
@@ -1078,7 +1061,7 @@ def _kernel_12(
     outer="g c",
     scalars="bool bool",
 )
-def _kernel_13(sum_of_x_grad_grad_and_z_2, scale_grad, g_span, c_span, flag, x_grad_grad_given):
+def _kernel_12(sum_of_x_grad_grad_and_z_2, scale_grad, g_span, c_span, flag, x_grad_grad_given):
     for g in g_span:
         for c in c_span:
             v1 = unset()
@@ -1214,7 +1197,6 @@ def _split(_plan, _shapes, num_groups, epsilon):
     needed_22 = needed_14 and _shapes.size("c") * _shapes.size("rest") > 0
     needed_23 = needed_20 and needed_6 or needed_21 or needed_22
     _plan.temporary("sum_of_x_grad_grad", float, "n g", needed=needed_23)
-    _plan.temporary("ratio_of_x_grad_grad", float, "n g", needed=needed_23)
     _plan.temporary("sum_of_out_grad_and_scale", float, "n g", needed=needed_9)
     _plan.temporary("sum_of_z_2", float, "n g", needed=needed_23)
     needed_24 = needed_9 or needed_12 or needed_14
@@ -1229,6 +1211,8 @@ def _split(_plan, _shapes, num_groups, epsilon):
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "n g", needed=needed_28)
     needed_29 = x_grad_wanted and needed_6
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "n g", needed=needed_29)
+    needed_30 = needed_12 or needed_14
+    _plan.temporary("neg_of_x_grad_grad_and_z", float, "n g", needed=needed_30)
     _plan.temporary("sum_of_x_grad_grad_and_z_2", float, "g c", needed=needed_12, host="scale_grad")
     if needed_15:
         _plan.launch(_kernel_3)
@@ -1253,37 +1237,37 @@ def _split(_plan, _shapes, num_groups, epsilon):
         )
     if needed_23:
         _plan.launch(_kernel_7)
-    if needed_23:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("c") * _shapes.size("rest")))
     if needed_24:
         _plan.launch(
-            _kernel_9,
+            _kernel_8,
             needed_23,
+            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             needed,
             x_grad_grad_given,
-            _np.float64(_shapes.size("c") * _shapes.size("rest")),
             _plan.number(0, epsilon),
+            needed_21 or needed_22,
+            needed_30,
         )
-    needed_30 = needed_26 and needed_6
-    needed_31 = needed_20 and needed_5 and needed_6
-    needed_32 = needed_30 or needed_31
-    needed_33 = needed_9 or needed_17
-    needed_34 = needed_16 and needed_6
-    needed_35 = needed_28 or needed_17
-    needed_36 = needed_9 or needed_34
+    needed_31 = needed_26 and needed_6
+    needed_32 = needed_20 and needed_5 and needed_6
+    needed_33 = needed_31 or needed_32
+    needed_34 = needed_9 or needed_17
+    needed_35 = needed_16 and needed_6
+    needed_36 = needed_28 or needed_17
+    needed_37 = needed_9 or needed_35
     if needed_29:
         _plan.launch(
-            _kernel_10,
+            _kernel_9,
             needed_18,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
-            needed,
+            _plan.number(0, epsilon),
             needed_31,
+            needed_35,
+            needed,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -1291,34 +1275,33 @@ def _split(_plan, _shapes, num_groups, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_7,
             needed_10,
-            needed_36,
+            needed_37,
             needed_5,
         )
     if needed_12:
-        _plan.launch(_kernel_11, needed_21, needed, x_grad_grad_given)
+        _plan.launch(_kernel_10, x_grad_grad_given)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    needed_37 = out_grad_grad_wanted and bias_grad_grad_given
-    needed_38 = bias_grad_grad_given or scale_grad_grad_given
+    needed_38 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_39 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_12,
+            _kernel_11,
             needed_18 or needed_13 or needed_14,
-            needed_32 or needed_22,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("c") * _shapes.size("rest")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
+            _plan.number(0, epsilon),
+            needed_31,
+            needed_35,
             needed,
             needed_9 or needed_14,
-            needed_31,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -1326,31 +1309,30 @@ def _split(_plan, _shapes, num_groups, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_11 or needed_13 or needed_14,
             needed_29,
-            needed_22,
             needed_14,
             needed_7 or needed_13,
-            needed_37,
-            needed_13 or needed_37,
+            needed_38,
+            needed_13 or needed_38,
             bias_grad_grad_given,
             needed_10,
             needed_7,
-            needed_36,
+            needed_37,
             needed_5,
             x_grad_wanted,
             needed_6,
             needed_13,
-            needed_13 or needed_14 or needed_37,
-            needed_38,
+            needed_13 or needed_14 or needed_38,
+            needed_39,
             out_grad_grad_wanted,
-            needed_38 or x_grad_grad_given,
+            needed_39 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_13, needed_12, x_grad_grad_given)
+        _plan.launch(_kernel_12, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -509,71 +509,69 @@ def _kernel_7(x_grad_grad, sum_of_x_grad_grad, rows_span, k_span):
 
 
 @kernel(
-    loop("rows", "map", 4, reads="sum_of_x_grad_grad", writes="ratio_of_x_grad_grad"),
-    reads="sum_of_x_grad_grad",
-    writes="ratio_of_x_grad_grad",
-    outer="rows",
-    scalars="float",
-)
-def _kernel_8(sum_of_x_grad_grad, ratio_of_x_grad_grad, rows_span, k_size):
-    for rows in rows_span:
-        ratio_of_x_grad_grad[rows] = sum_of_x_grad_grad[rows] / k_size
-
-
-@kernel(
     loop(
         "rows",
         "map",
-        21,
-        reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
-        writes="product_of_x_grad_grad_and_z",
+        28,
+        reads="sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+        writes="product_of_x_grad_grad_and_z neg_of_x_grad_grad_and_z",
     ),
-    reads="ratio_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
-    writes="product_of_x_grad_grad_and_z",
+    reads="sum_of_x_grad_grad sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_z rsqrt_of_z",
+    writes="product_of_x_grad_grad_and_z neg_of_x_grad_grad_and_z",
     outer="rows",
-    scalars="bool bool bool float float",
+    scalars="bool float bool bool float bool bool",
 )
-def _kernel_9(
-    ratio_of_x_grad_grad,
+def _kernel_8(
+    sum_of_x_grad_grad,
     sum_of_z_2,
     sum_of_x_grad_grad_and_z,
     sum_of_z,
     rsqrt_of_z,
     product_of_x_grad_grad_and_z,
+    neg_of_x_grad_grad_and_z,
     rows_span,
     flag,
+    k_size,
     flag_2,
     x_grad_grad_given,
-    k_size,
     epsilon,
+    flag_3,
+    flag_4,
 ):
     for rows in rows_span:
         v1 = unset()
+        v2 = unset()
         if flag:
-            v2 = ratio_of_x_grad_grad[rows]
+            v2 = sum_of_x_grad_grad[rows] / k_size
             v1 = (-v2 - v2) * sum_of_z_2[rows]
         v3 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[rows], 0.0)
         v4 = (where(flag_2, v1, 0.0) + v3) / k_size / (sum_of_z[rows] / k_size + epsilon)
-        product_of_x_grad_grad_and_z[rows] = v4 * (-0.5 * rsqrt_of_z[rows])
+        v5 = rsqrt_of_z[rows]
+        product_of_x_grad_grad_and_z[rows] = v4 * (-0.5 * v5)
+        v6 = unset()
+        if flag_3:
+            v6 = -(v2 * v5)
+        if flag_4:
+            neg_of_x_grad_grad_and_z[rows] = where(flag_2, v6, 0.0)
 
 
 @kernel(
     loop(
         "rows",
         "map",
-        62,
-        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
+        66,
+        reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x",
         writes="sum_of_scale_grad_grad_and_out_grad_2",
     ),
     loop("rows k", "reduce", 19, reads="scale_grad_grad out_grad x_grad_grad scale x"),
-    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad out_grad x_grad_grad scale x",
+    reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x scale_grad_grad out_grad x_grad_grad scale x",
     others=(Use("sum_of_scale_grad_grad_and_out_grad_2", mode="reduce", over=("k",)),),
     outer="rows k",
-    scalars="bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_10(
+def _kernel_9(
     rsqrt_of_z,
-    ratio_of_x_grad_grad,
+    sum_of_x_grad_grad,
     sum_of_out_grad_and_scale,
     sum_of_z,
     product_of_x_grad_grad_and_z,
@@ -593,9 +591,9 @@ def _kernel_10(
     k_span,
     flag,
     flag_2,
+    k_size,
     flag_3,
     flag_4,
-    k_size,
     epsilon,
     flag_5,
     flag_6,
@@ -623,7 +621,7 @@ def _kernel_10(
         v2 = unset()
         v3 = unset()
         if flag_2:
-            v3 = ratio_of_x_grad_grad[rows]
+            v3 = sum_of_x_grad_grad[rows] / k_size
             v2 = -v3 - v3
         v4 = unset()
         if flag_3:
@@ -726,43 +724,34 @@ def _kernel_10(
     loop(
         "k rows",
         "reduce",
-        11,
-        reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad out_grad",
+        8,
+        reads="neg_of_x_grad_grad_and_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad rsqrt_of_z out_grad",
     ),
-    reads="ratio_of_x_grad_grad rsqrt_of_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad out_grad",
+    reads="neg_of_x_grad_grad_and_z product_of_x_grad_grad_and_z x ratio_of_x x_grad_grad rsqrt_of_z out_grad",
     others=(Use("sum_of_x_grad_grad_and_z_2", mode="reduce", over=("rows",)),),
     outer="k rows",
-    scalars="bool bool bool",
+    scalars="bool",
 )
-def _kernel_11(
-    ratio_of_x_grad_grad,
-    rsqrt_of_z,
+def _kernel_10(
+    neg_of_x_grad_grad_and_z,
     product_of_x_grad_grad_and_z,
     x,
     ratio_of_x,
     x_grad_grad,
+    rsqrt_of_z,
     out_grad,
     sum_of_x_grad_grad_and_z_2,
     k_span,
     rows_span,
-    flag,
-    flag_2,
     x_grad_grad_given,
 ):
     for k in k_span:
         total = start_sum(0.0, (k_span,), (rows_span,))
         for rows in rows_span:
-            v1 = unset()
-            if flag:
-                v1 = ratio_of_x_grad_grad[rows]
-            v2 = rsqrt_of_z[rows]
-            v3 = unset()
-            if flag:
-                v3 = -(v1 * v2)
             z = x[rows, k] - ratio_of_x[rows]
-            v4 = product_of_x_grad_grad_and_z[rows] * z + x_grad_grad[rows, k] * v2
-            v5 = (where(flag_2, v3, 0.0) + where(x_grad_grad_given, v4, 0.0)) * out_grad[rows, k]
-            include(total, v5, rows)
+            v1 = product_of_x_grad_grad_and_z[rows] * z + x_grad_grad[rows, k] * rsqrt_of_z[rows]
+            v2 = neg_of_x_grad_grad_and_z[rows] + where(x_grad_grad_given, v1, 0.0)
+            include(total, v2 * out_grad[rows, k], rows)
         sum_of_x_grad_grad_and_z_2[k] = result(total)
 
 
@@ -770,8 +759,8 @@ def _kernel_11(
     loop(
         "rows",
         "map",
-        67,
-        reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2",
+        68,
+        reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 neg_of_x_grad_grad_and_z",
     ),
     loop(
         "rows k",
@@ -780,14 +769,14 @@ def _kernel_11(
         reads="scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
         writes="x_grad out_grad_grad",
     ),
-    reads="rsqrt_of_z ratio_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
+    reads="rsqrt_of_z sum_of_x_grad_grad sum_of_out_grad_and_scale sum_of_z product_of_x_grad_grad_and_z sum_of_z_2 sum_of_x_grad_grad_and_z sum_of_scale_grad_grad_and_out_grad sum_of_out_grad_and_scale_2 sum_of_x_grad_grad_and_out_grad ratio_of_x sum_of_scale_grad_grad_and_out_grad_2 neg_of_x_grad_grad_and_z scale_grad_grad out_grad x_grad_grad scale x bias_grad_grad",
     writes="x_grad out_grad_grad",
     outer="rows k",
-    scalars="bool bool bool bool bool float float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
+    scalars="bool bool float bool bool float bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool bool",
 )
-def _kernel_12(
+def _kernel_11(
     rsqrt_of_z,
-    ratio_of_x_grad_grad,
+    sum_of_x_grad_grad,
     sum_of_out_grad_and_scale,
     sum_of_z,
     product_of_x_grad_grad_and_z,
@@ -798,6 +787,7 @@ def _kernel_12(
     sum_of_x_grad_grad_and_out_grad,
     ratio_of_x,
     sum_of_scale_grad_grad_and_out_grad_2,
+    neg_of_x_grad_grad_and_z,
     scale_grad_grad,
     out_grad,
     x_grad_grad,
@@ -810,22 +800,22 @@ def _kernel_12(
     k_span,
     flag,
     flag_2,
+    k_size,
     flag_3,
     flag_4,
-    flag_5,
-    k_size,
     epsilon,
+    flag_5,
     flag_6,
     flag_7,
     flag_8,
     flag_9,
     flag_10,
-    flag_11,
     x_grad_grad_given,
+    flag_11,
     flag_12,
     flag_13,
-    flag_14,
     scale_grad_grad_given,
+    flag_14,
     flag_15,
     flag_16,
     flag_17,
@@ -837,171 +827,165 @@ def _kernel_12(
     flag_23,
     flag_24,
     flag_25,
+    x_grad_wanted,
     flag_26,
     flag_27,
-    x_grad_wanted,
     flag_28,
+    bias_grad_grad_given,
     flag_29,
     flag_30,
-    bias_grad_grad_given,
     flag_31,
-    flag_32,
-    flag_33,
     out_grad_grad_wanted,
-    flag_34,
+    flag_32,
 ):
     for rows in rows_span:
         v1 = unset()
         if flag:
             v1 = rsqrt_of_z[rows]
         v2 = unset()
-        if flag_2:
-            v2 = ratio_of_x_grad_grad[rows]
         v3 = unset()
-        if flag_3:
-            v3 = -v2 - v2
+        if flag_2:
+            v3 = sum_of_x_grad_grad[rows] / k_size
+            v2 = -v3 - v3
         v4 = unset()
-        if flag_4:
+        if flag_3:
             v4 = sum_of_out_grad_and_scale[rows]
         v5 = unset()
-        if flag_5:
+        if flag_4:
             v5 = -0.5 * v1
         v6 = unset()
-        if flag_4:
+        if flag_3:
             v6 = v4 * v5
         v7 = unset()
-        if flag_5:
+        if flag_4:
             v7 = sum_of_z[rows] / k_size + epsilon
         v8 = unset()
-        if flag_4:
+        if flag_3:
             v8 = v6 / v7 / k_size
         v9 = unset()
-        if flag_6:
-            v9 = v3 * v8
+        if flag_5:
+            v9 = v2 * v8
         v10 = unset()
-        if flag_7:
-            v10 = where(flag_8, v9, 0.0)
+        if flag_6:
+            v10 = where(flag_7, v9, 0.0)
         v11 = unset()
-        if flag_9:
+        if flag_8:
             v11 = product_of_x_grad_grad_and_z[rows]
         v12 = unset()
-        if flag_10:
-            v12 = v3 * sum_of_z_2[rows]
+        if flag_9:
+            v12 = v2 * sum_of_z_2[rows]
         v13 = unset()
         v14 = unset()
-        if flag_11:
+        if flag_10:
             v15 = where(x_grad_grad_given, sum_of_x_grad_grad_and_z[rows], 0.0)
-            v14 = where(flag_8, v12, 0.0) + v15
+            v14 = where(flag_7, v12, 0.0) + v15
             v13 = -(v14 * v8 / v7)
         v16 = unset()
-        if flag_12:
+        if flag_11:
             v16 = where(x_grad_grad_given, v13, 0.0)
         v17 = unset()
-        if flag_13:
+        if flag_12:
             v17 = sum_of_scale_grad_grad_and_out_grad[rows]
         v18 = unset()
-        if flag_14:
+        if flag_13:
             v18 = where(scale_grad_grad_given, v17, 0.0)
         v19 = unset()
-        if flag_15:
-            v19 = -(v2 * sum_of_out_grad_and_scale_2[rows])
-        v20 = unset()
         if flag_14:
-            v20 = v18 + where(flag_8, v19, 0.0)
+            v19 = -(v3 * sum_of_out_grad_and_scale_2[rows])
+        v20 = unset()
+        if flag_13:
+            v20 = v18 + where(flag_7, v19, 0.0)
         v21 = unset()
-        if flag_16:
-            v21 = where(flag_17, v20, 0.0)
+        if flag_15:
+            v21 = where(flag_16, v20, 0.0)
         v22 = unset()
-        if flag_11:
+        if flag_10:
             v22 = v14 / k_size / v7 * v4 * -0.5 + sum_of_x_grad_grad_and_out_grad[rows]
         v23 = unset()
-        if flag_16:
+        if flag_15:
             v23 = (v21 + where(x_grad_grad_given, v22, 0.0)) * v5 / v7
         v24 = unset()
-        if flag_12:
-            v24 = (v16 + where(flag_18, v23, 0.0)) / k_size
+        if flag_11:
+            v24 = (v16 + where(flag_17, v23, 0.0)) / k_size
         v25 = unset()
-        if flag_19:
+        if flag_18:
             v25 = ratio_of_x[rows]
         v26 = unset()
-        if flag_20:
+        if flag_19:
             v26 = sum_of_scale_grad_grad_and_out_grad_2[rows] / k_size
         v27 = unset()
-        if flag_21:
-            v27 = -(v2 * v1)
-        v28 = unset()
-        if flag_22:
-            v28 = where(flag_8, v27, 0.0)
+        if flag_20:
+            v27 = neg_of_x_grad_grad_and_z[rows]
         for k in k_span:
+            v28 = unset()
+            if flag_21:
+                v28 = scale_grad_grad[k]
             v29 = unset()
-            if flag_23:
-                v29 = scale_grad_grad[k]
+            if flag_22:
+                v29 = out_grad[rows, k]
             v30 = unset()
-            if flag_24:
-                v30 = out_grad[rows, k]
+            if flag_23:
+                v30 = v28 * v29 * v1
             v31 = unset()
-            if flag_25:
-                v31 = v29 * v30 * v1
+            if flag_6:
+                v31 = where(scale_grad_grad_given, v30, 0.0) + v10
             v32 = unset()
-            if flag_7:
-                v32 = where(scale_grad_grad_given, v31, 0.0) + v10
+            if flag_24:
+                v32 = where(flag_16, v31, 0.0)
             v33 = unset()
-            if flag_26:
-                v33 = where(flag_17, v32, 0.0)
+            if flag_8:
+                v33 = x_grad_grad[rows, k]
             v34 = unset()
-            if flag_9:
-                v34 = x_grad_grad[rows, k]
+            if flag_3:
+                v34 = (v33 + v33) * v8
             v35 = unset()
-            if flag_4:
-                v35 = (v34 + v34) * v8
+            if flag_8:
+                v35 = scale[k]
             v36 = unset()
-            if flag_9:
-                v36 = scale[k]
+            if flag_3:
+                v36 = v34 + v11 * (v29 * v35)
             v37 = unset()
-            if flag_4:
-                v37 = v35 + v11 * (v30 * v36)
+            if flag_24:
+                v37 = v32 + where(x_grad_grad_given, v36, 0.0)
             v38 = unset()
-            if flag_26:
-                v38 = v33 + where(x_grad_grad_given, v37, 0.0)
-            v39 = unset()
-            if flag_20:
-                v39 = where(flag_18, v38, 0.0)
-            z = unset()
             if flag_19:
+                v38 = where(flag_17, v37, 0.0)
+            z = unset()
+            if flag_18:
                 z = x[rows, k] - v25
-            v40 = unset()
-            if flag_12:
-                v41 = v24 * z
-                v40 = v41 + v41
-            v42 = unset()
-            if flag_20:
-                v42 = v39 + where(flag_27, v40, 0.0) - v26
+            v39 = unset()
+            if flag_11:
+                v40 = v24 * z
+                v39 = v40 + v40
+            v41 = unset()
+            if flag_19:
+                v41 = v38 + where(flag_25, v39, 0.0) - v26
             if x_grad_wanted:
-                x_grad[rows, k] = where(flag_28, v42, 0.0)
+                x_grad[rows, k] = where(flag_26, v41, 0.0)
+            v42 = unset()
+            if flag_27:
+                v42 = bias_grad_grad[k]
             v43 = unset()
-            if flag_29:
-                v43 = bias_grad_grad[k]
+            if flag_28:
+                v43 = where(bias_grad_grad_given, v42, 0.0)
             v44 = unset()
-            if flag_30:
-                v44 = where(bias_grad_grad_given, v43, 0.0)
-            v45 = unset()
-            if flag_31:
+            if flag_29:
                 normalised = z * v1
-                v45 = v29 * normalised
+                v44 = v28 * normalised
+            v45 = unset()
+            if flag_28:
+                v45 = v43 + where(scale_grad_grad_given, v44, 0.0)
             v46 = unset()
             if flag_30:
-                v46 = v44 + where(scale_grad_grad_given, v45, 0.0)
+                v46 = where(flag_31, v45, 0.0)
             v47 = unset()
-            if flag_32:
-                v47 = where(flag_33, v46, 0.0)
+            if flag_20:
+                v47 = (v27 + where(x_grad_grad_given, v11 * z + v33 * v1, 0.0)) * v35
             v48 = unset()
-            if flag_22:
-                v48 = (v28 + where(x_grad_grad_given, v11 * z + v34 * v1, 0.0)) * v36
-            v49 = unset()
-            if flag_32:
-                v49 = v47 + where(x_grad_grad_given, v48, 0.0)
+            if flag_30:
+                v48 = v46 + where(x_grad_grad_given, v47, 0.0)
             if out_grad_grad_wanted:
-                out_grad_grad[rows, k] = where(flag_34, v49, 0.0)
+                out_grad_grad[rows, k] = where(flag_32, v48, 0.0)
 
 
 @kernel(
@@ -1011,7 +995,7 @@ def _kernel_12(
     outer="k",
     scalars="bool bool",
 )
-def _kernel_13(sum_of_x_grad_grad_and_z_2, scale_grad, k_span, flag, x_grad_grad_given):
+def _kernel_12(sum_of_x_grad_grad_and_z_2, scale_grad, k_span, flag, x_grad_grad_given):
     for k in k_span:
         v1 = unset()
         if flag:
@@ -1146,7 +1130,6 @@ def _split(_plan, _shapes, axis, epsilon):
     needed_22 = needed_14 and _shapes.size("k") > 0
     needed_23 = needed_20 and needed_6 or needed_21 or needed_22
     _plan.temporary("sum_of_x_grad_grad", float, "rows", needed=needed_23)
-    _plan.temporary("ratio_of_x_grad_grad", float, "rows", needed=needed_23)
     _plan.temporary("sum_of_out_grad_and_scale", float, "rows", needed=needed_9)
     _plan.temporary("sum_of_z_2", float, "rows", needed=needed_23)
     needed_24 = needed_9 or needed_12 or needed_14
@@ -1161,6 +1144,8 @@ def _split(_plan, _shapes, axis, epsilon):
     _plan.temporary("sum_of_x_grad_grad_and_out_grad", float, "rows", needed=needed_28)
     needed_29 = x_grad_wanted and needed_6
     _plan.temporary("sum_of_scale_grad_grad_and_out_grad_2", float, "rows", needed=needed_29)
+    needed_30 = needed_12 or needed_14
+    _plan.temporary("neg_of_x_grad_grad_and_z", float, "rows", needed=needed_30)
     _plan.temporary("sum_of_x_grad_grad_and_z_2", float, "k", needed=needed_12, host="scale_grad")
     if needed_15:
         _plan.launch(_kernel_3)
@@ -1181,37 +1166,37 @@ def _split(_plan, _shapes, axis, epsilon):
         _plan.launch(_kernel_6, _np.float64(_shapes.size("k")), _plan.number(0, epsilon))
     if needed_23:
         _plan.launch(_kernel_7)
-    if needed_23:
-        _plan.launch(_kernel_8, _np.float64(_shapes.size("k")))
     if needed_24:
         _plan.launch(
-            _kernel_9,
+            _kernel_8,
             needed_23,
+            _np.float64(_shapes.size("k")),
             needed,
             x_grad_grad_given,
-            _np.float64(_shapes.size("k")),
             _plan.number(0, epsilon),
+            needed_21 or needed_22,
+            needed_30,
         )
-    needed_30 = needed_26 and needed_6
-    needed_31 = needed_20 and needed_5 and needed_6
-    needed_32 = needed_30 or needed_31
-    needed_33 = needed_9 or needed_17
-    needed_34 = needed_16 and needed_6
-    needed_35 = needed_28 or needed_17
-    needed_36 = needed_9 or needed_34
+    needed_31 = needed_26 and needed_6
+    needed_32 = needed_20 and needed_5 and needed_6
+    needed_33 = needed_31 or needed_32
+    needed_34 = needed_9 or needed_17
+    needed_35 = needed_16 and needed_6
+    needed_36 = needed_28 or needed_17
+    needed_37 = needed_9 or needed_35
     if needed_29:
         _plan.launch(
-            _kernel_10,
+            _kernel_9,
             needed_18,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("k")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
-            needed,
+            _plan.number(0, epsilon),
             needed_31,
+            needed_35,
+            needed,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -1219,34 +1204,33 @@ def _split(_plan, _shapes, axis, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_7,
             needed_10,
-            needed_36,
+            needed_37,
             needed_5,
         )
     if needed_12:
-        _plan.launch(_kernel_11, needed_21, needed, x_grad_grad_given)
+        _plan.launch(_kernel_10, x_grad_grad_given)
     bias_grad_grad_given = _shapes.given("bias_grad_grad")
-    needed_37 = out_grad_grad_wanted and bias_grad_grad_given
-    needed_38 = bias_grad_grad_given or scale_grad_grad_given
+    needed_38 = out_grad_grad_wanted and bias_grad_grad_given
+    needed_39 = bias_grad_grad_given or scale_grad_grad_given
     if x_grad_wanted or out_grad_grad_wanted:
         _plan.launch(
-            _kernel_12,
+            _kernel_11,
             needed_18 or needed_13 or needed_14,
-            needed_32 or needed_22,
-            needed_32,
-            needed_9,
             needed_33,
             _np.float64(_shapes.size("k")),
-            _plan.number(0, epsilon),
-            needed_30,
+            needed_9,
             needed_34,
+            _plan.number(0, epsilon),
+            needed_31,
+            needed_35,
             needed,
             needed_9 or needed_14,
-            needed_31,
+            needed_32,
             needed_28,
             x_grad_grad_given,
             needed_11,
@@ -1254,31 +1238,30 @@ def _split(_plan, _shapes, axis, epsilon):
             needed_17,
             scale_grad_grad_given,
             needed_27,
-            needed_35,
+            needed_36,
             needed_2,
             needed_4,
             needed_11 or needed_13 or needed_14,
             needed_29,
-            needed_22,
             needed_14,
             needed_7 or needed_13,
             needed_10,
             needed_7,
-            needed_36,
+            needed_37,
             needed_5,
             x_grad_wanted,
             needed_6,
-            needed_37,
-            needed_13 or needed_37,
+            needed_38,
+            needed_13 or needed_38,
             bias_grad_grad_given,
             needed_13,
-            needed_13 or needed_14 or needed_37,
-            needed_38,
+            needed_13 or needed_14 or needed_38,
+            needed_39,
             out_grad_grad_wanted,
-            needed_38 or x_grad_grad_given,
+            needed_39 or x_grad_grad_given,
         )
     if scale_grad_wanted:
-        _plan.launch(_kernel_13, needed_12, x_grad_grad_given)
+        _plan.launch(_kernel_12, needed_12, x_grad_grad_given)
     bias_grad_wanted = _plan.wanted("bias_grad")
     if bias_grad_wanted:
         _plan.launch(_kernel_2)

@@ -3,7 +3,7 @@
 # mypy: ignore-errors
 
 from .._runtime.spec.kernel import kernel, loop
-from .._runtime.cpu.vocabulary import position, scan, start_scan, where
+from .._runtime.cpu.vocabulary import band_of, in_bands, position, scan, start_scan, where
 
 
 @kernel(
@@ -15,10 +15,10 @@ from .._runtime.cpu.vocabulary import position, scan, start_scan, where
     reads_positions=True,
 )
 def _kernel_1(initial, a, x, out, batch_span, t_span):
-    for batch in batch_span:
+    for batch in in_bands(batch_span, t_span):
         v1 = initial[batch]
-        carry = start_scan(batch_span)
-        for t in t_span:
+        carry = start_scan(batch)
+        for t in band_of(t_span, batch):
             v2 = a[batch, t]
             v3 = x[batch, t]
             v4 = position(t) - 1 >= 0

@@ -6,7 +6,9 @@ from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     add_to,
     backwards,
+    band_of,
     fetch_next,
+    in_bands,
     include,
     position,
     result,
@@ -38,9 +40,9 @@ from .._runtime.cpu.vocabulary import (
     reads_positions=True,
 )
 def _kernel_1(out_grad, x_grad, a, batch_span, t_span, t_size):
-    for batch in batch_span:
-        carry = start_scan(batch_span)
-        for t in backwards(t_span):
+    for batch in in_bands(batch_span, t_span):
+        carry = start_scan(batch)
+        for t in band_of(backwards(t_span), batch):
             fetch_next(x_grad, (batch, t))
             fetch_next(out_grad, (batch, t))
             v1 = position(t) + 1
@@ -59,10 +61,10 @@ def _kernel_1(out_grad, x_grad, a, batch_span, t_span, t_size):
     reads_positions=True,
 )
 def _kernel_2(initial, a, x, out, batch_span, t_span):
-    for batch in batch_span:
+    for batch in in_bands(batch_span, t_span):
         v1 = initial[batch]
-        carry = start_scan(batch_span)
-        for t in t_span:
+        carry = start_scan(batch)
+        for t in band_of(t_span, batch):
             v2 = a[batch, t]
             v3 = x[batch, t]
             v4 = position(t) - 1 >= 0

@@ -63,16 +63,16 @@ def _kernel_2(ids, x, out, n_span, rest_span):
 
 
 @kernel(
-    loop("n", "map", 4, reads="ids"),
+    loop("n", "map", 1, reads="ids"),
     loop(
         "n rest",
         "map",
-        6,
+        5,
         reads="x",
         others=(
             Access("saved_out", moves={"n": None, "rest": "rest"}),
             Access("out", moves={"n": None, "rest": "rest"}),
-            Access("scatter_of_x_and_ids", writes=True, moves={"n": None, "rest": "rest"}),
+            Access("scatter_of_x_and_saved_out", writes=True, moves={"n": None, "rest": "rest"}),
         ),
     ),
     reads="ids x",
@@ -80,7 +80,7 @@ def _kernel_2(ids, x, out, n_span, rest_span):
         Use("saved_out", moved=("s",), lookup=True),
         Use("out", moved=("s",), lookup=True),
         Use(
-            "scatter_of_x_and_ids",
+            "scatter_of_x_and_saved_out",
             mode="add",
             over=("n", "rest"),
             combiner="min",
@@ -90,40 +90,39 @@ def _kernel_2(ids, x, out, n_span, rest_span):
         ),
     ),
     outer="n rest",
-    scalars="size:s bool bool",
+    scalars="bool bool",
     reads_positions=True,
 )
 def _kernel_3(
-    ids, x, saved_out, out, scatter_of_x_and_ids, n_span, rest_span, s_size, saved_out_given, flag
+    ids, x, saved_out, out, scatter_of_x_and_saved_out, n_span, rest_span, saved_out_given, flag
 ):
     for n in n_span:
         v1 = ids[n]
-        v2 = (v1 >= 0) & (v1 < s_size)
-        v3 = position(n)
+        v2 = position(n)
         for rest in rest_span:
-            v4 = x[n, rest]
-            v5 = unset()
+            v3 = x[n, rest]
+            v4 = unset()
             if saved_out_given:
-                v5 = saved_out[v1, rest]
-            v6 = unset()
+                v4 = saved_out[v1, rest]
+            v5 = unset()
             if flag:
-                v6 = out[v1, rest]
-            v7 = (v4 == where(v2, where(saved_out_given, v5, v6), 0.0)) | isnan(v4)
-            min_into(scatter_of_x_and_ids, (v1, rest), where(v7, v3, 9223372036854775807), n, rest)
+                v5 = out[v1, rest]
+            v6 = where((v3 == where(saved_out_given, v4, v5)) | isnan(v3), v2, 9223372036854775807)
+            min_into(scatter_of_x_and_saved_out, (v1, rest), v6, n, rest)
 
 
 @kernel(
-    loop("n", "map", 4, reads="ids"),
+    loop("n", "map", 1, reads="ids"),
     loop(
         "n rest",
         "map",
-        8,
+        7,
         reads="x",
         writes="x_grad",
         others=(
             Access("saved_out", moves={"n": None, "rest": "rest"}),
             Access("out", moves={"n": None, "rest": "rest"}),
-            Access("scatter_of_x_and_ids", moves={"n": None, "rest": "rest"}),
+            Access("scatter_of_x_and_saved_out", moves={"n": None, "rest": "rest"}),
             Access("out_grad", moves={"n": None, "rest": "rest"}),
         ),
     ),
@@ -132,11 +131,11 @@ def _kernel_3(
     others=(
         Use("saved_out", moved=("s",), lookup=True),
         Use("out", moved=("s",), lookup=True),
-        Use("scatter_of_x_and_ids", moved=("s",), lookup=True),
+        Use("scatter_of_x_and_saved_out", moved=("s",), lookup=True),
         Use("out_grad", moved=("s",), lookup=True),
     ),
     outer="n rest",
-    scalars="size:s bool bool",
+    scalars="bool bool",
     reads_positions=True,
 )
 def _kernel_4(
@@ -145,39 +144,38 @@ def _kernel_4(
     x_grad,
     saved_out,
     out,
-    scatter_of_x_and_ids,
+    scatter_of_x_and_saved_out,
     out_grad,
     n_span,
     rest_span,
-    s_size,
     saved_out_given,
     flag,
 ):
     for n in n_span:
         v1 = ids[n]
-        v2 = (v1 >= 0) & (v1 < s_size)
-        v3 = position(n)
+        v2 = position(n)
         for rest in rest_span:
-            v4 = x[n, rest]
-            v5 = unset()
+            v3 = x[n, rest]
+            v4 = unset()
             if saved_out_given:
-                v5 = saved_out[v1, rest]
-            v6 = unset()
+                v4 = saved_out[v1, rest]
+            v5 = unset()
             if flag:
-                v6 = out[v1, rest]
-            v7 = (v4 == where(v2, where(saved_out_given, v5, v6), 0.0)) | isnan(v4)
-            v8 = where(v7 & (v3 == scatter_of_x_and_ids[v1, rest]), out_grad[v1, rest], 0.0)
-            x_grad[n, rest] = v8
+                v5 = out[v1, rest]
+            v6 = ((v3 == where(saved_out_given, v4, v5)) | isnan(v3)) & (
+                v2 == scatter_of_x_and_saved_out[v1, rest]
+            )
+            x_grad[n, rest] = where(v6, out_grad[v1, rest], 0.0)
 
 
 def schedule(_plan, _shapes, num_segments):
     _plan.temporary("bad_index", int, "")
     saved_out_given = _shapes.given("saved_out")
     _plan.temporary("out", float, "s rest", needed=not saved_out_given)
-    _plan.temporary("scatter_of_x_and_ids", int, "s rest")
+    _plan.temporary("scatter_of_x_and_saved_out", int, "s rest")
     _plan.launch(_kernel_1, _shapes.size("s"))
     _plan.verify("bad_index", "s", "ids has", "a scatter_max")
     if not saved_out_given:
         _plan.launch(_kernel_2)
-    _plan.launch(_kernel_3, _shapes.size("s"), saved_out_given, not saved_out_given)
-    _plan.launch(_kernel_4, _shapes.size("s"), saved_out_given, not saved_out_given)
+    _plan.launch(_kernel_3, saved_out_given, not saved_out_given)
+    _plan.launch(_kernel_4, saved_out_given, not saved_out_given)

@@ -20,6 +20,7 @@ from .._runtime.cpu.vocabulary import (
     to_float,
     unset,
     where,
+    within,
 )
 
 
@@ -103,14 +104,19 @@ def _kernel_2(recurrence_of_stop_and_start, offsets, s_span):
         3,
         others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
     ),
-    loop("s rest", "map", 4, reads="out_grad"),
+    loop(
+        "s rest",
+        "map",
+        8,
+        reads="out_grad",
+        others=(Access("scatter_of_start_and_stop", writes=True, moves={"rest": None, "s": None}),),
+    ),
     loop("s rest n", "reduce", 2, reads="x", ragged=Ragged(("s",), ("s",))),
     loop("s rest n", "reduce", 6, reads="x", ragged=Ragged(("s",), ("s",))),
-    loop("s rest n", "map", 5, writes="scatter_of_start_and_stop", ragged=Ragged(("s",), ("s",))),
     reads="out_grad x",
     others=(
         Use("offsets", moved=("p",)),
-        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest", "n"), skips=True),
+        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest"), moved=("n",), lookup=True),
         Use("recurrence_of_stop_and_start", moved=("s",)),
     ),
     outer="s rest",
@@ -141,15 +147,13 @@ def _kernel_3(
             for n in between(n_span, start, stop):
                 include_first(total_2, reaches(x[n, rest], v4), position(n), n)
             v5 = result(total_2)
-            for n in between(n_span, start, stop):
-                add_to(
-                    scatter_of_start_and_stop,
-                    (n, rest),
-                    where(v2 & (position(n) == v5), v3, 0.0),
-                    s,
-                    rest,
-                    n,
-                )
+            add_to(
+                scatter_of_start_and_stop,
+                (v5, rest),
+                where(v2 & within(v5, start, stop), v3, 0.0),
+                s,
+                rest,
+            )
 
 
 @kernel(
@@ -311,43 +315,38 @@ def _kernel_7(
         3,
         others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
     ),
-    loop("s n", "map", 1, ragged=Ragged(("s",), ("s",))),
     loop(
-        "s n rest",
+        "s rest",
         "map",
         4,
         reads="min_of_start_and_stop out_grad",
-        writes="scatter_of_start_and_stop",
+        others=(Access("scatter_of_start_and_stop", writes=True, moves={"rest": None, "s": None}),),
     ),
     reads="min_of_start_and_stop out_grad",
     others=(
         Use("offsets", moved=("p",)),
-        Use("scatter_of_start_and_stop", mode="add", over=("s", "n", "rest"), skips=True),
-        Use("recurrence_of_stop_and_start", moved=("s",)),
+        Use("scatter_of_start_and_stop", mode="add", over=("s", "rest"), moved=("n",), lookup=True),
     ),
-    outer="s n rest",
+    outer="s rest",
     reads_positions=True,
 )
 def _kernel_8(
-    min_of_start_and_stop,
-    out_grad,
-    offsets,
-    scatter_of_start_and_stop,
-    recurrence_of_stop_and_start,
-    s_span,
-    n_span,
-    rest_span,
+    min_of_start_and_stop, out_grad, offsets, scatter_of_start_and_stop, s_span, rest_span
 ):
-    for s in balanced(s_span, recurrence_of_stop_and_start):
+    for s in s_span:
         v1 = position(s)
         start = offsets[v1]
         stop = offsets[v1 + 1]
         v2 = start < stop
-        for n in between(n_span, start, stop):
-            v3 = position(n)
-            for rest in rest_span:
-                v4 = where(v2 & (v3 == min_of_start_and_stop[s, rest]), out_grad[s, rest], 0.0)
-                add_to(scatter_of_start_and_stop, (n, rest), v4, s, n, rest)
+        for rest in rest_span:
+            v3 = min_of_start_and_stop[s, rest]
+            add_to(
+                scatter_of_start_and_stop,
+                (v3, rest),
+                where(v2 & within(v3, start, stop), out_grad[s, rest], 0.0),
+                s,
+                rest,
+            )
 
 
 def schedule(_plan, _shapes, pool_type, pad_value):

@@ -20,6 +20,7 @@ from .._runtime.cpu.vocabulary import (
     to_float,
     unset,
     where,
+    within,
 )
 
 
@@ -113,22 +114,31 @@ def _kernel_3(x_grad, n_span, rest_span):
         others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
     ),
     loop("s n", "reduce", 1, ragged=Ragged(("s",), ("s",))),
-    loop("s rest", "map", 15, writes="out_grad_grad"),
+    loop(
+        "s rest",
+        "map",
+        16,
+        writes="out_grad_grad",
+        others=(Access("x_grad_grad", moves={"rest": None, "s": None}),),
+    ),
     loop("s rest n", "reduce", 4, reads="x x_grad_grad", ragged=Ragged(("s",), ("s",))),
     loop("s rest n", "reduce", 6, reads="x", ragged=Ragged(("s",), ("s",))),
-    loop("s rest n", "reduce", 5, reads="x_grad_grad", ragged=Ragged(("s",), ("s",))),
-    reads="x x_grad_grad",
+    reads="x",
     writes="out_grad_grad",
-    others=(Use("offsets", moved=("p",)), Use("recurrence_of_stop_and_start", moved=("s",))),
+    others=(
+        Use("offsets", moved=("p",)),
+        Use("x_grad_grad", moved=("n",), lookup=True),
+        Use("recurrence_of_stop_and_start", moved=("s",)),
+    ),
     outer="s",
     scalars="bool bool bool bool bool",
     reads_positions=True,
 )
 def _kernel_4(
     x,
-    x_grad_grad,
     out_grad_grad,
     offsets,
+    x_grad_grad,
     recurrence_of_stop_and_start,
     s_span,
     n_span,
@@ -176,15 +186,10 @@ def _kernel_4(
                 for n in between(n_span, start, stop):
                     include_first(total_4, reaches(x[n, rest], v7), position(n), n)
             v10 = result(total_4)
-            total_5 = start_sum(0.0, (s_span, rest_span), (n_span,))
+            v11 = unset()
             if flag_4:
-                for n in between(n_span, start, stop):
-                    include(total_5, where(position(n) == v10, x_grad_grad[n, rest], 0.0), n)
-            v11 = result(total_5)
-            v12 = unset()
-            if flag_4:
-                v12 = where(v2, v11, 0.0)
-            out_grad_grad[s, rest] = where(flag_5, v12, v9)
+                v11 = where(v2 & within(v10, start, stop), x_grad_grad[v10, rest], 0.0)
+            out_grad_grad[s, rest] = where(flag_5, v11, v9)
 
 
 @kernel(
@@ -263,46 +268,6 @@ def _kernel_6(
     loop(
         "s",
         "map",
-        2,
-        others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
-    ),
-    loop("s rest", "map", 2, reads="min_of_start_and_stop", writes="sum_of_start_and_stop"),
-    loop("s rest n", "reduce", 5, reads="x_grad_grad", ragged=Ragged(("s",), ("s",))),
-    reads="min_of_start_and_stop x_grad_grad",
-    others=(
-        Use("offsets", moved=("p",)),
-        Use("sum_of_start_and_stop", mode="reduce", over=("n",)),
-        Use("recurrence_of_stop_and_start", moved=("s",)),
-    ),
-    outer="s rest n",
-    reads_positions=True,
-)
-def _kernel_7(
-    min_of_start_and_stop,
-    x_grad_grad,
-    offsets,
-    sum_of_start_and_stop,
-    recurrence_of_stop_and_start,
-    s_span,
-    rest_span,
-    n_span,
-):
-    for s in balanced(s_span, recurrence_of_stop_and_start):
-        v1 = position(s)
-        start = offsets[v1]
-        stop = offsets[v1 + 1]
-        for rest in rest_span:
-            v2 = min_of_start_and_stop[s, rest]
-            total = start_sum(0.0, (s_span, rest_span), (n_span,))
-            for n in between(n_span, start, stop):
-                include(total, where(position(n) == v2, x_grad_grad[n, rest], 0.0), n)
-            sum_of_start_and_stop[s, rest] = result(total)
-
-
-@kernel(
-    loop(
-        "s",
-        "map",
         4,
         writes="any_of_start_and_stop",
         others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
@@ -316,7 +281,7 @@ def _kernel_7(
     outer="s n",
     reads_positions=True,
 )
-def _kernel_8(offsets, any_of_start_and_stop, recurrence_of_stop_and_start, s_span, n_span):
+def _kernel_7(offsets, any_of_start_and_stop, recurrence_of_stop_and_start, s_span, n_span):
     for s in balanced(s_span, recurrence_of_stop_and_start):
         v1 = position(s)
         start = offsets[v1]
@@ -334,21 +299,21 @@ def _kernel_8(offsets, any_of_start_and_stop, recurrence_of_stop_and_start, s_sp
         2,
         others=(Access("offsets", moves={"s": "p"}), Access("offsets", moves={"s": "p"})),
     ),
-    loop("s rest", "map", 2, writes="sum_of_start_and_stop_2"),
+    loop("s rest", "map", 2, writes="sum_of_start_and_stop"),
     loop("s rest n", "reduce", 2, reads="x_grad_grad", ragged=Ragged(("s",), ("s",))),
     reads="x_grad_grad",
     others=(
         Use("offsets", moved=("p",)),
-        Use("sum_of_start_and_stop_2", mode="reduce", over=("n",)),
+        Use("sum_of_start_and_stop", mode="reduce", over=("n",)),
         Use("recurrence_of_stop_and_start", moved=("s",)),
     ),
     outer="s rest n",
     reads_positions=True,
 )
-def _kernel_9(
+def _kernel_8(
     x_grad_grad,
     offsets,
-    sum_of_start_and_stop_2,
+    sum_of_start_and_stop,
     recurrence_of_stop_and_start,
     s_span,
     rest_span,
@@ -362,7 +327,7 @@ def _kernel_9(
             total = start_sum(0.0, (s_span, rest_span), (n_span,))
             for n in between(n_span, start, stop):
                 include(total, x_grad_grad[n, rest], n)
-            sum_of_start_and_stop_2[s, rest] = result(total)
+            sum_of_start_and_stop[s, rest] = result(total)
 
 
 @kernel(
@@ -376,23 +341,25 @@ def _kernel_9(
     loop(
         "s rest",
         "map",
-        7,
-        reads="sum_of_start_and_stop sum_of_start_and_stop_2",
+        10,
+        reads="min_of_start_and_stop sum_of_start_and_stop",
         writes="out_grad_grad",
+        others=(Access("x_grad_grad", moves={"rest": None, "s": None}),),
     ),
-    reads="any_of_start_and_stop sum_of_start_and_stop sum_of_start_and_stop_2",
+    reads="any_of_start_and_stop min_of_start_and_stop sum_of_start_and_stop",
     writes="out_grad_grad",
-    others=(Use("offsets", moved=("p",)),),
+    others=(Use("offsets", moved=("p",)), Use("x_grad_grad", moved=("n",), lookup=True)),
     outer="s rest",
     scalars="bool bool bool bool bool",
     reads_positions=True,
 )
-def _kernel_10(
+def _kernel_9(
     any_of_start_and_stop,
+    min_of_start_and_stop,
     sum_of_start_and_stop,
-    sum_of_start_and_stop_2,
     out_grad_grad,
     offsets,
+    x_grad_grad,
     s_span,
     rest_span,
     flag,
@@ -418,11 +385,12 @@ def _kernel_10(
         for rest in rest_span:
             v6 = unset()
             if flag_4:
-                v6 = where(v2, sum_of_start_and_stop[s, rest], 0.0)
-            v7 = unset()
+                v7 = min_of_start_and_stop[s, rest]
+                v6 = where(v2 & within(v7, start, stop), x_grad_grad[v7, rest], 0.0)
+            v8 = unset()
             if flag:
-                v7 = where(v3, sum_of_start_and_stop_2[s, rest] / v5, 0.0)
-            out_grad_grad[s, rest] = where(flag_5, v6, v7)
+                v8 = where(v3, sum_of_start_and_stop[s, rest] / v5, 0.0)
+            out_grad_grad[s, rest] = where(flag_5, v6, v8)
 
 
 def schedule(_plan, _shapes, pool_type, pad_value):
@@ -502,10 +470,9 @@ def _split(_plan, _shapes, pool_type, pad_value):
     needed = out_grad_grad_wanted and pool_type == "max"
     _plan.temporary("max_of_start_and_stop", float, "s rest", needed=needed)
     _plan.temporary("min_of_start_and_stop", int, "s rest", needed=needed)
-    _plan.temporary("sum_of_start_and_stop", float, "s rest", needed=needed, host="out_grad_grad")
     needed_2 = out_grad_grad_wanted and not pool_type == "max"
     _plan.temporary("any_of_start_and_stop", bool, "s", needed=needed_2)
-    _plan.temporary("sum_of_start_and_stop_2", float, "s rest", needed=needed_2)
+    _plan.temporary("sum_of_start_and_stop", float, "s rest", needed=needed_2, host="out_grad_grad")
     _plan.launch(_kernel_1, _shapes.size("n") + 1)
     _plan.require("bad_index", "offsets must not decrease")
     v1 = (
@@ -555,18 +522,16 @@ def _split(_plan, _shapes, pool_type, pad_value):
         _plan.launch(_kernel_5)
     if needed:
         _plan.launch(_kernel_6)
-    if needed:
+    if needed_2:
         _plan.launch(_kernel_7)
     if needed_2:
         _plan.launch(_kernel_8)
-    if needed_2:
-        _plan.launch(_kernel_9)
     x_grad_wanted = _plan.wanted("x_grad")
     if x_grad_wanted:
         _plan.launch(_kernel_3)
     if out_grad_grad_wanted:
         _plan.launch(
-            _kernel_10,
+            _kernel_9,
             needed_2,
             needed_2 and not pool_type == "sum",
             pool_type == "sum",

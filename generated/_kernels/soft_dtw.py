@@ -4,7 +4,9 @@
 
 from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
+    band_of,
     exp_of_gap,
+    in_bands,
     include,
     inf,
     log,
@@ -59,8 +61,8 @@ def _kernel_1(x, y, cost, b_span, n_span, m_span, d_span):
     reads_positions=True,
 )
 def _kernel_2(cost, table, b_span, n_span, m_span, gamma, flag):
-    for b in b_span:
-        for n in n_span:
+    for b in in_bands(b_span, n_span):
+        for n in band_of(n_span, b):
             v1 = position(n)
             v2 = v1 - 1
             v3 = v2 >= 0

@@ -5,9 +5,11 @@
 from .._runtime.spec.kernel import Access, Use, kernel, loop
 from .._runtime.cpu.vocabulary import (
     backwards,
+    band_of,
     exp_of_gap,
     faint_product,
     fetch_next,
+    in_bands,
     include,
     inf,
     minimum,
@@ -123,9 +125,9 @@ def _kernel_2(
     scalar_2,
     m_size,
 ):
-    for b in b_span:
+    for b in in_bands(b_span, n_span):
         v1 = out_grad[b]
-        for n in backwards(n_span):
+        for n in band_of(backwards(n_span), b):
             v2 = position(n)
             v3 = v2 == scalar
             v4 = v2 + 1

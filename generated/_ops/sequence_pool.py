@@ -151,14 +151,16 @@ def sequence_pool(
         \mathrm{v3}_{s,n} &= \left(\mathrm{start}_s \le n \lt \mathrm{stop}_s\right) \\
         \mathrm{v4}_{s,n,\mathrm{rest}} &= \begin{cases} x_{n,\mathrm{rest}} & \text{if }
             \mathrm{v3}_{s,n} \\ -\infty & \text{otherwise} \end{cases} \\
-        \mathrm{v5}_{s,n,\mathrm{rest}} &= \left(\mathrm{start}_s \lt \mathrm{stop}_s \land n =
-            \left(\min_n \begin{cases} n & \text{if } \left(\mathrm{v4}_{s,n,\mathrm{rest}} =
-            v_{s,\mathrm{rest}} \lor
+        \mathrm{v5}_{s,\mathrm{rest}} &= \min_n \begin{cases} n & \text{if }
+            \left(\mathrm{v4}_{s,n,\mathrm{rest}} = v_{s,\mathrm{rest}} \lor
             \mathrm{isnan}\left(\mathrm{v4}_{s,n,\mathrm{rest}}\right)\right) \land
-            \mathrm{v3}_{s,n} \\ \infty & \text{otherwise} \end{cases}\right)\right) \\
-        \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} \sum_s \begin{cases}
-            \mathrm{out\_grad}_{s,\mathrm{rest}} & \text{if } \mathrm{v5}_{s,n,\mathrm{rest}}
-            \land \mathrm{v3}_{s,n} \\ 0 & \text{otherwise} \end{cases} & \text{if }
+            \mathrm{v3}_{s,n} \\ \infty & \text{otherwise} \end{cases} \\
+        \mathrm{v6}_{s,\mathrm{rest}} &= \begin{cases} \mathrm{out\_grad}_{s,\mathrm{rest}} &
+            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \land \mathrm{start}_s \le
+            \mathrm{v5}_{s,\mathrm{rest}} \lt \mathrm{stop}_s \\ 0 & \text{otherwise}
+            \end{cases} \\
+        \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} \sum_{s \,:\,
+            \mathrm{v5}_{s,\mathrm{rest}} = n} \mathrm{v6}_{s,\mathrm{rest}} & \text{if }
             \mathrm{pool\_type} = \text{'max'} \\ \sum_s \begin{cases}
             \frac{\mathrm{out\_grad}_{s,\mathrm{rest}}}{\mathrm{v2}_s} & \text{if }
             \mathrm{start}_s \lt \mathrm{stop}_s \land \mathrm{v3}_{s,n} \\ 0 & \text{otherwise}

@@ -132,15 +132,18 @@ def sequence_pool_grad(
             \mathrm{stop}_s} x_{n,\mathrm{rest}}\right) \lor
             \mathrm{isnan}\left(\mathrm{v2}_{s,n,\mathrm{rest}}\right)\right) \land v_{s,n} \\
             \infty & \text{otherwise} \end{cases} \\
-        \mathrm{v4}_s &= \begin{cases} 1 & \text{if } \mathrm{pool\_type} = \text{'sum'} \\
+        \mathrm{v4}_{s,\mathrm{rest}} &= \left(\mathrm{start}_s \lt \mathrm{stop}_s \land
+            \mathrm{start}_s \le \mathrm{v3}_{s,\mathrm{rest}} \lt \mathrm{stop}_s\right) \\
+        \mathrm{v5}_{s,\mathrm{rest}} &= \begin{cases} \mathrm{out\_grad}_{s,\mathrm{rest}} &
+            \text{if } \mathrm{v4}_{s,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} \\
+        \mathrm{v6}_s &= \begin{cases} 1 & \text{if } \mathrm{pool\_type} = \text{'sum'} \\
             \mathrm{stop}_s - \mathrm{start}_s & \text{otherwise} \end{cases} \\
-        \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} \sum_s \begin{cases}
-            \mathrm{out\_grad}_{s,\mathrm{rest}} & \text{if } \mathrm{start}_s \lt
-            \mathrm{stop}_s \land n = \mathrm{v3}_{s,\mathrm{rest}} \land v_{s,n} \\ 0 &
-            \text{otherwise} \end{cases} & \text{if } \mathrm{pool\_type} = \text{'max'} \\
-            \sum_s \begin{cases} \frac{\mathrm{out\_grad}_{s,\mathrm{rest}}}{\mathrm{v4}_s} &
-            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \land v_{s,n} \\ 0 &
-            \text{otherwise} \end{cases} & \text{otherwise} \end{cases}
+        \mathrm{x\_grad}_{n,\mathrm{rest}} &= \begin{cases} \sum_{s \,:\,
+            \mathrm{v3}_{s,\mathrm{rest}} = n} \mathrm{v5}_{s,\mathrm{rest}} & \text{if }
+            \mathrm{pool\_type} = \text{'max'} \\ \sum_s \begin{cases}
+            \frac{\mathrm{out\_grad}_{s,\mathrm{rest}}}{\mathrm{v6}_s} & \text{if }
+            \mathrm{start}_s \lt \mathrm{stop}_s \land v_{s,n} \\ 0 & \text{otherwise}
+            \end{cases} & \text{otherwise} \end{cases}
         \end{aligned}
 
     The gradient, `sequence_pool_grad_grad`, is derived:
@@ -149,14 +152,13 @@ def sequence_pool_grad(
 
         \begin{aligned}
         \mathrm{x\_grad}_{n,\mathrm{rest}} &= 0 \\
-        \mathrm{out\_grad\_grad}_{s,\mathrm{rest}} &= \begin{cases} \begin{cases} \sum_n
-            \begin{cases} \mathrm{x\_grad\_grad}_{n,\mathrm{rest}} & \text{if } n =
-            \mathrm{v3}_{s,\mathrm{rest}} \land v_{s,n} \\ 0 & \text{otherwise} \end{cases} &
-            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \\ 0 & \text{otherwise} \end{cases}
-            & \text{if } \mathrm{pool\_type} = \text{'max'} \\ \frac{\sum_{\mathrm{start}_s \le
-            n \lt \mathrm{stop}_s} \mathrm{x\_grad\_grad}_{n,\mathrm{rest}}}{\mathrm{v4}_s} &
-            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \land \left(\max_n v_{s,n}\right) \\
-            0 & \text{otherwise} \end{cases}
+        \mathrm{out\_grad\_grad}_{s,\mathrm{rest}} &= \begin{cases} \begin{cases}
+            \mathrm{x\_grad\_grad}_{\mathrm{v3}_{s,\mathrm{rest}},\mathrm{rest}} & \text{if }
+            \mathrm{v4}_{s,\mathrm{rest}} \\ 0 & \text{otherwise} \end{cases} & \text{if }
+            \mathrm{pool\_type} = \text{'max'} \\ \frac{\sum_{\mathrm{start}_s \le n \lt
+            \mathrm{stop}_s} \mathrm{x\_grad\_grad}_{n,\mathrm{rest}}}{\mathrm{v6}_s} & \text{if
+            } \mathrm{start}_s \lt \mathrm{stop}_s \land \left(\max_n v_{s,n}\right) \\ 0 &
+            \text{otherwise} \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

@@ -137,14 +137,15 @@ def sequence_pool_grad_grad(
             \infty & \text{otherwise} \end{cases} \\
         \mathrm{v4}_s &= \begin{cases} 1 & \text{if } \mathrm{pool\_type} = \text{'sum'} \\
             \mathrm{stop}_s - \mathrm{start}_s & \text{otherwise} \end{cases} \\
-        \mathrm{out\_grad\_grad}_{s,\mathrm{rest}} &= \begin{cases} \begin{cases} \sum_n
-            \begin{cases} \mathrm{x\_grad\_grad}_{n,\mathrm{rest}} & \text{if } n =
-            \mathrm{v3}_{s,\mathrm{rest}} \land v_{s,n} \\ 0 & \text{otherwise} \end{cases} &
-            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \\ 0 & \text{otherwise} \end{cases}
-            & \text{if } \mathrm{pool\_type} = \text{'max'} \\ \frac{\sum_{\mathrm{start}_s \le
-            n \lt \mathrm{stop}_s} \mathrm{x\_grad\_grad}_{n,\mathrm{rest}}}{\mathrm{v4}_s} &
-            \text{if } \mathrm{start}_s \lt \mathrm{stop}_s \land \left(\max_n v_{s,n}\right) \\
-            0 & \text{otherwise} \end{cases}
+        \mathrm{out\_grad\_grad}_{s,\mathrm{rest}} &= \begin{cases} \begin{cases}
+            \mathrm{x\_grad\_grad}_{\mathrm{v3}_{s,\mathrm{rest}},\mathrm{rest}} & \text{if }
+            \mathrm{start}_s \lt \mathrm{stop}_s \land \mathrm{start}_s \le
+            \mathrm{v3}_{s,\mathrm{rest}} \lt \mathrm{stop}_s \\ 0 & \text{otherwise}
+            \end{cases} & \text{if } \mathrm{pool\_type} = \text{'max'} \\
+            \frac{\sum_{\mathrm{start}_s \le n \lt \mathrm{stop}_s}
+            \mathrm{x\_grad\_grad}_{n,\mathrm{rest}}}{\mathrm{v4}_s} & \text{if }
+            \mathrm{start}_s \lt \mathrm{stop}_s \land \left(\max_n v_{s,n}\right) \\ 0 &
+            \text{otherwise} \end{cases}
         \end{aligned}
 
     In a shape, ``*a`` is any number of dimensions.

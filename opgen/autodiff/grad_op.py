@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from opgen.autodiff.cotangent import Cotangent
+from opgen.autodiff.picking import computed_where_picked
 from opgen.autodiff.reverse import Differentiator
 from opgen.autodiff.simplify import simplified
 from opgen.ir import build, nodes
@@ -18,7 +19,8 @@ from opgen.ir.declared import WithGradient, walk_with_rules
 from opgen.ir.functions import FUNCTIONS, Map, where
 from opgen.ir.nodes import TRUE, Const, Node, TensorRef, walk
 from opgen.ir.operator import Operator, Tensor, gradient_name, incoming_gradient
-from opgen.ir.ordering import Sorted, computed_where_picked
+from opgen.ir.ordering import Sorted
+from opgen.ir.recurrences import Recur, recur
 from opgen.rewrite.stable import stabilised
 from opgen.runtime.spec.schema import GradMaker
 
@@ -57,7 +59,7 @@ def derived_gradients(operator: Operator, final: bool = True) -> dict[str, Node]
         for output in outputs
     ]
     leaves: dict[Node, str] = {t.leaf: t.name for t in _differentiable(operator.inputs)}
-    found = Differentiator(operator.axis_rank, final).gradients(seeds, leaves)
+    found = Differentiator(operator, final).gradients(seeds, leaves)
     named = {leaves[leaf]: gradient for leaf, gradient in found.items()}
     return simplified(named, operator.formulas.values())
 
@@ -177,6 +179,26 @@ def _looked_up_if_sorted(results: Collection[Node], old: Node, node: Node) -> No
     return node.lookup if is_known and isinstance(node, Sorted) else node
 
 
+def _read_if_stored(stored: Mapping[Node, tuple[Node, Node]], old: Node, node: Node) -> Node:
+    """The other states of a recurrence follow from a stored one, and need not repeat its steps."""
+    if old in stored:
+        return where(*stored[old], node)
+    if not isinstance(old, Recur) or not isinstance(node, Recur):
+        return node
+    pairs = zip(old.siblings, node.siblings, strict=False)
+    known = {new.state: where(*stored[each], new) for each, new in pairs if each in stored}
+    if not known or old.own_states != node.own_states:
+        return node
+    rest = {
+        each: nodes.state((*each.state.payload, "rest"), each.dtype, each.axes)
+        for each in node.siblings
+        if each.state not in known
+    }
+    states = known | {each.state: state for each, state in rest.items()}
+    solved = recur({state: build.replace(each.step, states) for each, state in rest.items()})
+    return solved[rest[node]]
+
+
 def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
     """Read the intermediates, and any residuals and visible outputs passed, for their formulas."""
     grad_op, declared = rewritten(grad_op, _unmarked), rewritten(declared, _unmarked)
@@ -210,4 +232,4 @@ def reading_saved_outputs(grad_op: Operator, declared: Operator) -> Operator:
                 if node.calls("where") and node.args[0].uniform:
                     choice, then, otherwise = node.args
                     pending += [(then, condition & choice), (otherwise, condition & ~choice)]
-    return rewritten(grad_op, lambda old, new: where(*stored[old], new) if old in stored else new)
+    return rewritten(grad_op, partial(_read_if_stored, stored))

@@ -20,6 +20,7 @@ from opgen.ir.declared import is_only_for_gradients
 from opgen.ir.functions import Map, where
 from opgen.ir.nodes import FALSE, Axes, Node, walk
 from opgen.ir.operator import Operator, Tensor
+from opgen.ir.recurrences import Recur
 from opgen.rewrite.identities import IDENTITIES
 from opgen.rewrite.sharing import arguments_of, from_exponential, shared_arguments
 from opgen.runtime.spec.schema import Residual, TensorSpec
@@ -115,11 +116,16 @@ def _needed(roots: Iterable[Node], stored: Iterable[Node], side: int) -> set[Nod
 
 
 def _costliest(operator: Operator, grad_op: Operator, allowed: Iterable[Node]) -> Node | None:
-    """A sum with the axes of an output, or else a map with those of a gradient."""
+    """A sum with the axes of an output, or else a map with those of a gradient.
+
+    A sum that drives a recurrence may have any axes, since it is stored whole in any case.
+    """
     shapes: dict[type, set[Axes]] = {
         kind: {output.leaf.axes for output in op.outputs}
         for kind, op in ((Reduce, operator), (Map, grad_op))
     }
+    recurrences = (node for node in walk(operator.formulas.values()) if isinstance(node, Recur))
+    shapes[Reduce] |= {node.axes for node in walk(recurrences) if _is_product(operator, node)}
     gradients, outputs = grad_op.formulas.values(), set(operator.formulas.values())
     needed = {side: _needed(gradients, outputs, side) for side in (1, 2)}
     candidates = [

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import reduce
 
 from opgen.autodiff.cotangent import Cotangent, total
+from opgen.autodiff.picking import shown_terms
 from opgen.ir import affine, build, guards, nodes
 from opgen.ir.build import Reduce, Scatter
 from opgen.ir.combiners import MIN, SUM
@@ -22,6 +23,7 @@ from opgen.ir.nodes import (
     position,
     walk,
 )
+from opgen.ir.operator import Declare, Operator
 from opgen.ir.ordering import Sorted
 from opgen.ir.recurrences import Recur, recur, state_reads
 
@@ -31,12 +33,13 @@ Flow = Iterator[tuple[Node, Cotangent]]
 class Differentiator:
     """Derives gradients with respect to some leaves.
 
-    `axis_rank` orders axes, which decides the first of several maxima. With `final`, the result
-    will not be differentiated again, so a gradient that is zero may be treated as absent.
+    With `final`, the result will not be differentiated again, so a gradient that is zero may be
+    treated as absent.
     """
 
-    def __init__(self, axis_rank: Callable[[str], tuple[int, str]], final: bool) -> None:
-        self._axis_rank, self._final = axis_rank, final
+    def __init__(self, operator: Operator, final: bool) -> None:
+        self._axis_rank, self._final = operator.axis_rank, final  # it decides the first maximum
+        self._sizes = {r.axis: r.size for r in operator.shape_rules if isinstance(r, Declare)}
         self._active: set[Node] = set()
         self._states: set[Node] = set()
 
@@ -92,9 +95,11 @@ class Differentiator:
     def _reduce(self, node: Reduce, incoming: Cotangent) -> Flow:
         operand, over = node.args[0], sorted(node.bound, key=self._axis_rank)
         if node.reduces("prod"):
-            incoming = incoming.through(incoming.value * _product_of_others(node), _shown(node))
+            incoming = incoming.through(
+                incoming.value * _product_of_others(node), shown_terms(node)
+            )
         elif not node.reduces("sum"):
-            first = build.first_extreme(node, over, among=_shown(node))
+            first = build.first_extreme(node, over, among=shown_terms(node))
             incoming = incoming.through(
                 incoming.value, apply("eq", build.flat_position(over), first)
             )
@@ -136,7 +141,7 @@ class Differentiator:
         involved = over.union(indices)
         outside, inside = guards.apart_from(incoming.guard, involved)
         value = incoming.value
-        solved, unsolved = _solve(indices, over)
+        solved, unsolved = _solve(indices, over, self._sizes)
         if unsolved and not value.states and over.difference(solved):
             result = build.scatter(guards.masked(inside, value), over, indices)
             return Cotangent(result, outside, self._nonzero(result, inside & incoming.support))
@@ -231,28 +236,17 @@ def _is_elementwise(recurrence: Recur) -> bool:
     )
 
 
-def _shown(reduction: Reduce | Scatter) -> Node:
-    """Where the terms are not hidden behind the identity, as padding is."""
-    term, identity = reduction.args[0], reduction.identity
-    shown = TRUE
-    while term.calls("where") and any(side.equals(identity) for side in term.args[1:]):
-        condition, then, otherwise = term.args
-        condition, term = (~condition, otherwise) if then.equals(identity) else (condition, then)
-        shown &= condition
-    return shown
-
-
 def _is_first_extreme(extreme: Scatter, over: Sequence[str]) -> Node:
     """For each term, whether it is the first to reach the max or min of its target."""
     indices, place = extreme.indices, build.flat_position(over)
-    reached = build.reaches(extreme.args[0], build.gather(extreme, indices)) & _shown(extreme)
+    reached = build.reaches(extreme.args[0], build.gather(extreme, indices)) & shown_terms(extreme)
     first = build.scatter(where(reached, place, LARGEST_INT), over, indices, MIN)
     return reached & apply("eq", place, build.gather(first, indices))
 
 
 def _product_of_others(product: Reduce) -> Node:
     """For each factor. Zeros are set apart, in such a way that this has the right slope too."""
-    factor, shown, over = product.args[0], _shown(product), product.over
+    factor, shown, over = product.args[0], shown_terms(product), product.over
     is_zero = shown & apply("eq", factor, 0)
     zeros = build.reduce("sum", where(is_zero, 1, 0), over)
     other_zeros = zeros - where(is_zero, 1, 0)
@@ -266,18 +260,22 @@ def _product_of_others(product: Reduce) -> Node:
 
 
 def _solve(
-    indices: Mapping[str, Node], over: nodes.Axes
+    indices: Mapping[str, Node], over: nodes.Axes, sizes: Mapping[str, Node]
 ) -> tuple[dict[str, Node], dict[str, Node]]:
     """Solve `position(key) == index` for summed axes; also give the indices that resist.
 
     In `i + r` either axis could be solved for, and the wrong choice makes the work quadratic.
-    So it takes an axis that is alone in its index, or that is the key itself.
+    So it takes an axis that is alone in its index, or that is the key itself, or whose declared
+    size grows with the key's.
     """
     solved: dict[str, Node] = {}
     unsolved: dict[str, Node] = {}
     for key, index in indices.items():
         summed = index.axes & over
-        axis = key if key in summed else next(iter(summed)) if len(summed) == 1 else None
+        if len(summed) > 1:
+            growth = {a: affine.terms_of(sizes[a]).get(nodes.size(key)) for a in summed & {*sizes}}
+            summed = summed & {key} or frozenset(a for a in growth if growth[a] == 1)
+        axis = next(iter(summed)) if len(summed) == 1 else None
         terms = affine.terms_of(index)
         sign = terms.pop(position(axis), 0) if axis else 0
         others = [*terms, *(other for k, other in indices.items() if k != key)]

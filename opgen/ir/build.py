@@ -216,7 +216,7 @@ def substitute(
             inherited = {axis: i for axis, i in moved.items() if axis in node.args[0].axes}
             new[node] = gather(node.args[0], inherited | own)
         elif isinstance(node, Reduce) and opens(node):
-            renamed = rename_bound(node, axes_of(moved.values()))
+            renamed = rename_bound(node, axes_of(moved.values()), opens)
             new[node] = with_args(renamed, [substitute(renamed.args[0], moved, opens)])
         elif operands(node):
             new[node] = with_args(node, [new[arg] for arg in node.args])
@@ -225,7 +225,9 @@ def substitute(
     return new[root]
 
 
-def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Reduce:
+def rename_bound(
+    reduction: Reduce, avoid: frozenset[str], opens: Callable[[Node], bool] = lambda node: True
+) -> Reduce:
     """The same reduction, with primes on those of its own axes that are in `avoid`."""
     operand, over = reduction.args[0], reduction.bound
     fresh: dict[str, str] = {}
@@ -233,6 +235,6 @@ def rename_bound(reduction: Reduce, avoid: frozenset[str]) -> Reduce:
         fresh[axis] = unused_prime(axis, [*avoid, *operand.axes, *over, *fresh.values()])
     if not fresh:
         return reduction
-    operand = substitute(operand, {axis: position(name) for axis, name in fresh.items()})
+    operand = substitute(operand, {axis: position(name) for axis, name in fresh.items()}, opens)
     renamed = tuple(sorted(fresh.get(axis, axis) for axis in over))
     return Reduce((operand,), reduction.dtype, reduction.axes, reduction.combiner, renamed)

@@ -6,11 +6,11 @@ whichever way a sort goes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from opgen.ir import build
-from opgen.ir.nodes import Node, position, walk
+from opgen.ir.nodes import Node, position
 
 
 @dataclass(eq=False, repr=False)
@@ -84,27 +84,3 @@ class SearchSorted(Ordering):
 
 def search(edges: Node, value: Node, right: Node, along: str) -> Node:
     return SearchSorted((edges, value, right), int, edges.axes - {along} | value.axes, (along,))
-
-
-def computed_where_picked(roots: Iterable[Node]) -> dict[Node, Node]:
-    """The formulas with each top-k as its terms at the k positions, to differentiate.
-
-    The gradient then never goes over the other terms. Conditions and positions stay as they are,
-    because they may compare a picked value with the very term that it came from.
-    """
-    new: dict[Node, Node] = {}
-
-    def operands(node: Node) -> Sequence[Node]:
-        return node.args if node.dtype is float and not node.calls("stop_grad") else ()
-
-    for node in walk(roots, operands):
-        args = [new[arg] for arg in operands(node)]
-        if not args:
-            new[node] = node
-        elif isinstance(node, Sorted) and node.to not in node.over:
-            new[node] = build.substitute(args[0], {node.over[0]: node.order})
-        elif isinstance(node, Sorted) and args[0] is not node.args[0]:
-            new[node] = build.gather(args[0], {node.to: node.order})
-        else:
-            new[node] = build.with_args(node, args)
-    return new

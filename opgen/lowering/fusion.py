@@ -87,9 +87,10 @@ class Fusion:
 def fuse(tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool) -> list[Fusion]:
     """Fusions in an order to run them in. No task joins the kernel that makes a `sealed` input."""
     groups: list[Fusion] = []
+    kernels: list[int] = []  # the places of the groups that are no matrix products
     made_in: dict[Node, int] = {}
     for task in tasks:
-        earliest = max(0, len(groups) - _CANDIDATES)
+        earliest = kernels[-_CANDIDATES] if kernels[_CANDIDATES:] else 0
         for node in filter(made_in.__contains__, task.needs):
             in_passing = (
                 isinstance(node, Map | Gather)
@@ -103,6 +104,7 @@ def fuse(tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool) -> l
         )
         if place is None:
             place = len(groups)
+            kernels += [place] * (not task.is_contraction)
             groups.append(Fusion([task], nodes=set(task.nodes)))
         if task.defines:
             made_in[task.node] = place

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from opgen.ir import affine, build
 from opgen.ir.build import Gather
 from opgen.ir.functions import apply, where
-from opgen.ir.nodes import Axes, Node, Position, State, TensorRef, const, size, walk
+from opgen.ir.nodes import TRUE, Axes, Node, Position, State, TensorRef, const, size, walk
 from opgen.ir.operator import IndexCheck
+from opgen.ir.ranges import ranges_of
 from opgen.runtime.spec.scalars import NO_BAD_INDEX
 
 
@@ -45,18 +47,51 @@ def always_holds(test: Node) -> bool:
     return limit is size(axis) and distance <= 0
 
 
+def _stays_within(index: Node, limit: Node) -> bool:
+    """Whether it is wrapped or clamped to an axis, so that only an empty one can fail it."""
+    is_wrapped = index.calls("remainder") and index.args[1] is limit
+    return is_wrapped or (index.calls("clip") and index.args[1:] == (const(0), limit - 1))
+
+
+def without_needless_tests(
+    checks: Iterable[IndexCheck], simple: Mapping[Node, Node]
+) -> Callable[[Node, Node], Node]:
+    """A rule that drops the tests of range which hold in every call that is not refused."""
+    checked = {
+        test
+        for check in checks
+        if check.reached is TRUE and check.axis is not None
+        for index in [simple.get(check.index, check.index)]
+        for test in (index >= 0, index < check.limit)
+    }
+
+    def rule(old: Node, node: Node) -> Node:
+        if not node.calls("ge", "lt"):
+            return node
+        index, limit = node.args
+        limits = (each for each in map(size, index.axes) if _stays_within(index, each))
+        is_inside = any(limit.equals(0) if node.calls("ge") else limit is each for each in limits)
+        return TRUE if is_inside or old in checked else node
+
+    return rule
+
+
 def bad_index(check: IndexCheck) -> Node:
     """An index that is out of range, or `NO_BAD_INDEX`. It is uniform if no kernel is needed."""
     index, reached = check.index, check.reached
-    is_wrapped = index.calls("remainder") and index.args[1] is check.limit
-    is_clamped = index.calls("clip") and index.args[1:] == (const(0), check.limit - 1)
-    if reached.uniform and (is_wrapped or is_clamped):  # only an empty axis can fail it
+    if reached.uniform and _stays_within(index, check.limit):
         index, reached = const(0), reached & (build.count(index.axes) > 0)
     if reached.uniform and is_affine(index, index.axes) and not reads_data(index):
         reached &= build.count(index.axes) > 0
         low, high = _extremes(index)
         index = where(low < 0, low, high)
-    outside = reached & ~((index >= 0) & (index < check.limit))
+    is_bad = ~((index >= 0) & (index < check.limit))
+    # To go over each row's range is slow, so the ranges are empty unless some element is bad.
+    for ragged in (each for each in ranges_of(reached, False) if not each.rows <= index.axes):
+        stop = where(build.any_over(is_bad, index.axes), ragged.stop, 0)
+        narrowed = apply("within", ragged.mask.args[0], ragged.start, stop)
+        reached = build.replace(reached, {ragged.mask: narrowed})
+    outside = reached & is_bad
     found = where(outside, apply("maximum", index, NO_BAD_INDEX + 1), NO_BAD_INDEX)
     return build.reduce("max", found, found.axes)
 

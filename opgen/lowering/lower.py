@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import count, groupby
 from typing import TypeAlias
@@ -15,9 +15,9 @@ from opgen.ir.nodes import Node, walk
 from opgen.ir.operator import Operator, Tensor
 from opgen.ir.ranges import Sparsity
 from opgen.ir.recurrences import Recur, with_siblings
-from opgen.lowering import sweeps
+from opgen.lowering import scatters, sweeps
 from opgen.lowering.fusion import Fusion, fuse
-from opgen.lowering.indices import bad_index, window_of
+from opgen.lowering.indices import bad_index, window_of, without_needless_tests
 from opgen.lowering.nesting import Context, MisplacedError, Place, nest_of
 from opgen.lowering.ordering import ordering_step, with_fellow_sorts
 from opgen.lowering.steps import CheckStep, Lowered, NestStep, ProductStep, Step, Storage, SweepStep
@@ -56,16 +56,20 @@ class _Problem:
         self.op, self.names, self.in_order = op, dict(op.names), in_order
         found = [bad_index(check) for check in op.index_checks]
         simple = simplify([*found, *op.formulas.values()], self.names)
+        results = [simple[op.formulas[output.name]] for output in op.outputs]
+        plain = build.rewrite(results, without_needless_tests(op.index_checks, simple), self.names)
+        roots = [*map(simple.__getitem__, found), *map(plain.__getitem__, results)]
+
+        def follow(new: Mapping[Node, Node]) -> None:
+            roots[:] = map(new.__getitem__, roots)
+
         if rule:
-            own = build.rewrite(simple.values(), lambda _, node: rule(node), self.names)
-            simple = {node: own[each] for node, each in simple.items()}
+            follow(build.rewrite(roots, lambda _, node: rule(node), self.names))
         if opens:
-            own = sweeps.opened(simple.values(), self.names)
-            simple = {node: own[each] for node, each in simple.items()}
-        self.checks = {
-            simple[node]: check for node, check in zip(found, op.index_checks, strict=True)
-        }
-        self.formulas = {output: simple[op.formulas[output.name]] for output in op.outputs}
+            follow(sweeps.opened(roots, self.names))
+        follow(scatters.joined(roots, self.names))
+        self.checks = dict(zip(roots, op.index_checks, strict=False))
+        self.formulas = dict(zip(op.outputs, roots[len(found) :], strict=True))
         self.roots = [*self.checks, *self.formulas.values()]
         every = list(walk(self.roots, sources))
         self.sweeps = sweeps.members(every)
@@ -280,13 +284,20 @@ class _Attempt:
 
 
 def _repeated_reductions(groups: list[Fusion], problem: _Problem) -> list[Node]:
-    """The topmost reductions that more than one kernel would compute."""
+    """The reductions that more than one kernel would compute.
+
+    One for each pair, in which kernels only search, would take far more memory than they do.
+    """
     homes: dict[Node, set[int]] = {}
+    used: set[Node] = set()
     for number, group in enumerate(groups):
         for task in group.tasks:
+            searched = {n.args[0].axes for n in task.reductions if n.reduces("max", "min")}
             for node in task.reductions:
                 homes.setdefault(node, set()).add(number)
-    repeated = {n for n, each in homes.items() if len(each) > 1 and problem.can_store(n)}
+                is_small = any(node.axes <= {*each.axes} for each in problem.op.inputs)
+                used.update([node] * (is_small or node.axes not in searched))
+    repeated = {n for n in used if len(homes[n]) > 1 and problem.can_store(n)}
     repeated = {node for node in repeated if not is_contraction(node)}
     return sorted(repeated, key=problem.order.__getitem__)
 

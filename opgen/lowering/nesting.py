@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter, defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,7 +47,7 @@ from opgen.lowering.loops import (
     TakePosition,
 )
 from opgen.lowering.recurrences import lags_of, scan_operands
-from opgen.lowering.sinks import Include, Sink, Write, write_for
+from opgen.lowering.sinks import Include, Sink, Write, writes_for
 from opgen.lowering.sweeps import Swept
 from opgen.runtime.spec.kernel import Ragged, Role, Use
 
@@ -81,7 +81,7 @@ def nest_of(group: Fusion, context: Context) -> LoopNest:
             kernel.places.pop(task.node, None)  # a uniform value has none
         if task.defines and isinstance(task.node, Recur):
             kernel.follow(task.node, (task.tensor, task.axes))
-    sinks = [write_for(task, task in group.followers) for task in group.tasks]
+    sinks = [each for task in group.tasks for each in writes_for(task, task in group.followers)]
     demand = either(*(sink.demand for sink in sinks))
     body = _Scope(kernel, (), sinks, ChainMap(), demand, divisible=True).statements()
     return LoopNest(body, tuple(kernel.uses.values()), tuple(kernel.outer))
@@ -145,6 +145,11 @@ class _Kernel:
             moved=tuple(sorted({*known.moved, *moved})),
             lookup=known.lookup or any(map(indices.reads_data, moved.values())),
         )
+        if use.mode == "add" and known is not use:
+            over = tuple(dict.fromkeys([*known.over, *use.over]))
+            self.uses[use.name] = self.uses[use.name]._replace(
+                over=over, ids="", skips=known.skips or use.skips, times=known.times + 1
+            )
         subscripts = tuple(
             LoopIndex(*i.axes) if _is_bare(axis, i) else value(i)
             for axis, i in zip(axes, at, strict=True)
@@ -240,22 +245,20 @@ class _Scope:
         if not (found := set(filter(misplaced, self.here))):
             return
         roots = [node for node, _ in self.roots]
-        readers = Counter([*roots, *(each for node in self.nodes for each in self._operands(node))])
-        # What is only used to make another value of its size may as well be stored as that one.
+
+        def topmost(among: set[Node]) -> list[Node]:
+            reached = walk(roots, lambda node: () if node in among else self._operands(node))
+            return [node for node in reached if node in among]
+
+        # Values that are only used to make as many others of their size may be stored as those.
+        best = topmost(found)
         for node in self.here:
-            if (
-                isinstance(node, Map)
-                and node.axes != self.axes
-                and can_store(node)
-                and node.dtype is float
-                and any(
-                    each in found and readers[each] == 1 and each.axes == node.axes
-                    for each in self._operands(node)
-                )
-            ):
+            follows = any(e in found and e.axes == node.axes for e in self._operands(node))
+            if follows and isinstance(node, Map) and node.axes != self.axes and can_store(node):
                 found.add(node)
-        topmost = walk(roots, lambda node: () if node in found else self._operands(node))
-        raise MisplacedError([node for node in topmost if node in found])
+                if node.dtype is float and len(later := topmost(found)) <= len(best):
+                    best = later if all(e.dtype is float or e in best for e in later) else best
+        raise MisplacedError(best)
 
     def statements(self) -> list[Statement]:
         accumulators = {node: Local(node, "total") for node in self.reductions}

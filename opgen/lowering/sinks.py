@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from opgen.ir.demand import Demand
 from opgen.ir.nodes import Axes, Node, axes_of, position
 from opgen.ir.ranges import Range, ranges_of
 from opgen.lowering.loops import Local
+from opgen.lowering.scatters import parts_of
 from opgen.lowering.tasks import Task
 
 
@@ -64,15 +66,15 @@ class Include:
 Sink: TypeAlias = Write | Include
 
 
-def write_for(task: Task, follows: bool) -> Write:
-    term, loops, combiner = task.node, task.loops, SUM
-    moved = term.indices if task.is_scatter else {}
-    if task.defines and isinstance(term, Scatter):
-        combiner = term.combiner
-        term = term.args[0]
+def writes_for(task: Task, follows: bool) -> Iterator[Write]:
+    node, loops, combiner = task.node, task.loops, SUM
+    parts: list[tuple[Node, dict[str, Node]]] = [(node, {})]
+    if task.defines and isinstance(node, Scatter):
+        parts, combiner = parts_of(node), node.combiner
     elif follows:
         assert task.as_sum is not None
-        term, loops = task.as_sum.args[0], loops | task.as_sum.bound
-    subscripts = tuple(moved.get(axis) or position(axis) for axis in task.axes)
+        parts, loops = [(task.as_sum.args[0], {})], loops | task.as_sum.bound
     adds = task.repeats or task.is_scatter
-    return Write(task.tensor, task.axes, subscripts, term, loops, task.demand, adds, combiner)
+    for term, moved in parts:
+        at = tuple(moved.get(axis) or position(axis) for axis in task.axes)
+        yield Write(task.tensor, task.axes, at, term, loops, task.demand, adds, combiner)

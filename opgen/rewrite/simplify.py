@@ -11,7 +11,7 @@ from opgen.ir.build import Gather, Reduce, Scatter
 from opgen.ir.costs import HEAVY, own_cost
 from opgen.ir.declared import is_only_for_gradients
 from opgen.ir.functions import Map, apply, where, zero
-from opgen.ir.nodes import Node, Position, position, size, walk
+from opgen.ir.nodes import Node, Position, axes_of, position, size, walk
 from opgen.ir.ranges import Sparsity
 from opgen.rewrite.contractions import as_contractions
 from opgen.rewrite.identities import IDENTITIES
@@ -54,13 +54,31 @@ def _lookup(node: Node) -> Node:
     source, indices = node.args[0], node.indices
     if not isinstance(source, Map | Gather | Position) and not (source.states and source.args):
         return node
-    picks = node.axes < source.axes
-    if not (picks or source.states or _is_cheap(source, frozenset(indices))):
+    keys, picks = frozenset(indices), node.axes < source.axes
+    widest = None if picks or source.states or _is_cheap(source, keys) else _spreading(source)
+    if widest is not None and not widest:
         return node
-    moved = build.substitute(
-        source, indices, lambda each: isinstance(each, Map) or bool(each.states)
+
+    def opens(each: Node) -> bool:
+        if widest is None:
+            return isinstance(each, Map) or bool(each.states)
+        return each in widest or _is_cheap_map(each, keys)
+
+    return where(
+        build.in_range(indices), build.substitute(source, indices, opens), zero(node.dtype)
     )
-    return where(build.in_range(indices), moved, zero(node.dtype))
+
+
+def _spreading(source: Node) -> set[Node]:
+    """The cheap maps by which a value is made from smaller ones, which are better to store."""
+    below = walk([source], lambda each: each.args if each.axes == source.axes else ())
+    widest = {each for each in below if each.axes == source.axes}
+    spreads = all(isinstance(each, Map) for each in widest) and sum(map(own_cost, widest)) < HEAVY
+    return widest if spreads else set()
+
+
+def _is_cheap_map(node: Node, moved: frozenset[str]) -> bool:
+    return isinstance(node, Map) and _is_cheap(node, moved)
 
 
 def _rotation(node: Scatter) -> Node | None:
@@ -96,7 +114,12 @@ def _is_cheap(source: Node, moved: frozenset[str]) -> bool:
 def _reduction(node: Reduce, sparsity: Sparsity) -> Node:
     if node.states:
         # It cannot be computed ahead, so it may have to run inside loops over its own axes.
-        return build.rename_bound(node, frozenset().union(*(s.axes for s in node.states)))
+        # A costly operand is looked up, or it would be computed once under each name of an axis.
+        return build.rename_bound(
+            node,
+            axes_of(node.states),
+            lambda each: bool(each.states) or _is_cheap_map(each, node.bound),
+        )
     if sparsity.spans(node.axes):  # nor can this
         own = frozenset(axis for each in walk([node]) for axis in each.over)
         node = build.rename_bound(node, own)

@@ -105,7 +105,7 @@ class Launches:
         self, name: str, use: Use, target: View, space: Space
     ) -> tuple[View, tuple[int, ...]]:
         """The words that stand for a scatter's target, as `include/scatters.cuh` has them."""
-        bits = 62 - min(space.count(use.over).bit_length(), _MOST_TERM_BITS)
+        bits = 62 - min((use.times * space.count(use.over)).bit_length(), _MOST_TERM_BITS)
         count = 1
         if use.combiner == "sum" and target.kind is float:
             count = 2 if self.precision.real.itemsize == 4 and bits >= _SINGLE_BITS else 3

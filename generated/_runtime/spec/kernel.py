@@ -28,6 +28,7 @@ class Use(NamedTuple):
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
     `ids` is the input that alone says where terms are added, if there is one. `fetched` says
     that the kernel asks for its next row. `skips` says that a ragged loop leaves terms out.
+    Each turn adds so many `times`.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Use(NamedTuple):
     ids: str = ""
     fetched: bool = False
     skips: bool = False
+    times: int = 1
 
 
 class Access(NamedTuple):

@@ -77,6 +77,14 @@ def print_kernel(nest: LoopNest, names: Names, faint: Collection[Node]) -> Print
     )
 
 
+def _recurrences(body: Sequence[Statement]) -> Iterator[tuple[For, For]]:
+    """The last loop over the cells of a recurrence, with the loop over its steps."""
+    for cells in flatten(body):
+        if isinstance(cells, For) and cells.role == "map":
+            inner = (each for each in flatten(cells.body, False) if isinstance(each, For))
+            yield from ((cells, steps) for steps in inner if steps.role in ("scan", "serial"))
+
+
 class _Printer:
     def __init__(self, nest: LoopNest, names: Names) -> None:
         self._namer, self._names = Namer(vocabulary.__all__), names
@@ -88,6 +96,7 @@ class _Printer:
         self.spans = {axis: self._namer.fresh(f"{i}_span") for axis, i in self._indices.items()}
         self.scalars: dict[Node, str] = {}
         self.words: set[str] = set()
+        self._steps_of = dict(_recurrences(nest.body))
 
     def block(self, body: Sequence[Statement]) -> Iterator[str]:
         for statement in body:
@@ -108,6 +117,10 @@ class _Printer:
         if isinstance(statement, For):
             span = self.spans[statement.axis]
             span = self._call("backwards", [span]) if statement.backwards else span
+            if statement in self._steps_of:
+                span = self._call("in_bands", [span, self.spans[self._steps_of[statement].axis]])
+            for cells in (each for each, steps in self._steps_of.items() if steps is statement):
+                span = self._call("band_of", [span, self._indices[cells.axis]])
             if statement.weights:
                 span = self._call("balanced", [span, self.tensors[statement.weights]])
             if statement.bounds:
@@ -144,7 +157,9 @@ class _Printer:
                 place = [self.tensors[tensor], tuple_of(self._texts(subscripts))]
                 return Expression(self._call(word, [*place, *self._texts(rest)]))
             case Invoke(_, "start_scan", (Spans(axes),)):
-                return Expression(self._call("start_scan", [self.spans[axis] for axis in axes]))
+                banded = {cells.axis: self._indices[cells.axis] for cells in self._steps_of}
+                kept = [banded.get(axis, self.spans[axis]) for axis in axes]
+                return Expression(self._call("start_scan", kept))
         assert isinstance(statement, Invoke)
         return Expression(self._call(statement.word, self._texts(statement.operands)))
 

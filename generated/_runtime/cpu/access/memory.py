@@ -68,6 +68,9 @@ def load(view: View, subscripts: Any) -> Value:
 
 def store(view: View, subscripts: Any, value: Operand) -> None:
     place, stored = place_of(view, subscripts), lift(value)
+    if view.combiner:  # a reduction that tiles cut
+        place.combine(stored.to(place.element), COMBINE[view.combiner])
+        return
     if view.dtype in halves.FORMATS:
         stored = stored.inside(view.dtype) if isinstance(stored, Draw) else stored
         stored = halves.narrow(stored.to("float32"), view.dtype)
@@ -76,7 +79,7 @@ def store(view: View, subscripts: Any, value: Operand) -> None:
 
 def _combine_into(how: str, view: View, subscripts: Any, term: Operand, *indices: Index) -> None:
     """Take in a term for each element of the loops `indices`. Lanes may meet in one place."""
-    if not view.sums:
+    if not view.combiner:
         store(view, subscripts, term)
         return
     if how == "sum" and (found := _choice_in(subscripts)):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..llvm import caching
-from ..llvm.control import Variable, branch, when
+from ..llvm.control import Variable, branch, when, zeroed_memory
 from ..llvm.indexing import Listed, is_full, live_lanes
 from ..llvm.masked import masked_read, masked_write
 from ..llvm.values import Value, constant, lift, read_memory, unanalysed, where, write_memory
@@ -41,7 +41,7 @@ class HintWords(NamedTuple):
 class View(NamedTuple):
     """A tensor: its address, and for each axis the stride and size of each subaxis.
 
-    With `sums`, several elements of the kernel's loops may fall on one of the tensor's. Without
+    With a `combiner`, several terms may fall on one of its elements. Without
     `streams`, loops come back to its elements, and it is not worth a test to fetch them ahead.
     """
 
@@ -51,7 +51,7 @@ class View(NamedTuple):
     sizes: tuple[tuple[Value, ...], ...]
     known: tuple[tuple[Stride, ...], ...]
     dtype: str
-    sums: bool
+    combiner: str
     streams: bool
     is_input: bool
     is_one: bool  # whether every element is 1, so that products with it cost nothing
@@ -125,12 +125,14 @@ class Run(Place):
         assert self.count is not None
         result, inside = self.zeros(), self.is_inside()
         self.fetch_ahead(self.lanes)
-        with branch(inside & is_full(self.count), likely=True) as (whole, part):
+        address = self.address()
+        if self.bounds:
+            address = where(inside, address, zeroed_memory(self.lanes * self.width))
+        with branch(is_full(self.count), likely=True) as (whole, part):
             with whole:
-                result.set(read_memory(self.address(), self.element, self.lanes))
+                result.set(read_memory(address, self.element, self.lanes))
             with part:
-                live = live_lanes(where(inside, self.count, 0))
-                result.set(masked_read(self.address(), self.element, live))
+                result.set(masked_read(address, self.element, live_lanes(self.count)))
         if self.view.is_input and self.view.dtype == "int64" and not self.bounds:
             return Listed(result.get(), where(inside & is_full(self.count), self.address(), 0))
         return result.get()

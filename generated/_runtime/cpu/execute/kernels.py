@@ -30,7 +30,7 @@ from ..llvm.words import flatten
 from ..schedule.kernels import KernelSchedule
 from ..schedule.layout import Box, Subaxis
 from ..schedule.partitions import Partition
-from ..schedule.tasks import Task
+from ..schedule.tasks import STEPS_A_BAND, Task
 from ..schedule.totals import owned
 from ..schedule.traffic import Hints, streams
 from ..schedule.variants import Constants
@@ -99,7 +99,7 @@ class _Classes:
         return TensorClass(
             buffer.dtype.name,
             tuple(tuple(self._stride(use, s) if s in along else "any" for s in a) for a in axes),
-            use.name in schedule.totals and schedule.totals[use.name].sums,
+            use.combiner if use.name in schedule.totals and schedule.totals[use.name].sums else "",
             fetches and streams(self.kernel, self.layout, use),
             use.name in self.layout.inputs,
             sizes if any(sizes) else (),
@@ -110,7 +110,14 @@ class _Classes:
         if self.is_filtered(axis):
             return SpanClass(1, None, is_filtered=True)
         lane, turns = self.vectors.along.get(axis), constants.unrolled.get(axis)
-        return SpanClass(len(self.subaxes(axis)), lane, turns, axis in constants.even)
+        return SpanClass(
+            len(self.subaxes(axis)),
+            lane,
+            turns,
+            axis in constants.even,
+            overlaps=axis in constants.overlapped,
+            band=STEPS_A_BAND * (axis == constants.banded and not turns),
+        )
 
     def of(self, constants: Constants) -> list[ParameterClass]:
         scalars = enumerate(zip(self.kernel.scalars, self.schedule.step.scalars, strict=True))
@@ -142,9 +149,6 @@ class _Frames:
     def origin(self, name: str, tile: Box, task: Task) -> tuple[int, int]:
         """The slot of a task's copy of a tensor, and the offset of position zero in bytes."""
         buffer, total, copy = self.schedule.buffer(name), self.schedule.totals.get(name), 0
-        for each in total.tiled if total else ():
-            length = self.schedule.division.sizes[each]
-            copy = copy * -(-self.layout.size(each) // length) + tile[each].start // length
         for each in total.split if total else ():
             copy = copy * self.schedule.division.parts(each) + task.get(each, 0)
         slot = self.slots.of(buffer, total.copies if total else 1)

@@ -4,7 +4,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,7 @@ class Slots:
         self.allocations: list[Allocation] = [(r.shape or (), r.dtype) for r in results.values()]
         self.in_scratch: set[str] = set()  # the arrays that the present series keeps there
         self._temporaries: dict[tuple[str, Allocation], int] = {}
+        self._vacant: dict[Allocation, list[int]] = defaultdict(list)
 
     def __len__(self) -> int:
         return self.first_new + len(self.allocations)
@@ -41,7 +43,15 @@ class Slots:
             return self.named[buffer.array]
         size = 0 if buffer.array in self.in_scratch else copies * buffer.size
         key = buffer.array, ((size,), buffer.dtype)
-        if key not in self._temporaries:
+        if key not in self._temporaries and self._vacant[key[1]]:
+            self._temporaries[key] = self._vacant[key[1]].pop()
+        elif key not in self._temporaries:
             self._temporaries[key] = len(self)
             self.allocations.append(key[1])
         return self._temporaries[key]
+
+    def release(self, arrays: Collection[str]) -> None:
+        """Let later temporaries have the memory of these, which no step uses any more."""
+        for (array, allocation), slot in self._temporaries.items():
+            if array in arrays:
+                self._vacant[allocation].append(slot)

@@ -11,7 +11,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from .control import Variable, when
 from .indexing import Ramp
+from .intervals import Interval
 from .values import Operand, Value, any_lane, lift, target
 from .values import where as select
 
@@ -28,7 +30,13 @@ def _piecewise(name: str, keeps_pieces: bool) -> Callable[[Choice, Any], Value]:
             return getattr(Value, name)(self, other)  # type: ignore[no-any-return]
         function = getattr(operator, name.replace("__r", "__"))
         sides = [(side, other)[:: -1 if "__r" in name else 1] for side in self.sides]
-        results = [function(*each) for each in sides]
+        if not _is_even(self.sides[0]):  # it is slow to work out, and seldom needed
+            rare = Variable(function(*(lift(0).spread(self.lanes), other)))
+            with when(self.mask, likely=False):
+                rare.set(function(*sides[0]))
+            results = [rare.get(), function(*sides[1])]
+        else:
+            results = [function(*each) for each in sides]
         return (
             Choice(self.is_plain, self.mask, *results)
             if keeps_pieces
@@ -51,7 +59,10 @@ class Choice(Value):
 
     @property
     def ir(self) -> Any:
-        return select(self.mask, *self.sides).spread(self.lanes).ir
+        result = Variable(self.usual.spread(self.lanes))
+        with when(~self.is_plain):
+            result.set(select(self.mask, *self.sides))
+        return result.get().ir
 
     def __neg__(self) -> Value:
         return self * -1
@@ -95,4 +106,6 @@ def where(condition: Value, then: Operand, otherwise: Operand) -> Value:
     sides = lift(then), lift(otherwise)
     if are_positions(*sides):
         return _choice(~any_lane(lift(condition)), lift(condition), *sides)
+    if isinstance(condition, Interval):
+        return condition.choose(then, otherwise)
     return select(condition, then, otherwise)

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .control import Variable, each_lane, loop_while, stretches, unless_rare
+from .intervals import lanes_compared
 from .masked import masked_read
 from .values import (
     Operand,
     Value,
+    constant,
     intrinsic,
     lane_bits,
     lane_numbers,
@@ -24,12 +26,16 @@ from .values import (
 
 _WIDEST_STEP = 2**23
 _TESTED = 64
+_BLOCK_CELLS = 1024
 
 
 def _ramp_comparison(name: str) -> Callable[[Ramp, Any], Value]:
     def compare(self: Ramp, other: Operand) -> Value:
         if not _is_scalar_integer(other):
             return getattr(Value, name)(self, other)  # type: ignore[no-any-return]
+        is_costly = self.unit and not target().machine.has_masks
+        if is_costly and (interval := lanes_compared(name, self.start, lift(other))) is not None:
+            return interval
         # Compared in 32-bit lanes, which take half the registers.
         numbers, limit = lane_numbers("int32", self.lanes), _gap(lift(other), self.start)
         if self.unit:
@@ -144,7 +150,9 @@ class Span(NamedTuple):
     """The part of an axis that one task covers.
 
     An axis has a subaxis for each group of its dimensions that every tensor can cross with one
-    stride. `lane` is the subaxis that fills the lanes, if any does.
+    stride. `lane` is the subaxis that fills the lanes, if any does. If it `overlaps`, its last
+    vector moves back until it is full. A recurrence's steps may be taken a `band` at a time, and
+    the span of its cells then has those `steps`.
     """
 
     starts: tuple[Value, ...]
@@ -154,15 +162,23 @@ class Span(NamedTuple):
     turns: int | None = None
     is_even: bool = False
     ids_filter: IdFilter | None = None
+    overlaps: bool = False
+    band: int = 0
     backwards: bool = False
+    steps: Span | None = None
 
 
 class Index(NamedTuple):
-    """A position in a span, or consecutive ones if the span fills the lanes. `left` remain."""
+    """A position in a span, or consecutive ones if the span fills the lanes. `left` remain.
+
+    In bands, these cells have `done` so many steps, and keep a scan's `carry` for the next band.
+    """
 
     subaxes: tuple[Value, ...]
     span: Span
     left: Value
+    done: Value | None = None
+    carry: Variable | None = None
 
 
 class Cursor(NamedTuple):
@@ -174,7 +190,38 @@ def backwards(span: Span) -> Span:
     return span._replace(backwards=True)
 
 
+def in_bands(cells: Span, steps: Span) -> Span:
+    """The cells of a recurrence, a block of which takes a few steps before any takes more."""
+    return cells._replace(steps=steps) if steps.band else cells
+
+
+def band_of(steps: Span, cells: Index) -> Span:
+    if cells.done is None:
+        return steps
+    (start,), (stop,) = steps.starts, steps.stops
+    length = least(stop - start - cells.done, steps.band)
+    first = stop - cells.done - length if steps.backwards else start + cells.done
+    return steps._replace(starts=(first,), stops=(first + length,))
+
+
+def _advance_in_bands(cursor: Cursor, steps: Span) -> tuple[Index, Value]:
+    (*counters, carries), span, lanes = cursor.counters, cursor.span, target().lanes
+    (place, block, done), (stop,) = (each.get() for each in counters), span.stops
+    ends_band = place + lanes >= least(block + _BLOCK_CELLS, stop)
+    ends_block = ends_band & (done + steps.band >= steps.stops[0] - steps.starts[0])
+    counters[1].set(where(ends_block, block + _BLOCK_CELLS, block))
+    counters[0].set(where(ends_band, counters[1].get(), place + lanes))
+    counters[2].set(where(ends_block, 0, where(ends_band, done + steps.band, done)))
+    left, carry = lift(lanes) if span.is_even else stop - place, (place - block) / lanes
+    return Index((place,), span, left, done, carries.sibling(carry)), place < stop
+
+
 def start_loop(span: Span) -> Cursor:
+    if span.steps:
+        carries = Variable(
+            constant(0, "float64").spread(target().lanes), _BLOCK_CELLS // target().lanes
+        )
+        return Cursor(span, (*map(Variable, (*span.starts, *span.starts, lift(0))), carries))
     if span.ids_filter:
         return Cursor(span, (Variable(span.starts[0] - _TESTED), Variable(lift(0))))
     starts = list(span.starts or [lift(0)])
@@ -205,6 +252,8 @@ def advance(cursor: Cursor) -> tuple[Index, Value]:
     span, lanes = cursor.span, target().lanes
     if span.ids_filter:
         return _advance_filtered(cursor, span.ids_filter)
+    if span.steps:
+        return _advance_in_bands(cursor, span.steps)
     subaxes = [counter.get() for counter in cursor.counters]
     if not span.starts:
         cursor.counters[0].set(1)
@@ -221,6 +270,8 @@ def advance(cursor: Cursor) -> tuple[Index, Value]:
         cursor.counters[number].set(
             where(carries, span.starts[number], following) if number else following
         )
+    if span.overlaps and span.lane is not None:
+        subaxes[span.lane] = least(subaxes[span.lane], span.stops[span.lane] - lanes)
     if span.backwards:
         live = clamped(left)
         for number, (start, stop) in enumerate(zip(span.starts, span.stops, strict=True)):

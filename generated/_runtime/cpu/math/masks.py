@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 
 from ..llvm.control import Variable, when
+from ..llvm.intervals import overlap
 from ..llvm.values import Operand, Value, align, lift, opaque, target, where, widened
 from .arithmetic import isnan
 
@@ -20,6 +21,8 @@ def logic(combine: Callable[[Value, Value], Value]) -> Callable[[Operand, Operan
         lanes = max(first.lanes, second.lanes)
         if lanes == 1 or target().machine.has_masks:
             return combine(first, second)
+        if combine is operator.and_ and (both := overlap(first, second)) is not None:
+            return both
         return combine(*(opaque(widened(each)).spread(lanes) for each in (first, second))) < 0
 
     return apply

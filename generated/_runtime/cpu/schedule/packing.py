@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...spec.kernel import base_axis
-from ...spec.plan import Launch, tensors_of, writes
+from ...spec.plan import Launch, Sort, Step, tensors_of, writes
 from ..machine import LINE, MOST_LANES, Machine
 from .copies import Copy
 from .layout import Buffer, Layout, Sizes, Subaxis
@@ -56,12 +56,16 @@ def _transposed(name: str, layout: Layout, inner: Subaxis, tile: Sizes, lanes: i
 
 @dataclass(frozen=True)
 class _Packer:
-    """For some kernels in turn. Nothing else sees the `private` tensors, so they need no copies."""
+    """For some kernels in turn. Nothing else sees the `private` tensors, so they need no copies.
+
+    The `fixed` ones stay as they lie.
+    """
 
     steps: Sequence[Launch]
     layout: Layout
     machine: Machine
     private: Collection[str]
+    fixed: Collection[str] = ()
 
     def cycles(self, layout: Layout) -> float:
         return sum(choose_vectors(step.kernel, layout, self.machine, {})[1] for step in self.steps)
@@ -72,7 +76,7 @@ class _Packer:
 
     def crossing(self, inner: Subaxis) -> list[str]:
         """The tensors that would have to be packed for lanes along this subaxis."""
-        names = sorted(tensors_of(*self.steps) & self.layout.active)
+        names = sorted(tensors_of(*self.steps).difference(self.fixed) & self.layout.active)
         strides = {name: self.layout.buffers[name].stride(inner) for name in names}
         return [n for n, stride in strides.items() if stride and (stride != 1 or n in self.private)]
 
@@ -254,11 +258,18 @@ class _Packer:
 
 
 def pack_call(
-    steps: Sequence[Launch], layout: Layout, machine: Machine, private: Collection[str]
+    steps: Sequence[Step], layout: Layout, machine: Machine, private: Collection[str]
 ) -> list[Group] | None:
-    """All the kernels of a call on tensors that are packed once, if that pays."""
-    packer = _Packer(steps, layout, machine, private)
-    kernels = [step.kernel for step in steps]
+    """All the kernels of a call on tensors that are packed once, if that pays.
+
+    Sorts may lie between them, and are left out of the groups.
+    """
+    launches = [step for step in steps if isinstance(step, Launch)]
+    sorts = [step for step in steps if isinstance(step, Sort)]
+    packer = _Packer(launches, layout, machine, private, tensors_of(*sorts))
+    if len(launches) + len(sorts) < len(steps) or (sorts and packer.is_serial):
+        return None
+    kernels = [step.kernel for step in launches]
     if not any(is_hampered(k, layout, choose_vectors(k, layout, machine, {})[0]) for k in kernels):
         return None
     subaxes = layout.subaxes(base_axis(axis) for each in kernels for axis in each.axes)

@@ -126,6 +126,9 @@ class _Costs:
         registers = lanes / self.machine.lanes(self.layout.real)
         cycles = 2 + loop.cost * (0.3 * registers + (1.5 if waits else 0.2))
         cycles += 1.25 * lanes * (loop.role == "scan" and loop.axis == lane.axis)
+        if loop.ragged and loop.axis == lane.axis and size < _SHORT_ROW:
+            # The next row starts within the vector that this one has just stored.
+            cycles += _MISS * any(access.writes for access in loop.accesses)
         for access in loop.accesses:
             # Each column of short rows that is summed on its own streams all the others too.
             is_column = (

@@ -30,7 +30,7 @@ class TensorWords(NamedTuple):
 class TensorClass(NamedTuple):
     dtype: str
     strides: tuple[tuple[Stride, ...], ...]
-    sums: bool
+    combiner: str
     streams: bool
     is_input: bool
     sizes: tuple[int | None, ...] = ()  # of each subaxis in turn, where it is compiled in
@@ -49,7 +49,7 @@ class TensorClass(NamedTuple):
             words.hints,
             tuple(tuple(map(_stride, kinds, steps)) for kinds, steps in axes),
             tuple(tuple(_size(next(known, None), s) for s in steps) for steps in words.subaxes),
-            self.strides, self.dtype, self.sums, self.streams, self.is_input, self.is_one,
+            self.strides, self.dtype, self.combiner, self.streams, self.is_input, self.is_one,
         )  # fmt: skip
 
 
@@ -80,6 +80,8 @@ class SpanClass(NamedTuple):
     turns: int | None = None
     is_even: bool = False
     is_filtered: bool = False
+    overlaps: bool = False
+    band: int = 0
 
     @property
     def blank(self) -> SpanWords:
@@ -91,7 +93,8 @@ class SpanClass(NamedTuple):
             ranges = (Range(lift(0), lift(self.turns), lift(self.turns)),)
         starts, stops, sizes = (tuple(each[n] for each in ranges) for n in range(3))
         found = (each._replace(ids=read_word(addresses, each.ids)) for each in filters)
-        return Span(starts, stops, sizes, self.lane, self.turns, self.is_even, next(found, None))
+        known = self.lane, self.turns, self.is_even, next(found, None), self.overlaps, self.band
+        return Span(starts, stops, sizes, *known)
 
 
 class NumberWords(NamedTuple):

@@ -13,6 +13,7 @@ from ..llvm.indexing import Found, Index, Span, is_full, live_bits, live_count, 
 from ..llvm.values import (
     Operand,
     Value,
+    abreast,
     any_lane,
     constant,
     fused_sum,
@@ -150,7 +151,8 @@ def include(accumulator: Accumulator, term: Operand, *indices: Index) -> None:
         accumulator.part.set(unless_rare(quick, has_nan(value), lambda: COMBINE[how](part, value)))
     else:
         value = reduce(fused_sum, pieces(value, part.lanes)) if value.lanes > part.lanes else value
-        accumulator.part.set(COMBINE[how](part, value))
+        part, is_unrolled = COMBINE[how](part, value), any(each.span.turns for each in indices)
+        accumulator.part.set(abreast(part, pinned=True) if is_unrolled and part.is_float else part)
     if accumulator.carries_total:
         terms = accumulator.terms.get() + 1
         accumulator.terms.set(terms)

@@ -40,8 +40,14 @@ class _Step(NamedTuple):
         return _Step(gain, later.applied(self.term))
 
 
-def start_scan(*kept: Span) -> Variable:
-    return Variable(constant(0, "float64").spread(target().lanes if fills_lanes(kept) else 1))
+def start_scan(*kept: Span | Index) -> Variable:
+    """The last loop around a scan may give its index, which has the carry of an earlier band."""
+    for cells in (each for each in kept if isinstance(each, Index)):
+        if cells.carry and cells.done is not None:
+            cells.carry.set(where(cells.done == 0, 0, cells.carry.get()))
+            return cells.carry
+    spans = tuple(each.span if isinstance(each, Index) else each for each in kept)
+    return Variable(constant(0, "float64").spread(target().lanes if fills_lanes(spans) else 1))
 
 
 def running_sum(carry: Variable, term: Operand, index: Index) -> Value:

@@ -54,17 +54,23 @@ class Tap(Scattered):
 
     def read_span(self, step: int) -> Value:
         """The lanes' elements and those between them."""
-        (start, stop), span = self.reach(step), self.lanes * step
+        (first, size), span = self.along(), self.lanes * step
         self.fetch_ahead(span)
-        address = where(self.is_inside(), self.address(), zeroed_memory(span * self.width))
+
+        def masked() -> Value:
+            address = where(self.is_inside(), self.address(), zeroed_memory(span * self.width))
+            return masked_read(address, self.element, lanes_between(*self.reach(step), span))
+
         if target().machine.has_masks:
-            return masked_read(address, self.element, lanes_between(start, stop, span))
+            return masked()
+        # Lanes beyond the end of a loop may read whatever the axis has there.
+        starts = where(self.is_inside(), intrinsic("smax", size - (span - 1), 0), 0)
         result = Variable(constant(0, self.element).spread(span))
-        with branch(stop - start == span) as (whole, part):
+        with branch(first.is_below(starts), likely=True) as (whole, part):
             with whole:
-                result.set(read_memory(address, self.element, span))
+                result.set(read_memory(self.address(), self.element, span))
             with part:
-                result.set(masked_read(address, self.element, lanes_between(start, stop, span)))
+                result.set(masked())
         return result.get()
 
     def add_span(self, value: Value, step: int) -> None:

@@ -111,8 +111,11 @@ class CpuExecutable:
         yield from itertools.chain(*after)
 
     def _actions(self) -> Iterator[Action]:
+        last = {array: each for each in self.schedule.groups for array in each.group.arrays}
+        drafts = {self._layout.buffers[name].array for name in self.slots}
         for schedule in self.schedule.groups:
             yield from self._group_actions(schedule)
+            self._slots.release({a for a in schedule.group.arrays - drafts if last[a] is schedule})
         for name, result in self.schedule.operands.results.items():
             if (draft := self._layout.buffers[name]) != result:
                 yield from combine("sum", draft, 1, result, self._slots)
@@ -143,6 +146,10 @@ class CpuExecutable:
         step, *others = (each for each in plan.steps if tensors_of(each) & pair)
         is_lent = sum(each.array in pair for each in buffers.values()) > 2
         if old != new or others or is_lent or not isinstance(step, Launch):
+            return False
+        if any(
+            k.step is step and k.constants and k.constants.overlapped for k in self.schedule.kernels
+        ):
             return False
         if any(u.moved or u.mode not in ("read", "write") for u in step.uses if u.name in pair):
             return False

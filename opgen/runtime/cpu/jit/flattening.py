@@ -10,12 +10,14 @@ from llvmlite import ir
 from ..llvm.choices import Choice
 from ..llvm.control import Unset, Variable
 from ..llvm.indexing import Found, Listed, Ramp
+from ..llvm.intervals import Interval
 from ..llvm.values import Value, llvm_type
+from ..math.arithmetic import Remainder
 from ..math.draws import Draw
 
 Description = tuple[Any, ...]
 _PLAIN = (Value, Draw)
-_COMPOSITES = (Ramp, Listed, Found, Choice)
+_COMPOSITES = (Ramp, Listed, Found, Choice, Interval, Remainder)
 
 
 def pack(item: Any, leaves: list[ir.Value]) -> Description:
@@ -27,6 +29,10 @@ def pack(item: Any, leaves: list[ir.Value]) -> Description:
         return Found, pack((item.narrow, item.nowhere), leaves)
     if isinstance(item, Choice):
         return Choice, pack((item.is_plain, item.mask, *item.sides), leaves)
+    if isinstance(item, Remainder):
+        return Remainder, pack((item.position, item.size), leaves)
+    if isinstance(item, Interval):
+        return Interval, pack((item.is_plain, item.low, item.high, item.is_hole), leaves)
     if isinstance(item, Value | Variable):
         leaves.append(item.ir if isinstance(item, Value) else item.address)
         return type(item), item.dtype, item.lanes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,11 +29,12 @@ from .values import (
 class Variable:
     """A value that branches and loops can change."""
 
-    def __init__(self, initial: Value) -> None:
+    def __init__(self, initial: Value, count: int = 1) -> None:
+        """With a `count`, it is the first of a row of variables. The others start undefined."""
         builder = target().builder
         with builder.goto_block(builder.function.entry_basic_block):
             builder.position_at_start(builder.function.entry_basic_block)
-            self.address = builder.alloca(llvm_type(initial.dtype, initial.lanes))
+            self.address = builder.alloca(llvm_type(initial.dtype, initial.lanes), count)
         self.dtype, self.lanes = initial.dtype, initial.lanes
         self.set(initial)
 
@@ -42,6 +44,11 @@ class Variable:
     def set(self, value: Operand) -> None:
         value = value.to(self.dtype) if isinstance(value, Value) else constant(value, self.dtype)
         target().builder.store(value.spread(self.lanes).ir, self.address)
+
+    def sibling(self, number: Value) -> Variable:
+        other = copy.copy(self)
+        other.address = target().builder.gep(self.address, [number.ir])
+        return other
 
     def location(self) -> Value:
         """The address as a number. Taking it keeps the variable out of registers."""

@@ -319,11 +319,12 @@ def unanalysed(word: Value) -> Value:
     return word.like(target().builder.asm(signature, "", "=r,0", [word.ir], False))
 
 
-def abreast(value: Value) -> Value:
+def abreast(value: Value, pinned: bool = False) -> Value:
     """The same floats, with all their 256-bit registers computed before any is used.
 
     When short of registers, LLVM would finish each chain of steps before it starts the next, and
-    the core would wait for every step.
+    the core would wait for every step. Unless they are `pinned`, it may also put the steps off
+    until after later branches, and meanwhile spill all that they need.
     """
     lanes = 8 if value.dtype == "float32" else 4
     machine = target().machine
@@ -333,7 +334,7 @@ def abreast(value: Value) -> Value:
     kinds, count = [part.ir.type for part in parts], len(parts)
     signature = ir.FunctionType(ir.LiteralStructType(kinds), kinds)
     ties = ",".join(["=x"] * count + [*map(str, range(count))])
-    tied = builder.asm(signature, "", ties, [part.ir for part in parts], False)
+    tied = builder.asm(signature, "", ties, [part.ir for part in parts], pinned)
     return joined([part.like(builder.extract_value(tied, n)) for n, part in enumerate(parts)])
 
 

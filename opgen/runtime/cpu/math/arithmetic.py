@@ -7,10 +7,12 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from ..llvm import choices
 from ..llvm.control import Variable, branch, each_lane, unless_rare
 from ..llvm.indexing import Ramp
+from ..llvm.intervals import Interval
 from ..llvm.values import (
     Operand,
     Value,
@@ -192,19 +194,26 @@ def floor_divide(a: Operand, b: Operand) -> Value:
     return unless_rare(quick, rare, lambda: each_lane(_divide_integers, x, y))
 
 
+class Remainder(Value):
+    """Positions modulo a size, which are divided only where they are used."""
+
+    def __init__(self, position: Ramp, size: Value) -> None:
+        self.position, self.size, self.dtype, self.lanes = position, size, "int64", position.lanes
+
+    @property
+    def ir(self) -> Any:
+        return remainder(Value(self.position.ir, "int64", self.lanes), self.size).ir
+
+
 def _wrapped(position: Ramp, size: Value) -> Value:
     """A vector that is no longer than the axis, and near it, hangs over one end at most."""
-    start, lanes = position.start, position.lanes
-    is_near = (
-        (position.step == 1) & (size >= lanes) & (start >= -size) & (start - size <= size - lanes)
-    )
-    far = unless_rare(
-        lift(0).spread(lanes), ~is_near, lambda: remainder(Value(position.ir, "int64", lanes), size)
-    )
-    is_plain = is_near & (start >= 0) & (start <= size - lanes)
-    outside, wrapped = (position < 0) | (position >= size), position + where(start < 0, size, -size)
-    near = choices.Choice(is_plain, outside, wrapped, position)
-    return choices.Choice(is_plain, ~is_near, far, near)
+    start, starts = position.start, where(size >= position.lanes, size - (position.lanes - 1), 0)
+    starts = where(position.step == 1, starts, 0)
+    is_plain, is_near = start.is_below(starts), (starts > 0) & (start >= -size)
+    is_near &= start - size < starts
+    outside = Interval(lift(False), -start, size - start, is_hole=True)
+    near = choices.Choice(is_plain, outside, position + where(start < 0, size, -size), position)
+    return choices.Choice(is_plain, ~is_near, Remainder(position, size), near)
 
 
 def remainder(a: Operand, b: Operand) -> Value:

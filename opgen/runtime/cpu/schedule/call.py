@@ -56,12 +56,11 @@ def _swept(plan: Plan, sweep: Sweep, steps: list[Step], layout: Layout) -> Group
 def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]:
     layout = operands.layout
     yield from (Group([copy], layout) for copy in operands.copies)
-    kernels = [step for step in operands.steps if isinstance(step, Launch)]
-    private, is_plain = plan.needed - set(plan.outputs), len(kernels) == len(operands.steps)
-    if is_plain and not plan.sweeps and (packed := pack_call(kernels, layout, machine, private)):
+    every, private = operands.steps, plan.needed - set(plan.outputs)
+    if not plan.sweeps and (packed := pack_call(every, layout, machine, private)):
         own = {name for name in plan.temporaries if layout.buffers[name].array == name}
-        for is_kernel, run in groupby(packed, lambda g: not g.tile and g.steps[0] in kernels):
-            yield from groups(kernels, own, packed[0].layout, machine, None) if is_kernel else run
+        for is_kernel, run in groupby(packed, lambda g: not g.tile and g.steps[0] in every):
+            yield from groups(every, own, packed[0].layout, machine, None) if is_kernel else run
         return
     for sweep, planned in plan.stretches():
         steps = [step for step in planned if step in operands.steps]

@@ -19,6 +19,7 @@ _LONGEST_TASK_CYCLES = 4e6
 TALL_COLUMN, _BAND = 128, 32
 # Rows that are whole pages apart share one set of the nearest cache, which holds 8 lines or more.
 _PAGE, _NARROW_BAND = 4096, 8
+STEPS_A_BAND = 4  # of a recurrence, which reads several tensors at each
 _FAR = 1024  # bytes between rows that makes each a stream of its own
 _FEWEST_NEAR = 4
 _TURNS_A_ROW = 4  # of a ragged loop, which repay finding its bounds
@@ -69,8 +70,8 @@ def domain_of(use: Use, layout: Layout) -> dict[Subaxis, int]:
 
 def meeting_terms(use: Use, layout: Layout) -> int:
     """How many terms may go to one element of a result."""
-    buffer = layout.buffers[use.name]
-    return math.prod(n for s, n in domain_of(use, layout).items() if not separates(use, buffer, s))
+    buffer, domain = layout.buffers[use.name], domain_of(use, layout)
+    return use.times * math.prod(n for s, n in domain.items() if not separates(use, buffer, s))
 
 
 def is_summed(use: Use, layout: Layout) -> bool:
@@ -104,6 +105,25 @@ def _bands(kernel: Kernel, layout: Layout, vectors: Vectors) -> dict[Subaxis, in
     return found
 
 
+def banded_steps(kernel: Kernel, layout: Layout, vectors: Vectors, tile: Sizes) -> str | None:
+    """The steps of a recurrence, if each vector of its cells would walk down a tall column."""
+    for *_, cells, steps in (nest for nest in kernel.nests if nest[1:] and not kernel.ragged):
+        lane, along = Subaxis(cells.axis, 0), Subaxis(steps.axis, 0)
+        if (
+            (cells.role, steps.role) in (("map", "scan"), ("map", "serial"))
+            and cells.axis in vectors.along
+            and len(layout.subaxes([cells.axis, steps.axis])) == 2
+            and tile.get(lane, layout.size(lane)) >= _FEWEST_NEAR * vectors.lanes
+            and layout.size(along) > _NARROW_BAND
+        ):
+            buffers = (layout.buffers[access.tensor] for access in steps.accesses)
+            if any(
+                b.stride(lane) == 1 and b.stride(along) * b.dtype.itemsize >= _FAR for b in buffers
+            ):
+                return steps.axis
+    return None
+
+
 def _near_chunks(
     kernel: Kernel, layout: Layout, machine: Machine, vectors: Vectors, sizes: Sizes
 ) -> Sizes:
@@ -133,6 +153,7 @@ def divide(
     writes = [use for use in kernel.tensors if use.mode != "read" and use.name in layout.active]
     bands = {} if kernel.ragged else _bands(kernel, layout, vectors)
     near = {} if bands or kernel.ragged else _near_chunks(kernel, layout, machine, vectors, sizes)
+    in_bands = bool(banded_steps(kernel, layout, vectors, tile))
     chunks: dict[Subaxis, int] = {}
     copies, room = 1, float(MOST_TASKS)
     for each in sorted(layout.subaxes(kernel.outer), key=lambda s: s not in {**bands, **near}):
@@ -151,7 +172,7 @@ def divide(
         chunk = math.ceil(size / parts / step) * step
         is_across_rows = all(layout.buffers[use.name].stride(each) >= _BAND for use in writes)
         if step > 1 and not is_across_rows and (chunks or size > 4 * _SHORTEST_STRETCH):
-            chunk = max(chunk, _SHORTEST_STRETCH)
+            chunk = max(chunk, _SHORTEST_STRETCH * (1 + in_bands))
         if chunk < size:
             chunks[each], parts = chunk, math.ceil(size / chunk)
             wanted, room = wanted / parts, room / parts

@@ -73,6 +73,20 @@ class Group:
             found[each] = sorted(edges)
         return found
 
+    @cached_property
+    def arrays(self) -> set[str]:
+        """Those that its steps use."""
+        buffers = [
+            buffer
+            for step in self.steps
+            for buffer in (
+                (step.source, step.target)
+                if isinstance(step, Copy)
+                else (self.layout.buffers[use.name] for use in step.uses)
+            )
+        ]
+        return {each.array for each in buffers}
+
     def count(self, subaxes: Sequence[Subaxis] | Sizes) -> int:
         """Of the tiles along some subaxes."""
         return math.prod(self.edges[each][-1] for each in subaxes)

@@ -13,11 +13,13 @@ from ..machine import Machine
 from .layout import Buffer, Layout, Sizes, Subaxis
 from .ordering import independent_subaxes, schedule_sort
 from .products import schedule_product
-from .tasks import MOST_TASKS, USUAL_TASKS, separates
+from .tasks import MOST_TASKS, USUAL_TASKS, most_copies, separates
 from .tiles import FEWEST_STRANDS, RESERVED_BYTES, Group, Scope
+from .vectors import choose_vectors
 
 _THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
 _STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
+_WIDEST_MULTIPLE = 32
 _TILES_A_TASK = 64  # for about a hundredth of a second, so that Ctrl-C is heard
 
 
@@ -28,11 +30,11 @@ def _tileable(step: Step, layout: Layout, splits_totals: bool) -> Sizes:
         )
     if isinstance(step, Sort | Search):
         return independent_subaxes(step, layout)
-    if not isinstance(step, Launch) or step.kernel.is_serial:
+    if not isinstance(step, Launch):
         return {}
-    fixed = set(step.kernel.thin_rows)
-    if not splits_totals:
-        fixed |= {axis for use in step.uses if use.mode != "add" for axis in use.over}
+    totals = (use for use in step.uses if use.mode == "reduce")
+    whole = (use for use in totals if not splits_totals or use.combiner == "prod")
+    fixed = step.kernel.thin_rows.union(*(use.over for use in whole))
     return layout.subaxes(axis for axis in step.kernel.outer if axis not in fixed)
 
 
@@ -88,13 +90,12 @@ class _Tiler:
             if use.name in passed
         )
 
-    def partial_results(self, steps: list[Step], tile: Sizes) -> int:
-        """The elements that reductions take, with a copy for each tile along what they reduce."""
-        layout, total = self.layout, 0
-        for use in (u for step in steps for u in step.uses if u.mode == "reduce"):
-            cuts = (math.ceil(layout.size(s) / n) for s, n in tile.items() if s.axis in use.over)
-            total += (math.prod(cuts) - 1) * layout.buffers[use.name].size
-        return total
+    def lanes_along(self, steps: list[Step], cut: Subaxis) -> int:
+        """The length that a tile must be a multiple of, where no product has a say."""
+        kernels = [step.kernel for step in steps if isinstance(step, Launch)]
+        kernels = [each for each in kernels if each.is_serial or len(kernels) == len(steps)]
+        vectors = (choose_vectors(each, self.layout, self.machine, {})[0] for each in kernels)
+        return min(max((each.step(cut) for each in vectors), default=1), _WIDEST_MULTIPLE)
 
     def tile_for(
         self, steps: list[Step], local: set[str], elements: int, splits_totals: bool = False
@@ -107,13 +108,12 @@ class _Tiler:
         for cut in self.cheapest_cuts(steps, largest):
             size = self.layout.size(cut)
             if excess > 1 and size > 1 and self.can_cut(steps, cut, splits_totals):
-                length = math.ceil(size / min(size, math.ceil(excess)))
-                if self.partial_results(steps, {**tile, cut: length}) > elements:
-                    continue
-                tile[cut] = length
-                excess *= tile[cut] / size
-                if tile[cut] > 1:
-                    break
+                multiple = self.lanes_along(steps, cut)
+                length = math.ceil(size / min(size, math.ceil(excess)) / multiple) * multiple
+                if length < size:
+                    tile[cut], excess = length, excess * length / size
+                    if length > multiple or excess <= 2:
+                        break
         return tile
 
     def strips(self, steps: list[Step], local: set[str], tile: Sizes) -> Sizes:
@@ -163,23 +163,26 @@ class _Tiler:
         return sides[0] >= min(uncut[0], _THINNEST_SIDE) and sides[1] * sides[2] <= _LARGEST_OPERAND
 
     def best_tile(self, steps: list[Step], local: set[str], elements: int) -> Sizes:
-        """It cuts an axis that is reduced only if the temporaries are far too large without."""
+        """It cuts an axis that is reduced only if the tile is far too large or thin without."""
 
-        def excess(tile: Sizes) -> int:
-            return max(self.layout.shrunk(name, tile).size for name in local) // (2 * elements)
+        def excess(tile: Sizes) -> tuple[int, bool]:
+            largest = max(self.layout.shrunk(name, tile).size for name in local)
+            is_thin = any(1 < n == self.lanes_along(steps, cut) for cut, n in tile.items())
+            return largest // (2 * elements), is_thin
 
         ways = (self.tile_for(steps, local, elements, splits) for splits in (False, True))
         return min(ways, key=excess)
 
     def series(self, pending: list[Step], large: set[str]) -> Group | None:
-        """The first steps in tiles for one core each, if they multiply or sort, in enough tiles."""
+        """The first steps in tiles for one core each, if there are enough of those."""
         (steps, earlier), layout = _joined_to_first(pending, large), self.layout
         local = large & tensors_of(*steps)
-        if not (local and any(isinstance(step, Contract | Sort) for step in steps)):
+        is_plain = not any(isinstance(step, Contract | Sort) for step in steps)
+        held = sum(layout.buffers[name].size for name in local)
+        if held <= self.machine.shared_elements * is_plain:
             return None
-        tile = self.tile_for(
-            steps, local, self.machine.core_bytes // np.dtype(layout.real).itemsize
-        )
+        elements = self.machine.core_bytes // np.dtype(layout.real).itemsize
+        tile = (self.best_tile if is_plain else self.tile_for)(steps, local, elements)
         # The kernels that finish a result may as well do so while it is in the cache.
         for step in () if earlier else pending[len(steps) :]:
             follows = (
@@ -197,6 +200,21 @@ class _Tiler:
             c for c in group.tile if all(separates(u, layout.buffers[u.name], c) for u in uses)
         )
         wanted = min(max(USUAL_TASKS, group.count(group.tile) // _TILES_A_TASK), MOST_TASKS)
+        if is_plain and group.count(apart) < wanted:
+            # Tiles that add to the same results go to different tasks too, with a copy for each.
+            most = min(
+                (
+                    most_copies(step.kernel, use, layout, False)
+                    for step in steps
+                    if isinstance(step, Launch)
+                    for use in step.uses
+                    if use in uses
+                    if not all(separates(use, layout.buffers[use.name], c) for c in group.tile)
+                ),
+                default=0,
+            )
+            if most > group.count(apart):
+                apart, wanted = tuple(group.tile), min(wanted, most)
         group = replace(group, apart=apart, tasks=min(group.count(apart), wanted))
         is_shared = group.tasks >= FEWEST_STRANDS and group.scratch is not None
         return group if is_shared and all(self.suits_series(s, group) for s in steps) else None

@@ -34,7 +34,6 @@ class Total:
     clearing: Literal["none", "before", "by task"]  # a task's own part is then in its cache
     most_repeats: float | None
     identity: float = 0  # what clearing fills it with
-    tiled: tuple[Subaxis, ...] = ()  # along which each tile has copies of its own too
 
     def __str__(self) -> str:
         copies = f"in {self.copies} {self.buffer.dtype} copies" if self.combiner else "in place"
@@ -80,8 +79,8 @@ def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: 
     copies = math.prod(map(division.parts, split))
     if not all(separates(use, result, each) for each in scope.apart):
         copies = scope.tasks
-    tiled = tuple(each for each in scope.tile if use.mode == "reduce" and each.axis in use.over)
-    copies *= math.prod(math.ceil(layout.size(each) / scope.tile[each]) for each in tiled)
+    cuts = {each.axis for box in scope.corners for each, span in box.items() if span.start}
+    sums |= use.mode == "reduce" and not cuts.isdisjoint(use.over)
     terms, most_repeats = math.prod(domain.values()) / max(result.size, 1) / copies, None
     at_worst = meeting_terms(use, layout) / max(copies, _spread(step, use, layout))
     if use.combiner != "sum":
@@ -127,5 +126,4 @@ def total_of(step: Launch, use: Use, layout: Layout, division: Division, scope: 
         clearing if sums else "none",
         most_repeats,
         identity,
-        tiled,
     )

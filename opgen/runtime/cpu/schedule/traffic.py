@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...spec.kernel import Kernel, Use, base_axis
 from ..machine import LINE, Machine
 from .layout import Buffer, Layout, Sizes, Subaxis
-from .tasks import Division, is_summed
+from .tasks import Division, banded_steps, is_summed
 from .vectors import Vectors, crossed
 
 _LONGEST_FETCHED_ROW = 2**16  # elements; a longer row would push the present one out of the cache
@@ -79,6 +79,8 @@ def _lead(
         # The next row is likely to be looked up at about as many places.
         return 0 if looped[-1] in walked else step
     if lane in walked[:-1] and abs(step) >= vectors.lanes * width:
+        if banded_steps(kernel, layout, vectors, division.sizes):
+            return 0  # its few rows are steady streams
         if math.prod(lengths[each] for each in looped[looped.index(lane) + 1 :]) > _SHORT_WALK:
             return sign * _ROWS_AHEAD * step
         # A short walk down columns soon comes back for the next vector of each row. One that only

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ...spec.kernel import Kernel, Loop, base_axis
 from ..machine import Machine
 from .layout import Box, Layout, Subaxis
+from .tasks import banded_steps
 from .vectors import Vectors, crossed
 
 _MOST_TURNS, _FEW_VECTORS = 16, (1, 2)
@@ -25,6 +26,8 @@ class Constants(NamedTuple):
     even: Collection[str]  # the axes that leave no vector partly filled
     rows: Mapping[Subaxis, int | None]  # where unrolled windows slide; the size, if that is fixed
     scalars: Mapping[int, int]  # by their place: flags, factors of ±1, and small steps and margins
+    overlapped: Collection[str] = ()  # the axes that are even since their last vector moves back
+    banded: str | None = None  # the steps of a recurrence that are taken a few at a time
 
 
 def _instructions(loop: Loop, turns: Mapping[str, int], vectors: Vectors) -> int:
@@ -93,6 +96,22 @@ def _window_rows(
     }
 
 
+def _may_repeat(kernel: Kernel, layout: Layout, axis: str) -> bool:
+    """Whether a kernel of windows gives the same if it takes some positions of an axis twice."""
+    uses = [use for use in kernel.tensors if use.name in layout.active]
+    read = {layout.buffers[use.name].array for use in uses if use.mode == "read"}
+    return (
+        any(use.moved for use in uses)
+        and all(nest[-1].role == "map" for nest in kernel.nests if nest[-1].axis == axis)
+        and all(nest[-1].role in ("map", "reduce") for nest in kernel.nests)
+        and all(
+            use.mode == "read"
+            or (use.mode == "write" and layout.buffers[use.name].array not in read)
+            for use in uses
+        )
+    )
+
+
 def constants_of(
     kernel: Kernel,
     scalars: Sequence[Any],
@@ -105,11 +124,16 @@ def constants_of(
     """Tasks divide the lanes' subaxis into whole vectors, but tiles need not."""
     turns = _unrolled(kernel, layout, machine, vectors, {*tiles[0], *divided})
     rows = _window_rows(kernel, layout, vectors, turns)
-    even = [
-        lane.axis
+    lengths = {
+        lane.axis: [len(tile.get(lane, range(layout.size(lane)))) for tile in tiles]
         for lane in map(Subaxis._make, vectors.along.items())
         if lane.axis not in kernel.ragged
-        if all(len(tile.get(lane, range(layout.size(lane)))) % vectors.lanes == 0 for tile in tiles)
+    }
+    even = [axis for axis, own in lengths.items() if not any(n % vectors.lanes for n in own)]
+    overlapped = [
+        axis
+        for axis, own in lengths.items()
+        if axis not in even and min(own) >= vectors.lanes and _may_repeat(kernel, layout, axis)
     ]
 
     def is_constant(label: str, value: Any) -> bool:
@@ -123,6 +147,7 @@ def constants_of(
         return kind == "bool" or abs(value) == 1  # factors of 1 are the usual default
 
     pairs = enumerate(zip(kernel.scalars, scalars, strict=True))
-    return Constants(
-        turns, even, rows, {n: int(v) for n, (kind, v) in pairs if is_constant(kind, v)}
-    )
+    known = {n: int(v) for n, (kind, v) in pairs if is_constant(kind, v)}
+    largest = {each: max(len(tile[each]) for tile in tiles) for each in tiles[0]}
+    banded = banded_steps(kernel, layout, vectors, largest)
+    return Constants(turns, even + overlapped, rows, known, overlapped, banded)
