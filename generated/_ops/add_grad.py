@@ -11,6 +11,7 @@ import numpy.typing as _npt
 from .._kernels import add_grad as _kernels
 from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
+from .._runtime.frameworks.numba_offer import offer as _offer_to_numba
 from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 from .add import _schema as _forward
@@ -127,3 +128,4 @@ def add_grad(
 
 
 add_grad.__dict__["_operator"] = _operator
+_offer_to_numba(add_grad)

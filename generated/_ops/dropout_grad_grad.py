@@ -11,6 +11,7 @@ import numpy.typing as _npt
 from .._kernels import dropout_grad_grad as _kernels
 from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
+from .._runtime.frameworks.numba_offer import offer as _offer_to_numba
 from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 from .dropout_grad import _schema as _forward
@@ -141,3 +142,4 @@ def dropout_grad_grad(
 
 
 dropout_grad_grad.__dict__["_operator"] = _operator
+_offer_to_numba(dropout_grad_grad)

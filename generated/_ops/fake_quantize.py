@@ -11,6 +11,7 @@ import numpy.typing as _npt
 from .._kernels import fake_quantize as _kernels
 from .._runtime.backends import cpu as _cpu
 from .._runtime.calls import operator as _runtime
+from .._runtime.frameworks.numba_offer import offer as _offer_to_numba
 from .._runtime.spec import schema as _s
 from .._runtime.spec.dtypes import Array as _Array
 
@@ -148,3 +149,4 @@ def fake_quantize(
 
 
 fake_quantize.__dict__["_operator"] = _operator
+_offer_to_numba(fake_quantize)

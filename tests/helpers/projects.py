@@ -9,6 +9,8 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from opgen import cli
 
 ROOT = Path(__file__).parents[2]
@@ -50,18 +52,24 @@ def start(*command, cwd=None, env=None, **options):
     )
 
 
-def finish(process):
+def finish(process, patience=PATIENCE):
     try:
-        out, err = process.communicate(timeout=PATIENCE)
+        out, err = process.communicate(timeout=patience)
     finally:
         process.kill()
     return Outcome(process.returncode, out, err)
 
 
-def output_of(process):
-    status, out, err = finish(process)
+def output_of(process, patience=PATIENCE):
+    status, out, err = finish(process, patience)
     assert status == 0, f"exit status {status}\n{out}\n{err}"
     return out.strip()
+
+
+def platform_python(name):
+    if not (python := ROOT / "build" / "platforms" / name / "python").exists():
+        pytest.skip(f"run scripts/platform {name} first")
+    return python
 
 
 class Project:

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 import sample_calls
-from projects import ROOT, environment, finish, output_of, start
+from projects import ROOT, environment, finish, output_of, platform_python, start
 
 pytestmark = pytest.mark.slow
 
@@ -26,8 +26,27 @@ assert ops.example(1.5) == 2
 """
 
 
+# A free-threaded Python really runs these side by side, unless some import turns the GIL back on.
+AT_ONCE = """
+import sys, sysconfig, numpy as np, generated as ops
+from concurrent.futures import ThreadPoolExecutor
+
+def work(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(300):
+        x = rng.standard_normal((rng.choice([2, 3, 5, 300]), 515), np.float32)
+        y, pullback = ops.vjp(ops.multiply, x, x[0])
+        assert (y == x * x[0]).all() and (pullback(x).x_grad == y).all()
+
+list(ThreadPoolExecutor(8).map(work, range(8)))
+assert not (sysconfig.get_config_var("Py_GIL_DISABLED") and sys._is_gil_enabled())
+"""
+
+
 def interpreter(version):
     """The path of a Python on PATH. pyenv's shims answer only for the version that is chosen."""
+    if version.startswith("3.14"):
+        return platform_python(version)
     if shutil.which(program := f"python{version}"):
         where = "import sys; print(sys.executable)"
         found = finish(start(program, "-c", where, env=environment(PYENV_VERSION=version)))
@@ -61,6 +80,7 @@ class Installation:
         self.run("opgen", "build", "--check", "--defs", ROOT / "defs", "--out", ROOT / "generated")
         self.run("python", sample_calls.__file__, self.folder)
         sample_calls.assert_ours_agree_with(self.folder)
+        self.run("python", "-c", AT_ONCE)
         self.pip("uninstall", "--yes", "opgen", "jinja2", "black", "filelock")
         self.run("python", "-c", USE)
 
@@ -100,7 +120,7 @@ def test_from_a_wheel_with_the_oldest_dependencies(repository, project, tmp_path
     )
 
 
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
+@pytest.mark.parametrize("version", ["3.13", "3.14", "3.14t"])
 def test_from_a_git_url_with_the_newest_dependencies(version, repository, project, tmp_path):
     clean = Installation(interpreter(version), tmp_path / "environment", project)
     clean.pip("install", "--no-compile", f"git+{repository.as_uri()}")

@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def _check(label: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -
         )
 
 
-def _overlap_test(call: PreparedCall, name: str, out: Array) -> Callable[..., bool]:
+def _neighbours(call: PreparedCall, name: str, out: Array) -> list[Neighbour]:
     """An input may be overwritten only if each element is read just before its place is written."""
     neighbours = []
     for place, (spec, operand) in enumerate(call.signature.inputs.items()):
@@ -51,15 +51,38 @@ def _overlap_test(call: PreparedCall, name: str, out: Array) -> Callable[..., bo
             is_alike = operand == (out.dtype, out.shape, out.strides)
             may_coincide = is_alike and call.executable.may_overwrite(spec.name, name)
             neighbours.append(Neighbour(place, first - out.nbytes, end, may_coincide))
-    return call.operator.backend.overlap_test(neighbours)
+    return neighbours
+
+
+def _may_take(call: PreparedCall, out: Array) -> bool:
+    is_dense = out.flags.c_contiguous and out.dtype.isnative
+    return is_dense and not call.executable.writes_before_checks
+
+
+def joint_tests(
+    call: PreparedCall, outs: Mapping[str, Array | None]
+) -> tuple[Callable[..., bool], ...] | None:
+    """For each destination, whether it is clear of the inputs and of the destinations before it,
+    which are its arguments. None means that arrays of these layouts always need a copy."""
+    tests, earlier = [], dict[int, int]()
+    for place, (name, out) in enumerate(outs.items(), call.input_count):
+        if out is not None:
+            if not _may_take(call, out):
+                return None
+            others = (Neighbour(at, -out.nbytes, nbytes, False) for at, nbytes in earlier.items())
+            tests.append(
+                call.operator.backend.overlap_test([*_neighbours(call, name, out), *others])
+            )
+            earlier[place] = out.nbytes
+    return tuple(tests)
 
 
 def _is_safe(call: PreparedCall, name: str, out: Array, inputs: Sequence[Array | None]) -> bool:
     """Whether the kernels may write into a checked array. Generated functions reuse the test."""
-    if call.executable.writes_before_checks or not (out.flags.c_contiguous and out.dtype.isnative):
+    if not _may_take(call, out):
         return False
     if (key := (name, layout_of(out))) not in call.overlap_tests:
-        call.overlap_tests[key] = _overlap_test(call, name, out)
+        call.overlap_tests[key] = call.operator.backend.overlap_test(_neighbours(call, name, out))
     return call.overlap_tests[key](*inputs, out)
 
 

@@ -51,7 +51,7 @@ class PreparedCall:
         self.shapes: Mapping[str, Any] = plan.shapes.derived
         self.overlap_tests: dict[object, Callable[..., bool]] = {}  # by output and its layout
         self.backward: Any = None  # what `vjp` has worked out for such calls
-        self._absent = (None,) * (len(signature.inputs) - count)
+        self.input_count, self._absent = count, (None,) * (len(signature.inputs) - count)
         self._takes_key = plan.takes_hidden
         self._usual = self._absent + (_ZERO, _ZERO) * self._takes_key
 

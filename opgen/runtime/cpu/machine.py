@@ -25,6 +25,7 @@ class Machine:
     features: str
 
     vector_bytes: int = 16
+    registers: int = 16
     has_masks: bool = False  # registers that hold a condition for each lane
     has_fma: bool = False
     has_float16: bool = False  # without it, LLVM calls routines that may be missing
@@ -44,9 +45,14 @@ class Machine:
         return self.architecture == "x86_64"
 
     @property
-    def has_wide_vectors(self) -> bool:
-        """Whether masked accesses are cheap, which our products and transposes rely on."""
+    def has_masked_moves(self) -> bool:
+        """Without them, LLVM tests and moves each lane of a masked access by itself."""
         return self.vector_bytes >= 32
+
+    @property
+    def holds_tiles(self) -> bool:
+        """Whether its registers are large enough in all for our products and transposes."""
+        return self.registers * self.vector_bytes >= 512
 
     def lanes(self, real: str) -> int:
         """Of one register."""
@@ -55,7 +61,7 @@ class Machine:
     @property
     def panel_vectors(self) -> int:
         """The width of a matrix product's tile, which fills three quarters of the registers."""
-        return 4 if self.vector_bytes == 64 else 2
+        return self.registers // 8
 
     @property
     def block_bytes(self) -> int:
@@ -66,7 +72,15 @@ class Machine:
 def describe(architecture: str, name: str, features: str) -> Machine:
     """The machine that LLVM knows by these words."""
     if architecture in ("aarch64", "arm64"):
-        return Machine("aarch64", name, features, has_fma=True)
+        return Machine(
+            "aarch64",
+            name,
+            features,
+            registers=32,
+            has_fma=True,
+            has_float16=True,
+            follows_streams=True,
+        )
     has = set((features or _LEVELS.get(name, "")).split(",")).__contains__
     has_masks = all(map(has, ["+avx512dq", "+avx512vl", "+avx512bw"]))
     is_zen = name.startswith("znver")
@@ -75,6 +89,7 @@ def describe(architecture: str, name: str, features: str) -> Machine:
         name,
         features,
         vector_bytes=64 if has_masks else 32 if has("+avx") else 16,
+        registers=32 if has_masks else 16,
         has_masks=has_masks,
         has_fma=has("+fma"),
         has_float16=has("+f16c"),

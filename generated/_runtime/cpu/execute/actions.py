@@ -78,15 +78,6 @@ class ByThreads(Ordering):
 
 
 @dataclass(frozen=True, slots=True)
-class Fill:
-    slot: int
-    value: float = 0
-
-    def __call__(self, arrays: list[Any]) -> None:
-        arrays[self.slot].fill(self.value)
-
-
-@dataclass(frozen=True, slots=True)
 class RefuseBadIndex:
     slot: int
     error: Callable[[int], Exception]

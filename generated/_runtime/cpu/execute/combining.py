@@ -1,12 +1,16 @@
 # Copied from opgen. Do not edit.
 # mypy: ignore-errors
-"""Cut the combining of partial results into tasks for `routines/partials.py`."""
+"""Jobs that start results off, and that combine their parts at the end."""
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from ..jit import loader
 from ..machine import host
-from ..routines import partials
+from ..routines import filling, partials
 from ..schedule.layout import Buffer, even_cuts
 from ..schedule.tasks import USUAL_TASKS
 from .actions import Action
@@ -15,6 +19,14 @@ from .slots import Slots
 
 _STEP = 256  # elements, so that tasks share no cache line
 _BYTES_A_CYCLE = 16
+
+
+def fill(slot: int, slots: Slots, value: float = 0) -> Action:
+    shape, dtype = slots.allocations[slot - slots.first_new]
+    pattern = np.full(8 // dtype.itemsize, value, dtype).view(np.int64).item()
+    frame = filling.Frame(slot, min(math.prod(shape) * dtype.itemsize, 2**62), pattern)
+    address = loader.routine_address(filling, "float64")
+    return next(jobs_of(address, [frame], frame.nbytes / _BYTES_A_CYCLE))
 
 
 def combine(how: str, parts: Buffer, rows: int, result: Buffer, slots: Slots) -> list[Action]:

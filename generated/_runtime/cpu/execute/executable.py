@@ -19,8 +19,8 @@ from ..schedule.kernels import KernelSchedule
 from ..schedule.layout import Box
 from ..schedule.ordering import SearchSchedule, SortSchedule
 from ..schedule.products import ProductSchedule
-from .actions import Action, Fill, Phases, RefuseBadIndex, RunJob
-from .combining import combine
+from .actions import Action, Phases, RefuseBadIndex, RunJob
+from .combining import combine, fill
 from .conversions import converter
 from .copies import copy_actions
 from .kernels import kernel_phases
@@ -51,7 +51,7 @@ class CpuExecutable:
         absent = [self._layout.buffers[s.name] for s, each in signature.inputs.items() if not each]
         self._slots = Slots(absent, [*names, *HIDDEN_INPUTS * plan.takes_hidden], operands.results)
         self.slots: Mapping[str, int] = {name: self._slots.named[name] for name in operands.results}
-        actions = [*self._actions()] if plan.steps else [*map(Fill, self.slots.values())]
+        actions = [*self._actions()]
         self._script = Script(self._slots, self._layout, actions)
         words = sum(each.words.nbytes for each in actions if isinstance(each, RunJob))
         self.nbytes = words + _BYTES_A_STEP * (len(actions) + 1)
@@ -113,6 +113,9 @@ class CpuExecutable:
         yield from itertools.chain(*after)
 
     def _actions(self) -> Iterator[Action]:
+        if not self._plan.steps:
+            yield from (fill(slot, self._slots) for slot in self.slots.values())
+            return
         last = {array: each for each in self.schedule.groups for array in each.group.arrays}
         drafts = {self._layout.buffers[name].array for name in self.slots}
         for schedule in self.schedule.groups:

@@ -35,9 +35,9 @@ from ..schedule.totals import owned
 from ..schedule.traffic import Hints, streams
 from ..schedule.variants import Constants
 from ..schedule.vectors import crossed
-from .actions import Action, ByThreads, Fill, Phases, RunJob
+from .actions import Action, ByThreads, Phases, RunJob
 from .autotune import FasterOf
-from .combining import combine
+from .combining import combine, fill
 from .jobs import jobs_of
 from .slots import NUMBERS, Slots
 
@@ -229,7 +229,7 @@ def kernel_phases(schedule: KernelSchedule, slots: Slots, tiles: Sequence[Box]) 
     for name, total in schedule.totals.items():
         slot, result = slots.of(total.buffer, total.copies), schedule.layout.buffers[name]
         if total.clearing == "before":
-            phases.before.append(Fill(slot, total.identity))
+            phases.before.append(fill(slot, slots, total.identity))
         if total.combiner:
             phases.after.extend(combine(total.combiner, total.buffer, total.copies, result, slots))
     return phases

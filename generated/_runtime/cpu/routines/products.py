@@ -47,7 +47,7 @@ from .panels import (
 )
 
 _STRIP_VECTORS = 3  # as many rows as they have lanes are a whole number of tiles
-_PANELS_BYTES = host().block_bytes * 5 // 4  # a panel has four lines or more, and one beside
+_PANELS_BYTES = host().block_bytes * 3 // 2  # a panel has two lines or more, and one beside
 _LONGEST_READY_ROW = 2000  # bytes
 _LINES_A_TURN, _UNROLLED = 2, 8
 

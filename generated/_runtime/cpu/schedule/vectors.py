@@ -62,7 +62,7 @@ class _Costs:
         """Several registers at a time hide latency, but a scan spends more on shuffles for it."""
         registers = 2 if scans and self.machine.vector_bytes == 64 else 4
         most = registers * self.machine.lanes(self.layout.real)
-        most = most if self.machine.has_wide_vectors else _FEWEST_LANES
+        most = most if self.machine.holds_tiles else _FEWEST_LANES
         return [most >> halvings for halvings in range(3) if most >> halvings >= _FEWEST_LANES]
 
     def choices(self) -> Iterator[dict[str, int]]:

@@ -9,8 +9,9 @@ from ..machine import Machine
 from ..routines import products
 from ..schedule.matrices import Matrices
 from ..schedule.products import ProductSchedule, ProductTask, product_cycles, product_rounds
-from .actions import Action, ByThreads, Fill, Phases, RunJob
+from .actions import Action, ByThreads, Phases, RunJob
 from .blas import blas_calls
+from .combining import fill
 from .jobs import jobs_of
 from .slots import Slots
 
@@ -52,4 +53,6 @@ def product_phases(schedule: ProductSchedule, slots: Slots, machine: Machine) ->
         return [ByThreads(partial(_jobs, address, product, own, adds, machine))]
 
     cleared = filter(None, [slots.of(schedule.result), remainder] * schedule.is_cleared)
-    return Phases([*map(Fill, cleared)], [actions(*each) for each in schedule.tiles], [])
+    return Phases(
+        [fill(each, slots) for each in cleared], [actions(*each) for each in schedule.tiles], []
+    )

@@ -50,7 +50,16 @@ def read_vector(address: Value, count: Value | None = None) -> Value:
     real, lanes = target().real, target().lanes
     if count is None:
         return read_memory(address, real, lanes)
-    return masked_read(address, real, lane_numbers("int32", lanes) < count.to("int32"))
+    live = lane_numbers("int32", lanes) < count.to("int32")
+    if target().machine.has_masked_moves:
+        return masked_read(address, real, live)
+    result = Variable(lift(0.0).spread(lanes))
+    with branch(count >= lanes, likely=True) as (whole, part):
+        with whole:
+            result.set(read_memory(address, real, lanes))
+        with part:
+            result.set(masked_read(address, real, live))
+    return result.get()
 
 
 def chained(first: Value, steps: Iterable[Value]) -> list[Value]:

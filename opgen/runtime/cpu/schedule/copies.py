@@ -35,7 +35,7 @@ class Copy:
         found = cls(source, target, sizes).transposition({})
         is_few = found is not None and math.prod(dim.size for dim in found.batch) <= _MOST_MATRICES
         is_real = source.dtype.name in ("float32", "float64")
-        return cls(source, target, sizes, is_few and is_real and machine.has_wide_vectors)
+        return cls(source, target, sizes, is_few and is_real and machine.holds_tiles)
 
     def dims(self, tile: Box) -> list[Dim]:
         sizes = {each: len(tile.get(each, range(size))) for each, size in self.sizes.items()}

@@ -287,5 +287,5 @@ def pack_kernel(step: Launch, layout: Layout, machine: Machine) -> list[Group] |
         else:
             yield from map(packer.short_rows, layout.subaxes(step.kernel.outer))
 
-    best = packer.best(ways()) if machine.has_wide_vectors else None
+    best = packer.best(ways()) if machine.holds_tiles else None
     return best and best.groups

@@ -66,7 +66,7 @@ def _suits(tiles: Sequence[Matrices], machine: Machine) -> bool:
     )
     padded = tiles[0].terms * max(TILE_ROWS / rows, 1) * max(_NARROWEST / columns, 1)
     is_worthwhile = padded <= _FEW_TERMS or not is_awkward
-    return machine.has_wide_vectors and machine.has_fma and is_worthwhile and all(map(_fits, tiles))
+    return machine.holds_tiles and machine.has_fma and is_worthwhile and all(map(_fits, tiles))
 
 
 def schedule_product(

@@ -27,7 +27,7 @@ def test_a_machine_follows_from_its_features_or_its_level():
     assert (AVX2.vector_bytes, AVX512.vector_bytes, NEON.vector_bytes) == (32, 64, 16)
     assert AVX512.has_masks and AVX512.stalls_on_subnormals and not AVX2.stalls_on_subnormals
     assert NEON.has_fma and not GENERIC.has_fma
-    assert describe("x86_64", "x86-64-v3", "").has_wide_vectors
+    assert describe("x86_64", "x86-64-v3", "").holds_tiles
 
 
 @pytest.mark.parametrize(("machine", "lanes"), [(AVX2, 32), (AVX512, 64), (NEON, 8), (GENERIC, 8)])
@@ -97,7 +97,7 @@ def test_a_recurrence_has_its_lanes_across_the_batch(machine):
     schedule = schedule_of(ops.soft_dtw, (515, 40, 4), (515, 40, 4), machine=machine)
     (serial,) = (each for each in schedule.kernels if each.step.kernel.is_serial)
     assert serial.vectors.along == {"b": 0} and serial.layout.buffers["table"].strides["b"] == (1,)
-    assert bool(tiled(schedule)) == machine.has_wide_vectors
+    assert bool(tiled(schedule)) == machine.holds_tiles
 
 
 @wide_machines
@@ -116,7 +116,7 @@ def test_the_scores_of_attention_are_tiled_and_stop_at_the_diagonal(machine):
     (group,) = tiled(
         schedule_of(ops.attention, shape, shape, shape, is_causal=True, machine=machine)
     )
-    assert group.triangle and bool(group.tasks) == machine.has_wide_vectors
+    assert group.triangle and bool(group.tasks) == machine.holds_tiles
     assert max(group.layout.buffers[name].size for name in group.local) <= machine.shared_elements
 
 
