@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Sequence, Sized
 from pathlib import Path
 
@@ -78,7 +79,9 @@ def check(folders: Folders, names: Sequence[str], target: str) -> bool:
     declarations = loading.select(loading.load(folders.defs), names)
     if not declarations:
         raise BuildError(f"{shown(folders.defs)}/ declares no operator, so nothing was checked")
-    return checking.run(declarations, print, target)
+    # A fork has only the thread that made it, and would wait for the others' locks forever.
+    cores = checking.workers.available() if threading.active_count() == 1 else 1
+    return checking.run(declarations, print, target, cores)
 
 
 def init(folders: Folders) -> bool:

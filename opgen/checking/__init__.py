@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
 
-from opgen.checking import devices
+from opgen.checking import devices, workers
 from opgen.checking.candidates import NoSampleError
+from opgen.checking.emulator import Emulator
 from opgen.checking.examination import Examination
 from opgen.checking.findings import Mismatch
 from opgen.dsl.define import Declaration
@@ -14,21 +18,43 @@ from opgen.errors import BuildError, DeclarationError
 from opgen.project import loading, settings
 
 _QUIET_SECONDS = 10
+_FAULTS = (Mismatch, NoSampleError, DeclarationError, BuildError)
 
 Report = Callable[[str], None]
 
 
-def run(declarations: Iterable[Declaration], report: Report, target: str = "cpu") -> bool:
-    """Check each operator, and say whether all passed. `report` gets the output line by line."""
+class _Outcome(NamedTuple):
+    """Of a stage. Only one that failed has `faults`."""
+
+    calls: int = 0
+    remarks: Sequence[str] = ()
+    faults: Sequence[str] = ()
+
+
+def run(
+    declarations: Iterable[Declaration], report: Report, target: str = "cpu", cores: int = 1
+) -> bool:
+    """Check each operator, and say whether all passed. `report` gets the output line by line.
+
+    With several `cores`, it gets the lines of progress in forks of this process.
+    """
     pending = list(declarations)
     width = max((len(each.name) for each in pending), default=0)
-    failed = []
     if target == "cuda":
         report(f"Checking on {devices.driver().title}")
+        cores = cores if isinstance(devices.driver(), Emulator) else 1  # no fork can use a GPU
+    # The stages of one operator may compile the same kernel twice, so operators go first.
+    across, within = (cores, 1) if len(pending) > cores else (1, cores)
+    jobs, failed = [], []
     for number, declaration in enumerate(pending, 1):
         counter = f"{number}/{len(pending)}".rjust(2 * len(str(len(pending))) + 1)
-        if not _examine(declaration, f"[{counter}] {declaration.name:{width}}", report, target):
-            failed.append(declaration.name)
+        heading = f"[{counter}] {declaration.name:{width}}"
+        jobs.append(partial(_examine, declaration, heading, report, target, within))
+    with closing(workers.results_of(jobs, across)) as results:
+        for lines, declaration in zip(results, pending, strict=True):
+            failed += [declaration.name] * bool(lines[1:])
+            for line in lines:
+                report(line)
     names = f": {', '.join(failed)}" if failed else ""
     report(f"{len(pending) - len(failed)} passed, {len(failed)} failed{names}")
     return not failed
@@ -50,7 +76,25 @@ def require_sound(operators: Sequence[Declaration | str]) -> None:
         raise AssertionError("\n".join(["opgen check failed", *lines]))
 
 
-def _examine(declaration: Declaration, heading: str, report: Report, target: str) -> bool:
+def _faults_of(error: Exception) -> list[str]:
+    if isinstance(error, NoSampleError):
+        return [*str(error).splitlines(), "Guide the search with sample= on attrs and inputs."]
+    return error.lines() if isinstance(error, Mismatch) else str(error).splitlines()
+
+
+def _outcome_of(examination: Examination, stage: Callable[[], None]) -> _Outcome:
+    examination.calls, examination.remarks = 0, []
+    try:
+        stage()
+    except _FAULTS as error:
+        return _Outcome(faults=_faults_of(error))
+    return _Outcome(examination.calls, examination.remarks)
+
+
+def _examine(
+    declaration: Declaration, heading: str, report: Report, target: str, cores: int
+) -> list[str]:
+    """A line with the verdict, and then any that describe a fault."""
     from opgen.project.scratch import build_in_memory
 
     start = last_line = time.monotonic()
@@ -63,20 +107,17 @@ def _examine(declaration: Declaration, heading: str, report: Report, target: str
 
     try:
         examination = Examination(declaration._operator(), progress)
-        examination.formulas()
         package = build_in_memory([declaration], target == "cuda")
-        examination.kernels(devices.on_cuda(package) if target == "cuda" else package)
-    except Mismatch as fault:
-        details = fault.lines()
-    except NoSampleError as error:
-        details = [*str(error).splitlines(), "Guide the search with sample= on attrs and inputs."]
-    except (DeclarationError, BuildError) as mistake:
-        details = str(mistake).splitlines()
-    else:
-        summary = f"{examination.calls} samples, {time.monotonic() - start:.1f} s"
-        report(f"{heading}  ok ({'; '.join([summary, *examination.remarks])})")
-        return True
-    report(f"{heading}  FAILED")
-    for line in details:
-        report(f"    {line}")
-    return False
+        package = devices.on_cuda(package) if target == "cuda" else package
+        stages = [examination.formulas, *examination.kernel_stages(package)]
+    except _FAULTS as error:
+        return [f"{heading}  FAILED", *(f"    {line}" for line in _faults_of(error))]
+    calls, remarks = 0, list[str]()
+    jobs = [partial(_outcome_of, examination, stage) for stage in stages]
+    with closing(workers.results_of(jobs, cores)) as outcomes:
+        for each in outcomes:
+            if each.faults:
+                return [f"{heading}  FAILED", *(f"    {line}" for line in each.faults)]
+            calls, remarks = calls + each.calls, [*remarks, *each.remarks]
+    summary = f"{calls} samples, {time.monotonic() - start:.1f} s"
+    return [f"{heading}  ok ({'; '.join([summary, *remarks])})"]

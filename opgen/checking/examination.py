@@ -1,10 +1,10 @@
-"""The calls that one operator is tried on, in order from the cheapest check to the dearest."""
+"""The calls that one operator is tried on, in stages that can run side by side."""
 
 from __future__ import annotations
 
 import importlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from types import ModuleType
 
@@ -31,7 +31,10 @@ def _levelled(incoming: Arrays) -> Arrays:
 
 
 class Examination:
-    """Each stage raises Mismatch, or NoSampleError. `progress` hears what is about to be tried."""
+    """Each stage raises Mismatch, or NoSampleError. `progress` hears what is about to be tried.
+
+    A stage draws the same calls whichever others have run.
+    """
 
     def __init__(
         self, operator: Operator, progress: Callable[[str], None] = lambda stage: None
@@ -45,6 +48,7 @@ class Examination:
     def formulas(self) -> None:
         """Check the gradients in the interpreter, which compiles nothing."""
         check = GradientCheck(self._members)
+        self._sampler.restart(0)
         for number in range(_MOST_CALLS):
             if number >= _LEAST_CALLS and check.tried == check.confirmed:
                 break
@@ -63,34 +67,59 @@ class Examination:
         if unsure := sorted(check.tried - check.confirmed):
             self.remarks.append(f"too rough for finite differences: {', '.join(unsure)}")
 
-    def kernels(self, package: ModuleType) -> None:
-        check, sampler = KernelCheck(self._members, package), self._sampler
+    def kernel_stages(self, package: ModuleType) -> list[Callable[[], None]]:
+        """The first two compile most of the kernels that the others use."""
+        check, pullbacks = (
+            KernelCheck(self._members, package),
+            PullbackCheck(self._members, package),
+        )
         single, double = partial(check, dtype=np.float32), partial(check, dtype=np.float64)
+        sampler = self._sampler
+        sampler.restart(1)
         plain = sampler.small(plain=True)
-        self._try("small inputs", plain, single)
-        self._try("float64", sampler.small(spread="wide"), double)
-        others = [sampler.small(spread=spread) for spread in ("normal", "normal", "wide")]
-        for call in others:
-            self._try("other shapes and attrs", call, single)
-        for call in sampler.empty():
-            self._try("empty inputs", call, single)
-        self._try("strided inputs", plain, partial(single, strided=True))
-        large = sampler.large()
-        self._try("large inputs", large, partial(single, threaded=True))
 
-        # Each new float type or layout is a compilation, so these keep to the shapes above.
-        pullbacks = PullbackCheck(self._members, package)
-        for call in (plain, *others):
-            self._non_finite(pullbacks, call)
-        self._try("NaN in large inputs", sampler.spoiled(large, np.nan, large.inputs), pullbacks)
-        self._halves(pullbacks, plain)
-        for call in itertools.islice(sampler.long_sums(), _LONG_SUMS):
-            self._try("long sums", call, partial(pullbacks, alter=_levelled, drift=DRIFT))
+        def small() -> None:
+            self._try("small inputs", plain, single)
+            self._try("strided inputs", plain, partial(single, strided=True))
+            self._non_finite(pullbacks, plain, _NON_FINITE)
 
-    def _non_finite(self, check: PullbackCheck, call: Call) -> None:
+        def precise() -> None:
+            self._try("float64", sampler.small(spread="wide"), double)
+
+        def other(spread: str, value: float) -> None:
+            self._try("other shapes and attrs", call := sampler.small(spread=spread), single)
+            self._non_finite(pullbacks, call, [value])
+
+        def empty() -> None:
+            for call in sampler.empty():
+                self._try("empty inputs", call, single)
+
+        def large() -> None:
+            self._try("large inputs", call := sampler.large(), partial(single, threaded=True))
+            self._try("NaN in large inputs", sampler.spoiled(call, np.nan, call.inputs), pullbacks)
+
+        def long_sums() -> None:
+            for call in itertools.islice(sampler.long_sums(), _LONG_SUMS):
+                self._try("long sums", call, partial(pullbacks, alter=_levelled, drift=DRIFT))
+
+        def seeded(seed: int, stage: Callable[[], None]) -> None:
+            sampler.restart(seed)
+            stage()
+
+        # The two differ only in how they are loaded and stored, so one gradient will do.
+        halves = (
+            partial(self._half, pullbacks, plain, "float16"),
+            partial(self._half, PullbackCheck(self._members[:1], package), plain, "bfloat16"),
+        )
+        draws = zip(("normal", "normal", "wide"), _NON_FINITE[1:], strict=True)
+        others = (partial(other, *each) for each in draws)
+        stages = [small, precise, large, *halves, *others, empty, long_sums]
+        return [partial(seeded, seed, stage) for seed, stage in enumerate(stages, 2)]
+
+    def _non_finite(self, check: PullbackCheck, call: Call, values: Iterable[float]) -> None:
         """One tensor at a time, so that most results stay finite."""
         floats = [name for name, x in call.inputs.items() if x.dtype.kind == "f"]
-        for value in _NON_FINITE:
+        for value in values:
             call = self._sampler.refilled(call)
             for name in floats:
                 self._try("NaN and infinity", self._sampler.spoiled(call, value, [name]), check)
@@ -98,17 +127,17 @@ class Examination:
                 spoil = partial(with_one, value, rng=self._sampler.rng)
                 self._try("NaN and infinity", call, partial(check, alter=spoil))
 
-    def _halves(self, check: PullbackCheck, call: Call) -> None:
-        dtypes: list[type] = [np.float16]
+    def _half(self, check: PullbackCheck, call: Call, name: str) -> None:
+        """A new layout would be another compilation, so it keeps to the shapes of this call."""
         try:
-            dtypes.append(importlib.import_module("ml_dtypes").bfloat16)
+            dtype = getattr(np, name, None) or importlib.import_module("ml_dtypes").bfloat16
         except ImportError:
             self.remarks.append("no bfloat16, which needs ml_dtypes")
-        spreads = ["normal"] * 6 + ["wide"] * 2
-        calls = [self._sampler.refilled(call, spread) for spread in spreads]
+            return
+        calls = [self._sampler.refilled(call, spread) for spread in ["normal"] * 6 + ["wide"] * 2]
         calls += [self._sampler.spoiled(call, value, call.inputs) for value in _NON_FINITE]
-        for dtype, each in itertools.product(dtypes, calls):
-            self._try(np.dtype(dtype).name, each, partial(check, dtype=dtype))
+        for each in calls:
+            self._try(name, each, partial(check, dtype=dtype))
 
     def _try(self, stage: str, call: Call, trial: Callable[[Call], None]) -> None:
         self._progress(stage)

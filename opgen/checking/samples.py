@@ -39,6 +39,9 @@ class Sampler:
         self._drawers = {t.name: InputDrawer(operator, t) for t in operator.inputs}
         self._nodes = [list(walk(member.formulas.values())) for member in family(operator)]
 
+    def restart(self, seed: int) -> None:
+        self.rng.bit_generator.state = np.random.PCG64(seed).state
+
     def small(self, largest: int = 4, plain: bool = False, spread: str = "normal") -> Call:
         """A call with a few elements. A `plain` one has the default attrs and no broadcasting."""
         return self._retrying(lambda: self._filled(self._find(largest, plain)[1], spread))

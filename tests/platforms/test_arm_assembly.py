@@ -50,7 +50,7 @@ def test_hot_loops_are_vector_code_with_fused_steps_and_no_calls(triple, tmp_pat
     text = "".join(file.read_text() for file in tmp_path.glob("*.s"))
     named = re.findall(r"(?:\tbl\t|@GOTPAGE\b|:abs_g0_nc:)_?(\w*)|\b_(\w+)@GOTPAGE\b", text)
     outside = {a or b for a, b in named} - {*functions(), *ROUTINES, "worker", "start", ""}
-    assert outside <= {"memset", "bzero", "memcpy", "sin", "cos", "sinf", "cosf"}
+    assert outside <= {"memset", "bzero", "memcpy", "sin", "cos", "pow", "powf"}
 
 
 def test_arm_takes_our_products_and_packs_short_rows():

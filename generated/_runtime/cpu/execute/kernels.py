@@ -224,6 +224,9 @@ class _Frames:
 
 
 def kernel_phases(schedule: KernelSchedule, slots: Slots, tiles: Sequence[Box]) -> Phases:
+    written = (use for use in schedule.step.uses if use.mode != "read")
+    if not any(schedule.layout.buffers[use.name].size for use in written):
+        return Phases([], [[] for _ in tiles], [])  # it need not even be compiled
     frames = _Frames(schedule, slots)
     phases = Phases([], [*map(frames.jobs, tiles)], [])
     for name, total in schedule.totals.items():
