@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import typing as _t
 
+
 from cupy import ndarray as _Array
 
 from ._runtime.frameworks.cuda_binding import call as _call

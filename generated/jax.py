@@ -9,6 +9,11 @@ from __future__ import annotations
 
 import typing as _t
 
+
+from ._runtime.frameworks.versions import require as _require
+
+_require("jax")
+
 from jax import Array as _Array
 
 from ._runtime.frameworks.jax_binding import call as _call

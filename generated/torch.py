@@ -9,6 +9,11 @@ from __future__ import annotations
 
 import typing as _t
 
+
+from ._runtime.frameworks.versions import require as _require
+
+_require("torch")
+
 from torch import Tensor as _Array
 
 from ._runtime.frameworks.torch_binding import call as _call

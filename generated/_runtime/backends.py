@@ -6,12 +6,12 @@ from __future__ import annotations
 
 from functools import cache
 
-from .locking import compiling
+from .locking import importing
 from .spec.backend import Backend
 
 
 @cache
 def cpu() -> Backend:
-    with compiling():
+    with importing():
         from .cpu.backend import Cpu
     return Cpu()

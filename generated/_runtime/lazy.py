@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .locking import compiling
+from .locking import importing
 
 
 def loader(namespace: dict[str, Any], modules: Mapping[str, str]) -> Callable[[str], Any]:
@@ -17,7 +17,7 @@ def loader(namespace: dict[str, Any], modules: Mapping[str, str]) -> Callable[[s
     def load(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
-        with compiling():
+        with importing():
             module = importlib.import_module(modules[name], namespace["__package__"])
         namespace[name] = module if modules[name] == f".{name}" else getattr(module, name)
         return namespace[name]

@@ -113,6 +113,7 @@ class Examination:
         )
         draws = zip(("normal", "normal", "wide"), _NON_FINITE[1:], strict=True)
         others = (partial(other, *each) for each in draws)
+        stages: list[Callable[[], None]]
         stages = [small, precise, large, *halves, *others, empty, long_sums]
         return [partial(seeded, seed, stage) for seed, stage in enumerate(stages, 2)]
 

@@ -11,6 +11,7 @@ from opgen.codegen.templating import TEMPLATES
 from opgen.ir.independence import independence
 from opgen.ir.nodes import RANDOM_KEY, walk
 from opgen.ir.operator import Operator
+from opgen.runtime.frameworks.versions import OLDEST
 
 
 class _Framework(NamedTuple):
@@ -47,6 +48,7 @@ def render_frameworks(
         functions = [_function(op, framework) for op in operators]
         files[f"{framework.module}.py"] = TEMPLATES.get_template("framework.py.jinja").render(
             framework=framework,
+            oldest=OLDEST,
             functions=functions,
             names=sorted([*framework.helpers, *(op.name for op in operators)]),
             uses_numpy=any("_np." in each for f in functions for each in f.parameters),

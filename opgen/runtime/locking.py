@@ -1,6 +1,6 @@
-"""One lock for importing and compiling, which a fork waits for.
+"""A lock for importing and one for compiling, which a fork waits for.
 
-A child forked while another thread held it, or LLVM's lock, would hang.
+A child forked while another thread held one, or LLVM's lock, would hang.
 """
 
 from __future__ import annotations
@@ -17,7 +17,12 @@ from types import FrameType
 from typing import Any, Generic, TypeVar
 
 _T = TypeVar("_T")
-_lock, _held_for_fork = threading.RLock(), ExitStack()
+_imports, _lock, _held_for_fork = threading.RLock(), threading.RLock(), ExitStack()
+
+
+def importing() -> threading.RLock:
+    """Numba may import an operator while it holds its own lock, which our compiler waits for."""
+    return _imports
 
 
 def compiling() -> threading.RLock:
@@ -58,6 +63,7 @@ class cached_property(Generic[_T]):
 
 
 def _wait_for_compilers() -> None:
+    _held_for_fork.enter_context(_imports)
     _held_for_fork.enter_context(_lock)
     # The garbage collector frees LLVM's objects in any thread, at any time.
     if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):

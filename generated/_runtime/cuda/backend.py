@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
-from ..locking import compiling
+from ..locking import importing
 from ..spec.backend import Neighbour, Signature
 from ..spec.dtypes import Array
 from ..spec.plan import Plan
@@ -66,5 +66,5 @@ class Cuda:
 def kernels_of(module: str) -> ModuleType:
     """The CUDA module of the operator that has this module."""
     package, _, name = module.rpartition("._ops.")
-    with compiling():
+    with importing():
         return importlib.import_module(f"{package}._cuda.{name}")

@@ -171,17 +171,24 @@ def _sample(value: Any) -> Any:
     return np.array(value) if type(value) is int and 2**24 < abs(value) < 2**31 else value
 
 
+def _manual_axes(array: Any, *kinds: str) -> set[Any]:
+    """Before JAX 0.10, a type told only the varying axes, as `vma`."""
+    typed = jax.typeof(array)
+    manual = getattr(typed, "manual_axis_type", None)
+    return set().union(*(getattr(manual, kind) for kind in kinds)) if manual else set(typed.vma)
+
+
 def _mesh_axes(*values: Any) -> set[Any]:
     """The axes of a `shard_map` along which some value is not simply replicated."""
-    kinds = [jax.typeof(leaf).manual_axis_type for leaf in jax.tree.leaves(values)]
-    return {axis for kind in kinds for axis in kind.varying | kind.reduced | kind.unreduced}
+    leaves = jax.tree.leaves(values)
+    return set().union(*(_manual_axes(x, "varying", "reduced", "unreduced") for x in leaves))
 
 
 def _varying(axes: set[Any], values: Any) -> Any:
     """The values, typed as differing from device to device along these axes."""
 
     def cast(leaf: Any) -> Any:
-        for axis in sorted(axes - jax.typeof(leaf).manual_axis_type.varying, key=str):
+        for axis in sorted(axes - _manual_axes(leaf, "varying"), key=str):
             leaf = jax.lax.pcast(leaf, axis, to="varying")
         return leaf
 

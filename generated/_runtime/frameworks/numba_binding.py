@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 from numba.core import cgutils, errors, types
-from numba.extending import intrinsic, overload
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import make_overload_template
+from numba.extending import intrinsic
 from numba.np import numpy_support
 
 from ..calls.operator import Operator
@@ -172,4 +174,6 @@ def register(function: Any) -> None:
         return defined(body, _call=_compiled_call(operator, kinds), __name__=operator.module)
 
     typer = defined(f"_implementation({names})", _implementation=implementation)
-    overload(function, prefer_literal=True)(typer)
+    # `overload` takes effect at the next compilation, but this one may be importing the operator.
+    template = make_overload_template(function, typer, {}, True, "never", prefer_literal=True)
+    cpu_target.typing_context.insert_global(function, types.Function(template))

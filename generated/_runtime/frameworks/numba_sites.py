@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from ..calls import destinations
 from ..calls.operator import Operator
 from ..calls.prepared import PreparedCall, picker
-from ..locking import compiling
+from ..locking import importing
 
 _MOST_SHORTCUTS = 256
 
@@ -33,7 +33,7 @@ class Site:
     each result that the compiled code expects."""
 
     def __init__(self, module: str, forms: dict[str, tuple[str, int]]) -> None:
-        with compiling():
+        with importing():
             self._operator: Operator = importlib.import_module(module)._operator
         self._forms, self._wanted = forms, tuple(forms)
         self._shortcuts: dict[object, Shortcut] = {}

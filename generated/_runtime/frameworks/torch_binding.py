@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function, forward_ad
+from torch.autograd.function import FunctionCtx
 from torch.overrides import has_torch_function
 
 from .binding import Binding, binding_of, draws
@@ -27,6 +28,8 @@ from .torch_tensors import NUMPY_TYPES, check_inputs, gpu_of, write_out
 from .torch_types import converted, rounded
 
 _is_tracing: Any = torch.jit.is_tracing  # type: ignore[attr-defined]
+# PyTorch 2.6 cannot batch the absent gradient of an unused output, and 2.13 can.
+_VMAP_NEEDS_ZEROS = torch.__version__ < "2.13"
 _IMMUTABLE = frozenset((bool, int, float, str, type(None)))
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CONCRETE = {torch.SymFloat: float, torch.SymInt: int, torch.SymBool: bool}
@@ -305,6 +308,8 @@ class _Transformable(Function):
         outputs = dict(zip(this.wanted, output, strict=True))
         _save(ctx, this, tensors, key, outputs)
         ctx.save_for_forward(key, *tensors, *map(outputs.__getitem__, this.binding.kept))
+        if _VMAP_NEEDS_ZEROS and not isinstance(ctx, FunctionCtx):  # `vmap` has wrapped it
+            ctx.set_materialize_grads(True)
         ctx.results = [(each.shape, each.dtype, each.device) for each in output]
 
     backward = staticmethod(_backward)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..locking import cached_property, compiling
+from ..locking import cached_property, importing
 from ..spec.backend import Backend, Operand, Signature
 from ..spec.dtypes import FLOATS, Array, common_float, computed_in
 from ..spec.plan import Plan
@@ -111,7 +111,7 @@ class Operator:
             if self.name.endswith("_grad_grad"):
                 reason = "derivatives go no further than the second"
             raise ValueError(f"{self.name}: no gradient was generated; {reason}")
-        with compiling():
+        with importing():
             module = importlib.import_module(f"{self.module}_grad")
         return module._operator  # type: ignore[no-any-return]
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..calls import api
 from ..calls.arguments import unless_rounded
 from ..calls.operator import Operator
-from ..locking import cached_property, compiling
+from ..locking import cached_property, importing
 from ..spec.independence import Independence
 from ..spec.shapes import Dim, Shape
 
@@ -49,7 +49,7 @@ class Binding:
         return f"{self.package}.{self.name}"
 
     def _module(self, name: str) -> Any:
-        with compiling():
+        with importing():
             return importlib.import_module(f"{self.package}.{name}")
 
     @cached_property

@@ -87,7 +87,7 @@ def _as_arrays(binding: Binding, inputs: Sequence[Any]) -> list[Any]:
                 )
             arrays[number] = copy(each)
         elif each is not None and type(arrays[number]) is not WeakScalar:
-            arrays[number] = da.from_array(arrays[number], chunks=-1)
+            arrays[number] = da.from_array(arrays[number].copy(), chunks=-1)
     return arrays
 
 

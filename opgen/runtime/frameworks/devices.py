@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module, util
 from typing import Any
 
-from ..locking import compiling
+from ..locking import importing
 
 
 @cache
@@ -17,5 +17,5 @@ def gpu_module(name: str) -> Any:
             'this package was built for the CPU only; add "cuda" to targets in [tool.opgen],'
             " and build it again"
         )
-    with compiling():
+    with importing():
         return import_module(f".{name}", __package__)

@@ -47,7 +47,10 @@ class _Watcher:
 def offer(function: Callable[..., Any]) -> None:
     """Let `@njit` functions call an operator."""
     _waiting.append(function)
+    if any(type(each) is _Watcher for each in sys.meta_path):
+        return
     if "numba" in sys.modules:
+        importlib.import_module("numba")  # another thread may be halfway through it
         _register_waiting()
-    elif not any(type(each) is _Watcher for each in sys.meta_path):
+    else:
         sys.meta_path.insert(0, _Watcher())

@@ -4,10 +4,11 @@ import importlib
 import inspect
 import re
 import sys
+import tomllib
 
 import pytest
 from bound_operators import user_module
-from projects import ROOT, environment, output_of, start
+from projects import ROOT, environment, finish, output_of, start
 
 import generated
 from examples import soft_dtw_torch
@@ -52,3 +53,16 @@ def test_soft_dtw_trains_a_model_that_keeps_the_peaks():
     shares = soft_dtw_torch.main([])
     assert shares["squared error"] < 0.6
     assert 0.8 < shares["soft-DTW"] < 1.2
+
+
+@pytest.mark.parametrize(
+    ("name", "old"), [("torch", "2.5.1+cpu"), ("jax", "0.4.9"), ("dask", "2024.7.1")]
+)
+def test_an_old_framework_is_told_which_version_is_needed(name, old, project):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    oldest = extras[name][-1].partition(">=")[2]
+    project.write(f"{name}.py", f"__version__ = {old!r}")
+    failure = finish(project.start_python(f"import generated.{name}", PYTHONPATH=ROOT)).err
+    assert failure.strip().endswith(f"need {name} {oldest} or later, but {old} is installed")

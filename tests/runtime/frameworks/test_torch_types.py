@@ -36,6 +36,8 @@ def compiled(function):
 
 @stock()
 def test_autocast_gives_the_types_of_pytorchs_operators(case):
+    if case.operator == "rms_norm" and torch.__version__ < "2.7":
+        pytest.skip("its own rms_norm gives another type")
     half, single, double = torch.bfloat16, torch.float32, torch.float64
     reference = COUNTERPARTS.get(case.operator, case.reference)
     for first, others in [(single, single), (half, single), (double, double)]:
