@@ -11,9 +11,9 @@ from .options import ROOT, Options
 from .results import BOTH, FORWARD, PEER_SECTIONS, PEERS, Results
 
 CORES = sorted(os.sched_getaffinity(0))
-ON_ANY_THREADS = [*PEER_SECTIONS, "chains", "bandwidth", "torch-binding"]
+ON_ANY_THREADS = [*PEER_SECTIONS, "chains", "bandwidth", "torch-binding", "in-place", "layouts"]
 ON_ONE_THREAD = ["overhead", "growth", "bindings"]
-ON_ALL_THREADS = ["scaling", "memory", "gallery-memory", "startup", "rebuild"]
+ON_ALL_THREADS = ["scaling", "memory", "gallery-memory", "gallery-startup", "startup", "rebuild"]
 SECTIONS = [*ON_ANY_THREADS, *ON_ONE_THREAD, *ON_ALL_THREADS]
 
 # By default glibc maps and unmaps large blocks, by a threshold that moves with what was freed

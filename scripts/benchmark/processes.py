@@ -15,11 +15,18 @@ import numpy as np
 
 from .case import Case, Job
 from .options import ROOT, Options
-from .results import FORWARD, Row
+from .results import BOTH, FORWARD, Row
+from .sides import gradient_arguments, package_of
 
 _FIRST_CALL = """
 import numpy, generated
 generated.{operator}(*[numpy.load(f"{{n}}.npy") for n in range({count})], **{attrs!r})
+"""
+_FIRST_GRADIENT = """
+import numpy, generated
+arrays = [numpy.load(f"{{n}}.npy") for n in range({count})]
+out, pullback = generated.vjp(generated.{operator}, *arrays, **{attrs!r})
+pullback(numpy.ones_like(out[0] if isinstance(out, tuple) else out), *{others}, wrt={wrt})
 """
 
 
@@ -51,6 +58,29 @@ def startup(section: str, options: Options, cases: Sequence[Case]) -> Iterator[R
             cached = min(_python(project, "-c", code) for _ in range(options.rounds))
         values = {"cold": cold, "cached": cached}
         yield Row(section, case.name, FORWARD, options.threads, values, job.shape)
+
+
+def first_gradient(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:
+    """A process that makes one call and its backward pass, with no kernel in the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(folder)
+        shutil.copytree(ROOT / "examples" / "gallery", project / "defs")
+        _python(project, "-m", "opgen", "build")
+        for case in options.chosen(cases):
+            job = Job.of(case, 2**20)
+            wrt, others = gradient_arguments(job, package_of(case))
+            code = (_FIRST_GRADIENT if case.differentiable else _FIRST_CALL).format(
+                operator=case.operator,
+                count=len(job.arrays),
+                attrs=case.attrs,
+                others=others,
+                wrt=wrt,
+            )
+            for number, array in enumerate(job.arrays):
+                np.save(project / f"{number}.npy", array)
+            values = {"cold": _python(project, "-c", code)}
+            shutil.rmtree(project / "cache")
+            yield Row(section, case.name, BOTH, options.threads, values, job.shape)
 
 
 def rebuild(section: str, options: Options) -> Iterator[Row]:

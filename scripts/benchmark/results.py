@@ -44,7 +44,8 @@ class Row:
     @property
     def rival(self) -> str:
         """The fastest side besides opgen."""
-        return min((side for side in self.values if side != "opgen"), key=self.values.__getitem__)
+        others = (side for side in self.values if side != "opgen" and not side.endswith("bytes"))
+        return min(others, key=self.values.__getitem__)
 
     @property
     def speedup(self) -> float:

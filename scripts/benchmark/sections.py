@@ -34,10 +34,18 @@ GROWING = [
         attrs={"stride": 1, "padding": 1},
     ),
 ]
+# With the inputs that the results replace. Repeated calls keep the values in range.
+IN_PLACE = [
+    *((case, [0, 2, 3]) for case in GALLERY if case.operator == "adamw"),
+    *((case, [0]) for case in pick("add sigmoid")),
+]
 
 MEASURES: dict[str, Callable[[str, Options], Iterator[Row]]] = {
     "gallery": partial(speed.against_peers, cases=GALLERY, elements=2**20),
     "gallery-memory": partial(footprint.backward_memory, cases=GALLERY),
+    "gallery-startup": partial(processes.first_gradient, cases=GALLERY),
+    "in-place": partial(footprint.in_place, cases=IN_PLACE),
+    "layouts": partial(speed.layouts, cases=pick("relu mish add")),
     "library": partial(speed.against_peers, cases=LIBRARY, elements=2**20),
     "awkward": partial(speed.against_peers, cases=AWKWARD, elements=2**20),
     "float64": partial(speed.against_peers, cases=SAMPLE, elements=2**20, dtype="float64"),

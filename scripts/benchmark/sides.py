@@ -40,13 +40,19 @@ def first(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
+def gradient_arguments(job: Job, ops: Any) -> tuple[tuple[str, ...], list[None]]:
+    """A pullback's `wrt`, and its incoming gradients after the first."""
+    schema = ops.schema(getattr(ops, job.case.operator))
+    wrt = tuple(schema.inputs[n].name for n in job.differentiated)
+    return wrt, [None] * (sum(each.grad for each in schema.outputs) - 1)
+
+
 def opgen_side(job: Job, incoming: Array | None, package: Any = None) -> Call:
     ops, arrays, attrs = package or package_of(job.case), job.arrays, job.case.attrs
     operator = getattr(ops, job.case.operator)
     if incoming is None:
         return lambda: [first(operator(*arrays, **attrs))]
-    wrt = tuple(ops.schema(operator).inputs[n].name for n in job.differentiated)
-    others = [None] * (sum(each.grad for each in ops.schema(operator).outputs) - 1)
+    wrt, others = gradient_arguments(job, ops)
 
     def call() -> Sequence[Any]:
         out, pullback = ops.vjp(operator, *arrays, **attrs)

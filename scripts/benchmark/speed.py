@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import numba
 import numpy as np
 import torch
 
@@ -20,6 +21,7 @@ from .sides import SIDES, Call, jax_call, library, opgen_side, torch_call, torch
 from .timing import LONG_RACE, race
 
 _CHAIN_LENGTH = 8
+_LOOP = 1000
 
 
 def passes(job: Job, options: Options) -> Iterator[tuple[str, Array | None]]:
@@ -122,6 +124,41 @@ def scaling(section: str, options: Options, cases: Sequence[Case]) -> Iterator[R
             yield replace(row, threads=2)
 
 
+def layouts(section: str, options: Options, cases: Sequence[Case]) -> Iterator[Row]:
+    """A map through PyTorch on a permuted tensor, against the same map on a contiguous one."""
+
+    def call(function: Function, tensors: list[Any], gradient: Any) -> Sequence[Any]:
+        with torch.set_grad_enabled(gradient is not None):
+            out = function(*tensors)
+        slopes = [] if gradient is None else torch.autograd.grad(out, tensors, gradient)
+        return [out.detach(), *slopes]
+
+    for case in options.chosen(cases):
+        function = partial(getattr(library("torch"), case.operator), **case.attrs)
+        job = Job.of(case, 2**20)
+        for variant, shape, order in [
+            ("channels last", (16, 64, 32, 32), (0, 3, 1, 2)),
+            ("transposed", (1024, 1024), (1, 0)),
+        ]:
+            stored = [shape[axis] for axis in np.argsort(order)]
+            permuted = [torch.tensor(each).view(stored).permute(order) for each in job.arrays]
+            given = {"opgen": permuted, "contiguous": [each.contiguous() for each in permuted]}
+            for mode in options.modes:
+                calls = {
+                    side: partial(
+                        call,
+                        function,
+                        [each.requires_grad_() for each in tensors],
+                        tensors[0].detach().clone() if mode == BOTH else None,
+                    )
+                    for side, tensors in given.items()
+                }
+                if any(each.stride() != permuted[0].stride() for each in calls["opgen"]()):
+                    raise Disagreement(f"{case.name}, {variant}: a result has another layout")
+                row = _timed(section, job, mode, calls, options)
+                yield replace(row, name=f"{case.name}, {variant}", shape="×".join(map(str, shape)))
+
+
 def binding_cost(section: str, options: Options) -> Iterator[Row]:
     """A call on 16 elements through each binding, and the framework's own operator."""
     for case in options.chosen(pick("mish")):
@@ -137,7 +174,27 @@ def binding_cost(section: str, options: Options) -> Iterator[Row]:
             if incoming is None and case.numpy:
                 calls["generated.dask"] = _dask_call(library("dask").mish, job)
                 calls["Dask"] = _dask_call(case.numpy, job)
-            yield _timed(section, job, mode, calls, options)
+            row = _timed(section, job, mode, calls, options)
+            if incoming is None:
+                loops = race(_numba_loops(*job.arrays), options.rounds)
+                row.values.update({side: seconds / _LOOP for side, seconds in loops.items()})
+            yield row
+
+
+def _numba_loops(x: Array) -> dict[str, Call]:
+    """Many calls each, so that entering the compiled function does not count."""
+    mish = library().mish
+
+    def fresh(x: Array, _: Array) -> None:
+        for _call in range(_LOOP):
+            mish(x)
+
+    def given(x: Array, out: Array) -> None:
+        for _call in range(_LOOP):
+            mish(x, out=out)
+
+    loops = {"inside @njit": fresh, "inside @njit, with out=": given}
+    return {side: partial(numba.njit(loop), x, x.copy()) for side, loop in loops.items()}
 
 
 def _dask_call(function: Function, job: Job) -> Call:

@@ -85,8 +85,15 @@ def gallery_verdicts(results: Results) -> Iterator[Verdict]:
         percent,
         at_most=True,
     )
+    in_place = results.section("in-place")
+    yield _each("`out=` as an input of a map, against separate buffers", in_place, 1)
     chains = [row for row in rows if row.operator in ("fused_block", "gated_block")]
     yield _each("Chains of stock operators in one declaration", chains, 1.5)
+    permuted = results.section("layouts")
+    yield _each("A permuted input to a map in PyTorch, against a contiguous one", permuted, 0.9)
+    cold = results.section("gallery-startup")
+    what = "New process to first gradient, with an empty cache"
+    yield _each(what, cold, 10, _value("cold"), duration, at_most=True)
 
 
 def library_verdicts(results: Results) -> Iterator[Verdict]:
@@ -105,7 +112,7 @@ def library_verdicts(results: Results) -> Iterator[Verdict]:
         ("soft_dtw", 3),
         ("fc", 0.95),
         ("matmul", 0.95),
-        ("conv2d", 0.6),
+        ("conv2d", 0.95),
         ("attention", 0.8),
     ]:
         rows = [row for row in section("library") if row.operator == operator]

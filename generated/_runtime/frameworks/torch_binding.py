@@ -169,8 +169,8 @@ def _memory_order(binding: Binding, inputs: Sequence[Any]) -> list[int] | None:
     model = max(given, key=torch.numel)
     if not binding.is_map or any(each.ndim > model.ndim for each in given):
         return None
-    order = sorted(range(model.ndim), key=lambda dim: -model.stride(dim))
-    return order if not model.is_contiguous() and model.permute(order).is_contiguous() else None
+    order = sorted(range(model.ndim), key=model.stride().__getitem__, reverse=True)
+    return order if not model.is_contiguous() and model.permute(*order).is_contiguous() else None
 
 
 def _in_order(
@@ -181,18 +181,17 @@ def _in_order(
     wanted: tuple[str, ...],
 ) -> dict[str, Tensor]:
     """Run a map along memory. Its results then keep the layout, as PyTorch's own do."""
-    permuted = [
-        each[(None,) * (len(order) - each.ndim)].permute(order)
-        if each is not None and each.ndim
-        else each
-        for each in inputs
-    ]
+    permuted = list(inputs)
+    for position, each in enumerate(inputs):
+        if each is not None and each.ndim:
+            missing = len(order) - each.ndim
+            permuted[position] = (each[(None,) * missing] if missing else each).permute(*order)
     back = sorted(range(len(order)), key=order.__getitem__)
     try:
         outputs = _apply_directly(binding, permuted, attrs, wanted, None)
     except ValueError:  # it would name the shapes in the wrong order
         return _apply_directly(binding, inputs, attrs, wanted, None)
-    return {name: each.permute(back) for name, each in outputs.items()}
+    return {name: each.permute(*back) for name, each in outputs.items()}
 
 
 def _apply(

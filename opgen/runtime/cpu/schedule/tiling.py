@@ -8,7 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...spec.plan import Contract, Launch, Search, Sort, Step, Triangle, reads, tensors_of, writes
+from ...spec.plan import (
+    Contract,
+    Launch,
+    Search,
+    Sort,
+    Step,
+    Triangle,
+    Use,
+    reads,
+    tensors_of,
+    writes,
+)
 from ..machine import Machine
 from .layout import Buffer, Layout, Sizes, Subaxis
 from .ordering import independent_subaxes, schedule_sort
@@ -20,6 +31,7 @@ from .vectors import choose_vectors
 _THINNEST_SIDE, _LARGEST_OPERAND = 32, 2**18
 _STRIPS, _THINNEST_STRIP = 4, 64  # of a triangle; thinner ones would slow products down
 _WIDEST_MULTIPLE = 32
+_COPIED_ELEMENTS = 2**21  # or else more tasks would make memory grow as fast as the work
 _TILES_A_TASK = 64  # for about a hundredth of a second, so that Ctrl-C is heard
 
 
@@ -173,6 +185,23 @@ class _Tiler:
         ways = (self.tile_for(steps, local, elements, splits) for splits in (False, True))
         return min(ways, key=excess)
 
+    def affordable_copies(self, group: Group, results: list[Use]) -> int:
+        """How many tasks may each have a copy of the results that several tiles add to."""
+        buffers = self.layout.buffers
+        shared = [
+            (step.kernel, use)
+            for step in group.steps
+            if isinstance(step, Launch)
+            for use in step.uses
+            if use in results
+            if not all(separates(use, buffers[use.name], cut) for cut in group.tile)
+        ]
+        if not shared:
+            return 0
+        held = sum(buffers[use.name].size for _, use in shared)
+        by_work = min(most_copies(*each, self.layout, False) for each in shared)
+        return min(by_work, max(USUAL_TASKS // 2, _COPIED_ELEMENTS // max(held, 1)))
+
     def series(self, pending: list[Step], large: set[str]) -> Group | None:
         """The first steps in tiles for one core each, if there are enough of those."""
         (steps, earlier), layout = _joined_to_first(pending, large), self.layout
@@ -202,17 +231,7 @@ class _Tiler:
         wanted = min(max(USUAL_TASKS, group.count(group.tile) // _TILES_A_TASK), MOST_TASKS)
         if is_plain and group.count(apart) < wanted:
             # Tiles that add to the same results go to different tasks too, with a copy for each.
-            most = min(
-                (
-                    most_copies(step.kernel, use, layout, False)
-                    for step in steps
-                    if isinstance(step, Launch)
-                    for use in step.uses
-                    if use in uses
-                    if not all(separates(use, layout.buffers[use.name], c) for c in group.tile)
-                ),
-                default=0,
-            )
+            most = self.affordable_copies(group, uses)
             if most > group.count(apart):
                 apart, wanted = tuple(group.tile), min(wanted, most)
         group = replace(group, apart=apart, tasks=min(group.count(apart), wanted))
