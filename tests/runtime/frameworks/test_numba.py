@@ -1,6 +1,7 @@
 """Calls from `@njit` functions, against the same calls from Python."""
 
 import gc
+import re
 import sys
 import tracemalloc
 
@@ -170,3 +171,13 @@ def test_numba_may_be_imported_later_and_may_cache_the_caller(project):
     )
     settings = {"PYTHONPATH": ROOT, "PYTHONWARNINGS": "error"}
     assert [project.python("import program", **settings) for _ in range(2)] == ["5.0 0", "5.0 1"]
+
+
+def test_the_simulation_settles_and_has_the_slope_of_finite_differences(capsys):
+    from examples import simulation_numba
+
+    simulation_numba.main()
+    *_, settled, slopes = capsys.readouterr().out.splitlines()
+    assert int(settled.partition("%")[0]) > 50
+    ours, numeric = map(float, re.findall(r"-?\d+\.\d+", slopes))
+    assert ours == pytest.approx(numeric, abs=2e-6) != 0

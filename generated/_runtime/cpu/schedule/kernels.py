@@ -48,6 +48,8 @@ class KernelSchedule:
             parts.append(
                 f"unrolled {', '.join(f'{a}={n}' for a, n in self.constants.unrolled.items())}"
             )
+        if self.constants and self.constants.overlapped:
+            parts.append(f"the last vector overlaps along {', '.join(self.constants.overlapped)}")
         if self.constants and self.constants.banded:
             parts.append(f"in bands along {self.constants.banded}")
         parts += [f"{name} {total}" for name, total in self.totals.items() if total.combiner]
