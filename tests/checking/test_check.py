@@ -438,6 +438,34 @@ def test_the_command_and_the_function_check_a_project(project, monkeypatch):
         og.check()
 
 
+@pytest.mark.slow
+def test_the_report_is_the_same_on_any_number_of_cores(project):
+    project.write(
+        "defs/waves.py",
+        """
+        import opgen as og
+
+        for name, factor in [("off", 1.01), ("wave", 1)]:
+            @og.define(name=name)
+            def _(op):
+                x = op.input("x", "n")
+                op.grad(x, op.output("out", og.sin(x), "n").grad * factor * og.cos(x))
+        """,
+    )
+    code = """
+import re, sys
+from opgen import checking
+from opgen.project import loading
+from pathlib import Path
+checking._QUIET_SECONDS = 1e9
+show = lambda line: print(re.sub(r"[0-9.]+ s", "", line))
+checking.run(loading.load(Path("defs")), show, "cpu", {})
+"""
+    alone, forked = (project.python(code.format(cores), PYTHONPATH=ROOT) for cores in (1, 3))
+    assert alone.endswith("1 passed, 1 failed: off")
+    assert forked == alone
+
+
 def test_check_refuses_a_plain_function():
     with pytest.raises(TypeError, match=r"@og\.define"):
         og.check(math.sin)

@@ -7,9 +7,18 @@ from projects import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
+
+
+def test_the_formula_is_the_one_that_its_declaration_gets(project):
+    project.write("defs/shown.py", f"import opgen as og\n{blocks('python')[0]}")
+    project.build()
+    assert blocks("math")[0] in (project.package / "README.md").read_text("utf-8")
+
+
 def test_the_first_operator_works_as_shown(project):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    declaration, program = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    _, declaration, program = blocks("python")
     project.write("defs/snake.py", declaration)
     assert project.opgen("build").status == 0
     printed = np.array(project.python(program).strip("[] \n").split(), float)

@@ -44,7 +44,7 @@ def test_only_the_framework_that_is_asked_for_is_loaded(chosen):
 def test_the_code_in_the_manual_runs():
     page = (ROOT / "docs" / "frameworks.md").read_text("utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(blocks) == len(FRAMEWORKS)
+    assert len(blocks) == len([*FRAMEWORKS, "numba"])
     for block in blocks:
         exec(block, {"__name__": "manual"})
 
