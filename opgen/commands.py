@@ -66,7 +66,7 @@ def explain(folders: Folders, name: str, words: Sequence[str]) -> bool:
     """Print the kernels, tasks and temporaries of a float32 call, and where it may be slow."""
     from opgen.project import explaining  # slow to import
 
-    (declaration,) = loading.select(loading.load(folders.defs), [name])
+    (declaration,) = loading.select(loading.load(folders.defs), [name.removesuffix("_grad")])
     for line in explaining.explanation(declaration, words):
         print(line)
     return True
@@ -121,7 +121,8 @@ def _architecture(folders: Folders, arch: str | None) -> str:
         arch = arch or driver.driver_of(0).arch
         nvrtc.compile_program("", arch)
     except (ImportError, RuntimeError) as error:
-        raise BuildError(f"{error}\nWithout a GPU, name one, as in --arch sm_90.") from None
+        hint = "" if arch else "\nWithout a GPU, name one, as in --arch sm_90."
+        raise BuildError(f"{error}{hint}") from None
     return arch
 
 

@@ -41,7 +41,7 @@ def _arguments(words: Sequence[str]) -> tuple[list[tuple[int, ...] | None], dict
                 attrs[name] = ast.literal_eval(text)
             except (ValueError, SyntaxError):
                 attrs[name] = text
-        elif re.fullmatch(r"(\d+,?)*|\(\)|None", word):
+        elif re.fullmatch(r"\(?(\d+(, ?\d+)*,?)?\)?|None", word):
             shapes.append(None if word == "None" else tuple(map(int, re.findall(r"\d+", word))))
         else:
             raise BuildError(f"{word!r} is no shape\nWrite one as 256,1024, and an attr as axis=0.")
@@ -49,6 +49,8 @@ def _arguments(words: Sequence[str]) -> tuple[list[tuple[int, ...] | None], dict
 
 
 def size(nbytes: float) -> str:
+    if nbytes < 2**10:
+        return f"{nbytes:.0f} bytes"
     return f"{nbytes / 2**20:.1f} MiB" if nbytes >= 2**20 else f"{nbytes / 2**10:.1f} KiB"
 
 

@@ -199,3 +199,17 @@ def test_kept_distances_give_no_gradient_to_equal_rows():
 @pytest.mark.parametrize("declaration", [gated, wave_layer])
 def test_the_checker_passes_them(declaration):
     og.check(declaration)
+
+
+@og.define
+def only_a_scalar(op):
+    op.input("x", "n")
+    angle = og.acos(0.9 * og.cos(op.input("z", "")))
+    op.output("out", og.sin(angle), "")
+    op.output("angle", angle, "", intermediate=True)
+
+
+def test_a_kept_scalar_beside_a_large_input():
+    function = og.compile(only_a_scalar)
+    out, pullback = ops.vjp(function, np.ones(2**18), np.array(0.7))
+    assert pullback(np.array(1.0)).z_grad == pytest.approx(0.81 * np.sin(1.4) / (2 * out))

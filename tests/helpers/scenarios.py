@@ -170,7 +170,9 @@ def jax_on_several_devices():
         batched = jax.vmap(outside, (0, None))
         found = [wrap(outside)(x, w), wrap(inside)(x, w)]
         if wrap is jax.jit:
-            found += jax.jit(lambda x, w: [second(x, w), batched(jnp.stack([x, -x]), w)])(x, w)
+            found += jax.jit(second)(x, w)
+        if wrap is jax.jit and jax.__version_info__ >= (0, 9):  # 0.8 cannot batch its own psum
+            found += jax.jit(batched)(jnp.stack([x, -x]), w)
         return jax.tree.map(np.asarray, found)
 
     def agree(ours, *placement):

@@ -19,7 +19,7 @@ def library(name: str) -> Any:
         return import_module(f"cuda.bindings.{name}")
     except ImportError:
         raise ImportError(
-            "operators on a GPU need NVIDIA's libraries: run `pip install opgen[cuda]`, or"
+            "operators on a GPU need NVIDIA's libraries: run `pip install 'opgen[cuda]'`, or"
             " `pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13,<14'`"
         ) from None
 

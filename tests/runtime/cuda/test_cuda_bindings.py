@@ -148,5 +148,5 @@ def test_a_package_for_the_cpu_alone(project):
 
 def test_missing_libraries_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    with pytest.raises(ImportError, match=r"pip install opgen\[cuda\]"):
+    with pytest.raises(ImportError, match=r"pip install 'opgen\[cuda\]'"):
         backend.gpu(5)

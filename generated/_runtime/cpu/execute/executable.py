@@ -148,7 +148,7 @@ class CpuExecutable:
         if not plan.steps:
             return True
         old, new = ((b.shape, b.dtype, b.strides) for b in (buffers[source], buffers[output]))
-        step, *others = (each for each in plan.steps if tensors_of(each) & pair)
+        step, *others = [each for each in plan.steps if tensors_of(each) & pair] or [None]
         is_lent = sum(each.array in pair for each in buffers.values()) > 2
         if old != new or others or is_lent or not isinstance(step, Launch):
             return False
@@ -158,7 +158,10 @@ class CpuExecutable:
             return False
         if any(u.moved or u.mode not in ("read", "write") for u in step.uses if u.name in pair):
             return False
-        nest, *more = (n for n in step.kernel.nests if pair & {a.tensor for a in n[-1].accesses})
+        nests = [n for n in step.kernel.nests if pair & {a.tensor for a in n[-1].accesses}]
+        if len(nests) != 1:  # a scalar is in none
+            return False
+        (nest,) = nests
         order = [each.tensor for each in nest[-1].accesses if each.tensor in pair]
         is_once = {loop.axis for loop in nest} == buffers[source].strides.keys()
-        return is_once and not more and output not in order[:-1] and order[-1] == output
+        return is_once and output not in order[:-1] and order[-1] == output

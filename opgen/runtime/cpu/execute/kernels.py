@@ -152,15 +152,16 @@ class _Frames:
         slot = self.slots.of(buffer, total.copies if total else 1)
         return slot, (buffer.origin(tile) + copy * buffer.size) * buffer.dtype.itemsize
 
+    def _step(self, name: str, subaxis: Subaxis) -> SubaxisWords:
+        """A subaxis of size 1 is classed as dense, and a window may hang over it."""
+        size = self.layout.size(subaxis)
+        stride = 1 if size == 1 else self.schedule.buffer(name).stride(subaxis)
+        return SubaxisWords(stride * (name in self.layout.active), size)
+
     def tensors(self, tile: Box, task: Task, hints: Mapping[str, Hints]) -> Iterator[TensorWords]:
         for use in self.kernel.tensors:
-            buffer, is_active = self.schedule.buffer(use.name), use.name in self.layout.active
-            steps = tuple(
-                tuple(
-                    SubaxisWords(buffer.stride(s) * is_active, self.layout.size(s)) for s in subaxes
-                )
-                for subaxes in map(self.classes.subaxes, buffer.strides)
-            )
+            axes = map(self.classes.subaxes, self.schedule.buffer(use.name).strides)
+            steps = tuple(tuple(self._step(use.name, each) for each in axis) for axis in axes)
             own = HintWords(*hints.get(use.name, Hints())[:3])
             yield TensorWords(*self.origin(use.name, tile, task), own, steps)
 

@@ -1,8 +1,11 @@
 """Positions that wrap, clamp or reflect are right at the edges, where plain accesses end."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
-from arrays import whole_numbers
+from arrays import assert_agrees_with_pytorch, normal, whole_numbers
 from numpy.testing import assert_array_equal
 
 import opgen as og
@@ -30,3 +33,30 @@ def test_each_length_and_shift(rule):
             out, pullback = ops.vjp(ops.shifted, x, shift=shift)
             assert_array_equal(out, x[:, places])
             assert_array_equal(pullback(incoming).x_grad, expected)
+
+
+@og.define
+def rolling_logsumexp(op):
+    x, window = op.input("x", "*b t"), op.attr("window", 2)
+    r, i = op.axis("r", size=window), op.axis("i", size=op.size("t") - window + 1)
+    op.output("out", og.logsumexp(x.at(t=i + r), "r"), "*b i")
+
+
+def test_the_gradient_of_every_tiny_window():
+    function = og.compile(rolling_logsumexp)
+    for rows, length, window in itertools.product((1, 2), range(1, 6), range(1, 6)):
+        if window <= length:
+            reference = functools.partial(lambda n, x: x.unfold(1, n, 1).logsumexp(2), window)
+            assert_agrees_with_pytorch(function, reference, normal(rows, length), window=window)
+
+
+@og.define
+def previous(op):
+    y, x = op.input("y", "s"), op.input("x", "t", default=5)
+    op.output("out", y + x.at(t=op.axis("s") - 1, fill=0), "s")
+
+
+@pytest.mark.parametrize("stride", [0, 1, 2, 3])
+def test_a_window_over_one_element_with_any_stride(stride):
+    x = np.lib.stride_tricks.as_strided(np.arange(10.0)[7:], (1,), (8 * stride,))
+    assert og.compile(previous)(x=x, y=np.zeros(4)).tolist() == [0, 7, 0, 0]
