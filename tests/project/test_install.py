@@ -58,10 +58,14 @@ def interpreter(version):
 class Installation:
     def __init__(self, python, folder, project):
         self.folder, self.project = folder, project
-        output_of(start(python, "-m", "venv", "--without-pip", folder))
+        output_of(start(python, "-m", "venv", folder))
 
     def pip(self, *arguments):
-        pip = (sys.executable, "-m", "pip", "--python", self.folder / "bin/python")
+        pip = (
+            self.folder / "bin/python",
+            "-m",
+            "pip",
+        )  # an older one knows no free-threaded wheels
         return output_of(start(*pip, *arguments, cwd=self.project.root, env=environment()))
 
     def run(self, program, *arguments):

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import signal
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -117,6 +118,7 @@ def test_jax_on_several_devices(library):
     run(library, "jax_on_several_devices")
 
 
+@pytest.mark.skipif(version("dask") < "2025", reason="its arrays have no query planning yet")
 def test_dask_with_query_planning(library):
     run(library, "dask_with_query_planning", DASK_ARRAY__QUERY_PLANNING=True)
 

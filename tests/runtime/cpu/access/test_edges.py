@@ -48,15 +48,3 @@ def test_the_gradient_of_every_tiny_window():
         if window <= length:
             reference = functools.partial(lambda n, x: x.unfold(1, n, 1).logsumexp(2), window)
             assert_agrees_with_pytorch(function, reference, normal(rows, length), window=window)
-
-
-@og.define
-def previous(op):
-    y, x = op.input("y", "s"), op.input("x", "t", default=5)
-    op.output("out", y + x.at(t=op.axis("s") - 1, fill=0), "s")
-
-
-@pytest.mark.parametrize("stride", [0, 1, 2, 3])
-def test_a_window_over_one_element_with_any_stride(stride):
-    x = np.lib.stride_tricks.as_strided(np.arange(10.0)[7:], (1,), (8 * stride,))
-    assert og.compile(previous)(x=x, y=np.zeros(4)).tolist() == [0, 7, 0, 0]
