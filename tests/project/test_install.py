@@ -65,7 +65,7 @@ class Installation:
             self.folder / "bin/python",
             "-m",
             "pip",
-        )  # an older one knows no free-threaded wheels
+        )  # an older one misses free-threaded wheels
         return output_of(start(*pip, *arguments, cwd=self.project.root, env=environment()))
 
     def run(self, program, *arguments):
