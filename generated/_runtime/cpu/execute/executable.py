@@ -148,7 +148,7 @@ class CpuExecutable:
         if not plan.steps:
             return True
         old, new = ((b.shape, b.dtype, b.strides) for b in (buffers[source], buffers[output]))
-        step, *others = [each for each in plan.steps if tensors_of(each) & pair] or [None]
+        step, *others = (each for each in plan.steps if tensors_of(each) & pair)
         is_lent = sum(each.array in pair for each in buffers.values()) > 2
         if old != new or others or is_lent or not isinstance(step, Launch):
             return False

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...spec.kernel import Use
 from ...spec.plan import (
     Contract,
     Launch,
