@@ -148,9 +148,9 @@ class CpuExecutable:
         if not plan.steps:
             return True
         old, new = ((b.shape, b.dtype, b.strides) for b in (buffers[source], buffers[output]))
-        step, *others = (each for each in plan.steps if tensors_of(each) & pair)
+        steps = [each for each in plan.steps if tensors_of(each) & pair]
         is_lent = sum(each.array in pair for each in buffers.values()) > 2
-        if old != new or others or is_lent or not isinstance(step, Launch):
+        if old != new or len(steps) != 1 or is_lent or not isinstance(step := steps[0], Launch):
             return False
         if any(
             k.step is step and k.constants and k.constants.overlapped for k in self.schedule.kernels

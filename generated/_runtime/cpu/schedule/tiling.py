@@ -18,7 +18,6 @@ from ...spec.plan import (
     Sort,
     Step,
     Triangle,
-    Use,
     reads,
     tensors_of,
     writes,

@@ -16,7 +16,6 @@ from ...spec.plan import (
     Sort,
     Step,
     Triangle,
-    Use,
     reads,
     tensors_of,
     writes,
