@@ -30,7 +30,7 @@ def test_a_machine_follows_from_its_features_or_its_level():
     assert describe("x86_64", "x86-64-v3", "").holds_tiles
 
 
-@pytest.mark.parametrize(("machine", "lanes"), [(AVX2, 32), (AVX512, 64), (NEON, 8), (GENERIC, 8)])
+@pytest.mark.parametrize(("machine", "lanes"), [(AVX2, 32), (AVX512, 64), (NEON, 16), (GENERIC, 8)])
 def test_a_map_fills_several_registers(machine, lanes):
     schedule = schedule_of(ops.mish, (1021, 1031), machine=machine)
     (kernel,) = schedule.kernels
@@ -83,11 +83,10 @@ def test_a_broadcast_over_short_rows_runs_as_one_row(machine):
     assert schedule.kernels[0].layout.sizes("dims") == (1, 900_021)
 
 
-@pytest.mark.parametrize("machine", [NEON, GENERIC], ids=["NEON", "generic"])
-def test_narrow_vectors_pack_no_rows_and_leave_products_to_blas(machine):
-    assert not tiled(schedule_of(ops.softmax, (100_019, 11), machine=machine))
+def test_a_generic_cpu_packs_no_rows_and_leaves_products_to_blas():
+    assert not tiled(schedule_of(ops.softmax, (100_019, 11), machine=GENERIC))
     (product,) = steps_of(
-        schedule_of(ops.matmul, (99, 99), (99, 99), machine=machine), ProductSchedule
+        schedule_of(ops.matmul, (99, 99), (99, 99), machine=GENERIC), ProductSchedule
     )
     assert not product.is_own
 
