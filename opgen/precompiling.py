@@ -98,8 +98,8 @@ def _rehearse_gradient(package: ModuleType, function: Any, arguments: Mapping[st
     runtime = importlib.import_module("._runtime.calls.pullbacks", package.__name__)
     operator, inputs, attrs = runtime.bind(function, (), arguments)
     grad, names = operator.grad, [each.name for each in operator.residuals]
-    summaries = [each.name for each in operator.residuals if each.kind == "summary"]
-    for kept in [], summaries, names:
+    usual = [each.name for each in operator.residuals if not each.is_costly]
+    for kept in [], usual, names:
         outputs = operator.run(inputs, attrs, (*operator.everything._fields, *kept), key=0)
         leading, saved = runtime.kept_for_backward(operator, inputs, outputs)
         incoming = [np.ones_like(outputs[name.removesuffix("_grad")]) for name in grad.incoming]

@@ -180,13 +180,28 @@ def _looked_up_if_sorted(results: Collection[Node], old: Node, node: Node) -> No
 
 
 def _read_if_stored(stored: Mapping[Node, tuple[Node, Node]], old: Node, node: Node) -> Node:
-    """The other states of a recurrence follow from a stored one, and need not repeat its steps."""
-    if old in stored:
-        return where(*stored[old], node)
+    is_sure = old in stored and not _is_residual(*stored[old])
+    otherwise = node if is_sure else _from_stored_siblings(stored, old, node)
+    return where(*stored[old], otherwise) if old in stored else otherwise
+
+
+def _is_residual(condition: Node, leaf: Node) -> bool:
+    return condition is nodes.kept(leaf.name)
+
+
+def _from_stored_siblings(stored: Mapping[Node, tuple[Node, Node]], old: Node, node: Node) -> Node:
+    """The other states of a recurrence follow from a stored one, and need not repeat its steps.
+
+    None follows from a residual, which many calls lack.
+    """
     if not isinstance(old, Recur) or not isinstance(node, Recur):
         return node
     pairs = zip(old.siblings, node.siblings, strict=False)
-    known = {new.state: where(*stored[each], new) for each, new in pairs if each in stored}
+    known = {
+        new.state: where(*stored[each], new)
+        for each, new in pairs
+        if each in stored and not _is_residual(*stored[each])
+    }
     if not known or old.own_states != node.own_states:
         return node
     rest = {

@@ -1,8 +1,9 @@
 """Decide what a backward pass may keep, where its grad op would otherwise compute it again.
 
 A row's peak or norm takes little memory, and spares a whole pass over the row. One costly value
-for each element, such as an exponential, may be kept too. These residuals become optional outputs
-of the operator, and optional inputs of its grad op. `vjp` chooses among them by size.
+for each element, such as an exponential, may be kept too, and so may the states of a recurrence
+with products. These residuals become optional outputs of the operator, and optional inputs of its
+grad op. `vjp` chooses among them by size.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from opgen.ir.declared import is_only_for_gradients
 from opgen.ir.functions import Map, where
 from opgen.ir.nodes import FALSE, Axes, Node, walk
 from opgen.ir.operator import Operator, Tensor
-from opgen.ir.recurrences import Recur
+from opgen.ir.recurrences import Recur, with_siblings
 from opgen.rewrite.identities import IDENTITIES
 from opgen.rewrite.sharing import arguments_of, from_exponential, shared_arguments
 from opgen.runtime.spec.schema import Residual, TensorSpec
@@ -68,6 +69,22 @@ def _keepable(operator: Operator) -> list[Node]:
         for node in walk(operator.formulas.values(), _always_computed)
         if node.dtype is float and not (node.uniform or node.states or node in inexact)
         if node not in operator.formulas.values()
+    ]
+
+
+def _hidden_states(operator: Operator) -> list[Node]:
+    """The states that are no outputs, but would take products to work out again.
+
+    One with more axes than any tensor of the call would dwarf them all.
+    """
+    formulas, tensors = operator.formulas.values(), [*operator.inputs, *operator.outputs]
+    recurrences = (n for n in walk(formulas, _always_computed) if isinstance(n, Recur))
+    return [
+        node
+        for node in with_siblings(recurrences)
+        if isinstance(node, Recur) and node.dtype is float and not node.states
+        if node not in formulas and any(_is_product(operator, each) for each in node.body())
+        if any(node.axes <= {*tensor.axes} for tensor in tensors)
     ]
 
 
@@ -195,14 +212,16 @@ def _passed_together(grad_op: Operator, residuals: Sequence[Residual]) -> Operat
 def with_residuals(members: Sequence[Operator]) -> tuple[list[Operator], tuple[Residual, ...]]:
     """A family as it is compiled, and the residuals that its first two members have gained."""
     operator = _with_cheaper_exponentials(members[0])
-    if not members[1:] or not (keepable := _keepable(operator)):
+    keepable, states = _keepable(operator), _hidden_states(operator)
+    if not members[1:] or not (keepable or states):
         return [*members], ()
     grad_op = _with_cheaper_exponentials(plain_grad_op(members[0]))
     reductions = [node for node in keepable if _is_summary(operator, node)]
     kept = dict(zip(_unused_names(grad_op, "summary"), reductions, strict=False))
+    kept |= zip(_unused_names(grad_op, "state"), states, strict=False)
     read = _read_by_pullback(_keeping(operator, grad_op, kept)[1]) if kept else set()
     kept = {name: n for name, n in kept.items() if nodes.tensor(name, float, n.axes) in read}
-    residuals = [Residual(name, "summary") for name in kept]
+    residuals = [Residual(name, "state" if n in states else "summary") for name, n in kept.items()]
     if costly := _costliest(operator, grad_op, (n for n in keepable if n not in reductions)):
         kept[name := next(_unused_names(grad_op, "costly"))] = costly
         residuals.append(Residual(name, "product" if isinstance(costly, Reduce) else "function"))

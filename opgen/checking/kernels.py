@@ -115,7 +115,7 @@ class KernelCheck:
         self._compare(declared, call, kept, outputs, dtype, " of vjp")
         passed = call.with_inputs(outputs)
         expected = self._run(grad_op, passed)
-        for count in {sum(each.kind == "summary" for each in operator.residuals), len(names)}:
+        for count in {sum(not each.is_costly for each in operator.residuals), len(names)}:
             found = self._run(grad_op, passed, residuals=[kept[name] for name in names[:count]])
             self._compare(grad_op, call, found, expected, dtype, " of vjp")
 

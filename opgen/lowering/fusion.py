@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opgen.ir.build import Gather, Reduce
 from opgen.ir.costs import is_heavy
 from opgen.ir.functions import Map
-from opgen.ir.nodes import Node
+from opgen.ir.nodes import Axes, Node
 from opgen.lowering.ordering import is_same_sort
 from opgen.lowering.tasks import Task
 
@@ -27,7 +27,7 @@ class Fusion:
     def tasks(self) -> list[Task]:
         return [*self.leaders, *self.followers]
 
-    def admit(self, task: Task, may_follow: bool) -> bool:
+    def admit(self, task: Task, may_follow: bool, swept: Axes) -> bool:
         first = self.leaders[0]
         if any(each.is_ordering or each.is_recurrence for each in (first, task)):
             are_siblings = task.is_recurrence and first.node.args == task.node.args
@@ -40,7 +40,7 @@ class Fusion:
         shared = [node for node in task.nodes if node in self.nodes]
         if may_follow and self._can_follow(task, shared):
             self.followers.append(task)
-        elif self._can_lead(task, shared):
+        elif swept.isdisjoint(task.loops ^ first.loops) and self._can_lead(task, shared):
             self.leaders.append(task)
         else:
             return False
@@ -84,8 +84,13 @@ class Fusion:
         return nested and bool(smallest) and saves
 
 
-def fuse(tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool) -> list[Fusion]:
-    """Fusions in an order to run them in. No task joins the kernel that makes a `sealed` input."""
+def fuse(
+    tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool, swept: Axes
+) -> list[Fusion]:
+    """Fusions in an order to run them in. No task joins the kernel that makes a `sealed` input.
+
+    A `swept` axis is in all leaders of a kernel or in none, so that tiles can cut it.
+    """
     groups: list[Fusion] = []
     kernels: list[int] = []  # the places of the groups that are no matrix products
     made_in: dict[Node, int] = {}
@@ -100,7 +105,8 @@ def fuse(tasks: Iterable[Task], sealed: Collection[Node], may_follow: bool) -> l
             )
             earliest = max(earliest, made_in[node] + (not in_passing))
         place = next(
-            (n for n in range(earliest, len(groups)) if groups[n].admit(task, may_follow)), None
+            (n for n in range(earliest, len(groups)) if groups[n].admit(task, may_follow, swept)),
+            None,
         )
         if place is None:
             place = len(groups)

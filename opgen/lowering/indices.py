@@ -33,15 +33,19 @@ def reads_data(index: Node) -> bool:
     return any(isinstance(node, TensorRef | State) for node in walk([index]))
 
 
+def constant_shift(axis: str, index: Node) -> int | None:
+    """How far an index lies from the position along an axis, if that is a literal."""
+    shift = affine.shift_along(axis, index)
+    return None if shift is None or shift.keys() - {affine.ONE} else shift.get(affine.ONE, 0)
+
+
 def always_holds(test: Node) -> bool:
     """Whether it checks the end of an axis that a shifted position moves away from."""
     if not test.calls("ge", "lt") or test.args[0].dtype is not int or len(test.axes) != 1:
         return False
     (index, limit), (axis,) = test.args, test.axes
-    shift = affine.shift_along(axis, index)
-    if shift is None or shift.keys() - {affine.ONE} or abs(shift.get(affine.ONE, 0)) > 2**31:
+    if (distance := constant_shift(axis, index)) is None or abs(distance) > 2**31:
         return False
-    distance = shift.get(affine.ONE, 0)
     if test.calls("ge"):
         return limit.equals(0) and distance >= 0
     return limit is size(axis) and distance <= 0

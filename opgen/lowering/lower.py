@@ -45,8 +45,9 @@ def lower(
     """
     problem = _Problem(op, rule, in_order, opens)
     reductions: set[Node] = {n for n in problem.nodes if isinstance(n, Reduce)}
-    reductions = set(filter(problem.can_store, reductions))
-    return problem.solve(reductions if splits_reductions else set())
+    # A reduction along a sweep is stored too, so that each tile of the sweep can add to it.
+    stored = (n for n in reductions if splits_reductions or not problem.swept.isdisjoint(n.over))
+    return problem.solve(set(filter(problem.can_store, stored)))
 
 
 class _Problem:
@@ -73,6 +74,7 @@ class _Problem:
         self.roots = [*self.checks, *self.formulas.values()]
         every = list(walk(self.roots, sources))
         self.sweeps = sweeps.members(every)
+        self.swept = frozenset(first.along for first in self.sweeps.values())
         self.nodes = sweeps.gathered(with_siblings(with_fellow_sorts(every, every)), self.sweeps)
         self.sparsity = Sparsity(self.roots)
         flags = [nodes.wanted(output.name) for output in op.outputs]
@@ -235,8 +237,14 @@ class _Attempt:
         return self.problem.sweeps.get(task.node) if task.defines else None
 
     def _fused(self, tasks: list[Task]) -> list[Fusion]:
-        runs = (run for _, run in groupby(tasks, self._sweep_of))
-        return [each for run in runs for each in fuse(run, self.sealed, self.problem.in_order)]
+        # A sum that follows is cleared only once, so no turn of a sweep could reuse its memory.
+        return [
+            each
+            for sweep, run in groupby(tasks, self._sweep_of)
+            for each in fuse(
+                run, self.sealed, self.problem.in_order and not sweep, self.problem.swept
+            )
+        ]
 
     def _swept(self, groups: list[Fusion], steps: list[Step]) -> list[Step]:
         """The steps of these groups, with those of each sweep in one."""
@@ -256,6 +264,7 @@ class _Attempt:
             problem.op.axis_rank,
             self._borrow,
             problem.sparsity,
+            problem.swept,
         )
         steps: list[Step] = []
         misplaced: list[Node] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -71,6 +71,7 @@ class Context:
     axis_rank: Callable[[str], tuple[int, str]]
     borrow: Callable[[Node, str, Demand], Place | None]
     sparsity: Sparsity
+    swept_axes: Collection[str]
 
 
 def nest_of(group: Fusion, context: Context) -> LoopNest:
@@ -140,10 +141,13 @@ class _Kernel:
                 even = loop not in moves and indices.is_affine(index, frozenset([loop]))
                 moves[loop] = axis if even else None
         known = self.uses.get(use.name, use)
+        swept = (axis for axis in moved if axis in self.context.swept_axes)
+        shifts = [(axis, indices.constant_shift(axis, moved[axis])) for axis in swept]
         self.uses[use.name] = use._replace(
             mode=use.mode if known.mode == use.mode else "update",
             moved=tuple(sorted({*known.moved, *moved})),
             lookup=known.lookup or any(map(indices.reads_data, moved.values())),
+            shifts=tuple(dict.fromkeys([*known.shifts, *shifts])),
         )
         if use.mode == "add" and known is not use:
             over = tuple(dict.fromkeys([*known.over, *use.over]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -90,13 +90,13 @@ def _nearest_names(root: Any, names: Mapping[Node, str]) -> list[str]:
 
 
 def _described(
-    schedule: CallSchedule, lines: _Lines, temporaries: Sequence[str], given: int
+    schedule: CallSchedule, lines: _Lines, temporaries: Collection[str], given: int
 ) -> Iterator[str]:
     yield from str(schedule).splitlines()
     sizes: dict[str, int] = {}
     for group, steps in schedule.groups:
         for name in (use.name for step in group.steps for use in getattr(step, "uses", ())):
-            if name in temporaries and (buffer := group.layout.buffers[name]).array == name:
+            if name in temporaries and (buffer := group.layout.buffers[name]).array.endswith(name):
                 sizes[name] = buffer.nbytes
         for step in (each for each in steps if isinstance(each, KernelSchedule)):
             if not step.vectors.along and step.cycles * group.count(group.tile) > _LEAST_CYCLES:
@@ -130,14 +130,13 @@ def explanation(declaration: Declaration, words: Sequence[str]) -> Iterator[str]
     given = sum(each.nbytes for each in inputs if each is not None)
     passes = [("Forward", members[0], plan, signature)]
     if operator.maker:
-        derived: Mapping[str, Any] = plan.shapes.derived
-        outputs = {
-            name: np.empty(derived[name], signature.dtypes[name])
-            for name in operator.everything._fields
-        }
+        kept = pullbacks.worth_keeping(operator, inputs, attrs)
+        every, signature = operator.planned(inputs, attrs, (*operator.everything._fields, *kept))
+        derived: Mapping[str, Any] = every.shapes.derived
+        outputs = {name: np.empty(derived[name], signature.dtypes[name]) for name in every.outputs}
         leading, saved = pullbacks.kept_for_backward(operator, inputs, outputs)
         incoming = [outputs[name.removesuffix("_grad")] for name in operator.grad.incoming]
-        arguments = [*leading, *incoming, *saved]
+        arguments = [*leading, *incoming, *saved, *map(outputs.get, kept)]
         passes.append(
             (
                 "Backward",
@@ -148,6 +147,8 @@ def explanation(declaration: Declaration, words: Sequence[str]) -> Iterator[str]
     for title, member, plan, signature in passes:
         yield f"{title} pass"
         schedule = schedule_call(plan, signature, host())
-        yield from (
-            f"  {line}" for line in _described(schedule, _Lines(member), [*plan.temporaries], given)
-        )
+        temporaries = plan.needed.difference(plan.outputs)
+        lines = [*_described(schedule, _Lines(member), temporaries, given)]
+        if title == "Backward":
+            lines += [f"kept by vjp, {name}: {size(outputs[name].nbytes)}" for name in kept]
+        yield from (f"  {line}" for line in lines)

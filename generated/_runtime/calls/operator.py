@@ -234,7 +234,7 @@ class Operator:
         self, inputs: Sequence[Any], attrs: Sequence[Any], wanted: tuple[str, ...]
     ) -> tuple[Plan, Signature]:
         """What a back end would get of a call."""
-        arrays = self.arrays(inputs)
+        arrays = [*self.arrays(inputs[: len(self.tensors)]), *inputs[len(self.tensors) :]]
         shapes = [None if each is None else each.shape for each in arrays]
         return self._plan(shapes, self.checked_attrs(attrs), wanted), self._signature(arrays)
 

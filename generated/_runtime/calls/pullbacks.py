@@ -81,7 +81,7 @@ def converted(operator: Operator, inputs: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _worth_keeping(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> list[str]:
+def worth_keeping(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> list[str]:
     """The residuals that save a pullback time, and take little memory."""
     arrays = operator.arrays(inputs) if operator.residuals else []
     size = max((each.size for each in arrays if each is not None), default=0)
@@ -97,7 +97,7 @@ def _worth_keeping(operator: Operator, inputs: Sequence[Any], attrs: Sequence[An
     pays = width >= 4 and operator.backend.repays_keeping(
         last, math.prod(derived[last.name]) * width
     )
-    return summaries + [last.name] * (last.kind != "summary" and pays)
+    return [each.name for each in operator.residuals if pays or not each.is_costly]
 
 
 class _Backward:
@@ -135,7 +135,7 @@ class _Backward:
             ]
         )
         # Only the first call gets a costly value, since it turns that into a gradient.
-        self._spends = any(each.kind != "summary" for each in residuals)
+        self._spends = any(each.is_costly for each in residuals)
         self._first_only = [len(kept) - 1] * self._spends
         self._copied: list[int] = []
         self._held: list[tuple[int, str]] = []
@@ -234,7 +234,7 @@ def vjp(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Any, Call
             _ = operator.grad  # an operator without one is refused before it runs
             if is_taken_over(inputs):
                 return _taken_over(operator, inputs, attrs)
-            wanted = (*operator.everything._fields, *_worth_keeping(operator, inputs, attrs))
+            wanted = (*operator.everything._fields, *worth_keeping(operator, inputs, attrs))
             call, numbers, inputs = operator.prepare(inputs, attrs, wanted, mark)
             attrs = operator.checked_attrs(attrs)  # values, where a list or an array could change
         key = operator.lazy_key() if operator.random else None

@@ -28,7 +28,8 @@ class Use(NamedTuple):
     `moved` names the axes that are indexed by a formula, and `lookup` says that data enters it.
     `ids` is the input that alone says where terms are added, if there is one. `fetched` says
     that the kernel asks for its next row. `skips` says that a ragged loop leaves terms out.
-    Each turn adds so many `times`.
+    Each turn adds so many `times`. For an axis that is swept and moved, `shifts` has how far from
+    the loop's position each access lies, or None where that is no constant.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Use(NamedTuple):
     fetched: bool = False
     skips: bool = False
     times: int = 1
+    shifts: tuple[tuple[str, int | None], ...] = ()
 
 
 class Access(NamedTuple):

@@ -78,12 +78,16 @@ class Schema:
 class Residual:
     """A hidden output that a pullback may keep. The grad op computes it again if it is absent.
 
-    A summary is a reduction, such as a row's norm. The last residual may be a costly value in
-    place of that: a slow function of each element, or a sum of products.
+    A summary is a reduction, such as a row's norm. A state is that of a recurrence with products.
+    The last residual may be a costly value: a slow function of each element, or a sum of products.
     """
 
     name: str
-    kind: Literal["summary", "function", "product"]
+    kind: Literal["summary", "state", "function", "product"]
+
+    @property
+    def is_costly(self) -> bool:
+        return self.kind in ("function", "product")
 
 
 @dataclass(frozen=True)

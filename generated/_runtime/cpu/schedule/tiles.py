@@ -11,12 +11,12 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from ...locking import cached_property
-from ...spec.plan import Step, Triangle
+from ...spec.plan import Step, Triangle, reads
 from ..machine import LINE, SCRATCH_BYTES
 from .copies import Copy
 from .layout import Box, Buffer, Layout, Sizes, Subaxis
@@ -36,10 +36,28 @@ class Scope(NamedTuple):
     apart: tuple[Subaxis, ...] = ()
     tasks: int = 0
     ids_repeat: bool = False  # whether scatters must be ready for ids that come back often
+    reread: Collection[str] = ()  # the results that a later step of a tile reads
 
     @property
     def tile(self) -> Sizes:
         return {each: max(len(box[each]) for box in self.corners) for each in self.corners[0]}
+
+
+class Turns(NamedTuple):
+    """The steps of a sweep, which go through a tile one position at a time.
+
+    `carried` says for some local tensors how many positions the next tile reads of this one.
+    """
+
+    steps: Sequence[Step]
+    along: Subaxis
+    backwards: bool
+    carried: Mapping[str, int]
+
+    def ends(self, tile: Box) -> list[Box]:
+        """The first turn in a tile, and the last."""
+        span = tile[self.along][:: -1 if self.backwards else 1]
+        return [{self.along: range(at, at + 1)} for at in (span[0], span[-1])]
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,22 @@ class Group:
     triangle: Triangle | None = None
     apart: tuple[Subaxis, ...] = ()
     tasks: int = 0
-    backwards: bool = False
+    turns: Turns | None = None
+
+    @property
+    def backwards(self) -> bool:
+        return self.turns is not None and self.turns.backwards
+
+    def is_swept(self, step: Step | Copy) -> bool:
+        return self.turns is not None and step in self.turns.steps
+
+    def scope(self, step: Step | Copy, ids_repeat: bool = False) -> Scope:
+        corners, count = [*self.corners.values()], self.count(self.tile)
+        if self.turns and self.is_swept(step):
+            corners = [end for each in corners for end in self.turns.ends(each)]
+            count = self.layout.size(self.turns.along)
+        reread = reads(*(each for each in self.steps if not isinstance(each, Copy)))
+        return Scope(corners, count, self.apart, self.tasks, ids_repeat, reread)
 
     @cached_property
     def edges(self) -> dict[Subaxis, list[int]]:

@@ -37,7 +37,7 @@ _COPIED_ELEMENTS = 2**21  # or else more tasks would make memory grow as fast as
 _TILES_A_TASK = 64  # for about a hundredth of a second, so that Ctrl-C is heard
 
 
-def _tileable(step: Step, layout: Layout, splits_totals: bool) -> Sizes:
+def tileable(step: Step, layout: Layout, splits_totals: bool) -> Sizes:
     if isinstance(step, Contract):
         return layout.subaxes(
             axis for use in step.uses for axis in layout.buffers[use.name].strides
@@ -96,7 +96,7 @@ class _Tiler:
     def can_cut(self, steps: list[Step], cut: Subaxis, splits_totals: bool = False) -> bool:
         """Whether each tile has all that its steps pass to each other."""
         passed = (writes(*steps) & reads(*steps) | self.layout.stashes) & self.layout.active
-        return all(cut in _tileable(step, self.layout, splits_totals) for step in steps) and all(
+        return all(cut in tileable(step, self.layout, splits_totals) for step in steps) and all(
             separates(use, self.layout.buffers[use.name], cut)
             and not (use.mode == "add" and use.over)  # its terms are combined after the last tile
             for step in steps

@@ -27,6 +27,7 @@ from .products import product_phases
 from .repeats import repeat_test
 from .script import Script
 from .slots import Slots
+from .sweeps import swept_actions
 from .tiles import SharedTiles, series_jobs
 
 _BEYOND_MEMORY = 2**56  # elements; the words of such a plan could overflow
@@ -93,12 +94,17 @@ class CpuExecutable:
     def _group_actions(self, schedule: GroupSchedule) -> Iterator[Action]:
         group = schedule.group
         self._slots.in_scratch = {group.layout.buffers[n].array for n in group.local if group.tasks}
+        pairs = zip(group.steps, schedule.steps, strict=True)
         before, during, after = zip(
-            *(self._phases(s, [*group.corners.values()]) for s in schedule.steps), strict=True
+            *(self._phases(own, [*group.scope(step).corners]) for step, own in pairs), strict=True
         )
-        by_corner = [
-            [*itertools.chain(*each)] for each in itertools.zip_longest(*during, fillvalue=())
-        ]
+        by_corner = (
+            [*swept_actions(group, during, self._slots)]
+            if group.turns
+            else [
+                [*itertools.chain(*each)] for each in itertools.zip_longest(*during, fillvalue=())
+            ]
+        )
         yield from itertools.chain(*before)
         if group.tasks:
             yield from series_jobs(schedule, by_corner, self._slots)

@@ -31,12 +31,17 @@ class _Block(NamedTuple):
     tiles: int
 
 
-def _blocks(group: Group, by_corner: Sequence[Sequence[Action]], thread_count: int) -> list[_Block]:
-    def expanded(action: Action) -> Sequence[Any]:
-        return action.jobs_for(thread_count) if isinstance(action, ByThreads) else [action]
+def expanded(actions: Sequence[Action], thread_count: int) -> list[Any]:
+    return [
+        each
+        for action in actions
+        for each in (action.jobs_for(thread_count) if isinstance(action, ByThreads) else [action])
+    ]
 
+
+def _blocks(group: Group, by_corner: Sequence[Sequence[Action]], thread_count: int) -> list[_Block]:
     planned = {
-        position: [each for action in actions for each in expanded(action)]
+        position: expanded(actions, thread_count)
         for position, actions in zip(group.corners, by_corner, strict=True)
     }
     blocks = []

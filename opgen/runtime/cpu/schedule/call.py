@@ -8,16 +8,16 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from ...spec.backend import Signature
-from ...spec.plan import Contract, Launch, Plan, Search, Sort, Step, Sweep, Verify
+from ...spec.plan import Contract, Launch, Plan, Search, Sort, Verify
 from ..machine import Machine
 from .copies import Copy
 from .kernels import KernelSchedule, schedule_kernel
-from .layout import Layout, Subaxis
 from .operands import Operands, lay_out
 from .ordering import SearchSchedule, SortSchedule, schedule_search, schedule_sort
 from .packing import pack_call, pack_kernel
 from .products import ProductSchedule, schedule_product
-from .tiles import Group, Scope
+from .sweeps import around_sweeps
+from .tiles import Group
 from .tiling import groups
 
 StepSchedule: TypeAlias = (
@@ -42,15 +42,13 @@ class CallSchedule:
     def __str__(self) -> str:
         lines: list[str] = []
         for group, steps in self.groups:
-            lines += [f"{group}:"] * bool(group.tile)
-            lines += ["  " * bool(group.tile) + str(each) for each in steps]
+            depth = int(group.count(group.tile) > 1 if group.turns else bool(group.tile))
+            lines += [f"{group}:"] * depth
+            for step, schedule in zip(group.steps, steps, strict=True):
+                if group.turns and step is group.turns.steps[0]:
+                    lines.append("  " * depth + f"for each {group.turns.along!r} in turn:")
+                lines.append("  " * (depth + group.is_swept(step)) + str(schedule))
         return "\n".join(lines)
-
-
-def _swept(plan: Plan, sweep: Sweep, steps: list[Step], layout: Layout) -> Group:
-    tile, local = {Subaxis(sweep.axis, 0): 1}, plan.of_one_step(sweep, steps)
-    shrunk = {name: layout.shrunk(name, tile) for name in local}
-    return Group(steps, layout.with_buffers(shrunk), tile, local, backwards=sweep.backwards)
 
 
 def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]:
@@ -62,13 +60,12 @@ def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]
         for is_kernel, run in groupby(packed, lambda g: not g.tile and g.steps[0] in every):
             yield from groups(every, own, packed[0].layout, machine, None) if is_kernel else run
         return
-    for sweep, planned in plan.stretches():
-        steps = [step for step in planned if step in operands.steps]
-        if sweep:
-            yield from [_swept(plan, sweep, steps, layout)] if layout.count([sweep.axis]) else []
+    for steps in around_sweeps(plan, layout, machine) if plan.sweeps else [every]:
+        if isinstance(steps, Group):
+            yield steps
             continue
         own = {name for name in plan.temporaries if layout.buffers[name].array == name}
-        own &= plan.private_to(planned) if plan.sweeps else own
+        own &= plan.private_to(steps) if plan.sweeps else own
         for group in groups(steps, own, layout, machine, plan.triangle):
             step = group.steps[0]
             if isinstance(step, Launch) and not group.tile:
@@ -78,13 +75,12 @@ def _groups(plan: Plan, operands: Operands, machine: Machine) -> Iterator[Group]
 
 
 def _scheduled(group: Group, machine: Machine, ids_repeat: bool) -> Iterator[StepSchedule]:
-    corners = [*group.corners.values()]
-    scope = Scope(corners, group.count(group.tile), group.apart, group.tasks, ids_repeat)
     for step in group.steps:
+        scope = group.scope(step, ids_repeat)
         if isinstance(step, Launch):
             yield schedule_kernel(step, group.layout, machine, scope)
         elif isinstance(step, Contract):
-            yield schedule_product(step, group.layout, machine, corners)
+            yield schedule_product(step, group.layout, machine, scope.corners, group.backwards)
         elif isinstance(step, Sort):
             yield schedule_sort(step, group.layout, machine, scope)
         elif isinstance(step, Search):

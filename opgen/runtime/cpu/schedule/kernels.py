@@ -68,7 +68,7 @@ def schedule_kernel(step: Launch, layout: Layout, machine: Machine, scope: Scope
         if use.mode in REDUCTIONS
     }
     hints = {
-        use.name: hints_of(kernel, use, layout, machine, vectors, division)
+        use.name: hints_of(kernel, use, layout, machine, vectors, division, scope.reread)
         for use in kernel.tensors
         if use.name in layout.active and not (use.name in totals and totals[use.name].combiner)
         if layout.buffers[use.name].nbytes > machine.near_bytes

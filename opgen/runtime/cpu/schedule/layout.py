@@ -38,7 +38,10 @@ def even_cuts(size: int, parts: float, multiple: int) -> list[range]:
 
 @dataclass(frozen=True)
 class Buffer:
-    """A tensor in the array of this name. Along the subaxes in `tiled` it holds only one tile."""
+    """A tensor in the array of this name. Along the subaxes in `tiled` it holds only one tile.
+
+    That tile starts at a multiple of `period`, and `margin` elements into the array.
+    """
 
     array: str
     dtype: np.dtype[Any]
@@ -48,6 +51,8 @@ class Buffer:
     optional: bool = True  # whether some calls leave it out
     shape: tuple[int, ...] | None = None  # of its array, if that is the caller's and in C order
     default: float | None = None  # what it holds everywhere, if it is an absent input
+    period: int = 1
+    margin: int = 0
 
     @property
     def nbytes(self) -> int:
@@ -65,7 +70,8 @@ class Buffer:
 
     def origin(self, tile: Box) -> int:
         """The offset of position zero, which a tile's buffer need not contain."""
-        return -sum(tile[each].start * self.stride(each) for each in self.tiled)
+        starts = {each: tile[each].start // self.period * self.period for each in self.tiled}
+        return self.margin - sum(start * self.stride(each) for each, start in starts.items())
 
     def start(self, tile: Box) -> int:
         """The offset of a tile's first element."""

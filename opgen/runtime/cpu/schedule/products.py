@@ -70,7 +70,7 @@ def _suits(tiles: Sequence[Matrices], machine: Machine) -> bool:
 
 
 def schedule_product(
-    step: Contract, layout: Layout, machine: Machine, tiles: Sequence[Box]
+    step: Contract, layout: Layout, machine: Machine, tiles: Sequence[Box], backwards: bool = False
 ) -> ProductSchedule:
     buffers = [layout.buffers[use.name] for use in step.uses]
     result, sizes = buffers[2], layout.subaxes(axis for each in buffers for axis in each.strides)
@@ -83,9 +83,13 @@ def schedule_product(
     summed = {each for each in sizes if not result.stride(each)}
     firsts = [not any(tile[each].start for each in summed & tile.keys()) for tile in tiles]
     # The first strip of a triangle does not reach all the elements that later ones add to.
-    leaves_gaps = not all(firsts) and any(
-        max(tile[each].stop for tile in itertools.compress(tiles, firsts)) < sizes[each]
-        for each in tiles[0].keys() - summed
+    # Nor does a first tile that runs last.
+    leaves_gaps = not all(firsts) and (
+        backwards
+        or any(
+            max(tile[each].stop for tile in itertools.compress(tiles, firsts)) < sizes[each]
+            for each in tiles[0].keys() - summed
+        )
     )
     blocks = math.prod(map(sizes.__getitem__, summed)) / min(products[0].inner.size, _SHALLOW_BLOCK)
     remainder = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ...spec.kernel import Kernel, Use, base_axis
@@ -121,10 +122,17 @@ def _may_bypass(kernel: Kernel, use: Use, layout: Layout, vectors: Vectors) -> b
 
 
 def hints_of(
-    kernel: Kernel, use: Use, layout: Layout, machine: Machine, vectors: Vectors, division: Division
+    kernel: Kernel,
+    use: Use,
+    layout: Layout,
+    machine: Machine,
+    vectors: Vectors,
+    division: Division,
+    reread: Collection[str],
 ) -> Hints:
     buffer = layout.buffers[use.name]
     may_bypass = buffer.nbytes >= 2 * _LARGE and _may_bypass(kernel, use, layout, vectors)
+    may_bypass &= use.name not in reread
     if may_bypass and buffer.nbytes >= _BEYOND_CACHES:
         return Hints(bypass=True)
     is_tuned = may_bypass and use.name in layout.final
