@@ -180,13 +180,9 @@ def _looked_up_if_sorted(results: Collection[Node], old: Node, node: Node) -> No
 
 
 def _read_if_stored(stored: Mapping[Node, tuple[Node, Node]], old: Node, node: Node) -> Node:
-    is_sure = old in stored and not _is_residual(*stored[old])
+    is_sure = old in stored and not isinstance(stored[old][0], nodes.Kept)
     otherwise = node if is_sure else _from_stored_siblings(stored, old, node)
     return where(*stored[old], otherwise) if old in stored else otherwise
-
-
-def _is_residual(condition: Node, leaf: Node) -> bool:
-    return condition is nodes.kept(leaf.name)
 
 
 def _from_stored_siblings(stored: Mapping[Node, tuple[Node, Node]], old: Node, node: Node) -> Node:
@@ -200,7 +196,7 @@ def _from_stored_siblings(stored: Mapping[Node, tuple[Node, Node]], old: Node, n
     known = {
         new.state: where(*stored[each], new)
         for each, new in pairs
-        if each in stored and not _is_residual(*stored[each])
+        if each in stored and not isinstance(stored[each][0], nodes.Kept)
     }
     if not known or old.own_states != node.own_states:
         return node
