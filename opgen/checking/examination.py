@@ -106,11 +106,7 @@ class Examination:
             sampler.restart(seed)
             stage()
 
-        # The two differ only in how they are loaded and stored, so one gradient will do.
-        halves = (
-            partial(self._half, pullbacks, plain, "float16"),
-            partial(self._half, PullbackCheck(self._members[:1], package), plain, "bfloat16"),
-        )
+        halves = (partial(self._half, pullbacks, plain, name) for name in ("float16", "bfloat16"))
         draws = zip(("normal", "normal", "wide"), _NON_FINITE[1:], strict=True)
         others = (partial(other, *each) for each in draws)
         stages: list[Callable[[], None]]

@@ -111,7 +111,7 @@ def torch_table_lookup(table, x):
 
 
 CASES = [
-    (two_taps_back, torch_two_taps_back, [(103, 1031)], "in bands along t"),
+    (two_taps_back, torch_two_taps_back, [(403, 1031)], "in bands along t"),
     (discounted, torch_discounted, [(1202, 517), (517,)], "in bands along t"),
     (
         blurred,
