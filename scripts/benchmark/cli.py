@@ -1,4 +1,4 @@
-"""Time opgen against PyTorch, torch.compile, JAX, NumPy and Numba by hand. Needs Linux."""
+"""Time opgen against PyTorch, torch.compile, JAX, NumPy, Numba, Halide and KeOps. Needs Linux."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _work(options: Options) -> None:
 
 def _run_on(options: Options) -> bool:
     """In a new process, because libraries size their thread pools as they load."""
-    pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HL_NUM_THREADS")
     os.environ.update(KEEP_MEMORY | dict.fromkeys(pools, str(options.threads)))
     os.sched_setaffinity(0, CORES[-options.threads :])  # the only limit that XLA obeys
     process = multiprocessing.get_context("spawn").Process(target=_work, args=(options,))

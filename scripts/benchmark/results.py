@@ -14,6 +14,8 @@ PEERS = {
     "jax": "jax.jit",
     "numpy": "NumPy or SciPy",
     "numba": "Numba by hand",
+    "halide": "Halide",
+    "keops": "KeOps",
 }
 PEER_SECTIONS = ("gallery", "library", "awkward", "float64", "small", "large")
 

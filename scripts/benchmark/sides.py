@@ -134,6 +134,21 @@ def jax_side(job: Job, incoming: Array | None) -> Call:
     return jax_call(job.case.jax, job, incoming)
 
 
+def halide_side(job: Job, incoming: Array | None) -> Call | None:
+    from .cases.gallery.with_halide import PIPELINES, compiled
+
+    if job.case.operator not in PIPELINES or incoming is not None:
+        return None
+    return compiled(job, opgen_side(job, None)()[0].shape)
+
+
+def keops_side(job: Job, incoming: Array | None) -> Call | None:
+    from .cases.gallery.with_keops import REDUCTIONS
+
+    function = REDUCTIONS.get(job.case.operator)
+    return function and torch_call(function, job, incoming)
+
+
 SIDES: dict[str, Callable[[Job, Array | None], Call | None]] = {
     "opgen": opgen_side,
     "torch": torch_side,
@@ -141,4 +156,6 @@ SIDES: dict[str, Callable[[Job, Array | None], Call | None]] = {
     "jax": jax_side,
     "numpy": partial(_forward_only, "numpy"),
     "numba": partial(_forward_only, "numba"),
+    "halide": halide_side,
+    "keops": keops_side,
 }
