@@ -43,16 +43,27 @@ class TensorClass(NamedTuple):
         subaxes = tuple((SubaxisWords(),) * len(axis) for axis in self.strides)
         return TensorWords(0, 0, HintWords(0, 0, 0), subaxes)
 
+    def may_lie_on(self, other: ParameterClass) -> bool:
+        """Whether it is a result that `out=` could put in the other parameter's memory."""
+        if self.is_input or not (isinstance(other, TensorClass) and other.is_input):
+            return False
+        return (self.dtype, self.strides) == (other.dtype, other.strides)
+
     def read(self, frame: Iterator[Value], addresses: Value) -> View:
         words, known = read_like(self.blank, frame), iter(self.sizes)
         axes = zip(self.strides, words.subaxes, strict=True)
         return View(
-            read_word(addresses, words.slot) + words.offset,
+            address_of(iter(words[:2]), addresses),
             words.hints,
             tuple(tuple(map(_stride, kinds, steps)) for kinds, steps in axes),
             tuple(tuple(_size(next(known, None), s) for s in steps) for steps in words.subaxes),
             self.strides, self.dtype, self.combiner, self.streams, self.is_input, self.is_one,
         )  # fmt: skip
+
+
+def address_of(words: Iterator[Value], addresses: Value) -> Value:
+    """Of a tensor, whose words start with its slot and its offset."""
+    return read_word(addresses, next(words)) + next(words)
 
 
 def _size(known: int | None, step: SubaxisWords) -> Value:

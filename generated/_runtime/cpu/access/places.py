@@ -56,6 +56,11 @@ class View(NamedTuple):
     is_input: bool
     is_one: bool  # whether every element is 1, so that products with it cost nothing
 
+    def beside(self, source: Value) -> View:
+        """Stores over an input go through the cache, which has just read those very lines."""
+        bypass = where(self.address == source, 0, self.hints.bypass)
+        return self._replace(hints=self.hints._replace(bypass=bypass))
+
 
 @dataclass(eq=False)
 class Place:

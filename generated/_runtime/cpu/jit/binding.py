@@ -25,7 +25,7 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 from .. import vocabulary
 from ..access import memory
-from ..access.frame import ParameterClass
+from ..access.frame import ParameterClass, TensorClass, address_of
 from ..llvm import indexing
 from ..llvm.control import Unset, defining, mark_loop
 from ..llvm.values import ELEMENTS, Target, Value, any_lane, emitting, target
@@ -36,6 +36,7 @@ from .flattening import Description, leaf_types, pack, unpack
 _vector: ContextVar[tuple[str, int]] = ContextVar("vector")  # the float type, and the lanes
 _is_long: ContextVar[bool] = ContextVar("is_long")
 _loops: ContextVar[list[tuple[ir.Block, bool]]] = ContextVar("loops")  # and whether each unrolls
+_parameters: ContextVar[tuple[Packed, ...]] = ContextVar("parameters")
 _WORD = ELEMENTS["int64"]
 _LONG_KERNEL = 6000  # bytes of bytecode
 _ELEMENTARY = (exponential, gaussian, logarithmic, powers, trigonometric)
@@ -95,11 +96,19 @@ class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
         frame, addresses = (Value(word, "int64") for word in builder.function.args[-2:])
         with _emitting(builder):
             kind, start = self.fe_type.source
-            return _to_numba(builder, _read_parameter(kind, start, frame, addresses))
+            item = _read_parameter(kind, start, frame, addresses)
+            for other, at in (each.source for each in _parameters.get() if each.source):
+                if isinstance(kind, TensorClass) and kind.may_lie_on(other):
+                    item = item.beside(address_of(_words_from(at, frame), addresses))
+            return _to_numba(builder, item)
 
 
-def _read_parameter(kind: ParameterClass, start: int, frame: Value, addresses: Value) -> object:
-    return kind.read((read_word(frame, number) for number in itertools.count(start)), addresses)
+def _read_parameter(kind: ParameterClass, start: int, frame: Value, addresses: Value) -> Any:
+    return kind.read(_words_from(start, frame), addresses)
+
+
+def _words_from(start: int, frame: Value) -> Iterator[Value]:
+    return (read_word(frame, number) for number in itertools.count(start))
 
 
 def _from_numba(builder: ir.IRBuilder, kind: types.Type, value: ir.Value | None) -> Any:
@@ -233,7 +242,8 @@ def compile_kernel(
     _vector.set((real, lanes))
     _is_long.set(len(function.__code__.co_code) > _LONG_KERNEL)
     _loops.set([])
-    symbol, module = _lower(function, tuple(_parameter_types(parameters)))
+    _parameters.set(tuple(_parameter_types(parameters)))
+    symbol, module = _lower(function, _parameters.get())
     if any(unrolls for _, unrolls in _loops.get()):
         for loop in _loops.get():
             mark_loop(*loop)

@@ -26,7 +26,7 @@ def test_stores_past_the_cache_at_any_alignment(dtype, offset):
     assert set(memory[:start]) == set(memory[start + x.nbytes :]) == {7}
 
 
-def test_an_input_may_be_overwritten_past_the_cache():
+def test_an_input_beyond_the_caches_may_be_overwritten():
     x = np.zeros(2**22 + 3, np.float32)
     for count in (1, 2, 3):
         assert_array_equal(ops.add(x, np.float32(1), out=x), count)
