@@ -29,7 +29,7 @@ from opgen.runtime.spec.dtypes import Array
 _HERE, _INCLUDE = Path(__file__).parent, Path(kernel.__file__).with_name("include")
 _PRELUDE = (_HERE / "cuda.h").read_text("utf-8")
 _KERNEL_FLAGS = (
-    "-Og", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions",
+    "-O1", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions",
     "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0", "-nodefaultlibs",
     "-fvisibility-inlines-hidden", "-fno-plt",
 )  # fmt: skip
