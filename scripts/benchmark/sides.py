@@ -135,14 +135,18 @@ def jax_side(job: Job, incoming: Array | None) -> Call:
 
 
 def halide_side(job: Job, incoming: Array | None) -> Call | None:
+    if not job.case.in_gallery or incoming is not None:
+        return None
     from .cases.gallery.with_halide import PIPELINES, compiled
 
-    if job.case.operator not in PIPELINES or incoming is not None:
+    if job.case.operator not in PIPELINES:
         return None
     return compiled(job, opgen_side(job, None)()[0].shape)
 
 
 def keops_side(job: Job, incoming: Array | None) -> Call | None:
+    if not job.case.in_gallery:
+        return None
     from .cases.gallery.with_keops import REDUCTIONS
 
     function = REDUCTIONS.get(job.case.operator)
